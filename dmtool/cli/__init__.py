@@ -1,0 +1,1 @@
+"""The command line. Commands import their job only when they run, which keeps --help quick."""

@@ -1,0 +1,58 @@
+"""The options that every command shares, declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from dmtool.cli.exits import CLOSED_PIPE, Stopped
+
+Paths = Annotated[
+    list[str], Argument(metavar="INPUT...", help="Files, compressed or not, or - for standard input.")
+]
+
+
+@dataclass(frozen=True)
+class Shared:
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
+    ] = None
+    json: Annotated[bool, Option("--json", help="Print JSON Lines, not tab-separated records.")] = False
+    summary: Annotated[str | None, Option(metavar="FILE", help="Save the run's figures as JSON.")] = None
+    require: Annotated[
+        list[str] | None,
+        Option(metavar="EXPR", help="Exit with 1 unless KEY OP NUMBER holds in the summary. Repeatable."),
+    ] = None
+    report: Annotated[str | None, Option(metavar="FILE.html", help="Save a page of charts.")] = None
+    encoding: Annotated[str, Option(metavar="NAME", help="The encoding of text input.")] = "utf-8"
+    skip_bad: Annotated[bool, Option("--skip-bad", help="Count bad records and go on.")] = False
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same bytes.")] = 0
+    workers: Annotated[int | None, Option(metavar="N", help="Worker processes. Default: usable CPUs.")] = None
+    scratch: Annotated[
+        str | None, Option(metavar="FOLDER", help="Where temporary files go. Default: $TMPDIR.")
+    ] = None
+    quiet: Annotated[bool, Option("--quiet", "-q", help="No progress bars or closing summary.")] = False
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives Typer the command's own parameters and the shared ones; gives the command a `Run` first."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = inspect.signature(Shared).parameters
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        from dmtool.cli.run import Run
+
+        try:
+            with Run(Shared(**{name: values.pop(name) for name in shared})) as run:
+                command(run, **values)
+        except BrokenPipeError:  # Typer would make this status 1.
+            raise Stopped(CLOSED_PIPE) from None
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

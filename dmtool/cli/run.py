@@ -1,0 +1,122 @@
+"""One run of a command: its engine, its output files, its summary and its requirements."""
+
+import dataclasses
+import importlib
+import json
+import os
+import sys
+import textwrap
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO
+
+from dmtool.cli.exits import NOT_MET, Stopped
+from dmtool.cli.options import Shared
+from dmtool.cli.requirements import Requirement, flatten, numeric_keys
+from dmtool.engine.base import Advance, Engine, no_progress
+from dmtool.engine.start import start_engine
+from dmtool.errors import InputError, require
+from dmtool.formats.inputs import STDIN, Inputs
+from dmtool.formats.output import STDOUT, Output, refuse_overwriting
+from dmtool.formats.records import RecordWriter
+from dmtool.kernels.jit import NOTICE_VARIABLE
+
+
+class Run(ExitStack):
+    """A command calls `start`, does its work and calls `finish`. Only then do its files appear."""
+
+    def __init__(self, options: Shared) -> None:
+        super().__init__()
+        require(0 <= options.seed < 2**63, "--seed must be from 0 to 2^63 - 1")
+        self.options = options
+        self.output = STDOUT if options.output is None else options.output
+        self._outputs: dict[str, Output] = {}
+        self._is_printing = False
+        self._started = time.perf_counter()
+
+    def inputs(self, paths: Sequence[str], format: str | None = None) -> Inputs:
+        return Inputs(tuple(paths), format, self.options.encoding, self.options.skip_bad)
+
+    def start(
+        self, reads: Iterable[str | None], summaries: Iterable[type | None], writes: Iterable[str | None] = ()
+    ) -> Engine:
+        """Refuses all that can be refused before the work: unknown keys, missing inputs, bad outputs."""
+        options = self.options
+        keys = [key for summary in summaries if summary for key in numeric_keys(summary)]
+        keys += ["seed", "workers", "seconds"]
+        self._requirements = [Requirement(text, keys) for text in options.require or []]
+
+        inputs = [path for path in reads if path is not None]
+        require(inputs.count(STDIN) <= 1, "standard input can be read only once")
+        for path in inputs:
+            if path != STDIN and not os.path.exists(path):
+                raise InputError(f"{path}: no such file")
+        outputs = [
+            name for name in (self.output, options.summary, options.report, *writes) if name is not None
+        ]
+        refuse_overwriting(inputs, outputs)
+        for name in dict.fromkeys(outputs):
+            self._outputs[name] = Output(name)
+            self.callback(self._outputs[name].discard)
+
+        self.engine = self.enter_context(start_engine(options.workers, options.scratch, self._progress))
+        if not options.quiet:
+            os.environ[NOTICE_VARIABLE] = os.path.join(self.engine.scratch.folder, "compiling")
+        return self.engine
+
+    def file(self, name: str | None = None) -> BinaryIO:
+        """An output that `start` was told of; by default the main one."""
+        self._is_printing |= (name or self.output) == STDOUT and sys.stdout.isatty()
+        return self._outputs[name or self.output].file
+
+    def records(self, name: str | None = None) -> RecordWriter:
+        return RecordWriter(self.file(name), self.options.json)
+
+    def finish(self, job: str, result: object, *summaries: Any, notes: Iterable[str] = ()) -> None:
+        """`job` names the module of dmtool.report that draws `result`."""
+        summary: dict[str, Any] = {}
+        for part in filter(None, summaries):
+            summary |= dataclasses.asdict(part)
+        summary["seed"] = self.options.seed
+        if self.options.report is not None:
+            self.file(self.options.report).write(_report(job, result, flatten(summary)).encode())
+        summary |= {"workers": self.engine.workers, "seconds": round(time.perf_counter() - self._started, 3)}
+        if self.options.summary is not None:
+            self.file(self.options.summary).write(f"{json.dumps(summary, indent=2)}\n".encode())
+        for output in self._outputs.values():
+            output.finish()
+        for output in self._outputs.values():
+            output.commit()
+
+        figures = flatten(summary)
+        if not self.options.quiet:
+            print(_closing_summary(figures), *notes, sep="\n", file=sys.stderr)
+        failures = [failure for each in self._requirements if (failure := each.failure(figures))]
+        if failures:
+            print(*(f"dmtool: {failure}" for failure in failures), sep="\n", file=sys.stderr)
+            raise Stopped(NOT_MET)
+
+    @contextmanager
+    def _progress(self, phase: str, total: int | None) -> Iterator[Advance]:
+        show = no_progress
+        if sys.stderr.isatty() and not self.options.quiet and not self._is_printing:  # A bar garbles records.
+            from dmtool.cli.progress import progress_bar as show
+        with ExitStack() as bar:
+            self.push(bar)  # An interrupted phase must still give the terminal its cursor back.
+            yield bar.enter_context(show(phase, total))
+
+
+def _report(job: str, result: object, figures: dict[str, Any]) -> str:
+    from dmtool.report.page import Page
+
+    page = Page(f"dmtool {job}", figures)
+    importlib.import_module(f"dmtool.report.{job}").draw(page, result)
+    return page.html()
+
+
+def _closing_summary(figures: dict[str, Any]) -> str:
+    shown = {key: f"{v:.6g}" if isinstance(v, float) else v for key, v in figures.items() if v is not None}
+    return textwrap.fill(
+        "  ".join(f"{key}={value}" for key, value in shown.items()), 100, break_on_hyphens=False
+    )

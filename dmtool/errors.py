@@ -1,0 +1,14 @@
+"""The two ways in which a job fails, each with a message meant for the user."""
+
+
+class InputError(ValueError):
+    """Bad usage or bad input: the user can fix it."""
+
+
+class RunError(RuntimeError):
+    """The run failed for a reason outside its input, such as a worker lost for good."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InputError(message)

@@ -1,0 +1,1 @@
+"""Splits, readers and writers."""

@@ -1,0 +1,113 @@
+"""A split's lines, and the account of bad ones that every reader keeps."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmtool.errors import InputError
+from dmtool.formats.splits import ENCODING_HINT, Split
+from dmtool.kernels.bits import PADDING
+from dmtool.kernels.text import find_lines
+from dmtool.storage import Array
+
+SAMPLE_LINES = 200
+SAMPLE_BYTES = 1 << 18
+
+
+@dataclass
+class Tally:
+    """What a worker knows of its split. Only the reader of all tallies can turn it into line numbers."""
+
+    name: str
+    is_first: bool
+    lines: int
+    unit: str = "line"
+    bad: int = 0
+    first_bad: tuple[int, str] | None = None
+
+    def reject(self, numbers: Array | list[int], cause: str) -> None:
+        """Counts the records at these ascending numbers as bad, the first for the given cause."""
+        self.bad += len(numbers)
+        if self.first_bad is None or numbers[0] < self.first_bad[0]:
+            self.first_bad = (int(numbers[0]), cause)
+
+
+class Ledger:
+    """Takes the tallies in order. Stops at the first bad record, or counts them all."""
+
+    def __init__(self, skip_bad: bool) -> None:
+        self.skip_bad = skip_bad
+        self.skipped = 0
+        self._next_line = 1
+        self._first_problem = ""
+
+    def add(self, tally: Tally) -> int:
+        """Gives the number, in its file, of the split's first line."""
+        first_line = 1 if tally.is_first else self._next_line
+        self._next_line = first_line + tally.lines
+        if tally.first_bad and not self.skipped:
+            number, cause = tally.first_bad
+            self._first_problem = f"{tally.name}, {tally.unit} {first_line + number}: {cause}"
+            if not self.skip_bad:
+                raise InputError(f"{self._first_problem} (--skip-bad skips such records)")
+        self.skipped += tally.bad
+        return first_line
+
+    def close(self, good_records: int) -> None:
+        if self.skipped and not good_records:
+            raise InputError(f"every record is bad; the first is {self._first_problem}")
+
+
+class Lines:
+    """The lines of a split that are neither blank nor undecodable, as spans of `data`."""
+
+    def __init__(self, split: Split) -> None:
+        self.data = split.read()
+        self.starts, self.ends, self.numbers, count = find_lines(self.data)
+        self.tally = Tally(split.name, split.is_first, count)
+        if split.skip_lines:
+            self.keep(self.numbers >= split.skip_lines)
+        self._reject_undecodable()
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def raw(self, line: int) -> bytes:
+        return self.data[self.starts[line] : self.ends[line]].tobytes()
+
+    def text(self, line: int) -> str:
+        return self.raw(line).decode()
+
+    def sample(self) -> list[str]:
+        """The first lines, from which a reader works out the file's layout."""
+        count = min(SAMPLE_LINES, max(8, int(self.starts.searchsorted(SAMPLE_BYTES))), len(self))
+        return [self.text(line) for line in range(count)]
+
+    def keep(self, which: Array) -> None:
+        self.starts, self.ends, self.numbers = self.starts[which], self.ends[which], self.numbers[which]
+
+    def reject(self, bad: Array, cause: Callable[[int], str]) -> None:
+        """Drops the lines that the mask marks. `cause` explains one of them."""
+        if bad.any():
+            self.tally.reject(self.numbers[bad], cause(int(bad.argmax())))
+            self.keep(~bad)
+
+    def drop_comments(self) -> None:
+        self.keep(self.data[self.starts] != ord("#"))
+
+    def _reject_undecodable(self) -> None:
+        content = self.data[:-PADDING]
+        is_ascii = content.view(np.int8).min(initial=1) > 0
+        if not is_ascii and not (content.all() and _is_utf8(content.data)):
+            bad = [b"\0" in raw or not _is_utf8(raw) for raw in map(self.raw, range(len(self)))]
+            self.reject(np.array(bad, bool), lambda _: f"not UTF-8 text; {ENCODING_HINT}")
+
+
+def _is_utf8(data: bytes | memoryview) -> bool:
+    try:
+        codecs.decode(data, "utf-8")
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,95 @@
+"""One input, opened: a file that workers can read by range, or a stream that only this process can read."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from dmtool.errors import InputError
+from dmtool.formats.compression import decompressor, format_suffix
+from dmtool.formats.inputs import STDIN
+from dmtool.storage import Scratch
+
+HEAD_BYTES = 512
+
+
+@dataclass
+class Source:
+    name: str
+    head: bytes
+    stream: BinaryIO
+    path: str | None  # Set where the bytes lie uncompressed in a regular file.
+
+    @property
+    def suffix(self) -> str:
+        return format_suffix(self.name)
+
+    def read(self, size: int) -> bytes:
+        with reading(self.name):
+            return self.stream.read(size)
+
+    def as_file(self, scratch: Scratch) -> str:
+        """A path to the bytes, for formats that need to seek. A stream is copied to scratch."""
+        if self.path is None:
+            with scratch.new_file() as file:
+                while block := self.read(1 << 20):
+                    file.write(block)
+            self.path = file.name
+        return self.path
+
+
+@contextmanager
+def open_source(path: str) -> Iterator[Source]:
+    name = "standard input" if path == STDIN else path
+    with ExitStack() as stack:
+        with reading(name):
+            file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
+            shared_path = None if path == STDIN else _path_for_workers(path, file)
+            head, stream = _peek(file)
+            if unpacked := decompressor(stream, head):
+                head, stream = _peek(unpacked)
+                shared_path = None
+        yield Source(name, head, stream, shared_path)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Blames the input for whatever goes wrong inside. Each decoder has its own kinds of exception."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except EOFError:
+        raise InputError(f"{name}: the file is cut off") from None
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or f"damaged or unreadable ({error})"
+        raise InputError(f"{name}: {cause}") from None
+
+
+def _path_for_workers(path: str, file: BinaryIO) -> str | None:
+    """Resolves names such as /dev/fd/3, which mean something else in another process."""
+    status, real = os.fstat(file.fileno()), os.path.realpath(path)
+    is_plain = stat.S_ISREG(status.st_mode) and status.st_size and not real.startswith("/dev/fd")
+    return real if is_plain and os.path.exists(real) else None
+
+
+def _peek(stream: BinaryIO) -> tuple[bytes, BinaryIO]:
+    head = stream.read(HEAD_BYTES)
+    return head, io.BufferedReader(_Rewound(head, stream))
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with the bytes already taken from it put back."""
+
+    def __init__(self, head: bytes, rest: Any) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or self._rest.readinto(buffer)

@@ -1,0 +1,126 @@
+"""Cuts text into splits: runs of whole lines that a worker reads for itself."""
+
+import codecs
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sized
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from dmtool.errors import InputError
+from dmtool.formats.inputs import Inputs
+from dmtool.formats.source import Source, reading
+from dmtool.kernels.bits import PADDING
+from dmtool.storage import Array, Scratch
+
+SPLIT_BYTES = 4 << 20
+MAX_SPLIT_BYTES = 16 << 20
+MAX_LINE_BYTES = 128 << 20
+ENCODING_HINT = "name the file's encoding with --encoding"
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    path: str
+    start: int
+    end: int
+    is_first: bool
+    is_copy: bool = False  # A block of a stream, waiting in the scratch folder.
+    skip_lines: int = 0
+
+    def read(self) -> Array:
+        """The bytes, and the zeros after them that the kernels need."""
+        data = np.empty(self.end - self.start + PADDING, np.uint8)
+        data[-PADDING:] = 0
+        with reading(self.name), open(self.path, "rb") as file:
+            file.seek(self.start)
+            if file.readinto(data[:-PADDING].data) != self.end - self.start:
+                raise InputError(f"{self.name}: the file shrank while it was being read")
+        return data
+
+    def discard(self) -> None:
+        if self.is_copy:
+            os.remove(self.path)
+
+
+class Text:
+    """A text input's splits, with the first one at hand so that a reader can work out the layout."""
+
+    def __init__(self, source: Source, inputs: Inputs, scratch: Scratch) -> None:
+        self.name = source.name
+        if inputs.is_utf8 and (b"\0" in source.head[:16] or source.head[:2] in (b"\xff\xfe", b"\xfe\xff")):
+            raise InputError(f"{source.name}: not UTF-8 text; {ENCODING_HINT}, such as utf-16")
+        if source.path and inputs.is_utf8:
+            self._splits: Iterable[Split] = _file_splits(source.name, source.path)
+        else:
+            self._splits = _stream_splits(source, inputs, scratch)
+        self._rest = iter(self._splits)
+        self.first = next(self._rest)
+
+    def splits(self, skip_lines: int = 0) -> Iterable[Split]:
+        splits = itertools.chain([replace(self.first, skip_lines=skip_lines)], self._rest)
+        return list(splits) if isinstance(self._splits, Sized) else splits
+
+
+def _file_splits(name: str, path: str) -> list[Split]:
+    size = os.path.getsize(path)
+    step = min(max(SPLIT_BYTES, size // 256), MAX_SPLIT_BYTES)
+    cuts = [0]
+    with reading(name), open(path, "rb") as file:
+        while cuts[-1] < size:
+            position = file.seek(cuts[-1] + step)
+            for scanned, block in enumerate(iter(partial(file.read, 1 << 14), b"")):
+                _check_line_length(name, scanned << 14)
+                if cut := _after_last_line(block):
+                    cuts.append(position + cut)
+                    break
+                position += len(block)
+            else:
+                cuts.append(size)
+    return [Split(name, path, start, end, start == 0) for start, end in itertools.pairwise(cuts)]
+
+
+def _stream_splits(source: Source, inputs: Inputs, scratch: Scratch) -> Iterator[Split]:
+    blocks: Iterator[bytes] = iter(partial(source.read, SPLIT_BYTES), b"")
+    if not inputs.is_utf8:
+        blocks = _as_utf8(blocks, source.name, inputs.encoding)
+    unfinished, is_first = b"", True
+    while True:
+        with scratch.new_file() as file:
+            file.write(unfinished)
+            for block in blocks:
+                cut = _after_last_line(block)
+                file.write(memoryview(block)[: cut or len(block)])
+                if cut:
+                    unfinished = block[cut:]
+                    break
+                _check_line_length(source.name, file.tell())
+            else:
+                unfinished, cut = b"", 0
+            size = file.tell()
+        if size or is_first:
+            yield Split(source.name, file.name, 0, size, is_first, is_copy=True)
+        if not cut:
+            return
+        is_first = False
+
+
+def _as_utf8(blocks: Iterator[bytes], name: str, encoding: str) -> Iterator[bytes]:
+    try:
+        for text in codecs.iterdecode(blocks, encoding):
+            yield text.encode()
+    except UnicodeError as error:
+        raise InputError(f"{name}: not {encoding} text ({error})") from None
+
+
+def _after_last_line(block: bytes) -> int:
+    """0 where no line ends. A final CR does not count, since its LF may follow."""
+    return block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+
+
+def _check_line_length(name: str, length: int) -> None:
+    if length > MAX_LINE_BYTES:
+        raise InputError(f"{name}: a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")

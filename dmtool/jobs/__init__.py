@@ -1,0 +1,1 @@
+"""One package a job: typed settings in, a typed result out."""

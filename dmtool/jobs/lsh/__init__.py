@@ -1,0 +1,1 @@
+"""Near-duplicates by MinHash, banding and an exact Jaccard check."""

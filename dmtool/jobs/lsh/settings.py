@@ -1,0 +1,58 @@
+"""What the user may choose, and the banding that follows from it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from dmtool.errors import require
+
+TARGET_RECALL = 0.999
+MAX_SIGNATURE = 16_384
+
+
+@dataclass(frozen=True)
+class Banding:
+    bands: int
+    rows: int
+
+    def recall(self, similarity: Any) -> Any:
+        """The chance that a pair shares a band: 1 - (1 - s^r)^b."""
+        return 1 - (1 - similarity**self.rows) ** self.bands
+
+    @property
+    def is_affordable(self) -> bool:
+        # Low thresholds get more bands, or their bands would be so short that most pairs met by chance.
+        return self.bands * self.rows <= 256 and self.bands <= 32 if self.rows > 3 else self.bands <= 256
+
+
+@dataclass(frozen=True)
+class Settings:
+    threshold: float = 0.85
+    bands: int | None = None
+    rows: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(0 < self.threshold <= 1, "--threshold must be above 0 and at most 1")
+        require(self.bands is None or self.bands >= 1, "--bands must be at least 1")
+        require(self.rows is None or self.rows >= 1, "--rows must be at least 1")
+        banding = self.banding()
+        require(
+            banding.bands * banding.rows <= MAX_SIGNATURE,
+            f"a signature of {banding.bands:,} bands × {banding.rows:,} rows is over the limit of "
+            f"{MAX_SIGNATURE:,} values; lower --bands or --rows, or raise --threshold",
+        )
+
+    def banding(self) -> Banding:
+        """Obeys what is given, and picks the rest to reach the target recall at the threshold."""
+        if self.rows:
+            return Banding(self.bands or self._bands_needed(self.rows), self.rows)
+        # Longer bands let fewer dissimilar pairs through, but more of them are needed.
+        options = [Banding(self._bands_needed(rows), rows) for rows in range(64, 0, -1)]
+        if self.bands:
+            return Banding(self.bands, next((o.rows for o in options if o.bands <= self.bands), 1))
+        return next((option for option in options if option.is_affordable), options[-1])
+
+    def _bands_needed(self, rows: int) -> int:
+        chance = max(self.threshold ** min(rows, MAX_SIGNATURE), 1e-12)
+        return 1 if chance == 1 else math.ceil(math.log(1 - TARGET_RECALL) / math.log1p(-chance))

@@ -1,0 +1,1 @@
+"""numba functions over plain arrays: no I/O, no objects."""

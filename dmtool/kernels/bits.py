@@ -1,0 +1,65 @@
+"""Word and vector operations that numba lacks, as portable LLVM code: x86-64 and Arm both compile it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from dmtool.kernels.jit import inlined, u64
+
+PADDING = 64  # Spare bytes that a text buffer needs at its end, since the loads below read ahead.
+
+_WORD = ir.IntType(64)
+_LANES = ir.VectorType(ir.IntType(8), 64)
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any, value_type: Any, size: int) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if numba.config.BOUNDSCHECK:
+        for index in (arguments[1], builder.add(arguments[1], _WORD(size - 1))):
+            cgutils.do_boundscheck(context, builder, index, data.nitems)
+    address = builder.bitcast(builder.gep(data.data, [arguments[1]]), value_type.as_pointer())
+    return builder.load(address, align=1)
+
+
+def _load_word(_: Any, data: Any, at: Any) -> Any:
+    return types.uint64(data, types.int64), lambda *call: _load(*call, _WORD, 8)  # type: ignore[call-arg]
+
+
+def _byte_mask(comparison: str) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _load(context, builder, signature, arguments, _LANES, 64)
+        first = builder.insert_element(_LANES(ir.Undefined), arguments[2], ir.IntType(32)(0))
+        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+        return builder.bitcast(builder.icmp_unsigned(comparison, lanes, spread), _WORD)
+
+    return intrinsic(lambda _, data, at, byte: (types.uint64(data, types.int64, types.uint8), generate))
+
+
+def _bit_count(count: Callable[[Any, Any], Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return count(builder, arguments[0])
+
+    return intrinsic(lambda _, word: (types.int64(types.uint64), generate))
+
+
+load_word = intrinsic(_load_word)  # (data, at): eight bytes, the first one lowest.
+mask_equal = _byte_mask("==")  # (data, at, byte): bit i says that data[at + i] == byte, for 64 bytes.
+mask_at_most = _byte_mask("<=")
+trailing_zeros = _bit_count(lambda builder, word: builder.cttz(word, ir.IntType(1)(0)))
+leading_zeros = _bit_count(lambda builder, word: builder.ctlz(word, ir.IntType(1)(0)))
+popcount = _bit_count(lambda builder, word: builder.ctpop(word))
+
+
+@inlined
+def low_bits(count: int) -> Any:
+    """A mask of 1 to 64 bits."""
+    return ~u64(0) >> u64(64 - count)
+
+
+@inlined
+def without_lowest_bit(word: Any) -> Any:
+    return word & (word - u64(1))

@@ -1,0 +1,36 @@
+"""64-bit hashes of words and byte strings."""
+
+from typing import Any
+
+import numpy as np
+
+from dmtool.kernels.bits import load_word, low_bits
+from dmtool.kernels.jit import inlined, kernel, u64
+from dmtool.storage import Array
+
+
+@inlined
+def mix(word: Any) -> Any:
+    """SplitMix64's finaliser: a bijection in which every input bit moves every output bit."""
+    word = (word ^ (word >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> u64(27))) * u64(0x94D049BB133111EB)
+    return word ^ (word >> u64(31))
+
+
+@inlined
+def hash_bytes(data: Array, start: int, end: int) -> Any:
+    """Hashes a non-empty span of padded text. Spans of up to eight bytes never collide."""
+    state = u64(0)
+    while end - start > 8:
+        state = mix(state ^ load_word(data, start))
+        start += 8
+    return mix(state ^ (load_word(data, start) & low_bits(8 * (end - start))))
+
+
+@kernel
+def hash_spans(data: Array, starts: Array, ends: Array) -> Array:
+    hashes = np.zeros(len(starts), np.uint64)
+    for span in range(len(starts)):
+        if ends[span] > starts[span]:
+            hashes[span] = hash_bytes(data, starts[span], ends[span])
+    return hashes

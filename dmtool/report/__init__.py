@@ -1,0 +1,1 @@
+"""HTML pages and charts, made from a job's result."""

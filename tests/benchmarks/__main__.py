@@ -1,0 +1,31 @@
+"""Runs dmtool beside its peers, and prints the tables of docs/performance.md.
+
+python -m tests.benchmarks [CASE-PREFIX ...] [--no-peers] [--data FOLDER]
+"""
+
+import argparse
+import compileall
+import os
+import sysconfig
+from pathlib import Path
+
+import dmtool
+from tests.benchmarks import lsh
+from tests.benchmarks.measure import table
+
+CASES = {**lsh.CASES}
+
+parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES)}")
+parser.add_argument("cases", nargs="*", default=[""])
+parser.add_argument("--no-peers", action="store_true", help="time dmtool alone")
+parser.add_argument("--data", type=Path, default=Path(".benchmarks"), help="keeps the generated inputs")
+arguments = parser.parse_args()
+
+for folder in (sysconfig.get_path("purelib"), Path(dmtool.__file__).parent):
+    compileall.compile_dir(folder, quiet=2)  # Nobody pays for byte-compiling.
+arguments.data.mkdir(exist_ok=True)
+os.chdir(arguments.data)
+for name, case in CASES.items():
+    if name.startswith(tuple(arguments.cases)):
+        entries = [entry for entry in case() if not (arguments.no_peers and entry.is_peer)]
+        print(f"### {name}\n\n{table(entries)}\n", flush=True)

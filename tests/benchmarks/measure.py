@@ -1,0 +1,101 @@
+"""Times whole processes, and watches their memory."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+PEERS = Path(__file__).parent / "peers"
+REPEATS = 5
+SECONDS_FOR_REPEATS = 30
+
+
+@dataclass
+class Entry:
+    name: str
+    command: list[str]
+    quality: Callable[[], str] = str
+    is_peer: bool = False
+
+
+def dmtool(name, arguments, quality=str):
+    return Entry(name, [sys.executable, "-m", "dmtool", *arguments.split(), "--quiet"], quality)
+
+
+def peer(name, arguments, quality=str):
+    script, *rest = arguments.split()
+    return Entry(name, [sys.executable, str(PEERS / script), *rest], quality, is_peer=True)
+
+
+def generated(name, write):
+    """Makes an input once."""
+    if not os.path.exists(name):
+        write(f"unfinished-{name}")
+        os.rename(f"unfinished-{name}", name)
+        os.sync()
+    return name
+
+
+def table(entries):
+    """Times are also given as multiples of the first entry's."""
+    lines = [
+        "| Program | Seconds | Time ratio | Private memory | Quality |",
+        "| --- | --: | --: | --: | --- |",
+    ]
+    baseline = None
+    for entry in entries:
+        seconds, memory = measure(entry)
+        baseline = baseline or seconds
+        cells = [
+            entry.name,
+            f"{seconds:.2f}",
+            f"{seconds / baseline:.2f}×",
+            f"{memory / 1e6:,.0f} MB",
+            entry.quality(),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def measure(entry):
+    """The median time and the highest memory. A first run that may have warmed caches is left out."""
+    runs = [run_once(entry.command)]
+    if not entry.is_peer or runs[0][0] < SECONDS_FOR_REPEATS:
+        runs = [run_once(entry.command)]
+        while len(runs) < REPEATS and (len(runs) + 1) * runs[0][0] < SECONDS_FOR_REPEATS:
+            runs.append(run_once(entry.command))
+    return statistics.median(seconds for seconds, _ in runs), max(memory for _, memory in runs)
+
+
+def run_once(command):
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as process:
+        family, looks = [process], 0
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                if looks % 20 == 0:
+                    family = [process, *process.children(recursive=True)]
+                looks += 1
+                # Resident memory that no file backs. Pages shared since a fork count once a process.
+                peak = max(
+                    peak, sum(info.rss - info.shared for info in map(psutil.Process.memory_info, family))
+                )
+            time.sleep(0.005)
+    if process.returncode:
+        sys.exit(f"failed: {' '.join(command)}")
+    return time.perf_counter() - started, peak
+
+
+def environment():
+    """Gives every program its best BLAS kernel: faiss's own OpenBLAS knows no recent processor."""
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "PYTHONDONTWRITE"))}
+    if "avx512f" in Path("/proc/cpuinfo").read_text():
+        variables["OPENBLAS_CORETYPE"] = "SkylakeX"
+    return variables

@@ -1,0 +1,35 @@
+"""Generated inputs, for tests and benchmarks. `python -m tests.generate` rewrites fixtures/."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tests import naive
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+def write_videos(path, count, shingles=100, universe=10_000, seed=0):
+    """A tenth of the items copy another with up to 15% of its shingles replaced: Jaccard 0.74 to 1."""
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(universe, size=(count, shingles), dtype=np.int16)
+    order = rng.permutation(count)
+    copies, originals = order[: count // 10], order[count // 10 :]
+    edited = np.arange(shingles) < rng.integers(shingles * 15 // 100 + 1, size=(len(copies), 1))
+    rows[copies] = rng.permuted(
+        np.where(edited, rows[copies], rows[rng.choice(originals, len(copies))]), axis=1
+    )
+    spelled = np.array([str(shingle) for shingle in range(universe)], object)
+    with open(path, "w") as file:
+        for item, row in enumerate(rows):
+            file.write(f"VIDEO_{item:09d} {' '.join(spelled[row])}\n")
+
+
+def write_fixtures():
+    write_videos(FIXTURES / "videos.txt", 300, shingles=60)
+    pairs = naive.similar_pairs(naive.read_sets(FIXTURES / "videos.txt"), 0.85)
+    (FIXTURES / "duplicates.txt").write_text("".join(f"{int(a[6:])}\t{int(b[6:])}\n" for a, b, _ in pairs))
+
+
+if __name__ == "__main__":
+    write_fixtures()
