@@ -38,7 +38,7 @@ class Stored:
     def load(self, writable: bool = False) -> Array:
         """Maps the array, so it takes page cache and no private memory."""
         lead = self.offset % mmap.ALLOCATIONGRANULARITY
-        pages: bytes | mmap.mmap = bytes(lead)
+        pages: Any = bytearray(lead) if writable else bytes(lead)  # Nothing cannot be mapped.
         if self.nbytes:
             access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
             with open(self.path, "r+b" if writable else "rb") as file:

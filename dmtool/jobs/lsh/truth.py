@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 
 from dmtool.errors import InputError, require
 from dmtool.formats.small import numbered_lines
 
 _NUMBERED = re.compile(r"\D*([0-9]{1,100})")
+_HEADER = re.compile(r"(\D+)[1a] \1[2b]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -66,18 +68,19 @@ def _is_pair(ids: list[str]) -> bool:
 
 
 def _heading_rows(rows: list[list[str]]) -> int:
-    """Titles and a header are told from ids by having no digits, where every later row has them."""
-    numbered = [_is_pair(ids) and all(re.search(r"\d", name) for name in ids) for ids in rows]
-    first = numbered.index(True) if True in numbered else 0
-    if (
-        first < len(rows)
-        and re.fullmatch(r"(\D+)1 \1[2]", " ".join(rows[first][:2]))
-        and len(rows) > first + 1
-    ):
-        shapes = {re.sub(r"\d", "", ids[0]) for ids in rows[first + 1 :]}
-        first += re.sub(r"\d", "", rows[first][0]) not in shapes and len(shapes) == 1  # Such as "id1,id2".
-    return first if all(numbered[first:]) else 0
+    """Counts the title and header rows: those at the top whose ids are shaped like no later row's."""
+    shapes = [{re.sub(r"\d+", "0", _spelling(name)) for name in ids[:2]} for ids in rows]
+    usual = set().union(*shapes[len(rows) // 2 :]) | {"0"}
+    if not all("0" in shape for shape in usual):  # Ids are words, so a header cannot be told by shape.
+        return int(bool(_HEADER.fullmatch(" ".join(rows[0][:2]))))
+    return next((row for row, ids in enumerate(rows) if _is_pair(ids) and _is_like(shapes[row], usual)), 0)
+
+
+def _is_like(shapes: set[str], usual: set[str]) -> bool:
+    return bool(shapes & usual) or all(re.search(r"[_-]0$", shape) for shape in shapes)
 
 
 def _spelling(name: str) -> str:
-    return name.lstrip("0") or "0" if name.isdigit() else name
+    """One spelling for 7, 007, 7.0 and 7e+00."""
+    is_number = re.fullmatch(r"\d+(\.0*)?|\d(\.\d+)?[eE]\+?\d\d?", name) and len(name) < 100
+    return str(int(Decimal(name))) if is_number else name

@@ -1,0 +1,69 @@
+import json
+
+import pytest
+
+from tests import naive
+from tests.support import FIXTURES
+
+VIDEOS, DUPLICATES = FIXTURES / "videos.txt", FIXTURES / "duplicates.txt"
+
+
+def test_pairs_are_those_of_brute_force(cli):
+    expected = naive.similar_pairs(naive.read_sets(VIDEOS), 0.85)
+    assert cli.rows("lsh", VIDEOS) == [[a, b, str(round(jaccard, 6))] for a, b, jaccard in expected]
+
+
+def test_course_output_and_truth(cli):
+    summary = cli.summary("lsh", VIDEOS, "--emit", "course", "--truth", DUPLICATES)
+    assert cli.stdout == DUPLICATES.read_text()
+    assert (summary["items"], summary["precision"], summary["recall"], summary["f1"]) == (300, 1, 1, 1)
+
+
+def test_course_output_puts_the_smaller_number_first(cli):
+    assert cli("lsh", "-", "--emit", "course", stdin=b"PAGE_20 a\nPAGE_003 a\n") == "3\t20\n"
+    assert "'owl' does not" in cli.refusal("lsh", "-", "--emit", "course", stdin=b"owl a\nfox a\n")
+
+
+def test_a_given_banding_is_obeyed_and_its_recall_stated(cli):
+    summary = cli.summary("lsh", VIDEOS, "--bands", 16, "--rows", 16)
+    assert (summary["bands"], summary["rows"]) == (16, 16)
+    assert summary["recall_at_threshold"] == pytest.approx(0.709, abs=1e-3)
+    assert "70.9%" in cli.stderr
+
+
+def test_a_pair_at_exactly_the_threshold_counts(cli):
+    text = f"a {' '.join(map(str, range(17)))}\nb {' '.join(map(str, range(20)))}\n".encode()
+    assert json.loads(cli("lsh", "-", "--json", stdin=text)) == {"id_a": "a", "id_b": "b", "jaccard": 0.85}
+    assert cli("lsh", "-", "--threshold", 0.851, stdin=text) == ""
+
+
+def test_threshold_one_and_items_without_shingles(cli):
+    summary = cli.summary("lsh", "-", "--threshold", 1, stdin=b"a x y\nb\nc y x y\nd\ne x y z\n")
+    assert (cli.stdout, summary["items"], summary["empty"]) == ("a\tc\t1.0\n", 5, 2)
+
+
+def test_empty_input_gives_no_pairs(cli):
+    assert cli.summary("lsh", cli.write("empty.txt", ""), "--report", "report.html")["items"] == 0
+    assert cli.stdout == ""
+
+
+def test_a_repeated_id_names_both_lines(cli):
+    cli.write("one.txt", "a 1\nb 2\n")
+    cli.write("two.txt", "\nc 3\nb 4\n")
+    assert "'b' is repeated: one.txt, line 2 and two.txt, line 3" in cli.refusal("lsh", "one.txt", "two.txt")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--threshold 0",
+        "--threshold nan",
+        "--threshold 85",
+        "--bands 0",
+        "--rows 99999",
+        "--workers 0",
+        "--seed -1",
+    ],
+)
+def test_bad_settings_are_refused_by_name(cli, flags):
+    assert flags.split()[0] in cli.refusal("lsh", VIDEOS, *flags.split())

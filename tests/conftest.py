@@ -1,0 +1,42 @@
+import os
+
+os.environ["NUMBA_BOUNDSCHECK"] = "1"  # Kernels in this process check every index. The CLI's run as shipped.
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from dmtool.engine.start import start_engine
+from tests.support import SHARED, Cli
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)
+
+
+@pytest.fixture
+def inline():
+    with start_engine(1) as engine:
+        yield engine
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the real data sets are not beside the checkout, in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture
+def small_splits(monkeypatch):
+    monkeypatch.setattr("dmtool.formats.splits.SPLIT_BYTES", 200)

@@ -1,0 +1,55 @@
+"""Task functions, in a module that any worker can import."""
+
+import os
+import signal
+import time
+
+import numpy as np
+
+from dmtool.errors import InputError
+
+
+def square_slowly(number):
+    time.sleep(0.02 * (number % 3 == 0))
+    return number * number
+
+
+def refuse_three(number):
+    if number == 3:
+        raise InputError("three")
+    return number
+
+
+def store_range(scratch, size):
+    return scratch.store(np.arange(size))[0]
+
+
+def scaled_sum(scale, block):
+    return scale * int(block.load().sum())
+
+
+def groups(rows, sizes):
+    return [group.tolist() for group in np.split(rows, np.cumsum(sizes)[:-1]) if len(group)]
+
+
+def own_pid(_):
+    time.sleep(0.01)
+    return os.getpid()
+
+
+def die_once(folder, number):
+    marker = folder / f"died-{number}"
+    if number % 2 and not marker.exists():
+        marker.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number
+
+
+def always_die_at_three(number):
+    if number == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number
+
+
+def large_result(number):
+    return np.full(2_000_000, number)

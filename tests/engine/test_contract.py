@@ -1,0 +1,78 @@
+"""What every back end must do."""
+
+import itertools
+import os
+from collections import defaultdict
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pytest
+
+from dmtool.engine.shuffle import shuffle, spill
+from dmtool.engine.start import start_engine
+from dmtool.errors import InputError
+from tests.engine import tasks
+
+
+@pytest.fixture(params=["inline", "fork", "spawn"])
+def engine(request, monkeypatch):
+    monkeypatch.setenv("DMTOOL_START_METHOD", request.param)
+    with start_engine(1 if request.param == "inline" else 2) as engine:
+        yield engine
+    assert not os.path.exists(engine.scratch.folder)
+
+
+def test_results_come_in_task_order(engine):
+    for count in (0, 1, 30):
+        assert list(engine.map(tasks.square_slowly, range(count))) == [n * n for n in range(count)]
+
+
+def test_only_a_few_tasks_are_drawn_ahead(engine):
+    endless = itertools.count()
+    assert list(itertools.islice(engine.map(tasks.square_slowly, endless), 3)) == [0, 1, 4]
+    assert next(endless) < 20
+
+
+def test_a_task_error_reaches_the_caller_and_the_engine_goes_on(engine):
+    with pytest.raises(InputError, match="three"):
+        list(engine.map(tasks.refuse_three, range(9)))
+    assert list(engine.map(tasks.refuse_three, range(3))) == [0, 1, 2]
+
+
+def test_one_map_can_feed_another(engine):
+    squares = engine.map(tasks.square_slowly, range(20))
+    assert list(engine.map(tasks.square_slowly, squares)) == [n**4 for n in range(20)]
+
+
+def test_stored_blocks_serve_many_passes(engine):
+    blocks = list(engine.map(partial(tasks.store_range, engine.scratch), [0, 10, 1000]))
+    for scale in (1, 2, 3):
+        assert list(engine.map(partial(tasks.scaled_sum, scale), blocks)) == [0, 45 * scale, 499500 * scale]
+
+
+@pytest.mark.parametrize("per_reducer", [50, 10**6])
+def test_shuffle_groups_rows_by_key(engine, monkeypatch, per_reducer):
+    monkeypatch.setattr("dmtool.engine.shuffle.RECORDS_PER_REDUCER", per_reducer)
+    rng = np.random.default_rng(0)
+    choices = np.append(rng.integers(2**64, size=300, dtype=np.uint64), np.array([0, 2**64 - 1], np.uint64))
+    blocks = [rng.choice(choices, size) for size in (700, 0, 1, 64)]
+    expected = defaultdict(list)
+    for row, key in enumerate(np.concatenate(blocks)):
+        expected[key].append(row)
+    runs = [spill(engine.scratch, keys, np.arange(len(keys)), len(keys)) for keys in blocks]
+    found = itertools.chain.from_iterable(shuffle(engine, runs, tasks.groups))
+    assert sorted(found) == sorted(rows for rows in expected.values() if len(rows) > 1)
+
+
+def test_a_named_phase_reports_progress(engine):
+    events = []
+
+    @contextmanager
+    def progress(phase, total):
+        events.append((phase, total))
+        yield lambda: events.append("step")
+
+    engine.progress = progress
+    list(engine.map(tasks.square_slowly, range(2), "Squaring"))
+    assert events == [("Squaring", 2), "step", "step"]

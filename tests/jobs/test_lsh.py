@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmtool.errors import InputError
+from dmtool.formats.inputs import Inputs
+from dmtool.jobs.lsh.search import Search
+from dmtool.jobs.lsh.settings import Settings
+from dmtool.jobs.lsh.truth import Truth
+from tests import naive
+from tests.support import FIXTURES
+
+
+def pairs_in(engine, path, **settings):
+    search = Search(engine, Inputs((str(path),)), Settings(**settings))
+    return [row for b in search.pairs() for row in zip(b.id_a, b.id_b, b.jaccard, strict=True)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_course_videos_give_exactly_their_true_pairs(inline, shared, seed):
+    found = pairs_in(inline, shared / "lsh/eth2014-videos.txt", seed=seed)
+    truth = np.loadtxt(shared / "lsh/eth2014-duplicates.txt", int).tolist()
+    assert len(found) == 192
+    assert sorted(sorted([int(a[6:]), int(b[6:])]) for a, b, _ in found) == sorted(truth)
+
+
+@given(st.lists(st.lists(st.integers(0, 6), max_size=9), max_size=40), st.sampled_from([0.3, 0.5, 0.75, 1]))
+def test_with_ample_bands_the_pairs_are_those_of_brute_force(
+    inline, small_splits, monkeypatch, tmp_path, items, threshold
+):
+    monkeypatch.setattr("dmtool.jobs.lsh.pairs.CANDIDATES_PER_TASK", 5000)
+    monkeypatch.setattr("dmtool.jobs.lsh.signing.KEYS_PER_RUN", 500)
+    path = tmp_path / "items.txt"
+    path.write_text("".join(f"i{number} {' '.join(map(str, item))}\n" for number, item in enumerate(items)))
+    expected = naive.similar_pairs(naive.read_sets(path), threshold)
+    assert pairs_in(inline, path, threshold=threshold, bands=64, rows=1) == expected
+
+
+@given(st.floats(0.01, 1))
+def test_the_default_banding_reaches_its_recall(threshold):
+    assert Settings(threshold).banding().recall(threshold) >= 0.999
+
+
+def test_one_given_banding_flag_is_obeyed_and_the_other_chosen():
+    by_bands, by_rows = Settings(bands=10).banding(), Settings(rows=12).banding()
+    assert (by_bands.bands, by_rows.rows) == (10, 12)
+    assert min(by_bands.recall(0.85), by_rows.recall(0.85)) >= 0.999
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace(" ", "\t").rstrip(),
+        lambda text: text.replace(" ", ",").replace("\n", ",\n,,,\n"),
+        lambda text: text.replace(" ", "; "),
+        lambda text: '"' + text.replace(" ", '","').replace("\n", '"\n"')[:-1],
+        lambda text: text.replace(" ", ",").replace(",", "\t", 1),
+        lambda text: "# made today\n# made today\n\n" + text.replace("\n", "  \n\n"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_pairs(inline, tmp_path, rewrite):
+    (tmp_path / "saved.txt").write_bytes(rewrite((FIXTURES / "videos.txt").read_text()).encode())
+    assert pairs_in(inline, tmp_path / "saved.txt") == pairs_in(inline, FIXTURES / "videos.txt")
+
+
+def test_commas_inside_shingles_part_nothing(inline, tmp_path):
+    (tmp_path / "grams.txt").write_text("a 1,2 3,4\nb 1,3 2,4\nc 3,4 1,2\n")
+    assert pairs_in(inline, tmp_path / "grams.txt") == [("a", "c", 1)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\t2\n3\t4\n",
+        "2,1\n4,3\n1,2",
+        "1.0,2.0\n3.000e+00,4.000e+00",
+        "V_001 V_002\n04 03\n",
+        "Known pairs\nid1;id2\n1;2\n;\n3;4\n",
+        "V_001\tV_002\t0.9\n3 4",
+    ],
+)
+def test_truth_in_any_spelling(tmp_path, text):
+    (tmp_path / "truth").write_text(text)
+    truth = Truth(str(tmp_path / "truth"), "utf-8")
+    truth.add([("V_001", "V_002"), ("V_001", "V_009"), ("V_005", "V_006"), ("V_007", "V_008")])
+    assert (truth.scores().precision, truth.scores().recall) == (0.25, 0.5)
+
+
+def test_a_truth_line_without_two_ids_is_named(tmp_path):
+    (tmp_path / "truth").write_text("1 2\n3\n")
+    with pytest.raises(InputError, match="line 2: expected two ids"):
+        Truth(str(tmp_path / "truth"), "utf-8")
