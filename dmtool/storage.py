@@ -1,9 +1,11 @@
 """Arrays in files. Tasks hand each other these small handles in place of bulk data."""
 
+import itertools
 import math
 import mmap
 import os
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
@@ -12,6 +14,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+
+WINDOW_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,78 @@ class Stored:
 
 
 @dataclass(frozen=True)
+class Matrix:
+    """Rows that lie in several stored arrays.
+
+    Its blocks depend on its shape alone, so the same numbers give the same result from any kind of file.
+    """
+
+    parts: tuple[Stored, ...]
+    dimensions: int
+    first_row: int = 0  # Where a block stands in the whole.
+
+    @classmethod
+    def of(cls, parts: Iterable[Stored], dimensions: int) -> "Matrix":
+        """Joins the parts that follow each other in one file, so that loading them copies nothing."""
+        joined: list[Stored] = []
+        for part in filter(len, parts):
+            if joined and (joined[-1].path, joined[-1].offset + joined[-1].nbytes) == (
+                part.path,
+                part.offset,
+            ):
+                joined[-1] = replace(joined[-1], shape=(len(joined[-1]) + len(part), dimensions))
+            else:
+                joined.append(part)
+        return cls(tuple(joined), dimensions)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first_row, self.first_row + len(self))
+
+    def blocks(self, most_rows: int) -> list["Matrix"]:
+        """Blocks of even size. An even number of them, where there are several, suits two workers."""
+        total = len(self)
+        count = -(-total // max(most_rows, 1))
+        count += count % 2 if 1 < count < total else 0
+        return self._cut([total * i // count for i in range(count)])
+
+    def load(self) -> Array:
+        arrays = [part.load() for part in self.parts]
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+    def chunks(self, rows: int) -> Iterator[tuple[slice, Array]]:
+        """Runs of this many rows, and where they stand in the block. Only a few are mapped at a time."""
+        for window in self._cut(
+            range(0, len(self), rows * max(WINDOW_VALUES // (rows * self.dimensions), 1))
+        ):
+            values, first = window.load(), window.first_row - self.first_row
+            for start in range(0, len(values), rows):
+                yield slice(first + start, first + start + rows), values[start : start + rows]
+
+    def take(self, rows: Array) -> Array:
+        """The rows at these positions in the block."""
+        starts = offsets_of([len(part) for part in self.parts])
+        taken = np.empty((len(rows), self.dimensions), np.result_type(*{part.dtype for part in self.parts}))
+        owners = starts.searchsorted(rows, "right") - 1
+        for owner in np.unique(owners):
+            wanted = np.flatnonzero(owners == owner)
+            taken[wanted] = self.parts[owner].load()[rows[wanted] - starts[owner]]
+        return taken
+
+    def _cut(self, firsts: Sequence[int]) -> list["Matrix"]:
+        starts = offsets_of([len(part) for part in self.parts]).tolist()
+        blocks = []
+        for start, stop in itertools.pairwise([*firsts, starts[-1]]):
+            touched = range(bisect_right(starts, start) - 1, bisect_left(starts, stop))
+            parts = tuple(self.parts[i][max(start - starts[i], 0) : stop - starts[i]] for i in touched)
+            blocks.append(Matrix(parts, self.dimensions, self.first_row + start))
+        return blocks
+
+
+@dataclass(frozen=True)
 class Scratch:
     """The run's temporary folder. Each file gets a new name, so any task is safe to run again."""
 
@@ -83,11 +159,13 @@ class Scratch:
         return stored
 
     def concatenate(self, parts: Sequence[Stored], dtype: DTypeLike) -> Stored:
-        """Joins flat arrays, one in memory at a time."""
+        """Joins arrays, one in memory at a time."""
         with self.new_file() as file:
             for part in parts:
                 file.write(_raw(part.load().astype(dtype, copy=False)))
-        return Stored(file.name, 0, np.dtype(dtype), (sum(map(len, parts)),))
+        return Stored(
+            file.name, 0, np.dtype(dtype), (sum(map(len, parts)), *(parts[0].shape[1:] if parts else ()))
+        )
 
 
 def offsets_of(sizes: Array | Sequence[int]) -> Array:

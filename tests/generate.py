@@ -25,7 +25,22 @@ def write_videos(path, count, shingles=100, universe=10_000, seed=0):
             file.write(f"VIDEO_{item:09d} {' '.join(spelled[row])}\n")
 
 
+def write_mixture(path, rows, dimensions, clusters=300, seed=0):
+    """Clusters of uneven size and spread that overlap: their centres lie closer together than their rows."""
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(scale=0.25, size=(clusters, dimensions)).astype(np.float32)
+    shares, spreads = rng.lognormal(size=clusters), rng.uniform(0.8, 1.2, (clusters, 1)).astype(np.float32)
+    table = np.lib.format.open_memmap(path, "w+", np.float32, (rows, dimensions))
+    for start in range(0, rows, 20_000):
+        chunk = table[start : start + 20_000]
+        labels = rng.choice(clusters, len(chunk), p=shares / shares.sum())
+        chunk[:] = centres[labels] + spreads[labels] * rng.standard_normal(chunk.shape, np.float32)
+
+
 def write_fixtures():
+    rng = np.random.default_rng(0)
+    points = np.repeat([[0, 0], [10, 0], [0, 10], [10, 10], [20, 5]], 100, axis=0) + rng.normal(size=(500, 2))
+    np.savetxt(FIXTURES / "points.csv", rng.permutation(points), "%.3f", ",", header="x,y", comments="")
     write_videos(FIXTURES / "videos.txt", 300, shingles=60)
     pairs = naive.similar_pairs(naive.read_sets(FIXTURES / "videos.txt"), 0.85)
     (FIXTURES / "duplicates.txt").write_text("".join(f"{int(a[6:])}\t{int(b[6:])}\n" for a, b, _ in pairs))

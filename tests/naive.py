@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 
 def read_sets(path):
     return {name: set(shingles) for name, *shingles in map(str.split, path.read_text().splitlines())}
@@ -19,3 +21,34 @@ def similar_pairs(sets, threshold):
 def minhash(shingles, salt, multipliers):
     narrowed = [(shingle * salt % 2**64) >> 32 | 1 for shingle in shingles]
     return [min(multiplier * x % 2**32 for x in narrowed) for multiplier in multipliers]
+
+
+def squared_distances(rows, centres):
+    return np.stack([np.square(rows.astype(float) - centre).sum(axis=1) for centre in centres], axis=1)
+
+
+def kmeans_cost(rows, centres):
+    return squared_distances(rows, centres).min(axis=1).mean()
+
+
+def partition_cost(points, weights, labels):
+    clusters = [(points[labels == label], weights[labels == label]) for label in set(labels)]
+    return sum(w @ np.square(x - np.average(x, axis=0, weights=w)).sum(axis=1) for x, w in clusters)
+
+
+def hartigan_sweep(points, weights, labels, k):
+    labels = labels.copy()
+    for row in range(len(points)):
+        costs = [
+            partition_cost(points, weights, np.where(np.arange(len(points)) == row, to, labels))
+            for to in range(k)
+        ]
+        labels[row] = np.argmin(costs)
+    return labels
+
+
+def lloyd(rows, centres, steps):
+    for _ in range(steps):
+        labels = squared_distances(rows, centres).argmin(axis=1)
+        centres = np.array([rows[labels == cluster].mean(axis=0) for cluster in range(len(centres))])
+    return centres

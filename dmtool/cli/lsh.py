@@ -35,25 +35,27 @@ def lsh(
       dmtool lsh videos.txt --threshold 0.9 -o pairs.tsv
     """
     from dmtool.jobs.lsh.search import Search, Summary
-    from dmtool.jobs.lsh.truth import Scores, Truth, course_number
+    from dmtool.jobs.lsh.truth import CourseNumbers, Scores, Truth
 
     settings = Settings(threshold, bands, rows, run.options.seed)
     inputs = run.inputs(paths, format)
     engine = run.start([*paths, truth], [Summary, Scores if truth else None])
-    known = Truth(truth, inputs.encoding) if truth else None
     search = Search(engine, inputs, settings)
-    records = run.records()
+    known = Truth(truth, inputs.encoding, search.corpus.ids) if truth else None
+    records, numbers = run.records(), CourseNumbers()
     for pairs in search.pairs():
         if known:
             known.add(zip(pairs.id_a, pairs.id_b, strict=True))
         if emit == "course":
-            a, b = list(map(course_number, pairs.id_a)), list(map(course_number, pairs.id_b))
+            a, b = [numbers[name] for name in pairs.id_a], [numbers[name] for name in pairs.id_b]
             records.write(id_a=list(map(min, a, b)), id_b=list(map(max, a, b)))
         else:
             records.write(id_a=pairs.id_a, id_b=pairs.id_b, jaccard=pairs.jaccard.round(6))
     summary = search.summary()
     notes = []
-    if summary.recall_at_threshold < TARGET_RECALL:
+    if summary.empty == summary.items > 0:
+        notes.append("No item has any shingles. Is each line an id, white space and then shingles?")
+    if round(summary.recall_at_threshold, 3) < TARGET_RECALL:
         notes.append(
             f"This banding finds {summary.recall_at_threshold:.1%} of the pairs at the threshold; "
             f"without --bands and --rows, dmtool finds {TARGET_RECALL:.1%}."

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -11,7 +11,7 @@ from typer import Argument, Option
 from dmtool.cli.exits import CLOSED_PIPE, Stopped
 
 Paths = Annotated[
-    list[str], Argument(metavar="INPUT...", help="Files, compressed or not, or - for standard input.")
+    list[str], Argument(metavar="INPUT", help="Files, compressed or not, or - for standard input.")
 ]
 
 
@@ -38,21 +38,29 @@ class Shared:
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives Typer the command's own parameters and the shared ones; gives the command a `Run` first."""
-    own = list(inspect.signature(command).parameters.values())[1:]
-    shared = inspect.signature(Shared).parameters
+    """Gives the command a `Run` first. Typer sees the fields of `Shared`, and of any dataclass parameter."""
+    declared = list(inspect.signature(command).parameters.values())[1:]
+    groups = {
+        each.name: each.annotation
+        for each in declared
+        if isinstance(each.annotation, type) and is_dataclass(each.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in {**groups, "run": Shared}.items()}
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
         from dmtool.cli.run import Run
 
+        grouped = {name: {field: values.pop(field) for field in fields[name]} for name in fields}
         try:
-            with Run(Shared(**{name: values.pop(name) for name in shared})) as run:
-                command(run, **values)
+            with Run(Shared(**grouped["run"])) as run:
+                command(run, **values, **{name: group(**grouped[name]) for name, group in groups.items()})
         except BrokenPipeError:  # Typer would make this status 1.
             raise Stopped(CLOSED_PIPE) from None
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    spread = [each for each in declared if each.name not in groups]
+    spread += [field for group in fields.values() for field in group.values()]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in spread]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper

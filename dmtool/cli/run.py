@@ -35,8 +35,8 @@ class Run(ExitStack):
         self._is_printing = False
         self._started = time.perf_counter()
 
-    def inputs(self, paths: Sequence[str], format: str | None = None) -> Inputs:
-        return Inputs(tuple(paths), format, self.options.encoding, self.options.skip_bad)
+    def inputs(self, paths: Sequence[str], format: str | None = None, **table: Any) -> Inputs:
+        return Inputs(tuple(paths), format, self.options.encoding, self.options.skip_bad, **table)
 
     def start(
         self, reads: Iterable[str | None], summaries: Iterable[type | None], writes: Iterable[str | None] = ()

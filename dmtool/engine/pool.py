@@ -23,7 +23,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from dmtool.engine.base import MAX_ATTEMPTS, TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
-from dmtool.errors import RunError
+from dmtool.errors import RunError, require
 from dmtool.storage import Scratch
 
 POLL_SECONDS = 0.05
@@ -104,23 +104,38 @@ class PoolEngine(Engine):
             self._submit(ticket, call)
 
 
+class _NoWorker:
+    """Takes a dead worker's place. A real successor could wait for ever on its lock, or outlive the pool."""
+
+    name, exitcode = "", None
+
+    def start(self) -> None:
+        pass
+
+    terminate = is_alive = start
+
+
 class _WatchedPool(multiprocessing.pool.Pool):
     """A Pool that remembers its processes, where the original forgets the dead ones."""
 
     def __init__(self, workers: int, scratch: Scratch) -> None:
         self._processes_made: list[BaseProcess] = []
+        self._state = "INIT"  # Pool's finaliser reads it, even if the check below fails.
         # A forked worker inherits the imports, which saves it a third of a second.
         default = "fork" if sys.platform == "linux" else "spawn"
-        context = multiprocessing.get_context(os.environ.get("DMTOOL_START_METHOD", default))
+        method, methods = (
+            os.environ.get("DMTOOL_START_METHOD", default),
+            multiprocessing.get_all_start_methods(),
+        )
+        require(method in methods, f"DMTOOL_START_METHOD must be one of {', '.join(methods)}")
+        context = multiprocessing.get_context(method)
         super().__init__(workers, _prepare_worker, (scratch,), context=context)
 
-    def Process(self, context: Any, *args: Any, **kwargs: Any) -> BaseProcess:  # type: ignore[override]
+    def Process(self, context: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        if len(self._processes_made) == self._processes:  # type: ignore[attr-defined]
+            return _NoWorker()
         self._processes_made.append(context.Process(*args, **kwargs))
         return self._processes_made[-1]
-
-    @staticmethod
-    def _maintain_pool(*_: Any) -> None:
-        """Replaces no worker: a successor could wait for ever on its predecessor's lock."""
 
     def dead_workers(self) -> list[BaseProcess]:
         return [process for process in self._processes_made if process.exitcode is not None]

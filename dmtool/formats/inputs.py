@@ -14,10 +14,11 @@ class Inputs:
     format: str | None = None
     encoding: str = "utf-8"
     skip_bad: bool = False
+    header: bool | None = None  # This and `decimal` are for text tables; None leaves it to the file.
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
         require(self.paths, "no input given")
-        require(self.paths.count(STDIN) <= 1, "standard input can be read only once")
         try:
             b"\0\0\0\0".decode(self.encoding)
         except (LookupError, UnicodeError):

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from dmtool.kernels.text import find_lines
 from dmtool.storage import Array
 
 SAMPLE_LINES = 200
-SAMPLE_BYTES = 1 << 18
+SAMPLE_BYTES = 1 << 16
+_AFTER_COMMENT_MARK = list(b"\0\t\n\r #-=")
 
 
 @dataclass
@@ -24,12 +25,12 @@ class Tally:
     is_first: bool
     lines: int
     unit: str = "line"
-    bad: int = 0
+    bad: list[int] = field(default_factory=list)
     first_bad: tuple[int, str] | None = None
 
     def reject(self, numbers: Array | list[int], cause: str) -> None:
         """Counts the records at these ascending numbers as bad, the first for the given cause."""
-        self.bad += len(numbers)
+        self.bad.extend(map(int, numbers))
         if self.first_bad is None or numbers[0] < self.first_bad[0]:
             self.first_bad = (int(numbers[0]), cause)
 
@@ -52,7 +53,7 @@ class Ledger:
             self._first_problem = f"{tally.name}, {tally.unit} {first_line + number}: {cause}"
             if not self.skip_bad:
                 raise InputError(f"{self._first_problem} (--skip-bad skips such records)")
-        self.skipped += tally.bad
+        self.skipped += len(tally.bad)
         return first_line
 
     def close(self, good_records: int) -> None:
@@ -82,7 +83,8 @@ class Lines:
 
     def sample(self) -> list[str]:
         """The first lines, from which a reader works out the file's layout."""
-        count = min(SAMPLE_LINES, max(8, int(self.starts.searchsorted(SAMPLE_BYTES))), len(self))
+        short = int((self.ends - self.starts)[:SAMPLE_LINES].cumsum().searchsorted(SAMPLE_BYTES))
+        count = min(short + 8, len(self))
         return [self.text(line) for line in range(count)]
 
     def keep(self, which: Array) -> None:
@@ -95,14 +97,17 @@ class Lines:
             self.keep(~bad)
 
     def drop_comments(self) -> None:
-        self.keep(self.data[self.starts] != ord("#"))
+        """`# note` and `#----` are comments; `#tag` may be an id."""
+        self.keep(
+            (self.data[self.starts] != ord("#")) | ~np.isin(self.data[self.starts + 1], _AFTER_COMMENT_MARK)
+        )
 
     def _reject_undecodable(self) -> None:
         content = self.data[:-PADDING]
         is_ascii = content.view(np.int8).min(initial=1) > 0
         if not is_ascii and not (content.all() and _is_utf8(content.data)):
             bad = [b"\0" in raw or not _is_utf8(raw) for raw in map(self.raw, range(len(self)))]
-            self.reject(np.array(bad, bool), lambda _: f"not UTF-8 text; {ENCODING_HINT}")
+            self.reject(np.array(bad, bool), lambda _: f"undecodable text; {ENCODING_HINT}")
 
 
 def _is_utf8(data: bytes | memoryview) -> bool:

@@ -23,7 +23,7 @@ class Output:
         self.name = name
         self._target = os.path.realpath(name)
         self._staged: str | None = None
-        require(name, "an output's name is empty")
+        require(os.path.basename(name), f"cannot write {name!r}: expected the name of a file")
         try:
             if name in (STDOUT, "/dev/stdout", "/dev/stderr"):
                 standard = sys.stderr if name == "/dev/stderr" else sys.stdout

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.errors import InputError
+from dmtool.errors import InputError, require
 from dmtool.formats.inputs import Inputs
 from dmtool.formats.source import Source, reading
 from dmtool.kernels.bits import PADDING
@@ -28,7 +28,6 @@ class Split:
     start: int
     end: int
     is_first: bool
-    is_copy: bool = False  # A block of a stream, waiting in the scratch folder.
     skip_lines: int = 0
 
     def read(self) -> Array:
@@ -41,16 +40,17 @@ class Split:
                 raise InputError(f"{self.name}: the file shrank while it was being read")
         return data
 
-    def discard(self) -> None:
-        if self.is_copy:
-            os.remove(self.path)
-
 
 class Text:
     """A text input's splits, with the first one at hand so that a reader can work out the layout."""
 
     def __init__(self, source: Source, inputs: Inputs, scratch: Scratch) -> None:
         self.name = source.name
+        is_archive = source.head.startswith(b"PK\x03\x04") or source.head[257:263] in (b"ustar\0", b"ustar ")
+        require(
+            not is_archive,
+            f"{source.name}: a zip or tar archive, or a workbook; unpack it or save it as text",
+        )
         if inputs.is_utf8 and (b"\0" in source.head[:16] or source.head[:2] in (b"\xff\xfe", b"\xfe\xff")):
             raise InputError(f"{source.name}: not UTF-8 text; {ENCODING_HINT}, such as utf-16")
         if source.path and inputs.is_utf8:
@@ -102,7 +102,7 @@ def _stream_splits(source: Source, inputs: Inputs, scratch: Scratch) -> Iterator
                 unfinished, cut = b"", 0
             size = file.tell()
         if size or is_first:
-            yield Split(source.name, file.name, 0, size, is_first, is_copy=True)
+            yield Split(source.name, file.name, 0, size, is_first)
         if not cut:
             return
         is_first = False
@@ -110,8 +110,8 @@ def _stream_splits(source: Source, inputs: Inputs, scratch: Scratch) -> Iterator
 
 def _as_utf8(blocks: Iterator[bytes], name: str, encoding: str) -> Iterator[bytes]:
     try:
-        for text in codecs.iterdecode(blocks, encoding):
-            yield text.encode()
+        for text in codecs.iterdecode(blocks, encoding, "surrogateescape"):
+            yield text.encode(errors="surrogatepass")  # A bad byte stays bad, and so only its line is.
     except UnicodeError as error:
         raise InputError(f"{name}: not {encoding} text ({error})") from None
 

@@ -1,7 +1,7 @@
 """Many short strings as two arrays, so that no Python object is made until one is needed."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from dmtool.kernels.bits import PADDING
 from dmtool.kernels.hashing import hash_spans
 from dmtool.kernels.text import join_spans
-from dmtool.storage import Array, offsets_of
+from dmtool.storage import Array, Scratch, Stored, offsets_of
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,30 @@ class Strings:
     def hashes(self) -> Array:
         return hash_spans(np.pad(self.data, (0, PADDING)), self.offsets[:-1], self.offsets[1:])
 
+    def select(self, which: Array) -> "Strings":
+        return Strings.from_spans(self.data, self.offsets[which], self.offsets[which + 1])
+
     def take(self, which: Array) -> list[str]:
-        starts, ends = self.offsets[which], self.offsets[which + 1]
-        joined = join_spans(self.data, starts, ends).tobytes()
-        return [joined[a:b].decode() for a, b in itertools.pairwise(offsets_of(ends - starts).tolist())]
+        chosen = self.select(which)
+        joined = chosen.data.tobytes()
+        return [joined[start:end].decode() for start, end in itertools.pairwise(chosen.offsets.tolist())]
+
+    def categories(self) -> tuple[list[str], Array]:
+        """The distinct strings, and which of them each one is."""
+        _, firsts, codes = np.unique(self.hashes(), return_index=True, return_inverse=True)
+        return self.take(firsts), codes
+
+    def store(self, scratch: Scratch) -> "StoredStrings":
+        return StoredStrings(*scratch.store(self.data, np.diff(self.offsets).astype(np.int32)))
+
+    @classmethod
+    def joined(cls, scratch: Scratch, parts: Sequence["StoredStrings"]) -> "Strings":
+        data = scratch.concatenate([part.data for part in parts], np.uint8)
+        lengths = scratch.concatenate([part.lengths for part in parts], np.int32)
+        return cls(data.load(), offsets_of(lengths.load()))
+
+
+@dataclass(frozen=True)
+class StoredStrings:
+    data: Stored
+    lengths: Stored

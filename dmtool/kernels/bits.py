@@ -46,6 +46,16 @@ def _bit_count(count: Callable[[Any, Any], Any]) -> Any:
     return intrinsic(lambda _, word: (types.int64(types.uint64), generate))
 
 
+def _multiply_high(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(word, wide) for word in arguments))
+        return builder.trunc(builder.lshr(product, wide(64)), _WORD)
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
+multiply_high = intrinsic(_multiply_high)  # (a, b): the upper word of their 128-bit product.
 load_word = intrinsic(_load_word)  # (data, at): eight bytes, the first one lowest.
 mask_equal = _byte_mask("==")  # (data, at, byte): bit i says that data[at + i] == byte, for 64 bytes.
 mask_at_most = _byte_mask("<=")

@@ -44,6 +44,13 @@ def inlined(function: Function) -> Function:
     return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
 
 
+def read_only(array: Any) -> Any:
+    """Mapped arrays are read-only, and a kernel that also got a writable one would be compiled twice."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No cache folder is writable, so each run compiles.

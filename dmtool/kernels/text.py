@@ -16,7 +16,7 @@ from dmtool.kernels.hashing import hash_bytes
 from dmtool.kernels.jit import kernel, u64
 from dmtool.storage import Array
 
-LF, CR, SPACE, QUOTE = 10, 13, 32, 34
+LF, CR, SPACE, QUOTE, OPENING_BRACKET, CLOSING_BRACKET = b'\n\r "[]'
 BOM = 0xBFBBEF
 
 
@@ -55,25 +55,21 @@ def find_lines(data: Array) -> tuple[Array, Array, Array, int]:
 
 
 @kernel
-def hash_tokens(
-    data: Array, starts: Array, ends: Array, separator: int, hashes: Array
-) -> tuple[Array, Array, Array]:
-    """Hashes each line's tokens but the first into `hashes`.
+def hash_tokens(data: Array, starts: Array, ends: Array, separator: int, hashes: Array) -> Array:
+    """Hashes each span's tokens into `hashes`, and gives the offset of each span's hashes.
 
-    Gives the first tokens' starts and ends, and the offset of each line's hashes. White space parts
-    tokens; a `separator` other than a space does too, and then so do quotes.
+    White space parts tokens. So does a `separator` other than a space, and then quotes and brackets do too.
     """
-    name_starts, name_ends = starts.copy(), starts.copy()
     offsets = np.zeros(len(starts) + 1, np.int64)
-    quote = SPACE if separator == SPACE else QUOTE
     edges = np.empty(4096 + 128, np.int64)  # Starts and ends of tokens, in turn.
     count = 0
     for line in range(len(starts)):
-        end, named, filled, carry = ends[line], False, 0, u64(0)
+        end, filled, carry = ends[line], 0, u64(0)
         for at in range(starts[line], end + 1, 64):
-            inside = ~(
-                mask_at_most(data, at, SPACE) | mask_equal(data, at, separator) | mask_equal(data, at, quote)
-            )
+            inside = ~mask_at_most(data, at, SPACE)
+            if separator != SPACE:
+                for mark in (separator, QUOTE, OPENING_BRACKET, CLOSING_BRACKET):
+                    inside &= ~mask_equal(data, at, mark)
             if end - at < 64:
                 inside &= low_bits(end - at + 1) >> u64(1)
             changes = inside ^ (inside << u64(1) | carry)
@@ -85,17 +81,14 @@ def hash_tokens(
                     changes = without_lowest_bit(changes)
             filled += changed
             if filled >= 4096 or end - at < 64:
-                first = 0
-                if not named and filled >= 2:
-                    name_starts[line], name_ends[line], named, first = edges[0], edges[1], True, 1
-                for token in range(first, filled // 2):
+                for token in range(filled // 2):
                     hashes[u64(count)] = hash_bytes(data, edges[u64(2 * token)], edges[u64(2 * token + 1)])
                     count += 1
                 if filled % 2:
                     edges[0] = edges[filled - 1]
                 filled %= 2
         offsets[line + 1] = count
-    return name_starts, name_ends, offsets
+    return offsets
 
 
 @kernel

@@ -10,10 +10,10 @@ import sysconfig
 from pathlib import Path
 
 import dmtool
-from tests.benchmarks import lsh
+from tests.benchmarks import kmeans, lsh
 from tests.benchmarks.measure import table
 
-CASES = {**lsh.CASES}
+CASES = {**lsh.CASES, **kmeans.CASES}
 
 parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES)}")
 parser.add_argument("cases", nargs="*", default=[""])

@@ -21,6 +21,7 @@ def test_course_output_and_truth(cli):
 
 def test_course_output_puts_the_smaller_number_first(cli):
     assert cli("lsh", "-", "--emit", "course", stdin=b"PAGE_20 a\nPAGE_003 a\n") == "3\t20\n"
+    assert "cannot tell" in cli.refusal("lsh", "-", "--emit", "course", stdin=b"PAGE_1 a\nVIDEO_1 a\n")
     assert "'owl' does not" in cli.refusal("lsh", "-", "--emit", "course", stdin=b"owl a\nfox a\n")
 
 

@@ -61,7 +61,8 @@ def test_other_encodings_must_be_named(cli):
 
 def test_bad_records_stop_the_run_or_are_counted(cli):
     cli.write("in.txt", b"a 1\n\xff 1\nb 1\n")
-    assert "in.txt, line 2: not UTF-8" in cli.refusal("lsh", "in.txt")
+    assert "in.txt, line 2: undecodable" in cli.refusal("lsh", "in.txt")
+    assert "line 2: undecodable" in cli.refusal("lsh", "in.txt", "--encoding", "ascii")
     summary = cli.summary("lsh", "in.txt", "--skip-bad")
     assert (summary["skipped"], summary["pairs"]) == (1, 1)
 

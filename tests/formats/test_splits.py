@@ -44,5 +44,5 @@ def test_an_endless_line_is_refused(inline, small_splits, tmp_path, monkeypatch,
 
 def test_a_bad_line_in_a_late_split_has_its_own_number(inline, small_splits, tmp_path):
     (tmp_path / "text").write_bytes(b"good line\n\n" * 100 + b"caf\xe9\n")
-    with pytest.raises(InputError, match=r"line 201: not UTF-8"):
+    with pytest.raises(InputError, match=r"line 201: undecodable"):
         list(numbered_lines(inline, tmp_path / "text"))

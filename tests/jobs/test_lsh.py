@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from dmtool.errors import InputError
 from dmtool.formats.inputs import Inputs
+from dmtool.formats.strings import Strings
 from dmtool.jobs.lsh.search import Search
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.jobs.lsh.truth import Truth
@@ -56,6 +59,10 @@ def test_one_given_banding_flag_is_obeyed_and_the_other_chosen():
         lambda text: text.replace(" ", "\t").rstrip(),
         lambda text: text.replace(" ", ",").replace("\n", ",\n,,,\n"),
         lambda text: text.replace(" ", "; "),
+        lambda text: re.sub(r"(?m)^(\S+) (.*)", r"\1,\2", text),
+        lambda text: re.sub(r"(?m)^(\S+) (.*)", r'\1,"\2"', text),
+        lambda text: re.sub(r"(?m)^(\S+), (.*)", r"\1\t[\2]", text.replace(" ", ", ")),
+        lambda text: "#---\n" * 400 + "".join(f"bare{n}\n" for n in range(250)) + text.replace(" ", ","),
         lambda text: '"' + text.replace(" ", '","').replace("\n", '"\n"')[:-1],
         lambda text: text.replace(" ", ",").replace(",", "\t", 1),
         lambda text: "# made today\n# made today\n\n" + text.replace("\n", "  \n\n"),
@@ -84,7 +91,7 @@ def test_commas_inside_shingles_part_nothing(inline, tmp_path):
 )
 def test_truth_in_any_spelling(tmp_path, text):
     (tmp_path / "truth").write_text(text)
-    truth = Truth(str(tmp_path / "truth"), "utf-8")
+    truth = Truth(str(tmp_path / "truth"), "utf-8", Strings.of(["V_001", "V_002"]))
     truth.add([("V_001", "V_002"), ("V_001", "V_009"), ("V_005", "V_006"), ("V_007", "V_008")])
     assert (truth.scores().precision, truth.scores().recall) == (0.25, 0.5)
 
@@ -92,4 +99,19 @@ def test_truth_in_any_spelling(tmp_path, text):
 def test_a_truth_line_without_two_ids_is_named(tmp_path):
     (tmp_path / "truth").write_text("1 2\n3\n")
     with pytest.raises(InputError, match="line 2: expected two ids"):
-        Truth(str(tmp_path / "truth"), "utf-8")
+        Truth(str(tmp_path / "truth"), "utf-8", Strings.of([]))
+
+
+def test_ids_may_hold_spaces_before_a_tab_and_may_not_be_missing(inline, tmp_path):
+    (tmp_path / "a.tsv").write_text("My clip\t1 2 3\nMy other clip\t3 2 1\n")
+    assert pairs_in(inline, tmp_path / "a.tsv") == [("My clip", "My other clip", 1)]
+    (tmp_path / "b.csv").write_text("a,1,2\n,9,1,2\nb,1,2\n")
+    with pytest.raises(InputError, match="line 2: the id is missing"):
+        pairs_in(inline, tmp_path / "b.csv")
+
+
+def test_a_first_pair_of_words_is_no_header(tmp_path):
+    (tmp_path / "truth").write_text("left right\nowl fox\nd1 d2\n")
+    truth = Truth(str(tmp_path / "truth"), "utf-8", Strings.of(["d1", "d2", "owl", "fox"]))
+    truth.add([("fox", "owl"), ("d1", "d2")])
+    assert truth.scores().f1 == 1

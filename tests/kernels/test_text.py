@@ -26,13 +26,10 @@ def test_lines_are_those_of_splitlines(text):
 def test_tokens_are_those_of_a_regular_expression(text, separator):
     data = padded(text)
     starts, ends, *_ = find_lines(data)
-    hashes = np.empty((ends - starts).sum() // 2, np.uint64)
-    name_starts, name_ends, offsets = hash_tokens(data, starts, ends, ord(separator), hashes)
+    hashes = np.empty((ends - starts).sum() // 2 + 1, np.uint64)
+    offsets = hash_tokens(data, starts, ends, ord(separator), hashes)
     for line, (start, end) in enumerate(zip(starts, ends, strict=True)):
-        name, *tokens = re.findall(r"\S+" if separator == " " else r'[^\s,"]+', text[start:end].decode()) or [
-            ""
-        ]
-        assert text[name_starts[line] : name_ends[line]].decode() == name
+        tokens = re.findall(r"\S+" if separator == " " else r'[^\s,"[\]]+', text[start:end].decode())
         assert hashes[offsets[line] : offsets[line + 1]].tolist() == Strings.of(tokens).hashes().tolist()
 
 

@@ -37,10 +37,11 @@ class Settings:
         require(self.bands is None or self.bands >= 1, "--bands must be at least 1")
         require(self.rows is None or self.rows >= 1, "--rows must be at least 1")
         banding = self.banding()
+        remedy = "lower --bands or --rows" if self.bands or self.rows else "raise --threshold"
         require(
             banding.bands * banding.rows <= MAX_SIGNATURE,
             f"a signature of {banding.bands:,} bands × {banding.rows:,} rows is over the limit of "
-            f"{MAX_SIGNATURE:,} values; lower --bands or --rows, or raise --threshold",
+            f"{MAX_SIGNATURE:,} values; {remedy}",
         )
 
     def banding(self) -> Banding:

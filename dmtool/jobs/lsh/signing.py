@@ -13,7 +13,7 @@ from dmtool.formats.lines import Ledger, Lines, Tally
 from dmtool.formats.shingles import ShingleReader
 from dmtool.formats.source import open_source
 from dmtool.formats.splits import Split, Text
-from dmtool.formats.strings import Strings
+from dmtool.formats.strings import StoredStrings, Strings
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.kernels.minhash import band_keys
 from dmtool.storage import Array, Scratch, Stored, offsets_of
@@ -31,8 +31,7 @@ class Block:
     tally: Tally
     band_runs: list[Run]
     id_run: Run
-    id_bytes: Stored
-    id_lengths: Stored
+    ids: StoredStrings
     numbers: Stored
     shingle_counts: Stored
     empty: int
@@ -48,7 +47,7 @@ class Corpus:
         for path in inputs.paths:
             with open_source(path) as source:
                 text = Text(source, inputs, engine.scratch)
-                reader = ShingleReader.for_sample(Lines(text.first).sample())
+                reader = ShingleReader() if inputs.format else ShingleReader.for_lines(Lines(text.first))
                 sign = partial(_sign, engine.scratch, settings, reader)
                 for block in engine.map(sign, text.splits(), f"Signing {source.name}"):
                     self._first_lines.append(ledger.add(block.tally))
@@ -59,9 +58,7 @@ class Corpus:
         ledger.close(self.size)
         require(self.size <= MAX_ITEMS, f"the input has more than the limit of {MAX_ITEMS:,} items")
 
-        id_bytes = engine.scratch.concatenate([block.id_bytes for block in self.blocks], np.uint8)
-        id_lengths = engine.scratch.concatenate([block.id_lengths for block in self.blocks], np.int32)
-        self.ids = Strings(id_bytes.load(), offsets_of(id_lengths.load()))
+        self.ids = Strings.joined(engine.scratch, [block.ids for block in self.blocks])
         self._refuse_repeated_ids(engine)
 
     def _refuse_repeated_ids(self, engine: Engine) -> None:
@@ -93,14 +90,9 @@ def _sign(scratch: Scratch, settings: Settings, reader: ShingleReader, split: Sp
         keys = band_keys(items.shingles, starts, ends, banding.bands, banding.rows, settings.seed)
         band_runs.append(spill(scratch, keys, rows[:, None], min(step, count - first)))
     id_run = spill(scratch, items.ids.hashes(), np.arange(count), count)
-    columns = (np.diff(items.ids.offsets), items.numbers, counts)
-    id_bytes, id_lengths, numbers, shingle_counts = scratch.store(
-        items.ids.data, *(c.astype(np.int32) for c in columns)
-    )
-    empty = count - int(np.count_nonzero(counts))
-    return Block(
-        reader, split, items.tally, band_runs, id_run, id_bytes, id_lengths, numbers, shingle_counts, empty
-    )
+    numbers, shingle_counts = scratch.store(items.numbers.astype(np.int32), counts.astype(np.int32))
+    ids, empty = items.ids.store(scratch), count - int(np.count_nonzero(counts))
+    return Block(reader, split, items.tally, band_runs, id_run, ids, numbers, shingle_counts, empty)
 
 
 def _keep_rows(rows: Array, sizes: Array) -> Array:

@@ -5,11 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
+import numpy as np
+
 from dmtool.errors import InputError, require
 from dmtool.formats.small import numbered_lines
+from dmtool.formats.strings import Strings
 
 _NUMBERED = re.compile(r"\D*([0-9]{1,100})")
-_HEADER = re.compile(r"(\D+)[1a] \1[2b]", re.IGNORECASE)
+_SIMILARITY = re.compile(r"0[.,]\d+|1([.,]0*)?")
+MAX_HEADING_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -19,23 +23,32 @@ class Scores:
     f1: float
 
 
-def course_number(name: str) -> int:
+class CourseNumbers(dict[str, int]):
     """151 for VIDEO_000000151."""
-    match = _NUMBERED.fullmatch(name)
-    if not match:
-        raise InputError(f"--emit course needs ids that end in their one number, and {name!r} does not")
-    return int(match[1])
+
+    def __init__(self) -> None:
+        self._owners: dict[int, str] = {}
+
+    def __missing__(self, name: str) -> int:
+        match = _NUMBERED.fullmatch(name)
+        if not match:
+            raise InputError(f"--emit course needs ids that end in their one number, and {name!r} does not")
+        number = self[name] = int(match[1])
+        owner = self._owners.setdefault(number, name)
+        require(owner == name, f"--emit course cannot tell {owner!r} from {name!r}, since both are {number}")
+        return number
 
 
 class Truth:
     """The file names an item by its whole id or by its number alone, and a pair in either order."""
 
-    def __init__(self, path: str, encoding: str) -> None:
-        rows = [(number, _ids_in(line)) for number, line in numbered_lines(path, encoding)]
+    def __init__(self, path: str, encoding: str, ids: Strings) -> None:
+        rows = [(number, _cells(line)) for number, line in numbered_lines(path, encoding)]
         self._pairs: set[frozenset[str]] = set()
-        for number, ids in rows[_heading_rows([ids for _, ids in rows]) :]:
-            require(_is_pair(ids), f"{path}, line {number}: expected two ids")
-            self._pairs.add(frozenset(map(_spelling, ids[:2])))
+        for number, cells in rows[_heading_rows([cells for _, cells in rows[:MAX_HEADING_ROWS]], ids) :]:
+            is_pair = len(cells) == 2 or (len(cells) == 3 and _SIMILARITY.fullmatch(cells[2]))
+            require(is_pair, f"{path}, line {number}: expected two ids")
+            self._pairs.add(frozenset(map(_spelling, cells[:2])))
         self._names = set().union(*self._pairs)
         self._matched: set[frozenset[str]] = set()
         self._found = 0
@@ -57,27 +70,24 @@ class Truth:
         return {_spelling(name), _spelling(numbered[1] if numbered else name)} & self._names
 
 
-def _ids_in(line: str) -> list[str]:
+def _cells(line: str) -> list[str]:
     separator = next((mark for mark in "\t;,|" if mark in line), None)
     return [cell for part in line.split(separator) if (cell := part.strip().strip('"'))]
 
 
-def _is_pair(ids: list[str]) -> bool:
-    """A third field may hold the similarity, as in dmtool's own output."""
-    return len(ids) == 2 or (len(ids) == 3 and bool(re.fullmatch(r"0[.,]\d+|1[.,]0*", ids[2])))
+def _heading_rows(rows: list[list[str]], ids: Strings) -> int:
+    """Counts the titles and the header: rows at the top that hold no id, nor anything shaped like one."""
+    hashes, shapes = ids.hashes(), set(map(_shape, ids.take(np.arange(min(len(ids), 100))))) - {"0"}
+    for index, cells in enumerate(rows):
+        if all(_spelling(cell).isdigit() for cell in cells[:2]) or shapes & set(map(_shape, cells)):
+            return index
+        if np.isin(hashes, Strings.of(cells).hashes()).any():
+            return index
+    return len(rows) if len(rows) < MAX_HEADING_ROWS else 0
 
 
-def _heading_rows(rows: list[list[str]]) -> int:
-    """Counts the title and header rows: those at the top whose ids are shaped like no later row's."""
-    shapes = [{re.sub(r"\d+", "0", _spelling(name)) for name in ids[:2]} for ids in rows]
-    usual = set().union(*shapes[len(rows) // 2 :]) | {"0"}
-    if not all("0" in shape for shape in usual):  # Ids are words, so a header cannot be told by shape.
-        return int(bool(_HEADER.fullmatch(" ".join(rows[0][:2]))))
-    return next((row for row, ids in enumerate(rows) if _is_pair(ids) and _is_like(shapes[row], usual)), 0)
-
-
-def _is_like(shapes: set[str], usual: set[str]) -> bool:
-    return bool(shapes & usual) or all(re.search(r"[_-]0$", shape) for shape in shapes)
+def _shape(name: str) -> str:
+    return re.sub(r"\d+", "0", name)
 
 
 def _spelling(name: str) -> str:

@@ -1,0 +1,96 @@
+"""Weighted samples that stand for all the rows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dmtool.clustering.space import Frame
+from dmtool.engine.base import Engine
+from dmtool.storage import Array, Matrix, Stored
+
+SAMPLE_WORK = 1.6e9  # Multiplications in one pass over a sample.
+MAX_SAMPLE_BYTES = 256 << 20
+ROWS_PER_TASK = 8192
+MAX_SCALES = 8
+
+
+@dataclass(frozen=True)
+class Sample:
+    points: Stored
+    weights: Stored
+
+
+def sample_size(rows: int, k: int, width: int) -> int:
+    """Enough rows to place k centres, and more where they are cheap beside a pass over all."""
+    affordable = max(int(SAMPLE_WORK / (k * (width + 32))), rows // 32, 20 * k)
+    return min(rows, max(min(affordable, max(400 * k, 50_000), MAX_SAMPLE_BYTES // (4 * width)), 4 * k))
+
+
+def uniform_rows(count: int, size: int, rng: np.random.Generator) -> Array:
+    """One row from each of `size` even stretches, so a sorted input is covered evenly."""
+    bounds = np.arange(min(size, count) + 1) * count // min(size, count)
+    return rng.integers(bounds[:-1], bounds[1:])
+
+
+def by_importance(
+    labels: Array, distances: Array, sizes: Array, ordinary_cost: float, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """A coreset's rows and weights. Far rows and those of small clusters are the likeliest to be drawn."""
+    shares = distances / ordinary_cost + 1 / (sizes[labels] * np.count_nonzero(sizes))
+    chances = np.minimum(size * shares / 2, 1) if size < sizes.sum() else np.ones(len(labels))
+    rows = np.flatnonzero(rng.random(len(labels)) < chances)
+    return rows, 1 / chances[rows]
+
+
+def cost_of_ordinary_rows(distances: Callable[[], Iterable[Array]], size: int) -> float:
+    """Leaves out the rows so far that a sample takes them anyway: one of them could hide all the others."""
+    cost = np.inf
+    for _ in range(MAX_SCALES):
+        rest = sum(float(part[part <= 100 * cost / size].sum()) for part in distances())
+        if not 0 < rest < cost / 2:
+            break
+        cost = rest
+    return cost
+
+
+def gather(engine: Engine, matrix: Matrix, frame: Frame, drawn: Iterable[tuple[Array, Array]]) -> Sample:
+    """Stores the drawn rows as points of the frame."""
+    rows, weights = map(np.concatenate, zip(*drawn, strict=True))
+    width = matrix.dimensions if frame.axes is None else frame.axes.shape[1]
+    points = engine.scratch.allocate((len(rows), width), frame.dtype)
+    step = max(ROWS_PER_TASK * 512 // matrix.dimensions, 1)
+    tasks = [(rows[start : start + step], points[start:]) for start in range(0, len(rows), step)]
+    for _ in engine.map(partial(_copy, matrix, frame), tasks, "Sampling"):
+        pass
+    return Sample(points, engine.scratch.store(weights)[0])
+
+
+def _copy(matrix: Matrix, frame: Frame, task: tuple[Array, Stored]) -> None:
+    rows, target = task
+    target.write(frame.points(matrix.take(rows)))
+
+
+def distinct_rows(engine: Engine, matrix: Matrix, enough: int) -> int:
+    """Counts them, up to `enough`. The first few rows mostly settle it."""
+    found = _distinct(enough, matrix.blocks(4 * enough + 1000)[0])
+    if len(found) < enough:
+        for more in engine.map(
+            partial(_distinct, enough), matrix.blocks((1 << 22) // matrix.dimensions), "Counting rows"
+        ):
+            found |= more
+            if len(found) >= enough:
+                break
+    return min(len(found), enough)
+
+
+def _distinct(enough: int, block: Matrix) -> set[bytes]:
+    found: set[bytes] = set()
+    for _, rows in block.chunks(max((1 << 16) // block.dimensions, 1)):
+        found.update(
+            (rows + np.float64(0)).view(f"V{8 * block.dimensions}").reshape(-1).tolist()
+        )  # -0 becomes 0.
+        if len(found) >= enough:
+            break
+    return found

@@ -1,0 +1,89 @@
+"""Parquet files, read by row group. Arrow starts no threads here, so workers can still be forked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dmtool.errors import InputError
+from dmtool.formats.columns import Header
+from dmtool.formats.lines import Tally
+from dmtool.formats.source import reading
+from dmtool.formats.strings import Strings
+from dmtool.storage import Array
+
+BATCH_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    name: str
+    path: str
+    groups: range
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[tuple[Any, Tally]]:
+        """Batches of bounded size, however large a row group is."""
+        with reading(self.name), _open(self.path) as file:
+            groups = [file.metadata.row_group(group) for group in self.groups]
+            row_bytes = max(_unpacked_bytes(group) / max(group.num_rows, 1) for group in groups)
+            size = int(BATCH_BYTES / (row_bytes + 1)) + 1
+            wanted = None if columns is None else list(dict.fromkeys(columns))
+            for index, batch in enumerate(
+                file.iter_batches(size, list(self.groups), wanted, use_threads=False)
+            ):
+                yield batch, Tally(self.name, index == self.groups[0] == 0, len(batch), "row")
+
+
+class ParquetFile:
+    def __init__(self, path: str, name: str) -> None:
+        with reading(name), _open(path) as file:
+            self.schema, metadata = file.schema_arrow, file.metadata
+        self.header = Header(name, len(self.schema), tuple(self.schema.names))
+        self.splits: list[RowGroups] = []
+        first = size = 0
+        for group in range(metadata.num_row_groups):
+            size += _unpacked_bytes(metadata.row_group(group))
+            if size >= BATCH_BYTES or (size and group == metadata.num_row_groups - 1):
+                self.splits.append(RowGroups(name, path, range(first, group + 1)))
+                first, size = group + 1, 0
+
+
+def is_list(kind: Any) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def is_numeric(kind: Any) -> bool:
+    return any(
+        test(kind)
+        for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    )
+
+
+def numbers(column: Any) -> Array:
+    """A null becomes NaN."""
+    return column.cast(pa.float32() if column.type == pa.float32() else pa.float64(), safe=False).to_numpy(
+        zero_copy_only=False
+    )
+
+
+def strings(column: Any, name: str) -> Strings:
+    """A null becomes the empty string."""
+    try:
+        text = column.cast(pa.large_string()).fill_null("")
+    except pa.ArrowException:
+        raise InputError(f"{name}: a column of {column.type} cannot be read as text") from None
+    _, offsets, data = text.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    return Strings(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds - bounds[0])
+
+
+def _open(path: str) -> Any:
+    return pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
+
+
+def _unpacked_bytes(group: Any) -> int:
+    """An estimate: the stated size is that of the encoded values, which may be far less."""
+    return max(group.total_byte_size, 8 * sum(group.column(c).num_values for c in range(group.num_columns)))

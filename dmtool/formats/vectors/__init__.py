@@ -1,0 +1,1 @@
+"""The vector reader: arrays, Parquet and text tables, all as one stored matrix."""

@@ -1,0 +1,1 @@
+"""Representative centres of many vectors."""

@@ -1,0 +1,99 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmtool.errors import InputError
+from dmtool.formats.vectors.read import Vectors
+from dmtool.jobs.kmeans import clusters
+from dmtool.jobs.kmeans.settings import Method, Settings
+from dmtool.storage import Matrix
+from tests import naive
+
+METHODS = get_args(Method)
+
+
+@pytest.fixture
+def fit(inline):
+    def fit(rows, k, start=None, **settings):
+        matrix = Matrix.of(inline.scratch.store(rows), rows.shape[1])
+        vectors = Vectors(matrix, None, None, None, np.abs(rows).max(), np.empty(0, int))
+        return clusters.fit(inline, vectors, Settings(k, **settings), start)
+
+    return fit
+
+
+def blobs(count, k, dimensions, spread):
+    """Rows sorted by cluster, and the cost of the true centres."""
+    rng = np.random.default_rng(0)
+    labels = np.sort(rng.choice(k, count, p=rng.dirichlet(np.full(k, 4))))
+    return spread * rng.normal(size=(k, dimensions))[labels] + rng.normal(
+        size=(count, dimensions)
+    ), dimensions
+
+
+@pytest.mark.parametrize("shift", [0, 1e8])
+def test_d31_reaches_its_best_known_cost_with_every_seed(fit, shared, shift):
+    rows = np.loadtxt(shared / "kmeans/D31.csv", delimiter=",") + shift
+    assert max(fit(rows, 31, seed=seed).summary().cost for seed in range(20)) <= 1.09460 * 1.001
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_sorted_and_shifted_rows_do_as_well_and_the_cost_is_that_of_the_centres(fit, method):
+    rows, best = blobs(40_000, 20, 50, 3)
+    for arranged in (rows, np.random.default_rng(1).permutation(rows), rows + 1e8):
+        result = fit(arranged, 20, method=method)
+        assert result.summary().cost == pytest.approx(
+            naive.kmeans_cost(arranged, result.survey.centres), rel=1e-12
+        )
+        assert result.summary().cost < best * (1.3 if method == "lloyd" else 1.01)
+
+
+def test_clusters_are_found_under_a_flat_spectrum(fit):
+    rows, best = blobs(6000, 30, 400, 0.4)
+    assert fit(rows.astype(np.float32), 30).summary().cost < best
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_rare_far_rows_get_centres_of_their_own(fit, method):
+    rows, best = blobs(300_000, 10, 12, 5)
+    rows[[7, 123_456, 299_000]] += np.array([[1e4], [-1e6], [1e9]])
+    assert fit(rows, 13, method=method).summary().cost < best * (3 if method == "lloyd" else 1.02)
+
+
+def test_fine_detail_in_groups_far_apart(fit):
+    rows, best = blobs(50_000, 20, 40, 3)
+    rows[np.linalg.norm(rows - rows[0], axis=1) < 15] += 1e8
+    assert fit(rows, 20).summary().cost < best * 1.01
+
+
+def test_lloyd_takes_the_textbook_steps(fit):
+    rows = np.random.default_rng(0).normal(size=(500, 4))
+    result = fit(rows, 6, rows[:6], method="lloyd", max_iter=3)
+    assert result.survey.centres == pytest.approx(naive.lloyd(rows, rows[:6], 3))
+    assert result.fitting.converged is False
+    result = fit(rows, 6, rows[:6], method="lloyd")
+    assert result.survey.centres == pytest.approx(naive.lloyd(rows, rows[:6], 300))
+    assert result.fitting.converged
+
+
+@given(
+    st.lists(st.tuples(st.integers(-2, 2), st.integers(0, 1)), min_size=1, max_size=25),
+    st.integers(1, 10),
+    st.sampled_from(METHODS),
+    st.sampled_from([1e-100, 0.1, 1e100]),
+    st.booleans(),
+)
+def test_no_centre_is_nan_empty_or_repeated(fit, points, k, method, scale, from_one_point):
+    rows, start = np.array(points) * scale, np.zeros((k, 2)) if from_one_point else None
+    if k > len(set(points)):
+        with pytest.raises(InputError, match="more than the number of"):
+            fit(rows, k, start, method=method)
+        return
+    result = fit(rows, k, start, method=method)
+    distances = naive.squared_distances(rows, result.survey.centres)
+    assert len(set(distances.argmin(axis=1))) == k
+    assert result.summary().cost == pytest.approx(distances.min(axis=1).mean(), rel=1e-9, abs=0)
+    assert distances[result.representatives(), np.arange(k)] == pytest.approx(distances.min(axis=0), abs=0)
