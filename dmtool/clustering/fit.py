@@ -26,6 +26,7 @@ COMPONENTS = 96
 SMALL_WORK = 1 << 25  # Multiplications a pass under which float64 costs nothing to speak of.
 PROBE_CENTRES = 256
 TOLERANCE = 5e-5
+PASSES_PER_SURVEY = 25
 STRAY = 10  # A row this many times as costly as the mean may deserve a centre.
 MAX_RESAMPLES = 3
 
@@ -104,20 +105,27 @@ def coreset(passes: Passes, survey: Survey, size: int, seed: int) -> Sample:
 
 
 def polish(passes: Passes, survey: Survey, max_passes: int) -> tuple[Survey, bool]:
-    """Moves rows among their nearest few centres, which each survey finds anew. Says if that converged."""
-    settled = False
+    """Hartigan's moves while they pay, then Lloyd's steps, which cannot swing to and fro. Says if it converged."""
     with passes.engine.progress("Refining", None) as advance:
-        for remaining in reversed(range(max_passes)):
-            moved = passes.hartigan(survey)
-            settled = survey.total_cost - moved.total_cost <= TOLERANCE * moved.total_cost
-            survey = moved
+        left = max_passes
+        while left:
+            before, survey, left = survey, passes.hartigan(survey), left - 1
             advance()
-            if settled or not remaining or remaining % 25 == 0:
-                survey = passes.survey(moved.centres)
-                settled &= passes.lloyd_gain(survey) <= TOLERANCE * survey.total_cost
-                if settled:
-                    break
-    return survey, settled
+            if before.total_cost - survey.total_cost <= TOLERANCE * survey.total_cost:
+                break
+            if (
+                left and (max_passes - left) % PASSES_PER_SURVEY == 0
+            ):  # The nearest few change as centres move.
+                survey = passes.survey(survey.centres)
+        survey = passes.survey(
+            survey.centres if survey.total_cost < before.total_cost else passes.means(before)
+        )
+        while passes.lloyd_gain(survey) > TOLERANCE * survey.total_cost:
+            if not left:
+                return survey, False
+            survey, left = passes.survey(passes.means(survey)), left - 1
+            advance()
+    return survey, True
 
 
 def fit(

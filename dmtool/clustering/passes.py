@@ -72,10 +72,13 @@ class Passes:
             _move, self.frame, self._clusters, survey.sizes, self._candidates, self.labels, self._spare_labels
         )
         sums, sizes = survey.sums.copy(), survey.sizes.copy()
-        cost = survey.total_cost - self.lloyd_gain(survey)
+        promised = 0.0
         for changed, sum_changes, size_changes, gain in self.engine.map(move, self.blocks):
             sums[changed] += sum_changes
-            sizes, cost = sizes + size_changes, cost - gain
+            sizes, promised = sizes + size_changes, promised + gain
+        # Moves in different blocks can spoil each other, so the gain is checked against the new means.
+        gained = min(promised, _explained(sums, sizes) - _explained(survey.sums, survey.sizes))
+        cost = max(survey.total_cost - self.lloyd_gain(survey) - gained, 0)
         self.labels, self._spare_labels = (
             self._spare_labels,
             self.labels,
@@ -108,6 +111,11 @@ class Passes:
             distances, firsts = np.unique(np.append(distances, own), return_index=True)
             rows, distances = rows[firsts][-count:], distances[-count:]
         return rows[distances > 0]
+
+
+def _explained(sums: Array, sizes: Array) -> float:
+    """The cost is the rows' squared norms less this."""
+    return float(np.square(sums).sum(axis=1) @ (1 / np.maximum(sizes, 1)))
 
 
 def _survey(

@@ -89,7 +89,7 @@ class Targets:
 
 def few_of(table: Array, count: int = CANDIDATES) -> Array:
     nearest = np.empty((len(table), min(count, table.shape[1])), np.int32)
-    nearest_few(table.view(f"u{table.itemsize}"), nearest)
+    nearest_few(table.view(np.uint32) if table.itemsize == 4 else table.view(np.uint32)[:, 1::2], nearest)
     return nearest
 
 

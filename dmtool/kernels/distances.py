@@ -47,7 +47,7 @@ def add_squared_differences(table: Array, points: Array, targets_transposed: Arr
 
 @kernel
 def nearest_few(bits: Array, nearest: Array) -> None:
-    """The columns of each row's smallest distances, given as the bits of non-negative floats.
+    """The columns of each row's smallest distances, given as the high bits of non-negative floats.
 
     Such bits sort as integers do. With the column in place of the lowest ones, each pick is one vector minimum.
     """
@@ -55,10 +55,9 @@ def nearest_few(bits: Array, nearest: Array) -> None:
     while mask < bits.shape[1] - 1:
         mask = u32(2 * mask + 1)
     keys = np.empty(bits.shape[1], np.uint32)
-    shift = 8 * bits.itemsize - 32
     for row in range(len(bits)):
         for column in range(len(keys)):
-            keys[column] = u32(bits[row, column] >> shift) & ~mask | u32(column)
+            keys[column] = bits[row, column] & ~mask | u32(column)
         floor = u32(0)
         for rank in range(nearest.shape[1]):
             least = u32(0xFFFFFFFF)

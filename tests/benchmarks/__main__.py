@@ -1,11 +1,12 @@
 """Runs dmtool beside its peers, and prints the tables of docs/performance.md.
 
-python -m tests.benchmarks [CASE-PREFIX ...] [--no-peers] [--data FOLDER]
+python -m tests.benchmarks [CASE-PREFIX ...] [--no-peers] [--write] [--data FOLDER]
 """
 
 import argparse
 import compileall
 import os
+import re
 import sysconfig
 from pathlib import Path
 
@@ -13,12 +14,14 @@ import dmtool
 from tests.benchmarks import kmeans, lsh
 from tests.benchmarks.measure import table
 
+PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 CASES = {**lsh.CASES, **kmeans.CASES}
 
 parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES)}")
 parser.add_argument("cases", nargs="*", default=[""])
 parser.add_argument("--no-peers", action="store_true", help="time dmtool alone")
 parser.add_argument("--data", type=Path, default=Path(".benchmarks"), help="keeps the generated inputs")
+parser.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
 arguments = parser.parse_args()
 
 for folder in (sysconfig.get_path("purelib"), Path(dmtool.__file__).parent):
@@ -28,4 +31,8 @@ os.chdir(arguments.data)
 for name, case in CASES.items():
     if name.startswith(tuple(arguments.cases)):
         entries = [entry for entry in case() if not (arguments.no_peers and entry.is_peer)]
-        print(f"### {name}\n\n{table(entries)}\n", flush=True)
+        measured = table(entries)
+        print(f"### {name}\n\n{measured}\n", flush=True)
+        if arguments.write:
+            section = re.compile(rf"(^### {name}\n.*?)(^\|[^\n]*\n)+", re.MULTILINE | re.DOTALL)
+            PAGE.write_text(section.sub(rf"\1{measured}\n", PAGE.read_text(), count=1))

@@ -97,3 +97,10 @@ def test_no_centre_is_nan_empty_or_repeated(fit, points, k, method, scale, from_
     assert len(set(distances.argmin(axis=1))) == k
     assert result.summary().cost == pytest.approx(distances.min(axis=1).mean(), rel=1e-9, abs=0)
     assert distances[result.representatives(), np.arange(k)] == pytest.approx(distances.min(axis=0), abs=0)
+
+
+def test_small_clusters_over_many_blocks_converge(fit, monkeypatch):
+    monkeypatch.setattr("dmtool.clustering.passes.LEAST_WORK", 1)
+    rows = np.random.default_rng(0).normal(size=(4000, 32))
+    result = fit(rows, 300, rows[:300])
+    assert result.fitting.converged and result.fitting.passes < 60
