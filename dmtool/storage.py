@@ -4,16 +4,18 @@ import itertools
 import math
 import mmap
 import os
+import pickle
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+Value = TypeVar("Value")
 
 WINDOW_VALUES = 1 << 22
 
@@ -110,12 +112,9 @@ class Matrix:
 
     def take(self, rows: Array) -> Array:
         """The rows at these positions in the block."""
-        starts = offsets_of([len(part) for part in self.parts])
         taken = np.empty((len(rows), self.dimensions), np.result_type(*{part.dtype for part in self.parts}))
-        owners = starts.searchsorted(rows, "right") - 1
-        for owner in np.unique(owners):
-            wanted = np.flatnonzero(owners == owner)
-            taken[wanted] = self.parts[owner].load()[rows[wanted] - starts[owner]]
+        for owner, places, own_rows in by_owner([len(part) for part in self.parts], rows):
+            taken[places] = self.parts[owner].load()[own_rows]
         return taken
 
     def _cut(self, firsts: Sequence[int]) -> list["Matrix"]:
@@ -126,6 +125,21 @@ class Matrix:
             parts = tuple(self.parts[i][max(start - starts[i], 0) : stop - starts[i]] for i in touched)
             blocks.append(Matrix(parts, self.dimensions, self.first_row + start))
         return blocks
+
+
+@dataclass(frozen=True)
+class Shared(Generic[Value]):
+    """An object whose arrays lie in scratch. Only its small outline travels with a task."""
+
+    outline: bytes
+    buffers: list[Stored]
+
+    def load(self) -> Value:
+        return pickle.loads(self.outline, buffers=[buffer.load().data for buffer in self.buffers])
+
+    def discard(self) -> None:
+        for path in {buffer.path for buffer in self.buffers}:
+            os.remove(path)
 
 
 @dataclass(frozen=True)
@@ -147,6 +161,11 @@ class Scratch:
                 handles.append(Stored(file.name, file.tell(), array.dtype, array.shape))
                 file.write(_raw(array))
         return handles
+
+    def share(self, value: Value) -> Shared[Value]:
+        buffers: list[pickle.PickleBuffer] = []
+        outline = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        return Shared(outline, self.store(*(np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers)))
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Stored:
         """An array of zeros."""
@@ -173,6 +192,14 @@ def offsets_of(sizes: Array | Sequence[int]) -> Array:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
+
+
+def by_owner(sizes: Sequence[int], rows: Array) -> Iterator[tuple[int, Array, Array]]:
+    """Groups rows by the piece that holds them: its number, their places in `rows`, and their places in it."""
+    starts, order = offsets_of(sizes), rows.argsort(kind="stable")
+    for owner, places in enumerate(np.split(order, rows[order].searchsorted(starts[1:-1]))):
+        if len(places):
+            yield owner, places, rows[places] - starts[owner]
 
 
 def _raw(array: Array) -> memoryview:

@@ -41,6 +41,10 @@ def write_fixtures():
     rng = np.random.default_rng(0)
     points = np.repeat([[0, 0], [10, 0], [0, 10], [10, 10], [20, 5]], 100, axis=0) + rng.normal(size=(500, 2))
     np.savetxt(FIXTURES / "points.csv", rng.permutation(points), "%.3f", ",", header="x,y", comments="")
+    for name, count in (("train.txt", 600), ("test.txt", 200)):  # A disc inside a ring: no plane parts them.
+        rows = rng.uniform(-1, 1, (count, 4))
+        labels = np.where(np.square(rows[:, :2]).sum(axis=1) < 0.64, 1, -1)
+        np.savetxt(FIXTURES / name, np.c_[labels, rows], ["%+d"] + ["%.3f"] * 4)
     write_videos(FIXTURES / "videos.txt", 300, shingles=60)
     pairs = naive.similar_pairs(naive.read_sets(FIXTURES / "videos.txt"), 0.85)
     (FIXTURES / "duplicates.txt").write_text("".join(f"{int(a[6:])}\t{int(b[6:])}\n" for a, b, _ in pairs))

@@ -52,3 +52,16 @@ def lloyd(rows, centres, steps):
         labels = squared_distances(rows, centres).argmin(axis=1)
         centres = np.array([rows[labels == cluster].mean(axis=0) for cluster in range(len(centres))])
     return centres
+
+
+LOSSES = {
+    "hinge": lambda margins: np.maximum(1 - margins, 0),
+    "squared-hinge": lambda margins: np.maximum(1 - margins, 0) ** 2,
+    "log": lambda margins: np.logaddexp(0, -margins),
+}
+
+
+def svm_objective(rows, signs, weights, loss, penalty="l2", c=1.0):
+    """LIBLINEAR's, with the bias last among the weights."""
+    size = np.abs(weights).sum() if penalty == "l1" else weights @ weights / 2
+    return size + c * LOSSES[loss](signs * (rows @ weights[:-1] + weights[-1])).sum()

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dmtool import __version__
-from dmtool.cli import kmeans, lsh
+from dmtool.cli import kmeans, lsh, svm
 from dmtool.cli.exits import exit_statuses
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(lsh.lsh)
+app.add_typer(svm.app, name="svm")
 app.add_typer(kmeans.app, name="kmeans")
 
 

@@ -1,5 +1,6 @@
 """dmtool kmeans"""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from dmtool.cli.run import Run
     from dmtool.formats.vectors.read import Vectors
     from dmtool.jobs.kmeans.clusters import Clusters
-    from dmtool.storage import Array
+    from dmtool.storage import Matrix
 
 app = Typer(
     no_args_is_help=True,
@@ -36,7 +37,7 @@ def fit(
     k: Annotated[int | None, Option("-k", metavar="N", help="The number of centres.")] = None,
     method: Annotated[Method, Option(help="How to find them.")] = Settings.method,
     max_iter: Annotated[
-        int, Option(metavar="N", help="The most passes, or mini-batches.")
+        int, Option(metavar="N", help="The most refining passes, or mini-batches.")
     ] = Settings.max_iter,
     init: Annotated[str | None, Option(metavar="FILE", help="Continue from these centres.")] = None,
     representatives: Annotated[
@@ -56,17 +57,18 @@ def fit(
 
     require(k is not None or init, "give the number of centres with -k")
     engine = run.start([*paths, init], [clusters.Summary, clusters.Fitting], [representatives])
-    start = _centres(run, init) if init else None
+    given = _centres(run, init) if init else None
+    start = None if given is None else given.matrix.load().astype(float)
     settings = Settings(
         len(start) if k is None and start is not None else k or 0, method, max_iter, run.options.seed
     )
-    vectors = _vectors(run, paths, table)
+    vectors = _vectors(run, paths, table, given.names if given else None)
     result = clusters.fit(engine, vectors, settings, start)
     centres, numbers = result.survey.centres, list(range(settings.k))
     if format_suffix(run.output) == ".npy":
         write_npy(run.file(), centres)
     else:
-        run.records().write(**({"cluster": numbers} if run.options.json else {}), center=centres)
+        run.records().write(cluster=numbers if run.options.json else None, center=centres)
     if representatives:
         rows = result.representatives()
         sizes, values = result.survey.sizes.astype(int), vectors.matrix.take(rows)
@@ -77,7 +79,7 @@ def fit(
     notes = (
         [f"The centres had not converged after {max_iter} passes; raise --max-iter."] if is_unfinished else []
     )
-    run.finish("kmeans", result, result.summary(), result.fitting, notes=notes)
+    _finish(run, result, notes)
 
 
 @app.command()
@@ -92,10 +94,8 @@ def assign(run: "Run", centres: Centres, paths: Paths, table: Table) -> None:
     result = _assigned(run, centres, paths, table)
     records, ids = run.records(), result.vectors.ids
     for rows, labels, distances in result.assignments():
-        records.write(
-            cluster=labels, squared_distance=distances, **({} if ids is None else {"id": ids.take(rows)})
-        )
-    run.finish("kmeans", result, result.summary())
+        records.write(cluster=labels, squared_distance=distances, id=None if ids is None else ids.take(rows))
+    _finish(run, result)
 
 
 @app.command()
@@ -109,7 +109,15 @@ def score(run: "Run", centres: Centres, paths: Paths, table: Table) -> None:
     """
     result = _assigned(run, centres, paths, table)
     run.records().write(cost=[result.summary().cost])
-    run.finish("kmeans", result, result.summary())
+    _finish(run, result)
+
+
+def _finish(run: "Run", result: "Clusters", notes: Sequence[str] = ()) -> None:
+    if page := run.page():
+        from dmtool.report.kmeans import draw
+
+        draw(page, result)
+    run.finish(result.summary(), result.fitting, notes=[result.vectors.note, *notes])
 
 
 def _assigned(run: "Run", centres: str, paths: list[str], table: Table) -> "Clusters":
@@ -117,19 +125,23 @@ def _assigned(run: "Run", centres: str, paths: list[str], table: Table) -> "Clus
 
     engine = run.start([centres, *paths], [clusters.Summary])
     given = _centres(run, centres)
-    return clusters.assign(engine, _vectors(run, paths, table), given)
+    return clusters.assign(
+        engine, _vectors(run, paths, table, given.names), given.matrix.load().astype(float)
+    )
 
 
-def _vectors(run: "Run", paths: list[str], table: Table) -> "Vectors":
+def _vectors(run: "Run", paths: list[str], table: Table, names: tuple[str, ...] | None) -> "Vectors[Matrix]":
     from dmtool.formats.columns import Columns
     from dmtool.formats.vectors.read import read_vectors
 
-    return read_vectors(run.engine, table.inputs(run, paths), Columns(table.columns, table.id_column))
+    return read_vectors(
+        run.engine, table.inputs(run, paths), Columns(table.columns, table.id_column, names=names)
+    )
 
 
-def _centres(run: "Run", path: str) -> "Array":
+def _centres(run: "Run", path: str) -> "Vectors[Matrix]":
     from dmtool.formats.columns import Columns
     from dmtool.formats.inputs import Inputs
     from dmtool.formats.vectors.read import read_vectors
 
-    return read_vectors(run.engine, Inputs((path,)), Columns()).matrix.load().astype(float)
+    return read_vectors(run.engine, Inputs((path,)), Columns())

@@ -60,4 +60,8 @@ def lsh(
             f"This banding finds {summary.recall_at_threshold:.1%} of the pairs at the threshold; "
             f"without --bands and --rows, dmtool finds {TARGET_RECALL:.1%}."
         )
-    run.finish("lsh", search, summary, known and known.scores(), notes=notes)
+    if page := run.page():
+        from dmtool.report.lsh import draw
+
+        draw(page, search)
+    run.finish(summary, known and known.scores(), notes=notes)

@@ -4,11 +4,15 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
+from decimal import Decimal
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from dmtool.cli.exits import CLOSED_PIPE, Stopped
+from dmtool.errors import require
+
+MAX_LIST = 1000
 
 Paths = Annotated[
     list[str], Argument(metavar="INPUT", help="Files, compressed or not, or - for standard input.")
@@ -53,7 +57,7 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
         grouped = {name: {field: values.pop(field) for field in fields[name]} for name in fields}
         try:
-            with Run(Shared(**grouped["run"])) as run:
+            with Run(f"dmtool {command.__module__.rpartition('.')[2]}", Shared(**grouped["run"])) as run:
                 command(run, **values, **{name: group(**grouped[name]) for name, group in groups.items()})
         except BrokenPipeError:  # Typer would make this status 1.
             raise Stopped(CLOSED_PIPE) from None
@@ -64,3 +68,18 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def number_list(text: str | None, flag: str) -> list[float]:
+    """Numbers and ranges parted by commas, such as `0.05,0.1:2:0.1`. A range includes its end."""
+    numbers: list[float] = []
+    for part in text.split(",") if text is not None else []:
+        try:
+            start, stop, step = map(Decimal, part.split(":") if ":" in part else (part, part, "1"))
+            count = int((stop - start) // step) + 1 if stop >= start and step > 0 else 0
+        except (ArithmeticError, ValueError):
+            count = 0
+        require(count, f"{flag} {part!r}: expected a number, or START:STOP:STEP")
+        require(len(numbers) + count <= MAX_LIST, f"{flag} takes at most {MAX_LIST:,} values")
+        numbers += [float(start + index * step) for index in range(count)]
+    return list(dict.fromkeys(numbers))

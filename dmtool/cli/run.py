@@ -1,7 +1,6 @@
 """One run of a command: its engine, its output files, its summary and its requirements."""
 
 import dataclasses
-import importlib
 import json
 import os
 import sys
@@ -9,7 +8,7 @@ import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from dmtool.cli.exits import NOT_MET, Stopped
 from dmtool.cli.options import Shared
@@ -17,17 +16,23 @@ from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine.base import Advance, Engine, no_progress
 from dmtool.engine.start import start_engine
 from dmtool.errors import InputError, require
+from dmtool.formats.compression import format_suffix
 from dmtool.formats.inputs import STDIN, Inputs
 from dmtool.formats.output import STDOUT, Output, refuse_overwriting
 from dmtool.formats.records import RecordWriter
 from dmtool.kernels.jit import NOTICE_VARIABLE
 
+if TYPE_CHECKING:
+    from dmtool.report.page import Page
+
 
 class Run(ExitStack):
     """A command calls `start`, does its work and calls `finish`. Only then do its files appear."""
 
-    def __init__(self, options: Shared) -> None:
+    def __init__(self, title: str, options: Shared) -> None:
         super().__init__()
+        self.title = title
+        self._page: Page | None = None
         require(0 <= options.seed < 2**63, "--seed must be from 0 to 2^63 - 1")
         self.options = options
         self.output = STDOUT if options.output is None else options.output
@@ -71,16 +76,26 @@ class Run(ExitStack):
         return self._outputs[name or self.output].file
 
     def records(self, name: str | None = None) -> RecordWriter:
+        is_binary = format_suffix(name or self.output) in (".npy", ".npz", ".parquet", ".xlsx")
+        require(not is_binary, f"{name or self.output}: this output is text, so name it .tsv, .txt or .jsonl")
         return RecordWriter(self.file(name), self.options.json)
 
-    def finish(self, job: str, result: object, *summaries: Any, notes: Iterable[str] = ()) -> None:
-        """`job` names the module of dmtool.report that draws `result`."""
+    def page(self) -> "Page | None":
+        """The report to draw on, if one is wanted."""
+        if self.options.report is not None and self._page is None:
+            from dmtool.report.page import Page
+
+            self._page = Page(self.title)
+        return self._page
+
+    def finish(self, *summaries: Any, notes: Iterable[str | None] = ()) -> None:
+        """Each part of the summary is a dataclass, a dict or None."""
         summary: dict[str, Any] = {}
         for part in filter(None, summaries):
-            summary |= dataclasses.asdict(part)
+            summary |= part if isinstance(part, dict) else dataclasses.asdict(part)
         summary["seed"] = self.options.seed
-        if self.options.report is not None:
-            self.file(self.options.report).write(_report(job, result, flatten(summary)).encode())
+        if page := self.page():
+            self.file(self.options.report).write(page.html(flatten(summary)).encode())
         summary |= {"workers": self.engine.workers, "seconds": round(time.perf_counter() - self._started, 3)}
         if self.options.summary is not None:
             self.file(self.options.summary).write(f"{json.dumps(summary, indent=2)}\n".encode())
@@ -91,7 +106,7 @@ class Run(ExitStack):
 
         figures = flatten(summary)
         if not self.options.quiet:
-            print(_closing_summary(figures), *notes, sep="\n", file=sys.stderr)
+            print(_closing_summary(figures), *filter(None, notes), sep="\n", file=sys.stderr)
         failures = [failure for each in self._requirements if (failure := each.failure(figures))]
         if failures:
             print(*(f"dmtool: {failure}" for failure in failures), sep="\n", file=sys.stderr)
@@ -105,14 +120,6 @@ class Run(ExitStack):
         with ExitStack() as bar:
             self.push(bar)  # An interrupted phase must still give the terminal its cursor back.
             yield bar.enter_context(show(phase, total))
-
-
-def _report(job: str, result: object, figures: dict[str, Any]) -> str:
-    from dmtool.report.page import Page
-
-    page = Page(f"dmtool {job}", figures)
-    importlib.import_module(f"dmtool.report.{job}").draw(page, result)
-    return page.html()
 
 
 def _closing_summary(figures: dict[str, Any]) -> str:

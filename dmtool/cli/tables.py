@@ -25,7 +25,8 @@ Decimal = Annotated[
 @dataclass(frozen=True)
 class Table:
     format: Annotated[
-        Literal["text", "csv", "tsv", "npy", "npz", "parquet"] | None, Option(help="The input's format.")
+        Literal["text", "csv", "tsv", "npy", "npz", "parquet", "libsvm"] | None,
+        Option(help="The input's format."),
     ] = None
     columns: Annotated[
         str | None,
@@ -37,3 +38,14 @@ class Table:
 
     def inputs(self, run: "Run", paths: list[str]) -> "Inputs":
         return run.inputs(paths, self.format, header=self.header, decimal=self.decimal)
+
+
+@dataclass(frozen=True)
+class Labelled(Table):
+    label_column: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Default: one headed label, class or target, else the first."),
+    ] = None
+    labels: Annotated[str | None, Option(metavar="FILE", help="Take the labels from here: text or .npy.")] = (
+        None
+    )

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from dmtool.errors import InputError, require
 
-ID_NAMES = ("id", "__index_level_0__", "unnamed: 0", "")  # The last three are row numbers, as saved.
+ROW_NUMBERS = re.compile(
+    r"|__index_level_\d+__|unnamed: 0(\.\d+)?", re.IGNORECASE
+)  # As pandas and R save them.
 LABEL_NAMES = ("label", "class", "target", "labels")
 
 
@@ -16,6 +18,7 @@ class Header:
     width: int
     names: tuple[str, ...] | None = None
     blank: Collection[int] = ()
+    index: tuple[str, ...] = ()  # Columns that the file itself marks as its index.
 
     def named(self, *wanted: str) -> list[int]:
         """The columns with any of these names, in any letter case."""
@@ -68,6 +71,7 @@ class Selection:
     id: int | None
     label: int | None
     names: tuple[str, ...] | None
+    note: str | None = None  # What was decided for the user.
 
     @property
     def texts(self) -> list[int]:
@@ -88,8 +92,10 @@ class Columns:
         id = None if self.id is None else header.find(self.id, "--id-column")
         label = None if self.label is None else header.find(self.label, "--label-column")
         require(id is None or id != label, "--id-column and --label-column name the same column")
+        require(not self.features or id not in (features or ()), "--id-column is also among --columns")
         taken = {*(features or ()), id, label, *header.blank}
-        ids = [column for column in header.named(*ID_NAMES) if column not in taken]
+        numbering = [column for column, name in enumerate(header.names or ()) if ROW_NUMBERS.fullmatch(name)]
+        ids = [column for column in (*header.named("id", *header.index), *numbering) if column not in taken]
         id = ids[0] if id is None and ids else id
         taken.update(ids)
         free = [column for column in range(header.width) if column not in taken]
@@ -106,7 +112,12 @@ class Columns:
                 f"{header.source} has the column {name!r} where {expected!r} is expected; "
                 "--columns takes columns in the order given",
             )
-        return Selection(features, id, label, names)
+        others = sorted(set(range(header.width)) - {*features, label, *header.blank})
+        left_out = ", ".join(repr(header.names[column]) for column in others[:10]) if header.names else ""
+        is_news = left_out and not (self.features or self.id)
+        return Selection(
+            features, id, label, names, f"Not taken as features: {left_out}." if is_news else None
+        )
 
     def _expected(self, header: Header) -> list[int] | None:
         """The known features by name, in whatever order this table has them."""

@@ -1,6 +1,7 @@
 """Works out how a text table was saved: its separator, decimal mark, title lines and header."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -58,6 +59,7 @@ def is_comment(line: str) -> bool:
 
 def find_layout(text: Text, inputs: Inputs) -> Layout:
     lines = Lines(text.first)
+    comments = list(itertools.takewhile(lambda line: line.startswith("#"), lines.sample()))
     lines.drop_comments()
     numbered = zip(lines.numbers.tolist(), lines.sample(), strict=False)
     sample = {number: line for number, line in numbered if not _is_idle(line)}
@@ -69,12 +71,20 @@ def find_layout(text: Text, inputs: Inputs) -> Layout:
     require(width <= MAX_COLUMNS, f"{text.name}: {width:,} columns are over the limit of {MAX_COLUMNS:,}")
 
     first = _heading_rows(rows, width)
-    has_header = first > 0 and len(rows[first - 1]) >= width - (width > 2)
-    if inputs.header and not has_header:
+    is_r_header = (
+        first > 0
+        and len(rows[first - 1]) == width - 1
+        and (width > 2 or '"' in [*sample.values()][first - 1])
+    )
+    has_header = is_r_header or (first > 0 and len(rows[first - 1]) >= width)
+    names = (
+        None if first or inputs.header is False else _commented_header(comments, layout, width, inputs.header)
+    )
+    if inputs.header and not (has_header or names):
         first, has_header = first + 1, True
     elif inputs.header is False and has_header:
         first, has_header = first - 1, False
-    body, names = rows[first:], None
+    body = rows[first:]
     if has_header:  # R gives its row names no heading.
         names = ("",) * (width - len(rows[first - 1])) + tuple(rows[first - 1])
         width = len(names) if not body or all(names[width:]) else width
@@ -91,6 +101,17 @@ def find_layout(text: Text, inputs: Inputs) -> Layout:
 
 def _is_idle(line: str) -> bool:
     return not line.strip(' \t,;|"') or (is_comment(line) and not re.search(r"\d", line))
+
+
+def _commented_header(
+    comments: list[str], layout: Layout, width: int, is_sure: bool | None
+) -> tuple[str, ...] | None:
+    """As numpy.savetxt writes one. With spaces between them, any remark might have as many words."""
+    cells = layout.cells(comments[-1].lstrip("# ")) if comments else []
+    is_likely = (
+        is_sure or (layout.separator != " " and width > 1) or {"id", "label"} & set(map(str.lower, cells))
+    )
+    return tuple(cells) if is_likely and len(cells) == width and _is_words(cells) else None
 
 
 def _by_separator(lines: list[str]) -> Layout:
@@ -133,6 +154,8 @@ def _heading_rows(rows: list[list[str]], width: int) -> int:
             return index + (is_regular and not comes_again)
         if not _is_words([row[column] for column in numeric]):
             return index
+        if width > 1:  # A second row of words is a bad record, not another header.
+            return index + 1
     return len(rows)
 
 
@@ -149,18 +172,26 @@ def _is_title(row: list[str], below: list[list[str]], width: int, numeric: list[
 
 
 def _numbers_columns(row: list[str], below: list[list[str]]) -> bool:
-    """Tells a header such as pandas' `0,1,2` or `name,2019,2020,2021` from a record."""
-    numbers = [cell for cell in row if is_number(cell)]
-    if len(numbers) < 2 or not below or not numbers[0].isdigit():
-        return False
-    if numbers != [str(int(numbers[0]) + step) for step in range(len(numbers))]:
-        return False
-    if row[0] == "" and below[0][:1] != [""]:
-        return True
+    """Tells a header of rising whole numbers, such as pandas' `0,1,2` or `name,2019,2020`, from a record."""
     columns = [column for column, cell in enumerate(row) if is_number(cell)]
-    whole = [all(other[column].isdigit() for column in columns) for other in below if len(other) == len(row)]
-    counts_on = below[0][columns[0] : columns[0] + 1] == [str(int(numbers[-1]) + 1)]
-    return (len(whole) >= 5 and not any(whole)) or (len(numbers) >= 10 and not counts_on)
+    others = [[other[column] for column in columns] for other in below if len(other) == len(row)]
+    if not (columns and others and _is_rising(numbers := [row[column] for column in columns])):
+        return False
+    if row[0] == "" and all(other[:1] != [""] for other in below):
+        return True
+    is_counting = numbers == list(map(str, range(len(numbers))))
+    if not any(cell.lstrip("-").isdigit() for other in others for cell in other):
+        return len(others) >= 5 and len(numbers) >= (2 if is_counting else 3)
+    is_unlikely = len(numbers) >= 10 or (
+        len(numbers) >= 3 and len(others) >= 20 and len(set(itertools.chain(*others))) > 20
+    )
+    return is_counting and is_unlikely and not _is_rising(others[0])
+
+
+def _is_rising(cells: list[str]) -> bool:
+    return all(cell.isdecimal() and len(cell) < 20 for cell in cells) and all(
+        int(a) < int(b) for a, b in itertools.pairwise(cells)
+    )
 
 
 def _decimal_mark(rows: list[list[str]], separator: str, name: str) -> str:

@@ -41,7 +41,12 @@ class ParquetFile:
     def __init__(self, path: str, name: str) -> None:
         with reading(name), _open(path) as file:
             self.schema, metadata = file.schema_arrow, file.metadata
-        self.header = Header(name, len(self.schema), tuple(self.schema.names))
+            index = [
+                each
+                for each in (self.schema.pandas_metadata or {}).get("index_columns", [])
+                if isinstance(each, str)
+            ]
+        self.header = Header(name, len(self.schema), tuple(self.schema.names), index=tuple(index))
         self.splits: list[RowGroups] = []
         first = size = 0
         for group in range(metadata.num_row_groups):
@@ -51,7 +56,13 @@ class ParquetFile:
                 first, size = group + 1, 0
 
 
+def plain(column: Any) -> Any:
+    """Without an extension type, such as Arrow's tensors."""
+    return getattr(column, "storage", column)
+
+
 def is_list(kind: Any) -> bool:
+    kind = getattr(kind, "storage_type", kind)
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 

@@ -15,7 +15,8 @@ class RecordWriter:
         self.as_json = as_json
 
     def write(self, **columns: Any) -> None:
-        """Writes a batch of records, given as lists or arrays of equal length."""
+        """Writes a batch of records, given as lists or arrays of equal length. A column of None is left out."""
+        columns = {name: column for name, column in columns.items() if column is not None}
         lists = [column.tolist() if hasattr(column, "tolist") else column for column in columns.values()]
         if self.as_json:
             lines = [_to_json(dict(zip(columns, row, strict=True))) for row in zip(*lists, strict=True)]
@@ -23,6 +24,14 @@ class RecordWriter:
             lines = list(map("\t".join, zip(*map(_fields, lists), strict=True)))
         self.file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))
         self.file.flush()
+
+    def write_rows(self, rows: Sequence[Any], *fields: str) -> None:
+        """Writes these fields of each object, floats to six significant digits."""
+        self.write(**{field: [_rounded(getattr(row, field)) for row in rows] for field in fields})
+
+
+def _rounded(value: Any) -> Any:
+    return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
 def _fields(column: Sequence[Any]) -> list[str]:

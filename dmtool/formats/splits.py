@@ -52,7 +52,9 @@ class Text:
             f"{source.name}: a zip or tar archive, or a workbook; unpack it or save it as text",
         )
         if inputs.is_utf8 and (b"\0" in source.head[:16] or source.head[:2] in (b"\xff\xfe", b"\xfe\xff")):
-            raise InputError(f"{source.name}: not UTF-8 text; {ENCODING_HINT}, such as utf-16")
+            raise InputError(
+                f"{source.name}: not UTF-8 text; if it is text at all, {ENCODING_HINT}, such as utf-16"
+            )
         if source.path and inputs.is_utf8:
             self._splits: Iterable[Split] = _file_splits(source.name, source.path)
         else:

@@ -41,9 +41,9 @@ class Strings:
         return [joined[start:end].decode() for start, end in itertools.pairwise(chosen.offsets.tolist())]
 
     def categories(self) -> tuple[list[str], Array]:
-        """The distinct strings, and which of them each one is."""
+        """The distinct strings as they first occur, and which of them each one is."""
         _, firsts, codes = np.unique(self.hashes(), return_index=True, return_inverse=True)
-        return self.take(firsts), codes
+        return self.take(np.sort(firsts)), firsts.argsort().argsort()[codes]
 
     def store(self, scratch: Scratch) -> "StoredStrings":
         return StoredStrings(*scratch.store(self.data, np.diff(self.offsets).astype(np.int32)))

@@ -76,7 +76,7 @@ class TableReader:
                 return row
             column = self.numeric[row.index(None)]
             cause = self._explain(cells[column], column)
-        if not is_comment(text):
+        if not is_comment(text) or (0 in self.textual and len(cells) == width):
             lines.tally.reject([lines.numbers[line]], cause)
         return None
 

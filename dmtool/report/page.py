@@ -42,12 +42,9 @@ class Markup(str):
 
 
 class Page:
-    def __init__(self, title: str, figures: Mapping[str, Any]) -> None:
+    def __init__(self, title: str) -> None:
         self._title = escape(title)
-        cells = (
-            f"<div><dt>{escape(key)}</dt><dd>{_cell(value)}</dd></div>" for key, value in figures.items()
-        )
-        self._sections = [f"<dl>{''.join(cells)}</dl>"]
+        self._sections: list[str] = []
 
     @contextmanager
     def chart(self, title: str, x_label: str, y_label: str, height: float = 3.6) -> Iterator[Axes]:
@@ -64,12 +61,16 @@ class Page:
         body = "".join(f"<tr>{''.join(f'<td>{_cell(value)}</td>' for value in row)}</tr>" for row in rows)
         self._sections.append(f"<h2>{escape(title)}</h2><table><tr>{head}</tr>{body}</table>")
 
-    def html(self) -> str:
+    def html(self, figures: Mapping[str, Any]) -> str:
+        shown = {key: value for key, value in figures.items() if value is not None}
+        cells = "".join(
+            f"<div><dt>{escape(key)}</dt><dd>{_cell(value)}</dd></div>" for key, value in shown.items()
+        )
         return (
             '<!doctype html><html lang="en"><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f"<title>{self._title}</title><style>{_STYLE}</style>"
-            f"<h1>{self._title}</h1>{''.join(self._sections)}</html>\n"
+            f"<h1>{self._title}</h1><dl>{cells}</dl>{''.join(self._sections)}</html>\n"
         )
 
 

@@ -25,13 +25,16 @@ def plan_npz(source: Source, columns: Columns, scratch: Scratch) -> Plan:
     """The one matrix holds the features, unless --columns names one. Labels may be an array of their own."""
     path, name = source.as_file(scratch), source.name
     shapes = npz_shapes(path, name)
+    require(shapes, f"{name}: a zip archive or a workbook with no arrays in it; save the table as text")
+    require(
+        "indptr" not in shapes,
+        f"{name}: a SciPy sparse matrix; save it as a dense array, or for svm in LIBSVM's format",
+    )
     matrices = [array for array, shape in shapes.items() if len(shape) > 1] or list(shapes)
     if columns.features in shapes:
         matrices, columns = [columns.features], replace(columns, features=None)
     if len(matrices) != 1:
-        raise InputError(
-            f"{name}: name the array of vectors with --columns; there are: {', '.join(shapes) or 'none'}"
-        )
+        raise InputError(f"{name}: name the array of vectors with --columns; there are: {', '.join(shapes)}")
     beside = [
         array for array, shape in shapes.items() if shape == shapes[matrices[0]][:1] and array != matrices[0]
     ]

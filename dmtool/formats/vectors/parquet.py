@@ -9,7 +9,7 @@ import numpy as np
 from dmtool.errors import InputError, require
 from dmtool.formats.columns import Columns, Selection
 from dmtool.formats.lines import Tally
-from dmtool.formats.parquet import ParquetFile, RowGroups, is_list, is_numeric, numbers, strings
+from dmtool.formats.parquet import ParquetFile, RowGroups, is_list, is_numeric, numbers, plain, strings
 from dmtool.formats.source import Source
 from dmtool.formats.tables import Rows
 from dmtool.formats.vectors.parts import Part, Plan, checked_part
@@ -21,8 +21,12 @@ def plan_parquet(source: Source, columns: Columns, scratch: Scratch) -> Plan | N
     fields = list(file.schema)
     lists = [field.name for field in fields if is_list(field.type) and is_numeric(field.type.value_type)]
     if len(lists) == 1 and not columns.features:
-        columns = replace(columns, features=lists[0])
-    selection = columns.select(file.header)
+        selection = replace(columns, features=lists[0]).select(file.header)
+        selection = replace(
+            selection, note=f"The features are the lists in column {lists[0]!r}." if len(fields) > 1 else None
+        )
+    else:
+        selection = columns.select(file.header)
     features, texts = (
         [fields[column].name for column in part] for part in (selection.features, selection.texts)
     )
@@ -65,11 +69,11 @@ def _rows(batch: Any, tally: Tally, features: list[str], texts: list[str], width
             tally.reject(ragged, f"{lengths[ragged[0]]} values, where the first row has {width}")
             good = np.flatnonzero(lengths == width)
             batch = batch.take(good)
-        values = numbers(batch[features[0]].flatten()).reshape(-1, width)
+        values = numbers(plain(batch[features[0]]).flatten()).reshape(-1, width)
     else:
         values = np.stack([numbers(batch[name]) for name in features], axis=1)
     return Rows(values, [strings(batch[name], tally.name) for name in texts], good, tally)
 
 
 def _lengths(lists: Any) -> Any:
-    return lists.value_lengths().fill_null(0).to_numpy()
+    return plain(lists).value_lengths().fill_null(0).to_numpy()

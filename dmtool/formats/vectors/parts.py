@@ -18,7 +18,7 @@ PART_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class Part:
-    values: Stored
+    values: Any  # Stored, or for LIBSVM its sparse counterpart.
     texts: list[StoredStrings]
     largest: float
     dropped: Array  # Which of the split's records were bad.

@@ -1,7 +1,7 @@
 """Reads any vector files, once and in parallel."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -15,21 +15,26 @@ from dmtool.formats.source import Source, open_source
 from dmtool.formats.splits import Text
 from dmtool.formats.strings import Strings
 from dmtool.formats.vectors.arrays import plan_npy, plan_npz
+from dmtool.formats.vectors.libsvm import SparseMatrix, looks_sparse, plan_libsvm
 from dmtool.formats.vectors.parts import Part, Plan
 from dmtool.formats.vectors.text import plan_text
 from dmtool.storage import Array, Matrix, Scratch
+
+AnyMatrix = Matrix | SparseMatrix
+Rows = TypeVar("Rows", bound=AnyMatrix, covariant=True)
 
 _MAGICS = {"npy": NPY_MAGIC, "npz": ZIP_MAGIC, "parquet": b"PAR1"}
 
 
 @dataclass(frozen=True)
-class Vectors:
-    matrix: Matrix
+class Vectors(Generic[Rows]):
+    matrix: Rows
     names: tuple[str, ...] | None
     ids: Strings | None
     labels: Strings | None
     largest: float
     dropped: Array  # Which of the input's records were skipped as bad.
+    note: str | None = None
 
     def row_names(self, rows: Array) -> list[Any]:
         """Ids, or else positions among the input's records, from 0."""
@@ -38,7 +43,13 @@ class Vectors:
         return (rows + (self.dropped - np.arange(len(self.dropped))).searchsorted(rows, "right")).tolist()
 
 
-def read_vectors(engine: Engine, inputs: Inputs, columns: Columns) -> Vectors:
+def read_vectors(engine: Engine, inputs: Inputs, columns: Columns) -> Vectors[Matrix]:
+    return cast(Vectors[Matrix], read_any_vectors(engine, inputs, columns, may_be_sparse=False))
+
+
+def read_any_vectors(
+    engine: Engine, inputs: Inputs, columns: Columns, may_be_sparse: bool = True
+) -> Vectors[AnyMatrix]:
     ledger = Ledger(inputs.skip_bad)
     parts: list[Part] = []
     first = None
@@ -50,6 +61,12 @@ def read_vectors(engine: Engine, inputs: Inputs, columns: Columns) -> Vectors:
             selection = plan.selection
             first = first or selection
             width = len(selection.features)
+            require(
+                width or may_be_sparse, f"{source.name} is in LIBSVM's sparse format, which only svm reads"
+            )
+            require(
+                bool(width) == bool(first.features), f"{source.name}: sparse and dense files cannot be mixed"
+            )
             require(
                 width == len(first.features),
                 f"{source.name} has {width} dimensions, where the files before it have {len(first.features)}",
@@ -63,10 +80,11 @@ def read_vectors(engine: Engine, inputs: Inputs, columns: Columns) -> Vectors:
                 for part in batch:
                     ledger.add(part.tally)
                 parts += batch
-    matrix = Matrix.of((part.values for part in parts), len(first.features) if first else 0)
-    ledger.close(len(matrix))
-    require(len(matrix), f"{', '.join(inputs.paths)}: no rows of numbers")
+    values = tuple(part.values for part in parts if len(part.values))
+    ledger.close(len(values))
+    require(values, f"{', '.join(inputs.paths)}: no rows of numbers")
     assert first
+    matrix = Matrix.of(values, len(first.features)) if first.features else SparseMatrix(values)
 
     def text(column: int | None, index: int) -> Strings | None:
         return (
@@ -74,10 +92,12 @@ def read_vectors(engine: Engine, inputs: Inputs, columns: Columns) -> Vectors:
         )
 
     largest = max(part.largest for part in parts)
-    return Vectors(matrix, first.names, text(first.id, 0), text(first.label, -1), largest, all_dropped(parts))
+    return Vectors(
+        matrix, first.names, text(first.id, 0), text(first.label, -1), largest, _dropped(parts), first.note
+    )
 
 
-def all_dropped(parts: list[Any]) -> Array:
+def _dropped(parts: list[Part]) -> Array:
     before = np.cumsum([0, *(len(part.values) + len(part.dropped) for part in parts)])
     return np.concatenate([part.dropped + start for part, start in zip(parts, before, strict=False)])
 
@@ -96,4 +116,9 @@ def _plan(source: Source, inputs: Inputs, columns: Columns, scratch: Scratch) ->
             from dmtool.formats.vectors.parquet import plan_parquet  # Arrow is slow to import.
 
             return plan_parquet(source, columns, scratch)
-    return plan_text(Text(source, inputs, scratch), inputs, columns, scratch)
+    text = Text(source, inputs, scratch)
+    if inputs.format == "libsvm" or (not inputs.format and looks_sparse(text)):
+        is_plain = not (columns.features or columns.id or columns.label)
+        require(is_plain, f"{source.name}: LIBSVM's format has no columns to choose")
+        return plan_libsvm(text, bool(columns.is_labelled), scratch)
+    return plan_text(text, inputs, columns, scratch)

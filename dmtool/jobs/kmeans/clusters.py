@@ -40,7 +40,7 @@ class Fitting:
 
 @dataclass(frozen=True)
 class Clusters:
-    vectors: Vectors
+    vectors: Vectors[Matrix]
     passes: Passes
     survey: Survey
     fitting: Fitting | None = None
@@ -63,7 +63,7 @@ class Clusters:
         return _closest(passes.engine.map(find, passes.blocks, "Finding representatives"))[0]
 
 
-def fit(engine: Engine, vectors: Vectors, settings: Settings, start: Array | None = None) -> Clusters:
+def fit(engine: Engine, vectors: Vectors[Matrix], settings: Settings, start: Array | None = None) -> Clusters:
     matrix, k, largest = vectors.matrix, settings.k, vectors.largest
     if start is not None:
         require(len(start) == k, f"--init has {len(start)} centres, but -k is {k}")
@@ -88,18 +88,21 @@ def fit(engine: Engine, vectors: Vectors, settings: Settings, start: Array | Non
         else:
             survey = map_and_merge(passes, settings, start)
         survey = passes.without_empty_clusters(survey)
+    require(
+        survey.sizes.all(), "the rows lie too close together for their squared distances to tell them apart"
+    )
     return Clusters(
         vectors, passes, survey, Fitting(settings.method, settings.max_iter, len(passes.costs), converged)
     )
 
 
-def assign(engine: Engine, vectors: Vectors, centres: Array) -> Clusters:
+def assign(engine: Engine, vectors: Vectors[Matrix], centres: Array) -> Clusters:
     frame = Frame.around(centres, _check_centres(centres, vectors))
     passes = Passes(engine, vectors.matrix, frame, len(centres))
     return Clusters(vectors, passes, passes.survey(centres, "Assigning"))
 
 
-def _check_centres(centres: Array, vectors: Vectors) -> float:
+def _check_centres(centres: Array, vectors: Vectors[Matrix]) -> float:
     """Gives the largest value in either."""
     width, expected = centres.shape[1], vectors.matrix.dimensions
     require(width == expected, f"the centres have {width} dimensions, but the input has {expected}")

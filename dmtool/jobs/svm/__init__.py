@@ -1,0 +1,1 @@
+"""Linear and kernel support vector machines."""

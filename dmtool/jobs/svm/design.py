@@ -1,0 +1,135 @@
+"""The training set as the solvers see it: shuffled, scaled and mapped, in blocks."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dmtool.engine.base import Engine
+from dmtool.formats.vectors.read import AnyMatrix
+from dmtool.jobs.svm.maps import Fourier, Nystroem
+from dmtool.jobs.svm.scaling import Scaling
+from dmtool.kernels.jit import read_only
+from dmtool.storage import Array, Matrix, Scratch, Shared, Stored
+
+CHUNK_VALUES = 1 << 22
+BLOCKS = 16
+
+
+@dataclass(frozen=True)
+class Features:
+    scaling: Scaling
+    map: Nystroem | Fourier | None = None
+
+    @property
+    def width(self) -> int:
+        return self.map.width if self.map else len(self.scaling.scale)
+
+    def of(self, rows: Any) -> Any:
+        scaled = self.scaling.apply(rows)
+        return self.map.apply(scaled) if self.map else scaled
+
+    def chunk_rows(self, matrix: AnyMatrix) -> int:
+        """As many rows as make a handy amount, going in or coming out."""
+        is_sparse = self.scaling.used is not None
+        going_in = (
+            matrix.dimensions
+            if isinstance(matrix, Matrix)
+            else sum(len(part.values) for part in matrix.parts) // len(matrix)
+        )
+        widths = [
+            going_in * max(len(self.scaling.transforms), 1),
+            0 if is_sparse else len(self.scaling.scale),
+            self.map.width if self.map else 0,
+            32,
+        ]
+        return max(CHUNK_VALUES // max(widths), 16)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    first: int  # Its place in the shuffled order.
+    rows: Stored
+    labels: Stored
+    source: Shared[tuple[AnyMatrix, Features]]
+    cached: Shared[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def features(self) -> Any:
+        if self.cached:
+            return self.cached.load()
+        matrix, features = self.source.load()
+        return features.of(matrix.take(self.rows.load()))
+
+
+@dataclass(frozen=True)
+class Design:
+    chunks: list[Chunk]
+    width: int
+    class_sizes: Array
+    landmarks: int  # The first rows are the landmarks, if the features are plain kernel values; else 0.
+
+    @classmethod
+    def prepare(
+        cls, engine: Engine, matrix: AnyMatrix, labels: Array, order: Array, features: Features
+    ) -> "Design":
+        """Features wait in the scratch folder if there is room. Else every pass makes them anew, to the same result."""
+        stored_order, stored_labels = engine.scratch.store(order, labels[order])
+        source, step = engine.scratch.share((matrix, features)), features.chunk_rows(matrix)
+        spans = [slice(first, first + step) for first in range(0, len(order), step)]
+        chunks = [Chunk(span.start, stored_order[span], stored_labels[span], source) for span in spans]
+        if (
+            not features.map
+            or 8 * len(order) * features.width < shutil.disk_usage(engine.scratch.folder).free
+        ):
+            chunks = list(engine.map(partial(_cached, engine.scratch), chunks, "Making features"))
+        has_landmarks = isinstance(features.map, Nystroem) and features.map.whitening is None
+        return cls(chunks, features.width, np.bincount(labels), features.width * has_landmarks)
+
+    @property
+    def rows(self) -> int:
+        return int(self.class_sizes.sum())
+
+    @property
+    def scorers(self) -> int:
+        return len(self.class_sizes) if len(self.class_sizes) > 2 else 1
+
+    def blocks(self, most: int = BLOCKS) -> list[list[Chunk]]:
+        count = min(most, len(self.chunks))
+        count -= count % 2 if count > 1 else 0
+        return [
+            self.chunks[len(self.chunks) * i // count : len(self.chunks) * (i + 1) // count]
+            for i in range(count)
+        ]
+
+    def first_rows(self, count: int) -> Iterator[tuple[int, Any]]:
+        return (
+            (chunk.first, chunk.features()[: count - chunk.first])
+            for chunk in self.chunks
+            if chunk.first < count
+        )
+
+    def discard(self) -> None:
+        for chunk in self.chunks:
+            if chunk.cached:
+                chunk.cached.discard()
+
+
+def as_rows(table: Any) -> tuple[Array, Array | None, Array]:
+    """Values, indices and offsets, as the kernels take them."""
+    if isinstance(table, np.ndarray):
+        return read_only(table.reshape(-1)), None, np.arange(len(table) + 1) * table.shape[1]
+    return (
+        read_only(table.data),
+        read_only(table.indices.astype(np.int32, copy=False)),
+        table.indptr.astype(np.int64),
+    )
+
+
+def _cached(scratch: Scratch, chunk: Chunk) -> Chunk:
+    return replace(chunk, cached=scratch.share(chunk.features()))

@@ -1,0 +1,92 @@
+"""Preconditioned L-BFGS. Each class has its own search, and one pass over the data serves them all."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from dmtool.engine.base import Advance
+from dmtool.jobs.svm.objective import Objective, Solution
+from dmtool.kernels.margins import HINGE
+from dmtool.storage import Array
+
+MAX_EPOCHS = 1000
+HISTORY_VALUES = 1 << 25
+PATIENCE = 5
+HINGE_ROUNDINGS = (1.0, 0.1)  # L-BFGS needs a smooth loss, and a rounder corner gives a quick start.
+
+
+class _Search:
+    """One class's state. A step is taken if it gains enough, and else shortened for the next pass."""
+
+    def __init__(self, weights: Array, value: float, gradient: Array, eased: Array, memory: int) -> None:
+        self.weights, self.value, self.gradient, self.eased = weights, value, gradient, eased
+        self.history: deque[tuple[Array, Array, Array, float]] = deque(maxlen=memory)
+        self.step = self._direction()
+        self.step *= min(
+            1, value / max(float(-self.step @ gradient), 1e-300)
+        )  # The objective cannot fall below zero.
+
+    def observe(self, value: float, gradient: Array, eased: Array) -> None:
+        slope = self.gradient @ self.step
+        if not value <= self.value + 1e-4 * slope:
+            bend = 2 * (value - self.value - slope)
+            self.step *= np.clip(-slope / bend, 0.05, 0.5) if 0 < bend < np.inf else 0.05
+            return
+        change = gradient - self.gradient
+        if (curvature := change @ self.step) > 0 and change @ (eased - self.eased) > 0:
+            self.history.append((self.step, change, eased - self.eased, curvature))
+            is_flat = False
+        else:
+            is_flat = True
+        self.weights, self.value, self.gradient, self.eased = self.weights + self.step, value, gradient, eased
+        self.step = 4 * self.step if is_flat and gradient @ self.step < 0 else self._direction()
+
+    def _direction(self) -> Array:
+        """The two-loop recursion. The preconditioner is linear, so its results are combined, not made anew."""
+        plain, eased, shares = self.gradient.copy(), self.eased.copy(), []
+        for step, change, eased_change, curvature in reversed(self.history):
+            shares.append(step @ plain / curvature)
+            plain -= shares[-1] * change
+            eased -= shares[-1] * eased_change
+        if self.history:
+            _, change, eased_change, curvature = self.history[-1]
+            eased *= curvature / (change @ eased_change)
+        for step, change, _, curvature in self.history:
+            eased += (shares.pop() - change @ eased / curvature) * step
+        return -eased if eased @ self.gradient > 0 else -self.eased
+
+
+def lbfgs(
+    objective: Objective,
+    ease: Callable[[Array], Array],
+    tolerance: float,
+    epochs: int | None,
+    advance: Advance,
+) -> Solution:
+    """Stops when a few passes together gain less than `tolerance` of the objective."""
+    weights, settled = np.zeros(objective.shape), False
+    curve: list[tuple[int, float]] = []
+    memory = int(np.clip(HISTORY_VALUES // (3 * weights.size), 3, 20))
+    roundings = HINGE_ROUNDINGS if objective.problem.loss == HINGE else (0.0,)
+    for rounding in roundings:
+        values, gradients = objective(weights, rounding)
+        searches = [
+            _Search(*own, memory) for own in zip(weights, values, gradients, ease(gradients), strict=True)
+        ]
+        totals, settled = [values.sum()], False
+        enough = tolerance if rounding == roundings[-1] else 30 * tolerance
+        while not settled and len(curve) < (epochs or MAX_EPOCHS):
+            values, gradients = objective(
+                np.array([search.weights + search.step for search in searches]), rounding
+            )
+            for search, *found in zip(searches, values, gradients, ease(gradients), strict=True):
+                search.observe(*found)
+            totals.append(sum(search.value for search in searches))
+            curve.append((len(curve) + 1, float(totals[-1])))
+            promised = -sum(search.gradient @ search.step for search in searches)
+            gained = totals[-1 - PATIENCE] - totals[-1] if len(totals) > PATIENCE else np.inf
+            settled = bool(max(gained, promised) <= enough * totals[-1])
+            advance()
+        weights = np.array([search.weights for search in searches])
+    return Solution(weights, curve, settled)

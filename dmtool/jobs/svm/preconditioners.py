@@ -1,0 +1,91 @@
+"""Rough inverses of the objective's Hessian, which save L-BFGS most of its passes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmtool.clustering.space import principal_axes
+from dmtool.jobs.svm.design import Design
+from dmtool.storage import Array
+
+CURVATURE = 0.2  # A loss's second derivative, averaged over rows, most of which lie past the margin.
+DAMPING = 0.5
+AXES = 512
+SAMPLE_VALUES = 1 << 25
+
+
+@dataclass(frozen=True)
+class Falkon:
+    """For kernel values (Rudi, Carratino and Rosasco, 2017).
+
+    The landmarks are a sample of the rows, so the Hessian is about a·K² + K, and that about a·(K + δ)².
+    """
+
+    upper: Array
+    stiffness: float
+    bias_stiffness: float
+
+    @classmethod
+    def of(cls, design: Design, c: float) -> "Falkon":
+        from scipy.linalg import cholesky
+
+        size = design.landmarks
+        kernel = np.empty((size, size), np.float32)
+        for first, rows in design.first_rows(size):
+            kernel[first : first + len(rows)] = rows
+        stiffness = CURVATURE * c * design.rows / size
+        kernel.flat[:: size + 1] += max(DAMPING / stiffness, 1e-6 * size)
+        return cls(
+            cholesky(kernel.T, overwrite_a=True, check_finite=False),
+            stiffness,
+            1 + CURVATURE * c * design.rows,
+        )
+
+    def __call__(self, gradients: Array) -> Array:
+        from scipy.linalg import cho_solve
+
+        solved = gradients[:, :-1].T.astype(np.float32)
+        for _ in range(2):
+            solved = cho_solve((self.upper, False), solved, check_finite=False)
+        return np.c_[solved.T / self.stiffness, gradients[:, -1] / self.bias_stiffness]
+
+
+@dataclass(frozen=True)
+class Spectral:
+    """Evens out the columns, and in dense data also the directions of most variance."""
+
+    scale: Array
+    axes: Array
+    changes: Array
+
+    @classmethod
+    def of(cls, design: Design, c: float) -> "Spectral":
+        stiffness = CURVATURE * c * design.rows
+        first = design.chunks[0].features()
+        if not isinstance(first, np.ndarray):
+            squares = sum(chunk.features().astype(np.float64).power(2).sum(axis=0) for chunk in design.chunks)
+            scale = 1 / np.sqrt(1 + stiffness * np.append(squares / design.rows, 1))
+            return cls(scale, np.zeros((len(scale), 0), np.float32), np.zeros(0))
+        count = max(min(8192, SAMPLE_VALUES // design.width), 16)
+        sample = np.concatenate(
+            [np.c_[rows, np.ones(len(rows), np.float32)] for _, rows in design.first_rows(count)]
+        )
+        scale = 1 / np.sqrt(
+            1 + stiffness * np.einsum("ij,ij->j", sample, sample, dtype=np.float64) / len(sample)
+        )
+        sample *= (scale * np.sqrt(stiffness / len(sample))).astype(np.float32)
+        if design.width <= 2 * AXES:
+            values, axes = np.linalg.eigh(sample.T @ sample + np.diag(scale**2))
+            return cls(scale, axes, 1 / values.clip(1e-6) - 1)
+        axes = principal_axes(sample, min(AXES, len(sample)) // 2, np.random.default_rng(0))
+        values = np.square(sample @ axes).sum(axis=0) + scale**2 @ np.square(axes)
+        return cls(scale, axes, np.minimum(values.min() / values, 1) - 1)
+
+    def __call__(self, gradients: Array) -> Array:
+        scaled = gradients * self.scale
+        along = scaled.astype(self.axes.dtype) @ self.axes * self.changes
+        return (scaled + along.astype(self.axes.dtype) @ self.axes.T) * self.scale
+
+
+def preconditioner(design: Design, c: float) -> Falkon | Spectral:
+    return Falkon.of(design, c) if design.landmarks else Spectral.of(design, c)

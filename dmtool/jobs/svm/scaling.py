@@ -1,0 +1,164 @@
+"""From the input's columns to float32 features: transforms, then a shift and a scale for each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dmtool.clustering.sampling import uniform_rows
+from dmtool.engine.base import Engine
+from dmtool.errors import require
+from dmtool.formats.vectors.libsvm import SparsePart
+from dmtool.formats.vectors.read import AnyMatrix
+from dmtool.jobs.svm.settings import Settings
+from dmtool.storage import Array, Matrix
+
+SAMPLE_VALUES = 1 << 20
+LARGEST_FEATURE = 1e15  # Its square must fit in float32.
+
+
+@dataclass(frozen=True)
+class Scaling:
+    dimensions: int
+    transforms: tuple[str, ...]
+    shift: Array
+    scale: Array
+    used: Array | None = None  # For sparse data, the indices that training saw. Only they get weights.
+    first_index: int = 1
+
+    def apply(self, rows: Any) -> Any:
+        """Sparse if training's rows were, whichever these are."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.used is None:
+                features = _transformed(self._dense(rows), self.transforms) - self.shift
+                features = values = np.multiply(
+                    features, self.scale, out=np.empty(features.shape, np.float32), casting="unsafe"
+                )
+            else:
+                features = _transformed(self._compact(rows), self.transforms)
+                features.data = values = (features.data * self.scale[features.indices]).astype(np.float32)
+        is_in_range = max(values.max(initial=0), -values.min(initial=0)) < LARGEST_FEATURE
+        require(is_in_range, f"a feature is over {LARGEST_FEATURE:g} after its --transform and any scaling")
+        return features
+
+    def _dense(self, rows: Any) -> Array:
+        if isinstance(rows, np.ndarray):
+            return rows
+        require(
+            rows.indices.min(initial=1) > 0,
+            "the model was trained on a table, whose columns count from 1, but the input has index 0",
+        )
+        return self._keep(rows, np.arange(1, self.dimensions + 1)).toarray()
+
+    def _compact(self, rows: Any) -> Any:
+        from scipy.sparse import csr_array
+
+        assert self.used is not None
+        return (
+            csr_array(rows[:, self.used - self.first_index])
+            if isinstance(rows, np.ndarray)
+            else self._keep(rows, self.used)
+        )
+
+    @staticmethod
+    def _keep(rows: Any, indices: Array) -> Any:
+        """rows[:, indices], in memory that does not grow with the highest index."""
+        places = np.minimum(indices.searchsorted(rows.indices), len(indices) - 1).astype(np.int32)
+        values = np.where(indices[places] == rows.indices, rows.data, 0)
+        kept = type(rows)((values, places, rows.indptr.copy()), shape=(rows.shape[0], len(indices)))
+        kept.eliminate_zeros()
+        return kept
+
+
+def fit_scaling(engine: Engine, matrix: AnyMatrix, settings: Settings) -> Scaling:
+    if isinstance(matrix, Matrix):
+        return _fit_dense(engine, matrix, settings)
+    found = list(engine.map(_largest_by_index, matrix.parts, "Scaling"))
+    used, largest = _maxima(
+        np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
+    )
+    require(len(used), "no row has any feature")
+    first_index = min(int(used[0]), 1)
+    spans = _transformed(largest[None], settings.transforms)[0]  # No shift, since zeros must stay zeros.
+    scale = _reciprocal(spans) if settings.scale else np.ones(len(spans))
+    return Scaling(
+        int(used[-1]) + 1 - first_index, settings.transforms, np.zeros(0), scale, used, first_index
+    )
+
+
+def _fit_dense(engine: Engine, matrix: Matrix, settings: Settings) -> Scaling:
+    rows = uniform_rows(
+        len(matrix), max(SAMPLE_VALUES // matrix.dimensions, 256), np.random.default_rng(settings.seed)
+    )
+    sample = _transformed(matrix.take(rows), settings.transforms)
+    require(np.isfinite(sample).all(), "--transform makes a feature infinite")
+    ordered = np.sort(np.ascontiguousarray(sample.T), axis=1)
+    low, high = _usual_range(ordered)
+    scaling = Scaling(
+        matrix.dimensions, settings.transforms, sample.clip(low, high).mean(axis=0), np.ones(len(low))
+    )
+    if not settings.scale:  # The RBF kernel ignores a shift, and float32 gains by it.
+        return scaling if settings.kernel == "rbf" else replace(scaling, shift=np.zeros(len(low)))
+    spans, constant = high - low, np.flatnonzero(high == low)
+    if len(constant):  # In the sample, but perhaps not in every row.
+        reach = partial(_farthest_from, low[constant], constant, settings.transforms)
+        spans[constant] = np.max(
+            list(engine.map(reach, matrix.blocks(4 * SAMPLE_VALUES // matrix.dimensions), "Scaling")), axis=0
+        )
+    return replace(scaling, scale=_reciprocal(spans))
+
+
+def _usual_range(ordered: Array) -> tuple[Array, Array]:
+    """Leaves out the extreme hundredth of the values on either side of the median, so outliers squash nothing.
+
+    A standard deviation would blow up the rare pixel or category; this gives it the same range as a common one.
+    """
+    median, columns = ordered[:, ordered.shape[1] // 2, None], np.arange(len(ordered))
+    below, above = (ordered < median).sum(axis=1), (ordered > median).sum(axis=1)
+    return ordered[columns, (below + 70) // 100], ordered[columns, -1 - (above + 70) // 100]
+
+
+def _reciprocal(spans: Array) -> Array:
+    """A constant column says nothing, so it becomes zero."""
+    return np.divide(1, spans, out=np.zeros(len(spans)), where=spans > 1e-300)
+
+
+def _transformed(rows: Any, names: tuple[str, ...]) -> Any:
+    """The transforms side by side. Each keeps zero at zero, and all but abs and even powers keep the sign."""
+    if isinstance(rows, np.ndarray):
+        rows = rows.astype(np.float64, copy=False)
+        return np.hstack(list(_each_transform(rows, names))) if names else rows
+    from scipy.sparse import hstack
+
+    parts = [
+        type(rows)((values, rows.indices, rows.indptr), rows.shape)
+        for values in _each_transform(rows.data, names)
+    ]
+    return hstack(parts, format="csr") if names else rows
+
+
+def _each_transform(values: Array, names: tuple[str, ...]) -> Iterator[Array]:
+    size = np.abs(values) if names else values
+    for name in names:
+        power = float({"sqrt": "0.5", "abs": "1", "log": "1"}.get(name, name))
+        with np.errstate(over="ignore"):
+            changed = np.log1p(size) if name == "log" else size**power
+        yield changed if name == "abs" or power % 2 == 0 else np.copysign(changed, values)
+
+
+def _farthest_from(values: Array, columns: Array, transforms: tuple[str, ...], block: Matrix) -> Array:
+    rows = _transformed(block.load(), transforms) if transforms else block.load()
+    return np.abs(rows[:, columns] - values).max(axis=0)
+
+
+def _largest_by_index(part: SparsePart) -> tuple[Array, Array]:
+    return _maxima(part.indices.load(), np.abs(part.values.load()))
+
+
+def _maxima(indices: Array, values: Array) -> tuple[Array, Array]:
+    used, places = np.unique(indices, return_inverse=True)
+    largest = np.zeros(len(used))
+    np.maximum.at(largest, places, values)
+    return used, largest

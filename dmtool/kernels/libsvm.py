@@ -1,0 +1,46 @@
+"""LIBSVM's sparse lines: `label index:value index:value ...`."""
+
+import numpy as np
+
+from dmtool.kernels.jit import kernel, u64
+from dmtool.kernels.numbers import ZERO, parse_float
+from dmtool.kernels.tables import skip_blanks
+from dmtool.kernels.text import SPACE
+from dmtool.storage import Array
+
+COLON, HASH, POINT, LOWER_Q = b":#.q"
+MAX_INDEX = 2**31 - 2
+
+
+@kernel
+def parse_pairs(
+    data: Array, starts: Array, ends: Array, indices: Array, values: Array, places: Array
+) -> tuple[Array, Array, Array]:
+    """Fills `indices` and `values`. Gives the labels' starts and ends, and each line's offset.
+
+    A pair that the kernel is not sure of has the value NaN, and its place in `data` for another look.
+    """
+    label_starts, label_ends = starts.copy(), starts.copy()
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    count = 0
+    for line in range(len(starts)):
+        end = ends[line]
+        at = stop = skip_blanks(data, starts[line], end, SPACE)
+        while stop < end and data[stop] > SPACE and data[stop] != COLON:
+            stop += 1
+        if data[stop] != COLON:
+            label_starts[line], label_ends[line], at = at, stop, skip_blanks(data, stop, end, SPACE)
+        while at < end and data[u64(at)] != HASH:
+            start, index, value = at, 0, np.nan
+            while ZERO <= data[u64(at)] <= ZERO + 9 and index <= MAX_INDEX:
+                index, at = index * 10 + data[u64(at)] - ZERO, at + 1
+            if at > start and data[u64(at)] == COLON and index <= MAX_INDEX:
+                value, at = parse_float(data, at + 1, POINT)
+            while at < end and data[u64(at)] > SPACE and data[u64(at)] != HASH:
+                value, at = np.nan, at + 1
+            if not (data[start] == LOWER_Q and data[start + 3] == COLON):  # SVMlight's qid:N.
+                indices[count], values[count], places[count] = index, value, start
+                count += 1
+            at = skip_blanks(data, at, end, SPACE)
+        offsets[line + 1] = count
+    return label_starts, label_ends, offsets

@@ -1,0 +1,223 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn import datasets
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC, LinearSVC
+
+from dmtool.errors import InputError
+from dmtool.formats.inputs import Inputs
+from dmtool.jobs.svm.examples import Source
+from dmtool.jobs.svm.maps import Fourier, Nystroem
+from dmtool.jobs.svm.model import Model
+from dmtool.jobs.svm.objective import Objective, Problem
+from dmtool.jobs.svm.predict import Prediction
+from dmtool.jobs.svm.settings import Settings
+from dmtool.jobs.svm.train import TrainingSet
+from dmtool.jobs.svm.tune import tune
+from tests import naive
+
+
+class Svm:
+    """Takes a path, or rows and labels. Every model goes through its file."""
+
+    def __init__(self, engine, folder):
+        self.engine, self.folder, self.count = engine, folder, 0
+
+    def source(self, rows, labels=None):
+        path = rows
+        if labels is not None:
+            self.count += 1
+            path = self.folder / f"{self.count}.npy"
+            if sparse.issparse(rows):
+                datasets.dump_svmlight_file(rows, labels, str(path))
+            else:
+                np.save(path, np.c_[labels, rows])
+        return Source(Inputs((str(path),)))
+
+    def data(self, *rows, **settings):
+        return TrainingSet(self.engine, self.source(*rows).read(self.engine), Settings(**settings))
+
+    def train(self, *rows, **settings):
+        self.training = self.data(*rows, **settings).train()
+        with open(self.folder / "model.npz", "wb") as file:
+            self.training.model.save(file)
+        return Model.load(str(self.folder / "model.npz"))
+
+    def predict(self, model, *rows):
+        return Prediction(self.engine, model, self.source(*rows).read_for(self.engine, model, True))
+
+    def accuracy(self, model, *rows):
+        return self.predict(model, *rows).confusion().accuracy().accuracy
+
+
+@pytest.fixture
+def svm(inline, tmp_path):
+    return Svm(inline, tmp_path)
+
+
+def halves(rows, labels):
+    return (rows[::2], labels[::2]), (rows[1::2], labels[1::2])
+
+
+def planes(count, dimensions=10, classes=2):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(count, dimensions))
+    return rows, (
+        rows @ rng.normal(size=(dimensions, classes)) + rng.normal(size=(count, classes)) / 2
+    ).argmax(axis=1)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a1a_with_defaults(svm, shared, kernel):
+    assert svm.accuracy(svm.train(shared / "svm/a1a", kernel=kernel), shared / "svm/a1a.t") >= 0.83
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("solver", ["sgd", "adam", "lbfgs"])
+@pytest.mark.parametrize("problem", ["hinge l2", "squared-hinge l2", "log l2", "squared-hinge l1"])
+@pytest.mark.parametrize("name", ["a1a", "generated"])
+def test_each_solver_comes_within_two_per_cent_of_liblinear(svm, request, name, problem, solver):
+    loss, penalty = problem.split()
+    if solver == "lbfgs" and penalty == "l1":
+        with pytest.raises(InputError, match="needs --solver sgd"):
+            Settings(solver=solver, penalty=penalty)
+        return
+    given = (request.getfixturevalue("shared") / "svm/a1a",) if name == "a1a" else planes(25_000)
+    rows, labels = datasets.load_svmlight_file(str(given[0])) if name == "a1a" else given
+    rows, signs = rows.toarray() if name == "a1a" else rows, np.where(labels > 0, 1, -1)
+    peer = LinearSVC(loss=loss.replace("-", "_"), penalty=penalty, max_iter=20_000)
+    peer = (LogisticRegression(solver="liblinear") if loss == "log" else peer).fit(rows, signs)
+    best = naive.svm_objective(rows, signs, np.append(peer.coef_, peer.intercept_), loss, penalty)
+
+    places, values, bias = svm.train(
+        *given, loss=loss, penalty=penalty, solver=solver, scale=False
+    ).plain_weights()
+    weights = np.append(np.zeros(rows.shape[1]), bias)
+    weights[places] = values[:, 0]
+    reached = naive.svm_objective(rows, signs, weights, loss, penalty)
+    assert reached <= 1.02 * best
+    assert svm.training.convergence.converged
+    assert svm.training.convergence.objective == pytest.approx(reached, rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", naive.LOSSES)
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_matrix])
+def test_the_gradient_is_that_of_finite_differences(svm, inline, loss, kind):
+    rows, labels = planes(40, 3, classes=3)
+    data = svm.data(kind(rows), labels, loss=loss, c=2, scale=False)
+    design = data.prepare(data.settings, data.order)[1]
+    weights = np.random.default_rng(1).normal(size=(3, 4))
+    values, gradients = Objective(map, inline.scratch, design, Problem.of(data.settings, design))(weights)
+    for label, own in enumerate(weights):
+        value = [
+            naive.svm_objective(rows, np.where(labels == label, 1, -1), w, loss, c=2)
+            for w in (own, *own + 1e-7 * np.eye(4))
+        ]
+        assert values[label] == pytest.approx(value[0], rel=1e-5)
+        assert gradients[label] == pytest.approx((np.array(value[1:]) - value[0]) / 1e-7, abs=1e-3)
+
+
+@given(st.floats(0.05, 2), st.sampled_from([0.02, 0.9]))
+def test_the_maps_give_the_kernel(gamma, density):
+    rows = sparse.random_array((12, 50), density=density, rng=0, format="csr", dtype=np.float32) / 2
+    kernel = rbf_kernel(rows, gamma=gamma)
+    nystroem = Nystroem.at(rows, gamma)
+    assert nystroem.apply(rows) == pytest.approx(kernel, abs=1e-4)
+    for map in (nystroem.whitened(rows), Fourier.drawn(50, 20_000, gamma, np.random.default_rng(0))):
+        assert map.apply(rows) @ map.apply(rows).T == pytest.approx(kernel, abs=0.04)
+
+
+def checkerboard():
+    rows = np.random.default_rng(0).uniform(0, 4, (6000, 2))
+    return rows, rows.astype(int).sum(axis=1) % 2
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        checkerboard,
+        lambda: datasets.load_digits(return_X_y=True),
+        lambda: datasets.make_moons(2000, noise=0.3, random_state=0),
+    ],
+)
+def test_rbf_defaults_do_as_well_as_an_exact_svc(svm, make):
+    train, test = halves(*make())
+    assert (
+        svm.accuracy(svm.train(*train, kernel="rbf", features=800), *test)
+        >= SVC(C=10).fit(*train).score(*test) - 0.01
+    )
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "sgd", "adam"])
+@pytest.mark.parametrize("map", ["nystroem", "fourier"])
+def test_every_map_works_with_every_solver(svm, map, solver):
+    train, test = halves(*datasets.make_circles(600, noise=0.08, factor=0.5, random_state=0))
+    assert svm.accuracy(svm.train(*train, kernel="rbf", map=map, solver=solver, features=300), *test) > 0.98
+
+
+@pytest.mark.parametrize("settings", [{}, {"solver": "sgd"}, {"kernel": "rbf", "features": 200}])
+def test_order_scale_and_constant_columns_cost_nothing(svm, monkeypatch, settings):
+    monkeypatch.setattr("dmtool.jobs.svm.design.CHUNK_VALUES", 1 << 16)
+    (rows, labels), (test_rows, test_labels) = halves(*planes(44_000, classes=3))
+    plain = svm.accuracy(svm.train(rows, labels, **settings), test_rows, test_labels)
+
+    def awkward(table):
+        return np.c_[table * np.logspace(-3, 6, 10) + 1e7, np.full(len(table), 0.1)]
+
+    model = svm.train(awkward(rows[labels.argsort()]), np.sort(labels), **settings)
+    assert svm.accuracy(model, awkward(test_rows), test_labels) == pytest.approx(plain, abs=0.005)
+
+
+@pytest.mark.parametrize("settings", [{}, {"solver": "adam", "epochs": 5}, {"kernel": "rbf", "features": 50}])
+def test_sparse_data_stays_sparse_however_wide(svm, settings):
+    rng = np.random.default_rng(0)
+    lines = [f"{n % 2} {n % 2}:1 {rng.integers(2, 2**31 - 2)}:0.5\n" for n in range(3000)]
+    (svm.folder / "train").write_text("".join(lines[:2000]))
+    (svm.folder / "test").write_text("".join(lines[2000:]))
+    assert svm.accuracy(svm.train(svm.folder / "train", **settings), svm.folder / "test") == 1
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_matrix])
+def test_plain_weights_give_the_scores_from_the_transformed_input(svm, kind):
+    rows, labels = planes(300, 4, classes=3)
+    rows = rows * [1, 100, 0.01, 1] + [0, 0, 0, 5]
+    model = svm.train(kind(rows), labels, transform="1,sqrt,log,abs,2")
+    size, sign = np.abs(rows), np.sign(rows)
+    _, weights, bias = model.plain_weights()
+    expected = np.c_[rows, sign * np.sqrt(size), sign * np.log1p(size), size, rows**2] @ weights + bias
+    assert next(svm.predict(model, rows, labels).batches())[1] == pytest.approx(expected, abs=1e-4)
+
+
+def test_balanced_weights_find_a_rare_class_and_l1_drops_idle_columns(svm):
+    rng = np.random.default_rng(0)
+    labels = rng.random(4000) < 0.03
+    rows = rng.normal(size=(4000, 30)) + 1.5 * np.outer(labels, np.arange(30) == 0)
+    model = svm.train(rows, labels, class_weight="balanced", penalty="l1", c=0.01)
+    assert svm.predict(model, rows, labels).confusion().accuracy().balanced_accuracy > 0.72
+    assert model.weights[0] > 0 and np.count_nonzero(model.weights) < 15
+
+
+def test_features_made_anew_each_pass_give_the_same_model(svm, monkeypatch):
+    def saved():
+        svm.train(*planes(500), kernel="rbf", features=60).save(file := io.BytesIO())
+        return file.getvalue()
+
+    expected = saved()
+    monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 0}))
+    assert saved() == expected
+
+
+def test_tuning_scores_rows_that_training_never_saw(svm):
+    rng = np.random.default_rng(0)
+    trials, _ = tune(
+        svm.data(rng.normal(size=(400, 5)), rng.integers(2, size=400), kernel="rbf"), [100], [30], 4
+    )
+    assert trials[0].accuracy < 0.6
+    _, best = tune(svm.data(*checkerboard(), kernel="rbf", features=150), [10], [0.01, 30], 2)
+    assert best.best_gamma == 30 and best.accuracy > 0.9
