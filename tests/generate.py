@@ -1,5 +1,7 @@
 """Generated inputs, for tests and benchmarks. `python -m tests.generate` rewrites fixtures/."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +47,10 @@ def write_fixtures():
         rows = rng.uniform(-1, 1, (count, 4))
         labels = np.where(np.square(rows[:, :2]).sum(axis=1) < 0.64, 1, -1)
         np.savetxt(FIXTURES / name, np.c_[labels, rows], ["%+d"] + ["%.3f"] * 4)
+    flags = "--events 4000 --pool 5 --lifetime 2000 -o clicks.txt.gz --articles articles.txt --quiet"
+    subprocess.check_call(
+        [sys.executable, "-m", "dmtool", "bandit", "simulate", *flags.split()], cwd=FIXTURES
+    )
     write_videos(FIXTURES / "videos.txt", 300, shingles=60)
     pairs = naive.similar_pairs(naive.read_sets(FIXTURES / "videos.txt"), 0.85)
     (FIXTURES / "duplicates.txt").write_text("".join(f"{int(a[6:])}\t{int(b[6:])}\n" for a, b, _ in pairs))

@@ -1,6 +1,7 @@
 """Slow, obvious twins of the kernels and jobs."""
 
 import itertools
+from collections import defaultdict
 
 import numpy as np
 
@@ -65,3 +66,46 @@ def svm_objective(rows, signs, weights, loss, penalty="l2", c=1.0):
     """LIBLINEAR's, with the bias last among the weights."""
     size = np.abs(weights).sum() if penalty == "l1" else weights @ weights / 2
     return size + c * LOSSES[loss](signs * (rows @ weights[:-1] + weights[-1])).sum()
+
+
+class LinUcb:
+    def __init__(self, alpha, dimensions, articles):
+        self.alpha = alpha
+        self.m = defaultdict(lambda: np.eye(dimensions))
+        self.b = defaultdict(lambda: np.zeros(dimensions))
+
+    def score(self, arm, z):
+        inverse = np.linalg.inv(self.m[arm])
+        return inverse @ self.b[arm] @ z + self.alpha * np.sqrt(z @ inverse @ z)
+
+    def update(self, arm, z, reward):
+        self.m[arm] += np.outer(z, z)
+        self.b[arm] += reward * z
+
+
+class Hybrid(LinUcb):
+    """Algorithm 2 of Li, Chu, Langford and Schapire, step by step."""
+
+    def __init__(self, alpha, dimensions, articles):
+        super().__init__(alpha, dimensions, articles)
+        size = dimensions * len(next(iter(articles.values())))
+        self.articles, self.a0, self.b0 = articles, np.eye(size), np.zeros(size)
+        self.cross = defaultdict(lambda: np.zeros((dimensions, size)))
+
+    def score(self, arm, x):
+        z, cross = np.kron(x, self.articles[arm]), self.cross[arm]
+        shared, own = np.linalg.inv(self.a0), np.linalg.inv(self.m[arm])
+        beta = shared @ self.b0
+        theta = own @ (self.b[arm] - cross @ beta)
+        s = z @ shared @ z - 2 * z @ shared @ cross.T @ own @ x + x @ own @ x
+        s += x @ own @ cross @ shared @ cross.T @ own @ x
+        return z @ beta + x @ theta + self.alpha * np.sqrt(s)
+
+    def update(self, arm, x, reward):
+        z, cross = np.kron(x, self.articles[arm]), self.cross[arm]
+        self.a0 += cross.T @ np.linalg.solve(self.m[arm], cross)
+        self.b0 += cross.T @ np.linalg.solve(self.m[arm], self.b[arm])
+        super().update(arm, x, reward)
+        cross += np.outer(x, z)
+        self.a0 += np.outer(z, z) - cross.T @ np.linalg.solve(self.m[arm], cross)
+        self.b0 += reward * z - cross.T @ np.linalg.solve(self.m[arm], self.b[arm])

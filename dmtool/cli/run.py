@@ -75,10 +75,13 @@ class Run(ExitStack):
         self._is_printing |= (name or self.output) == STDOUT and sys.stdout.isatty()
         return self._outputs[name or self.output].file
 
-    def records(self, name: str | None = None) -> RecordWriter:
+    def text_file(self, name: str | None = None) -> BinaryIO:
         is_binary = format_suffix(name or self.output) in (".npy", ".npz", ".parquet", ".xlsx")
         require(not is_binary, f"{name or self.output}: this output is text, so name it .tsv, .txt or .jsonl")
-        return RecordWriter(self.file(name), self.options.json)
+        return self.file(name)
+
+    def records(self, name: str | None = None) -> RecordWriter:
+        return RecordWriter(self.text_file(name), self.options.json)
 
     def page(self) -> "Page | None":
         """The report to draw on, if one is wanted."""

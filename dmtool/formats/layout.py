@@ -51,6 +51,10 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def is_missing(cell: str) -> bool:
+    return bool(_NO_VALUE.fullmatch(cell))
+
+
 def is_comment(line: str) -> bool:
     """For a line that is no record. A spreadsheet's #N/A is a value gone wrong, not a comment."""
     first = re.split(r"[\s,;|]", line.lstrip(), maxsplit=1)[0]
@@ -97,6 +101,15 @@ def find_layout(text: Text, inputs: Inputs) -> Layout:
         skip_lines=list(sample)[first - 1] + 1 if first else 0,
         blank=frozenset(range(width)) - filled if len(body) > 1 else frozenset(),
     )
+
+
+def numeric_columns(text: Text, layout: Layout) -> set[int]:
+    """Those whose cells are mostly numbers. A stray word among them is then a bad record, not a category."""
+    rows = list(map(layout.cells, Lines(replace(text.first, skip_lines=layout.skip_lines)).sample()))
+    columns = [
+        [row[c] for row in rows if c < len(row) and not is_missing(row[c])] for c in range(layout.width)
+    ]
+    return {c for c, cells in enumerate(columns) if 2 * sum(map(is_number, cells)) > len(cells)}
 
 
 def _is_idle(line: str) -> bool:

@@ -80,9 +80,27 @@ def numbers(column: Any) -> Array:
     )
 
 
+def inner_columns(column: Any) -> dict[object, Any]:
+    """A struct's fields by name, a list's places from 1, or under None the column itself. Short lists give nulls."""
+    if pa.types.is_struct(column.type):
+        return dict(zip((field.name for field in column.type), column.flatten(), strict=True))
+    if not is_list(column.type):
+        return {None: column}
+    lengths = plain(column).value_lengths().fill_null(0).to_numpy()
+    values, starts = plain(column).flatten(), lengths.cumsum() - lengths
+    return {
+        at + 1: values.take(pa.array(starts + at, mask=lengths <= at))
+        for at in range(int(np.median(lengths)))
+    }
+
+
 def strings(column: Any, name: str) -> Strings:
-    """A null becomes the empty string."""
+    """A null becomes the empty string, and a list its items with a unit separator between them."""
     try:
+        if is_list(column.type):
+            import pyarrow.compute as pc
+
+            column = pc.binary_join(column.cast(pa.large_list(pa.string())), "\x1f")
         text = column.cast(pa.large_string()).fill_null("")
     except pa.ArrowException:
         raise InputError(f"{name}: a column of {column.type} cannot be read as text") from None

@@ -14,7 +14,8 @@ from dmtool.formats.compression import decompressor, format_suffix
 from dmtool.formats.inputs import STDIN
 from dmtool.storage import Scratch
 
-HEAD_BYTES = 512
+HEAD_BYTES = 1 << 16
+MAGIC_BYTES = 10  # Enough to know a compressed file, and less than any request.
 
 
 @dataclass
@@ -43,15 +44,15 @@ class Source:
 
 
 @contextmanager
-def open_source(path: str) -> Iterator[Source]:
+def open_source(path: str, head_bytes: int = HEAD_BYTES) -> Iterator[Source]:
     name = "standard input" if path == STDIN else path
     with ExitStack() as stack:
         with reading(name):
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
             shared_path = None if path == STDIN else _path_for_workers(path, file)
-            head, stream = _peek(file)
+            head, stream = _peek(file, head_bytes)
             if unpacked := decompressor(stream, head):
-                head, stream = _peek(unpacked)
+                head, stream = _peek(unpacked, head_bytes)
                 shared_path = None
         yield Source(name, head, stream, shared_path)
 
@@ -77,8 +78,8 @@ def _path_for_workers(path: str, file: BinaryIO) -> str | None:
     return real if is_plain and os.path.exists(real) else None
 
 
-def _peek(stream: BinaryIO) -> tuple[bytes, BinaryIO]:
-    head = stream.read(HEAD_BYTES)
+def _peek(stream: BinaryIO, size: int) -> tuple[bytes, BinaryIO]:
+    head = stream.read(size)
     return head, io.BufferedReader(_Rewound(head, stream))
 
 
@@ -92,4 +93,8 @@ class _Rewound(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or self._rest.readinto(buffer)
+        data = self._head.read(len(buffer)) or self._rest.read1(
+            len(buffer)
+        )  # Waits only if nothing has come.
+        buffer[: len(data)] = data
+        return len(data)

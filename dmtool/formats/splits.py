@@ -3,7 +3,7 @@
 import codecs
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,6 +19,8 @@ SPLIT_BYTES = 4 << 20
 MAX_SPLIT_BYTES = 16 << 20
 MAX_LINE_BYTES = 128 << 20
 ENCODING_HINT = "name the file's encoding with --encoding"
+
+Cutter = Callable[[bytes], int]  # Where a block's last whole record ends.
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,17 @@ class Split:
         return data
 
 
+def after_last_line(block: bytes) -> int:
+    """0 where no line ends. A final CR does not count, since its LF may follow."""
+    return block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+
+
 class Text:
     """A text input's splits, with the first one at hand so that a reader can work out the layout."""
 
-    def __init__(self, source: Source, inputs: Inputs, scratch: Scratch) -> None:
+    def __init__(
+        self, source: Source, inputs: Inputs, scratch: Scratch, cut_at: Cutter = after_last_line
+    ) -> None:
         self.name = source.name
         is_archive = source.head.startswith(b"PK\x03\x04") or source.head[257:263] in (b"ustar\0", b"ustar ")
         require(
@@ -56,9 +65,9 @@ class Text:
                 f"{source.name}: not UTF-8 text; if it is text at all, {ENCODING_HINT}, such as utf-16"
             )
         if source.path and inputs.is_utf8:
-            self._splits: Iterable[Split] = _file_splits(source.name, source.path)
+            self._splits: Iterable[Split] = _file_splits(source.name, source.path, cut_at)
         else:
-            self._splits = _stream_splits(source, inputs, scratch)
+            self._splits = _stream_splits(source, inputs, scratch, cut_at)
         self._rest = iter(self._splits)
         self.first = next(self._rest)
 
@@ -67,7 +76,7 @@ class Text:
         return list(splits) if isinstance(self._splits, Sized) else splits
 
 
-def _file_splits(name: str, path: str) -> list[Split]:
+def _file_splits(name: str, path: str, cut_at: Cutter) -> list[Split]:
     size = os.path.getsize(path)
     step = min(max(SPLIT_BYTES, size // 256), MAX_SPLIT_BYTES)
     cuts = [0]
@@ -76,7 +85,7 @@ def _file_splits(name: str, path: str) -> list[Split]:
             position = file.seek(cuts[-1] + step)
             for scanned, block in enumerate(iter(partial(file.read, 1 << 14), b"")):
                 _check_line_length(name, scanned << 14)
-                if cut := _after_last_line(block):
+                if cut := cut_at(block):
                     cuts.append(position + cut)
                     break
                 position += len(block)
@@ -85,7 +94,7 @@ def _file_splits(name: str, path: str) -> list[Split]:
     return [Split(name, path, start, end, start == 0) for start, end in itertools.pairwise(cuts)]
 
 
-def _stream_splits(source: Source, inputs: Inputs, scratch: Scratch) -> Iterator[Split]:
+def _stream_splits(source: Source, inputs: Inputs, scratch: Scratch, cut_at: Cutter) -> Iterator[Split]:
     blocks: Iterator[bytes] = iter(partial(source.read, SPLIT_BYTES), b"")
     if not inputs.is_utf8:
         blocks = _as_utf8(blocks, source.name, inputs.encoding)
@@ -94,7 +103,7 @@ def _stream_splits(source: Source, inputs: Inputs, scratch: Scratch) -> Iterator
         with scratch.new_file() as file:
             file.write(unfinished)
             for block in blocks:
-                cut = _after_last_line(block)
+                cut = cut_at(block)
                 file.write(memoryview(block)[: cut or len(block)])
                 if cut:
                     unfinished = block[cut:]
@@ -118,11 +127,6 @@ def _as_utf8(blocks: Iterator[bytes], name: str, encoding: str) -> Iterator[byte
         raise InputError(f"{name}: not {encoding} text ({error})") from None
 
 
-def _after_last_line(block: bytes) -> int:
-    """0 where no line ends. A final CR does not count, since its LF may follow."""
-    return block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
-
-
 def _check_line_length(name: str, length: int) -> None:
     if length > MAX_LINE_BYTES:
-        raise InputError(f"{name}: a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+        raise InputError(f"{name}: a line or record is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")

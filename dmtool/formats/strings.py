@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmtool.kernels.bits import PADDING
-from dmtool.kernels.hashing import hash_spans
+from dmtool.kernels.hashing import encode, hash_spans
 from dmtool.kernels.text import join_spans
 from dmtool.storage import Array, Scratch, Stored, offsets_of
 
@@ -42,8 +42,8 @@ class Strings:
 
     def categories(self) -> tuple[list[str], Array]:
         """The distinct strings as they first occur, and which of them each one is."""
-        _, firsts, codes = np.unique(self.hashes(), return_index=True, return_inverse=True)
-        return self.take(np.sort(firsts)), firsts.argsort().argsort()[codes]
+        firsts, codes = encode(self.hashes())
+        return self.take(firsts), codes
 
     def store(self, scratch: Scratch) -> "StoredStrings":
         return StoredStrings(*scratch.store(self.data, np.diff(self.offsets).astype(np.int32)))

@@ -34,3 +34,28 @@ def hash_spans(data: Array, starts: Array, ends: Array) -> Array:
         if ends[span] > starts[span]:
             hashes[span] = hash_bytes(data, starts[span], ends[span])
     return hashes
+
+
+@kernel
+def encode(hashes: Array) -> tuple[Array, Array]:
+    """Numbers the distinct hashes as they first occur. Gives where each first occurs, and every hash's number."""
+    codes, firsts, count = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.int64), 0
+    table = np.full(1024, -1, np.int32)
+    for at in range(len(hashes)):
+        slot = _slot(table, hashes, firsts, hashes[at])
+        if table[slot] < 0:
+            table[slot], firsts[count], count = count, at, count + 1
+        codes[at] = table[slot]
+        if 4 * count > len(table):
+            table = np.full(4 * len(table), -1, np.int32)
+            for code in range(count):
+                table[_slot(table, hashes, firsts, hashes[firsts[code]])] = code
+    return firsts[:count].copy(), codes
+
+
+@inlined
+def _slot(table: Array, hashes: Array, firsts: Array, wanted: Any) -> Any:
+    slot = mix(wanted) & u64(len(table) - 1)
+    while table[slot] >= 0 and hashes[u64(firsts[u64(table[slot])])] != wanted:
+        slot = (slot + u64(1)) & u64(len(table) - 1)
+    return slot

@@ -30,6 +30,19 @@ def parse_float(data: Array, at: int, decimal: int) -> tuple[float, int]:
 
     NaN where there is none, and in the rare cases that need more care: the caller asks Python then.
     """
+    value, end, is_sure = _parse(data, at, decimal)
+    return value if is_sure else np.nan, end
+
+
+@inlined
+def parse_nearly(data: Array, at: int, decimal: int) -> tuple[float, int]:
+    """The same, but in those rare cases the last bit may be off."""
+    value, end, _ = _parse(data, at, decimal)
+    return value, end
+
+
+@inlined
+def _parse(data: Array, at: int, decimal: int) -> tuple[float, int, bool]:
     is_negative = data[u64(at)] == MINUS
     at += is_negative | (data[u64(at)] == PLUS)
     start, digits, power, is_cut = at, u64(0), 0, False
@@ -51,31 +64,31 @@ def parse_float(data: Array, at: int, decimal: int) -> tuple[float, int]:
                 is_cut = True
             at += 1
     if at == start:
-        return np.nan, at
+        return np.nan, at, False
     if data[u64(at)] | 32 == LOWER_E:
         sign = -1 if data[u64(at + 1)] == MINUS else 1
         at += 1 + (sign < 0 or data[u64(at + 1)] == PLUS)
         if _digit(data, at) >= 10:
-            return np.nan, at
+            return np.nan, at, False
         exponent = 0
         while _digit(data, at) < 10:
             exponent, at = min(exponent * 10 + i64(_digit(data, at)), 10**9), at + 1
         power += sign * exponent
-    value = _scaled(digits, power)
-    if is_cut and value != _scaled(digits + u64(1), power):
-        return np.nan, at
-    return -value if is_negative else value, at
+    value, is_sure = _scaled(digits, power)
+    if is_cut and _scaled(digits + u64(1), power) != (value, True):
+        is_sure = False
+    return -value if is_negative else value, at, is_sure
 
 
 @inlined
-def _scaled(digits: Any, power: int) -> Any:
-    """digits × 10^power, by Clinger's exact case, or else by Eisel and Lemire's 128-bit product."""
+def _scaled(digits: Any, power: int) -> tuple[Any, Any]:
+    """digits × 10^power, by Clinger's exact case, or else by Eisel and Lemire's 128-bit product; and if it is sure."""
     if digits < u64(1 << 53) and -22 <= power <= 0:
-        return f64(i64(digits)) / _EXACT_POWERS[u64(-power)]
+        return f64(i64(digits)) / _EXACT_POWERS[u64(-power)], True
     if digits == 0:
-        return 0.0
+        return 0.0, True
     if not LOWEST_POWER <= power <= HIGHEST_POWER:
-        return np.nan
+        return 0.0 if power < 0 else np.inf, False
     row, zeros = u64(power - LOWEST_POWER), leading_zeros(digits)
     digits <<= u64(zeros)
     carried = multiply_high(digits, _POWERS[row, 1])
@@ -85,9 +98,10 @@ def _scaled(digits: Any, power: int) -> Any:
     rest, half = high & low_bits(spare), u64(1) << u64(spare - 1)
     exponent = i64(_POWERS[row, 2]) - 2000 + 1075 + 1 + spare - zeros
     is_near_a_tie = (rest == half and low == 0) or (rest + u64(1) == half and low >= ~u64(1))
-    if is_near_a_tie or not 0 < exponent < 2046:
-        return np.nan
-    return u64((u64(exponent - 1) << u64(52)) + (high >> u64(spare)) + u64(rest >= half)).view(np.float64)
+    if not 0 < exponent < 2046:
+        return 0.0 if power < 0 else np.inf, False
+    bits = u64((u64(exponent - 1) << u64(52)) + (high >> u64(spare)) + u64(rest >= half))
+    return bits.view(np.float64), not is_near_a_tie
 
 
 @inlined

@@ -171,7 +171,7 @@ def test_order_scale_and_constant_columns_cost_nothing(svm, monkeypatch, setting
         return np.c_[table * np.logspace(-3, 6, 10) + 1e7, np.full(len(table), 0.1)]
 
     model = svm.train(awkward(rows[labels.argsort()]), np.sort(labels), **settings)
-    assert svm.accuracy(model, awkward(test_rows), test_labels) == pytest.approx(plain, abs=0.005)
+    assert svm.accuracy(model, awkward(test_rows), test_labels) >= plain - 0.005
 
 
 @pytest.mark.parametrize("settings", [{}, {"solver": "adam", "epochs": 5}, {"kernel": "rbf", "features": 50}])

@@ -1,0 +1,1 @@
+"""Click logs in any of their layouts, all as blocks of events."""

@@ -1,0 +1,1 @@
+"""Recommender policies, judged by replaying click logs."""

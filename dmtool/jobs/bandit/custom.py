@@ -1,0 +1,99 @@
+"""A user's own policy: a Python file with set_articles, recommend and update."""
+
+import itertools
+import os
+import random
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import numpy as np
+
+from dmtool.errors import InputError, require
+from dmtool.jobs.bandit.policy import Articles, Vocabulary, natural_order
+from dmtool.kernels.policies import NO_MATCH, Events
+from dmtool.storage import Array
+
+
+class CustomPolicy:
+    def __init__(self, path: str, seed: int, vocabulary: Vocabulary, articles: Articles) -> None:
+        self.path, self.events_seen = path, 0
+        are_numbers = all(arm.isdecimal() and arm == str(int(arm[:100])) for arm in vocabulary.arms)
+        self._ids: list[Any] = list(map(int, vocabulary.arms)) if are_numbers else vocabulary.arms
+        self._arms = {id: arm for arm, id in enumerate(self._ids)}
+        ordered = sorted(vocabulary.features, key=natural_order)
+        is_indexed = all(name.isdecimal() and 0 < int(name[:9]) <= 4096 for name in ordered)
+        places = {name: int(name) - 1 if is_indexed else place for place, name in enumerate(ordered)}
+        self._places = np.array([places[name] for name in vocabulary.features], int)
+        self._width = vocabulary.width or max(places.values(), default=-1) + 1
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        sys.path.append(os.path.dirname(os.path.abspath(path)))
+        with self._running():
+            self._module = runpy.run_path(path)
+            for name in ("set_articles", "recommend", "update"):
+                require(callable(self._module.get(name)), f"{path} has no function {name}")
+            names = vocabulary.article_features
+            self._module["set_articles"](
+                {
+                    id: [articles.get(arm, {}).get(name, 0.0) for name in names]
+                    for id, arm in zip(self._ids, vocabulary.arms, strict=True)
+                }
+            )
+
+    def play(self, events: Events, arm_of: Array, feature_of: Array, mode: int) -> Array:
+        count, recommend, update = len(events.shown), self._module["recommend"], self._module["update"]
+        ids = [self._ids[arm] for arm in arm_of[events.pool_arms].tolist()]
+        pools = [ids[start:end] for start, end in itertools.pairwise(events.pool_offsets.tolist())]
+        places, values = self._places[feature_of[events.features]].tolist(), events.values.tolist()
+        times = np.where(np.isnan(events.times), self.events_seen + np.arange(count), events.times)
+        columns = (
+            times,
+            events.pools,
+            arm_of[events.shown],
+            events.rewards,
+            events.offsets[:-1],
+            events.offsets[1:],
+        )
+        chosen = []
+        with self._running():
+            for time, pool, shown, reward, start, end in zip(
+                *(column.tolist() for column in columns), strict=True
+            ):
+                user = [0.0] * self._width
+                for at in range(start, end):
+                    user[places[at]] += values[at]
+                choice = recommend(_plain(time), user, pools[pool].copy())
+                if choice not in pools[pool]:
+                    raise InputError(
+                        f"{self.path}: recommend gave {choice!r:.40}, which is not among its choices"
+                    )
+                chosen.append(self._arms[choice])
+                update(_plain(reward) if chosen[-1] == shown else NO_MATCH)
+        self.events_seen += count
+        return np.array(chosen, np.int32)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Keeps the file's prints out of the results, and names its line in any error."""
+        try:
+            with redirect_stdout(sys.stderr):
+                yield
+        except InputError:
+            raise
+        except (Exception, SystemExit) as error:
+            lines = [
+                frame.lineno
+                for frame in traceback.extract_tb(error.__traceback__)
+                if frame.filename == self.path
+            ]
+            raise InputError(
+                f"{self.path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"
+            ) from None
+
+
+def _plain(number: float) -> float:
+    return int(number) if number.is_integer() else number

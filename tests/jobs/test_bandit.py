@@ -1,0 +1,167 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from dmtool.formats.inputs import Inputs
+from dmtool.formats.logs.articles import read_articles
+from dmtool.formats.logs.events import typed
+from dmtool.formats.logs.fields import Fields
+from dmtool.formats.logs.read import read_log
+from dmtool.jobs.bandit.estimates import Estimator
+from dmtool.jobs.bandit.policy import Policy, Vocabulary, common_features
+from dmtool.jobs.bandit.replay import replay
+from dmtool.jobs.bandit.settings import POLICIES, Settings, World
+from dmtool.jobs.bandit.simulate import Site, simulate
+from dmtool.jobs.bandit.tune import tune
+from dmtool.kernels.policies import CHOOSE, LEARN, MATCHES_ONLY, Events
+from tests import naive
+
+
+@pytest.fixture
+def simulated(inline, tmp_path):
+    def simulated(layout="course", **world):
+        site = Site.of(World(**world))
+        with open(tmp_path / "log", "wb") as file:
+            summary = simulate(inline, site, layout, file.write)
+        (tmp_path / "articles").write_text(site.articles_file())
+        log = read_log(
+            inline, Inputs((str(tmp_path / "log"),)), Fields(user_features=site.world.user_features)
+        )
+        return log, read_articles(Inputs((str(tmp_path / "articles"),)), inline.scratch), summary
+
+    return simulated
+
+
+def choices(log, articles, mode, **settings):
+    policy = Policy(
+        Settings(**settings), Vocabulary(log.arms, log.features, common_features(articles), None), articles
+    )
+    return [log.arms[arm] for _, *block in log for arm in policy.play(*block, mode)]
+
+
+def dense_events(users, shown, rewards, arms, propensities=None):
+    count, width = users.shape
+    sparse = np.arange(count + 1) * width, np.tile(np.arange(width), count), users.reshape(-1)
+    none = np.full(count, np.nan)
+    return typed(
+        Events(
+            none,
+            shown,
+            rewards,
+            none if propensities is None else propensities,
+            np.zeros(count),
+            [0, arms],
+            np.arange(arms),
+            *sparse,
+        )
+    )
+
+
+@pytest.mark.parametrize(("name", "twin"), [("linucb", naive.LinUcb), ("hybrid", naive.Hybrid)])
+def test_choices_are_those_of_the_formulas(simulated, tmp_path, name, twin):
+    log, articles, _ = simulated(events=3000, pool=4, lifetime=500, user_features=4)
+    reference = twin(0.3, 4, {arm: list(features.values()) for arm, features in articles.items()})
+    lines, ties = (tmp_path / "log").read_text().splitlines(), 0
+    for line, chosen in zip(lines, choices(log, articles, CHOOSE, policy=name, alpha=0.3), strict=True):
+        _, *user, shown, click = (words := line.split())[:7]
+        scores = {arm: reference.score(arm, np.array(user, float)) for arm in words[7:]}
+        best = [arm for arm, score in scores.items() if score > max(scores.values()) - 1e-10]
+        assert chosen in best
+        ties += len(best) > 1
+        if chosen == shown:
+            reference.update(shown, np.array(user, float), int(click))
+    assert ties < 100
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_stopping_at_the_first_better_arm_finds_the_same_matches(simulated, tmp_path, policy):
+    log, articles, _ = simulated(events=5000, pool=5, lifetime=400)
+    shown = np.array([line.split()[7] for line in (tmp_path / "log").read_text().splitlines()])
+    quick, full = (shown == choices(log, articles, mode, policy=policy) for mode in (MATCHES_ONLY, CHOOSE))
+    assert np.array_equal(quick, full) and 900 < full.sum() < 1100
+
+
+def test_ties_break_evenly_and_by_the_seed(simulated):
+    log, articles, _ = simulated(events=8000, pool=4, lifetime=10**9)
+    first, again, other = (choices(log, articles, CHOOSE, policy="random", seed=seed) for seed in (0, 0, 1))
+    assert first == again != other
+    assert np.unique(first, return_counts=True)[1] == pytest.approx([2000] * 4, rel=0.07)
+
+
+def test_inverses_stay_accurate_over_ten_million_updates():
+    rng = np.random.default_rng(0)
+    users = np.c_[rng.dirichlet(np.ones(3), 500_000), np.ones(500_000)] * [
+        1,
+        1,
+        100,
+        1,
+    ]  # Collinear, as Yahoo's are.
+    events = dense_events(users, np.zeros(len(users)), rng.random(len(users)) < 0.05, 1)
+    policy = Policy(Settings(), Vocabulary(["a"], list("1234"), [], None), {})
+    for _ in range(20):
+        policy.play(events, np.zeros(1, np.int32), np.arange(4, dtype=np.int32), LEARN)
+    gram = np.eye(4) + 20 * users.T @ users
+    assert policy.state.own.inverse[0] == pytest.approx(np.linalg.inv(gram), rel=1e-4)
+    assert users[:99] @ policy.state.own.weights[0] == pytest.approx(
+        users[:99] @ np.linalg.solve(gram, 20 * events.rewards @ users), rel=1e-5
+    )
+
+
+def test_hybrid_wins_where_effects_are_shared_and_articles_short_lived(inline, simulated):
+    log, articles, _ = simulated(events=300_000, pool=10, lifetime=200, shared=1)
+    linucb, hybrid = (
+        run.estimate for run in replay(inline, log, articles, [Settings("linucb"), Settings("hybrid")])
+    )
+    assert hybrid.ctr_low > linucb.ctr_high
+
+
+def test_every_learner_beats_random_and_none_the_best_policy(inline, simulated):
+    log, articles, truth = simulated(events=400_000, pool=5, lifetime=10**9, shared=0)
+    *learners, random = (run.estimate for run in replay(inline, log, articles, list(map(Settings, POLICIES))))
+    assert random.ctr_low < truth.random_ctr < random.ctr_high
+    assert all(truth.random_ctr < each.ctr and each.ctr_low < truth.best_ctr for each in learners)
+    assert learners[0].lift == pytest.approx(learners[0].ctr / truth.random_ctr, rel=0.02)
+
+
+@pytest.mark.parametrize("pick", [np.argmax, np.argmin])
+@pytest.mark.parametrize("skew", [0, 1, 2])
+def test_the_interval_covers_a_fixed_policy_95_times_in_100(skew, pick):
+    site, covered, estimates = Site.of(World(pool=8, lifetime=10**15, skew=skew)), 0, []
+    truth = np.take_along_axis(
+        rates := site.batch(range(200_000)).rates, pick(rates, axis=1)[:, None], 1
+    ).mean()
+    for trial in range(500):
+        batch = site.batch(range(10**6 + trial * 5000, 10**6 + (trial + 1) * 5000))
+        estimator = Estimator(
+            SimpleNamespace(count=5000, arms=range(8)), is_corrected=skew > 0, is_uniform=False
+        )
+        events = dense_events(batch.users, batch.shown, batch.clicks, 8, batch.propensities)
+        estimator.add(0, events, np.arange(8, dtype=np.int32), pick(batch.rates, axis=1).astype(np.int32))
+        estimates.append(found := estimator.estimate("fixed"))
+        covered += found.ctr_low <= truth <= found.ctr_high
+    assert 0.92 <= covered / 500 <= 0.98
+    if skew:
+        assert np.mean([(e.ips, e.snips, e.dr) for e in estimates], axis=0) == pytest.approx(
+            [truth] * 3, rel=0.04
+        )
+
+
+def test_tuning_tells_apart_what_a_large_log_can(inline, simulated):
+    log, *_ = simulated(events=200_000, pool=5, lifetime=10**9, shared=0)
+    tuning = tune(inline, log, None, Settings(), [0.5, 0.55, 1000], repeats=2)
+    assert sorted(trial.verdict for trial in tuning.trials) == ["best", "tied", "worse"]
+    assert tuning.choice.decisive and tuning.choice.best_alpha < 1
+
+
+def test_a_saved_policy_goes_on_as_the_original_would(inline, simulated, tmp_path):
+    log, articles, _ = simulated(events=4000, pool=4, lifetime=900)
+    ((_, *block),) = log
+    policy = Policy(
+        Settings("hybrid"), Vocabulary(log.arms, log.features, common_features(articles), 6), articles
+    )
+    policy.play(*block, CHOOSE)
+    with open(tmp_path / "model", "wb") as file:
+        policy.save(file)
+    loaded = Policy.load(str(tmp_path / "model"), 0).grown([*log.arms, "new"], [*log.features, "7"], {})
+    assert np.array_equal(loaded.play(*block, CHOOSE), policy.play(*block, CHOOSE))
