@@ -12,3 +12,9 @@ class RunError(RuntimeError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def require_version(name: str, found: object, known: int) -> None:
+    require(
+        found == known, f"{name} has format version {found}, and this dmtool reads {known}; upgrade dmtool"
+    )

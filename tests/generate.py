@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests import naive
+from tests import crawls, naive
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -51,6 +51,8 @@ def write_fixtures():
     subprocess.check_call(
         [sys.executable, "-m", "dmtool", "bandit", "simulate", *flags.split()], cwd=FIXTURES
     )
+    (FIXTURES / "crawl.warc.gz").write_bytes(crawls.gzipped(crawls.small_crawl()))
+    crawls.landscape(5, (320, 240)).save(FIXTURES / "photo.jpg")
     write_videos(FIXTURES / "videos.txt", 300, shingles=60)
     pairs = naive.similar_pairs(naive.read_sets(FIXTURES / "videos.txt"), 0.85)
     (FIXTURES / "duplicates.txt").write_text("".join(f"{int(a[6:])}\t{int(b[6:])}\n" for a, b, _ in pairs))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dmtool import __version__
-from dmtool.cli import bandit, kmeans, lsh, svm
+from dmtool.cli import bandit, imtrends, kmeans, lsh, svm
 from dmtool.cli.exits import exit_statuses
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(lsh.lsh)
 app.add_typer(svm.app, name="svm")
 app.add_typer(kmeans.app, name="kmeans")
 app.add_typer(bandit.app, name="bandit")
+app.add_typer(imtrends.app, name="imtrends")
 
 
 def _print_version(wanted: bool) -> None:

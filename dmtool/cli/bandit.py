@@ -133,6 +133,11 @@ def replay(
         for each in estimates
         if each.ctr is None
     ]
+    if not 0.75 < results[0].mean_weight < 1.33:
+        notes.append(
+            f"The weights average {results[0].mean_weight:.2f}, not 1, so ips and dr are off: "
+            "the log's policy could not show every article in its pools."
+        )
     used = {
         "alpha": alpha,
         "epsilon": epsilon if "egreedy" in names else None,
@@ -345,6 +350,9 @@ def _notes(log: "Log", articles: "Articles | None", logging: str) -> list[str | 
     missing = [] if articles is None else [arm for arm in log.arms if arm not in articles]
     return [
         log.note,
+        None
+        if log.has_pools
+        else f"The log has no pools, so all {len(log.arms):,} articles are on offer at every event.",
         "The log is taken as uniform: each article in a pool had the same chance."
         if logging == "uniform"
         else None,

@@ -17,6 +17,7 @@ from dmtool.engine.base import Advance, Engine, no_progress
 from dmtool.engine.start import start_engine
 from dmtool.errors import InputError, require
 from dmtool.formats.compression import format_suffix
+from dmtool.formats.folder import TrendFolder
 from dmtool.formats.inputs import STDIN, Inputs
 from dmtool.formats.output import STDOUT, Output, refuse_overwriting
 from dmtool.formats.records import RecordWriter
@@ -37,6 +38,7 @@ class Run(ExitStack):
         self.options = options
         self.output = STDOUT if options.output is None else options.output
         self._outputs: dict[str, Output] = {}
+        self._folder: TrendFolder | None = None
         self._is_printing = False
         self._started = time.perf_counter()
 
@@ -69,6 +71,15 @@ class Run(ExitStack):
         if not options.quiet:
             os.environ[NOTICE_VARIABLE] = os.path.join(self.engine.scratch.folder, "compiling")
         return self.engine
+
+    def start_folder(self, reads: Iterable[str], summaries: Iterable[type | None]) -> TrendFolder:
+        """As `start`, for a command whose -o is a folder."""
+        require(self.output != STDOUT, "name the output folder with -o")
+        name, self.output = self.output, STDOUT
+        self.start(reads, summaries)
+        self._folder = TrendFolder(name)
+        self.callback(self._folder.discard)
+        return self._folder
 
     def file(self, name: str | None = None) -> BinaryIO:
         """An output that `start` was told of; by default the main one."""
@@ -104,6 +115,8 @@ class Run(ExitStack):
             self.file(self.options.summary).write(f"{json.dumps(summary, indent=2)}\n".encode())
         for output in self._outputs.values():
             output.finish()
+        if self._folder:
+            self._folder.commit()
         for output in self._outputs.values():
             output.commit()
 
@@ -126,7 +139,11 @@ class Run(ExitStack):
 
 
 def _closing_summary(figures: dict[str, Any]) -> str:
-    shown = {key: f"{v:.6g}" if isinstance(v, float) else v for key, v in figures.items() if v is not None}
+    shown = {
+        key: f"{v:.6g}" if isinstance(v, float) else v
+        for key, v in figures.items()
+        if v is not None and (v or "." not in key)
+    }
     return textwrap.fill(
         "  ".join(f"{key}={value}" for key, value in shown.items()), 100, break_on_hyphens=False
     )

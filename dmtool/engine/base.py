@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dmtool.storage import Scratch
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Map = Callable[
+    [Callable[[Any], Any], Iterable[Any]], Iterator[Any]
+]  # An engine's, or inside a task Python's own.
 Advance = Callable[[], None]
 Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
 

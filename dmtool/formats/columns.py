@@ -115,9 +115,10 @@ class Columns:
         others = sorted(set(range(header.width)) - {*features, label, *header.blank})
         left_out = ", ".join(repr(header.names[column]) for column in others[:10]) if header.names else ""
         is_news = left_out and not (self.features or self.id)
-        return Selection(
-            features, id, label, names, f"Not taken as features: {left_out}." if is_news else None
-        )
+        notes = [f"Not taken as features: {left_out}."] if is_news else []
+        if header.names and label is not None and not self.label and label not in header.named(*LABEL_NAMES):
+            notes.append(f"The label is the column {header.names[label]!r}; --label-column names another.")
+        return Selection(features, id, label, names, " ".join(notes) or None)
 
     def _expected(self, header: Header) -> list[int] | None:
         """The known features by name, in whatever order this table has them."""

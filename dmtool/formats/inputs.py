@@ -1,6 +1,9 @@
 """What to read, and how."""
 
 import codecs
+import os
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dmtool.errors import InputError, require
@@ -27,3 +30,15 @@ class Inputs:
     @property
     def is_utf8(self) -> bool:
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
+
+
+def files_under(folder: str) -> Iterator[str]:
+    """In the order of their names, but for hidden ones and the content of dmtool's own folders of trends."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not re.fullmatch(r"\..*|dmtool-[0-9a-f]{12}", name))
+        paths = (os.path.join(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(os.path.isfile, paths)

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dmtool.errors import InputError, require
+from dmtool.errors import require
+from dmtool.formats.columns import LABEL_NAMES, Header
 from dmtool.formats.inputs import Inputs
-from dmtool.formats.layout import is_number
+from dmtool.formats.layout import find_layout, is_number
 from dmtool.formats.lines import Ledger, Lines
 from dmtool.formats.npy import Npy
 from dmtool.formats.source import open_source
 from dmtool.formats.splits import Text
 from dmtool.formats.strings import Strings
+from dmtool.formats.tables import TableReader
 from dmtool.formats.vectors.arrays import spelled
+from dmtool.formats.vectors.parts import missing_labels
 from dmtool.formats.vectors.read import binary_format
 from dmtool.storage import Array, Scratch
 
@@ -37,9 +40,6 @@ class Classes:
         )
         spellings = [spelling.strip(' \t",;') for spelling in spellings]
         keys = list(map(class_key, spellings))
-        for code, spelling in enumerate(spellings):
-            if spelling.lower() in ("", "nan", "#n/a"):
-                raise InputError(f"the label of row {int((codes == code).argmax()) + 1} is missing or NaN")
         first_spelling = dict(zip(keys[::-1], spellings[::-1], strict=True))
         names = {class_key(name): name for name in known}
         names |= {key: first_spelling[key] for key in sorted(first_spelling) if key not in names}
@@ -68,14 +68,31 @@ def read_labels(path: str, inputs: Inputs, records: int, scratch: Scratch) -> St
             labels = spelled(array.rows())
         else:
             require(kind is None, f"{source.name}: a file of labels must be text or .npy")
-            labels = _without_header(
-                _lines(Text(source, replace(inputs, format=None), scratch), scratch), records
-            )
+            labels = _text_labels(Text(source, inputs, scratch), inputs, records, scratch)
+    gaps = np.flatnonzero(missing_labels(labels))
+    require(not len(gaps), f"{source.name}: label {gaps[:1].sum() + 1} is missing")
     require(
         len(labels) == records,
         f"{source.name} has {len(labels):,} labels, but the input has {records:,} rows",
     )
     return labels
+
+
+def _text_labels(text: Text, inputs: Inputs, records: int, scratch: Scratch) -> Strings:
+    """A label a line, or a table with a column of them."""
+    layout = find_layout(text, inputs)
+    named = Header(text.name, layout.width, layout.names).named(*LABEL_NAMES, "y")
+    if layout.width < 2 or not (named or layout.separator != " "):
+        return _without_header(_lines(text, scratch), records)
+    reader, ledger, parts = (
+        TableReader(layout, [], named[:1] or [layout.width - 1]),
+        Ledger(skip_bad=False),
+        [],
+    )
+    for rows in map(reader.read, text.splits(layout.skip_lines)):
+        ledger.add(rows.tally)
+        parts.append(rows.texts[0].store(scratch))
+    return Strings.joined(scratch, parts)
 
 
 def _lines(text: Text, scratch: Scratch) -> Strings:

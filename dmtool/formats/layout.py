@@ -69,7 +69,7 @@ def find_layout(text: Text, inputs: Inputs) -> Layout:
     sample = {number: line for number, line in numbered if not _is_idle(line)}
     if not sample:
         return Layout(" ")
-    layout = _by_separator(list(sample.values())[len(sample) // 2 :])
+    layout = _by_separator(list(sample.values()))
     rows = [layout.cells(line) for line in sample.values()]
     width = _usual_width(rows[len(rows) // 2 :])
     require(width <= MAX_COLUMNS, f"{text.name}: {width:,} columns are over the limit of {MAX_COLUMNS:,}")
@@ -127,11 +127,17 @@ def _commented_header(
     return tuple(cells) if is_likely and len(cells) == width and _is_words(cells) else None
 
 
-def _by_separator(lines: list[str]) -> Layout:
-    """The first mark that parts most lines, and leaves no run of numbers in a cell."""
+def _by_separator(sample: list[str]) -> Layout:
+    """The first mark that parts most lines, unless white space parts their numbers and no header says otherwise."""
+    lines = sample[len(sample) // 2 :]
     for layout in map(Layout, "\t;|,"):
         rows = [layout.cells(line) for line in lines if layout.separator in line]
-        parted = [row for row in rows if not any(map(_SEVERAL_NUMBERS.match, row[:50]))]
+        headers = {
+            len(cells)
+            for cells in map(layout.cells, sample[: 10 if rows else 0])
+            if _is_words(cells) and not any(map(_SEVERAL_NUMBERS.match, cells))
+        }
+        parted = [row for row in rows if len(row) in headers or not _has_spaced_numbers(row[:50])]
         widths = Counter(map(len, parted))
         is_regular = len(parted) == len(lines) or 2 * max(widths.values(), default=0) > len(lines)
         if is_regular and (
@@ -142,6 +148,11 @@ def _by_separator(lines: list[str]) -> Layout:
         is_number(word) for line in lines for word in line.split()[:50] if " " in line.strip() or "\t" in line
     )
     return Layout(" " if has_spaced_numbers or all(len(line.split()) == 1 for line in lines) else "\t")
+
+
+def _has_spaced_numbers(row: list[str]) -> bool:
+    """As `1,5 2,5` has if parted by its commas, or a label and its vector if parted by their tab."""
+    return sum(bool(_SEVERAL_NUMBERS.match(cell)) for cell in row) >= max(len(row) - 2, 1)
 
 
 def _usual_width(rows: list[list[str]]) -> int:

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from dmtool.errors import InputError, require
+from dmtool.errors import require, require_version
 from dmtool.formats.npy import ZIP_MAGIC
 from dmtool.formats.source import open_source, reading
 from dmtool.storage import Array
@@ -35,10 +35,7 @@ def read_model(path: str, kind: str, version: int) -> Iterator[tuple[dict[str, A
         require("about" in arrays, not_a_model)
         about = json.loads(arrays.pop("about").item())
         require(about.pop("kind") == kind, not_a_model)
-        if (found := about.pop("format_version")) != version:
-            raise InputError(
-                f"{source.name} has format version {found}, and this dmtool reads {version}; upgrade dmtool"
-            )
+        require_version(source.name, about.pop("format_version"), version)
         if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind == "f"):
             raise ValueError("it holds a NaN or an infinity")
         yield about, arrays

@@ -1,14 +1,16 @@
 """Parquet files, read by row group. Arrow starts no threads here, so workers can still be forked."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dmtool.errors import InputError
+from dmtool.errors import InputError, require, require_version
 from dmtool.formats.columns import Header
 from dmtool.formats.lines import Tally
 from dmtool.formats.source import reading
@@ -54,6 +56,27 @@ class ParquetFile:
             if size >= BATCH_BYTES or (size and group == metadata.num_row_groups - 1):
                 self.splits.append(RowGroups(name, path, range(first, group + 1)))
                 first, size = group + 1, 0
+
+    def require_format(self, kind: str, version: int) -> None:
+        about = json.loads((self.schema.metadata or {}).get(b"dmtool", b"{}"))
+        require(about.get("kind") == kind, f"{self.header.source}: not a dmtool table of {kind}")
+        require_version(self.header.source, about.get("format_version"), version)
+
+
+@contextmanager
+def table_writer(file: BinaryIO, schema: Any, kind: str, version: int) -> Iterator[Callable[..., None]]:
+    """Gives a function that writes one row group from named columns."""
+    schema = schema.with_metadata({"dmtool": json.dumps({"kind": kind, "format_version": version})})
+    repetitive = [
+        name for name in schema.names if name != "url" and not pa.types.is_uint64(schema.field(name).type)
+    ]
+    with pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer:
+        yield lambda **columns: writer.write_table(pa.table(columns, schema)) if len(columns["url"]) else None
+
+
+def arrow_strings(strings: Strings) -> Any:
+    buffers = pa.py_buffer(strings.offsets), pa.py_buffer(strings.data)
+    return pa.LargeStringArray.from_buffers(len(strings), *buffers).cast(pa.string())
 
 
 def plain(column: Any) -> Any:

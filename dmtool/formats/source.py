@@ -44,14 +44,14 @@ class Source:
 
 
 @contextmanager
-def open_source(path: str, head_bytes: int = HEAD_BYTES) -> Iterator[Source]:
+def open_source(path: str, head_bytes: int = HEAD_BYTES, unpack: bool = True) -> Iterator[Source]:
     name = "standard input" if path == STDIN else path
     with ExitStack() as stack:
         with reading(name):
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
             shared_path = None if path == STDIN else _path_for_workers(path, file)
             head, stream = _peek(file, head_bytes)
-            if unpacked := decompressor(stream, head):
+            if unpack and (unpacked := decompressor(stream, head)):
                 head, stream = _peek(unpacked, head_bytes)
                 shared_path = None
         yield Source(name, head, stream, shared_path)

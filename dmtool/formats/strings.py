@@ -19,7 +19,7 @@ class Strings:
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> "Strings":
-        encoded = [string.encode() for string in strings]
+        encoded = [string.encode(errors="backslashreplace") for string in strings]
         return cls(np.frombuffer(bytearray().join(encoded), np.uint8), offsets_of(list(map(len, encoded))))
 
     @classmethod
@@ -59,3 +59,11 @@ class Strings:
 class StoredStrings:
     data: Stored
     lengths: Stored
+
+
+class Numbering(dict[str, int]):
+    """Numbers names as they come."""
+
+    def __missing__(self, name: str) -> int:
+        self[name] = len(self)
+        return self[name]

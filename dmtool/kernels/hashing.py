@@ -59,3 +59,10 @@ def _slot(table: Array, hashes: Array, firsts: Array, wanted: Any) -> Any:
     while table[slot] >= 0 and hashes[u64(firsts[u64(table[slot])])] != wanted:
         slot = (slot + u64(1)) & u64(len(table) - 1)
     return slot
+
+
+@kernel
+def combine(keys: Array, more: Array) -> None:
+    """Makes each key stand for one more value."""
+    for at in range(len(keys)):
+        keys[at] = mix(keys[at] + u64(1)) ^ more[at]

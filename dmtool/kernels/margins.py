@@ -51,6 +51,14 @@ def _dot(values: Array, indices: Array | None, start: int, end: int, weights: Ar
 
 
 @summing_kernel
+def _squared_length(values: Array, start: int, end: int) -> Any:
+    total = values.dtype.type(0)
+    for at in range(start, end):
+        total += values[u64(at)] * values[u64(at)]
+    return total
+
+
+@summing_kernel
 def _add(values: Array, indices: Array | None, start: int, end: int, factor: float, weights: Array) -> None:
     scale = weights.dtype.type(factor)
     for i in range(end - start):
@@ -93,9 +101,14 @@ def sgd_epoch(
         start, end = offsets[row], offsets[row + 1]
         for scorer in range(len(weights)):
             own, sign = weights[scorer], _sign(labels[row], scorer, len(weights))
-            slope = loss_and_slope(loss, 0.0, sign * (_dot(values, indices, start, end, own) + own[-1]))[1]
+            margin = sign * (_dot(values, indices, start, end, own) + own[-1])
+            slope = loss_and_slope(loss, 0.0, margin)[1]
             if slope * costs[row]:
-                _add(values, indices, start, end, -step * sign * slope * costs[row], own)
+                # A far-out row is moved no further than it needs, or it would throw the weights off.
+                enough = (max(1 - margin, 1.0) if loss == LOG else 1 - margin) / (
+                    _squared_length(values, start, end) + 1
+                )
+                _add(values, indices, start, end, sign * min(-step * slope * costs[row], enough), own)
             if turn % period == 0:
                 reach = step * min(period, len(order) - turn)
                 for i in range(end - start):

@@ -43,6 +43,10 @@ def test_a_policy_file_is_corrected_for_a_skewed_log(cli):
     found = cli.summary("bandit", "replay", "log.jsonl", "--policy", "best.py")
     assert found["ctr_low"] < truth["best_ctr"] < found["ctr_high"] and found["ctr"] == found["snips"]
     assert found["ess"] < found["matches"]
+    cli("bandit", "simulate", *flags, "-o", "log.csv")
+    assert cli.summary("bandit", "replay", "log.csv", "--policy", "best.py")["ips"] == pytest.approx(
+        found["ips"]
+    )
     assert cli.summary("bandit", "replay", "log.jsonl", "--no-propensities")["ips"] is None
 
 
@@ -119,3 +123,16 @@ def test_linucb_learns_the_mushrooms(cli, shared):
     cli("bandit", "simulate", shared / "bandit/mushroom.csv", "-o", "log.csv")
     summary = cli.summary("bandit", "replay", "log.csv")
     assert summary["events"] == 8124 and summary["ctr"] > 0.95
+
+
+def test_a_request_may_spell_a_category_as_a_number_or_a_truth_value(cli):
+    rows = [(n % 2, n % 3 == 0, n // 6 % 4) for n in range(4800)]
+    cli.write(
+        "log.csv",
+        "seg,mobile,action,reward\n" + "".join(f"{s},{m},{a},{int(a == 2 * s + m)}\n" for s, m, a in rows),
+    )
+    cli("bandit", "replay", "log.csv", "--categorical", "seg", "--alpha", 3, "-o", "model.npz")
+    requests = "".join(
+        json.dumps({"seg": seg, "mobile": mobile}) + "\n" for seg in (0, 1) for mobile in (False, True)
+    )
+    assert cli("bandit", "recommend", "model.npz", stdin=requests.encode()).split() == ["0", "1", "2", "3"]

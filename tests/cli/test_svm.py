@@ -23,6 +23,10 @@ def test_train_predict_and_score_agree(cli):
     labels = cli.write("y.txt", "label\r\n" + "\r\n".join(map(str, TABLE[:, 0])))
     scored = cli.summary("svm", "score", "m.npz", "x.npy", "--labels", labels)
     assert scored["accuracy"] == trained["accuracy"] == np.trace(scored["confusion"]) / 200
+    table = cli.write(
+        "y.csv", "id,label\n" + "".join(f"{n},{label}\n" for n, label in enumerate(TABLE[:, 0]))
+    )
+    assert cli("svm", "score", "m.npz", "x.npy", "--labels", table) == cli.stdout
     assert cli.stdout.startswith(f"accuracy\t{scored['accuracy']}\n-1\t")
 
 
@@ -76,6 +80,7 @@ def test_refusals_name_the_cause(cli):
 
     assert "needs two classes" in train(b"+1 2\n1.0 3\n")
     assert "line 2: column 2 is NaN" in train(b"1 2\n0 nan\n1 3\n")
+    assert "line 2: the label is missing" in train(b"1 2\nNA 1\n0 3\n")
     assert "line 3: 3 columns" in train(b"1 2\n0 1\n1 3 4\n0 1\n1 1\n")
     assert "has 3 labels, but the input has 2 rows" in train(
         b"2\n3\n", "--labels", cli.write("y", "0\n1\n0\n")

@@ -73,6 +73,7 @@ SAVED = {
     "title and header": "Clicks in May\ntime u1 u2 shown click pool1 pool2 pool3\n" + COURSE,
     "r6a": lines("{0} {3} {4} |user 2:{2} 1:{1} |{5} 1:0.5 2:1 |{6} |{7} 7:1.0 1:2e-3"),
     "csv": "Timestamp,1,2,Action,Reward,Pool\n" + lines('{},{},{},{},{},"[{}, {}, {}]"'),
+    "csv with spaced pools": "time,pool,1,2,action,reward\n" + lines("{0},{5} {6} {7},{1},{2},{3}.0,{4}"),
     "jsonl": "".join(json.dumps(record) + "\n" for record in RECORDS),
     "parquet": parquet(RECORDS),
 }

@@ -35,7 +35,7 @@ class Svm:
             self.count += 1
             path = self.folder / f"{self.count}.npy"
             if sparse.issparse(rows):
-                datasets.dump_svmlight_file(rows, labels, str(path))
+                datasets.dump_svmlight_file(rows, labels, str(path), zero_based=False)
             else:
                 np.save(path, np.c_[labels, rows])
         return Source(Inputs((str(path),)))
@@ -221,3 +221,19 @@ def test_tuning_scores_rows_that_training_never_saw(svm):
     assert trials[0].accuracy < 0.6
     _, best = tune(svm.data(*checkerboard(), kernel="rbf", features=150), [10], [0.01, 30], 2)
     assert best.best_gamma == 30 and best.accuracy > 0.9
+
+
+@pytest.mark.parametrize("settings", [{}, {"loss": "log"}, {"solver": "sgd"}])
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_matrix])
+def test_an_outlier_a_long_tail_and_a_far_column_cost_nothing(svm, kind, settings):
+    rows = np.random.default_rng(0).normal(size=(2000, 3))
+    wild, tail = rows.copy(), np.exp(3 * rows)
+    wild[rows[:, 0].argmax(), 0] = 99_999
+    for table, labels in (
+        (wild, rows[:, 0] + rows[:, 1] > 0),
+        (tail, tail[:, 0] > 1),
+        (rows + 2000, rows[:, 0] > 0),
+    ):
+        assert svm.accuracy(svm.train(kind(table), labels, **settings), kind(table), labels) > (
+            0.85 if table is tail else 0.97
+        )

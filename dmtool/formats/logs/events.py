@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dmtool.formats.lines import Tally
+from dmtool.formats.strings import Numbering
 from dmtool.kernels.events import in_own_pool
 from dmtool.kernels.policies import Events
 from dmtool.storage import Array, Scratch, Shared, offsets_of
@@ -101,14 +102,6 @@ def _without_unused(
         shown=shown, pool_arms=pool_arms, pool_offsets=offsets_of(sizes * is_used), features=feature_codes
     )
     return typed(events), [arms[arm] for arm in used_arms], [features[feature] for feature in used_features]
-
-
-class Numbering(dict[str, int]):
-    """Numbers names as they come."""
-
-    def __missing__(self, name: str) -> int:
-        self[name] = len(self)
-        return self[name]
 
 
 class EventList:

@@ -15,7 +15,7 @@ USUAL_NAMES = {
     "time": ("timestamp", "time", "datetime", "date"),
 }
 USER_NAMES = ("user", "user_features", "features", "context")  # Their contents need no prefix.
-_NO_FEATURE = re.compile(rf"{ROW_NUMBERS.pattern}|id|.*[_ -]id", re.IGNORECASE)
+_NO_FEATURE = re.compile(rf"{ROW_NUMBERS.pattern}|ts|(.*[_ -])?(id|timestamp|date)|.*_at", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Fields:
     features: str | None = None
     categorical: str | None = None
     user_features: int = 6  # For the course's layout.
+    known_features: Sequence[str] = ()  # A saved policy's, which show what it took for categories.
 
     def find(self, header: Header, needed: Sequence[str] = ("action", "reward")) -> "Roles":
         parts: dict[str, int] = {}
@@ -57,6 +58,8 @@ class Fields:
                 if not _NO_FEATURE.fullmatch(names[column]) and names[column] not in header.index
             ]
         categorical = header.find_all(self.categorical, "--categorical") if self.categorical else []
+        known = {name.partition("=")[0] for name in self.known_features if "=" in name}
+        categorical += [column for column in features if feature_name(names[column]) in known]
         return Roles(names, parts, features, frozenset(categorical))
 
 
@@ -83,6 +86,13 @@ def feature_name(column: str, inner: object = None) -> str:
         if column in USER_NAMES
         else f"{column}.{inner}".casefold()
     )
+
+
+def category(name: str, value: str) -> tuple[str, float]:
+    """A feature and its value. True and False are a number, as they are in JSON and Parquet."""
+    if value.lower() in ("true", "false"):
+        return name, float(value.lower() == "true")
+    return f"{name}={value.removesuffix('.0')}", 1.0
 
 
 def split_pool(text: str) -> list[str]:

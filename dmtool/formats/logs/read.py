@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from dmtool.engine.base import Engine
 from dmtool.errors import require
 from dmtool.formats.inputs import Inputs
+from dmtool.formats.jsonl import looks_like_json
 from dmtool.formats.layout import find_layout
 from dmtool.formats.lines import Ledger, Lines
-from dmtool.formats.logs.events import Numbering
 from dmtool.formats.logs.fields import USUAL_NAMES, Fields
 from dmtool.formats.logs.records import RecordReader
 from dmtool.formats.logs.spaced import SpacedReader
@@ -20,6 +20,7 @@ from dmtool.formats.logs.tables import Plan, plan_parquet, plan_text_table
 from dmtool.formats.logs.vw import after_last_event, read_vw
 from dmtool.formats.source import Source, open_source
 from dmtool.formats.splits import Text
+from dmtool.formats.strings import Numbering
 from dmtool.kernels.policies import Events
 from dmtool.storage import Array, Scratch, Shared, Stored
 
@@ -47,6 +48,10 @@ class Log:
     width: int | None
     note: str | None
 
+    @property
+    def has_pools(self) -> bool:
+        return bool(self.blocks[0].events.load().pools[0] >= 0)
+
     def __iter__(self) -> Iterator[tuple[int, Events, Array, Array]]:
         for block in self.blocks:
             events, arm_of = block.events.load(), block.arm_of.load()
@@ -72,6 +77,7 @@ def read_log(
     arm_numbers, feature_numbers = (
         Numbering(zip(known, range(len(known)), strict=True)) for known in (arms, features)
     )
+    fields = replace(fields, known_features=features)
     ledger, blocks, count, with_propensity, width, note = Ledger(inputs.skip_bad), [], 0, 0, None, None
     articles: dict[str, dict[str, float]] = {}
     for path in inputs.paths:
@@ -164,7 +170,7 @@ def _kind(source: Source, encoding: str) -> str | None:
     if source.head.startswith(b"PAR1"):
         return "parquet"
     head = source.head.decode(encoding, "ignore").lstrip("\ufeff")
-    if head.lstrip().startswith("{"):
+    if looks_like_json(head):
         return "jsonl"
     if re.search(r"^\d+[ \t]+\S+[ \t]+\S+[ \t]*\|[uU]ser", head, re.MULTILINE):
         return "r6a"

@@ -6,9 +6,10 @@ from typing import Any
 
 from dmtool.formats.columns import Header
 from dmtool.formats.jsonl import parse_object
+from dmtool.formats.layout import is_number
 from dmtool.formats.lines import Lines
 from dmtool.formats.logs.events import EventList, Part
-from dmtool.formats.logs.fields import USER_NAMES, Fields, Roles, feature_name, split_pool
+from dmtool.formats.logs.fields import USER_NAMES, Fields, Roles, category, feature_name, split_pool
 from dmtool.formats.splits import Split
 from dmtool.storage import Scratch
 
@@ -21,6 +22,7 @@ class RecordReader:
 
     def read(self, scratch: Scratch, split: Split) -> list[Part]:
         lines, events = Lines(split), EventList()
+        lines.drop_comments()
         for line, number in enumerate(lines.numbers.tolist()):
             try:
                 self.add(events, number, parse_object(lines.raw(line)))
@@ -67,7 +69,7 @@ def add_features(user: dict[str, float], name: str, value: Any, is_categorical: 
             is_tag = isinstance(value, list) and isinstance(own, str)
             add_features(user, name if is_tag else feature_name(name, inner), own, is_categorical)
     elif isinstance(value, str) or (is_categorical and value is not None):
-        user[f"{feature_name(name)}={arm_name(value) if value != '' else ''}"] = 1.0
+        user.update([category(feature_name(name), str(value))])
     elif value is not None:
         user[feature_name(name)] = _number(value, name)
 
@@ -79,6 +81,7 @@ def arm_name(value: Any) -> str:
 
 
 def _number(value: Any, what: str) -> float:
+    value = float(value) if isinstance(value, str) and is_number(value) and "," not in value else value
     if not isinstance(value, int | float) or not abs(value) < 1e100:
         raise ValueError(f"{what!r} is {value!r:.40}, not a number")
     return float(value)

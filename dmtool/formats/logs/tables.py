@@ -1,5 +1,6 @@
 """Logs as text tables or Parquet, read by column. Each category of a text column is a feature of its own."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,11 +12,11 @@ from dmtool.errors import require
 from dmtool.formats.columns import Header
 from dmtool.formats.layout import Layout, numeric_columns
 from dmtool.formats.lines import Tally
-from dmtool.formats.logs.events import Numbering, Part, checked_part, pool_arrays
-from dmtool.formats.logs.fields import USER_NAMES, Fields, Roles, feature_name, split_pool
+from dmtool.formats.logs.events import Part, checked_part, pool_arrays
+from dmtool.formats.logs.fields import USER_NAMES, Fields, Roles, category, feature_name, split_pool
 from dmtool.formats.source import Source
 from dmtool.formats.splits import Split, Text
-from dmtool.formats.strings import Strings
+from dmtool.formats.strings import Numbering, Strings
 from dmtool.formats.tables import TableReader
 from dmtool.kernels.policies import Events
 from dmtool.storage import Array, Scratch, offsets_of
@@ -102,10 +103,18 @@ def _part(
     codes, values = np.empty((count, len(features)), np.int32), np.ones((count, len(features)))
     for place, (name, column) in enumerate(features.items()):
         if isinstance(column, Strings):
-            codes[:, place] = _mapped(column, lambda value, name=name: names[f"{name}={value}"])
+            distinct, own = column.categories()
+            found = [category(name, value) for value in distinct]
+            codes[:, place], values[:, place] = (
+                np.array([(names[key], value) for key, value in found]).reshape(-1, 2)[own].T
+            )
         else:
             codes[:, place], values[:, place] = names[name], column
-    shown, pools, lists = _mapped(parts["action"], arms.__getitem__), np.full(count, -1), []
+    shown, pools, lists = (
+        _mapped(parts["action"], lambda arm: arms[re.sub(r"^(\d+)\.0$", r"\1", arm)]),
+        np.full(count, -1),
+        [],
+    )
     if "pool" in parts:
         texts, pools = parts["pool"].categories()
         lists = list(map(split_pool, texts))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from dmtool.formats.columns import Selection
+from dmtool.formats.layout import is_missing, is_number
 from dmtool.formats.lines import Tally
-from dmtool.formats.strings import StoredStrings
+from dmtool.formats.strings import StoredStrings, Strings
 from dmtool.formats.tables import Rows
 from dmtool.storage import Array, Scratch, Stored
 
@@ -48,8 +49,8 @@ def checked_part(scratch: Scratch, selection: Selection, rows: Rows, mapped: Sto
             else f"over the limit of {LARGEST_VALUE}"
         )
         rows, mapped = rows.without(is_bad.any(axis=1), f"column {place} is {fault}"), None
-    if selection.label is not None and (is_missing := np.diff(rows.texts[-1].offsets) == 0).any():
-        rows, mapped = rows.without(is_missing, "the label is missing"), None
+    if selection.label is not None and (is_gap := missing_labels(rows.texts[-1])).any():
+        rows, mapped = rows.without(is_gap, "the label is missing"), None
     return Part(
         scratch.store(rows.values)[0] if mapped is None else mapped,
         [text.store(scratch) for text in rows.texts],
@@ -57,6 +58,15 @@ def checked_part(scratch: Scratch, selection: Selection, rows: Rows, mapped: Sto
         dropped_records(rows.numbers, rows.tally),
         rows.tally,
     )
+
+
+def missing_labels(labels: Strings) -> Array:
+    """NA or ? is a class among words, but a gap among numbers."""
+    names, codes = labels.categories()
+    are_numbers = all(is_number(name) or is_missing(name) for name in names)
+    return np.array(
+        [is_missing(name) if are_numbers else name.lower() in ("", "nan", "#n/a") for name in names], bool
+    )[codes]
 
 
 def dropped_records(good: Array, tally: Tally) -> Array:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from dmtool.errors import InputError, require
-from dmtool.jobs.bandit.policy import Articles, Vocabulary, natural_order
+from dmtool.jobs.bandit.policy import Articles, Vocabulary
 from dmtool.kernels.policies import NO_MATCH, Events
 from dmtool.storage import Array
 
@@ -24,7 +24,7 @@ class CustomPolicy:
         are_numbers = all(arm.isdecimal() and arm == str(int(arm[:100])) for arm in vocabulary.arms)
         self._ids: list[Any] = list(map(int, vocabulary.arms)) if are_numbers else vocabulary.arms
         self._arms = {id: arm for arm, id in enumerate(self._ids)}
-        ordered = sorted(vocabulary.features, key=natural_order)
+        ordered = vocabulary.features
         is_indexed = all(name.isdecimal() and 0 < int(name[:9]) <= 4096 for name in ordered)
         places = {name: int(name) - 1 if is_indexed else place for place, name in enumerate(ordered)}
         self._places = np.array([places[name] for name in vocabulary.features], int)

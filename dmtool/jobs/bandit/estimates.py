@@ -69,6 +69,10 @@ class Estimator:
         periods = (first + counted) * PERIODS // self.events
         self.periods += np.bincount(periods, w * r, PERIODS), np.bincount(periods, w, PERIODS)
 
+    def mean_weight(self) -> float:
+        """Of a uniform policy. Far from 1, the propensities do not fit the pools."""
+        return self._sums["baseline"] / self.events if self.is_corrected else 1.0
+
     def estimate(self, policy: str) -> Estimate:
         sums = {name: float(value) for name, value in self._sums.items()}
         clicks = int(sums["clicks"]) if sums["clicks"].is_integer() else sums["clicks"]

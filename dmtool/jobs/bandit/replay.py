@@ -34,6 +34,7 @@ class Summary:
 class Replay:
     estimate: Estimate
     periods: Array
+    mean_weight: float
     saved: bytes | None
 
 
@@ -75,4 +76,9 @@ def _replay(shared: Shared[tuple[Log, Articles]], is_saved: bool, settings: Sett
     file = io.BytesIO()
     if is_saved and isinstance(policy, Policy):
         policy.save(file)
-    return Replay(estimator.estimate(settings.policy), estimator.periods, file.getvalue() or None)
+    return Replay(
+        estimator.estimate(settings.policy),
+        estimator.periods,
+        estimator.mean_weight(),
+        file.getvalue() or None,
+    )

@@ -20,7 +20,7 @@ class Recommender:
         self._arms = {arm: number for number, arm in enumerate(policy.vocabulary.arms)}
         self._features = {name: number for number, name in enumerate(policy.vocabulary.features)}
         self._columns = {name.partition("=")[0] for name in self._features}
-        self._reader = RecordReader(Fields(), needed=())
+        self._reader = RecordReader(Fields(known_features=policy.vocabulary.features), needed=())
         self._reader.width = policy.vocabulary.width
 
     def recommend(self, request: dict[str, Any]) -> Any:

@@ -1,18 +1,16 @@
 """What training minimises, as LIBLINEAR does: the penalty on the weights + C × the sum of the losses."""
 
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
+from dmtool.engine.base import Map
 from dmtool.jobs.svm.design import Chunk, Design, as_rows
 from dmtool.jobs.svm.settings import Loss, Settings
 from dmtool.kernels.margins import add_gradients
 from dmtool.storage import Array, Scratch, Stored
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 JITTER = 1e-4  # Rounding can leave a kernel matrix a little short of positive.
 

@@ -1,15 +1,18 @@
 """Rough inverses of the objective's Hessian, which save L-BFGS most of its passes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dmtool.clustering.space import principal_axes
-from dmtool.jobs.svm.design import Design
+from dmtool.jobs.svm.design import Chunk, Design
+from dmtool.jobs.svm.maps import squared_norms
 from dmtool.storage import Array
 
 CURVATURE = 0.2  # A loss's second derivative, averaged over rows, most of which lie past the margin.
 DAMPING = 0.5
+OUTLIER = 25
 AXES = 512
 SAMPLE_VALUES = 1 << 25
 
@@ -63,13 +66,14 @@ class Spectral:
         stiffness = CURVATURE * c * design.rows
         first = design.chunks[0].features()
         if not isinstance(first, np.ndarray):
-            squares = sum(chunk.features().astype(np.float64).power(2).sum(axis=0) for chunk in design.chunks)
+            squares = sum(_tamed(table) ** 2 @ table.power(2) for table in map(Chunk.features, design.chunks))
             scale = 1 / np.sqrt(1 + stiffness * np.append(squares / design.rows, 1))
             return cls(scale, np.zeros((len(scale), 0), np.float32), np.zeros(0))
         count = max(min(8192, SAMPLE_VALUES // design.width), 16)
         sample = np.concatenate(
             [np.c_[rows, np.ones(len(rows), np.float32)] for _, rows in design.first_rows(count)]
         )
+        sample *= _tamed(sample)[:, None].astype(np.float32)
         scale = 1 / np.sqrt(
             1 + stiffness * np.einsum("ij,ij->j", sample, sample, dtype=np.float64) / len(sample)
         )
@@ -85,6 +89,12 @@ class Spectral:
         scaled = gradients * self.scale
         along = scaled.astype(self.axes.dtype) @ self.axes * self.changes
         return (scaled + along.astype(self.axes.dtype) @ self.axes.T) * self.scale
+
+
+def _tamed(rows: Any) -> Array:
+    """A factor for each row, which shortens the outliers. They end far past the margin, where nothing bends."""
+    squares = squared_norms(rows).astype(np.float64) + 1
+    return np.sqrt(np.minimum(OUTLIER * np.median(squares) / squares, 1))
 
 
 def preconditioner(design: Design, c: float) -> Falkon | Spectral:

@@ -32,7 +32,7 @@ class Scaling:
         """Sparse if training's rows were, whichever these are."""
         with np.errstate(over="ignore", invalid="ignore"):
             if self.used is None:
-                features = _transformed(self._dense(rows), self.transforms) - self.shift
+                features = self.unscaled(rows) - self.shift
                 features = values = np.multiply(
                     features, self.scale, out=np.empty(features.shape, np.float32), casting="unsafe"
                 )
@@ -42,6 +42,9 @@ class Scaling:
         is_in_range = max(values.max(initial=0), -values.min(initial=0)) < LARGEST_FEATURE
         require(is_in_range, f"a feature is over {LARGEST_FEATURE:g} after its --transform and any scaling")
         return features
+
+    def unscaled(self, rows: Any) -> Array:
+        return _transformed(self._dense(rows), self.transforms)
 
     def _dense(self, rows: Any) -> Array:
         if isinstance(rows, np.ndarray):
@@ -74,12 +77,14 @@ class Scaling:
 
 def fit_scaling(engine: Engine, matrix: AnyMatrix, settings: Settings) -> Scaling:
     if isinstance(matrix, Matrix):
-        return _fit_dense(engine, matrix, settings)
+        return _fit_dense(engine, matrix, matrix.dimensions, settings)
     found = list(engine.map(_largest_by_index, matrix.parts, "Scaling"))
     used, largest = _maxima(
         np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
     )
     require(len(used), "no row has any feature")
+    if used[0] and 2 * sum(len(part.values) for part in matrix.parts) > len(matrix) * int(used[-1]):
+        return _fit_dense(engine, matrix, int(used[-1]), settings)  # Sparse in its format alone.
     first_index = min(int(used[0]), 1)
     spans = _transformed(largest[None], settings.transforms)[0]  # No shift, since zeros must stay zeros.
     scale = _reciprocal(spans) if settings.scale else np.ones(len(spans))
@@ -88,36 +93,42 @@ def fit_scaling(engine: Engine, matrix: AnyMatrix, settings: Settings) -> Scalin
     )
 
 
-def _fit_dense(engine: Engine, matrix: Matrix, settings: Settings) -> Scaling:
-    rows = uniform_rows(
-        len(matrix), max(SAMPLE_VALUES // matrix.dimensions, 256), np.random.default_rng(settings.seed)
+def _fit_dense(engine: Engine, matrix: AnyMatrix, dimensions: int, settings: Settings) -> Scaling:
+    scaling, step = (
+        Scaling(dimensions, settings.transforms, np.zeros(0), np.zeros(0)),
+        max(SAMPLE_VALUES // dimensions, 256),
     )
-    sample = _transformed(matrix.take(rows), settings.transforms)
+    sample = scaling.unscaled(
+        matrix.take(uniform_rows(len(matrix), step, np.random.default_rng(settings.seed)))
+    )
     require(np.isfinite(sample).all(), "--transform makes a feature infinite")
     ordered = np.sort(np.ascontiguousarray(sample.T), axis=1)
-    low, high = _usual_range(ordered)
-    scaling = Scaling(
-        matrix.dimensions, settings.transforms, sample.clip(low, high).mean(axis=0), np.ones(len(low))
-    )
+    low, high = _range_without(ordered, 0.01)
+    scaling = replace(scaling, shift=sample.clip(low, high).mean(axis=0), scale=np.ones(len(low)))
     if not settings.scale:  # The RBF kernel ignores a shift, and float32 gains by it.
         return scaling if settings.kernel == "rbf" else replace(scaling, shift=np.zeros(len(low)))
     spans, constant = high - low, np.flatnonzero(high == low)
+    if (
+        settings.kernel == "linear"
+    ):  # A long tail must not squash the bulk of a column, and does a plane no harm.
+        lower, upper = _range_without(ordered, 0.5)
+        spans = np.minimum(spans, 4 * (upper - lower))
+        scaling = replace(scaling, shift=sample.clip(lower - spans, upper + spans).mean(axis=0))
     if len(constant):  # In the sample, but perhaps not in every row.
-        reach = partial(_farthest_from, low[constant], constant, settings.transforms)
-        spans[constant] = np.max(
-            list(engine.map(reach, matrix.blocks(4 * SAMPLE_VALUES // matrix.dimensions), "Scaling")), axis=0
-        )
-    return replace(scaling, scale=_reciprocal(spans))
+        reach = partial(_farthest_from, scaling, matrix, constant, 4 * step)
+        spans[constant] = np.max(list(engine.map(reach, range(0, len(matrix), 4 * step), "Scaling")), axis=0)
+    return replace(scaling, scale=_reciprocal(np.where(spans > 1e-13 * np.abs(low), spans, 0)))
 
 
-def _usual_range(ordered: Array) -> tuple[Array, Array]:
-    """Leaves out the extreme hundredth of the values on either side of the median, so outliers squash nothing.
+def _range_without(ordered: Array, share: float) -> tuple[Array, Array]:
+    """Leaves out this share of the values on either side of the median, so outliers squash nothing.
 
     A standard deviation would blow up the rare pixel or category; this gives it the same range as a common one.
     """
     median, columns = ordered[:, ordered.shape[1] // 2, None], np.arange(len(ordered))
-    below, above = (ordered < median).sum(axis=1), (ordered > median).sum(axis=1)
-    return ordered[columns, (below + 70) // 100], ordered[columns, -1 - (above + 70) // 100]
+    sides = (ordered < median).sum(axis=1), (ordered > median).sum(axis=1)
+    below, above = (np.minimum(count * share + 0.7, count // 2).astype(int) for count in sides)
+    return ordered[columns, below], ordered[columns, -1 - above]
 
 
 def _reciprocal(spans: Array) -> Array:
@@ -148,9 +159,9 @@ def _each_transform(values: Array, names: tuple[str, ...]) -> Iterator[Array]:
         yield changed if name == "abs" or power % 2 == 0 else np.copysign(changed, values)
 
 
-def _farthest_from(values: Array, columns: Array, transforms: tuple[str, ...], block: Matrix) -> Array:
-    rows = _transformed(block.load(), transforms) if transforms else block.load()
-    return np.abs(rows[:, columns] - values).max(axis=0)
+def _farthest_from(scaling: Scaling, matrix: AnyMatrix, columns: Array, count: int, first: int) -> Array:
+    rows = scaling.unscaled(matrix.take(np.arange(first, min(first + count, len(matrix)))))
+    return np.abs(rows[:, columns] - scaling.shift[columns]).max(axis=0)
 
 
 def _largest_by_index(part: SparsePart) -> tuple[Array, Array]:

@@ -100,7 +100,7 @@ def _pruned(objective: Objective, weights: Array) -> Array:
 
 
 def _column_counts(chunk: Chunk) -> tuple[Array, float]:
-    """How many rows have each column, and the sum of the rows' squared lengths."""
+    """How many rows have each column, and the rows' median squared length times their number."""
     table = chunk.features()
     is_dense = isinstance(table, np.ndarray)
     counts = (
@@ -108,4 +108,4 @@ def _column_counts(chunk: Chunk) -> tuple[Array, float]:
         if is_dense
         else np.bincount(table.indices, minlength=table.shape[1])
     )
-    return counts, float(squared_norms(table).sum(dtype=np.float64))
+    return counts, float(np.median(squared_norms(table))) * len(chunk)

@@ -1,0 +1,1 @@
+"""Web archives and folders, as the images in them."""

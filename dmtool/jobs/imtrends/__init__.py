@@ -1,0 +1,1 @@
+"""Each month's hottest images in a web crawl."""

@@ -1,0 +1,198 @@
+"""Phase 1, the map: archives and folders become rows of hashes."""
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from dmtool.engine.base import Engine
+from dmtool.errors import InputError
+from dmtool.formats.crawls.archives import Archive, Unit, open_archives
+from dmtool.formats.crawls.pictures import SUFFIXES, Picture, Unusable, decode
+from dmtool.formats.crawls.records import NO_MONTH, Sighting, payload, sighting
+from dmtool.formats.crawls.table import IMAGE, REASONS, REVISIT, ROW, UNTYPED_REVISIT, Images, Part
+from dmtool.formats.inputs import Inputs, files_under
+from dmtool.formats.strings import Numbering, Strings
+from dmtool.jobs.imtrends.settings import Hashing
+from dmtool.kernels.image_hashes import average_hashes, perceptual_hashes
+from dmtool.storage import Array, Scratch
+
+RANGE_BYTES = 4 << 20
+FILES_PER_TASK = 64
+
+
+@dataclass(frozen=True)
+class Crawl:
+    images: Images
+    records: int
+    skipped: int
+    opened: dict[tuple[str, str], Archive]  # Good for as long as the scratch folder is.
+
+
+@dataclass
+class _Hashed:
+    """A task's result. In an archive, it read the units from `first` up to `next`; None where it lost the thread."""
+
+    part: Part
+    records: int
+    first: int | None = None
+    next: int | None = None
+    faults: list[str] = field(default_factory=list)
+
+
+class _Batch:
+    def __init__(self, settings: Hashing) -> None:
+        self.settings = settings
+        self.found: list[tuple[Sighting, tuple[int, int, int], int, int, Picture | None]] = []
+
+    def add(self, seen: Sighting, place: tuple[int, int, int], data: bytes) -> None:
+        """`place` is the source, the offset, and the record at that offset."""
+        state, picture, settings = IMAGE, None, self.settings
+        try:
+            if seen.is_revisit:
+                state = REVISIT if seen.content_type else UNTYPED_REVISIT
+            elif len(data) > settings.max_bytes:
+                raise Unusable("too_many_bytes")
+            else:
+                picture = decode(data, settings.max_pixels, settings.min_size, settings.full_decode)
+        except Unusable as reason:
+            state = REASONS.index("svg" if "svg" in seen.content_type else reason.args[0])
+        self.found.append((seen, place, state, len(data), picture))
+
+    def part(self, scratch: Scratch, sources: list[tuple[str, str]]) -> Part:
+        rows, sightings = np.zeros(len(self.found), ROW), [found[0] for found in self.found]
+        fields = ["month", "crawl_month", "source", "offset", "record", "state", "bytes"]
+        for row, (seen, place, state, size, picture) in enumerate(self.found):
+            month = (
+                picture.exif_month
+                if picture and not seen.content_type and picture.exif_month != NO_MONTH
+                else seen.month
+            )
+            rows[fields][row] = (
+                month,
+                seen.crawl_month if self.settings.date == "crawl" else NO_MONTH,
+                *place,
+                state,
+                size,
+            )
+        rows["digest"] = Strings.of(seen.digest for seen in sightings).hashes()
+        rows["refers_to"] = Strings.of(
+            seen.refers_to if seen.is_revisit else "" for seen in sightings
+        ).hashes()
+        if pictures := [found[-1] for found in self.found if found[-1]]:
+            decoded = rows["state"] == IMAGE
+            rows["width"][decoded], rows["height"][decoded] = np.array(
+                [(p.width, p.height) for p in pictures]
+            ).T
+            rows["ahash"][decoded], rows["phash"][decoded] = hashes_of(pictures)
+        return Part.of(scratch, rows, Strings.of(seen.url for seen in sightings), sources)
+
+
+def hashes_of(pictures: list[Picture]) -> tuple[Array, Array]:
+    return average_hashes(np.stack([p.small for p in pictures])), perceptual_hashes(
+        np.stack([p.large for p in pictures])
+    )
+
+
+def hash_crawl(engine: Engine, inputs: Inputs, settings: Hashing) -> Crawl:
+    parts, records, skipped = [], 0, 0
+    opened: dict[tuple[str, str], Archive] = {}
+    for hashed in _hash_inputs(engine, inputs, settings, opened):
+        if hashed.faults and not inputs.skip_bad:
+            raise InputError(f"{hashed.faults[0]} (--skip-bad takes what can be read)")
+        parts.append(hashed.part)
+        records, skipped = records + hashed.records, skipped + len(hashed.faults)
+    return Crawl(Images.joined(engine.scratch, parts), records, skipped, opened)
+
+
+def _hash_inputs(
+    engine: Engine, inputs: Inputs, settings: Hashing, opened: dict[tuple[str, str], Archive]
+) -> Iterator[_Hashed]:
+    files, archives = [], []
+    for path in inputs.paths:
+        for file in files_under(path) if os.path.isdir(path) else [path]:
+            if file.lower().endswith(
+                SUFFIXES
+            ):  # Named from the folder down, so the page shows no home folder.
+                files.append(
+                    (
+                        os.path.abspath(file),
+                        Path(os.path.relpath(file, Path(os.path.abspath(path)).parent)).as_posix(),
+                    )
+                )
+            elif file == path or file.lower().removesuffix(".gz").endswith((".warc", ".arc", ".wacz")):
+                archives.append(file)
+    batches = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
+    yield from engine.map(
+        partial(_hash_files, engine.scratch, settings), batches, "Hashing files" if files else ""
+    )
+
+    for path in archives:
+        for member, archive in open_archives(path, engine.scratch):
+            opened[os.path.abspath(path), member] = archive
+    ranges = [
+        (source, archive, start, min(start + RANGE_BYTES, archive.size), start == 0)
+        for source, archive in opened.items()
+        for start in range(0, archive.size, RANGE_BYTES)
+    ]
+    work, expected = partial(_hash_range, engine.scratch, settings), None
+    for (source, archive, start, end, _), hashed in zip(
+        ranges, engine.map(work, ranges, "Hashing" if ranges else ""), strict=True
+    ):
+        if start and expected is not None and hashed.first != expected:
+            if expected >= end:  # One record covers the whole range.
+                continue
+            (hashed,) = engine.map(
+                work, [(source, archive, expected, end, True)]
+            )  # It took part of a record for a start.
+        expected = hashed.next
+        yield hashed
+
+
+def _hash_range(
+    scratch: Scratch, settings: Hashing, task: tuple[tuple[str, str], Archive, int, int, bool]
+) -> _Hashed:
+    source, archive, start, end, is_sure = task
+    view, batch, records, faults = archive.view(), _Batch(settings), 0, []
+    first = offset = start if is_sure else archive.next_start(view, start, end)
+    while offset is not None and offset < end:
+        unit, before = Unit(archive, view, offset), (len(batch.found), records)
+        try:
+            for index, record in enumerate(unit):
+                records += 1
+                if seen := sighting(record):
+                    batch.add(
+                        seen,
+                        (0, offset, index),
+                        b"" if seen.is_revisit else payload(record, settings.max_bytes),
+                    )
+            offset = unit.end()
+        except MemoryError:
+            raise
+        except Exception as error:
+            batch.found, records = batch.found[: before[0]], before[1]
+            cause = "the file is cut off" if isinstance(error, EOFError) else f"damaged ({str(error)[:80]})"
+            faults.append(f"{archive.name}, record at byte {offset}: {cause}")
+            offset = archive.next_start(view, offset + 1, end)
+    return _Hashed(batch.part(scratch, [source]), records, first, offset, faults)
+
+
+def _hash_files(scratch: Scratch, settings: Hashing, files: list[tuple[str, str]]) -> _Hashed:
+    batch, sources, faults = _Batch(settings), Numbering(), []
+    for path, name in files:
+        try:
+            with open(path, "rb") as file:
+                changed, data = (
+                    time.gmtime(os.fstat(file.fileno()).st_mtime),
+                    file.read(settings.max_bytes + 1),
+                )
+        except OSError as error:
+            faults.append(f"{path}: {error.strerror}")
+            continue
+        month = 12 * changed.tm_year + changed.tm_mon - 1 if 1970 < changed.tm_year < 2100 else NO_MONTH
+        batch.add(Sighting(name, month, NO_MONTH, "", False, "", ""), (sources[path], -1, 0), data)
+    return _Hashed(batch.part(scratch, [(path, "") for path in sources]), len(files), faults=faults)

@@ -1,0 +1,145 @@
+"""Groups distinct hashes by Hamming distance, in time far under quadratic."""
+
+import itertools
+import math
+from functools import partial
+
+import numpy as np
+
+from dmtool.engine.base import Map
+from dmtool.kernels.hamming import Index, count_neighbours, fill_buckets, group_around_centres, shift_to_means
+from dmtool.storage import Array, Scratch, Shared, Stored
+
+MAX_KEY_BITS = 22
+MAX_SHIFTS = 20
+POINTS_PER_TASK = 1 << 15
+# The bits of low frequencies go together, which would crowd one chunk's buckets. This deals them out.
+_DEALT = np.arange(64) * 27 % 64
+_DEALING = np.array(
+    [
+        [
+            sum(1 << int(_DEALT[8 * byte + bit]) for bit in range(8) if value >> bit & 1)
+            for value in range(256)
+        ]
+        for byte in range(8)
+    ],
+    np.uint64,
+)
+
+
+class Neighbourhood:
+    def __init__(self, map: Map, scratch: Scratch, hashes: Array, weights: Array, radius: int) -> None:
+        self.map, self.scratch, self.radius = map, scratch, radius
+        self._shared = scratch.share((_index(scratch, hashes, radius), hashes, weights.astype(np.int32)))
+        probes = self._load()[0].probes
+        tasks = min(len(probes), 8 if len(hashes) > 50_000 else 1)
+        self.counts = np.zeros((len(hashes), 2), np.int32)  # Each hash's neighbours, and their weight.
+        for found in map(
+            partial(_count, scratch, self._shared), [probes[task::tasks].copy() for task in range(tasks)]
+        ):
+            self.counts += found.load()
+            found.discard()
+
+    def centres(self) -> Array:
+        """Each hash's centre, which is within the radius of it. The densest places get centres first."""
+        index, hashes, weights = self._load()
+        joined = np.flatnonzero(self.counts[:, 0])
+        order = joined[np.lexsort((-weights[joined], -weights[joined] - self.counts[joined, 1]))]
+        centres = np.arange(len(hashes), dtype=np.int32)
+        group_around_centres(index, hashes, order, self.counts[:, 0].copy(), centres)
+        return centres
+
+    def modes(self) -> Array:
+        """Where mean shift, with a flat kernel, takes each hash."""
+        points = self._load()[1].copy()
+        moving = np.flatnonzero(self.counts[:, 0])
+        starts, codes, enough = points[moving], np.arange(len(moving)), self.counts[moving, 0] + 1
+        for _ in range(MAX_SHIFTS):
+            if not len(moving):
+                break
+            spans = [slice(at, at + POINTS_PER_TASK) for at in range(0, len(starts), POINTS_PER_TASK)]
+            ends = np.concatenate(
+                list(self.map(partial(_shift, self._shared), [(starts[s], enough[s]) for s in spans]))
+            )
+            points[moving] = ends[codes]
+            moving = moving[(ends != starts)[codes]]
+            starts, codes = np.unique(points[moving], return_inverse=True)  # Points that meet go on as one.
+            enough = np.full(len(starts), len(points), np.int32)
+        return points
+
+    def _load(self) -> tuple[Index, Array, Array]:
+        return _loaded(self._shared)
+
+
+def radius_groups(map: Map, scratch: Scratch, hashes: Array, weights: Array, radius: int) -> Array:
+    return Neighbourhood(map, scratch, _dealt(hashes), weights, radius).centres()
+
+
+def mean_shift_groups(map: Map, scratch: Scratch, hashes: Array, weights: Array, bandwidth: int) -> Array:
+    """Modes within the bandwidth of each other are one, as in scikit-learn."""
+    modes, codes = np.unique(
+        Neighbourhood(map, scratch, _dealt(hashes), weights, bandwidth).modes(), return_inverse=True
+    )
+    return Neighbourhood(map, scratch, modes, np.bincount(codes, weights), bandwidth).centres()[codes]
+
+
+def _dealt(hashes: Array) -> Array:
+    dealt = np.zeros(len(hashes), np.uint64)
+    for byte, values in enumerate(np.ascontiguousarray(hashes).view(np.uint8).reshape(-1, 8).T):
+        dealt |= _DEALING[byte][values]
+    return dealt
+
+
+def _plan(count: int, radius: int) -> tuple[int, list[int]]:
+    """The bits of a key and each chunk's radius, by the nanoseconds that they should take."""
+
+    def cost(plan: tuple[int, list[int]]) -> float:
+        bits, radii = plan
+        probes = sum(math.comb(bits, flips) for own in radii for flips in range(own + 1))
+        return probes * (4 * 2**bits + 2 * count + count**2 / 2**bits / 4 + 2000) + len(radii) * 30 * count
+
+    spreads = [[(radius - chunk) // chunks for chunk in range(chunks)] for chunks in range(1, radius + 2)]
+    return min(
+        ((bits, radii) for radii in spreads for bits in range(min(64 // len(radii), MAX_KEY_BITS) + 1)),
+        key=cost,
+    )
+
+
+def _index(scratch: Scratch, hashes: Array, radius: int) -> Index:
+    """With handles in place of its three large arrays."""
+    bits, radii = _plan(len(hashes), radius)
+    shapes = (len(hashes), np.uint64), (len(hashes), np.int32), (2**bits + 1, np.int32)
+    stored = [scratch.allocate((len(radii), width), dtype) for width, dtype in shapes]
+    for chunk in range(len(radii)):
+        ordered, ids, starts = (np.zeros(*shape) for shape in shapes)
+        fill_buckets(hashes, chunk * bits, starts, ordered, ids)
+        for whole, row in zip(stored, (ordered, ids, starts), strict=True):
+            whole[chunk:].write(row)
+    probes = [
+        (chunk, sum(1 << bit for bit in flipped))
+        for flips in range(max(radii) + 1)
+        for chunk in range(len(radii))
+        for flipped in itertools.combinations(range(bits), flips)
+        if flips <= radii[chunk]
+    ]
+    return Index._make([*stored, np.array(radii), np.array(probes), bits, radius])
+
+
+def _loaded(shared: Shared[tuple[Index, Array, Array]]) -> tuple[Index, Array, Array]:
+    index, hashes, weights = shared.load()
+    return (
+        Index._make(field.load() if isinstance(field, Stored) else field for field in index),
+        hashes,
+        weights,
+    )
+
+
+def _count(scratch: Scratch, shared: Shared[tuple[Index, Array, Array]], probes: Array) -> Shared[Array]:
+    index, hashes, weights = _loaded(shared)
+    counts = np.zeros((len(hashes), 2), np.int32)
+    count_neighbours(index, probes, weights, counts)
+    return scratch.share(counts)
+
+
+def _shift(shared: Shared[tuple[Index, Array, Array]], task: tuple[Array, Array]) -> Array:
+    return shift_to_means(*_loaded(shared), *task)

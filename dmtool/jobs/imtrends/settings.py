@@ -1,0 +1,38 @@
+"""What the user may choose."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from dmtool.errors import require
+
+Dating = Literal["modified", "crawl"]
+Method = Literal["radius", "exact", "meanshift", "kmeans"]
+Hash = Literal["phash", "ahash"]
+Rank = Literal["count", "hosts", "rising"]
+
+MAX_RADIUS = 16
+DEFAULT_RADIUS = {"phash": 8, "ahash": 3}
+
+
+@dataclass(frozen=True)
+class Hashing:
+    date: Dating = "modified"
+    max_bytes: int = 50_000_000
+    max_pixels: int = 120_000_000
+    min_size: int = 16
+    full_decode: bool = False
+
+    def __post_init__(self) -> None:
+        require(1 <= self.max_bytes < 2**31, "--max-bytes must be from 1 to 2³¹ - 1")
+        require(self.max_pixels >= 1, "--max-pixels must be at least 1")
+
+
+@dataclass(frozen=True)
+class Grouping:
+    method: Method = "radius"
+    hash: Hash = "phash"
+    radius: int = DEFAULT_RADIUS["phash"]
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.radius <= MAX_RADIUS, f"--radius must be from 0 to {MAX_RADIUS}")

@@ -1,0 +1,125 @@
+"""The tables in a folder of trends, and the questions that they answer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dmtool.formats.crawls.records import month_name
+from dmtool.formats.crawls.table import BATCH_ROWS, month_names
+from dmtool.formats.folder import FORMAT_VERSION, read_manifest
+from dmtool.formats.parquet import ParquetFile, arrow_strings, table_writer
+from dmtool.jobs.imtrends.clusters import Trends, top
+from dmtool.storage import Array
+
+_TEXT, _WHOLE = pa.string(), pa.int32()
+_PLACE = {"width": _WHOLE, "height": _WHOLE, "hash": pa.uint64()}
+MEMBERS = pa.schema({"url": _TEXT, "month": _TEXT, "cluster": _WHOLE, **_PLACE})
+GROUPS = pa.schema(
+    {"month": _TEXT, **dict.fromkeys(["cluster", "count", "hosts", "rising"], _WHOLE), "url": _TEXT, **_PLACE}
+)
+
+
+def write_tables(trends: Trends, folder: Path) -> None:
+    rows, urls, members = trends.images.rows.load(), trends.images.urls, trends.members.load()
+
+    def described(places: Array) -> dict[str, Any]:
+        sizes = {name: rows[name][places] for name in ("width", "height")}
+        return {
+            "url": arrow_strings(urls.select(places)),
+            "month": month_names(rows["month"][places]),
+            **sizes,
+        }
+
+    with (
+        open(folder / "groups.parquet", "wb") as groups_file,
+        open(folder / "members.parquet", "wb") as members_file,
+        table_writer(groups_file, GROUPS, "imtrends groups", FORMAT_VERSION) as write_groups,
+        table_writer(members_file, MEMBERS, "imtrends members", FORMAT_VERSION) as write_members,
+    ):
+        for start in range(0, len(trends.groups), BATCH_ROWS):
+            groups = trends.groups[start : start + BATCH_ROWS].load()
+            write_groups(
+                **described(groups["row"]),
+                **{name: groups[name].copy() for name in ("cluster", "count", "hosts", "rising", "hash")},
+            )
+            clusters, own = np.repeat(groups["cluster"], groups["count"]), members[groups["first"][0] :]
+            for at in range(0, len(clusters), BATCH_ROWS):
+                places = own[at : min(at + BATCH_ROWS, len(clusters))]
+                write_members(
+                    **described(places),
+                    cluster=clusters[at : at + BATCH_ROWS],
+                    hash=rows[trends.settings.hash][places],
+                )
+
+
+@dataclass(frozen=True)
+class Summary:
+    images: int
+    months: int
+    clusters: int
+
+
+class Store:
+    def __init__(self, folder: str) -> None:
+        self.about = read_manifest(folder)
+        self._content = Path(folder, self.about["content"])
+
+    def summary(self) -> Summary:
+        return Summary(self.about["images"], len(self.about["months"]), self.about["clusters"])
+
+    def members(self, month: int | None, cluster: int | None) -> Iterator[dict[str, list[Any]]]:
+        for batch in self._batches("members", month, ["url", "month", "cluster"]):
+            yield (
+                batch if cluster is None else batch.filter(batch["cluster"].to_numpy() == cluster)
+            ).to_pydict()
+
+    def top(self, month: int | None, rank: str, count: int) -> Iterator[dict[str, list[Any]]]:
+        """Each month's best."""
+        best: dict[str, Any] = {}
+        for batch in self._batches("groups", month, GROUPS.names[:-1]):
+            names = batch["month"].dictionary_encode()
+            for code, name in enumerate(names.dictionary.to_pylist()):
+                own = pa.concat_batches([*best.get(name, []), batch.filter(names.indices.to_numpy() == code)])
+                figures = np.rec.fromarrays(
+                    [own[column] for column in GROUPS.names[1:5]], names=GROUPS.names[1:5]
+                )
+                best[name] = [own.take(top(figures, rank, count))]
+        return (own.to_pydict() for (own,) in best.values())
+
+    def history(self, hash: int, radius: int) -> dict[str, list[Any]]:
+        """Month by month, the pictures that have a member near this hash, the nearest first."""
+        distances: dict[int, int] = {}
+        for batch in self._batches("members", None, ["cluster", "hash"]):
+            bits = np.bitwise_count(batch["hash"].to_numpy() ^ np.uint64(hash))
+            for cluster, distance in zip(
+                batch["cluster"].to_numpy()[bits <= radius].tolist(),
+                bits[bits <= radius].tolist(),
+                strict=True,
+            ):
+                distances[cluster] = min(distance, distances.get(cluster, 64))
+        columns = ["month", "cluster", "count", "hosts", "url"]
+        found = [
+            row
+            for b in self._batches("groups", None, columns)
+            for row in b.filter(np.isin(b["cluster"], list(distances))).to_pylist()
+        ]
+        found = sorted(
+            (row | {"distance": distances[row["cluster"]]} for row in found),
+            key=lambda row: (row["distance"], row["cluster"]),
+        )
+        return {column: [row[column] for row in found] for column in (*columns[:-1], "distance", "url")}
+
+    def _batches(self, table: str, month: int | None, columns: list[str]) -> Iterator[Any]:
+        path = str(self._content / f"{table}.parquet")
+        for batch, _ in (
+            batch for split in ParquetFile(path, path).splits for batch in split.batches(columns)
+        ):
+            yield (
+                batch
+                if month is None
+                else batch.filter(batch["month"].to_numpy(zero_copy_only=False) == month_name(month))
+            )

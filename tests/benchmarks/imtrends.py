@@ -1,0 +1,166 @@
+"""imtrends beside warcio with imagehash, and beside faiss's binary range search."""
+
+import itertools
+import json
+import subprocess
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from PIL import Image
+
+from dmtool.engine.start import start_engine
+from dmtool.formats.crawls.table import IMAGE, ROW, Images, write_table
+from dmtool.formats.strings import Strings
+from tests import crawls
+from tests.benchmarks.measure import dmtool, generated, peer
+
+
+def write_photographs(path):
+    """Crops of real photographs, four fifths of them as JPEGs of 500×375; the rest are cut-outs as PNG."""
+    rng, pictures = np.random.default_rng(0), list(crawls.real_pictures())
+    photographs = [
+        image.convert("RGB") for source, image in pictures if source.suffix == ".jpg" and image.width >= 400
+    ]
+    cut_outs = [crawls.encoded(image, "PNG") for source, image in pictures if "tuxpaint" in source.parts]
+    with open(path, "wb") as file:
+        for number, photograph in zip(range(5000), itertools.cycle(photographs)):
+            box = np.r_[rng.uniform(0, 0.15, 2), rng.uniform(0.85, 1, 2)] * (photograph.size * 2)
+            body = crawls.encoded(
+                photograph.resize((500, 375), Image.Resampling.LANCZOS, tuple(box)), quality=85
+            )
+            file.write(
+                crawls.gzipped(
+                    [
+                        crawls.record(
+                            f"http://a.example/{number}",
+                            body if number % 5 else cut_outs[number // 5 % len(cut_outs)],
+                        )
+                    ]
+                )
+            )
+
+
+def distinct_pictures():
+    """The packages hold some pictures twice, and frames of one scene. Those are told by their pixels, not by a hash."""
+    kept = np.empty((0, 256))
+    for _, image in crawls.real_pictures():
+        pixels = np.asarray(
+            crawls.on_white(image).convert("L").resize((16, 16), Image.Resampling.BOX), float
+        ).reshape(-1)
+        pixels = (pixels - pixels.mean()) / (16 * pixels.std() or 1)
+        if (kept @ pixels).max(initial=0) < 0.9:
+            kept = np.vstack([kept, pixels])
+            yield image
+
+
+def write_versions(pictures, path):
+    with open(path, "wb") as file:
+        for number, image in enumerate(pictures):
+            file.write(
+                crawls.gzipped(
+                    crawls.record(f"http://a.example/{number}/{n}", data)
+                    for n, data in enumerate(crawls.versions(image))
+                )
+            )
+
+
+def write_hashes(path, count, months):
+    """Half copy another, by Zipf's law, with about two bits changed. Like pHashes, all have 32 ones."""
+    rng, rows = np.random.default_rng(0), np.zeros(count, ROW)
+    halves = np.tile(np.arange(63) < 31, (100_000, 1))
+    drawn = np.concatenate(
+        [
+            np.packbits(np.c_[np.ones(100_000, bool), rng.permuted(halves, axis=1)], axis=1)
+            for _ in range(0, count, 100_000)
+        ]
+    )
+    hashes = drawn.view(">u8")[:count, 0].astype(np.uint64)
+    copies = hashes[((count / 2) ** rng.random(count // 2)).astype(int)]
+    for _ in range(4):
+        a, b = (rng.integers(63, size=len(copies), dtype=np.uint64) for _ in range(2))
+        differ = (copies >> a ^ copies >> b) & (rng.random(len(copies)) < 0.5)
+        copies ^= differ << a | differ << b
+    hashes[-len(copies) :] = copies
+    rows["phash"] = rows["ahash"] = rng.permutation(hashes)
+    shares = np.linspace(0.1, 1, months) ** 4
+    shares[-1] = shares[:-1].sum() * 1.7 / 8.6 or 1  # The busiest month has 1.7 million of 10.3.
+    rows["month"] = 12 * 1998 + rng.choice(months, count, p=shares / shares.sum())
+    rows["width"], rows["height"], rows["state"], rows["crawl_month"] = 500, 375, IMAGE, -1
+    urls = Strings.of(
+        f"http://site{number * 7919 % 100_003}.example/images/{number}.jpg" for number in range(count)
+    )
+    with start_engine(1) as engine, open(path, "wb") as file:
+        write_table(file, Images(engine.scratch.store(rows)[0], urls, [("absent.warc.gz", "")]))
+
+
+def figure(key):
+    return lambda: f"{json.loads(Path('summary.json').read_text())[key]:,} {key}"
+
+
+def f1():
+    listed = subprocess.check_output(dmtool("", "imtrends members trends").command, text=True).splitlines()
+    table = np.array([(line.split("/")[3], line.split("\t")[2]) for line in listed], int)
+    return f"pairwise F1 {crawls.pairwise_f1(*table.T):.3f} on {len(table):,} images"
+
+
+def hashing():
+    path = generated("photographs.warc.gz", write_photographs)
+    command = f"imtrends hash {path} -o hashes.parquet --summary summary.json"
+    return [
+        dmtool("dmtool", command, figure("images")),
+        dmtool("dmtool, --full-decode", f"{command} --full-decode", figure("images")),
+        peer("warcio + imagehash", f"image_hashes.py {path}", figure("images")),
+    ]
+
+
+def quality():
+    distinct = generated("distinct.warc.gz", partial(write_versions, distinct_pictures()))
+    every = generated(
+        "versions.warc.gz", partial(write_versions, (image for _, image in crawls.real_pictures()))
+    )
+    flags = ["--method radius", "--method meanshift", "--method kmeans", "--method exact", "--hash ahash"]
+    return [
+        *(dmtool(f"dmtool, {flag}", f"imtrends build {distinct} -o trends {flag}", f1) for flag in flags),
+        dmtool("dmtool, look-alikes left in", f"imtrends build {every} -o trends", f1),
+    ]
+
+
+def one_month():
+    return generated("month.parquet", partial(write_hashes, count=1_700_000, months=1))
+
+
+def grouping():
+    path = one_month()
+    distinct = generated(
+        "month.npy", lambda name: np.save(name, np.unique(pq.read_table(path, columns=["phash"])[0]))
+    )
+    command = f"imtrends cluster {path} -o trends --summary summary.json"
+    return [
+        dmtool("dmtool, table to page", command, figure("clusters")),
+        dmtool("dmtool, --method meanshift", f"{command} --method meanshift", figure("clusters")),
+        *(
+            peer(f"faiss, {tables} tables", f"range_search.py {distinct} {tables}", figure("pairs"))
+            for tables in (3, 4, 5)
+        ),
+    ]
+
+
+def all_months():
+    path = generated("months.parquet", partial(write_hashes, count=10_300_000, months=200))
+    return [
+        dmtool(
+            "dmtool, table to page",
+            f"imtrends cluster {path} -o trends --summary summary.json",
+            figure("clusters"),
+        )
+    ]
+
+
+CASES = {
+    "imtrends-hashing": hashing,
+    "imtrends-quality": quality,
+    "imtrends-grouping": grouping,
+    "imtrends-full": all_months,
+}
