@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from dmtool.engine.start import start_engine
+from tests.cluster import Cluster
 from tests.support import SHARED, Cli
 
 settings.register_profile(
@@ -40,3 +41,9 @@ def shared():
 @pytest.fixture
 def small_splits(monkeypatch):
     monkeypatch.setattr("dmtool.formats.splits.SPLIT_BYTES", 200)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+        yield running

@@ -1,5 +1,6 @@
 """Generated inputs, for tests and benchmarks. `python -m tests.generate` rewrites fixtures/."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,45 @@ def write_videos(path, count, shingles=100, universe=10_000, seed=0):
     with open(path, "w") as file:
         for item, row in enumerate(rows):
             file.write(f"VIDEO_{item:09d} {' '.join(spelled[row])}\n")
+
+
+def documents(count, words=300, copies=0.1, seed=0):
+    """Words by Zipf's law. A share of the documents copy an earlier one, with up to 3% of it changed."""
+    rng = np.random.default_rng(seed)
+    letters = np.array(list("etaoinshrdlcumwfgypbvké"))
+    vocabulary = [
+        "".join(rng.choice(letters, 2 + int(np.log(rank + 1) * rng.uniform(0.3, 0.9))))
+        for rank in range(50_000)
+    ]
+    vocabulary = np.array(
+        [
+            word.title() + "." if n % 11 == 10 else word + "," * (n % 13 == 12)
+            for n, word in enumerate(vocabulary)
+        ],
+        object,
+    )
+
+    def drawn(size):
+        return (len(vocabulary) ** rng.random(size)).astype(int)
+
+    earlier = [drawn(words)]
+    for _ in range(count):
+        if rng.random() < copies:
+            original = earlier[rng.integers(len(earlier))]
+            document = np.where(
+                rng.random(len(original)) < rng.uniform(0, 0.03), drawn(len(original)), original
+            )
+        else:
+            earlier = [*earlier[-999:], document := drawn(int(words * rng.uniform(0.3, 1.7)))]
+        yield " ".join(vocabulary[document])
+
+
+def write_corpus(path, **options):
+    with open(path, "w") as file:
+        file.writelines(
+            json.dumps({"id": f"doc{n}", "text": text}, ensure_ascii=False) + "\n"
+            for n, text in enumerate(documents(**options))
+        )
 
 
 def write_mixture(path, rows, dimensions, clusters=300, seed=0):
@@ -53,6 +93,7 @@ def write_fixtures():
     )
     (FIXTURES / "crawl.warc.gz").write_bytes(crawls.gzipped(crawls.small_crawl()))
     crawls.landscape(5, (320, 240)).save(FIXTURES / "photo.jpg")
+    write_corpus(FIXTURES / "corpus.jsonl", count=100, words=80, copies=0.25)
     write_videos(FIXTURES / "videos.txt", 300, shingles=60)
     pairs = naive.similar_pairs(naive.read_sets(FIXTURES / "videos.txt"), 0.85)
     (FIXTURES / "duplicates.txt").write_text("".join(f"{int(a[6:])}\t{int(b[6:])}\n" for a, b, _ in pairs))

@@ -109,3 +109,22 @@ class Hybrid(LinUcb):
         cross += np.outer(x, z)
         self.a0 += np.outer(z, z) - cross.T @ np.linalg.solve(self.m[arm], cross)
         self.b0 += reward * z - cross.T @ np.linalg.solve(self.m[arm], self.b[arm])
+
+
+def keepers(sets, threshold, is_transitive=False):
+    """For each dropped item, the kept one that replaces it."""
+    found = {}
+    for name in sets:
+        waiting = [] if name in found else [found.setdefault(name, name)]
+        while waiting:
+            own = sets[waiting.pop()]
+            claimed = [
+                other for other in sets if other not in found and jaccard(own, sets[other]) >= threshold
+            ]
+            found |= dict.fromkeys(claimed, name)
+            waiting += claimed * is_transitive
+    return {name: keeper for name, keeper in found.items() if name != keeper}
+
+
+def ngrams(units, n):
+    return [tuple(units[start : start + n]) for start in range(max(len(units) - n + 1, bool(units)))]

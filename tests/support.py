@@ -25,11 +25,16 @@ class Cli:
         self.folder = folder
         self.scratch = folder / ".scratch"
         self.scratch.mkdir()
-        self.env = {**os.environ, "TMPDIR": str(self.scratch), "NUMBA_BOUNDSCHECK": "0"}
+        self.env = {
+            **os.environ,
+            "TMPDIR": str(self.scratch),
+            "NUMBA_BOUNDSCHECK": "0",
+            "PYTHONPATH": str(ROOT),
+        }
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, module="dmtool", **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        command = [sys.executable, "-m", "dmtool", *map(str, arguments)]
+        command = [sys.executable, "-m", module, *map(str, arguments)]
         return psutil.Popen(command, cwd=self.folder, env=self.env, start_new_session=True, **pipes | options)
 
     def wait(self, process, status=0, stdin=None):

@@ -35,6 +35,9 @@ class Shared:
     skip_bad: Annotated[bool, Option("--skip-bad", help="Count bad records and go on.")] = False
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same bytes.")] = 0
     workers: Annotated[int | None, Option(metavar="N", help="Worker processes. Default: usable CPUs.")] = None
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")] = (
+        None
+    )
     scratch: Annotated[
         str | None, Option(metavar="FOLDER", help="Where temporary files go. Default: $TMPDIR.")
     ] = None

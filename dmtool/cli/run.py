@@ -15,13 +15,15 @@ from dmtool.cli.options import Shared
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine.base import Advance, Engine, no_progress
 from dmtool.engine.start import start_engine
-from dmtool.errors import InputError, require
+from dmtool.errors import require
 from dmtool.formats.compression import format_suffix
 from dmtool.formats.folder import TrendFolder
 from dmtool.formats.inputs import STDIN, Inputs
 from dmtool.formats.output import STDOUT, Output, refuse_overwriting
 from dmtool.formats.records import RecordWriter
+from dmtool.formats.source import reading
 from dmtool.kernels.jit import NOTICE_VARIABLE
+from dmtool.locations import is_url, size_of
 
 if TYPE_CHECKING:
     from dmtool.report.page import Page
@@ -57,8 +59,11 @@ class Run(ExitStack):
         inputs = [path for path in reads if path is not None]
         require(inputs.count(STDIN) <= 1, "standard input can be read only once")
         for path in inputs:
-            if path != STDIN and not os.path.exists(path):
-                raise InputError(f"{path}: no such file")
+            if is_url(path):
+                with reading(path):
+                    size_of(path)
+            else:
+                require(path == STDIN or os.path.exists(path), f"{path}: no such file")
         outputs = [
             name for name in (self.output, options.summary, options.report, *writes) if name is not None
         ]
@@ -67,7 +72,9 @@ class Run(ExitStack):
             self._outputs[name] = Output(name)
             self.callback(self._outputs[name].discard)
 
-        self.engine = self.enter_context(start_engine(options.workers, options.scratch, self._progress))
+        self.engine = self.enter_context(
+            start_engine(options.workers, options.scratch, self._progress, options.scheduler, inputs)
+        )
         if not options.quiet:
             os.environ[NOTICE_VARIABLE] = os.path.join(self.engine.scratch.folder, "compiling")
         return self.engine
@@ -75,6 +82,7 @@ class Run(ExitStack):
     def start_folder(self, reads: Iterable[str], summaries: Iterable[type | None]) -> TrendFolder:
         """As `start`, for a command whose -o is a folder."""
         require(self.output != STDOUT, "name the output folder with -o")
+        require(not is_url(self.output), f"cannot write {self.output}: outputs must be local")
         name, self.output = self.output, STDOUT
         self.start(reads, summaries)
         self._folder = TrendFolder(name)

@@ -1,1 +1,1 @@
-"""Map and shuffle, on this process or on a pool. It knows nothing of data mining."""
+"""Map and shuffle, in this process, on a pool or on a Dask cluster. It knows nothing of data mining."""

@@ -122,7 +122,8 @@ class _WatchedPool(multiprocessing.pool.Pool):
         self._processes_made: list[BaseProcess] = []
         self._state = "INIT"  # Pool's finaliser reads it, even if the check below fails.
         # A forked worker inherits the imports, which saves it a third of a second.
-        default = "fork" if sys.platform == "linux" else "spawn"
+        # But not the thread that talks to a remote store.
+        default = "fork" if sys.platform == "linux" and "fsspec.asyn" not in sys.modules else "spawn"
         method, methods = (
             os.environ.get("DMTOOL_START_METHOD", default),
             multiprocessing.get_all_start_methods(),

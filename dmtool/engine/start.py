@@ -1,9 +1,11 @@
 """Chooses a back end, and cleans up after it."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from importlib.util import find_spec
 
 from threadpoolctl import threadpool_limits
 
@@ -19,15 +21,43 @@ MAX_WORKERS = 1024
 
 @contextmanager
 def start_engine(
-    workers: int | None = None, scratch: str | None = None, progress: Progress = no_progress
+    workers: int | None = None,
+    scratch: str | None = None,
+    progress: Progress = no_progress,
+    scheduler: str | None = None,
+    inputs: Sequence[str] = (),
 ) -> Iterator[Engine]:
-    workers = min(usable_cpus(), MAX_WORKERS) if workers is None else workers
-    require(1 <= workers <= MAX_WORKERS, f"--workers must be from 1 to {MAX_WORKERS}")
+    """`inputs` are those that a cluster's workers must be able to see."""
+    require(workers is None or 1 <= workers <= MAX_WORKERS, f"--workers must be from 1 to {MAX_WORKERS}")
     require(scratch is None or os.path.isdir(scratch), f"--scratch {scratch}: no such folder")
-    back_end = InlineEngine if workers == 1 else PoolEngine
     with (
-        tempfile.TemporaryDirectory(prefix="dmtool-", dir=scratch, ignore_cleanup_errors=True) as folder,
+        _scratch_folder(scratch) as folder,
         threadpool_limits(1),  # Tasks are the only parallelism, so sums never depend on a thread count.
-        closing(back_end(workers, Scratch(os.path.abspath(folder)), progress)) as engine,
+        closing(_back_end(workers, folder, progress, scheduler, inputs)) as engine,
     ):
         yield engine
+
+
+def _back_end(
+    workers: int | None, scratch: Scratch, progress: Progress, scheduler: str | None, inputs: Sequence[str]
+) -> Engine:
+    if scheduler is not None:
+        require(scheduler, "--scheduler needs an address, such as tcp://head:8786")
+        require(find_spec("distributed"), "--scheduler needs Dask: pip install 'dmtool[cluster]'")
+        from dmtool.engine.cluster import ClusterEngine
+
+        return ClusterEngine(scheduler, workers, scratch, progress, inputs)
+    workers = workers or min(usable_cpus(), MAX_WORKERS)
+    return (InlineEngine if workers == 1 else PoolEngine)(workers, scratch, progress)
+
+
+@contextmanager
+def _scratch_folder(parent: str | None) -> Iterator[Scratch]:
+    folder = os.path.abspath(tempfile.mkdtemp(prefix="dmtool-", dir=parent))
+    try:
+        yield Scratch(folder)
+    finally:
+        with suppress(OSError):  # Under a new name, no task that still runs on a cluster can add to it.
+            os.rename(folder, f"{folder}-ended")
+            folder += "-ended"
+        shutil.rmtree(folder, ignore_errors=True)

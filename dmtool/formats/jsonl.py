@@ -1,11 +1,8 @@
 """JSON Lines."""
 
+import json
 import re
 from typing import Any
-
-import msgspec
-
-_decode = msgspec.json.Decoder().decode
 
 
 def looks_like_json(head: str) -> bool:
@@ -16,9 +13,9 @@ def looks_like_json(head: str) -> bool:
 def parse_object(line: bytes | str) -> dict[str, Any]:
     """Raises a ValueError that names the cause."""
     try:
-        record = _decode(line)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(f"not a JSON object on one line ({error})") from None
+        record = json.loads(line)  # It takes the NaN and the lone surrogates that Python itself writes.
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"not a JSON object on one line ({getattr(error, 'msg', error)})") from None
     if not isinstance(record, dict):
         raise ValueError("not a JSON object")
     return record

@@ -28,6 +28,9 @@ class Tally:
     bad: list[int] = field(default_factory=list)
     first_bad: tuple[int, str] | None = None
 
+    def place(self, number: int) -> str:
+        return f"{self.name}, {self.unit} {number}" if self.unit else self.name
+
     def reject(self, numbers: Array | list[int], cause: str) -> None:
         """Counts the records at these ascending numbers as bad, the first for the given cause."""
         self.bad.extend(map(int, numbers))
@@ -50,7 +53,7 @@ class Ledger:
         self._next_line = first_line + tally.lines
         if tally.first_bad and not self.skipped:
             number, cause = tally.first_bad
-            self._first_problem = f"{tally.name}, {tally.unit} {first_line + number}: {cause}"
+            self._first_problem = f"{tally.place(first_line + number)}: {cause}"
             if not self.skip_bad:
                 raise InputError(f"{self._first_problem} (--skip-bad skips such records)")
         self.skipped += len(tally.bad)
@@ -103,16 +106,18 @@ class Lines:
         )
 
     def _reject_undecodable(self) -> None:
-        content = self.data[:-PADDING]
-        is_ascii = content.view(np.int8).min(initial=1) > 0
-        if not is_ascii and not (content.all() and _is_utf8(content.data)):
-            bad = [b"\0" in raw or not _is_utf8(raw) for raw in map(self.raw, range(len(self)))]
+        if not is_text(self.data[:-PADDING]):
+            bad = [
+                not is_text(self.data[start:end]) for start, end in zip(self.starts, self.ends, strict=True)
+            ]
             self.reject(np.array(bad, bool), lambda _: f"undecodable text; {ENCODING_HINT}")
 
 
-def _is_utf8(data: bytes | memoryview) -> bool:
+def is_text(data: Array) -> bool:
+    """UTF-8, with no NUL."""
     try:
-        codecs.decode(data, "utf-8")
+        return bool(
+            data.view(np.int8).min(initial=1) > 0 or (data.all() and codecs.decode(data.data, "utf-8"))
+        )
     except UnicodeDecodeError:
         return False
-    return True

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from dmtool.errors import InputError, require
 from dmtool.formats.compression import compressor
 from dmtool.formats.inputs import STDIN
+from dmtool.locations import is_url
 
 STDOUT = "-"
 
@@ -24,6 +25,7 @@ class Output:
         self._target = os.path.realpath(name)
         self._staged: str | None = None
         require(os.path.basename(name), f"cannot write {name!r}: expected the name of a file")
+        require(not is_url(name), f"cannot write {name}: outputs must be local")
         try:
             if name in (STDOUT, "/dev/stdout", "/dev/stderr"):
                 standard = sys.stderr if name == "/dev/stderr" else sys.stdout

@@ -15,6 +15,7 @@ from dmtool.formats.columns import Header
 from dmtool.formats.lines import Tally
 from dmtool.formats.source import reading
 from dmtool.formats.strings import Strings
+from dmtool.locations import is_url, open_binary
 from dmtool.storage import Array
 
 BATCH_BYTES = 8 << 20
@@ -72,6 +73,20 @@ def table_writer(file: BinaryIO, schema: Any, kind: str, version: int) -> Iterat
     ]
     with pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer:
         yield lambda **columns: writer.write_table(pa.table(columns, schema)) if len(columns["url"]) else None
+
+
+def copy_rows(files: list[tuple[str, str]], is_kept: Array, target: BinaryIO) -> None:
+    """Some rows of the files, given by path and name, into one."""
+    tables, first = [ParquetFile(*file) for file in files], 0
+    with pq.ParquetWriter(target, tables[0].schema) as writer:
+        for table in tables:
+            require(
+                table.schema == tables[0].schema,
+                f"{table.header.source} has other columns than {files[0][1]}",
+            )
+            for batch, _ in (batch for split in table.splits for batch in split.batches()):
+                writer.write_batch(batch.filter(is_kept[first : first + len(batch)]))
+                first += len(batch)
 
 
 def arrow_strings(strings: Strings) -> Any:
@@ -132,8 +147,10 @@ def strings(column: Any, name: str) -> Strings:
     return Strings(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]].copy(), bounds - bounds[0])
 
 
-def _open(path: str) -> Any:
-    return pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
+@contextmanager
+def _open(location: str) -> Iterator[Any]:
+    with open_binary(location) if is_url(location) else pa.OSFile(location) as file:
+        yield pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
 
 
 def _unpacked_bytes(group: Any) -> int:

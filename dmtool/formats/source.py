@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from dmtool.errors import InputError
 from dmtool.formats.compression import decompressor, format_suffix
 from dmtool.formats.inputs import STDIN
+from dmtool.locations import is_url, open_binary, size_of
 from dmtool.storage import Scratch
 
 HEAD_BYTES = 1 << 16
@@ -23,7 +24,7 @@ class Source:
     name: str
     head: bytes
     stream: BinaryIO
-    path: str | None  # Set where the bytes lie uncompressed in a regular file.
+    path: str | None  # Set where the bytes lie uncompressed in a regular file, or at a URL.
 
     @property
     def suffix(self) -> str:
@@ -34,7 +35,7 @@ class Source:
             return self.stream.read(size)
 
     def as_file(self, scratch: Scratch) -> str:
-        """A path to the bytes, for formats that need to seek. A stream is copied to scratch."""
+        """A path or URL to the bytes, for formats that need to seek. A stream is copied to scratch."""
         if self.path is None:
             with scratch.new_file() as file:
                 while block := self.read(1 << 20):
@@ -48,7 +49,7 @@ def open_source(path: str, head_bytes: int = HEAD_BYTES, unpack: bool = True) ->
     name = "standard input" if path == STDIN else path
     with ExitStack() as stack:
         with reading(name):
-            file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
+            file = sys.stdin.buffer if path == STDIN else stack.enter_context(open_binary(path))
             shared_path = None if path == STDIN else _path_for_workers(path, file)
             head, stream = _peek(file, head_bytes)
             if unpack and (unpacked := decompressor(stream, head)):
@@ -64,6 +65,8 @@ def reading(name: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
+    except FileNotFoundError:
+        raise InputError(f"{name}: no such file") from None
     except EOFError:
         raise InputError(f"{name}: the file is cut off") from None
     except Exception as error:
@@ -73,6 +76,8 @@ def reading(name: str) -> Iterator[None]:
 
 def _path_for_workers(path: str, file: BinaryIO) -> str | None:
     """Resolves names such as /dev/fd/3, which mean something else in another process."""
+    if is_url(path):
+        return path if size_of(path) else None
     status, real = os.fstat(file.fileno()), os.path.realpath(path)
     is_plain = stat.S_ISREG(status.st_mode) and status.st_size and not real.startswith("/dev/fd")
     return real if is_plain and os.path.exists(real) else None
@@ -93,8 +98,7 @@ class _Rewound(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read1(
-            len(buffer)
-        )  # Waits only if nothing has come.
+        read = getattr(self._rest, "read1", self._rest.read)  # The former waits only if nothing has come.
+        data = self._head.read(len(buffer)) or read(len(buffer))
         buffer[: len(data)] = data
         return len(data)

@@ -2,7 +2,6 @@
 
 import codecs
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +12,7 @@ from dmtool.errors import InputError, require
 from dmtool.formats.inputs import Inputs
 from dmtool.formats.source import Source, reading
 from dmtool.kernels.bits import PADDING
+from dmtool.locations import open_binary, size_of
 from dmtool.storage import Array, Scratch
 
 SPLIT_BYTES = 4 << 20
@@ -36,9 +36,9 @@ class Split:
         """The bytes, and the zeros after them that the kernels need."""
         data = np.empty(self.end - self.start + PADDING, np.uint8)
         data[-PADDING:] = 0
-        with reading(self.name), open(self.path, "rb") as file:
+        with reading(self.name), open_binary(self.path) as file:
             file.seek(self.start)
-            if file.readinto(data[:-PADDING].data) != self.end - self.start:
+            if file.readinto(data[:-PADDING].data) != self.end - self.start:  # type: ignore[attr-defined]
                 raise InputError(f"{self.name}: the file shrank while it was being read")
         return data
 
@@ -77,12 +77,12 @@ class Text:
 
 
 def _file_splits(name: str, path: str, cut_at: Cutter) -> list[Split]:
-    size = os.path.getsize(path)
+    size = size_of(path)
     step = min(max(SPLIT_BYTES, size // 256), MAX_SPLIT_BYTES)
     cuts = [0]
-    with reading(name), open(path, "rb") as file:
+    with reading(name), open_binary(path) as file:
         while cuts[-1] < size:
-            position = file.seek(cuts[-1] + step)
+            position = file.seek(min(cuts[-1] + step, size))
             for scanned, block in enumerate(iter(partial(file.read, 1 << 14), b"")):
                 _check_line_length(name, scanned << 14)
                 if cut := cut_at(block):

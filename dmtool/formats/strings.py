@@ -19,7 +19,10 @@ class Strings:
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> "Strings":
-        encoded = [string.encode(errors="backslashreplace") for string in strings]
+        return cls.of_bytes([string.encode(errors="backslashreplace") for string in strings])
+
+    @classmethod
+    def of_bytes(cls, encoded: list[bytes]) -> "Strings":
         return cls(np.frombuffer(bytearray().join(encoded), np.uint8), offsets_of(list(map(len, encoded))))
 
     @classmethod

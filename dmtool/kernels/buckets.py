@@ -1,44 +1,93 @@
-"""Candidate pairs from buckets of items.
+"""Candidates, as buckets of items and links to them.
 
-`members` holds the buckets' items end to end, ascending within each bucket, and `bounds` their offsets.
-`links` holds each item's buckets, at `link_offsets`.
+`members` holds the buckets' items end to end, ascending within each, and `bounds` their offsets. `links` holds,
+at `link_offsets`, the buckets in which each item must look for its like.
 """
 
-from dmtool.kernels.jit import kernel
+from typing import NamedTuple
+
+import numpy as np
+
+from dmtool.kernels.jit import inlined, kernel
+from dmtool.kernels.sets import jaccard
 from dmtool.storage import Array
 
+UNSEEN = -1
 
-@kernel
-def count_links(members: Array, bounds: Array, link_offsets: Array, later: Array) -> None:
-    """Fills `link_offsets`, and `later`: how many items follow each one in its buckets."""
-    for bucket in range(len(bounds) - 1):
-        for at in range(bounds[bucket], bounds[bucket + 1]):
-            link_offsets[members[at]] += 1
-            later[members[at]] += bounds[bucket + 1] - at - 1
-    for item in range(1, len(link_offsets)):
-        link_offsets[item] += link_offsets[item - 1]
+
+class Candidates(NamedTuple):
+    members: Array
+    bounds: Array
+    link_offsets: Array
+    links: Array
 
 
 @kernel
-def fill_links(members: Array, bounds: Array, link_offsets: Array, links: Array) -> None:
+def count_links(items: Array, buckets: Array, sizes: Array, link_offsets: Array, work: Array) -> None:
+    for link in range(len(items)):
+        link_offsets[items[link]] += 1
+        work[items[link]] += sizes[buckets[link]]
+
+
+@kernel
+def fill_links(items: Array, buckets: Array, first_bucket: int, link_offsets: Array, links: Array) -> None:
     """Fills each item's links from the back, which moves its offset from their end to their start."""
-    for bucket in range(len(bounds) - 1):
-        for at in range(bounds[bucket], bounds[bucket + 1]):
-            link_offsets[members[at]] -= 1
-            links[link_offsets[members[at]]] = bucket
+    for link in range(len(items)):
+        link_offsets[items[link]] -= 1
+        links[link_offsets[items[link]]] = first_bucket + buckets[link]
 
 
 @kernel
-def list_candidates(
-    members: Array, bounds: Array, link_offsets: Array, links: Array, start: int, stop: int, pairs: Array
-) -> int:
+def list_candidates(candidates: Candidates, start: int, stop: int, pairs: Array) -> int:
     """Writes `a << 32 | b` for each item a in [start, stop) and later item b in its buckets, with repeats."""
+    members, bounds, link_offsets, links = candidates
     count = 0
     for item in range(start, stop):
-        for link in range(link_offsets[item], link_offsets[item + 1]):
-            at = bounds[links[link] + 1] - 1
-            while members[at] != item:
+        for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
+            at = bounds[bucket + 1] - 1
+            while at >= bounds[bucket] and members[at] > item:
                 pairs[count] = item << 32 | members[at]
-                count += 1
-                at -= 1
+                count, at = count + 1, at - 1
     return count
+
+
+@kernel
+def claim_duplicates(
+    candidates: Candidates, hashes: Array, starts: Array, sizes: Array, threshold: float, is_transitive: bool,
+    first: int, keepers: Array, similarities: Array, skips: Array,
+) -> None:  # fmt: skip
+    """From `first` on, each item that nobody has claimed is kept, and claims the unclaimed ones that are like it.
+
+    Claimed members are stepped over from then on, so a bucket of n copies costs n checks, not n².
+    """
+    members, bounds, link_offsets, links = candidates
+    checked_by, waiting = np.full(len(keepers), UNSEEN, np.int32), np.empty(len(keepers), np.int32)
+    for keeper in range(first, len(keepers)):
+        if keepers[keeper] != UNSEEN:
+            continue
+        keepers[keeper], waiting[0], left = keeper, keeper, 1
+        while left:
+            item, left = waiting[left - 1], left - 1
+            for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
+                at = _next_unclaimed(members, keepers, skips, bounds[bucket], bounds[bucket + 1])
+                while at < bounds[bucket + 1]:
+                    other = members[at]
+                    if checked_by[other] != item:
+                        checked_by[other], similarity = (
+                            item,
+                            jaccard(hashes, starts, sizes, item, other, threshold),
+                        )
+                        if similarity >= threshold:
+                            keepers[other], similarities[other] = keeper, similarity
+                            waiting[left], left = other, left + is_transitive
+                    at = _next_unclaimed(members, keepers, skips, at + 1, bounds[bucket + 1])
+
+
+@inlined
+def _next_unclaimed(members: Array, keepers: Array, skips: Array, start: int, end: int) -> int:
+    at = start
+    while at < end and keepers[members[at]] != UNSEEN:
+        at += skips[at] + 1
+    if at > start:
+        skips[start] = at - start - 1
+    return at

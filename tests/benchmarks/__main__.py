@@ -11,11 +11,11 @@ import sysconfig
 from pathlib import Path
 
 import dmtool
-from tests.benchmarks import bandit, imtrends, kmeans, lsh, svm
+from tests.benchmarks import back_ends, bandit, imtrends, kmeans, lsh, svm
 from tests.benchmarks.measure import table
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-CASES = {**lsh.CASES, **kmeans.CASES, **svm.CASES, **bandit.CASES, **imtrends.CASES}
+CASES = {**lsh.CASES, **kmeans.CASES, **svm.CASES, **bandit.CASES, **imtrends.CASES, **back_ends.CASES}
 
 parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES)}")
 parser.add_argument("cases", nargs="*", default=[""])

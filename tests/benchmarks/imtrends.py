@@ -105,8 +105,18 @@ def f1():
     return f"pairwise F1 {crawls.pairwise_f1(*table.T):.3f} on {len(table):,} images"
 
 
+def photographs():
+    return generated("photographs.warc.gz", write_photographs)
+
+
+def many_photographs():
+    return generated(
+        "photographs-x5.warc.gz", lambda name: Path(name).write_bytes(5 * Path(photographs()).read_bytes())
+    )
+
+
 def hashing():
-    path = generated("photographs.warc.gz", write_photographs)
+    path = photographs()
     command = f"imtrends hash {path} -o hashes.parquet --summary summary.json"
     return [
         dmtool("dmtool", command, figure("images")),
@@ -140,10 +150,7 @@ def grouping():
     return [
         dmtool("dmtool, table to page", command, figure("clusters")),
         dmtool("dmtool, --method meanshift", f"{command} --method meanshift", figure("clusters")),
-        *(
-            peer(f"faiss, {tables} tables", f"range_search.py {distinct} {tables}", figure("pairs"))
-            for tables in (3, 4, 5)
-        ),
+        peer("faiss, 3 tables", f"range_search.py {distinct} 3", figure("pairs")),
     ]
 
 

@@ -98,4 +98,4 @@ def environment():
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "PYTHONDONTWRITE"))}
     if "avx512f" in Path("/proc/cpuinfo").read_text():
         variables["OPENBLAS_CORETYPE"] = "SkylakeX"
-    return variables
+    return variables | {"PYTHONPATH": str(PEERS.parents[2])}

@@ -1,8 +1,10 @@
+import gzip
 import json
 
 import pytest
 
 from tests import naive
+from tests.generate import write_corpus
 from tests.support import FIXTURES
 
 VIDEOS, DUPLICATES = FIXTURES / "videos.txt", FIXTURES / "duplicates.txt"
@@ -68,3 +70,73 @@ def test_a_repeated_id_names_both_lines(cli):
 )
 def test_bad_settings_are_refused_by_name(cli, flags):
     assert flags.split()[0] in cli.refusal("lsh", VIDEOS, *flags.split())
+
+
+@pytest.mark.parametrize("flags", [[], ["--exact"], ["--ngram", 3, "--threshold", 0.8]])
+def test_the_news_articles_give_their_ten_pairs(cli, shared, flags):
+    truth = shared / "lsh/articles-duplicates.txt"
+    summary = cli.summary("lsh", shared / "lsh/articles.txt", "--format", "text", "--truth", truth, *flags)
+    assert (summary["pairs"], summary["f1"]) == (10, 1)
+
+
+def test_the_same_copy_stays_with_any_workers(cli):
+    write_corpus(cli.folder / "in.jsonl", count=3000)
+    text = (cli.folder / "in.jsonl").read_text()
+    packed = cli.write("twice.jsonl.gz", gzip.compress((text + text.replace('"doc', '"copy')).encode(), 1))
+    summary = cli.summary("lsh", packed, "--emit", "unique", "--workers", 3, "--threshold", 1)
+    assert cli.stdout == cli("lsh", "in.jsonl", "--emit", "unique", "--workers", 1, "--threshold", 1)
+    assert (
+        summary["kept"]
+        == len({json.loads(line)["text"] for line in text.splitlines()})
+        == 6000 - summary["dropped"]
+    )
+
+
+def test_a_folder_and_a_report_in_which_text_stays_text(cli):
+    (cli.folder / "docs/deep").mkdir(parents=True)
+    text = " ".join(f"word{n}" for n in range(200))
+    for name, content in {
+        "a.txt": text,
+        "deep/b.md": f"{text} <script>",
+        "c": "other",
+        ".hidden": text,
+    }.items():
+        cli.write(f"docs/{name}", content)
+    assert cli("lsh", "docs", "--emit", "clusters", "--report", "r.html") == "docs/a.txt\tdocs/deep/b.md\n"
+    assert "<mark>&lt;script&gt; </mark>" in (cli.folder / "r.html").read_text()
+    assert cli("lsh", "docs", "--emit", "unique") == "docs/a.txt\ndocs/c\n"
+    cli.write("docs/photo.png", b"\x89PNG")
+    assert "docs/photo.png: undecodable" in cli.refusal("lsh", "docs")
+
+
+def test_against_takes_every_path_after_it(cli):
+    for name, texts in {
+        "test": ["owl", "fox", "elk", "elk"],
+        "a": ["cat", "fox"],
+        "b": ["owl", "cat"],
+    }.items():
+        cli.write(name, "".join(json.dumps({"text": text}) + "\n" for text in texts))
+    assert (
+        cli("lsh", "test", "--against", "a", "b", "--require", "pairs==0", status=1)
+        == "0\t2\t1.0\n1\t1\t1.0\n"
+    )
+    assert (
+        cli("lsh", "--against", "a", "test", "--against", "b", "--emit", "unique") == '{"text": "elk"}\n' * 2
+    )
+
+
+def test_unique_keeps_the_encoding(cli):
+    cli(
+        "lsh",
+        "-",
+        "--format",
+        "lines",
+        "--emit",
+        "unique",
+        "--encoding",
+        "utf-16",
+        "-o",
+        "out",
+        stdin="é\nÉ\nü\n".encode("utf-16"),
+    )
+    assert (cli.folder / "out").read_bytes() == "é\nü\n".encode("utf-16")

@@ -15,10 +15,11 @@ from dmtool.errors import InputError
 from tests.engine import tasks
 
 
-@pytest.fixture(params=["inline", "fork", "spawn"])
+@pytest.fixture(params=["inline", "fork", "spawn", "dask"])
 def engine(request, monkeypatch):
     monkeypatch.setenv("DMTOOL_START_METHOD", request.param)
-    with start_engine(1 if request.param == "inline" else 2) as engine:
+    scheduler = request.getfixturevalue("cluster").address if request.param == "dask" else None
+    with start_engine(1 if request.param == "inline" else 2, scheduler=scheduler) as engine:
         yield engine
     assert not os.path.exists(engine.scratch.folder)
 

@@ -17,6 +17,7 @@ from tests.support import FIXTURES
 
 def pairs_in(engine, path, **settings):
     search = Search(engine, Inputs((str(path),)), Settings(**settings))
+    search.corpus.refuse_repeated_ids()
     return [row for b in search.pairs() for row in zip(b.id_a, b.id_b, b.jaccard, strict=True)]
 
 
@@ -32,7 +33,7 @@ def test_the_course_videos_give_exactly_their_true_pairs(inline, shared, seed):
 def test_with_ample_bands_the_pairs_are_those_of_brute_force(
     inline, small_splits, monkeypatch, tmp_path, items, threshold
 ):
-    monkeypatch.setattr("dmtool.jobs.lsh.pairs.CANDIDATES_PER_TASK", 5000)
+    monkeypatch.setattr("dmtool.jobs.lsh.checks.CANDIDATES_PER_TASK", 5000)
     monkeypatch.setattr("dmtool.jobs.lsh.signing.KEYS_PER_RUN", 500)
     path = tmp_path / "items.txt"
     path.write_text("".join(f"i{number} {' '.join(map(str, item))}\n" for number, item in enumerate(items)))

@@ -5,15 +5,13 @@ dmtool finds the records itself: that lets workers share one file, and shows whe
 
 import io
 import logging
-import mmap
-import os
 import re
 import struct
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 from isal import isal_zlib
 from warcio.recordloader import ArcWarcRecordLoader
@@ -22,6 +20,7 @@ from dmtool.errors import require
 from dmtool.formats.compression import decompressor
 from dmtool.formats.npy import ZIP_MAGIC
 from dmtool.formats.source import Source, open_source, reading
+from dmtool.locations import open_binary, size_of
 from dmtool.storage import Scratch
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
@@ -42,32 +41,49 @@ class Archive:
     size: int
     is_gzipped: bool
 
-    def view(self) -> memoryview:
-        with reading(self.name), open(self.path, "rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[
-                self.start : self.start + self.size
-            ]
+    @contextmanager
+    def opened(self) -> Iterator["Reader"]:
+        with reading(self.name):
+            file = open_binary(self.path)
+        with file:
+            yield Reader(self, file)
 
-    def next_start(self, view: memoryview, start: int, end: int) -> int | None:
+
+@dataclass(frozen=True)
+class Reader:
+    archive: Archive
+    file: BinaryIO
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.file.seek(self.archive.start + offset)
+        return self.file.read(max(min(size, self.archive.size - offset), 0))
+
+    def next_start(self, start: int, end: int) -> int | None:
         """The first place in the range that looks like a record's start. It may lie inside another record."""
-        pattern = re.escape(GZIP_MAGIC) if self.is_gzipped else rb"(?<=\n)(?:%s)" % _HEADER
-        for found in re.compile(pattern).finditer(view, start, end + READ_BYTES):
-            if found.start() < end and (not self.is_gzipped or _starts_record(view[found.start() :])):
-                return found.start()
+        is_gzipped = self.archive.is_gzipped
+        pattern = re.compile(re.escape(GZIP_MAGIC) if is_gzipped else rb"(?<=\n)(?:%s)" % _HEADER)
+        for at in range(start, end, 4 * READ_BYTES):
+            for found in pattern.finditer(self.read(at - 1, 5 * READ_BYTES), 1):
+                offset = at - 1 + found.start()
+                if offset < end and (not is_gzipped or self.starts_member(offset)):
+                    return offset
         return None
+
+    def starts_member(self, offset: int) -> bool:
+        with suppress(Exception):
+            return bool(
+                re.match(_HEADER, isal_zlib.decompressobj(31).decompress(self.read(offset, 8192), 5000))
+            )
+        return False
 
 
 class Unit:
     """What starts at one offset: a plain record, or a gzip member, which as a rule holds one."""
 
-    def __init__(self, archive: Archive, view: memoryview, offset: int) -> None:
-        self._raw = _Member(view[offset:]) if archive.is_gzipped else _Plain(view[offset:])
-        self._stream, self._offset, self._is_gzipped = (
-            io.BufferedReader(self._raw),
-            offset,
-            archive.is_gzipped,
-        )
-        self._view = view
+    def __init__(self, reader: Reader, offset: int) -> None:
+        self._reader, self._is_gzipped = reader, reader.archive.is_gzipped
+        self._raw = (_Member if self._is_gzipped else _Plain)(reader, offset)
+        self._stream = io.BufferedReader(self._raw)
 
     def __iter__(self) -> Iterator[Any]:
         """Raises EOFError if a record is cut off."""
@@ -86,14 +102,15 @@ class Unit:
 
     def end(self) -> int:
         """Where the next unit starts, once this one has been read."""
-        end = self._offset + (self._raw.position if self._is_gzipped else self._stream.tell())
-        following = re.compile(rb"[^\r\n\0]").search(self._view, end)
-        return following.start() if following else len(self._view)
+        end = self._raw.position if self._is_gzipped else self._stream.tell()
+        while gap := len(following := self._reader.read(end, 64)) - len(following.lstrip(b"\r\n\0")):
+            end += gap
+        return end
 
 
 class _Plain(io.RawIOBase):
-    def __init__(self, view: memoryview) -> None:
-        self._view, self.position = view, 0
+    def __init__(self, reader: Reader, offset: int) -> None:
+        self._reader, self.position = reader, offset
 
     def readable(self) -> bool:
         return True
@@ -102,28 +119,32 @@ class _Plain(io.RawIOBase):
         return self.position
 
     def readinto(self, buffer: Any) -> int:
-        data = self._view[self.position : self.position + len(buffer)]
-        buffer[: len(data)], self.position = data, self.position + len(data)
+        data = self._next(len(buffer))
+        buffer[: len(data)] = data
         return len(data)
+
+    def _next(self, size: int) -> bytes:
+        data = self._reader.read(self.position, size)
+        self.position += len(data)
+        return data
 
 
 class _Member(_Plain):
-    def __init__(self, view: memoryview) -> None:
-        super().__init__(view)
+    def __init__(self, reader: Reader, offset: int) -> None:
+        super().__init__(reader, offset)
         self._inflater = isal_zlib.decompressobj(31)
 
-    def readinto(self, buffer: Any) -> int:
+    def _next(self, size: int) -> bytes:
         inflater, data = self._inflater, b""
         while not (data or inflater.eof):
-            block = self._view[self.position : self.position + min(READ_BYTES, len(buffer))]
-            data = inflater.decompress(block, len(buffer))
+            block = self._reader.read(self.position, min(READ_BYTES, size))
+            data = inflater.decompress(block, size)
             self.position += len(block) - len(
                 inflater.unused_data if inflater.eof else inflater.unconsumed_tail
             )
             if not (data or block or inflater.eof):
                 raise EOFError
-        buffer[: len(data)] = data
-        return len(data)
+        return data
 
 
 def open_archives(path: str, scratch: Scratch, wanted: str | None = None) -> Iterator[tuple[str, Archive]]:
@@ -133,10 +154,10 @@ def open_archives(path: str, scratch: Scratch, wanted: str | None = None) -> Ite
         require(source.head, f"{name}: the file is empty")
         file = source.as_file(scratch)
     if not is_zip:
-        yield "", _archive(name, file, 0, os.path.getsize(file), scratch)
+        yield "", _archive(name, file, 0, size_of(file), scratch)
         return
     with reading(name):
-        container = zipfile.ZipFile(file)
+        container = zipfile.ZipFile(open_binary(file))
     with container:
         members = [
             m
@@ -163,33 +184,24 @@ def open_archives(path: str, scratch: Scratch, wanted: str | None = None) -> Ite
 
 
 def _archive(name: str, path: str, start: int, size: int, scratch: Scratch) -> Archive:
-    view = Archive(name, path, start, size, False).view()
-    archive = Archive(name, path, start, size, view[:3] == GZIP_MAGIC)
-    with reading(name):
-        stream: Any = io.BufferedReader(_Plain(view))
-        unpacked = decompressor(stream, bytes(view[:16]))
-    if unpacked and not (archive.is_gzipped and _is_gzipped_by_record(archive, view)):
-        copy = Source(name, b"", unpacked, None).as_file(scratch)
-        require(os.path.getsize(copy), f"{name}: the file is empty")
-        return _archive(name, copy, 0, os.path.getsize(copy), scratch)
-    require(
-        archive.is_gzipped or re.match(_HEADER, bytes(view[:5000])), f"{name}: not a WARC, ARC or WACZ file"
-    )
-    return archive
+    with Archive(name, path, start, size, is_gzipped=True).opened() as reader:
+        head = reader.read(0, READ_BYTES)
+        if head.startswith(GZIP_MAGIC) and _is_gzipped_by_record(reader):
+            return reader.archive
+        stream: Any = io.BufferedReader(_Plain(reader, 0))
+        if unpacked := decompressor(stream, head):
+            copy = Source(name, b"", unpacked, None).as_file(scratch)
+            return _archive(name, copy, 0, size_of(copy), scratch)
+    require(re.match(_HEADER, head), f"{name}: not a WARC, ARC or WACZ file")
+    return Archive(name, path, start, size, is_gzipped=False)
 
 
-def _is_gzipped_by_record(archive: Archive, view: memoryview) -> bool:
+def _is_gzipped_by_record(reader: Reader) -> bool:
     with suppress(Exception):  # The workers will report any damage.
-        for index, _ in enumerate(Unit(archive, view, 0)):
+        for index, _ in enumerate(Unit(reader, 0)):
             if index:
                 return False
-    return _starts_record(view)
-
-
-def _starts_record(view: memoryview) -> bool:
-    with suppress(Exception):
-        return bool(re.match(_HEADER, isal_zlib.decompressobj(31).decompress(view[:8192], 5000)))
-    return False
+    return reader.starts_member(0)
 
 
 def _next_line(stream: Any) -> bytes:
@@ -199,6 +211,6 @@ def _next_line(stream: Any) -> bytes:
 
 
 def _data_offset(path: str, member: zipfile.ZipInfo) -> int:
-    with open(path, "rb") as file:
+    with open_binary(path) as file:
         file.seek(member.header_offset + 26)
         return member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))

@@ -14,11 +14,15 @@ from dmtool.formats.source import Source
 from dmtool.formats.strings import Strings
 from dmtool.formats.tables import Rows
 from dmtool.formats.vectors.parts import PART_BYTES, Part, Plan, as_floats, checked_part
+from dmtool.locations import is_url
 from dmtool.storage import Array, Scratch
 
 
 def plan_npy(source: Source, columns: Columns, scratch: Scratch) -> Plan:
-    return _plan(source.name, Npy.open(source.as_file(scratch), source.name), None, columns, scratch)
+    array = Npy.open(source.as_file(scratch), source.name)
+    if array.is_fortran and is_url(array.stored.path):  # Its rows lie in no one range.
+        array = Npy.open(replace(source, path=None).as_file(scratch), source.name)
+    return _plan(source.name, array, None, columns, scratch)
 
 
 def plan_npz(source: Source, columns: Columns, scratch: Scratch) -> Plan:
@@ -82,7 +86,7 @@ def _read(
         spelled(labels.rows(span) if labels and c == array.width else table[:, c]) for c in selection.texts
     ]
     rows = Rows(values, texts, np.arange(len(table)), Tally(name, span.start == 0, len(table), "row"))
-    is_usable = np.may_share_memory(values, table) and is_whole and not array.is_fortran
+    is_usable = np.may_share_memory(values, table) and is_whole and array.is_mappable
     return [
         checked_part(
             scratch, selection, rows, replace(array.stored[span], shape=values.shape) if is_usable else None

@@ -1,6 +1,7 @@
 """Replay: an event counts, and teaches, only when the policy picks the logged article. Each run is one task."""
 
 import io
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -53,17 +54,19 @@ def replay(
         f"--articles has none of the log's ids, such as {log.arms[0]!r}",
     )
     return list(
-        engine.map(partial(_replay, engine.scratch.share((log, described)), is_saved), runs, "Replaying")
+        engine.map(
+            partial(_replay, engine.scratch.share((log, described)), os.getcwd(), is_saved), runs, "Replaying"
+        )
     )
 
 
-def _replay(shared: Shared[tuple[Log, Articles]], is_saved: bool, settings: Settings) -> Replay:
+def _replay(shared: Shared[tuple[Log, Articles]], folder: str, is_saved: bool, settings: Settings) -> Replay:
     log, articles = shared.load()
     # Articles that the log never offers are kept too: a saved policy may be asked about them.
     arms = list(dict.fromkeys([*log.arms, *articles]))
     vocabulary = Vocabulary(arms, log.features, common_features(articles), log.width)
     policy = (
-        CustomPolicy(settings.policy, settings.seed, vocabulary, articles)
+        CustomPolicy(os.path.join(folder, settings.policy), settings.seed, vocabulary, articles)
         if settings.is_custom
         else Policy(settings, vocabulary, articles)
     )

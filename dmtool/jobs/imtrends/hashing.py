@@ -19,6 +19,7 @@ from dmtool.formats.inputs import Inputs, files_under
 from dmtool.formats.strings import Numbering, Strings
 from dmtool.jobs.imtrends.settings import Hashing
 from dmtool.kernels.image_hashes import average_hashes, perceptual_hashes
+from dmtool.locations import absolute, is_url
 from dmtool.storage import Array, Scratch
 
 RANGE_BYTES = 4 << 20
@@ -48,6 +49,18 @@ class _Batch:
     def __init__(self, settings: Hashing) -> None:
         self.settings = settings
         self.found: list[tuple[Sighting, tuple[int, int, int], int, int, Picture | None]] = []
+
+    def add_unit(self, unit: Unit, offset: int) -> int:
+        """Gives the number of its records."""
+        count = 0
+        for count, record in enumerate(unit, 1):
+            if seen := sighting(record):
+                self.add(
+                    seen,
+                    (0, offset, count - 1),
+                    b"" if seen.is_revisit else payload(record, self.settings.max_bytes),
+                )
+        return count
 
     def add(self, seen: Sighting, place: tuple[int, int, int], data: bytes) -> None:
         """`place` is the source, the offset, and the record at that offset."""
@@ -115,8 +128,8 @@ def _hash_inputs(
     files, archives = [], []
     for path in inputs.paths:
         for file in files_under(path) if os.path.isdir(path) else [path]:
-            if file.lower().endswith(
-                SUFFIXES
+            if file.lower().endswith(SUFFIXES) and not is_url(
+                file
             ):  # Named from the folder down, so the page shows no home folder.
                 files.append(
                     (
@@ -133,7 +146,7 @@ def _hash_inputs(
 
     for path in archives:
         for member, archive in open_archives(path, engine.scratch):
-            opened[os.path.abspath(path), member] = archive
+            opened[absolute(path), member] = archive
     ranges = [
         (source, archive, start, min(start + RANGE_BYTES, archive.size), start == 0)
         for source, archive in opened.items()
@@ -157,27 +170,23 @@ def _hash_range(
     scratch: Scratch, settings: Hashing, task: tuple[tuple[str, str], Archive, int, int, bool]
 ) -> _Hashed:
     source, archive, start, end, is_sure = task
-    view, batch, records, faults = archive.view(), _Batch(settings), 0, []
-    first = offset = start if is_sure else archive.next_start(view, start, end)
-    while offset is not None and offset < end:
-        unit, before = Unit(archive, view, offset), (len(batch.found), records)
-        try:
-            for index, record in enumerate(unit):
-                records += 1
-                if seen := sighting(record):
-                    batch.add(
-                        seen,
-                        (0, offset, index),
-                        b"" if seen.is_revisit else payload(record, settings.max_bytes),
-                    )
-            offset = unit.end()
-        except MemoryError:
-            raise
-        except Exception as error:
-            batch.found, records = batch.found[: before[0]], before[1]
-            cause = "the file is cut off" if isinstance(error, EOFError) else f"damaged ({str(error)[:80]})"
-            faults.append(f"{archive.name}, record at byte {offset}: {cause}")
-            offset = archive.next_start(view, offset + 1, end)
+    batch, records, faults = _Batch(settings), 0, []
+    with archive.opened() as reader:
+        first = offset = start if is_sure else reader.next_start(start, end)
+        while offset is not None and offset < end:
+            before = len(batch.found)
+            try:
+                records += batch.add_unit(unit := Unit(reader, offset), offset)
+                offset = unit.end()
+            except (MemoryError, OSError):
+                raise
+            except Exception as error:
+                del batch.found[before:]
+                cause = (
+                    "the file is cut off" if isinstance(error, EOFError) else f"damaged ({str(error)[:80]})"
+                )
+                faults.append(f"{archive.name}, record at byte {offset}: {cause}")
+                offset = reader.next_start(offset + 1, end)
     return _Hashed(batch.part(scratch, [source]), records, first, offset, faults)
 
 

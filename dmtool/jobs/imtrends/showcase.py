@@ -19,6 +19,7 @@ from dmtool.formats.crawls.pictures import thumbnail
 from dmtool.formats.crawls.records import month_name, payload
 from dmtool.jobs.imtrends.clusters import Trends, bits_of, top
 from dmtool.jobs.imtrends.settings import Hashing, Rank
+from dmtool.locations import absolute, is_url
 from dmtool.storage import Array
 
 TOP = 24
@@ -139,8 +140,13 @@ def _thumbnails_of(
     for source, own in by_source.items():
         file, member = trends.images.sources[source]
         holder: Archive | str | None = opened.get((file, member))
-        candidates = (file, *(os.path.join(os.path.dirname(table), os.path.basename(file)) for table in near))
-        if not holder and (path := next(filter(os.path.isfile, candidates), None)):
+        candidates = (
+            file,
+            *(os.path.join(os.path.dirname(absolute(table)), os.path.basename(file)) for table in near),
+        )
+        if not holder and (
+            path := next((path for path in candidates if is_url(path) or os.path.isfile(path)), None)
+        ):
             with suppress(InputError):
                 holder = (
                     path
@@ -160,8 +166,9 @@ def _thumbnails(wants: list[tuple[Archive | str, int, int, int, int]]) -> list[t
             if isinstance(holder, str):
                 data = Path(holder).read_bytes()
             else:
-                records = iter(Unit(holder, holder.view(), offset))
-                data = payload(next(itertools.islice(records, record, None)), size)
+                with holder.opened() as reader:
+                    records = iter(Unit(reader, offset))
+                    data = payload(next(itertools.islice(records, record, None)), size)
             if len(data) == size:
                 made.append((row, thumbnail(data, THUMBNAIL_SIDE, 4 * Hashing.max_pixels)))
     return made

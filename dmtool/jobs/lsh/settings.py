@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from dmtool.errors import require
 
 TARGET_RECALL = 0.999
 MAX_SIGNATURE = 16_384
+DEFAULT_NGRAM = 5
+MAX_NGRAM = 1000
+
+Unit = Literal["word", "char"]
 
 
 @dataclass(frozen=True)
@@ -30,16 +34,26 @@ class Settings:
     threshold: float = 0.85
     bands: int | None = None
     rows: int | None = None
+    exact: bool = False
+    transitive: bool = False
+    ngram: int | None = None
+    unit: Unit | None = None
+    text_field: str | None = None
+    id_field: str | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         require(0 < self.threshold <= 1, "--threshold must be above 0 and at most 1")
         require(self.bands is None or self.bands >= 1, "--bands must be at least 1")
         require(self.rows is None or self.rows >= 1, "--rows must be at least 1")
+        require(
+            self.ngram is None or 1 <= self.ngram <= MAX_NGRAM, f"--ngram must be from 1 to {MAX_NGRAM:,}"
+        )
+        require(not (self.exact and (self.bands or self.rows)), "--exact uses no --bands or --rows")
         banding = self.banding()
         remedy = "lower --bands or --rows" if self.bands or self.rows else "raise --threshold"
         require(
-            banding.bands * banding.rows <= MAX_SIGNATURE,
+            self.exact or banding.bands * banding.rows <= MAX_SIGNATURE,
             f"a signature of {banding.bands:,} bands × {banding.rows:,} rows is over the limit of "
             f"{MAX_SIGNATURE:,} values; {remedy}",
         )

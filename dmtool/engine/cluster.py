@@ -1,0 +1,166 @@
+"""The Dask back end. Tasks and small results pass through the scheduler; bulk data stays in shared scratch."""
+
+import functools
+import logging
+import os
+import pickle
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import distributed
+from distributed.comm.core import CommClosedError
+from threadpoolctl import ThreadpoolController
+
+from dmtool import __version__
+from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
+from dmtool.errors import InputError, RunError
+from dmtool.locations import absolute, is_url, size_of
+from dmtool.storage import Scratch
+
+CONNECT_SECONDS = 5
+POLL_SECONDS = 1
+SECONDS_WITHOUT_WORKERS = 30
+
+_one_at_a_time = threading.Lock()  # Tasks set things for their whole process, such as BLAS's threads.
+
+
+class ClusterEngine(Engine):
+    def __init__(
+        self, address: str, workers: int | None, scratch: Scratch, progress: Progress, inputs: Sequence[str]
+    ) -> None:
+        """Checks that every worker has this dmtool, and sees the scratch folder and the inputs."""
+        super().__init__(1, scratch, progress)
+        self._address = address
+        for name in ("distributed", "tornado", "asyncio"):  # What they would log becomes a message here.
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+        try:
+            self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        except (ValueError, TypeError) as error:
+            raise InputError(f"--scheduler {address}: {error}") from None
+        except Exception as error:
+            raise RunError(f"cannot reach the scheduler at {address}: {error.__cause__ or error}") from None
+        try:
+            self.workers = min(self._wait_for_workers(), workers or sys.maxsize)
+            self._check_workers(inputs)
+        except BaseException:
+            self.close()
+            raise
+
+    def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
+        waiting: deque[Any] = deque()
+        for task in tasks:
+            call = pickle.dumps(_Call(_run_task, pickle.dumps((function, task), protocol=5)))
+            self._require_scheduler()
+            waiting.append(self._client.submit(pickle.loads, call, key=f"dmtool-{os.urandom(16).hex()}"))
+            if len(waiting) >= TASKS_IN_FLIGHT_PER_WORKER * self.workers:
+                yield self._collect(waiting.popleft())
+        while waiting:
+            yield self._collect(waiting.popleft())
+
+    def close(self) -> None:
+        with suppress(Exception):  # The scheduler drops a client's tasks when it leaves, however it leaves.
+            self._client.close(timeout=2)
+
+    def _collect(self, future: Any) -> Any:
+        while True:
+            try:
+                return pickle.loads(future.result(POLL_SECONDS))
+            except TimeoutError:
+                self._wait_for_workers()
+            except distributed.KilledWorker as error:
+                raise RunError(
+                    f"a task killed its worker {error.allowed_failures + 1} times; if memory ran out, give workers more"
+                ) from None
+            except (CancelledError, CommClosedError):
+                raise self._lost() from None
+
+    def _wait_for_workers(self) -> int:
+        """A killed worker's successor may take a moment."""
+        deadline = time.monotonic() + SECONDS_WITHOUT_WORKERS
+        while not (count := len(self._ask(self._client.nthreads))):
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"the scheduler at {self._address} has had no workers for {SECONDS_WITHOUT_WORKERS} seconds"
+                )
+            time.sleep(0.1)
+        return count
+
+    def _ask(self, question: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        self._require_scheduler()
+        try:
+            return question(*arguments, **options)
+        except (OSError, CancelledError, AttributeError):
+            raise self._lost() from None
+
+    def _require_scheduler(self) -> None:
+        if self._client.status != "running":
+            raise self._lost()
+
+    def _lost(self) -> RunError:
+        return RunError(f"lost the scheduler at {self._address}")
+
+    def _check_workers(self, inputs: Sequence[str]) -> None:
+        for worker, found in self._ask(self._client.run, version, "dmtool", on_error="return").items():
+            if found != __version__:
+                has = f"dmtool {found}" if isinstance(found, str) else "no dmtool"
+                raise InputError(
+                    f"the worker at {worker} has {has}, and this is dmtool {__version__}; install the same on all"
+                )
+        with self.scratch.new_file() as token:
+            pass
+        files = [
+            path if is_url(path) else os.path.realpath(path)
+            for path in inputs
+            if is_url(path) or os.path.isfile(path)
+        ]
+        sizes = dict.fromkeys(map(absolute, filter(os.path.isdir, inputs))) | {
+            file: size_of(file) for file in files
+        }
+        for worker, problem in self._ask(
+            self._client.run, _what_is_hidden, self.scratch, token.name, sizes
+        ).items():
+            if problem:
+                raise InputError(f"the worker at {worker} {problem}")
+
+
+@dataclass(frozen=True)
+class _Call:
+    """Unpickles as its own result. So the scheduler, which unpickles tasks, sees only bytes and needs no dmtool."""
+
+    function: Callable[[bytes], bytes]
+    argument: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, (self.argument,)
+
+
+def _run_task(call: bytes) -> bytes:
+    with _one_at_a_time:
+        function, task = pickle.loads(call)
+        with _libraries(len(sys.modules)).limit(limits=1):
+            return pickle.dumps(function(task), protocol=5)
+
+
+@functools.lru_cache(1)
+def _libraries(modules: int) -> Any:
+    """Finding them is slow, so it is done again only after an import."""
+    return ThreadpoolController()
+
+
+def _what_is_hidden(scratch: Scratch, token: str, sizes: dict[str, int | None]) -> str | None:
+    if not (os.path.exists(token) and os.access(scratch.folder, os.W_OK)):
+        return f"cannot use the scratch folder {scratch.folder}; give --scratch a folder that all share, under one user"
+    for location, size in sizes.items():
+        with suppress(Exception):
+            if os.path.isdir(location) if size is None else size_of(location) == size:
+                continue
+        return f"cannot see {location} as this machine does; inputs must be URLs, or lie at one path on every machine"
+    return None

@@ -1,0 +1,1 @@
+"""Collections of documents or shingle lists, in any of their formats."""

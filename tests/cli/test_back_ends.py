@@ -1,0 +1,192 @@
+"""Every job on one worker, on the pool and on Dask: the same bytes, also through faults."""
+
+import gzip
+import os
+import resource
+import shutil
+import socket
+from functools import partial
+
+import numpy as np
+import pytest
+from distributed import Client, Security
+
+from dmtool.engine.start import start_engine
+from dmtool.errors import InputError, RunError
+from tests.cluster import Cluster
+from tests.crawls import gzipped, record
+from tests.engine import tasks
+from tests.generate import write_corpus, write_mixture
+from tests.support import FIXTURES, Cli, eventually
+
+JOBS = {
+    "lsh": ["lsh {0}/corpus.jsonl -o out/pairs", "lsh {0}/corpus.jsonl --exact --emit unique -o out/clean"],
+    "kmeans": ["kmeans fit {0}/rows.npy -k 150 -o out/centres --representatives out/rows"],
+    "svm": [
+        "svm train {0}/labelled.npy --kernel rbf --features 400 --test {0}/labelled.npy -o out/model",
+        "svm train {0}/labelled.npy --solver sgd --epochs 3 -o out/linear",
+    ],
+    "bandit": [
+        "bandit simulate --events 40000 -o out/log --best-policy out/best.py",
+        "bandit tune out/log -o out/alphas",
+        "bandit replay out/log --policy out/best.py,random",
+    ],
+    "imtrends": [
+        "imtrends hash {0}/crawl.warc.gz -o hashes.parquet",
+        "imtrends cluster hashes.parquet -o out/trends",
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Each is large enough for several tasks."""
+    folder = tmp_path_factory.mktemp("data")
+    write_corpus(folder / "corpus.jsonl", count=5000)
+    write_mixture(folder / "rows.npy", 32_000, 200, clusters=10)
+    rows = np.load(folder / "rows.npy")
+    np.save(folder / "labelled.npy", np.c_[rows[:, :50].sum(axis=1) > 0, rows])
+    filler = record("http://a.example/", os.urandom(4 << 20), Content_Type="video/mp4")
+    (folder / "crawl.warc.gz").write_bytes(gzipped([filler], 0) + (FIXTURES / "crawl.warc.gz").read_bytes())
+    return folder
+
+
+def results(cli, job, data, *flags, **options):
+    shutil.rmtree(out := cli.folder / "out", ignore_errors=True)
+    out.mkdir()
+    printed = [cli(*command.format(data).split(), *flags, **options) for command in JOBS[job]]
+    return printed, {str(path): path.read_bytes() for path in out.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_every_back_end_gives_the_same_bytes_even_if_a_worker_dies_in_each_phase(cli, cluster, data, job):
+    expected = results(cli, job, data, "--workers", 1)
+    for flags in (["--workers", 2], ["--scheduler", cluster.address]):
+        assert results(cli, job, data, *flags) == expected
+        assert results(cli, job, data, *flags, module="tests.killing") == expected
+        deaths = list(cli.folder.glob("killed-*"))
+        assert len(deaths) >= 3
+        for marker in deaths:
+            marker.unlink()
+
+
+@pytest.fixture
+def fails(cli):
+    """Checks that the previous output is intact. `cli` checks that no scratch file is left."""
+    output = cli.write("out", "before")
+
+    def fails(status, message, *arguments, **options):
+        cli("lsh", *arguments, "-o", output, status=status, **options)
+        assert message in cli.stderr and cli.stderr.count("\n") <= 2
+        assert output.read_text() == "before"
+
+    return fails
+
+
+def test_an_unreachable_scheduler(fails):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        fails(
+            3,
+            "cannot reach the scheduler",
+            FIXTURES / "videos.txt",
+            "--scheduler",
+            f"tcp://127.0.0.1:{unused.getsockname()[1]}",
+        )
+
+
+def test_a_dying_scheduler(cli, data, tmp_path_factory):
+    output = cli.write("out", "before")
+    with Cluster(tmp_path_factory.mktemp("dying")) as cluster:
+        process = cli.start(
+            "lsh",
+            data / "corpus.jsonl",
+            "--bands",
+            128,
+            "--rows",
+            128,
+            "--scheduler",
+            cluster.address,
+            "-o",
+            output,
+        )
+        eventually(lambda: len(list(cli.scratch.glob("dmtool-*/*"))) > 1)
+        cluster.scheduler.kill()
+        cli.wait(process, status=3)
+    assert "lost the scheduler" in cli.stderr and output.read_text() == "before"
+
+
+def test_a_missing_extra(cli, fails):
+    cli.write("sitecustomize.py", "import sys; sys.modules['distributed'] = None")
+    cli.env["PYTHONPATH"] = str(cli.folder)
+    fails(2, "dmtool[cluster]", FIXTURES / "videos.txt", "--scheduler", "tcp://127.0.0.1:1")
+
+
+def test_a_cut_off_input_and_full_disks(cli, fails, cluster, data):
+    corpus, on_dask = data / "corpus.jsonl", ("--scheduler", cluster.address)
+    fails(
+        2, "the file is cut off", cli.write("cut.gz", gzip.compress(corpus.read_bytes(), 1)[:-999]), *on_dask
+    )
+    cli("lsh", corpus, *on_dask, "-o", "/dev/full", status=3)
+    assert "No space left" in cli.stderr
+    with Client(cluster.address, set_as_default=False) as client:
+        limit = partial(client.run, resource.setrlimit, resource.RLIMIT_FSIZE)
+        limit((100_000, resource.RLIM_INFINITY))
+        try:
+            fails(3, "scratch folder", corpus, *on_dask)
+        finally:
+            limit((resource.RLIM_INFINITY,) * 2)
+
+
+def test_workers_that_differ_from_the_client_are_refused_before_any_work(cluster, monkeypatch, tmp_path):
+    def connect(**options):
+        with start_engine(scheduler=cluster.address, **options):
+            pytest.fail("it connected")
+
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(InputError, match=r"has dmtool .*, and this is dmtool 9"),
+    ):
+        patch.setattr("dmtool.engine.cluster.__version__", "9")
+        connect()
+    monkeypatch.chdir(tmp_path)  # So /proc/self/cwd is a path that workers see differently.
+    (tmp_path / "own").mkdir()
+    with pytest.raises(InputError, match="cannot use the scratch folder"):
+        connect(scratch="/proc/self/cwd/own")
+    with pytest.raises(InputError, match="cannot see /proc/self/cwd/own"):
+        connect(inputs=["/proc/self/cwd/own"])
+    assert not list((tmp_path / "own").iterdir())
+
+
+def test_a_task_that_keeps_killing_workers_ends_the_run(cluster):
+    with (
+        start_engine(scheduler=cluster.address) as engine,
+        pytest.raises(RunError, match="killed its worker 4 times"),
+    ):
+        list(engine.map(tasks.always_die_at_three, [3]))
+
+
+def test_a_cluster_without_workers_ends_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("dmtool.engine.cluster.SECONDS_WITHOUT_WORKERS", 0.5)
+    with (
+        Cluster(tmp_path, workers=0) as cluster,
+        pytest.raises(RunError, match="no workers"),
+        start_engine(scheduler=cluster.address),
+    ):
+        pass
+
+
+def test_tls_through_dasks_own_configuration(tmp_path):
+    security, cli = Security.temporary(), Cli(tmp_path)
+    both = str(cli.write("tls.pem", security.tls_client_key + security.tls_client_cert))
+    env = {
+        f"DASK_DISTRIBUTED__COMM__TLS__{key}": both
+        for key in ("CA_FILE", "CLIENT__CERT", "WORKER__CERT", "SCHEDULER__CERT")
+    }
+    with Cluster(tmp_path, workers=1, protocol="tls", env=env) as cluster:
+        assert cluster.address.startswith("tls://")
+        assert "TLS" in cli.refusal("lsh", FIXTURES / "videos.txt", "--scheduler", cluster.address)
+        cli.env |= env
+        assert cli("lsh", FIXTURES / "videos.txt", "--scheduler", cluster.address) == cli(
+            "lsh", FIXTURES / "videos.txt"
+        )

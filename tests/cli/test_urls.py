@@ -1,0 +1,79 @@
+"""Inputs on an S3 server of the tests' own, on 127.0.0.1."""
+
+import gzip
+import logging
+
+import boto3
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from moto.server import ThreadedMotoServer
+
+from tests.cluster import Cluster
+from tests.generate import write_videos
+from tests.support import FIXTURES
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """The files' folder, and the environment that finds them in the bucket `data`."""
+    folder, server = tmp_path_factory.mktemp("bucket"), ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    write_videos(folder / "videos.txt", 20_000)
+    rows = np.random.default_rng(0).normal(size=(500, 3))
+    np.save(folder / "rows.npy", rows)
+    np.savez(folder / "rows.npz", rows)
+    pq.write_table(pa.table({"v": rows.tolist()}), folder / "rows.parquet")
+    (folder / "train.txt.gz").write_bytes(gzip.compress((FIXTURES / "train.txt").read_bytes()))
+    for name in ("crawl.warc.gz", "clicks.txt.gz"):
+        (folder / name).write_bytes((FIXTURES / name).read_bytes())
+
+    server.start()
+    url = "http://{}:{}".format(*server.get_host_and_port())
+    client = boto3.client(
+        "s3", "us-east-1", endpoint_url=url, aws_access_key_id="test", aws_secret_access_key="test"
+    )
+    client.create_bucket(Bucket="data")
+    for path in folder.iterdir():
+        client.put_object(Bucket="data", Key=path.name, Body=path.read_bytes())
+    env = {
+        "AWS_ENDPOINT_URL": url,
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+    yield folder, env | {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}
+    server.stop()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "kmeans fit {0}/rows.npy {0}/rows.npz -k 4",
+        "kmeans fit {0}/rows.parquet -k 4",
+        "svm tune {0}/train.txt.gz -C 1",
+        "bandit replay {0}/clicks.txt.gz",
+        "imtrends hash {0}/crawl.warc.gz",
+    ],
+)
+def test_a_url_gives_what_the_file_does(cli, store, command):
+    cli.env |= store[1]
+    assert cli(*command.format("s3://data").split()) == cli(*command.format(store[0]).split()) != ""
+
+
+def test_every_back_end_reads_by_range(cli, store, caplog):
+    cli.env |= store[1]
+    expected = cli("lsh", store[0] / "videos.txt")
+    caplog.set_level(logging.INFO, "werkzeug")
+    with Cluster(cli.folder, env=store[1]) as cluster:
+        for flags in (["--workers", 1], ["--workers", 2], ["--scheduler", cluster.address]):
+            assert cli("lsh", "s3://data/videos.txt", *flags) == expected
+    requests = [line for line in caplog.messages if "GET /data/videos.txt" in line]
+    assert requests and all('" 206 ' in line for line in requests)
+
+
+def test_a_bad_url_is_named(cli, store):
+    cli.env |= store[1]
+    assert "s3://data/nothing: no such file" in cli.refusal("lsh", "s3://data/nothing")
+    assert "Protocol not known" in cli.refusal("lsh", "nosuch://data/x")
+    assert "outputs must be local" in cli.refusal("lsh", "s3://data/videos.txt", "-o", "s3://data/out")
