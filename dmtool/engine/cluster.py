@@ -39,8 +39,9 @@ class ClusterEngine(Engine):
         """Checks that every worker has this dmtool, and sees the scratch folder and the inputs."""
         super().__init__(1, scratch, progress)
         self._address = address
-        for name in ("distributed", "tornado", "asyncio"):  # What they would log becomes a message here.
-            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+        for name in list(logging.root.manager.loggerDict):  # What Dask would log becomes a message here.
+            if name.startswith(("distributed", "tornado")):
+                logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         try:
             self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         except (ValueError, TypeError) as error:

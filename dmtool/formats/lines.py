@@ -67,13 +67,14 @@ class Ledger:
 class Lines:
     """The lines of a split that are neither blank nor undecodable, as spans of `data`."""
 
-    def __init__(self, split: Split) -> None:
+    def __init__(self, split: Split, is_known_good: bool = False) -> None:
         self.data = split.read()
         self.starts, self.ends, self.numbers, count = find_lines(self.data)
         self.tally = Tally(split.name, split.is_first, count)
         if split.skip_lines:
             self.keep(self.numbers >= split.skip_lines)
-        self._reject_undecodable()
+        if not is_known_good:
+            self._reject_undecodable()
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dmtool.kernels.bits import low_bits, mask_at_most, trailing_zeros, without_lowest_bit
 from dmtool.kernels.hashing import mix
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 from dmtool.storage import Array
@@ -36,12 +37,10 @@ def count_code_points(data: Array, starts: Array, ends: Array, counts: Array) ->
     """Adds to `counts` those beyond ASCII, and gives the ones that it had none of."""
     found = [i64(0)]
     for span in range(len(starts)):
-        at, highest = starts[span], 0
-        for byte in range(at, ends[span]):
-            highest = max(highest, data[u64(byte)])
-        while highest >= 0x80 and at < ends[span]:
-            code, at = _code_point(data, at)
-            if code >= 0x80:
+        for block in range(starts[span], ends[span], 64):
+            leads = ~mask_at_most(data, block, 0xBF) & low_bits(min(ends[span] - block, 64))
+            while leads:
+                code, leads = _code_point(data, block + trailing_zeros(leads))[0], without_lowest_bit(leads)
                 if not counts[code]:
                     found.append(code)
                 counts[code] += 1
@@ -55,6 +54,19 @@ def _units(
     """Appends the hash of each word or character."""
     first, state, marks, is_open, is_after_blank = count, u64(0), u64(0), False, False
     while at < end:
+        if unit != CHARACTERS and not marks and (is_open or not state):  # Plain English needs no table.
+            while at < end and data[u64(at)] < 0x80:
+                byte = u64(data[u64(at)])
+                if (byte | u64(32)) - u64(ord("a")) < 26:
+                    state = state * u64(_STEP) + ((byte | u64(32)) << u64(KIND_BITS))
+                elif byte == ord(" "):
+                    hashes[u64(count)], count, state = mix(state), count + (state != 0), u64(0)
+                else:
+                    break
+                at += 1
+            is_open = state != 0
+            if at == end:
+                break
         code, at = _code_point(data, at)
         for place in range(spans[u64(code), 0], spans[u64(code), 1]):
             entry = u64(entries[u64(place)])

@@ -50,6 +50,13 @@ def corpus():
         dmtool("dmtool, default banding", f"lsh {path} --emit unique -o clean.jsonl", kept),
         dmtool("dmtool, --exact", f"lsh {path} --emit unique --exact -o clean.jsonl", kept),
         peer("rensa, 16×8", f"dedup_rensa.py {path} clean.jsonl", kept),
+    ]
+
+
+def corpus_sample():
+    path = generated("corpus-25k.jsonl", partial(write_corpus, count=25_000, words=500))
+    return [
+        dmtool("dmtool, 16×8", f"lsh {path} --emit unique --bands 16 --rows 8 -o clean.jsonl", kept),
         peer("datatrove, 16×8", f"dedup_datatrove.py {path} clean.jsonl", kept),
     ]
 
@@ -84,4 +91,10 @@ def crowds():
     ]
 
 
-CASES = {"lsh-shingles": against_peers, "lsh-scaling": scaling, "lsh-corpus": corpus, "lsh-crowds": crowds}
+CASES = {
+    "lsh-shingles": against_peers,
+    "lsh-scaling": scaling,
+    "lsh-corpus": corpus,
+    "lsh-datatrove": corpus_sample,
+    "lsh-crowds": crowds,
+}

@@ -40,6 +40,9 @@ def generated(name, write):
         write(f"unfinished-{name}")
         os.rename(f"unfinished-{name}", name)
         os.sync()
+    with open(name, "rb") as file:  # Into the page cache.
+        while file.read(1 << 24):
+            pass
     return name
 
 
@@ -67,7 +70,7 @@ def table(entries):
 def measure(entry):
     """The median time and the highest memory. A first run that may have warmed caches is left out."""
     runs = [run_once(entry.command)]
-    if not entry.is_peer or runs[0][0] < SECONDS_FOR_REPEATS:
+    if 2 * runs[0][0] < SECONDS_FOR_REPEATS:
         runs = [run_once(entry.command)]
         while len(runs) < REPEATS and (len(runs) + 1) * runs[0][0] < SECONDS_FOR_REPEATS:
             runs.append(run_once(entry.command))

@@ -32,7 +32,7 @@ def line_collection(text: Text, kind: str, fields: Fields, is_guessed: bool) -> 
 
 
 def _lines(split: Split, numbers: Array | None, has_comments: bool = True) -> Lines:
-    lines = Lines(split)
+    lines = Lines(split, is_known_good=numbers is not None)
     if numbers is not None:
         lines.keep(lines.numbers.searchsorted(numbers))
     elif has_comments:

@@ -113,17 +113,21 @@ def _as_seen(image: Image.Image, mode: str, turn: Any) -> Image.Image:
     if image.mode.startswith("I"):  # Sixteen bits, which convert() would clip.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if not image.has_transparency_data:
-        return image.convert(mode)
-    image = image.convert("RGBA")
+        return image if image.mode == mode else image.convert(mode)
+    image = image if image.mode == "RGBA" else image.convert("RGBA")
     colour, alpha = image.convert(mode), image.getchannel("A")
     grey = colour if mode == "L" else image.convert("L")
-    visible = ImageStat.Stat(grey, alpha.point([0] * 32 + [255] * 224))
+    visible = ImageStat.Stat(_sampled(grey), _sampled(alpha).point([0] * 32 + [255] * 224))
     # On a white page, as most are. What is nearly white itself was made for a dark one.
     page = Image.new(
         mode, image.size, "black" if visible.count[0] and visible.mean[0] > NEARLY_WHITE else "white"
     )
     page.paste(colour, mask=alpha)
     return page
+
+
+def _sampled(band: Image.Image) -> Image.Image:
+    return band.resize((min(band.width, 64), min(band.height, 64)), Image.Resampling.NEAREST)
 
 
 def _exif(image: Image.Image) -> dict[int, Any]:

@@ -70,7 +70,7 @@ def month_of(text: str | None) -> int:
     """In UTC, from any of HTTP's three spellings, ISO 8601, ARC's 14 digits or Unix time."""
     text = (text or "").partition(";")[0].strip(" \"'")
     text = re.sub(r"(GMT|UTC) ?(?=[-+]\d)", "", re.sub(r"(?<=GMT),.*", "", text))
-    for parse in (_from_digits, datetime.fromisoformat, parsedate_to_datetime):
+    for parse in (_from_digits,) if text.isdecimal() else (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
             moment = parse(text)
             moment = moment.astimezone(UTC) if moment.tzinfo else moment
