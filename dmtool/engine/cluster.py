@@ -27,6 +27,7 @@ from dmtool.storage import Scratch
 
 CONNECT_SECONDS = 5
 POLL_SECONDS = 1
+MAX_LOST_RESULTS = 10
 SECONDS_WITHOUT_WORKERS = 30
 
 _one_at_a_time = threading.Lock()  # Tasks set things for their whole process, such as BLAS's threads.
@@ -56,24 +57,38 @@ class ClusterEngine(Engine):
             raise
 
     def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
-        waiting: deque[Any] = deque()
+        waiting: deque[tuple[bytes, Any]] = deque()
         for task in tasks:
-            call = pickle.dumps(_Call(_run_task, pickle.dumps((function, task), protocol=5)))
-            self._require_scheduler()
-            waiting.append(self._client.submit(pickle.loads, call, key=f"dmtool-{os.urandom(16).hex()}"))
+            call = pickle.dumps((function, task), protocol=5)
+            waiting.append((call, self._submit(call)))
             if len(waiting) >= TASKS_IN_FLIGHT_PER_WORKER * self.workers:
-                yield self._collect(waiting.popleft())
+                yield self._collect(*waiting.popleft())
         while waiting:
-            yield self._collect(waiting.popleft())
+            yield self._collect(*waiting.popleft())
 
     def close(self) -> None:
         with suppress(Exception):  # The scheduler drops a client's tasks when it leaves, however it leaves.
             self._client.close(timeout=2)
 
-    def _collect(self, future: Any) -> Any:
+    def _submit(self, call: bytes) -> Any:
+        with self.scratch.new_file() as ticket:
+            wrapped = pickle.dumps(_Call(_run_task, (ticket.name, call)))
+        self._require_scheduler()
+        return self._client.submit(pickle.loads, wrapped, key=f"dmtool-{os.path.basename(ticket.name)}")
+
+    def _collect(self, call: bytes, future: Any) -> Any:
+        for _ in range(MAX_LOST_RESULTS):
+            result = self._wait_for(future)
+            future.release()
+            if result is not None:
+                return pickle.loads(result)
+            future = self._submit(call)
+        raise RunError("workers keep losing their results")
+
+    def _wait_for(self, future: Any) -> bytes | None:
         while True:
             try:
-                return pickle.loads(future.result(POLL_SECONDS))
+                return future.result(POLL_SECONDS)
             except TimeoutError:
                 self._wait_for_workers()
             except distributed.KilledWorker as error:
@@ -136,18 +151,27 @@ class ClusterEngine(Engine):
 class _Call:
     """Unpickles as its own result. So the scheduler, which unpickles tasks, sees only bytes and needs no dmtool."""
 
-    function: Callable[[bytes], bytes]
-    argument: bytes
+    function: Callable[..., bytes | None]
+    arguments: tuple[str, bytes]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.function, (self.argument,)
+        return self.function, self.arguments
 
 
-def _run_task(call: bytes) -> bytes:
+def _run_task(ticket: str, call: bytes) -> bytes | None:
+    """A ticket is good for one finished run.
+
+    Dask redoes a task whose result died with its worker, even if the job has that result and has gone on to reuse
+    the task's files. Only the client can tell, so such a task gives None, and the client asks again if it must.
+    """
     with _one_at_a_time:
+        if not os.path.exists(ticket):
+            return None
         function, task = pickle.loads(call)
         with _libraries(len(sys.modules)).limit(limits=1):
-            return pickle.dumps(function(task), protocol=5)
+            result = pickle.dumps(function(task), protocol=5)
+        os.remove(ticket)
+        return result
 
 
 @functools.lru_cache(1)

@@ -4,12 +4,13 @@ import gzip
 import os
 import resource
 import shutil
+import signal
 import socket
 from functools import partial
 
 import numpy as np
 import pytest
-from distributed import Client, Security
+from distributed import Client, Future, Security
 
 from dmtool.engine.start import start_engine
 from dmtool.errors import InputError, RunError
@@ -164,6 +165,23 @@ def test_a_task_that_keeps_killing_workers_ends_the_run(cluster):
         pytest.raises(RunError, match="killed its worker 4 times"),
     ):
         list(engine.map(tasks.always_die_at_three, [3]))
+
+
+def test_a_finished_task_never_runs_again_behind_the_jobs_back(cluster, tmp_path, monkeypatch):
+    """Dask recomputes what a dead worker held, and by then the job may have changed the task's files."""
+    held, result = [], Future.result
+
+    def holding(future, timeout):
+        held.append(Future(future.key, future.client))
+        return result(future, timeout)
+
+    monkeypatch.setattr(Future, "result", holding)
+    with start_engine(scheduler=cluster.address) as engine:
+        (worker,) = engine.map(partial(tasks.leave_mark, tmp_path), [0])
+        os.kill(worker, signal.SIGKILL)
+        eventually(lambda: held[0].status != "finished" or worker not in engine.map(tasks.own_pid, range(9)))
+        result(held[0], 60)
+    assert (tmp_path / "mark-0").read_text() == "x"
 
 
 def test_a_cluster_without_workers_ends_the_run(tmp_path, monkeypatch):

@@ -53,3 +53,9 @@ def always_die_at_three(number):
 
 def large_result(number):
     return np.full(2_000_000, number)
+
+
+def leave_mark(folder, number):
+    with open(folder / f"mark-{number}", "a") as file:
+        file.write("x")
+    return os.getpid()
