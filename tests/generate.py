@@ -28,8 +28,8 @@ def write_videos(path, count, shingles=100, universe=10_000, seed=0):
             file.write(f"VIDEO_{item:09d} {' '.join(spelled[row])}\n")
 
 
-def documents(count, words=300, copies=0.1, seed=0):
-    """Words by Zipf's law. A share of the documents copy an earlier one, with up to 3% of it changed."""
+def documents(count, words=300, copies=0.1, changed=0.03, seed=0):
+    """Words by Zipf's law. A share of the documents copy an earlier one, with up to a share `changed` of it changed."""
     rng = np.random.default_rng(seed)
     letters = np.array(list("etaoinshrdlcumwfgypbvké"))
     vocabulary = [
@@ -52,7 +52,7 @@ def documents(count, words=300, copies=0.1, seed=0):
         if rng.random() < copies:
             original = earlier[rng.integers(len(earlier))]
             document = np.where(
-                rng.random(len(original)) < rng.uniform(0, 0.03), drawn(len(original)), original
+                rng.random(len(original)) < rng.uniform(0, changed), drawn(len(original)), original
             )
         else:
             earlier = [*earlier[-999:], document := drawn(int(words * rng.uniform(0.3, 1.7)))]

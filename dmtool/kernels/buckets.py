@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.kernels.jit import inlined, kernel
+from dmtool.kernels.jit import kernel, u64
 from dmtool.kernels.sets import jaccard
+from dmtool.kernels.sketches import Sketches, are_apart
 from dmtool.storage import Array
 
 UNSEEN = -1
@@ -38,7 +39,7 @@ def fill_links(items: Array, buckets: Array, first_bucket: int, link_offsets: Ar
 
 
 @kernel
-def list_candidates(candidates: Candidates, start: int, stop: int, pairs: Array) -> int:
+def list_candidates(candidates: Candidates, sketches: Sketches, start: int, stop: int, pairs: Array) -> int:
     """Writes `a << 32 | b` for each item a in [start, stop) and later item b in its buckets, with repeats."""
     members, bounds, link_offsets, links = candidates
     count = 0
@@ -47,20 +48,20 @@ def list_candidates(candidates: Candidates, start: int, stop: int, pairs: Array)
             at = bounds[bucket + 1] - 1
             while at >= bounds[bucket] and members[at] > item:
                 pairs[count] = item << 32 | members[at]
-                count, at = count + 1, at - 1
+                count, at = count + (not are_apart(sketches, item, members[at])), at - 1
     return count
 
 
 @kernel
 def claim_duplicates(
-    candidates: Candidates, hashes: Array, starts: Array, sizes: Array, threshold: float, is_transitive: bool,
-    first: int, keepers: Array, similarities: Array, skips: Array,
+    candidates: Candidates, sketches: Sketches, hashes: Array, starts: Array, sizes: Array, threshold: float,
+    is_transitive: bool, first: int, keepers: Array, similarities: Array, members: Array, ends: Array,
 ) -> None:  # fmt: skip
     """From `first` on, each item that nobody has claimed is kept, and claims the unclaimed ones that are like it.
 
-    Claimed members are stepped over from then on, so a bucket of n copies costs n checks, not n².
+    `members` and `ends` start as copies, from which claimed items are removed, so n copies cost n checks, not n².
     """
-    members, bounds, link_offsets, links = candidates
+    _, bounds, link_offsets, links = candidates
     checked_by, waiting = np.full(len(keepers), UNSEEN, np.int32), np.empty(len(keepers), np.int32)
     for keeper in range(first, len(keepers)):
         if keepers[keeper] != UNSEEN:
@@ -69,25 +70,16 @@ def claim_duplicates(
         while left:
             item, left = waiting[left - 1], left - 1
             for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
-                at = _next_unclaimed(members, keepers, skips, bounds[bucket], bounds[bucket + 1])
-                while at < bounds[bucket + 1]:
+                end = u64(bounds[bucket])
+                for at in range(end, u64(ends[bucket])):
                     other = members[at]
-                    if checked_by[other] != item:
-                        checked_by[other], similarity = (
-                            item,
-                            jaccard(hashes, starts, sizes, item, other, threshold),
-                        )
+                    if keepers[u64(other)] != UNSEEN:
+                        continue
+                    members[end], end = other, end + u64(1)
+                    if not are_apart(sketches, item, other) and checked_by[other] != item:
+                        checked_by[other] = item
+                        similarity = jaccard(hashes, starts, sizes, item, other, threshold)
                         if similarity >= threshold:
                             keepers[other], similarities[other] = keeper, similarity
                             waiting[left], left = other, left + is_transitive
-                    at = _next_unclaimed(members, keepers, skips, at + 1, bounds[bucket + 1])
-
-
-@inlined
-def _next_unclaimed(members: Array, keepers: Array, skips: Array, start: int, end: int) -> int:
-    at = start
-    while at < end and keepers[members[at]] != UNSEEN:
-        at += skips[at] + 1
-    if at > start:
-        skips[start] = at - start - 1
-    return at
+                ends[bucket] = end

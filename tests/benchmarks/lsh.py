@@ -74,7 +74,8 @@ def crowds():
     inputs = {
         "distinct": generated("distinct.jsonl", partial(write_corpus, count=100_000, copies=0)),
         "copies": generated("copies.jsonl", write_exact_copies),
-        "near copies": generated("near.jsonl", partial(write_corpus, count=100_000, copies=1)),
+        "near copies": generated("near.jsonl", partial(write_corpus, count=100_000, copies=1, changed=0.01)),
+        "variants": generated("variants.jsonl", partial(write_corpus, count=100_000, copies=1)),
     }
     first_pairs = dmtool("near copies, pairs into `head`", f"lsh {inputs['near copies']}")
     first_pairs.command = ["sh", "-c", f"{shlex.join(first_pairs.command)} | head"]

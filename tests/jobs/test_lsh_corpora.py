@@ -143,7 +143,22 @@ def test_documents_that_share_a_boilerplate_all_stay_and_are_few_candidates(lsh,
     boilerplate = " ".join(f"legal{n}" for n in range(200))
     texts = [f"{boilerplate} {' '.join(f'w{doc}x{n}' for n in range(25))}" for doc in range(3000)]
     assert lsh.kept(*texts) == texts
-    assert lsh.search("\n".join(texts), format="lines").buckets.work.load().sum() < 30_000
+    assert lsh.search("\n".join(texts), format="lines").checker.buckets.work.load().sum() < 30_000
+
+
+def test_variants_near_the_threshold_meet_once_and_are_settled_exactly(lsh, monkeypatch):
+    monkeypatch.setattr("dmtool.formats.splits.SPLIT_BYTES", 1 << 20)
+    rng = np.random.default_rng(0)
+    items = np.where(
+        rng.random((600, 200)) < rng.uniform(0.02, 0.06, (600, 1)),
+        rng.integers(200, 9999, (600, 200)),
+        range(200),
+    )
+    sets = {f"d{n}": set(item) for n, item in enumerate(items.tolist())}
+    text = "".join(f"{name} {' '.join(map(str, item))}\n" for name, item in sets.items())
+    assert lsh.pairs(text, exact=True) == naive.similar_pairs(sets, 0.85)
+    assert lsh.keepers(text, exact=True) == naive.keepers(sets, 0.85)
+    assert lsh.search(text, exact=True).checker.buckets.work.load().sum() < 2 * 600**2
 
 
 def test_a_chain_keeps_both_ends_unless_transitive(lsh):
@@ -163,7 +178,8 @@ item_lists = st.lists(st.lists(st.integers(0, 9), max_size=10), max_size=30)
     st.sampled_from([3, 1000]),
 )
 def test_every_output_equals_brute_force(lsh, monkeypatch, items, others, threshold, search, crowd):
-    monkeypatch.setattr("dmtool.jobs.lsh.buckets.CROWD", crowd)
+    for module in ("buckets", "crowds"):
+        monkeypatch.setattr(f"dmtool.jobs.lsh.{module}.CROWD", crowd)
     monkeypatch.setattr("dmtool.jobs.lsh.prefixes.SHINGLES_PER_TASK", 50)
     sets, other_sets = (
         {f"{side}{n}": set(item) for n, item in enumerate(own)} for side, own in (("a", items), ("b", others))

@@ -31,6 +31,10 @@ class Part:
     link_items: Stored
     link_buckets: Stored
 
+    @classmethod
+    def of(cls, scratch: Scratch, *arrays: Array) -> "Part":
+        return cls(*scratch.store(*(array.astype(np.int32) for array in arrays)))
+
 
 @dataclass(frozen=True)
 class Buckets:
@@ -50,16 +54,14 @@ def band_buckets(
     return [part for part, _ in found], involved, crowded
 
 
-def prefix_buckets(engine: Engine, runs: Sequence[Run], sides: Sides) -> list[Part]:
-    return [
-        part
-        for parts in shuffle(engine, runs, partial(_reduce_prefixes, engine.scratch, sides), "Grouping")
-        for part in parts
-    ]
+def prefix_buckets(engine: Engine, runs: Sequence[Run], sides: Sides) -> list[list[Part]]:
+    """Those that short prefixes look in, and those that the rest of a prefix does."""
+    found = shuffle(engine, runs, partial(_reduce_prefixes, engine.scratch, sides), "Grouping")
+    return [list(parts) for parts in zip(*found, strict=True)]
 
 
 def linked(engine: Engine, parts: list[Part], items: int) -> Buckets:
-    (buckets,) = engine.map(partial(_link, engine.scratch, items), [parts])
+    (buckets,) = engine.map(partial(_link, engine.scratch, items), [parts], "Linking")
     return buckets
 
 
@@ -87,13 +89,8 @@ def _part(scratch: Scratch, items: Array, groups: Array, count: int, looks: Arra
         is_listed & is_useful[groups],
         is_useful.cumsum() - 1,
     )
-    arrays = (
-        items[is_listed],
-        np.bincount(groups[is_listed], minlength=count)[is_useful],
-        items[looks],
-        buckets[groups[looks]],
-    )
-    return Part(*scratch.store(*(array.astype(np.int32) for array in arrays)))
+    sizes = np.bincount(groups[is_listed], minlength=count)[is_useful]
+    return Part.of(scratch, items[is_listed], sizes, items[looks], buckets[groups[looks]])
 
 
 def _meets(groups: Array, looks: Array, is_listed: Array, count: int) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from dmtool.formats.corpora.documents import Fields
 from dmtool.formats.inputs import Inputs
 from dmtool.jobs.lsh import checks
 from dmtool.jobs.lsh.buckets import Sides, band_buckets, linked, prefix_buckets
+from dmtool.jobs.lsh.crowds import merge_large_buckets, sketch_crowds
 from dmtool.jobs.lsh.prefixes import prefix_runs
 from dmtool.jobs.lsh.sets import read_sets
 from dmtool.jobs.lsh.settings import DEFAULT_NGRAM, Settings
@@ -87,23 +88,27 @@ class Search:
         )
         if settings.exact:
             (involved,) = (crowded,) = engine.scratch.store(np.ones(size, bool))
-        self.sets = read_sets(engine, blocks, involved)
-        parts += prefix_buckets(engine, prefix_runs(engine, self.sets, crowded, settings.threshold), sides)
-        self.buckets, self._first_keeper = linked(engine, parts, size), sides.looking.start
+        sets = read_sets(engine, blocks, involved)
+        by_prefix = prefix_buckets(engine, prefix_runs(engine, sets, crowded, settings.threshold), sides)
+        merged = [
+            part
+            for own in engine.map(partial(merge_large_buckets, engine.scratch, size), by_prefix)
+            for part in own
+        ]
+        (sketches,) = engine.map(partial(sketch_crowds, engine.scratch, sets, settings.threshold), [merged])
+        parts += merged
+        self.checker = checks.Checker(linked(engine, parts, size), sets, sketches, settings.threshold)
+        self._first_keeper = sides.looking.start
 
     def pairs(self) -> Iterator[Pairs]:
-        for matches in checks.similar_pairs(self.engine, self.buckets, self.sets, self.settings.threshold):
+        for matches in self.checker.similar_pairs(self.engine):
             self._count(*matches)
             yield from self._named(*matches)
 
     @cached_property
     def duplicates(self) -> checks.Matches:
         """Kept items, the ones that they replace, and their similarities."""
-        settings = self.settings
-        found = checks.duplicates(
-            self.engine, self.buckets, self.sets, settings.threshold, settings.transitive, self._first_keeper
-        )
-        return found[0].load(), found[1].load(), found[2].load()
+        return self.checker.duplicates(self.engine, self.settings.transitive, self._first_keeper)
 
     def clean(self) -> Cleaning:
         """Counts the duplicates as the run's pairs."""
