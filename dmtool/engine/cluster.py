@@ -1,9 +1,11 @@
 """The Dask back end. Tasks and small results pass through the scheduler; bulk data stays in shared scratch."""
 
+import ctypes
 import functools
 import logging
 import os
 import pickle
+import platform
 import sys
 import threading
 import time
@@ -29,6 +31,7 @@ CONNECT_SECONDS = 5
 POLL_SECONDS = 1
 MAX_LOST_RESULTS = 10
 SECONDS_WITHOUT_WORKERS = 30
+_GLIBC_THRESHOLDS = {-1: 64 << 20, -3: 32 << 20}  # For trimming and for mmap, as glibc would set them itself.
 
 _one_at_a_time = threading.Lock()  # Tasks set things for their whole process, such as BLAS's threads.
 
@@ -167,11 +170,20 @@ def _run_task(ticket: str, call: bytes) -> bytes | None:
     with _one_at_a_time:
         if not os.path.exists(ticket):
             return None
+        _keep_freed_memory()
         function, task = pickle.loads(call)
         with _libraries(len(sys.modules)).limit(limits=1):
             result = pickle.dumps(function(task), protocol=5)
         os.remove(ticket)
         return result
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Dask has glibc return all freed memory at once, so each temporary array would fault its pages in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in _GLIBC_THRESHOLDS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 @functools.lru_cache(1)
