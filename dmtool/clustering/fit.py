@@ -1,8 +1,10 @@
 """The default k-means: a thorough search on a sample, then Hartigan's moves over all the rows."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from dmtool.clustering.sampling import (
 from dmtool.clustering.seeding import kmeans_plus_plus, seeding_rows
 from dmtool.clustering.space import Frame, principal_axes
 from dmtool.clustering.swaps import cheapest_merges, search
-from dmtool.engine.base import Engine
+from dmtool.engine.base import Engine, Map
 from dmtool.storage import Array, Matrix
 
 COMPONENTS = 96
@@ -46,13 +48,8 @@ def choose_frames(matrix: Matrix, largest: float, k: int, seed: int) -> tuple[Fr
     if matrix.dimensions > 2 * COMPONENTS and len(rows) > 4 * COMPONENTS:
         reduced = replace(frame, axes=principal_axes(points[::2], COMPONENTS, rng))
         unseen, points = points[1::2], points @ reduced.axes
-        lost = (
-            2
-            * float(
-                unseen.var(axis=0, dtype=np.float64).sum() - points[1::2].var(axis=0, dtype=np.float64).sum()
-            )
-            * len(unseen)
-        )
+        whole, kept = (float(own.var(axis=0, dtype=np.float64).sum()) for own in (unseen, points[1::2]))
+        lost = 2 * (whole - kept) * len(unseen)
     cost = Partition(points, weights, kmeans_plus_plus(points, weights, k, rng)[0]).cost
     if cost + lost <= 1e-4 * total:  # Fine detail far from the origin, which float32 would blur.
         frame = replace(frame, dtype=np.float64)
@@ -71,7 +68,7 @@ def solve(
     engine: Engine, frame: Frame, sample: Sample, k: int, seed: int, start: Array | None = None
 ) -> Array:
     points = None if start is None else frame.points(start)
-    (centres,) = engine.map(partial(_search, k, seed, points), [sample], "Searching")
+    (centres,) = engine.map(partial(_search, engine.lone_threads, k, seed, points), [sample], "Searching")
     return frame.rows(centres)
 
 
@@ -113,9 +110,8 @@ def polish(passes: Passes, survey: Survey, max_passes: int) -> tuple[Survey, boo
             advance()
             if before.total_cost - survey.total_cost <= TOLERANCE * survey.total_cost:
                 break
-            if (
-                left and (max_passes - left) % PASSES_PER_SURVEY == 0
-            ):  # The nearest few change as centres move.
+            # The nearest few change as centres move.
+            if left and (max_passes - left) % PASSES_PER_SURVEY == 0:
                 survey = passes.survey(survey.centres)
         survey = passes.survey(
             survey.centres if survey.total_cost < before.total_cost else passes.means(before)
@@ -148,5 +144,7 @@ def fit(
     return passes, passes.without_empty_clusters(survey), converged
 
 
-def _search(k: int, seed: int, start: Array | None, sample: Sample) -> Array:
-    return search(sample.points.load(), sample.weights.load(), k, np.random.default_rng(seed), start)
+def _search(threads: int, k: int, seed: int, start: Array | None, sample: Sample) -> Array:
+    with ThreadPoolExecutor(threads) as helpers:
+        rng, spread = np.random.default_rng(seed), cast(Map, helpers.map if threads > 1 else map)
+        return search(sample.points.load(), sample.weights.load(), k, rng, start, spread)

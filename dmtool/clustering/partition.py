@@ -3,6 +3,7 @@
 import numpy as np
 
 from dmtool.clustering.space import Targets
+from dmtool.engine.base import Map
 from dmtool.kernels.centres import add_to_clusters, hartigan_sweep
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
@@ -26,10 +27,10 @@ class Partition:
     def distances(self) -> Array:
         return own_distances(self.points, self.centres, self.labels)
 
-    def descend(self, tolerance: float, to_beat: float = np.inf) -> "Partition":
+    def descend(self, tolerance: float, to_beat: float = np.inf, map: Map = map) -> "Partition":
         """Sweeps until one gains under this share of the cost, or until `to_beat` is out of reach."""
         for _ in range(MAX_REFRESHES):
-            candidates = read_only(Targets(self.centres).candidates(self.points))
+            candidates = read_only(Targets(self.centres).candidates(self.points, map=map))
             if any(self._sweep_settles(candidates, tolerance, to_beat) for _ in range(SWEEPS_PER_REFRESH)):
                 break
         self.cost = float(self.distances() @ self.weights)

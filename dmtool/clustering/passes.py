@@ -79,10 +79,8 @@ class Passes:
         # Moves in different blocks can spoil each other, so the gain is checked against the new means.
         gained = min(promised, _explained(sums, sizes) - _explained(survey.sums, survey.sizes))
         cost = max(survey.total_cost - self.lloyd_gain(survey) - gained, 0)
-        self.labels, self._spare_labels = (
-            self._spare_labels,
-            self.labels,
-        )  # A rerun task needs its input whole.
+        # Two arrays take turns, since a rerun task needs its input whole.
+        self.labels, self._spare_labels = self._spare_labels, self.labels
         self.costs.append(cost / len(self.matrix))
         return Survey(self.means(Survey(survey.centres, sums, sizes, cost)), sums, sizes, cost)
 

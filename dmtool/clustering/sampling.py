@@ -88,9 +88,8 @@ def distinct_rows(engine: Engine, matrix: Matrix, enough: int) -> int:
 def _distinct(enough: int, block: Matrix) -> set[bytes]:
     found: set[bytes] = set()
     for _, rows in block.chunks(max((1 << 16) // block.dimensions, 1)):
-        found.update(
-            (rows + np.float64(0)).view(f"V{8 * block.dimensions}").reshape(-1).tolist()
-        )  # -0 becomes 0.
+        plain = rows + np.float64(0)  # -0 becomes 0.
+        found.update(plain.view(f"V{8 * block.dimensions}").reshape(-1).tolist())
         if len(found) >= enough:
             break
     return found

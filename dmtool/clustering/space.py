@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dmtool.engine.base import Map
 from dmtool.kernels.distances import (
     add_norms,
     add_squared_differences,
@@ -55,9 +56,10 @@ class Targets:
     def table(self, points: Array) -> Array:
         return self._measure(points)[0]
 
-    def candidates(self, points: Array, count: int = CANDIDATES) -> Array:
+    def candidates(self, points: Array, count: int = CANDIDATES, map: Map = map) -> Array:
         """Each point's nearest few targets, roughly."""
-        return np.concatenate([few_of(self.table(points[span]), count) for span in self.chunks(len(points))])
+        found = map(lambda span: few_of(self.table(points[span]), count), self.chunks(len(points)))
+        return np.concatenate(list(found))
 
     def nearest(self, points: Array, rows: Array, target_rows: Array) -> tuple[Array, Array, Array]:
         """Exact labels and distances, by the original rows behind the points and targets; and the rough table."""

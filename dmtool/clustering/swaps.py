@@ -1,10 +1,13 @@
 """The escape from local optima: merge the clusters that matter least, and split those that gain most."""
 
+import builtins
+
 import numpy as np
 
 from dmtool.clustering.partition import Partition
 from dmtool.clustering.seeding import seed_on_sample
 from dmtool.clustering.space import Targets
+from dmtool.engine.base import Map
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
 from dmtool.storage import Array
@@ -13,22 +16,30 @@ TOLERANCE = 1e-4
 WORK = 6e9  # Multiplications to spend on swaps that are not sure to pay.
 MAX_ROUNDS = 60
 MAX_MISSES = 4
+THREADED_CLUSTER_VALUES = 100_000  # Smaller clusters take their time in Python, where threads only wait.
 
 
 def search(
-    points: Array, weights: Array, k: int, rng: np.random.Generator, start: Array | None = None
+    points: Array,
+    weights: Array,
+    k: int,
+    rng: np.random.Generator,
+    start: Array | None = None,
+    map: Map = map,
 ) -> Array:
     """Good centres for weighted points in memory."""
     centres = seed_on_sample(points, weights, k, rng)[0] if start is None else start
-    best = Partition(points, weights, centres).descend(3 * TOLERANCE)
+    best = Partition(points, weights, centres).descend(3 * TOLERANCE, map=map)
     chances = min(WORK / (len(points) * (k + 100) * (points.shape[1] + 32)) + 1, MAX_ROUNDS)
     count, misses = max(k // 10, 1), 0
     for _ in range(MAX_ROUNDS):
-        swapped, is_sure = _swapped(best, count if chances >= 1 and misses < MAX_MISSES else 0, misses, rng)
+        swapped, is_sure = _swapped(
+            best, count if chances >= 1 and misses < MAX_MISSES else 0, misses, rng, map
+        )
         if swapped is None:
             break
         chances -= not is_sure
-        swapped.descend(TOLERANCE, best.cost)
+        swapped.descend(TOLERANCE, best.cost, map)
         if swapped.cost > best.cost * (1 - TOLERANCE):
             count, misses = max(count // 2, 1), misses + (count == 1)
             if is_sure:
@@ -48,14 +59,17 @@ def cheapest_merges(centres: Array, sizes: Array) -> tuple[Array, Array]:
 
 
 def _swapped(
-    partition: Partition, count: int, misses: int, rng: np.random.Generator
+    partition: Partition, count: int, misses: int, rng: np.random.Generator, map: Map
 ) -> tuple[Partition | None, bool]:
     """Makes every swap that pays at once, and others up to `count` that may pay after a descent."""
     k = len(partition.centres)
     members = np.split(
         partition.labels.argsort(kind="stable"), np.bincount(partition.labels, minlength=k).cumsum()[:-1]
     )
-    splits = [_best_split(partition, cluster, rows) for cluster, rows in enumerate(members)]
+    is_worth_threads = partition.points.size > THREADED_CLUSTER_VALUES * k
+    splits = list(
+        (map if is_worth_threads else builtins.map)(lambda c: _best_split(partition, c, members[c]), range(k))
+    )
     gains = np.array([gain for gain, _ in splits])
     partners, losses = cheapest_merges(partition.centres, partition.sizes)
     noise = np.exp(0.2 * misses * rng.standard_normal((2, k)))  # After a miss, try something else.

@@ -9,9 +9,8 @@ from dmtool.storage import Scratch
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Map = Callable[
-    [Callable[[Any], Any], Iterable[Any]], Iterator[Any]
-]  # An engine's, or inside a task Python's own.
+# An engine's, or inside a task Python's own.
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 Advance = Callable[[], None]
 Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
 
@@ -36,6 +35,7 @@ class Engine(ABC):
         self.workers = workers
         self.scratch = scratch
         self.progress = progress
+        self.lone_threads = 1  # How many threads a task may use when it is the only one of its map.
 
     def map(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], phase: str = ""

@@ -42,6 +42,7 @@ class _Call:
 class PoolEngine(Engine):
     def __init__(self, workers: int, scratch: Scratch, progress: Progress) -> None:
         super().__init__(workers, scratch, progress)
+        self.lone_threads = workers
         self._pool: _WatchedPool | None = None
         self._calls: dict[int, _Call] = {}
         self._tickets = itertools.count(1)

@@ -90,8 +90,9 @@ def copy_rows(files: list[tuple[str, str]], is_kept: Array, target: BinaryIO) ->
 
 
 def arrow_strings(strings: Strings) -> Any:
-    buffers = pa.py_buffer(strings.offsets), pa.py_buffer(strings.data)
-    return pa.LargeStringArray.from_buffers(len(strings), *buffers).cast(pa.string())
+    require(len(strings.data) < 2**31, "the texts of one batch of rows are over the limit of 2 GiB")
+    buffers = pa.py_buffer(strings.offsets.astype(np.int32)), pa.py_buffer(strings.data)
+    return pa.StringArray.from_buffers(len(strings), *buffers)
 
 
 def plain(column: Any) -> Any:

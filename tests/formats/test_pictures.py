@@ -84,6 +84,7 @@ def test_logos_on_clear_stay_apart_and_hidden_colour_is_ignored():
         (encoded(Image.merge("LA", [landscape(0).convert("L"), Image.new("L", (160, 120))]), "PNG"), "blank"),
         (encoded(Image.new("1", (4000, 4000)), "PNG"), "too_many_pixels"),
         (encoded(landscape(0))[:900], "undecodable"),
+        ((png := encoded(landscape(0), "PNG"))[:900] + b"\xff" * 300 + png[1200:], "undecodable"),
         (encoded(landscape(0), "EPS"), "undecodable"),
         (b"", "undecodable"),
         (b'<?xml version="1.0"?><svg/>', "svg"),

@@ -83,7 +83,7 @@ class Unit:
     def __init__(self, reader: Reader, offset: int) -> None:
         self._reader, self._is_gzipped = reader, reader.archive.is_gzipped
         self._raw = (_Member if self._is_gzipped else _Plain)(reader, offset)
-        self._stream = io.BufferedReader(self._raw)
+        self._stream = io.BufferedReader(self._raw, READ_BYTES if self._is_gzipped else 4096)
 
     def __iter__(self) -> Iterator[Any]:
         """Raises EOFError if a record is cut off."""

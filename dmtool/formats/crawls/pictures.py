@@ -6,40 +6,19 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image, ImageOps, ImageStat
 
 from dmtool.formats.crawls.records import NO_MONTH
-from dmtool.storage import Array
 
-FORMATS = (
-    "JPEG",
-    "PNG",
-    "GIF",
-    "WEBP",
-    "BMP",
-    "ICO",
-    "AVIF",
-)  # Not EPS, say, whose decoder starts Ghostscript.
+# Not EPS, say, whose decoder starts Ghostscript.
+FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "ICO", "AVIF")
 SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-    ".apng",
-    ".gif",
-    ".webp",
-    ".bmp",
-    ".ico",
-    ".avif",
-    ".svg",
-    ".tif",
-    ".tiff",
-    ".heic",
-)
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".gif", ".webp", ".bmp", ".ico", ".avif",
+    ".svg", ".tif", ".tiff", ".heic",
+)  # fmt: skip
 LEAST_CONTRAST = 4
 NEARLY_WHITE = 235
 _ORIENTATION, _DATE, _EXIF, _DATE_TAKEN = 0x0112, 0x0132, 0x8769, 0x9003
@@ -54,8 +33,8 @@ class Unusable(Exception):
 class Picture:
     width: int
     height: int
-    small: Array  # 8×8 grey.
-    large: Array  # 32×32 grey.
+    small: bytes  # 8×8 grey.
+    large: bytes  # 32×32 grey.
     exif_month: int
 
 
@@ -63,20 +42,21 @@ def decode(data: bytes, max_pixels: int, min_size: int, is_full: bool) -> Pictur
     with _opened(data, max_pixels) as image:
         if min(image.size) < min_size:
             raise Unusable("tiny")
-        (width, height), exif = image.size, _exif(image)
-        turn = exif.get(_ORIENTATION, 1)
+        width, height = image.size
         drafted = (
             None if is_full else image.draft("L", (32, 32))
-        )  # A JPEG can be decoded at an eighth of its size.
+        )  # A JPEG can decode at an eighth of its size.
+        exif = _exif(image)
+        turn = exif.get(_ORIENTATION, 1)
         grey = _as_seen(image, "L", turn)
         box = drafted[1] if drafted and turn == 1 else None
         large = grey.resize((32, 32), _LANCZOS, box, None if is_full else 3.0)
         small = (grey if is_full else large).resize((8, 8), _LANCZOS)
-    pixels = np.frombuffer(large.tobytes(), np.uint8).reshape(32, 32)
-    if pixels.max() - pixels.min() < LEAST_CONTRAST:
+    darkest, brightest = cast(tuple[int, int], large.getextrema())
+    if brightest - darkest < LEAST_CONTRAST:
         raise Unusable("blank")
     size = (height, width) if turn in (5, 6, 7, 8) else (width, height)
-    return Picture(*size, np.frombuffer(small.tobytes(), np.uint8).reshape(8, 8), pixels, _month(exif))
+    return Picture(*size, small.tobytes(), large.tobytes(), _month(exif) if exif else NO_MONTH)
 
 
 def thumbnail(data: bytes, side: int, max_pixels: int) -> bytes:
@@ -92,7 +72,7 @@ def thumbnail(data: bytes, side: int, max_pixels: int) -> bytes:
 
 @contextmanager
 def _opened(data: bytes, max_pixels: int) -> Iterator[Image.Image]:
-    Image.MAX_IMAGE_PIXELS = max_pixels
+    usual_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, max_pixels
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -105,6 +85,8 @@ def _opened(data: bytes, max_pixels: int) -> Iterator[Image.Image]:
         raise Unusable("too_many_pixels") from None
     except Exception:  # Each decoder has its own kinds.
         raise Unusable("svg" if b"<svg" in data[:4096] else "undecodable") from None
+    finally:
+        Image.MAX_IMAGE_PIXELS = usual_limit
 
 
 def _as_seen(image: Image.Image, mode: str, turn: Any) -> Image.Image:
@@ -131,6 +113,7 @@ def _sampled(band: Image.Image) -> Image.Image:
 
 
 def _exif(image: Image.Image) -> dict[int, Any]:
+    image.load()  # Else asking a PNG would decode it, and damage to its pixels would pass for damage to its EXIF.
     try:
         exif = image.getexif()
         return {**exif, **exif.get_ifd(_EXIF)} if exif else {}

@@ -18,7 +18,7 @@ FIRST_WEB_YEAR = 1990  # Earlier dates come from servers without a clock.
 class Sighting:
     url: str
     month: int
-    crawl_month: int
+    crawled: str
     digest: str
     is_revisit: bool
     content_type: str
@@ -47,7 +47,7 @@ def sighting(record: Any) -> Sighting | None:
     return Sighting(
         url,
         month_of(http and http.get_header("Last-Modified")),
-        month_of(crawled),
+        crawled or "",
         digest,
         is_revisit,
         content_type,

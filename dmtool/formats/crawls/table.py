@@ -110,10 +110,10 @@ def write_table(file: BinaryIO, images: Images) -> None:
 
     text = dict.fromkeys(["url", "month", "file", "member", "crawl_month"], pa.string())
     schema = pa.schema(text | {name: pa.from_numpy_dtype(np.dtype(code)) for name, code in _SAVED.items()})
-    files, members = (pa.array([source[side] for source in images.sources], pa.string()) for side in (0, 1))
+    files, members = (Strings.of(source[side] for source in images.sources) for side in (0, 1))
     with table_writer(file, schema, KIND, FORMAT_VERSION) as write:
         for places, rows in images.batches(IMAGE, REVISIT, UNTYPED_REVISIT):
-            waits, source = rows["state"] != IMAGE, rows["source"].copy()
+            waits, source = rows["state"] != IMAGE, rows["source"].astype(np.int64)
             columns = {
                 name: pa.array(rows[name].copy(), mask=waits if name.endswith("hash") else None)
                 for name in _SAVED
@@ -121,8 +121,8 @@ def write_table(file: BinaryIO, images: Images) -> None:
             months = {name: month_names(rows[name]) for name in ("month", "crawl_month")}
             write(
                 url=arrow_strings(images.urls.select(places)),
-                file=files.take(source),
-                member=members.take(source),
+                file=arrow_strings(files.select(source)),
+                member=arrow_strings(members.select(source)),
                 **months,
                 **columns,
             )

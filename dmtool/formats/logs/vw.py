@@ -14,6 +14,7 @@ from dmtool.formats.splits import Split
 from dmtool.storage import Scratch
 
 _BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
+_SHARED_LINE = re.compile(rb"\s*shared[^|\r\n]*\|?([^\r\n]*)[\r\n]*")
 
 
 def after_last_event(block: bytes) -> int:
@@ -31,38 +32,44 @@ def read_vw(scratch: Scratch, split: Split) -> list[Part]:
     return [replace(part, articles={arm: _features(arm) for arm in part.arms})]
 
 
-def _examples(lines: Lines) -> Iterator[tuple[int, list[str]]]:
-    data, numbers = lines.data.tobytes(), lines.numbers.tolist()
-    texts = [
-        data[start:end].decode()
-        for start, end in zip(lines.starts.tolist(), lines.ends.tolist(), strict=True)
-    ]
-    present = np.union1d(lines.numbers, lines.tally.bad)
-    groups = (present - np.arange(len(present)))[present.searchsorted(lines.numbers)]
-    spoilt = set((present - np.arange(len(present)))[present.searchsorted(lines.tally.bad)].tolist())
-    firsts = np.flatnonzero(np.diff(groups, prepend=-1)).tolist()
-    for first, stop in zip(firsts, [*firsts[1:], len(texts)], strict=False):
-        example = [text for text in texts[first:stop] if text[0] != "#"]
-        if example and groups[first] not in spoilt:
-            yield numbers[first], example
+def _examples(lines: Lines) -> Iterator[tuple[int, bytes]]:
+    """Each run of lines between blank ones, and where it starts. One with an undecodable line is already counted."""
+    present = np.union1d(lines.numbers, lines.tally.bad) if lines.tally.bad else lines.numbers
+    run_of = present - np.arange(len(present))
+    runs, spoilt = run_of[present.searchsorted(lines.numbers)], run_of[present.searchsorted(lines.tally.bad)]
+    is_kept = (lines.data[lines.starts] != ord("#")) & ~np.isin(runs, spoilt)
+    lines.keep(is_kept)
+    firsts = np.flatnonzero(np.diff(runs[is_kept], prepend=-1))
+    lasts = np.flatnonzero(np.diff(runs[is_kept], append=-1))
+    data = lines.data.tobytes()
+    for number, start, end in np.c_[lines.numbers[firsts], lines.starts[firsts], lines.ends[lasts]].tolist():
+        yield number, data[start:end]
 
 
-def _add(events: EventList, number: int, example: list[str]) -> None:
-    user = _features(example.pop(0).partition("|")[2]) if example[0].lstrip().startswith("shared") else {}
-    labels, pool = zip(*map(_action, example), strict=True) if example else ((), ())
+def _add(events: EventList, number: int, example: bytes) -> None:
+    shared = _SHARED_LINE.match(example)
+    user = _features(shared[1].decode()) if shared else {}
+    events.add(number, user, *_actions(example[shared.end() :] if shared else example))
+
+
+@functools.lru_cache(1 << 10)
+def _actions(text: bytes) -> tuple[str, float, tuple[str, ...], float]:
+    """The shown action, its reward, the pool and the propensity."""
+    found = [_action(line) for line in text.splitlines() if line[:1] != b"#"]
+    labels, pool = zip(*found, strict=True) if found else ((), ())
     shown = [place for place, label in enumerate(labels) if label]
     if len(shown) != 1:
         raise ValueError(f"{len(shown)} actions have a label, and exactly one must")
     if len(set(pool)) < len(pool):  # Actions with the same features differ by their place.
         pool = tuple(f"{arm} |place {place}" for place, arm in enumerate(pool))
     cost, propensity = labels[shown[0]]
-    events.add(number, user, pool[shown[0]], 0 - cost, pool, propensity)
+    return pool[shown[0]], 0 - cost, pool, propensity
 
 
 @functools.lru_cache(1 << 14)
-def _action(line: str) -> tuple[tuple[float, ...], str]:
+def _action(line: bytes) -> tuple[tuple[float, ...], str]:
     """Its cost and probability, if it has them, and its features' text, which is its id."""
-    head, bar, features = line.partition("|")
+    head, bar, features = line.decode().partition("|")
     if not bar or head.lstrip().startswith("shared"):
         raise ValueError("expected a blank line before `shared`" if bar else "a line has no |")
     name = " " * features[:1].isspace() + " ".join(features.split())

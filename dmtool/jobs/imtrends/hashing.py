@@ -13,7 +13,7 @@ from dmtool.engine.base import Engine
 from dmtool.errors import InputError
 from dmtool.formats.crawls.archives import Archive, Unit, open_archives
 from dmtool.formats.crawls.pictures import SUFFIXES, Picture, Unusable, decode
-from dmtool.formats.crawls.records import NO_MONTH, Sighting, payload, sighting
+from dmtool.formats.crawls.records import NO_MONTH, Sighting, month_of, payload, sighting
 from dmtool.formats.crawls.table import IMAGE, REASONS, REVISIT, ROW, UNTYPED_REVISIT, Images, Part
 from dmtool.formats.inputs import Inputs, files_under
 from dmtool.formats.strings import Numbering, Strings
@@ -78,20 +78,11 @@ class _Batch:
 
     def part(self, scratch: Scratch, sources: list[tuple[str, str]]) -> Part:
         rows, sightings = np.zeros(len(self.found), ROW), [found[0] for found in self.found]
-        fields = ["month", "crawl_month", "source", "offset", "record", "state", "bytes"]
-        for row, (seen, place, state, size, picture) in enumerate(self.found):
-            month = (
-                picture.exif_month
-                if picture and not seen.content_type and picture.exif_month != NO_MONTH
-                else seen.month
-            )
-            rows[fields][row] = (
-                month,
-                seen.crawl_month if self.settings.date == "crawl" else NO_MONTH,
-                *place,
-                state,
-                size,
-            )
+        is_by_crawl = self.settings.date == "crawl"
+        rows[["month", "crawl_month", "source", "offset", "record", "state", "bytes"]] = [
+            (_month(seen, picture), month_of(seen.crawled) if is_by_crawl else NO_MONTH, *place, state, size)
+            for seen, place, state, size, picture in self.found
+        ]
         rows["digest"] = Strings.of(seen.digest for seen in sightings).hashes()
         rows["refers_to"] = Strings.of(
             seen.refers_to if seen.is_revisit else "" for seen in sightings
@@ -105,10 +96,16 @@ class _Batch:
         return Part.of(scratch, rows, Strings.of(seen.url for seen in sightings), sources)
 
 
+def _month(seen: Sighting, picture: Picture | None) -> int:
+    """A file is dated by its EXIF first; a response never is."""
+    is_dated_file = picture and not seen.content_type and picture.exif_month != NO_MONTH
+    return picture.exif_month if picture and is_dated_file else seen.month
+
+
 def hashes_of(pictures: list[Picture]) -> tuple[Array, Array]:
-    return average_hashes(np.stack([p.small for p in pictures])), perceptual_hashes(
-        np.stack([p.large for p in pictures])
-    )
+    small = np.frombuffer(b"".join(picture.small for picture in pictures), np.uint8)
+    large = np.frombuffer(b"".join(picture.large for picture in pictures), np.uint8)
+    return average_hashes(small.reshape(-1, 8, 8)), perceptual_hashes(large.reshape(-1, 32, 32))
 
 
 def hash_crawl(engine: Engine, inputs: Inputs, settings: Hashing) -> Crawl:
@@ -128,15 +125,10 @@ def _hash_inputs(
     files, archives = [], []
     for path in inputs.paths:
         for file in files_under(path) if os.path.isdir(path) else [path]:
-            if file.lower().endswith(SUFFIXES) and not is_url(
-                file
-            ):  # Named from the folder down, so the page shows no home folder.
-                files.append(
-                    (
-                        os.path.abspath(file),
-                        Path(os.path.relpath(file, Path(os.path.abspath(path)).parent)).as_posix(),
-                    )
-                )
+            if file.lower().endswith(SUFFIXES) and not is_url(file):
+                # Named from the folder down, so the page shows no home folder.
+                name = os.path.relpath(file, Path(os.path.abspath(path)).parent)
+                files.append((os.path.abspath(file), Path(name).as_posix()))
             elif file == path or file.lower().removesuffix(".gz").endswith((".warc", ".arc", ".wacz")):
                 archives.append(file)
     batches = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
@@ -159,9 +151,8 @@ def _hash_inputs(
         if start and expected is not None and hashed.first != expected:
             if expected >= end:  # One record covers the whole range.
                 continue
-            (hashed,) = engine.map(
-                work, [(source, archive, expected, end, True)]
-            )  # It took part of a record for a start.
+            # It took part of a record for a start.
+            (hashed,) = engine.map(work, [(source, archive, expected, end, True)])
         expected = hashed.next
         yield hashed
 
@@ -203,5 +194,5 @@ def _hash_files(scratch: Scratch, settings: Hashing, files: list[tuple[str, str]
             faults.append(f"{path}: {error.strerror}")
             continue
         month = 12 * changed.tm_year + changed.tm_mon - 1 if 1970 < changed.tm_year < 2100 else NO_MONTH
-        batch.add(Sighting(name, month, NO_MONTH, "", False, "", ""), (sources[path], -1, 0), data)
+        batch.add(Sighting(name, month, "", "", False, "", ""), (sources[path], -1, 0), data)
     return _Hashed(batch.part(scratch, [(path, "") for path in sources]), len(files), faults=faults)
