@@ -1,29 +1,26 @@
 """The `dmtool` command."""
 
 import gc
+import importlib
 import os
 import sys
+from collections.abc import Container
 from typing import Annotated
 
 import typer
 
 from dmtool import __version__
-from dmtool.cli import bandit, imtrends, kmeans, lsh, svm
 from dmtool.cli.exits import exit_statuses
 
+# Each has a module of its name here, whose `app` is a Typer group or a single command.
+SUBCOMMANDS = {
+    "lsh": "Find near-duplicates, or write a corpus without them.",
+    "svm": "Classify vectors with linear and kernel SVMs.",
+    "kmeans": "Find representative centres of many vectors.",
+    "bandit": "Learn which article to show, and judge it on past clicks.",
+    "imtrends": "Find each month's hottest images in a web crawl.",
+}
 _FILE_FLAGS = ("-o", "--output", "--summary", "--report", "--truth", "--scratch")
-
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-app.command()(lsh.lsh)
-app.add_typer(svm.app, name="svm")
-app.add_typer(kmeans.app, name="kmeans")
-app.add_typer(bandit.app, name="bandit")
-app.add_typer(imtrends.app, name="imtrends")
 
 
 def _print_version(wanted: bool) -> None:
@@ -32,7 +29,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def dmtool(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
@@ -44,6 +40,24 @@ def dmtool(
     Example:
       dmtool lsh videos.txt --threshold 0.9
     """
+
+
+def build_app(wanted: Container[str] = SUBCOMMANDS) -> typer.Typer:
+    """The other subcommands are only listed: declaring all their options would slow every run."""
+    app = typer.Typer(
+        callback=dmtool,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name, purpose in SUBCOMMANDS.items():
+        own = importlib.import_module(f"dmtool.cli.{name}").app if name in wanted else lambda: None
+        if isinstance(own, typer.Typer):
+            app.add_typer(own, name=name, short_help=purpose)
+        else:
+            app.command(name, short_help=purpose)(own)
+    return app
 
 
 def _with_lists_spelled_out(arguments: list[str]) -> list[str]:
@@ -70,4 +84,5 @@ def main() -> None:
         os.environ[library] = "1"
     gc.set_threshold(1_000_000)  # Imports make many objects and no garbage.
     with exit_statuses():
+        app = build_app(SUBCOMMANDS if "_DMTOOL_COMPLETE" in os.environ else sys.argv)
         app(_with_lists_spelled_out(sys.argv[1:]), prog_name="dmtool")

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from dmtool.cli.logs import Logs
 from dmtool.cli.options import Paths, number_list, with_shared_options
-from dmtool.cli.tables import Decimal, Header
 from dmtool.errors import require
 from dmtool.jobs.bandit.settings import POLICIES, Settings, World
 
 if TYPE_CHECKING:
     from dmtool.cli.run import Run
     from dmtool.formats.logs.read import Log
-    from dmtool.jobs.bandit.policy import Articles, Policy
+    from dmtool.jobs.bandit.policy import Articles
 
 app = Typer(
     no_args_is_help=True,
@@ -29,47 +29,6 @@ ModelPath = Annotated[str, Argument(metavar="MODEL", help="A policy, as `replay 
 ArticlesPath = Annotated[str | None, Option(metavar="FILE", help="Each article's id and features.")]
 Intercept = Annotated[bool, Option("--intercept", help="Add a constant feature.")]
 Propensities = Annotated[bool, Option(help="Correct for them, where the log has them.")]
-
-
-@dataclass(frozen=True)
-class Logs:
-    format: Annotated[
-        Literal["course", "r6a", "r6b", "csv", "parquet", "jsonl", "vw"] | None,
-        Option(help="The log's layout."),
-    ] = None
-    user_features: Annotated[int, Option(metavar="N", help="How many the course's layout has.")] = 6
-    action_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="The article shown. Default: action, item_id, ...")
-    ] = None
-    reward_column: Annotated[str | None, Option(metavar="COLUMN", help="Default: reward or click.")] = None
-    propensity_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="The chance that it was shown.")
-    ] = None
-    pool_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="The articles on offer. Default: pool, or all.")
-    ] = None
-    columns: Annotated[
-        str | None, Option(metavar="LIST", help="The feature columns. Default: all others but ids.")
-    ] = None
-    categorical: Annotated[
-        str | None, Option(metavar="LIST", help="Columns whose numbers are categories.")
-    ] = None
-    header: Header = None
-    decimal: Decimal = None
-
-    def read(self, run: "Run", paths: list[str], policy: "Policy | None" = None) -> "Log":
-        from dmtool.formats.logs.fields import Fields
-        from dmtool.formats.logs.read import read_log
-
-        parts = self.action_column, self.reward_column, self.propensity_column, self.pool_column
-        fields = Fields(*parts, self.columns, self.categorical, self.user_features)
-        known = (policy.vocabulary.arms, policy.vocabulary.features) if policy else ((), ())
-        return read_log(
-            run.engine,
-            run.inputs(paths, self.format, header=self.header, decimal=self.decimal),
-            fields,
-            *known,
-        )
 
 
 @app.command()

@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import with_shared_options
-from dmtool.errors import InputError, require
 from dmtool.jobs.imtrends.settings import (
-    DEFAULT_RADIUS,
-    MAX_RADIUS,
     Dating,
     Grouping,
     Hash,
@@ -21,7 +18,6 @@ from dmtool.jobs.imtrends.settings import (
 
 if TYPE_CHECKING:
     from dmtool.cli.run import Run
-    from dmtool.formats.crawls.table import Images
     from dmtool.formats.folder import TrendFolder
     from dmtool.jobs.imtrends.counting import Counts
     from dmtool.jobs.imtrends.hashing import Crawl
@@ -68,12 +64,7 @@ class GroupOptions:
     radius: Radius = None
 
     def settings(self, run: "Run") -> Grouping:
-        return Grouping(
-            self.method,
-            self.hash,
-            DEFAULT_RADIUS[self.hash] if self.radius is None else self.radius,
-            run.options.seed,
-        )
+        return Grouping(self.method, self.hash, self.radius, run.options.seed).used()
 
 
 @dataclass(frozen=True)
@@ -95,14 +86,12 @@ def build(run: "Run", paths: Crawls, hashing: HashOptions, grouping: GroupOption
     Example:
       dmtool imtrends build crawl/*.warc.gz -o trends/
     """
-    from dmtool.jobs.imtrends.counting import Counts, settle
+    from dmtool.jobs.imtrends.counting import Counts
     from dmtool.jobs.imtrends.hashing import hash_crawl
 
     settings, groups = Hashing(**asdict(hashing)), grouping.settings(run)
     folder = run.start_folder(paths, [Counts, Clusters])
-    crawl = hash_crawl(run.engine, run.inputs(paths), settings)
-    counts = settle(crawl.images, crawl.records, crawl.skipped)
-    _publish(run, folder, crawl, counts, groups, [], settings)
+    _publish(run, folder, hash_crawl(run.engine, run.inputs(paths), settings), groups, settings)
 
 
 @app.command("hash")
@@ -116,15 +105,14 @@ def hash_images(run: "Run", paths: Crawls, hashing: HashOptions) -> None:
     """
     from dmtool.formats.compression import format_suffix
     from dmtool.formats.crawls.table import IMAGE, month_names, write_table
-    from dmtool.jobs.imtrends.counting import Counts, settle
+    from dmtool.jobs.imtrends.counting import Counts
     from dmtool.jobs.imtrends.hashing import hash_crawl
 
     settings = Hashing(**asdict(hashing))
     crawl = hash_crawl(run.start(paths, [Counts]), run.inputs(paths), settings)
-    counts, suffix = settle(crawl.images, crawl.records, crawl.skipped), format_suffix(run.output)
-    if suffix == ".parquet" or not (
-        run.output == "-" or run.options.json or suffix in (".tsv", ".txt", ".jsonl")
-    ):
+    suffix = format_suffix(run.output)
+    is_text = run.output == "-" or run.options.json or suffix in (".tsv", ".txt", ".jsonl")
+    if suffix == ".parquet" or not is_text:
         write_table(run.file(), crawl.images)
     else:
         for places, rows in crawl.images.batches(IMAGE):
@@ -136,8 +124,8 @@ def hash_images(run: "Run", paths: Crawls, hashing: HashOptions) -> None:
                 height=rows["height"],
                 **hashes,
             )
-    _draw(run, crawl.images, counts)
-    run.finish(counts, settings, notes=_notes(counts))
+    _draw(run, crawl)
+    run.finish(crawl.counts, settings, notes=_notes(crawl.counts))
 
 
 @app.command()
@@ -153,16 +141,12 @@ def cluster(
     Example:
       dmtool imtrends cluster old.parquet new.parquet -o trends/
     """
-    from dmtool.formats.crawls.table import read_tables
-    from dmtool.jobs.imtrends.counting import Counts, settle
-    from dmtool.jobs.imtrends.hashing import Crawl
+    from dmtool.jobs.imtrends.counting import Counts
+    from dmtool.jobs.imtrends.hashing import read_crawl
 
     settings = grouping.settings(run)
     folder = run.start_folder(paths, [Counts, Clusters])
-    images = read_tables(run.engine, paths)
-    _publish(
-        run, folder, Crawl(images, len(images.rows), 0, {}), settle(images, len(images.rows)), settings, paths
-    )
+    _publish(run, folder, read_crawl(run.engine, paths), settings)
 
 
 @app.command()
@@ -180,9 +164,8 @@ def top(
     Example:
       dmtool imtrends top trends/ --month 2014-03 --rank hosts
     """
-    require(limit >= 1, "--limit must be at least 1")
     store = _open(run, folder)
-    for columns in store.top(_month(store, month), rank, limit):
+    for columns in store.top(month, rank, limit):
         run.records().write(**columns)
     _finish_query(run, store, "Images per month", store.about["months"])
 
@@ -202,7 +185,7 @@ def members(
       dmtool imtrends members trends/ --cluster 0
     """
     store = _open(run, folder)
-    for columns in store.members(_month(store, month), cluster):
+    for columns in store.members(month, cluster):
         run.records().write(**columns)
     _finish_query(run, store, "Images per month", store.about["months"])
 
@@ -221,19 +204,14 @@ def search(
     Example:
       dmtool imtrends search trends/ photo.jpg
     """
-    from dmtool.formats.crawls.pictures import Unusable, decode
     from dmtool.formats.source import open_source
-    from dmtool.jobs.imtrends.hashing import hashes_of
+    from dmtool.jobs.imtrends.hashing import usable_picture
 
-    require(radius is None or 0 <= radius <= MAX_RADIUS, f"--radius must be from 0 to {MAX_RADIUS}")
     store = _open(run, folder, image)
     with open_source(image) as source:
-        try:
-            picture = decode(source.read(Hashing.max_bytes), Hashing.max_pixels, 1, is_full=False)
-        except Unusable as reason:
-            raise InputError(f"{source.name}: not a usable picture ({reason})") from None
-    hash = hashes_of([picture])[store.about["hash"] == "phash"][0]
-    history = store.history(int(hash), store.about["radius"] if radius is None else radius)
+        history = store.history(
+            usable_picture(source.read(Hashing.max_bytes), source.name, Hashing()), radius
+        )
     run.records().write(**history)
     counts: Counter[str] = Counter()
     for month, count in sorted(zip(history["month"], history["count"], strict=True)):
@@ -242,51 +220,30 @@ def search(
 
 
 def _publish(
-    run: "Run",
-    folder: "TrendFolder",
-    crawl: "Crawl",
-    counts: "Counts",
-    settings: Grouping,
-    tables: list[str],
-    hashing: Hashing | None = None,
+    run: "Run", folder: "TrendFolder", crawl: "Crawl", settings: Grouping, hashing: Hashing | None = None
 ) -> None:
-    from dmtool.jobs.imtrends.clusters import find_trends
-    from dmtool.jobs.imtrends.showcase import showcase
-    from dmtool.jobs.imtrends.store import write_tables
-    from dmtool.report.trends import write_page
+    from dmtool.report.trends import publish
 
-    trends = find_trends(run.engine, crawl.images, settings)
-    with run.engine.progress("Writing", None):
-        write_tables(trends, folder.staging)
-    shown = showcase(run.engine, trends, crawl.opened, tables, folder.staging)
-    months = {month["name"]: month["images"] for month in shown.months}
-    folder.seal(
-        write_page(shown, folder.staging),
-        {**asdict(settings), "images": counts.images, "clusters": trends.clusters, "months": months},
-    )
-    _draw(run, crawl.images, counts)
-    missing = (
-        f"{shown.missing_thumbnails:,} thumbnails are blank, since their files have moved or changed."
-        if shown.missing_thumbnails
-        else None
-    )
-    run.finish(
-        counts,
-        Clusters(trends.clusters),
-        hashing,
-        settings,
-        notes=[*_notes(counts), missing, f"The page is {folder.path / 'index.html'}"],
-    )
+    published, notes = publish(run.engine, crawl, settings, folder), _notes(crawl.counts)
+    _draw(run, crawl)
+    if published.missing_thumbnails:
+        notes.append(
+            f"{published.missing_thumbnails:,} thumbnails are blank, since their files have moved or changed."
+        )
+    notes.append(f"The page is {folder.path / 'index.html'}")
+    run.finish(crawl.counts, Clusters(published.clusters), hashing, settings, notes=notes)
 
 
-def _draw(run: "Run", images: "Images", counts: "Counts") -> None:
+def _draw(run: "Run", crawl: "Crawl") -> None:
     if page := run.page():
         from dmtool.formats.crawls.table import IMAGE, month_names
         from dmtool.report import imtrends as report
 
-        months = Counter(name for _, rows in images.batches(IMAGE) for name in month_names(rows["month"]))
+        months = Counter(
+            name for _, rows in crawl.images.batches(IMAGE) for name in month_names(rows["month"])
+        )
         report.by_month(page, "Images per month", dict(sorted(months.items())))
-        report.dropped(page, asdict(counts.dropped))
+        report.dropped(page, asdict(crawl.counts.dropped))
 
 
 def _notes(counts: "Counts") -> list[str]:
@@ -299,18 +256,6 @@ def _open(run: "Run", folder: str, image: str | None = None) -> "Store":
 
     run.start([folder, image], [Summary, Found if image else None])
     return Store(folder)
-
-
-def _month(store: "Store", name: str | None) -> int | None:
-    from dmtool.formats.crawls.records import month_name, month_number
-
-    month, known = None if name is None else month_number(name), list(store.about["months"])
-    span = f"its months run from {known[0]} to {known[-1]}" if known else "it is empty"
-    require(
-        month is None or month_name(month) in known,
-        f"--month {name}: the crawl has no images from then; {span}",
-    )
-    return month
 
 
 def _finish_query(

@@ -80,8 +80,8 @@ def lsh(
         run.inputs(against, format) if against else None,
         for_pairs,
     )
-    for side in search.sides if emit != "unique" else ():
-        side.refuse_repeated_ids()
+    if emit != "unique":
+        search.refuse_repeated_ids()
     known = Truth(truth, run.options.encoding, search.corpus.ids) if truth else None
     cleaning = None if for_pairs else search.clean()
     if for_pairs:
@@ -127,3 +127,6 @@ def _notes(summary: "Summary") -> list[str]:
             f"without --bands and --rows, dmtool finds {TARGET_RECALL:.1%}."
         )
     return notes
+
+
+app = lsh

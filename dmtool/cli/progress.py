@@ -1,40 +1,47 @@
 """Progress bars, for a terminal."""
 
-import time
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from dmtool.engine.base import Advance
+from dmtool.engine.pool import stop_signals_held
 
-REFRESH_SECONDS = 0.1
 
+class Bars:
+    """A bar for each phase under way, and between phases one for the whole run."""
 
-@contextmanager
-def progress_bar(phase: str, total: int | None) -> Iterator[Advance]:
-    # No refresh thread: workers may be forked while a bar shows.
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    )
-    task = bar.add_task(phase, total=total)
-    drawn = time.monotonic()
+    def __init__(self, title: str) -> None:
+        # A file object of its own, so that a worker forked in mid-drawing inherits no locked standard error.
+        screen = open(sys.stderr.fileno(), "w", encoding=sys.stderr.encoding, errors="replace", closefd=False)  # noqa: SIM115
+        self._display = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            console=Console(file=screen),
+            refresh_per_second=5,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._whole_run = self._display.add_task(title, total=None)
+        with stop_signals_held():  # The drawing thread keeps that mask, so signals go to the main one.
+            self._display.start()
 
-    def advance() -> None:
-        nonlocal drawn
-        bar.advance(task)
-        if time.monotonic() - drawn > REFRESH_SECONDS:
-            bar.refresh()
-            drawn = time.monotonic()
+    @contextmanager
+    def phase(self, name: str, total: int | None) -> Iterator[Advance]:
+        self._display.update(self._whole_run, visible=False)
+        task = self._display.add_task(name, total=None if total == 1 else total)
+        try:
+            yield lambda: self._display.advance(task)
+        finally:
+            self._display.remove_task(task)
+            self._display.update(self._whole_run, visible=len(self._display.tasks) == 1)
 
-    with bar:
-        yield advance
+    def close(self) -> None:
+        if self._display.live.is_started:
+            self._display.stop()

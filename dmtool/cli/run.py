@@ -3,11 +3,12 @@
 import dataclasses
 import json
 import os
+import stat
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from dmtool.cli.exits import NOT_MET, Stopped
@@ -26,6 +27,7 @@ from dmtool.kernels.jit import NOTICE_VARIABLE
 from dmtool.locations import is_url, size_of
 
 if TYPE_CHECKING:
+    from dmtool.cli.progress import Bars
     from dmtool.report.page import Page
 
 
@@ -41,7 +43,7 @@ class Run(ExitStack):
         self.output = STDOUT if options.output is None else options.output
         self._outputs: dict[str, Output] = {}
         self._folder: TrendFolder | None = None
-        self._is_printing = False
+        self._bars: Bars | None = None
         self._started = time.perf_counter()
 
     def inputs(self, paths: Sequence[str], format: str | None = None, **table: Any) -> Inputs:
@@ -72,6 +74,11 @@ class Run(ExitStack):
             self._outputs[name] = Output(name)
             self.callback(self._outputs[name].discard)
 
+        if sys.stderr.isatty() and not options.quiet and not (STDIN in inputs and sys.stdin.isatty()):
+            from dmtool.cli.progress import Bars
+
+            self._bars = Bars(self.title)
+            self.callback(self._close_bars)
         self.engine = self.enter_context(
             start_engine(options.workers, options.scratch, self._progress, options.scheduler, inputs)
         )
@@ -91,7 +98,8 @@ class Run(ExitStack):
 
     def file(self, name: str | None = None) -> BinaryIO:
         """An output that `start` was told of; by default the main one."""
-        self._is_printing |= (name or self.output) == STDOUT and sys.stdout.isatty()
+        if (name or self.output) == STDOUT and not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            self._close_bars()  # They would garble records that reach the terminal, even through a pipe.
         return self._outputs[name or self.output].file
 
     def text_file(self, name: str | None = None) -> BinaryIO:
@@ -128,6 +136,7 @@ class Run(ExitStack):
         for output in self._outputs.values():
             output.commit()
 
+        self._close_bars()
         figures = flatten(summary)
         if not self.options.quiet:
             print(_closing_summary(figures), *filter(None, notes), sep="\n", file=sys.stderr)
@@ -136,14 +145,13 @@ class Run(ExitStack):
             print(*(f"dmtool: {failure}" for failure in failures), sep="\n", file=sys.stderr)
             raise Stopped(NOT_MET)
 
-    @contextmanager
-    def _progress(self, phase: str, total: int | None) -> Iterator[Advance]:
-        show = no_progress
-        if sys.stderr.isatty() and not self.options.quiet and not self._is_printing:  # A bar garbles records.
-            from dmtool.cli.progress import progress_bar as show
-        with ExitStack() as bar:
-            self.push(bar)  # An interrupted phase must still give the terminal its cursor back.
-            yield bar.enter_context(show(phase, total))
+    def _progress(self, phase: str, total: int | None) -> AbstractContextManager[Advance]:
+        return self._bars.phase(phase, total) if self._bars else no_progress(phase, total)
+
+    def _close_bars(self) -> None:
+        if self._bars:
+            self._bars.close()
+            self._bars = None
 
 
 def _closing_summary(figures: dict[str, Any]) -> str:

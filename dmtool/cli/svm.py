@@ -21,7 +21,7 @@ from dmtool.jobs.svm.settings import (
 
 if TYPE_CHECKING:
     from dmtool.cli.run import Run
-    from dmtool.jobs.svm.examples import Source
+    from dmtool.jobs.svm.examples import Examples
     from dmtool.jobs.svm.model import Model
     from dmtool.jobs.svm.predict import Confusion
 
@@ -97,7 +97,7 @@ def train(
         [Summary, Convergence, Accuracy if test else None],
         [weights],
     )
-    data = TrainingSet(engine, _source(run, paths, table, table.labels).read(engine), settings)
+    data = TrainingSet(engine, _examples(run, paths, table, table.labels).read(engine), settings)
     training = data.train()
     if run.options.output:
         training.model.save(run.file())
@@ -105,7 +105,7 @@ def train(
         _write_weights(run, weights, training.model)
     confusion = None
     if test:
-        rows = _source(run, [test], table, test_labels).read_for(engine, training.model, True)
+        rows = _examples(run, [test], table, test_labels).read_for(engine, training.model, True)
         confusion = Prediction(engine, training.model, rows).confusion()
     if page := run.page():
         from dmtool.report import svm as report
@@ -159,7 +159,7 @@ def predict(
     engine = run.start([model, *paths, table.labels], [Summary])
     trained = Model.load(model)
     prediction = Prediction(
-        engine, trained, _source(run, paths, table, table.labels).read_for(engine, trained, None)
+        engine, trained, _examples(run, paths, table, table.labels).read_for(engine, trained, None)
     )
     records, ids = run.records(), prediction.vectors.ids
     labels, counts = np.array(trained.classes, object), np.zeros(len(trained.classes), int)
@@ -194,7 +194,7 @@ def score(run: "Run", model: ModelPath, paths: Paths, table: Labelled) -> None:
     engine = run.start([model, *paths, table.labels], [Summary, Accuracy])
     trained = Model.load(model)
     prediction = Prediction(
-        engine, trained, _source(run, paths, table, table.labels).read_for(engine, trained, True)
+        engine, trained, _examples(run, paths, table, table.labels).read_for(engine, trained, True)
     )
     confusion = prediction.confusion()
     rows, precision, recall, f1 = (column.round(6) for column in confusion.figures())
@@ -241,7 +241,7 @@ def tune(
     cs, gammas = number_list(c, "-C"), number_list(gamma, "--gamma")
     settings = Settings(**asdict(learning), gamma=gammas[0] if gammas else None, seed=run.options.seed)
     engine = run.start([*paths, table.labels], [Summary, tuning.Best])
-    data = TrainingSet(engine, _source(run, paths, table, table.labels).read(engine), settings)
+    data = TrainingSet(engine, _examples(run, paths, table, table.labels).read(engine), settings)
     trials, best = tuning.tune(data, cs, gammas, folds)
     run.records().write_rows(trials, "c", "gamma", "accuracy", "error")
     if page := run.page():
@@ -255,11 +255,11 @@ def tune(
     run.finish(data.summary(), best, used, notes=notes)
 
 
-def _source(run: "Run", paths: list[str], table: Labelled, labels: str | None) -> "Source":
+def _examples(run: "Run", paths: list[str], table: Labelled, labels: str | None) -> "Examples":
     from dmtool.formats.columns import Columns
-    from dmtool.jobs.svm.examples import Source
+    from dmtool.jobs.svm.examples import Examples
 
-    return Source(
+    return Examples(
         table.inputs(run, paths), Columns(table.columns, table.id_column, table.label_column), labels
     )
 

@@ -72,7 +72,7 @@ class PoolEngine(Engine):
 
     def _submit(self, ticket: int, call: _Call) -> None:
         if self._pool is None:
-            with _stop_signals_held():
+            with stop_signals_held():
                 self._pool = _WatchedPool(self.workers, self.scratch)
         call.result = self._pool.apply_async(_run_task, (self.scratch, ticket, call.function, call.task))
         self._calls[ticket] = call
@@ -154,7 +154,7 @@ class _WatchedPool(multiprocessing.pool.Pool):
 
 
 @contextmanager
-def _stop_signals_held() -> Iterator[None]:
+def stop_signals_held() -> Iterator[None]:
     """Keeps a signal from reaching a half-made pool, or a worker that still has its parent's handlers."""
     if sys.platform == "win32":
         yield

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from dmtool.errors import InputError, require
 
-ROW_NUMBERS = re.compile(
-    r"|__index_level_\d+__|unnamed: 0(\.\d+)?", re.IGNORECASE
-)  # As pandas and R save them.
+# As pandas and R save them.
+ROW_NUMBERS = re.compile(r"|__index_level_\d+__|unnamed: 0(\.\d+)?", re.IGNORECASE)
 LABEL_NAMES = ("label", "class", "target", "labels")
 
 

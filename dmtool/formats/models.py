@@ -9,8 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from dmtool.errors import require, require_version
-from dmtool.formats.npy import ZIP_MAGIC
-from dmtool.formats.source import open_source, reading
+from dmtool.formats.source import ZIP_MAGIC, open_source, reading
 from dmtool.storage import Array
 
 

@@ -12,7 +12,7 @@ from dmtool.formats.source import Source, reading
 from dmtool.locations import is_url, open_binary, size_of
 from dmtool.storage import Array, Scratch, Stored
 
-NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\x03\x04"
+NPY_MAGIC = b"\x93NUMPY"
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from dmtool.errors import InputError, require
@@ -59,6 +59,17 @@ class Output:
         if self._staged:
             with suppress(FileNotFoundError):
                 os.remove(self._staged)
+
+
+@contextmanager
+def whole_file(name: str) -> Iterator[BinaryIO]:
+    output = Output(name)
+    try:
+        yield output.file
+        output.finish()
+        output.commit()
+    finally:
+        output.discard()
 
 
 class _NamedFile(io.FileIO):

@@ -31,11 +31,7 @@ class SmallTable:
 
 def read_small_table(inputs: Inputs, scratch: Scratch) -> SmallTable:
     with open_source(inputs.paths[0]) as source:
-        table = (
-            _parquet_table(source, scratch)
-            if source.head.startswith(b"PAR1")
-            else _text_table(source, inputs, scratch)
-        )
+        table = _parquet_table(source, scratch) if source.is_parquet else _text_table(source, inputs, scratch)
     require(table.columns and table.columns[0], f"{table.header.source}: no rows")
     return table
 
@@ -43,9 +39,8 @@ def read_small_table(inputs: Inputs, scratch: Scratch) -> SmallTable:
 def _text_table(source: Source, inputs: Inputs, scratch: Scratch) -> SmallTable:
     text = Text(source, inputs, scratch)
     layout, ledger = find_layout(text, inputs), Ledger(inputs.skip_bad)
-    numeric = sorted(
-        numeric_columns(text, layout) - set([0] if layout.names is None else [])
-    )  # Ids stay as spelled.
+    # Ids stay as spelled.
+    numeric = sorted(numeric_columns(text, layout) - set([0] if layout.names is None else []))
     reader = TableReader(layout, numeric, sorted(set(range(layout.width)) - set(numeric)))
     columns: list[list[Any]] = [[] for _ in range(layout.width)]
     for rows in map(reader.read, text.splits(layout.skip_lines)):

@@ -15,6 +15,7 @@ from dmtool.formats.inputs import STDIN
 from dmtool.locations import is_url, open_binary, size_of
 from dmtool.storage import Scratch
 
+PARQUET_MAGIC, ZIP_MAGIC = b"PAR1", b"PK\x03\x04"
 HEAD_BYTES = 1 << 16
 MAGIC_BYTES = 10  # Enough to know a compressed file, and less than any request.
 
@@ -29,6 +30,10 @@ class Source:
     @property
     def suffix(self) -> str:
         return format_suffix(self.name)
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.head.startswith(PARQUET_MAGIC)
 
     def read(self, size: int) -> bytes:
         with reading(self.name):

@@ -10,7 +10,7 @@ import numpy as np
 
 from dmtool.errors import InputError, require
 from dmtool.formats.inputs import Inputs
-from dmtool.formats.source import Source, reading
+from dmtool.formats.source import ZIP_MAGIC, Source, reading
 from dmtool.kernels.bits import PADDING
 from dmtool.locations import open_binary, size_of
 from dmtool.storage import Array, Scratch
@@ -55,7 +55,7 @@ class Text:
         self, source: Source, inputs: Inputs, scratch: Scratch, cut_at: Cutter = after_last_line
     ) -> None:
         self.name = source.name
-        is_archive = source.head.startswith(b"PK\x03\x04") or source.head[257:263] in (b"ustar\0", b"ustar ")
+        is_archive = source.head.startswith(ZIP_MAGIC) or source.head[257:263] in (b"ustar\0", b"ustar ")
         require(
             not is_archive,
             f"{source.name}: a zip or tar archive, or a workbook; unpack it or save it as text",

@@ -1,5 +1,6 @@
 """Reads a split of a text table: some columns as numbers, some as text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from dmtool.formats.splits import Split
 from dmtool.formats.strings import Strings
 from dmtool.kernels.tables import IGNORED, TEXT, parse_rows
 from dmtool.storage import Array
+
+_TOTALS = re.compile(rb'[\s,;|"]*(grand )?(totals?|sum|average)\b:?', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class TableReader:
     def read(self, split: Split) -> Rows:
         layout, lines = self.layout, Lines(split)
         lines.drop_comments()
+        self._reject_totals(lines)
         is_full = lines.ends - lines.starts >= len(self.numeric)  # Short lines get no row, which may be wide.
         targets = np.full(layout.width, IGNORED)
         targets[list(self.numeric)] = range(len(self.numeric))
@@ -49,6 +53,8 @@ class TableReader:
         is_doubtful[is_full] = parse_rows(
             lines.data, lines.starts[is_full], lines.ends[is_full], *marks, targets, values, spans
         )
+        if not self.numeric:  # Then a row of empty cells parses too.
+            is_doubtful[is_full] |= (spans[..., 0] == spans[..., 1]).all(axis=1)
         if is_doubtful.any():
             is_good, places = ~is_doubtful, is_full.cumsum() - 1
             for line in np.flatnonzero(is_doubtful).tolist():
@@ -58,6 +64,23 @@ class TableReader:
             lines.keep(is_good)
         texts = [_unescaped(lines.data, *spans[:, text].T.copy()) for text in range(len(self.textual))]
         return Rows(values, texts, lines.numbers, lines.tally)
+
+    def _reject_totals(self, lines: Lines) -> None:
+        """A spreadsheet's last row may sum the others. A word that also starts another row is a plain label."""
+        last = len(lines) - 1
+        while last > 0 and not lines.raw(last).strip(b' \t,;|"'):
+            last -= 1
+        if (
+            last > 0
+            and _TOTALS.match(lines.raw(last))
+            and not any(_TOTALS.match(lines.raw(line)) for line in range(last))
+        ):
+            first = next(filter(None, self.layout.cells(lines.text(last))))
+            if _TOTALS.fullmatch(first.encode()):
+                lines.reject(
+                    np.arange(len(lines)) == last,
+                    lambda _: f"{first!r} looks like a row of totals, not a record",
+                )
 
     def _reconsider(self, lines: Lines, line: int) -> list[float | None] | None:
         """The values of a line that the kernel left in doubt, or None where it is blank, a comment or bad."""

@@ -36,14 +36,12 @@ def perceptual_hashes(thumbnails: Array) -> Array:
                 total = 0.0
                 for x in range(32):
                     total += _COSINES[v, x] * rows[x]
-                low[8 * u + v] = (
-                    total if abs(total) > 1e-7 else 0
-                )  # A symmetric picture's zeros must be exact.
+                # A symmetric picture's zeros must be exact.
+                low[8 * u + v] = total if abs(total) > 1e-7 else 0
         for at in range(64):
             lower = 0
             for other in range(64):
                 lower += low[other] < low[at]
-            hashes[image] = hashes[image] << u64(1) | u64(
-                lower >= 32
-            )  # Above the median: half of them are lower.
+            # Above the median: half of them are lower.
+            hashes[image] = hashes[image] << u64(1) | u64(lower >= 32)
     return hashes

@@ -93,4 +93,5 @@ def _announce_compiling() -> None:
     """Speaks once among all the run's processes: only the first can create the file that the CLI named."""
     with suppress(KeyError, OSError):
         Path(os.environ[NOTICE_VARIABLE]).touch(exist_ok=False)
-        print("Compiling kernels for this processor; later runs reuse them.", file=sys.stderr)
+        over_any_bar = "\r\x1b[K" * sys.stderr.isatty()
+        print(f"{over_any_bar}Compiling kernels for this processor; later runs reuse them.", file=sys.stderr)

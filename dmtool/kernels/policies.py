@@ -10,9 +10,8 @@ from dmtool.kernels.jit import i64, inlined, kernel, summing_kernel, u64
 from dmtool.storage import Array
 
 LINUCB, HYBRID, LINTS, UCB1, EGREEDY, RANDOM = range(6)
-MATCHES_ONLY, CHOOSE, LEARN = range(
-    3
-)  # Replay, with or without the exact choice where it is no match; or just learn.
+# Replay, with or without the exact choice where it is no match; or just learn.
+MATCHES_ONLY, CHOOSE, LEARN = range(3)
 REFRESH_UPDATES = 4096
 NO_MATCH = -1
 
@@ -99,9 +98,8 @@ def play(
                     or (score == most and mix(luck ^ state.keys[arm]) > mix(luck ^ state.keys[best]))
                 ):
                     best, most = arm, score
-                    if (
-                        mode == MATCHES_ONLY
-                    ):  # One better arm settles it, so most events need only a few scores.
+                    # One better arm settles it, so most events need only a few scores.
+                    if mode == MATCHES_ONLY:
                         break
         chosen[event] = best
         if best == shown:

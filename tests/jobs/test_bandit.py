@@ -91,12 +91,13 @@ def test_ties_break_evenly_and_by_the_seed(simulated):
 
 def test_inverses_stay_accurate_over_ten_million_updates():
     rng = np.random.default_rng(0)
+    # Collinear, as Yahoo's are.
     users = np.c_[rng.dirichlet(np.ones(3), 500_000), np.ones(500_000)] * [
         1,
         1,
         100,
         1,
-    ]  # Collinear, as Yahoo's are.
+    ]
     events = dense_events(users, np.zeros(len(users)), rng.random(len(users)) < 0.05, 1)
     policy = Policy(Settings(), Vocabulary(["a"], list("1234"), [], None), {})
     for _ in range(20):

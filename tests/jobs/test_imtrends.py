@@ -14,7 +14,6 @@ from dmtool.errors import InputError
 from dmtool.formats.crawls.table import IMAGE, month_names
 from dmtool.formats.inputs import Inputs
 from dmtool.jobs.imtrends.clusters import find_trends, top
-from dmtool.jobs.imtrends.counting import settle
 from dmtool.jobs.imtrends.hashing import hash_crawl
 from dmtool.jobs.imtrends.settings import Grouping, Hashing
 from tests import crawls
@@ -27,7 +26,7 @@ RECORDS = [record(f"http://a.example/{number}", body) for number, body in enumer
 class Hashed:
     def __init__(self, engine, paths, skip_bad=False, **settings):
         crawl = hash_crawl(engine, Inputs(tuple(map(str, paths)), skip_bad=skip_bad), Hashing(**settings))
-        self.images, self.counts = crawl.images, settle(crawl.images, crawl.records, crawl.skipped)
+        self.images, self.counts = crawl.images, crawl.counts
         self.dropped = {reason: count for reason, count in asdict(self.counts.dropped).items() if count}
         self.rows = [
             row

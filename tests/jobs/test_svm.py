@@ -12,7 +12,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from dmtool.errors import InputError
 from dmtool.formats.inputs import Inputs
-from dmtool.jobs.svm.examples import Source
+from dmtool.jobs.svm.examples import Examples
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.model import Model
 from dmtool.jobs.svm.objective import Objective, Problem
@@ -38,7 +38,7 @@ class Svm:
                 datasets.dump_svmlight_file(rows, labels, str(path), zero_based=False)
             else:
                 np.save(path, np.c_[labels, rows])
-        return Source(Inputs((str(path),)))
+        return Examples(Inputs((str(path),)))
 
     def data(self, *rows, **settings):
         return TrainingSet(self.engine, self.source(*rows).read(self.engine), Settings(**settings))

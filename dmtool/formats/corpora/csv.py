@@ -25,7 +25,7 @@ from dmtool.kernels.quoted import (
     TEXT_START,
     find_records,
 )
-from dmtool.kernels.text import CR, LF
+from dmtool.kernels.text import CR, LF, SPACE
 from dmtool.storage import Array, Scratch
 
 MAX_TITLE_LINES = 10
@@ -55,9 +55,8 @@ def csv_collection(text: Text, fields: Fields, scratch: Scratch) -> Collection:
     )
     assert layout.names is not None
     text_column, id_column = fields.find(Header(text.name, len(layout.names), layout.names))
-    separator = (
-        ord(layout.separator) if layout.separator in lines.text(place) else 0xFF
-    )  # One column has none.
+    # One column has none.
+    separator = ord(layout.separator) if layout.separator in lines.text(place) else 0xFF
     reader = _Reader(separator, len(layout.names), text_column, -1 if id_column is None else id_column)
     start, end = lines.starts[place], lines.ends[place]
     heading = (
@@ -113,6 +112,9 @@ class _Reader:
         if not len(records):
             tally.reject([0], "a quote is never closed")
         records = records[(records[:, CELLS] > 0) & (records[:, LINE] >= split.skip_lines)]
+        lone = np.flatnonzero(records[:, CELLS] == 1)
+        is_blank = [data[start:end].max() <= SPACE for start, end in records[lone, :2].tolist()]
+        records = np.delete(records, lone[is_blank], axis=0)
         if numbers is not None:
             records = records[records[:, LINE].searchsorted(numbers)]
         raw, is_clean = data.tobytes(), is_text(data[:-PADDING])

@@ -63,9 +63,8 @@ class _NamedReader:
         lines = _lines(split, numbers)
         starts, ends, rests = first_cells(lines.data, lines.starts, lines.ends, ord(self.after_id))
         unnamed = np.flatnonzero(ends == starts).tolist()
-        if bad := [
-            line for line in unnamed if lines.text(line).strip(' \t,;|"')
-        ]:  # The others are a spreadsheet's empty rows.
+        # The others are a spreadsheet's empty rows.
+        if bad := [line for line in unnamed if lines.text(line).strip(' \t,;|"')]:
             lines.tally.reject(lines.numbers[bad], "the id is missing")
         named = np.flatnonzero(ends > starts)
         ids = Strings.from_spans(lines.data, starts[named], ends[named])

@@ -24,7 +24,7 @@ def collections(engine: Engine, inputs: Inputs, fields: Fields) -> Iterator[Coll
             yield folder_collection(engine, path, inputs.encoding)
             continue
         with open_source(path) as source:
-            if inputs.format == "parquet" or source.head.startswith(b"PAR1"):
+            if inputs.format == "parquet" or source.is_parquet:
                 yield parquet_collection(engine, source, fields)
                 continue
             text = Text(source, inputs, engine.scratch)

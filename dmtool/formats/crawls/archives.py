@@ -18,8 +18,7 @@ from warcio.recordloader import ArcWarcRecordLoader
 
 from dmtool.errors import require
 from dmtool.formats.compression import decompressor
-from dmtool.formats.npy import ZIP_MAGIC
-from dmtool.formats.source import Source, open_source, reading
+from dmtool.formats.source import ZIP_MAGIC, Source, open_source, reading
 from dmtool.locations import open_binary, size_of
 from dmtool.storage import Scratch
 

@@ -43,9 +43,8 @@ def decode(data: bytes, max_pixels: int, min_size: int, is_full: bool) -> Pictur
         if min(image.size) < min_size:
             raise Unusable("tiny")
         width, height = image.size
-        drafted = (
-            None if is_full else image.draft("L", (32, 32))
-        )  # A JPEG can decode at an eighth of its size.
+        # A JPEG can decode at an eighth of its size.
+        drafted = None if is_full else image.draft("L", (32, 32))
         exif = _exif(image)
         turn = exif.get(_ORIENTATION, 1)
         grey = _as_seen(image, "L", turn)

@@ -135,7 +135,7 @@ def read_tables(engine: Engine, paths: Sequence[str]) -> Images:
     for path in paths:
         with open_source(path) as source:
             require(
-                source.head.startswith(b"PAR1"),
+                source.is_parquet,
                 f"{source.name}: not a table of hashes; `imtrends hash` makes one",
             )
             file = ParquetFile(source.as_file(engine.scratch), source.name)

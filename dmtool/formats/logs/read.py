@@ -167,7 +167,7 @@ def _plan(source: Source, inputs: Inputs, fields: Fields, scratch: Scratch) -> P
 
 def _kind(source: Source, encoding: str) -> str | None:
     """None for a text table or the course's layout."""
-    if source.head.startswith(b"PAR1"):
+    if source.is_parquet:
         return "parquet"
     head = source.head.decode(encoding, "ignore").lstrip("\ufeff")
     if looks_like_json(head):

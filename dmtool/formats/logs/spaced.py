@@ -85,9 +85,8 @@ class SpacedReader:
             events, spans = select(events, is_good), spans[is_good]
         shown_starts, shown_ends, pool_starts = spans.T.copy()
 
-        pool_lines, pools = encode(
-            hash_spans(data, pool_starts, lines.ends)
-        )  # Pools change slowly: read each once.
+        # Pools change slowly: read each once.
+        pool_lines, pools = encode(hash_spans(data, pool_starts, lines.ends))
         starts, ends = pool_starts[pool_lines], lines.ends[pool_lines]
         hashes = np.empty((ends - starts).sum() // 2 + 1, np.uint64)
         pool_offsets = (

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from dmtool.errors import require
 from dmtool.formats.columns import Selection
 from dmtool.formats.lines import Lines
 from dmtool.formats.splits import Split, Text
 from dmtool.formats.strings import Strings
-from dmtool.formats.vectors.parts import LARGEST_VALUE, Part, Plan, dropped_records
+from dmtool.formats.vectors.parts import LARGEST_VALUE, PART_BYTES, Part, Plan, dropped_records
 from dmtool.kernels.libsvm import MAX_INDEX, parse_pairs
 from dmtool.storage import Array, Scratch, Stored, by_owner
 
@@ -22,6 +23,10 @@ class SparsePart:
     values: Stored
     indices: Stored
     offsets: Stored
+
+    @classmethod
+    def of(cls, scratch: Scratch, values: Array, indices: Array, offsets: Array) -> "SparsePart":
+        return cls(*scratch.store(values, indices.astype(np.int32), offsets.astype(np.int32)))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -33,6 +38,19 @@ class SparsePart:
 @dataclass(frozen=True)
 class SparseMatrix:
     parts: tuple[SparsePart, ...]
+
+    @classmethod
+    def of(cls, scratch: Scratch, matrix: Any) -> "SparseMatrix":
+        """From any of SciPy's kinds. Indices count from 1, as a table's columns do."""
+        rows = matrix.tocsr().astype(np.float64)
+        rows.sum_duplicates()
+        require((np.abs(rows.data) <= LARGEST_VALUE).all(), "the matrix holds a NaN or an infinity")
+        require(
+            rows.shape[0] and rows.shape[1] <= MAX_INDEX, "the matrix has no rows, or 2³¹ columns or more"
+        )
+        step = max(rows.shape[0] * PART_BYTES // (12 * rows.nnz + 1), 1)
+        parts = (rows[start : start + step] for start in range(0, rows.shape[0], step))
+        return cls(tuple(SparsePart.of(scratch, own.data, own.indices + 1, own.indptr) for own in parts))
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))
@@ -87,7 +105,7 @@ def _read(scratch: Scratch, needs_labels: bool, split: Split) -> list[Part]:
     is_bad = np.isin(np.arange(len(lines)), list(faults))
     lines.reject(is_bad, faults.__getitem__)
     rows = rows[~is_bad] if faults else rows
-    part = SparsePart(*scratch.store(rows.data, rows.indices.astype(np.int32), rows.indptr.astype(np.int32)))
+    part = SparsePart.of(scratch, rows.data, rows.indices, rows.indptr)
     labels = Strings.from_spans(lines.data, starts[~is_bad], ends[~is_bad]).store(scratch)
     largest = float(np.abs(rows.data).max(initial=0))
     return [Part(part, [labels], largest, dropped_records(lines.numbers, lines.tally), lines.tally)]

@@ -10,8 +10,8 @@ from dmtool.errors import require
 from dmtool.formats.columns import Columns
 from dmtool.formats.inputs import Inputs
 from dmtool.formats.lines import Ledger
-from dmtool.formats.npy import NPY_MAGIC, ZIP_MAGIC
-from dmtool.formats.source import Source, open_source
+from dmtool.formats.npy import NPY_MAGIC
+from dmtool.formats.source import PARQUET_MAGIC, ZIP_MAGIC, Source, open_source
 from dmtool.formats.splits import Text
 from dmtool.formats.strings import Strings
 from dmtool.formats.vectors.arrays import plan_npy, plan_npz
@@ -23,7 +23,7 @@ from dmtool.storage import Array, Matrix, Scratch
 AnyMatrix = Matrix | SparseMatrix
 Rows = TypeVar("Rows", bound=AnyMatrix, covariant=True)
 
-_MAGICS = {"npy": NPY_MAGIC, "npz": ZIP_MAGIC, "parquet": b"PAR1"}
+_MAGICS = {"npy": NPY_MAGIC, "npz": ZIP_MAGIC, "parquet": PARQUET_MAGIC}
 
 
 @dataclass(frozen=True)

@@ -70,9 +70,8 @@ class Site:
         world, numbers = self.world, np.arange(events.start, events.stop)
         rng = np.random.default_rng([world.seed, events.start, 1])
         users = _memberships(rng, len(numbers), world.user_features - 1)
-        pools = (numbers * world.pool // world.lifetime)[:, None] + np.arange(
-            world.pool
-        )  # The oldest article makes way.
+        # The oldest article makes way.
+        pools = (numbers * world.pool // world.lifetime)[:, None] + np.arange(world.pool)
         rates = np.einsum("epf,ef->ep", self.weights[pools], users)
         chances = self.favour[pools] / self.favour[pools].sum(axis=1, keepdims=True)
         shown = (chances.cumsum(axis=1) < rng.random((len(numbers), 1))).sum(axis=1).clip(max=world.pool - 1)

@@ -51,30 +51,33 @@ def find_trends(engine: Engine, images: Images, settings: Grouping) -> Trends:
     members = scratch.allocate(by_month.shape, np.int32)
     del kept
 
-    def grouper(labelling: Labelling) -> Callable[[slice], Stored]:
-        return partial(_group_month, scratch, images.rows, settings, labelling, by_month, members)
+    def grouper(label: Labelling) -> Callable[[slice], Stored]:
+        return partial(_group_month, scratch, images.rows, settings, label, by_month, members)
 
     is_large = [settings.method == "kmeans" or month.stop - month.start > LARGE_MONTH for month in months]
     small = [month for month, large in zip(months, is_large, strict=True) if not large]
     done = iter(list(engine.map(grouper(partial(_labels, map, scratch, settings)), small, "Grouping")))
-    spread = grouper(
-        partial(_kmeans, engine, settings.seed)
-        if settings.method == "kmeans"
-        else partial(_labels, partial(engine.map, phase="Grouping"), scratch, settings)
-    )
+    spread = grouper(labelling(engine, settings))
     parts = [spread(month) if large else next(done) for month, large in zip(months, is_large, strict=True)]
     groups = scratch.concatenate(parts, GROUP)
-    radius = 0 if settings.method == "exact" or len(months) < 2 else settings.radius
+    radius = 0 if settings.method == "exact" or len(months) < 2 else settings.bits
     trends = Trends(images, settings, groups, members, _follow(engine, groups.load(writable=True), radius))
     _set_rises(groups.load(writable=True), trends.clusters)
     return trends
+
+
+def labelling(engine: Engine, settings: Grouping) -> Labelling:
+    """One that spreads its work over the engine."""
+    if settings.method == "kmeans":
+        return partial(_kmeans, engine, settings.seed)
+    return partial(_labels, partial(engine.map, phase="Grouping"), engine.scratch, settings)
 
 
 def _labels(map: Map, scratch: Scratch, settings: Grouping, hashes: Array, counts: Array) -> Array:
     if settings.method == "exact":
         return np.arange(len(hashes))
     return (radius_groups if settings.method == "radius" else mean_shift_groups)(
-        map, scratch, hashes, counts, settings.radius
+        map, scratch, hashes, counts, settings.bits
     )
 
 
@@ -95,18 +98,17 @@ def _group_month(
     scratch: Scratch,
     stored: Stored,
     settings: Grouping,
-    labelling: Labelling,
+    label: Labelling,
     by_month: Stored,
     members: Stored,
     month: slice,
 ) -> Stored:
     rows, places = stored.load(), by_month[month].load()
     hashes, codes, counts = np.unique(rows[settings.hash][places], return_inverse=True, return_counts=True)
-    labels = labelling(hashes, counts)
+    labels = label(hashes, counts)
     areas = rows["width"][places].astype(np.int64) * rows["height"][places]
-    order = np.lexsort(
-        (-areas, codes, -counts[codes], labels[codes])
-    )  # The commonest version first, at its largest.
+    # The commonest version first, at its largest.
+    order = np.lexsort((-areas, codes, -counts[codes], labels[codes]))
     labels, places = labels[codes][order], places[order]
     members[month].write(places)
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,9 +14,19 @@ from dmtool.errors import InputError
 from dmtool.formats.crawls.archives import Archive, Unit, open_archives
 from dmtool.formats.crawls.pictures import SUFFIXES, Picture, Unusable, decode
 from dmtool.formats.crawls.records import NO_MONTH, Sighting, month_of, payload, sighting
-from dmtool.formats.crawls.table import IMAGE, REASONS, REVISIT, ROW, UNTYPED_REVISIT, Images, Part
+from dmtool.formats.crawls.table import (
+    IMAGE,
+    REASONS,
+    REVISIT,
+    ROW,
+    UNTYPED_REVISIT,
+    Images,
+    Part,
+    read_tables,
+)
 from dmtool.formats.inputs import Inputs, files_under
 from dmtool.formats.strings import Numbering, Strings
+from dmtool.jobs.imtrends.counting import Counts, settle
 from dmtool.jobs.imtrends.settings import Hashing
 from dmtool.kernels.image_hashes import average_hashes, perceptual_hashes
 from dmtool.locations import absolute, is_url
@@ -29,9 +39,9 @@ FILES_PER_TASK = 64
 @dataclass(frozen=True)
 class Crawl:
     images: Images
-    records: int
-    skipped: int
+    counts: Counts
     opened: dict[tuple[str, str], Archive]  # Good for as long as the scratch folder is.
+    tables: Sequence[str] = ()  # An archive that has moved is looked for beside these.
 
 
 @dataclass
@@ -102,6 +112,14 @@ def _month(seen: Sighting, picture: Picture | None) -> int:
     return picture.exif_month if picture and is_dated_file else seen.month
 
 
+def usable_picture(data: bytes, name: str, settings: Hashing) -> Picture:
+    """For a picture that the user gives alone, and that may be of any smallness."""
+    try:
+        return decode(data, settings.max_pixels, 1, settings.full_decode)
+    except Unusable as reason:
+        raise InputError(f"{name}: not a usable picture ({reason})") from None
+
+
 def hashes_of(pictures: list[Picture]) -> tuple[Array, Array]:
     small = np.frombuffer(b"".join(picture.small for picture in pictures), np.uint8)
     large = np.frombuffer(b"".join(picture.large for picture in pictures), np.uint8)
@@ -116,7 +134,14 @@ def hash_crawl(engine: Engine, inputs: Inputs, settings: Hashing) -> Crawl:
             raise InputError(f"{hashed.faults[0]} (--skip-bad takes what can be read)")
         parts.append(hashed.part)
         records, skipped = records + hashed.records, skipped + len(hashed.faults)
-    return Crawl(Images.joined(engine.scratch, parts), records, skipped, opened)
+    images = Images.joined(engine.scratch, parts)
+    return Crawl(images, settle(images, records, skipped), opened)
+
+
+def read_crawl(engine: Engine, tables: Sequence[str]) -> Crawl:
+    """From tables of hashes that earlier runs saved."""
+    images = read_tables(engine, tables)
+    return Crawl(images, settle(images, len(images.rows)), {}, tables)
 
 
 def _hash_inputs(

@@ -1,9 +1,9 @@
 """What the user may choose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from dmtool.errors import require
+from dmtool.errors import require, require_choices
 
 Dating = Literal["modified", "crawl"]
 Method = Literal["radius", "exact", "meanshift", "kmeans"]
@@ -23,6 +23,7 @@ class Hashing:
     full_decode: bool = False
 
     def __post_init__(self) -> None:
+        require_choices(self)
         require(1 <= self.max_bytes < 2**31, "--max-bytes must be from 1 to 2³¹ - 1")
         require(self.max_pixels >= 1, "--max-pixels must be at least 1")
 
@@ -31,8 +32,17 @@ class Hashing:
 class Grouping:
     method: Method = "radius"
     hash: Hash = "phash"
-    radius: int = DEFAULT_RADIUS["phash"]
+    radius: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require(0 <= self.radius <= MAX_RADIUS, f"--radius must be from 0 to {MAX_RADIUS}")
+        require_choices(self)
+        require(0 <= self.bits <= MAX_RADIUS, f"--radius must be from 0 to {MAX_RADIUS}")
+
+    @property
+    def bits(self) -> int:
+        """The radius really used."""
+        return DEFAULT_RADIUS[self.hash] if self.radius is None else self.radius
+
+    def used(self) -> "Grouping":
+        return replace(self, radius=self.bits)

@@ -18,6 +18,7 @@ from dmtool.formats.crawls.archives import Archive, Unit, open_archives
 from dmtool.formats.crawls.pictures import thumbnail
 from dmtool.formats.crawls.records import month_name, payload
 from dmtool.jobs.imtrends.clusters import Trends, bits_of, top
+from dmtool.jobs.imtrends.hashing import Crawl
 from dmtool.jobs.imtrends.settings import Hashing, Rank
 from dmtool.locations import absolute, is_url
 from dmtool.storage import Array
@@ -39,10 +40,8 @@ class Showcase:
     missing_thumbnails: int
 
 
-def showcase(
-    engine: Engine, trends: Trends, opened: dict[tuple[str, str], Archive], near: list[str], folder: Path
-) -> Showcase:
-    """Writes the thumbnails into `folder`. An archive that has moved is looked for beside the `near` files."""
+def showcase(engine: Engine, trends: Trends, crawl: Crawl, folder: Path) -> Showcase:
+    """Writes the thumbnails into `folder`."""
     by_month, groups = trends.by_month(), trends.groups.load()
     chosen = [month["cluster"][top(month, rank, TOP)] for month in by_month for rank in get_args(Rank)]
     for _, year in itertools.groupby(by_month, lambda month: month["month"][0] // 12):
@@ -67,7 +66,7 @@ def showcase(
         for place, variant in enumerate(own["variants"])
     }
     names = {variant.pop("row"): name for name, variant in variants.items()}
-    for row, data in _thumbnails_of(engine, trends, list(names), opened, near):
+    for row, data in _thumbnails_of(engine, crawl, list(names)):
         (folder / names[row]).write_bytes(data)
         variants[names[row]]["thumbnail"] = names[row]
     missing = sum("thumbnail" not in variant for variant in variants.values())
@@ -130,33 +129,31 @@ def _members(trends: Trends, groups: Array) -> Array:
     )
 
 
-def _thumbnails_of(
-    engine: Engine, trends: Trends, wanted: list[int], opened: dict[tuple[str, str], Archive], near: list[str]
-) -> Iterator[tuple[int, bytes]]:
-    rows, by_source = trends.images.rows.load(), defaultdict(list)
+def _thumbnails_of(engine: Engine, crawl: Crawl, wanted: list[int]) -> Iterator[tuple[int, bytes]]:
+    rows, by_source = crawl.images.rows.load(), defaultdict(list)
     for row in wanted:
         by_source[int(rows["source"][row])].append((row, *rows[["offset", "record", "bytes"]][row].tolist()))
     wants: list[Any] = []
     for source, own in by_source.items():
-        file, member = trends.images.sources[source]
-        holder: Archive | str | None = opened.get((file, member))
-        candidates = (
-            file,
-            *(os.path.join(os.path.dirname(absolute(table)), os.path.basename(file)) for table in near),
+        file, member = crawl.images.sources[source]
+        holder = crawl.opened.get((file, member)) or _find(
+            engine, crawl, file, member, is_archive=own[0][1] >= 0
         )
-        if not holder and (
-            path := next((path for path in candidates if is_url(path) or os.path.isfile(path)), None)
-        ):
-            with suppress(InputError):
-                holder = (
-                    path
-                    if own[0][1] < 0
-                    else dict(open_archives(path, engine.scratch, member or None)).get(member)
-                )
         wants += [(holder, *want) for want in own] if holder else []
     tasks = [wants[at : at + THUMBNAILS_PER_TASK] for at in range(0, len(wants), THUMBNAILS_PER_TASK)]
     for thumbnails in engine.map(_thumbnails, tasks, "Making thumbnails"):
         yield from thumbnails
+
+
+def _find(engine: Engine, crawl: Crawl, file: str, member: str, is_archive: bool) -> Archive | str | None:
+    beside = (
+        os.path.join(os.path.dirname(absolute(table)), os.path.basename(file)) for table in crawl.tables
+    )
+    path = next((path for path in (file, *beside) if is_url(path) or os.path.isfile(path)), None)
+    if path and is_archive:
+        with suppress(InputError):
+            return dict(open_archives(path, engine.scratch, member or None)).get(member)
+    return None if is_archive else path
 
 
 def _thumbnails(wants: list[tuple[Archive | str, int, int, int, int]]) -> list[tuple[int, bytes]]:

@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 
-from dmtool.formats.crawls.records import month_name
+from dmtool.errors import require
+from dmtool.formats.crawls.pictures import Picture
+from dmtool.formats.crawls.records import month_name, month_number
 from dmtool.formats.crawls.table import BATCH_ROWS, month_names
 from dmtool.formats.folder import FORMAT_VERSION, read_manifest
 from dmtool.formats.parquet import ParquetFile, arrow_strings, table_writer
 from dmtool.jobs.imtrends.clusters import Trends, top
+from dmtool.jobs.imtrends.hashing import hashes_of
+from dmtool.jobs.imtrends.settings import MAX_RADIUS, Rank
 from dmtool.storage import Array
 
 _TEXT, _WHOLE = pa.string(), pa.int32()
@@ -71,14 +75,16 @@ class Store:
     def summary(self) -> Summary:
         return Summary(self.about["images"], len(self.about["months"]), self.about["clusters"])
 
-    def members(self, month: int | None, cluster: int | None) -> Iterator[dict[str, list[Any]]]:
+    def members(self, month: str | None, cluster: int | None) -> Iterator[dict[str, list[Any]]]:
         for batch in self._batches("members", month, ["url", "month", "cluster"]):
             yield (
                 batch if cluster is None else batch.filter(batch["cluster"].to_numpy() == cluster)
             ).to_pydict()
 
-    def top(self, month: int | None, rank: str, count: int) -> Iterator[dict[str, list[Any]]]:
+    def top(self, month: str | None, rank: str, count: int) -> Iterator[dict[str, list[Any]]]:
         """Each month's best."""
+        require(count >= 1, "--limit must be at least 1")
+        require(rank in get_args(Rank), f"the rank must be one of {', '.join(get_args(Rank))}")
         best: dict[str, Any] = {}
         for batch in self._batches("groups", month, GROUPS.names[:-1]):
             names = batch["month"].dictionary_encode()
@@ -90,11 +96,14 @@ class Store:
                 best[name] = [own.take(top(figures, rank, count))]
         return (own.to_pydict() for (own,) in best.values())
 
-    def history(self, hash: int, radius: int) -> dict[str, list[Any]]:
-        """Month by month, the pictures that have a member near this hash, the nearest first."""
+    def history(self, picture: Picture, radius: int | None) -> dict[str, list[Any]]:
+        """Month by month, the clusters that have a member near this picture, the nearest first."""
+        radius = self.about["radius"] if radius is None else radius
+        require(0 <= radius <= MAX_RADIUS, f"--radius must be from 0 to {MAX_RADIUS}")
+        hash = hashes_of([picture])[self.about["hash"] == "phash"][0]
         distances: dict[int, int] = {}
         for batch in self._batches("members", None, ["cluster", "hash"]):
-            bits = np.bitwise_count(batch["hash"].to_numpy() ^ np.uint64(hash))
+            bits = np.bitwise_count(batch["hash"].to_numpy() ^ hash)
             for cluster, distance in zip(
                 batch["cluster"].to_numpy()[bits <= radius].tolist(),
                 bits[bits <= radius].tolist(),
@@ -113,7 +122,14 @@ class Store:
         )
         return {column: [row[column] for row in found] for column in (*columns[:-1], "distance", "url")}
 
-    def _batches(self, table: str, month: int | None, columns: list[str]) -> Iterator[Any]:
+    def _known_month(self, spelled: str) -> str:
+        month, known = month_name(month_number(spelled)), list(self.about["months"])
+        span = f"its months run from {known[0]} to {known[-1]}" if known else "it is empty"
+        require(month in known, f"--month {spelled}: the crawl has no images from then; {span}")
+        return month
+
+    def _batches(self, table: str, month: str | None, columns: list[str]) -> Iterator[Any]:
+        month = None if month is None else self._known_month(month)
         path = str(self._content / f"{table}.parquet")
         for batch, _ in (
             batch for split in ParquetFile(path, path).splits for batch in split.batches(columns)
@@ -121,5 +137,5 @@ class Store:
             yield (
                 batch
                 if month is None
-                else batch.filter(batch["month"].to_numpy(zero_copy_only=False) == month_name(month))
+                else batch.filter(batch["month"].to_numpy(zero_copy_only=False) == month)
             )

@@ -100,6 +100,10 @@ class Search:
         self.checker = checks.Checker(linked(engine, parts, size), sets, sketches, settings.threshold)
         self._first_keeper = sides.looking.start
 
+    def refuse_repeated_ids(self) -> None:
+        for side in self.sides:
+            side.refuse_repeated_ids()
+
     def pairs(self) -> Iterator[Pairs]:
         for matches in self.checker.similar_pairs(self.engine):
             self._count(*matches)
@@ -165,9 +169,8 @@ class Search:
         self.histogram += np.bincount(
             (similarities * SIMILARITY_BINS + 1e-9).astype(int), minlength=len(self.histogram)
         )
-        if (
-            len(self.samples) < SAMPLE_PAIRS
-        ):  # The least alike of the first few show best where the threshold lies.
+        # The least alike of the first few show best where the threshold lies.
+        if len(self.samples) < SAMPLE_PAIRS:
             places = np.unique(firsts[:BATCH], return_index=True)[1]
             places = places[similarities[places].argsort(kind="stable")[: SAMPLE_PAIRS - len(self.samples)]]
             self.samples += zip(
@@ -180,9 +183,6 @@ class Search:
 
     def _names(self, items: Array) -> list[str]:
         """All are on one side."""
-        is_other = self.other and items[0] >= self.corpus.size
-        return (
-            self.other.names(items - self.corpus.size)
-            if self.other and is_other
-            else self.corpus.names(items)
-        )
+        if self.other and items[0] >= self.corpus.size:
+            return self.other.names(items - self.corpus.size)
+        return self.corpus.names(items)

@@ -49,6 +49,5 @@ def _texts(corpus: Corpus, heading: bytes, is_kept: Array) -> Iterator[bytes | m
 def _records(corpus: Corpus, block: Block, start: int, kept: Array) -> bytes | memoryview:
     if block.collection.records:
         return block.collection.records(block.piece, block.numbers.load()[kept]).strings().data.data
-    return "".join(
-        f"{path}\n" for path in corpus.names(start + kept)
-    ).encode()  # A folder's records are its files.
+    # A folder's records are its files.
+    return "".join(f"{path}\n" for path in corpus.names(start + kept)).encode()

@@ -15,7 +15,7 @@ from dmtool.storage import Matrix
 
 
 @dataclass(frozen=True)
-class Source:
+class Examples:
     inputs: Inputs
     columns: Columns = Columns()  # noqa: RUF009
     labels: str | None = None  # A file of their own.

@@ -23,9 +23,8 @@ class _Search:
         self.weights, self.value, self.gradient, self.eased = weights, value, gradient, eased
         self.history: deque[tuple[Array, Array, Array, float]] = deque(maxlen=memory)
         self.step = self._direction()
-        self.step *= min(
-            1, value / max(float(-self.step @ gradient), 1e-300)
-        )  # The objective cannot fall below zero.
+        # The objective cannot fall below zero.
+        self.step *= min(1, value / max(float(-self.step @ gradient), 1e-300))
 
     def observe(self, value: float, gradient: Array, eased: Array) -> None:
         slope = self.gradient @ self.step

@@ -108,9 +108,8 @@ def _fit_dense(engine: Engine, matrix: AnyMatrix, dimensions: int, settings: Set
     if not settings.scale:  # The RBF kernel ignores a shift, and float32 gains by it.
         return scaling if settings.kernel == "rbf" else replace(scaling, shift=np.zeros(len(low)))
     spans, constant = high - low, np.flatnonzero(high == low)
-    if (
-        settings.kernel == "linear"
-    ):  # A long tail must not squash the bulk of a column, and does a plane no harm.
+    # A long tail must not squash the bulk of a column, and does a plane no harm.
+    if settings.kernel == "linear":
         lower, upper = _range_without(ordered, 0.5)
         spans = np.minimum(spans, 4 * (upper - lower))
         scaling = replace(scaling, shift=sample.clip(lower - spans, upper + spans).mean(axis=0))

@@ -12,9 +12,8 @@ from datatrove.pipeline.writers import JsonlWriter
 if __name__ == "__main__":
     config = minhash.MinhashConfig(num_buckets=16, hashes_per_bucket=8, n_grams=5)
     with tempfile.TemporaryDirectory() as work:
-        subprocess.check_call(
-            f"mkdir {work}/in && split -n l/2 {sys.argv[1]} {work}/in/", shell=True
-        )  # A file a task.
+        # A file a task.
+        subprocess.check_call(f"mkdir {work}/in && split -n l/2 {sys.argv[1]} {work}/in/", shell=True)
         stages = [
             ([JsonlReader(f"{work}/in"), minhash.MinhashDedupSignature(f"{work}/signatures", config)], 2),
             ([minhash.MinhashDedupBuckets(f"{work}/signatures", f"{work}/buckets", config=config)], 16),

@@ -1,0 +1,82 @@
+"""What every function of the API shares. Data in memory goes to scratch, and through the same readers as a file."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from dmtool.engine.base import Engine
+from dmtool.engine.start import start_engine
+from dmtool.errors import InputError
+from dmtool.formats.columns import Columns
+from dmtool.formats.inputs import Inputs
+
+Path = str | os.PathLike[str]
+Paths = Path | Sequence[Path]
+
+
+@dataclass(frozen=True)
+class Options:
+    """Where to run and how to read. Each means what the command line's option of that name does."""
+
+    workers: int | None = None
+    scheduler: str | None = None
+    scratch: str | None = None
+    format: str | None = None
+    encoding: str = "utf-8"
+    skip_bad: bool = False
+    header: bool | None = None
+    decimal: Literal[".", ","] | None = None
+    columns: str | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    engine: Engine
+    options: Options
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.options.columns, self.options.id_column, self.options.label_column)
+
+    def inputs(self, data: Any) -> Inputs:
+        """Of paths, or of an array."""
+        own = self.options
+        if paths := paths_in(data):
+            return Inputs(paths, own.format, own.encoding, own.skip_bad, own.header, own.decimal)
+        return self.own_file(
+            self.saved(np.asarray(data, float if np.asarray(data).dtype == object else None)), "npy"
+        )
+
+    def own_file(self, path: str, format: str) -> Inputs:
+        return Inputs((path,), format, skip_bad=self.options.skip_bad)
+
+    def saved(self, array: np.ndarray[Any, Any]) -> str:
+        with self.engine.scratch.new_file() as file:
+            np.save(file, array, allow_pickle=False)
+        return file.name
+
+
+@contextmanager
+def calling(options: Options, *data: Any) -> Iterator[Call]:
+    paths = [path for own in data for path in paths_in(own)]
+    with start_engine(options.workers, options.scratch, scheduler=options.scheduler, inputs=paths) as engine:
+        try:
+            yield Call(engine, options)
+        except InputError as error:  # The user knows no file in scratch.
+            message = re.sub(rf"{re.escape(engine.scratch.folder)}.\w+", "the data", str(error))
+            raise InputError(message) from None
+
+
+def paths_in(data: Any) -> tuple[str, ...]:
+    """None at all, if it is data in memory."""
+    listed = data if isinstance(data, list | tuple) else [data]
+    return (
+        tuple(map(os.fspath, listed)) if all(isinstance(each, str | os.PathLike) for each in listed) else ()
+    )

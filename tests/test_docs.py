@@ -1,0 +1,81 @@
+"""The manual stays true: its commands run, its links lead somewhere, and its reference is the program's."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from tests import reference
+from tests.support import FIXTURES, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    """Those marked `shell` or `yaml` set things up, and are not run."""
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def run_examples(page, folder, env):
+    shutil.copytree(FIXTURES, folder / "fixtures", dirs_exist_ok=True)
+    commands = [
+        ["bash", "-euc", "".join(blocks(page, "sh"))],
+        ["python", "-c", "".join(blocks(page, "python"))],
+    ]
+    runs = [subprocess.run(own, cwd=folder, env=env, capture_output=True, text=True) for own in commands]
+    for run in runs:
+        assert run.returncode == 0 and "Traceback" not in run.stderr and "dmtool: " not in run.stderr, (
+            run.stderr
+        )
+    return runs[0].stderr
+
+
+@pytest.fixture
+def env(cli):
+    return cli.env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda page: page.name)
+def test_examples_run(cli, env, cluster, page):
+    run_examples(page, cli.folder, env | {"SCHEDULER": cluster.address, "SHARED": str(cli.scratch)})
+
+
+def test_the_readme_runs_under_spawn(cli, env):
+    assert (
+        run_examples(ROOT / "README.md", cli.folder, env | {"DMTOOL_START_METHOD": "spawn"}).count("seconds=")
+        >= 5
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text("utf-8") == reference.page(), "run: python -m tests.reference"
+
+
+def test_each_help_has_an_example():
+    for name, command in reference.commands():
+        assert re.search(rf"Example:\s+{name} ", command.help), name
+
+
+def test_an_option_has_one_form_everywhere():
+    """But for lists of choices, which differ by job, and `tune`, which takes lists of values."""
+    forms = defaultdict(set)
+    for name, command in reference.commands():
+        for own in command.params:
+            if own.param_type_name == "option" and not name.endswith("tune"):
+                forms[own.opts[0]].add((tuple(own.opts), own.metavar, own.is_flag))
+    assert not {flag: found for flag, found in forms.items() if len(found) > 1}
