@@ -140,3 +140,7 @@ def test_unique_keeps_the_encoding(cli):
         stdin="é\nÉ\nü\n".encode("utf-16"),
     )
     assert (cli.folder / "out").read_bytes() == "é\nü\n".encode("utf-16")
+
+
+def test_a_table_of_ids_alone_is_refused(cli):
+    assert "no column 'text'" in cli.refusal("lsh", cli.write("ids.csv", "id\nd1\nd2\n"))

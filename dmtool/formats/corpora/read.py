@@ -48,9 +48,9 @@ def _kind(source: Source, text: Text, inputs: Inputs, fields: Fields) -> str:
     if fields.text or fields.id or (source.suffix != ".txt" and find_header(text, fields)):
         return "csv"
     first, *rest = Lines(text.first).sample() or [""]
-    is_header = (
-        rest
-        and re.fullmatch(r"[^\d,;\t]*([,;\t][^\d,;\t]+)*", first)
-        and len(" ".join(rest).split()) > 3 * len(rest)
+    # Then a table without the text's column is refused, where it would pass for items with odd shingles or none.
+    is_header = re.fullmatch(r"[^\d,;\t]*([,;\t][^\d,;\t]+)*", first)
+    holds_no_lists = len(" ".join(rest).split()) > 3 * len(rest) or not re.search(r"[\s,;|]", "".join(rest))
+    return (
+        "csv" if source.suffix in (".csv", ".tsv") and rest and is_header and holds_no_lists else "shingles"
     )
-    return "csv" if source.suffix in (".csv", ".tsv") and is_header else "shingles"
