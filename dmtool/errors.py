@@ -17,8 +17,9 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-def require_choices(settings: Any) -> None:
-    """Holds a dataclass's Literal fields to their values. Typer does so too, but Python's callers have no Typer."""
+def require_valid(settings: Any) -> None:
+    """What all dataclasses of settings must meet: a seed in range, and each Literal field one of its values."""
+    require(0 <= getattr(settings, "seed", 0) < 2**63, "--seed must be from 0 to 2^63 - 1")
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
         for kind in (field.type, *get_args(field.type)):

@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any, BinaryIO
 
-from dmtool.errors import InputError
+from dmtool.errors import InputError, require
 
 READ_AHEAD_BYTES = 1 << 18
 
@@ -29,7 +29,9 @@ def size_of(location: str) -> int:
     if not is_url(location):
         return os.path.getsize(location)
     system, path = _file_system(location)
-    return system.size(path)
+    about = system.info(path)
+    require(about["type"] != "directory", f"{location} is a folder, and a URL must name one file")
+    return about["size"]
 
 
 def _file_system(url: str) -> tuple[Any, str]:

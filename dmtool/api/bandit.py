@@ -1,13 +1,13 @@
 """Recommender policies, judged by replay."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.calls import Call, Options, Path, Paths, calling, paths_in
+from dmtool.api.calls import Call, Options, Path, Paths, calling, numbers, paths_in
 from dmtool.errors import require
 from dmtool.formats.inputs import Inputs
 from dmtool.formats.logs.articles import read_articles
@@ -74,18 +74,22 @@ def _as_parquet(call: Call, events: Events) -> Inputs:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    users = np.asarray(events.users, float)
+    users = numbers(events.users, "users").astype(float)
     require(users.ndim == 2 and users.size, "users must have a row of features for each event")
     columns = {
         "user": pa.FixedSizeListArray.from_arrays(users.reshape(-1), users.shape[1]),
         "action": np.asarray(events.actions),
-        "reward": np.asarray(events.rewards, float),
-        "propensity": None if events.propensities is None else np.asarray(events.propensities, float),
-        "pool": None if events.pools is None else [list(pool) for pool in events.pools],
+        "reward": numbers(events.rewards, "rewards").astype(float),
+        "propensity": None if events.propensities is None else numbers(events.propensities, "propensities"),
+        "pool": None if events.pools is None else [np.atleast_1d(pool) for pool in events.pools],
     }
     given = {name: column for name, column in columns.items() if column is not None}
     require(
-        all(len(column) == len(users) for column in given.values()), "the events' arrays differ in length"
+        all(
+            isinstance(column, Sized) and getattr(column, "ndim", 1) and len(column) == len(users)
+            for column in given.values()
+        ),
+        "the events' arrays differ in length",
     )
     with call.engine.scratch.new_file() as file:
         pq.write_table(pa.table(given), file, row_group_size=1 << 16)

@@ -11,12 +11,28 @@ import numpy as np
 
 from dmtool.engine.base import Engine
 from dmtool.engine.start import start_engine
-from dmtool.errors import InputError
+from dmtool.errors import InputError, require, require_valid
 from dmtool.formats.columns import Columns
 from dmtool.formats.inputs import Inputs
 
 Path = str | os.PathLike[str]
 Paths = Path | Sequence[Path]
+Format = Literal[
+    "text",
+    "csv",
+    "tsv",
+    "jsonl",
+    "parquet",
+    "npy",
+    "npz",
+    "libsvm",
+    "shingles",
+    "lines",
+    "course",
+    "r6a",
+    "r6b",
+    "vw",
+]
 
 
 @dataclass(frozen=True)
@@ -26,7 +42,7 @@ class Options:
     workers: int | None = None
     scheduler: str | None = None
     scratch: str | None = None
-    format: str | None = None
+    format: Format | None = None
     encoding: str = "utf-8"
     skip_bad: bool = False
     header: bool | None = None
@@ -34,6 +50,13 @@ class Options:
     columns: str | None = None
     id_column: str | None = None
     label_column: str | None = None
+
+    def __post_init__(self) -> None:
+        require_valid(self)
+        is_text = all(
+            isinstance(own, str | None) for own in (self.columns, self.id_column, self.label_column)
+        )
+        require(is_text, "columns are named in one string, such as 'x,y' or '2-10'")
 
 
 @dataclass(frozen=True)
@@ -50,9 +73,7 @@ class Call:
         own = self.options
         if paths := paths_in(data):
             return Inputs(paths, own.format, own.encoding, own.skip_bad, own.header, own.decimal)
-        return self.own_file(
-            self.saved(np.asarray(data, float if np.asarray(data).dtype == object else None)), "npy"
-        )
+        return self.own_file(self.saved(numbers(data, "the data")), "npy")
 
     def own_file(self, path: str, format: str) -> Inputs:
         return Inputs((path,), format, skip_bad=self.options.skip_bad)
@@ -72,6 +93,16 @@ def calling(options: Options, *data: Any) -> Iterator[Call]:
         except InputError as error:  # The user knows no file in scratch.
             message = re.sub(rf"{re.escape(engine.scratch.folder)}.\w+", "the data", str(error))
             raise InputError(message) from None
+
+
+def numbers(data: Any, name: str) -> np.ndarray[Any, Any]:
+    """A masked value becomes NaN."""
+    require(not hasattr(data, "tocsr"), f"{name} must be dense; only svm takes a sparse matrix")
+    try:
+        array = np.asarray(data.astype(float).filled(np.nan) if np.ma.is_masked(data) else data)
+        return array if array.dtype.kind in "biufc" else array.astype(float)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} must be an array of numbers ({error})") from None
 
 
 def paths_in(data: Any) -> tuple[str, ...]:

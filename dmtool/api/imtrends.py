@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from PIL import Image
 
 from dmtool.api.calls import Options, Path, Paths, calling, paths_in
 from dmtool.errors import require
 from dmtool.formats.folder import TrendFolder
+from dmtool.formats.source import open_source
 from dmtool.jobs.imtrends.clusters import labelling
 from dmtool.jobs.imtrends.counting import Counts
 from dmtool.jobs.imtrends.hashing import hash_crawl, hashes_of, usable_picture
@@ -51,19 +51,32 @@ def top(
     ]
 
 
-def hashes(pictures: Iterable[bytes | Array], hash: Hash = "phash", hashing: Hashing = Hashing()) -> Array:
-    """Of image files' bytes, or of uint8 pixels in grey, RGB or RGBA."""
+def hashes(
+    pictures: Iterable[Path | bytes | Array], hash: Hash = "phash", hashing: Hashing = Hashing()
+) -> Array:
+    """Of image files, of their bytes, or of uint8 pixels in grey, RGB or RGBA."""
     require(hash in ("phash", "ahash"), "hash must be phash or ahash")
+    is_one = isinstance(pictures, str | bytes) or (
+        isinstance(pictures, np.ndarray) and pictures.shape[2:] in ((), (3,), (4,))
+    )
+    require(not is_one, "give a list of pictures, even for one")
     decoded = [
         usable_picture(_as_file(own), f"picture {place}", hashing) for place, own in enumerate(pictures)
     ]
     return hashes_of(decoded)[hash == "phash"]
 
 
-def group(hashes: ArrayLike, grouping: Grouping = Grouping(), options: Options = Options()) -> Array:
-    """A group's number for each 64-bit hash."""
+def group(
+    hashes: Iterable[int | str], grouping: Grouping = Grouping(), options: Options = Options()
+) -> Array:
+    """A group's number for each 64-bit hash, given as a number or as the hex digits that `hash` prints."""
+    values = (
+        hashes
+        if isinstance(hashes, np.ndarray) and hashes.dtype.kind in "iu"
+        else [int(own, 16) if isinstance(own, str) else own for own in hashes]
+    )
     distinct, codes, counts = np.unique(
-        np.asarray(hashes, np.uint64), return_inverse=True, return_counts=True
+        np.asarray(values, np.uint64), return_inverse=True, return_counts=True
     )
     if not len(distinct):
         return codes
@@ -71,8 +84,16 @@ def group(hashes: ArrayLike, grouping: Grouping = Grouping(), options: Options =
         return np.unique(labelling(call.engine, grouping)(distinct, counts), return_inverse=True)[1][codes]
 
 
-def _as_file(picture: bytes | Array) -> bytes:
+def _as_file(picture: Path | bytes | Array) -> bytes:
     if isinstance(picture, bytes):
         return picture
+    if isinstance(picture, str | os.PathLike):
+        with open_source(os.fspath(picture)) as source:
+            return source.read(Hashing.max_bytes)
+    picture = np.asarray(picture)
+    is_pixels = picture.dtype == np.uint8 and picture.ndim > 1 and picture.shape[2:] in ((), (3,), (4,))
+    require(
+        is_pixels, f"expected uint8 pixels in grey, RGB or RGBA, not {picture.dtype} of shape {picture.shape}"
+    )
     Image.fromarray(picture).save(file := io.BytesIO(), "PNG", compress_level=0)
     return file.getvalue()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from dmtool.api.calls import Call, Options, Paths, calling
@@ -17,7 +18,7 @@ __all__ = ["Clustering", "Settings", "assign", "fit"]
 @dataclass(frozen=True)
 class Clustering:
     centres: Array
-    labels: Array
+    labels: Array  # -1 for a row that was skipped.
     squared_distances: Array
     cost: float
 
@@ -52,5 +53,7 @@ def _read(call: Call, centres: Paths | ArrayLike, rows: Paths | ArrayLike) -> tu
 
 def _kept(found: clusters.Clusters) -> Clustering:
     """Copied out of scratch, which ends with the call."""
-    labels, distances = found.passes.labels.load().copy(), found.passes.distances.load().copy()
+    gaps = found.vectors.dropped - np.arange(len(found.vectors.dropped))
+    labels = np.insert(found.passes.labels.load(), gaps, -1)
+    distances = np.insert(found.passes.distances.load(), gaps, np.nan)
     return Clustering(found.survey.centres, labels, distances, found.summary().cost)

@@ -1,12 +1,14 @@
 """Near-duplicates. A list of strings is a list of paths, so data in memory comes as `Texts` or `Sets`."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from dmtool.api.calls import Call, Options, Paths, calling, paths_in
 from dmtool.errors import require
+from dmtool.formats.columns import Columns
 from dmtool.formats.inputs import Inputs
 from dmtool.jobs.lsh.search import Search
 from dmtool.jobs.lsh.settings import Settings
@@ -69,6 +71,7 @@ def duplicates(
 
 
 def _search(call: Call, items: Items, settings: Settings, against: Items | None, for_pairs: bool) -> Search:
+    require(call.columns == Columns(), "lsh names its columns in Settings: text_field and id_field")
     other = None if against is None else _inputs(call, against)
     search = Search(call.engine, _inputs(call, items), settings, other, for_pairs)
     search.refuse_repeated_ids()
@@ -77,16 +80,26 @@ def _search(call: Call, items: Items, settings: Settings, against: Items | None,
 
 def _inputs(call: Call, items: Items) -> Inputs:
     if isinstance(items, Texts):
+        require(not isinstance(items.texts, str), "Texts takes many strings, not one")
         format, lines = "jsonl", (json.dumps({"text": text}) for text in items.texts)
     elif isinstance(items, Sets):
-        spelled = ((f"x{str(shingle).encode().hex()}" for shingle in own) for own in items.sets)
-        format, lines = "shingles", (" ".join([str(place), *own]) for place, own in enumerate(spelled))
+        require(not hasattr(items.sets, "tocsr"), "for a sparse matrix, give Sets(matrix.tolil().rows)")
+        format, lines = (
+            "shingles",
+            (" ".join([str(place), *map(_token, own)]) for place, own in enumerate(items.sets)),
+        )
     else:
         require(paths_in(items), "expected paths, Texts or Sets")
         return call.inputs(items)
     with call.engine.scratch.new_file() as file:
         file.writelines(f"{line}\n".encode() for line in lines)
     return call.own_file(file.name, format)
+
+
+def _token(shingle: object) -> str:
+    """As a file would spell it. One that no file could hold, being empty or having blanks, is escaped."""
+    text = str(shingle)
+    return text if re.fullmatch(r"[^\0- ]+", text) else f"\x7f{text.encode().hex()}"
 
 
 def _id(items: Items, name: str) -> Id:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from dmtool.api.calls import Call, Options, Path, Paths, calling, paths_in
 from dmtool.errors import require
+from dmtool.formats.columns import Columns
 from dmtool.formats.labels import read_labels
 from dmtool.formats.output import whole_file
 from dmtool.formats.vectors.libsvm import SparseMatrix
@@ -38,22 +39,29 @@ def train(
         training = TrainingSet(call.engine, _read(call, rows, labels), settings).train()
     if not training.convergence.converged:
         warnings.warn("training had not converged; raise epochs or lower c", RuntimeWarning, stacklevel=2)
-    return training.model
+    kind = (
+        np.dtype(str) if labels is None or isinstance(labels, str | os.PathLike) else _as_array(labels).dtype
+    )
+    return replace(training.model, label_type=kind.name if kind.kind in "biuf" else None)
 
 
 def tune(
     rows: Rows, labels: Labels = None, settings: Settings = Settings(), options: Options = Options(),
     *, c: Sequence[float] = (), gamma: Sequence[float] = (), folds: int = 5,
 ) -> tuning.Best:  # fmt: skip
+    cs = list(map(float, c)) or ([settings.c] if settings.c else [])
+    gammas = list(map(float, gamma)) or ([settings.gamma] if settings.gamma else [])
     with calling(options, rows) as call:
-        return tuning.tune(TrainingSet(call.engine, _read(call, rows, labels), settings), c, gamma, folds)[1]
+        return tuning.tune(TrainingSet(call.engine, _read(call, rows, labels), settings), cs, gammas, folds)[
+            1
+        ]
 
 
 def predict(model: Model, rows: Rows, options: Options = Options()) -> Array:
-    """Integers if all the classes are, and else strings."""
+    """Labels of the type that training had: strings, unless they were an array of numbers or truth values."""
+    require(not options.skip_bad, "skip_bad would put the labels out of line with the rows")
     classes = np.array(model.classes)
-    with suppress(ValueError, OverflowError):
-        classes = classes.astype(np.int64)
+    classes = classes == "True" if model.label_type == "bool" else classes.astype(model.label_type or str)
     with calling(options, rows) as call:
         batches = Prediction(call.engine, model, _read(call, rows, None, model, needs_labels=False)).batches()
         return np.concatenate([classes[best_classes(scores)] for _, scores in batches])
@@ -83,6 +91,11 @@ def _read(
     path = None if labels is None else _labels_file(call, labels)
     if scipy.sparse.issparse(rows):
         matrix = SparseMatrix.of(call.engine.scratch, rows)
+        expected = model.features.scaling.dimensions if model else matrix.width
+        require(
+            matrix.width == expected, f"the data has {matrix.width} dimensions, but the model has {expected}"
+        )
+        require(call.columns == Columns(), "choose a sparse matrix's columns before passing it")
         found = (
             None if path is None else read_labels(path, call.inputs(path), len(matrix), call.engine.scratch)
         )
@@ -97,7 +110,12 @@ def _read(
 def _labels_file(call: Call, labels: Labels) -> str:
     if isinstance(labels, str | os.PathLike):
         return os.fspath(labels)
+    require(not isinstance(labels, Settings), "the labels come before the settings; write settings=...")
+    return call.saved(_as_array(labels))
+
+
+def _as_array(labels: Any) -> Array:
     array = np.asarray(labels)
-    if array.dtype == object:
-        array = np.where(array == None, "", array).astype(str)  # noqa: E711
-    return call.saved(array)
+    if array.dtype == object:  # As pandas has them. None is a gap.
+        array = np.array(["" if label is None else label for label in array.reshape(-1).tolist()])
+    return array.astype(str) if array.dtype == object else array

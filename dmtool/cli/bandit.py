@@ -49,23 +49,25 @@ def replay(
     intercept: Intercept = False,
     propensities: Propensities = True,
 ) -> None:
-    """Print for each policy: matches, clicks, click rate, its 95% interval, and lift. -o saves the policy.
+    """Judge policies on a log. Prints matches, clicks, click rate, its 95% interval, and lift; -o saves the policy.
 
     \b
     Example:
       dmtool bandit replay log.txt --policy linucb --alpha 0.2 -o model.npz
     """
+    from dmtool.formats.compression import format_suffix
     from dmtool.formats.output import STDOUT
+    from dmtool.formats.records import TEXT_SUFFIXES
     from dmtool.jobs.bandit import replay as job
     from dmtool.jobs.bandit.estimates import Estimate
 
     given = [name.strip() for text in policy or ["linucb"] for name in text.split(",")]
     names = dict.fromkeys(name if name.endswith(".py") else name.lower() for name in given)
     runs = [Settings(name, alpha, epsilon, intercept, propensities, run.options.seed) for name in names]
-    is_saved = run.options.output is not None
+    is_saved = run.options.output is not None and format_suffix(run.output) not in TEXT_SUFFIXES
     require(
         not is_saved or (len(runs) == 1 and not runs[0].is_custom),
-        "-o saves one built-in policy; the table goes to standard output",
+        "-o saves one built-in policy; for the table, name a .tsv file",
     )
     run.start(
         [*paths, articles, *(each.policy for each in runs if each.is_custom)],
@@ -79,7 +81,7 @@ def replay(
         run.file().write(results[0].saved)
     if not (is_saved and run.output == STDOUT):
         corrections = ("ips", "snips", "dr", "ess") if summary.logging == "propensities" else ()
-        run.records(STDOUT).write_rows(
+        run.records(STDOUT if is_saved else None).write_rows(
             estimates, "policy", "matches", "clicks", "ctr", "ctr_low", "ctr_high", "lift", *corrections
         )
     if page := run.page():
@@ -120,7 +122,7 @@ def tune(
     intercept: Intercept = False,
     propensities: Propensities = True,
 ) -> None:
-    """Print for each alpha: matches, clicks, click rate, its 95% interval, lift, and best, tied or worse.
+    """Choose alpha. Prints for each: matches, clicks, click rate, its 95% interval, lift, and best, tied or worse.
 
     \b
     Example:
@@ -281,7 +283,7 @@ def recommend(
 @app.command()
 @with_shared_options
 def update(run: "Run", model: ModelPath, paths: Paths, logs: Logs, articles: ArticlesPath = None) -> None:
-    """Learn from feedback: a log of any layout, in which every event teaches. -o may be the model itself.
+    """Learn from feedback. That is a log of any layout, in which every event teaches. -o may be the model itself.
 
     \b
     Example:

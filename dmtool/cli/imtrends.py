@@ -44,7 +44,7 @@ Radius = Annotated[
 
 @dataclass(frozen=True)
 class HashOptions:
-    date: Annotated[Dating, Option(help="crawl dates by the crawl what has no Last-Modified.")] = Hashing.date
+    date: Annotated[Dating, Option(help="crawl gives the crawl's date to undated images.")] = Hashing.date
     max_bytes: Annotated[int, Option(metavar="N", help="Drop larger files.")] = Hashing.max_bytes
     max_pixels: Annotated[int, Option(metavar="N", help="Drop larger pictures, undecoded.")] = (
         Hashing.max_pixels
@@ -97,7 +97,7 @@ def build(run: "Run", paths: Crawls, hashing: HashOptions, grouping: GroupOption
 @app.command("hash")
 @with_shared_options
 def hash_images(run: "Run", paths: Crawls, hashing: HashOptions) -> None:
-    """Hash a crawl's images into a Parquet table, or print url, month, width, height, ahash and phash.
+    """Hash a crawl's images. -o saves a Parquet table; else it prints url, month, width, height, ahash and phash.
 
     \b
     Example:
@@ -105,13 +105,14 @@ def hash_images(run: "Run", paths: Crawls, hashing: HashOptions) -> None:
     """
     from dmtool.formats.compression import format_suffix
     from dmtool.formats.crawls.table import IMAGE, month_names, write_table
+    from dmtool.formats.records import TEXT_SUFFIXES
     from dmtool.jobs.imtrends.counting import Counts
     from dmtool.jobs.imtrends.hashing import hash_crawl
 
     settings = Hashing(**asdict(hashing))
     crawl = hash_crawl(run.start(paths, [Counts]), run.inputs(paths), settings)
     suffix = format_suffix(run.output)
-    is_text = run.output == "-" or run.options.json or suffix in (".tsv", ".txt", ".jsonl")
+    is_text = run.output == "-" or run.options.json or suffix in TEXT_SUFFIXES
     if suffix == ".parquet" or not is_text:
         write_table(run.file(), crawl.images)
     else:
@@ -158,7 +159,7 @@ def top(
     rank: Annotated[Rank, Option(help="By copies, by distinct hosts, or by the gain in copies.")] = "count",
     limit: Annotated[int, Option("--limit", "-n", metavar="N", help="Pictures a month.")] = 10,
 ) -> None:
-    """Print the top pictures: month, cluster, count, hosts, rising, url, width and height.
+    """Print each month's top pictures. Columns: month, cluster, count, hosts, rising, url, width and height.
 
     \b
     Example:
@@ -198,7 +199,7 @@ def search(
     image: Annotated[str, Argument(metavar="IMAGE", help="The picture to look for.")],
     radius: Radius = None,
 ) -> None:
-    """Print a picture's history: month, cluster, count, hosts, distance and url.
+    """Print a picture's history. Columns: month, cluster, count, hosts, distance and url.
 
     \b
     Example:

@@ -85,7 +85,7 @@ def fit(
 @app.command()
 @with_shared_options
 def assign(run: "Run", centres: Centres, paths: Paths, table: Table) -> None:
-    """Print each row's cluster and squared distance, and its id if it has one.
+    """Print each row's cluster and squared distance. Its id follows, if it has one.
 
     \b
     Example:

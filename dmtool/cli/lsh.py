@@ -90,11 +90,14 @@ def lsh(
         for pairs in search.clusters():
             run.records().write(kept_id=pairs.id_a, member_id=pairs.id_b)
     else:
-        kind = search.summary().format
-        require(
-            (format_suffix(run.output) == ".parquet") <= (kind == "parquet"),
-            f"--emit unique keeps the input's format, which is {kind}",
+        kind, suffix = search.summary().format, format_suffix(run.output)
+        wanted = (
+            "jsonl"
+            if run.options.json
+            else {".parquet": "parquet", ".jsonl": "jsonl", ".csv": "csv"}.get(suffix)
         )
+        is_other = wanted not in (None, kind) and (wanted != "csv" or kind in ("parquet", "jsonl"))
+        require(not is_other, f"--emit unique keeps the input's format, which is {kind}, not {wanted}")
         write_unique(search.corpus, search.duplicates[1], run.file())
     if page := run.page():
         from dmtool.report.lsh import draw
@@ -121,6 +124,8 @@ def _notes(summary: "Summary") -> list[str]:
     notes = []
     if summary.empty == summary.items > 0:
         notes.append("No item has any shingles. Is --format right?")
+    if summary.against_items == 0:
+        notes.append("--against has no items, so nothing could match.")
     if round(summary.recall_at_threshold, 3) < TARGET_RECALL:
         notes.append(
             f"This banding finds {summary.recall_at_threshold:.1%} of the pairs at the threshold; "

@@ -22,7 +22,13 @@ Paths = Annotated[
 @dataclass(frozen=True)
 class Shared:
     output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
+        str | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The file, model or folder to write. Default: standard output.",
+        ),
     ] = None
     json: Annotated[bool, Option("--json", help="Print JSON Lines, not tab-separated records.")] = False
     summary: Annotated[str | None, Option(metavar="FILE", help="Save the run's figures as JSON.")] = None

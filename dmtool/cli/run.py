@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import os
 import stat
 import sys
@@ -16,7 +17,7 @@ from dmtool.cli.options import Shared
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine.base import Advance, Engine, no_progress
 from dmtool.engine.start import start_engine
-from dmtool.errors import require
+from dmtool.errors import require, require_valid
 from dmtool.formats.compression import format_suffix
 from dmtool.formats.folder import TrendFolder
 from dmtool.formats.inputs import STDIN, Inputs
@@ -38,7 +39,7 @@ class Run(ExitStack):
         super().__init__()
         self.title = title
         self._page: Page | None = None
-        require(0 <= options.seed < 2**63, "--seed must be from 0 to 2^63 - 1")
+        require_valid(options)
         self.options = options
         self.output = STDOUT if options.output is None else options.output
         self._outputs: dict[str, Output] = {}
@@ -79,6 +80,8 @@ class Run(ExitStack):
 
             self._bars = Bars(self.title)
             self.callback(self._close_bars)
+        if options.scheduler:
+            logging.disable()  # What Dask would log becomes one message.
         self.engine = self.enter_context(
             start_engine(options.workers, options.scratch, self._progress, options.scheduler, inputs)
         )
@@ -113,6 +116,7 @@ class Run(ExitStack):
     def page(self) -> "Page | None":
         """The report to draw on, if one is wanted."""
         if self.options.report is not None and self._page is None:
+            logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It remarks on a missing home folder.
             from dmtool.report.page import Page
 
             self._page = Page(self.title)

@@ -181,7 +181,7 @@ def predict(
 @app.command()
 @with_shared_options
 def score(run: "Run", model: ModelPath, paths: Paths, table: Labelled) -> None:
-    """Print the accuracy, then for each class: label, rows, precision, recall, F1, and its row of the confusion matrix.
+    """Print the accuracy. Then for each class: label, rows, precision, recall, F1, and its confusion matrix row.
 
     \b
     Example:
@@ -229,7 +229,7 @@ def tune(
     ] = None,
     folds: Annotated[int, Option(metavar="N", help="Folds of cross-validation.")] = 5,
 ) -> None:
-    """Cross-validate, and print C, gamma, accuracy and its standard error for each trial.
+    """Choose C and gamma by cross-validation. Prints C, gamma, accuracy and its standard error for each trial.
 
     \b
     Example:

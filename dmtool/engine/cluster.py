@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import logging
 import os
 import pickle
 import platform
@@ -11,7 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -30,7 +29,7 @@ from dmtool.storage import Scratch
 CONNECT_SECONDS = 5
 POLL_SECONDS = 1
 MAX_LOST_RESULTS = 10
-SECONDS_WITHOUT_WORKERS = 30
+SECONDS_WITHOUT_WORKERS = SECONDS_OF_SILENCE = 30
 _GLIBC_THRESHOLDS = {-1: 64 << 20, -3: 32 << 20}  # For trimming and for mmap, as glibc would set them itself.
 
 _one_at_a_time = threading.Lock()  # Tasks set things for their whole process, such as BLAS's threads.
@@ -43,15 +42,7 @@ class ClusterEngine(Engine):
         """Checks that every worker has this dmtool, and sees the scratch folder and the inputs."""
         super().__init__(1, scratch, progress)
         self._address = address
-        for name in list(logging.root.manager.loggerDict):  # What Dask would log becomes a message here.
-            if name.startswith(("distributed", "tornado")):
-                logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-        try:
-            self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-        except (ValueError, TypeError) as error:
-            raise InputError(f"--scheduler {address}: {error}") from None
-        except Exception as error:
-            raise RunError(f"cannot reach the scheduler at {address}: {error.__cause__ or error}") from None
+        self._client = _connect(address)
         try:
             self.workers = min(self._wait_for_workers(), workers or sys.maxsize)
             self._check_workers(inputs)
@@ -104,7 +95,7 @@ class ClusterEngine(Engine):
     def _wait_for_workers(self) -> int:
         """A killed worker's successor may take a moment."""
         deadline = time.monotonic() + SECONDS_WITHOUT_WORKERS
-        while not (count := len(self._ask(self._client.nthreads))):
+        while not (count := len(self._ask(self._client.nthreads, callback_timeout=SECONDS_OF_SILENCE))):
             if time.monotonic() > deadline:
                 raise RunError(
                     f"the scheduler at {self._address} has had no workers for {SECONDS_WITHOUT_WORKERS} seconds"
@@ -148,6 +139,27 @@ class ClusterEngine(Engine):
         ).items():
             if problem:
                 raise InputError(f"the worker at {worker} {problem}")
+
+
+def _connect(address: str) -> Any:
+    """In a thread, since Dask waits for ever on a port that is open but is not a scheduler's."""
+    outcome: Future[Any] = Future()
+
+    def connect() -> None:
+        try:
+            outcome.set_result(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))  # type: ignore[no-untyped-call]
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    try:
+        return outcome.result(2 * CONNECT_SECONDS)
+    except (ValueError, TypeError) as error:
+        hint = "TLS needs certificates in Dask's configuration, under distributed.comm.tls"
+        raise InputError(f"--scheduler {address}: {hint if 'ssl_context' in str(error) else error}") from None
+    except Exception as error:
+        cause = str(error.__cause__ or "") or "no Dask scheduler answers there"
+        raise RunError(f"cannot reach the scheduler at {address}: {cause}") from None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+TEXT_SUFFIXES = (".tsv", ".txt", ".csv", ".json", ".jsonl")
+
 # A tab or line break inside a field would make a new field or record.
 _ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode

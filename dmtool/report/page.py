@@ -31,7 +31,7 @@ dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(10rem, 1fr))
 dl div { background: #f1f5f9; border-radius: .4rem; padding: .5rem .8rem; overflow-wrap: anywhere }
 dt { color: #475569; font-size: .85rem } dd { margin: 0; font-size: 1.15rem; font-weight: 600 }
 h2 { margin-top: 2rem; font-size: 1.15rem } svg { max-width: 100%; height: auto }
-table { border-collapse: collapse; width: 100% } mark { background: #fde68a }
+table { border-collapse: collapse; width: 100% } mark { background: #fde68a } th { white-space: nowrap }
 td, th { border-bottom: 1px solid #e2e8f0; padding: .3rem .6rem; text-align: left; vertical-align: top;
   overflow-wrap: anywhere }
 """

@@ -1,6 +1,5 @@
 """The API gives what the command line does, from paths and from memory."""
 
-import io
 import json
 
 import numpy as np
@@ -27,6 +26,24 @@ def test_lsh(cli):
     assert lsh.pairs(lsh.Sets(np.array([[1, 2], [3, 4], [2, 1]]))) == [(0, 2, 1)]
 
 
+def test_sets_match_a_file_of_the_same_shingles():
+    sets = lsh.Sets([line.split()[1:] for line in (FIXTURES / "videos.txt").read_text().splitlines()])
+    assert len(lsh.duplicates(FIXTURES / "videos.txt", against=sets)) == 300
+
+
+def test_skipped_rows_keep_their_places():
+    found = kmeans.assign([[0], [9]], np.ma.masked_equal([[1], [-5], [-5], [8]], -5), Options(skip_bad=True))
+    assert found.labels.tolist() == [0, -1, -1, 1]
+
+
+@pytest.mark.parametrize("classes", [[False, True], ["010", "7"], [0.1, 2.0], [-1, 1], np.float32([0.1, 3])])
+def test_labels_come_back_as_given(tmp_path, classes):
+    rows, labels = np.eye(2)[[0, 1] * 9], np.array(classes)[[0, 1] * 9]
+    svm.save(svm.train(rows, labels, options=ALONE), tmp_path / "model")
+    found = svm.predict(svm.load(tmp_path / "model"), rows, ALONE)
+    assert found.dtype == labels.dtype and np.array_equal(found, labels)
+
+
 def test_kmeans(cli):
     rows = np.random.default_rng(0).normal(size=(300, 4))
     np.save(cli.folder / "rows.npy", rows)
@@ -46,10 +63,10 @@ def test_svm(cli):
     svm.save(model, cli.folder / "model.npz")
     printed = cli("svm", "predict", "model.npz", FIXTURES / "test.txt").split()
     test = np.loadtxt(FIXTURES / "test.txt")
-    assert svm.predict(svm.load(cli.folder / "model.npz"), test[:, 1:]).tolist() == list(map(int, printed))
+    assert svm.predict(svm.load(cli.folder / "model.npz"), test[:, 1:]).tolist() == list(map(float, printed))
     from_file = svm.train(FIXTURES / "train.txt", settings=settings)
     assert svm.score(from_file, FIXTURES / "test.txt") == svm.score(model, test[:, 1:], test[:, 0])
-    assert svm.tune(table[:, 1:], table[:, 0], c=[0.1, 1], folds=2).best_c in (0.1, 1)
+    assert svm.tune(table[:, 1:], table[:, 0], c=np.array([0.1, 1]), folds=2).best_c in (0.1, 1)
 
 
 def test_svm_on_sparse_rows_and_words():
@@ -59,6 +76,8 @@ def test_svm_on_sparse_rows_and_words():
     )
     model = svm.train(csr_array(rows), labels, options=ALONE)
     assert svm.predict(model, csr_array(rows), ALONE).tolist() == labels.tolist()
+    with pytest.raises(InputError, match="19 dimensions, but the model has 20"):
+        svm.predict(model, csr_array(rows[:, 1:]))
 
 
 def test_bandit(cli):
@@ -102,9 +121,14 @@ def test_imtrends(cli):
         (lambda: svm.train(np.eye(3)), "need their labels"),
         (lambda: svm.train(np.eye(3), [0, 1]), "2 labels, but the input has 3 rows"),
         (lambda: svm.train(np.eye(3), ["a", None, "b"]), "label 2 is missing"),
+        (lambda: kmeans.Settings(k=1, seed=-1), "seed must be"),
+        (lambda: kmeans.fit(csr_array(np.eye(2)), kmeans.Settings(k=1)), "must be dense"),
+        (lambda: lsh.pairs(lsh.Texts("owl")), "not one"),
+        (lambda: imtrends.hashes(np.asarray(landscape(0))), "list of pictures"),
+        (lambda: bandit.replay(bandit.Events([[1]], [1], [0], 0.5)), "differ in length"),
         (lambda: lsh.pairs(["a text, not a path"]), "no such file"),
         (lambda: bandit.replay(bandit.Events([[1]], [1, 2], [0])), "differ in length"),
-        (lambda: imtrends.hashes([io.BytesIO().getvalue()]), "picture 0: not a usable"),
+        (lambda: imtrends.hashes([b""]), "picture 0: not a usable"),
     ],
 )
 def test_mistakes_are_named(call, message):

@@ -11,13 +11,14 @@ import sysconfig
 from pathlib import Path
 
 import dmtool
-from tests.benchmarks import back_ends, bandit, imtrends, kmeans, lsh, svm
+from tests.benchmarks import back_ends, bandit, imtrends, kmeans, lsh, per_item, svm
 from tests.benchmarks.measure import table
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 CASES = {**lsh.CASES, **kmeans.CASES, **svm.CASES, **bandit.CASES, **imtrends.CASES, **back_ends.CASES}
+TABLES = {"per-item": per_item.table}
 
-parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES)}")
+parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES | TABLES)}")
 parser.add_argument("cases", nargs="*", default=[""])
 parser.add_argument("--no-peers", action="store_true", help="time dmtool alone")
 parser.add_argument("--data", type=Path, default=Path(".benchmarks"), help="keeps the generated inputs")
@@ -28,10 +29,13 @@ for folder in (sysconfig.get_path("purelib"), Path(dmtool.__file__).parent):
     compileall.compile_dir(folder, quiet=2)  # Nobody pays for byte-compiling.
 arguments.data.mkdir(exist_ok=True)
 os.chdir(arguments.data)
-for name, case in CASES.items():
+for name, case in (CASES | TABLES).items():
     if name.startswith(tuple(arguments.cases)):
-        entries = [entry for entry in case() if not (arguments.no_peers and entry.is_peer)]
-        measured = table(entries)
+        measured = (
+            case()
+            if name in TABLES
+            else table([own for own in case() if not (arguments.no_peers and own.is_peer)])
+        )
         print(f"### {name}\n\n{measured}\n", flush=True)
         if arguments.write:
             section = re.compile(rf"(^### {name}\n.*?)(^\|[^\n]*\n)+", re.MULTILINE | re.DOTALL)

@@ -33,6 +33,10 @@ def cluster():
     )
 
 
+def counted(command):
+    return [sys.executable, "-m", "tests.benchmarks.traffic", *command.split(), "--quiet", "--workers", "1"]
+
+
 def traffic():
     moved = json.loads(Path("traffic.json").read_text())
     return f"{moved['scratch'] / 1e6:,.0f} MB in scratch, {moved['messages'] / 1e6:,.1f} MB of messages"
@@ -40,10 +44,9 @@ def traffic():
 
 def side_by_side(job):
     command = commands()[job]()
-    one = [sys.executable, "-m", "tests.benchmarks.traffic", *command.split(), "--quiet", "--workers", "1"]
     return [
         dmtool("two workers", f"{command} --workers 2"),
-        Entry("one worker", one, traffic),
+        Entry("one worker", counted(command), traffic),
         dmtool(
             "Dask, two workers",
             f"{command} --scheduler {cluster().address}",

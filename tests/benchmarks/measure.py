@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -78,22 +79,27 @@ def measure(entry):
 
 
 def run_once(command):
-    started, peak = time.perf_counter(), 0
-    with psutil.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as process:
-        family, looks = [process], 0
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                if looks % 20 == 0:
-                    family = [process, *process.children(recursive=True)]
-                looks += 1
-                # Resident memory that no file backs. Pages shared since a fork count once a process.
-                peak = max(
-                    peak, sum(info.rss - info.shared for info in map(psutil.Process.memory_info, family))
-                )
-            time.sleep(0.005)
+    started, peaks, ended = time.perf_counter(), [0], threading.Event()
+    with subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as process:
+        watcher = threading.Thread(target=watch_memory, args=(psutil.Process(process.pid), peaks, ended))
+        watcher.start()
+    seconds = time.perf_counter() - started
+    ended.set()
+    watcher.join()
     if process.returncode:
         sys.exit(f"failed: {' '.join(command)}")
-    return time.perf_counter() - started, peak
+    return seconds, max(peaks)
+
+
+def watch_memory(process, peaks, ended):
+    """Resident memory that no file backs. Pages shared since a fork count once a process."""
+    family = [process]
+    while not ended.wait(0.02):  # Looking more often would take time from a program that uses every core.
+        peaks.append(0)
+        with suppress(psutil.Error):
+            if len(peaks) % 5 == 0:
+                family = [process, *process.children(recursive=True)]
+            peaks[-1] = sum(info.rss - info.shared for info in map(psutil.Process.memory_info, family))
 
 
 def environment():

@@ -84,9 +84,12 @@ def fails(cli):
     return fails
 
 
-def test_an_unreachable_scheduler(fails):
+@pytest.mark.parametrize("is_open", [False, True])
+def test_an_unreachable_scheduler(fails, is_open):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
+        if is_open:
+            unused.listen()
         fails(
             3,
             "cannot reach the scheduler",

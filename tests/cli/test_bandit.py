@@ -136,3 +136,8 @@ def test_a_request_may_spell_a_category_as_a_number_or_a_truth_value(cli):
         json.dumps({"seg": seg, "mobile": mobile}) + "\n" for seg in (0, 1) for mobile in (False, True)
     )
     assert cli("bandit", "recommend", "model.npz", stdin=requests.encode()).split() == ["0", "1", "2", "3"]
+
+
+def test_a_text_name_gets_the_table_and_not_the_policy(cli):
+    cli("bandit", "replay", FIXTURES / "clicks.txt.gz", "-o", "table.tsv")
+    assert (cli.folder / "table.tsv").read_text() == cli("bandit", "replay", FIXTURES / "clicks.txt.gz")

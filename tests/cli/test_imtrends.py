@@ -1,3 +1,5 @@
+import bz2
+import gzip
 import json
 import re
 import shutil
@@ -103,3 +105,17 @@ def test_rebuilding_replaces_only_its_own_files(cli):
     assert cli("imtrends", "top", "t") == ""
     cli.write("index.html", "mine")
     assert "not written by dmtool" in cli.refusal("imtrends", "build", CRAWL, "-o", ".")
+
+
+def test_folders_give_all_their_images_and_archives_whatever_the_names(cli):
+    for year in ("2013", "2014"):
+        (cli.folder / year / "photos").mkdir(parents=True)
+        cli.write(f"{year}/photos/a.jpg?w=300", (FIXTURES / "photo.jpg").read_bytes())
+    folders = "2013/photos", "2014/photos"
+    assert [row[0] for row in cli.rows("imtrends", "hash", *folders)] == [
+        f"{own}/a.jpg?w=300" for own in folders
+    ]
+    cli.write("2013/crawl.warc.bz2", bz2.compress(gzip.decompress((FIXTURES / "crawl.warc.gz").read_bytes())))
+    assert len(cli.rows("imtrends", "hash", "2013")) == 1 + len(
+        cli.rows("imtrends", "hash", FIXTURES / "crawl.warc.gz")
+    )

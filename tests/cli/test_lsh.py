@@ -142,5 +142,31 @@ def test_unique_keeps_the_encoding(cli):
     assert (cli.folder / "out").read_bytes() == "é\nü\n".encode("utf-16")
 
 
-def test_a_table_of_ids_alone_is_refused(cli):
-    assert "no column 'text'" in cli.refusal("lsh", cli.write("ids.csv", "id\nd1\nd2\n"))
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("ids.csv", "id\nd1\nd2\n", "no column 'text'"),
+        (
+            "chat.csv",
+            "name,message,type\nann,hi you,image\nbo,so long,text\ncy,be well,text\n",
+            "no column 'text'",
+        ),
+        ("piped", "id,sentence1\n1,dog bit man\n2,man bit dog\n", "no column 'text'"),
+        ("prose.txt", "Always push the button.\nNever push the button.\n", "looks like prose"),
+        ("quotes.tsv", 'id\ttext\n1\t"Hello\n2\tsame\n3\ta screen of 27"\n', "line 2: a quote joins lines"),
+        ("array.json", '[{"text": "a"}]', "a JSON array"),
+    ],
+)
+def test_a_wrong_guess_at_the_format_never_drops_records(cli, name, content, cause):
+    assert cause in cli.refusal("lsh", cli.write(name, content), "--emit", "unique")
+
+
+def test_a_folder_of_shards_is_read_as_records(cli):
+    (cli.folder / "shards").mkdir()
+    for name in ("test.jsonl", "shards/0.jsonl", "shards/_SUCCESS"):
+        cli.write(name, '{"text": "owl"}\n{"text": "fox"}\n')
+    summary = cli.summary("lsh", "test.jsonl", "--against", "shards")
+    assert (summary["pairs"], summary["against_items"]) == (2, 2)
+    cli.write("shards/README", "notes")
+    assert "others such as shards/README" in cli.refusal("lsh", "shards")
+    assert cli.summary("lsh", "shards", "--format", "text")["items"] == 3

@@ -75,5 +75,6 @@ def test_every_back_end_reads_by_range(cli, store, caplog):
 def test_a_bad_url_is_named(cli, store):
     cli.env |= store[1]
     assert "s3://data/nothing: no such file" in cli.refusal("lsh", "s3://data/nothing")
+    assert "is a folder" in cli.refusal("lsh", "s3://data/videos.txt", "--against", "s3://data/")
     assert "Protocol not known" in cli.refusal("lsh", "nosuch://data/x")
     assert "outputs must be local" in cli.refusal("lsh", "s3://data/videos.txt", "-o", "s3://data/out")

@@ -14,7 +14,7 @@ WORDS = [" ".join(f"w{word}" for word in rng.integers(99, size=8)) for _ in rang
 
 def vectors(path, options):
     found = kmeans.assign([[0, 0], [9, 9]], path, options)
-    return found.labels.tolist(), found.squared_distances.tolist()
+    return found.labels[found.labels >= 0].tolist(), found.cost
 
 
 def examples(path, options):

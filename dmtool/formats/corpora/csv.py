@@ -33,15 +33,25 @@ MAX_TITLE_LINES = 10
 
 def find_header(text: Text, fields: Fields) -> tuple[int, Layout] | None:
     """The line that names the text's column, and how it is parted."""
-    lines = Lines(text.first)
-    for place, line in enumerate(lines.sample()[:MAX_TITLE_LINES]):
+    sample, wanted = Lines(text.first).sample(), (fields.text or "text").casefold()
+    for place, line in enumerate(sample[:MAX_TITLE_LINES]):
         for layout in map(Layout, "\t,;|"):
             names = tuple(layout.cells(line))
-            if (fields.text or "text").casefold() in map(str.casefold, names) and not any(
-                map(is_number, names)
-            ):
-                return place, replace(layout, width=len(names), names=names)
+            if wanted in map(str.casefold, names) and not any(map(is_number, names)):
+                rows, column = (
+                    list(map(layout.cells, sample)),
+                    [name.casefold() for name in names].index(wanted),
+                )
+                if not _is_a_record(rows, place, column):
+                    return place, replace(layout, width=len(names), names=names)
     return None
+
+
+def _is_a_record(rows: list[list[str]], place: int, column: int) -> bool:
+    """One that merely has `text` for a category: a full row stands above it, and its column is of single words."""
+    below = [row[column] for row in rows[place + 1 :] if len(row) > column]
+    is_under_a_row = any(len(row) == len(rows[place]) for row in rows[:place])
+    return is_under_a_row and 2 * sum(cell.isascii() and " " not in cell for cell in below) >= len(below)
 
 
 def csv_collection(text: Text, fields: Fields, scratch: Scratch) -> Collection:
@@ -124,6 +134,17 @@ class _Reader:
         is_garbled = np.array(
             [not (is_clean or is_text(data[start:end])) for start, end in records[:, :2].tolist()], bool
         )
+        if self.separator == ord("\t") and self.width > 1:
+            is_joined = np.array(
+                [self._joins_rows(raw[start:end]) for start, end in records[:, :2].tolist()], bool
+            )
+            if is_joined.any():
+                tally.reject(records[is_joined, LINE], "a quote joins lines that each look like a whole row")
+                records, is_ragged, is_garbled = (
+                    records[~is_joined],
+                    is_ragged[~is_joined],
+                    is_garbled[~is_joined],
+                )
         if is_ragged.any():
             tally.reject(
                 records[is_ragged, LINE],
@@ -137,6 +158,11 @@ class _Reader:
             for columns in ([TEXT_START, TEXT_END], [ID_START, ID_END])
         )
         return Documents(Spans.of(texts), ids, records[:, LINE], tally)
+
+    def _joins_rows(self, record: bytes) -> bool:
+        """TSV is often written with no quoting, and then a text may start with a quote that a later one ends."""
+        lines = record.splitlines()
+        return len(lines) > 1 and all(line.count(b"\t") == self.width - 1 for line in lines if line)
 
     def records(self, split: Split, numbers: Array) -> Spans:
         data = split.read()

@@ -15,10 +15,6 @@ from dmtool.formats.crawls.records import NO_MONTH
 
 # Not EPS, say, whose decoder starts Ghostscript.
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "ICO", "AVIF")
-SUFFIXES = (
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".gif", ".webp", ".bmp", ".ico", ".avif",
-    ".svg", ".tif", ".tiff", ".heic",
-)  # fmt: skip
 LEAST_CONTRAST = 4
 NEARLY_WHITE = 235
 _ORIENTATION, _DATE, _EXIF, _DATE_TAKEN = 0x0112, 0x0132, 0x8769, 0x9003

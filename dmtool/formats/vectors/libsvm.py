@@ -38,6 +38,7 @@ class SparsePart:
 @dataclass(frozen=True)
 class SparseMatrix:
     parts: tuple[SparsePart, ...]
+    width: int | None = None  # A file does not state it.
 
     @classmethod
     def of(cls, scratch: Scratch, matrix: Any) -> "SparseMatrix":
@@ -50,7 +51,10 @@ class SparseMatrix:
         )
         step = max(rows.shape[0] * PART_BYTES // (12 * rows.nnz + 1), 1)
         parts = (rows[start : start + step] for start in range(0, rows.shape[0], step))
-        return cls(tuple(SparsePart.of(scratch, own.data, own.indices + 1, own.indptr) for own in parts))
+        return cls(
+            tuple(SparsePart.of(scratch, own.data, own.indices + 1, own.indptr) for own in parts),
+            rows.shape[1],
+        )
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))

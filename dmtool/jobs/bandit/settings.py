@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dmtool.errors import require
+from dmtool.errors import require, require_valid
 
 POLICIES = ("linucb", "hybrid", "lints", "ucb1", "egreedy", "random")  # In the kernels' order.
 LINEAR_POLICIES = POLICIES[:3]
@@ -22,6 +22,8 @@ class Settings:
             self.policy in POLICIES or self.is_custom,
             f"--policy {self.policy!r}: expected {', '.join(POLICIES)} or a .py file",
         )
+        require("://" not in self.policy, f"--policy {self.policy}: a policy must be a local file")
+        require_valid(self)
         require(0 <= self.alpha < 1e100, "--alpha must be a number, at least 0")
         require(0 <= self.epsilon <= 1, "--epsilon must be from 0 to 1")
 

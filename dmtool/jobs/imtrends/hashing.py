@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from dmtool.engine.base import Engine
 from dmtool.errors import InputError
 from dmtool.formats.crawls.archives import Archive, Unit, open_archives
-from dmtool.formats.crawls.pictures import SUFFIXES, Picture, Unusable, decode
+from dmtool.formats.crawls.folders import find_inputs
+from dmtool.formats.crawls.pictures import Picture, Unusable, decode
 from dmtool.formats.crawls.records import NO_MONTH, Sighting, month_of, payload, sighting
 from dmtool.formats.crawls.table import (
     IMAGE,
@@ -24,12 +24,12 @@ from dmtool.formats.crawls.table import (
     Part,
     read_tables,
 )
-from dmtool.formats.inputs import Inputs, files_under
+from dmtool.formats.inputs import Inputs
 from dmtool.formats.strings import Numbering, Strings
 from dmtool.jobs.imtrends.counting import Counts, settle
 from dmtool.jobs.imtrends.settings import Hashing
 from dmtool.kernels.image_hashes import average_hashes, perceptual_hashes
-from dmtool.locations import absolute, is_url
+from dmtool.locations import absolute
 from dmtool.storage import Array, Scratch
 
 RANGE_BYTES = 4 << 20
@@ -147,15 +147,7 @@ def read_crawl(engine: Engine, tables: Sequence[str]) -> Crawl:
 def _hash_inputs(
     engine: Engine, inputs: Inputs, settings: Hashing, opened: dict[tuple[str, str], Archive]
 ) -> Iterator[_Hashed]:
-    files, archives = [], []
-    for path in inputs.paths:
-        for file in files_under(path) if os.path.isdir(path) else [path]:
-            if file.lower().endswith(SUFFIXES) and not is_url(file):
-                # Named from the folder down, so the page shows no home folder.
-                name = os.path.relpath(file, Path(os.path.abspath(path)).parent)
-                files.append((os.path.abspath(file), Path(name).as_posix()))
-            elif file == path or file.lower().removesuffix(".gz").endswith((".warc", ".arc", ".wacz")):
-                archives.append(file)
+    files, archives = find_inputs(inputs.paths)
     batches = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
     yield from engine.map(
         partial(_hash_files, engine.scratch, settings), batches, "Hashing files" if files else ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dmtool.errors import require, require_choices
+from dmtool.errors import require, require_valid
 
 Dating = Literal["modified", "crawl"]
 Method = Literal["radius", "exact", "meanshift", "kmeans"]
@@ -23,7 +23,7 @@ class Hashing:
     full_decode: bool = False
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_valid(self)
         require(1 <= self.max_bytes < 2**31, "--max-bytes must be from 1 to 2³¹ - 1")
         require(self.max_pixels >= 1, "--max-pixels must be at least 1")
 
@@ -36,7 +36,7 @@ class Grouping:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_valid(self)
         require(0 <= self.bits <= MAX_RADIUS, f"--radius must be from 0 to {MAX_RADIUS}")
 
     @property

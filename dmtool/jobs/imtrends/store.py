@@ -76,6 +76,11 @@ class Store:
         return Summary(self.about["images"], len(self.about["months"]), self.about["clusters"])
 
     def members(self, month: str | None, cluster: int | None) -> Iterator[dict[str, list[Any]]]:
+        count = self.about["clusters"]
+        require(
+            cluster is None or 0 <= cluster < count,
+            f"--cluster {cluster}: the {count:,} clusters count from 0",
+        )
         for batch in self._batches("members", month, ["url", "month", "cluster"]):
             yield (
                 batch if cluster is None else batch.filter(batch["cluster"].to_numpy() == cluster)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from dmtool.errors import require, require_choices
+from dmtool.errors import require, require_valid
 
 Method = Literal["hartigan", "lloyd", "minibatch", "coreset"]
 
@@ -19,6 +19,6 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_valid(self)
         require(1 <= self.k <= MAX_K, f"-k must be from 1 to {MAX_K:,}")
         require(self.max_iter >= 1, "--max-iter must be at least 1")

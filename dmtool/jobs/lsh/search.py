@@ -35,6 +35,7 @@ class Pairs:
 @dataclass(frozen=True)
 class Summary:
     items: int
+    against_items: int | None
     pairs: int
     empty: int
     skipped: int
@@ -139,6 +140,7 @@ class Search:
         settings, banding, kind = self.settings, self.settings.banding(), self.corpus.collections[0].kind
         return Summary(
             items=self.corpus.size,
+            against_items=self.other.size if self.other else None,
             pairs=int(self.histogram.sum()),
             empty=sum(block.empty for block in self.corpus.blocks),
             skipped=sum(side.skipped for side in self.sides),

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dmtool.errors import require, require_choices
+from dmtool.errors import require, require_valid
 
 TARGET_RECALL = 0.999
 MAX_SIGNATURE = 16_384
@@ -43,7 +43,7 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_valid(self)
         require(0 < self.threshold <= 1, "--threshold must be above 0 and at most 1")
         require(self.bands is None or self.bands >= 1, "--bands must be at least 1")
         require(self.rows is None or self.rows >= 1, "--rows must be at least 1")

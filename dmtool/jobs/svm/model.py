@@ -22,6 +22,9 @@ class Model:
     bias: Array
     classes: list[str]
     columns: tuple[str, ...] | None
+    label_type: str | None = (
+        None  # NumPy's name for it, if the labels were an array of numbers or truth values.
+    )
 
     @classmethod
     def of(
@@ -57,7 +60,11 @@ class Model:
             "columns": self.columns,
             "dimensions": scaling.dimensions,
         }
-        about |= {"transforms": scaling.transforms, "first_index": scaling.first_index}
+        about |= {
+            "transforms": scaling.transforms,
+            "first_index": scaling.first_index,
+            "label_type": self.label_type,
+        }
         arrays = {
             "weights": self.weights,
             "bias": self.bias,
@@ -95,6 +102,7 @@ class Model:
                 arrays["bias"],
                 about["classes"],
                 columns,
+                about["label_type"],
             )
             scorers = len(model.classes) if len(model.classes) > 2 else 1
             inputs = scaling.dimensions if scaling.used is None else len(scaling.used)

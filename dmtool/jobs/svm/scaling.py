@@ -83,14 +83,12 @@ def fit_scaling(engine: Engine, matrix: AnyMatrix, settings: Settings) -> Scalin
         np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
     )
     require(len(used), "no row has any feature")
-    if used[0] and 2 * sum(len(part.values) for part in matrix.parts) > len(matrix) * int(used[-1]):
-        return _fit_dense(engine, matrix, int(used[-1]), settings)  # Sparse in its format alone.
-    first_index = min(int(used[0]), 1)
+    last_index, first_index = matrix.width or int(used[-1]), min(int(used[0]), 1)
+    if first_index and 2 * sum(len(part.values) for part in matrix.parts) > len(matrix) * last_index:
+        return _fit_dense(engine, matrix, last_index, settings)  # Sparse in its format alone.
     spans = _transformed(largest[None], settings.transforms)[0]  # No shift, since zeros must stay zeros.
     scale = _reciprocal(spans) if settings.scale else np.ones(len(spans))
-    return Scaling(
-        int(used[-1]) + 1 - first_index, settings.transforms, np.zeros(0), scale, used, first_index
-    )
+    return Scaling(last_index + 1 - first_index, settings.transforms, np.zeros(0), scale, used, first_index)
 
 
 def _fit_dense(engine: Engine, matrix: AnyMatrix, dimensions: int, settings: Settings) -> Scaling:

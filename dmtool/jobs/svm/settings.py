@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from dmtool.errors import require, require_choices
+from dmtool.errors import require, require_valid
 
 Kernel = Literal["linear", "rbf"]
 Map = Literal["nystroem", "fourier"]
@@ -36,7 +36,7 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_choices(self)
+        require_valid(self)
         for flag, value in (("--map", self.map), ("--features", self.features), ("--gamma", self.gamma)):
             require(value is None or self.kernel == "rbf", f"{flag} needs --kernel rbf")
         for flag, number in (("--gamma", self.gamma), ("-C", self.c), ("--epochs", self.epochs)):
