@@ -1,10 +1,8 @@
 """The default k-means: a thorough search on a sample, then Hartigan's moves over all the rows."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -21,7 +19,8 @@ from dmtool.clustering.sampling import (
 from dmtool.clustering.seeding import kmeans_plus_plus, seeding_rows
 from dmtool.clustering.space import Frame, principal_axes
 from dmtool.clustering.swaps import cheapest_merges, search
-from dmtool.engine.base import Engine, Map
+from dmtool.engine.base import Engine
+from dmtool.engine.threads import thread_map
 from dmtool.storage import Array, Matrix
 
 COMPONENTS = 96
@@ -145,6 +144,5 @@ def fit(
 
 
 def _search(threads: int, k: int, seed: int, start: Array | None, sample: Sample) -> Array:
-    with ThreadPoolExecutor(threads) as helpers:
-        rng, spread = np.random.default_rng(seed), cast(Map, helpers.map if threads > 1 else map)
-        return search(sample.points.load(), sample.weights.load(), k, rng, start, spread)
+    with thread_map(threads) as map:
+        return search(sample.points.load(), sample.weights.load(), k, np.random.default_rng(seed), start, map)

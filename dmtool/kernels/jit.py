@@ -75,7 +75,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def _choose_file(self, signature: Any, codegen: Any) -> None:
         """A file for each variant: workers that save into one shared index can mix up its entries."""
-        variant = f"{signature}{codegen.magic_tuple()}{numba.config.BOUNDSCHECK}"
+        variant = f"{signature}{codegen.magic_tuple()}{bool(numba.config.BOUNDSCHECK)}"
         name = f"{self._impl.filename_base}-{hashlib.sha256(variant.encode()).hexdigest()[:12]}"
         module = self._py_func.__module__.rpartition(".")[2]
         self._cache_file = IndexDataCacheFile(self._cache_path, name, _source_digest(module))

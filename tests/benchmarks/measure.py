@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 PEERS = Path(__file__).parent / "peers"
+ROOT = PEERS.parents[2]
 REPEATS = 5
 SECONDS_FOR_REPEATS = 30
 
@@ -70,12 +71,17 @@ def table(entries):
 
 def measure(entry):
     """The median time and the highest memory. A first run that may have warmed caches is left out."""
+    compiled = kernel_files()
     runs = [run_once(entry.command)]
-    if 2 * runs[0][0] < SECONDS_FOR_REPEATS:
+    if 2 * runs[0][0] < SECONDS_FOR_REPEATS or kernel_files() != compiled:
         runs = [run_once(entry.command)]
         while len(runs) < REPEATS and (len(runs) + 1) * runs[0][0] < SECONDS_FOR_REPEATS:
             runs.append(run_once(entry.command))
     return statistics.median(seconds for seconds, _ in runs), max(memory for _, memory in runs)
+
+
+def kernel_files():
+    return {path: path.stat().st_mtime for path in (ROOT / "dmtool" / "kernels").rglob("*.nbi")}
 
 
 def run_once(command):
@@ -107,4 +113,4 @@ def environment():
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "PYTHONDONTWRITE"))}
     if "avx512f" in Path("/proc/cpuinfo").read_text():
         variables["OPENBLAS_CORETYPE"] = "SkylakeX"
-    return variables | {"PYTHONPATH": str(PEERS.parents[2])}
+    return variables | {"PYTHONPATH": str(ROOT)}

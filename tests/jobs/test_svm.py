@@ -10,8 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, LinearSVC
 
+from dmtool.engine.threads import thread_map
 from dmtool.errors import InputError
 from dmtool.formats.inputs import Inputs
+from dmtool.jobs.svm.cholesky import Cholesky
 from dmtool.jobs.svm.examples import Examples
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.model import Model
@@ -237,3 +239,14 @@ def test_an_outlier_a_long_tail_and_a_far_column_cost_nothing(svm, kind, setting
         assert svm.accuracy(svm.train(kind(table), labels, **settings), kind(table), labels) > (
             0.85 if table is tail else 0.97
         )
+
+
+@pytest.mark.parametrize("size", [1, 7, 30])
+def test_tiled_cholesky_solves_as_numpy_does_with_any_threads(monkeypatch, size):
+    monkeypatch.setattr("dmtool.jobs.svm.cholesky.TILE", 7)
+    rows = np.random.default_rng(size).normal(size=(40, size))
+    matrix, found = rows.T @ rows + np.eye(size), []
+    for threads in (1, 2):
+        with thread_map(threads) as map:
+            found.append(Cholesky(matrix.copy(), map).solve(rows, map))
+    assert np.array_equal(*found) and np.allclose(found[0], np.linalg.solve(matrix, rows.T).T)

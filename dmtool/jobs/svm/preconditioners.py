@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from dmtool.clustering.space import principal_axes
+from dmtool.engine.threads import thread_map
+from dmtool.jobs.svm.cholesky import Cholesky
 from dmtool.jobs.svm.design import Chunk, Design
 from dmtool.jobs.svm.maps import squared_norms
 from dmtool.storage import Array
@@ -24,33 +26,26 @@ class Falkon:
     The landmarks are a sample of the rows, so the Hessian is about a·K² + K, and that about a·(K + δ)².
     """
 
-    upper: Array
+    factor: Cholesky
+    threads: int
     stiffness: float
     bias_stiffness: float
 
     @classmethod
-    def of(cls, design: Design, c: float) -> "Falkon":
-        from scipy.linalg import cholesky
-
+    def of(cls, design: Design, c: float, threads: int) -> "Falkon":
         size = design.landmarks
         kernel = np.empty((size, size), np.float32)
         for first, rows in design.first_rows(size):
             kernel[first : first + len(rows)] = rows
         stiffness = CURVATURE * c * design.rows / size
         kernel.flat[:: size + 1] += max(DAMPING / stiffness, 1e-6 * size)
-        return cls(
-            cholesky(kernel.T, overwrite_a=True, check_finite=False),
-            stiffness,
-            1 + CURVATURE * c * design.rows,
-        )
+        with thread_map(threads) as map:
+            return cls(Cholesky(kernel, map), threads, stiffness, 1 + CURVATURE * c * design.rows)
 
     def __call__(self, gradients: Array) -> Array:
-        from scipy.linalg import cho_solve
-
-        solved = gradients[:, :-1].T.astype(np.float32)
-        for _ in range(2):
-            solved = cho_solve((self.upper, False), solved, check_finite=False)
-        return np.c_[solved.T / self.stiffness, gradients[:, -1] / self.bias_stiffness]
+        with thread_map(self.threads) as map:
+            solved = self.factor.solve(self.factor.solve(gradients[:, :-1], map), map)
+        return np.c_[solved / self.stiffness, gradients[:, -1] / self.bias_stiffness]
 
 
 @dataclass(frozen=True)
@@ -97,5 +92,5 @@ def _tamed(rows: Any) -> Array:
     return np.sqrt(np.minimum(OUTLIER * np.median(squares) / squares, 1))
 
 
-def preconditioner(design: Design, c: float) -> Falkon | Spectral:
-    return Falkon.of(design, c) if design.landmarks else Spectral.of(design, c)
+def preconditioner(design: Design, c: float, threads: int) -> Falkon | Spectral:
+    return Falkon.of(design, c, threads) if design.landmarks else Spectral.of(design, c)

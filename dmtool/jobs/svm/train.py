@@ -86,7 +86,7 @@ class TrainingSet:
         features, design = self.prepare(settings, self._hard_rows_first() if has_choice else self.order)
         objective = Objective(engine.map, engine.scratch, design, Problem.of(settings, design))
         with engine.progress("Training", None) as advance:
-            solution = solve(objective, settings, advance)
+            solution = solve(objective, settings, advance, engine.workers)
         value = float(objective(solution.weights)[0].sum())
         design.discard()
         model = Model.of(features, solution.weights, self.classes.names, self.vectors.names)
@@ -119,9 +119,11 @@ class TrainingSet:
         return nystroem if settings.solver == "lbfgs" else nystroem.whitened(rows)
 
 
-def solve(objective: Objective, settings: Settings, advance: Advance = lambda: None) -> Solution:
+def solve(
+    objective: Objective, settings: Settings, advance: Advance = lambda: None, threads: int = 1
+) -> Solution:
     if settings.solver == "lbfgs":
-        ease = preconditioner(objective.design, objective.problem.c)
+        ease = preconditioner(objective.design, objective.problem.c, threads)
         return lbfgs(objective, ease, TOLERANCE[settings.kernel], settings.epochs, advance)
     return stochastic(objective, settings.solver == "adam", settings.epochs, settings.seed, advance)
 
