@@ -6,6 +6,7 @@ import json
 import sys
 import tempfile
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from tests.benchmarks import bandit, imtrends, kmeans, lsh, svm
@@ -44,7 +45,7 @@ def traffic():
 
 def side_by_side(job):
     command = commands()[job]()
-    return [
+    entries = [
         dmtool("two workers", f"{command} --workers 2"),
         Entry("one worker", counted(command), traffic),
         dmtool(
@@ -53,6 +54,8 @@ def side_by_side(job):
             lambda: "memory of the client alone",
         ),
     ]
+    # These times are close, and single runs vary by more than they differ.
+    return [replace(entry, least_runs=3) for entry in entries]
 
 
 CASES = {

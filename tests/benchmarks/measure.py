@@ -25,6 +25,7 @@ class Entry:
     command: list[str]
     quality: Callable[[], str] = str
     is_peer: bool = False
+    least_runs: int = 1
 
 
 def dmtool(name, arguments, quality=str):
@@ -77,6 +78,7 @@ def measure(entry):
         runs = [run_once(entry.command)]
         while len(runs) < REPEATS and (len(runs) + 1) * runs[0][0] < SECONDS_FOR_REPEATS:
             runs.append(run_once(entry.command))
+    runs += [run_once(entry.command) for _ in range(entry.least_runs - len(runs))]
     return statistics.median(seconds for seconds, _ in runs), max(memory for _, memory in runs)
 
 
