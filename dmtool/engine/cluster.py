@@ -14,6 +14,8 @@ from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import islice
+from operator import length_hint
 from typing import Any
 
 import distributed
@@ -29,6 +31,7 @@ from dmtool.storage import Scratch
 CONNECT_SECONDS = 5
 POLL_SECONDS = 1
 MAX_LOST_RESULTS = 10
+MAX_BUNDLE = 8
 SECONDS_WITHOUT_WORKERS = SECONDS_OF_SILENCE = 30
 _GLIBC_THRESHOLDS = {-1: 64 << 20, -3: 32 << 20}  # For trimming and for mmap, as glibc would set them itself.
 
@@ -51,35 +54,40 @@ class ClusterEngine(Engine):
             raise
 
     def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
-        waiting: deque[tuple[bytes, Any]] = deque()
-        for task in tasks:
-            call = pickle.dumps((function, task), protocol=5)
-            waiting.append((call, self._submit(call)))
-            if len(waiting) >= TASKS_IN_FLIGHT_PER_WORKER * self.workers:
-                yield self._collect(*waiting.popleft())
+        waiting: deque[tuple[list[Task], Any]] = deque()
+        in_flight = TASKS_IN_FLIGHT_PER_WORKER * self.workers
+        for bundle in _bundles(tasks, in_flight):
+            waiting.append((bundle, self._submit(function, bundle)))
+            if len(waiting) >= in_flight:
+                yield from self._collect(function, *waiting.popleft())
         while waiting:
-            yield self._collect(*waiting.popleft())
+            yield from self._collect(function, *waiting.popleft())
 
     def close(self) -> None:
         with suppress(Exception):  # The scheduler drops a client's tasks when it leaves, however it leaves.
             self._client.close(timeout=2)
 
-    def _submit(self, call: bytes) -> Any:
+    def _submit(self, function: Callable[[Task], Result], bundle: list[Task]) -> Any:
+        call = pickle.dumps((function, bundle), protocol=5)
         with self.scratch.new_file() as ticket:
-            wrapped = pickle.dumps(_Call(_run_task, (ticket.name, call)))
+            wrapped = pickle.dumps(_Call(_run_bundle, (ticket.name, call)))
         self._require_scheduler()
         return self._client.submit(pickle.loads, wrapped, key=f"dmtool-{os.path.basename(ticket.name)}")
 
-    def _collect(self, call: bytes, future: Any) -> Any:
-        for _ in range(MAX_LOST_RESULTS):
-            result = self._wait_for(future)
+    def _collect(
+        self, function: Callable[[Task], Result], bundle: list[Task], future: Any
+    ) -> Iterator[Result]:
+        """Asks again for the tasks that a run left undone."""
+        for _ in range(MAX_LOST_RESULTS + len(bundle)):
+            results = self._wait_for(future)
             future.release()
-            if result is not None:
-                return pickle.loads(result)
-            future = self._submit(call)
+            yield from map(pickle.loads, results)
+            if not (bundle := bundle[len(results) :]):
+                return
+            future = self._submit(function, bundle)
         raise RunError("workers keep losing their results")
 
-    def _wait_for(self, future: Any) -> bytes | None:
+    def _wait_for(self, future: Any) -> list[bytes]:
         while True:
             try:
                 return future.result(POLL_SECONDS)
@@ -141,6 +149,12 @@ class ClusterEngine(Engine):
                 raise InputError(f"the worker at {worker} {problem}")
 
 
+def _bundles(tasks: Iterator[Task], in_flight: int) -> Iterator[list[Task]]:
+    """A call costs the scheduler milliseconds. Tasks go singly near the end, and where the end is unknown."""
+    while bundle := list(islice(tasks, min(max(length_hint(tasks) // in_flight, 1), MAX_BUNDLE))):
+        yield bundle
+
+
 def _connect(address: str) -> Any:
     """In a thread, since Dask waits for ever on a port that is open but is not a scheduler's."""
     outcome: Future[Any] = Future()
@@ -166,28 +180,36 @@ def _connect(address: str) -> Any:
 class _Call:
     """Unpickles as its own result. So the scheduler, which unpickles tasks, sees only bytes and needs no dmtool."""
 
-    function: Callable[..., bytes | None]
+    function: Callable[..., list[bytes]]
     arguments: tuple[str, bytes]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.function, self.arguments
 
 
-def _run_task(ticket: str, call: bytes) -> bytes | None:
+def _run_bundle(ticket: str, call: bytes) -> list[bytes]:
     """A ticket is good for one finished run.
 
-    Dask redoes a task whose result died with its worker, even if the job has that result and has gone on to reuse
-    the task's files. Only the client can tell, so such a task gives None, and the client asks again if it must.
+    Dask redoes a call whose result died with its worker, even if the job has that result and has gone on to reuse
+    the tasks' files. Only the client can tell, so such a call does nothing, and the client asks again if it must.
     """
     with _one_at_a_time:
+        results: list[bytes] = []
         if not os.path.exists(ticket):
-            return None
+            return results
         _keep_freed_memory()
-        function, task = pickle.loads(call)
-        with _libraries(len(sys.modules)).limit(limits=1):
-            result = pickle.dumps(function(task), protocol=5)
+        function, bundle = pickle.loads(call)
+        try:
+            for task in bundle:
+                if not os.path.exists(ticket):  # The client has ended, and removed its scratch folder.
+                    return results
+                with _libraries(len(sys.modules)).limit(limits=1):
+                    results.append(pickle.dumps(function(task), protocol=5))
+        except Exception:
+            if not results:  # Else the job gets these first, and the error when it asks for the rest.
+                raise
         os.remove(ticket)
-        return result
+        return results
 
 
 @functools.cache

@@ -41,6 +41,14 @@ def test_a_task_error_reaches_the_caller_and_the_engine_goes_on(engine):
     assert list(engine.map(tasks.refuse_three, range(3))) == [0, 1, 2]
 
 
+def test_a_long_map_gives_every_result_before_an_error(engine):
+    given = [0, 1, 2] * 41
+    results = engine.map(tasks.refuse_three, [*given, 3, *given])
+    assert list(itertools.islice(results, len(given))) == given
+    with pytest.raises(InputError, match="three"):
+        next(results)
+
+
 def test_one_map_can_feed_another(engine):
     squares = engine.map(tasks.square_slowly, range(20))
     assert list(engine.map(tasks.square_slowly, squares)) == [n**4 for n in range(20)]
