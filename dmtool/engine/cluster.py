@@ -78,7 +78,7 @@ class ClusterEngine(Engine):
         self, function: Callable[[Task], Result], bundle: list[Task], future: Any
     ) -> Iterator[Result]:
         """Asks again for the tasks that a run left undone."""
-        for _ in range(MAX_LOST_RESULTS + len(bundle)):
+        for _ in range(MAX_LOST_RESULTS):
             results = self._wait_for(future)
             future.release()
             yield from map(pickle.loads, results)
@@ -194,14 +194,12 @@ def _run_bundle(ticket: str, call: bytes) -> list[bytes]:
     the tasks' files. Only the client can tell, so such a call does nothing, and the client asks again if it must.
     """
     with _one_at_a_time:
-        results: list[bytes] = []
-        if not os.path.exists(ticket):
-            return results
         _keep_freed_memory()
         function, bundle = pickle.loads(call)
+        results: list[bytes] = []
         try:
             for task in bundle:
-                if not os.path.exists(ticket):  # The client has ended, and removed its scratch folder.
+                if not os.path.exists(ticket):  # It is used up, or went with the client's scratch folder.
                     return results
                 with _libraries(len(sys.modules)).limit(limits=1):
                     results.append(pickle.dumps(function(task), protocol=5))
