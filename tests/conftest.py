@@ -40,7 +40,8 @@ def shared():
 
 @pytest.fixture
 def small_splits(monkeypatch):
-    monkeypatch.setattr("dmtool.formats.splits.SPLIT_BYTES", 200)
+    monkeypatch.setattr("dmtool.io.formats.text.SPLIT_BYTES", 200)
+    monkeypatch.setattr("dmtool.io.formats.text.PROBE_BYTES", 64)
 
 
 @pytest.fixture(scope="session")

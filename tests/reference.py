@@ -6,11 +6,13 @@ import inspect
 import typer
 
 from dmtool.cli.app import build_app
-from dmtool.cli.options import Shared
+from dmtool.cli.options import EVERY_COMMAND, Shared
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "reference.md"
-SHARED = [field.name for field in dataclasses.fields(Shared)]
+SHARED = [f"shared_{field.name}" for field in dataclasses.fields(Shared)] + [
+    f"options_{name}" for name in EVERY_COMMAND
+]
 
 
 def commands(command=None, name="dmtool"):

@@ -8,10 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import psutil
-
-from dmtool.kernels.bits import PADDING
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
@@ -66,10 +63,6 @@ class Cli:
         return path
 
 
-def padded(text):
-    return np.frombuffer(bytearray(text + bytes(PADDING)), np.uint8)
-
-
 def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -82,3 +75,11 @@ def is_gone(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
+
+
+def rows_of(records, engine):
+    tables = (
+        [column.tolist() for column in table.values() if column is not None]
+        for table in records.tables(engine)
+    )
+    return [row for columns in tables for row in zip(*columns, strict=True)]

@@ -1,6 +1,11 @@
-"""The jobs as Python functions, on paths or on data in memory: `from dmtool.api import kmeans`."""
+"""The jobs as Python functions, on paths or on data in memory: `from dmtool.api import kmeans`.
 
-from dmtool.api.calls import Options
+This is the only place where a job is put together. Functions named `..._in` work in an open `Session`, and give
+results that lie in its scratch folder; the command line streams those. The others copy their result out.
+"""
+
+from dmtool.api.session import Session, open_session
 from dmtool.errors import InputError, RunError
+from dmtool.options import Options
 
-__all__ = ["InputError", "Options", "RunError"]
+__all__ = ["InputError", "Options", "RunError", "Session", "open_session"]

@@ -7,20 +7,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.calls import Call, Options, Path, Paths, calling, numbers, paths_in
+from dmtool.api.session import Path, Paths, Session, numbers, open_session, paths_in, table_input
 from dmtool.errors import require
-from dmtool.formats.inputs import Inputs
-from dmtool.formats.logs.articles import read_articles
-from dmtool.formats.logs.fields import Fields
-from dmtool.formats.logs.read import Log, read_log
-from dmtool.formats.output import whole_file
-from dmtool.jobs.bandit import replay as replaying
+from dmtool.io.output import whole_file
+from dmtool.io.scan import Input
+from dmtool.jobs.bandit import run, serve
 from dmtool.jobs.bandit import tune as tuning
 from dmtool.jobs.bandit.estimates import Estimate
-from dmtool.jobs.bandit.policy import Articles
-from dmtool.jobs.bandit.settings import Settings
+from dmtool.jobs.bandit.labelled import log_from_table
+from dmtool.jobs.bandit.logs.articles import read_articles
+from dmtool.jobs.bandit.logs.read import Log, read_log
+from dmtool.jobs.bandit.policy import Articles, Policy
+from dmtool.jobs.bandit.run import Replays, Summary
+from dmtool.jobs.bandit.serve import Recommender, Served
+from dmtool.jobs.bandit.settings import Fields, Settings
+from dmtool.jobs.bandit.simulate import Simulated, Site, simulate
+from dmtool.jobs.bandit.tune import Choice, Trial, Tuning
+from dmtool.options import Options
 
-__all__ = ["Estimate", "Events", "Fields", "Settings", "replay", "tune"]
+__all__ = [
+    "Choice", "Estimate", "Events", "Fields", "Served", "Settings", "Simulated", "Site", "Summary", "Trial",
+    "log_from_table", "recommender_in", "replay", "replay_in", "simulate", "tune", "tune_in", "update_in",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,41 +46,82 @@ def replay(
     log: Paths | Events, settings: Settings = Settings(), options: Options = Options(),
     *, articles: Path | None = None, fields: Fields = Fields(), save_to: Path | None = None,
 ) -> Estimate:  # fmt: skip
+    """The click rate that a policy would have had, with its interval.
+
+    >>> replay(Events(users=[[1]] * 4, actions=["a"] * 4, rewards=[1, 0, 0, 0])).ctr
+    0.25
+    """
     require(save_to is None or not settings.is_custom, "only a built-in policy can be saved")
-    with calling(options, log) as call:
-        (result,) = replaying.replay(
-            call.engine, *_read(call, log, articles, fields), [settings], save_to is not None
-        )
-    if save_to is not None and result.saved:
-        with whole_file(os.fspath(save_to)) as file:
-            file.write(result.saved)
+    with open_session(options, log) as session:
+        (result,) = replay_in(session, log, [settings], articles, fields, save_to is not None).runs
+    if save_to is not None:
+        with whole_file(save_to) as output:
+            output.write(result.saved)
     return result.estimate
 
 
 def tune(
     log: Paths | Events, alphas: Sequence[float], settings: Settings = Settings(), options: Options = Options(),
     *, articles: Path | None = None, fields: Fields = Fields(), repeats: int = 1,
-) -> tuning.Tuning:  # fmt: skip
-    require(len(alphas), "give at least one alpha")
-    with calling(options, log) as call:
-        distinct = list(dict.fromkeys(map(float, alphas)))
-        return tuning.tune(call.engine, *_read(call, log, articles, fields), settings, distinct, repeats)
+) -> Tuning:  # fmt: skip
+    """Replays each alpha, and says which of them the log can tell from the best."""
+    with open_session(options, log) as session:
+        return tune_in(session, log, alphas, settings, articles, fields, repeats)[1]
 
 
-def _read(
-    call: Call, log: Paths | Events, articles: Path | None, fields: Fields
-) -> tuple[Log, Articles | None]:
+def replay_in(
+    session: Session,
+    log: Paths | Events,
+    runs: Sequence[Settings],
+    articles: Path | None,
+    fields: Fields,
+    is_saved: bool = False,
+) -> Replays:
+    described = _articles(session, articles)
+    return run.replay(session.engine, _read(session, log, fields), described, runs, is_saved)
+
+
+def tune_in(
+    session: Session, log: Paths | Events, alphas: Sequence[float], settings: Settings, articles: Path | None,
+    fields: Fields, repeats: int,
+) -> tuple[Replays, Tuning]:  # fmt: skip
+    distinct = list(dict.fromkeys(map(float, alphas)))
+    replays = replay_in(session, log, tuning.runs_for(settings, distinct, repeats), articles, fields)
+    return replays, tuning.compare(replays.runs, distinct)
+
+
+def recommender_in(session: Session, model: Path, articles: Path | None, seed: int) -> Recommender:
+    return Recommender(Policy.load(os.fspath(model), seed), _articles(session, articles) or {})
+
+
+def update_in(
+    session: Session, model: Path, log: Paths | Events, articles: Path | None, fields: Fields, seed: int
+) -> tuple[Policy, Served]:
+    policy = Policy.load(os.fspath(model), seed)
+    feedback = _read(session, log, fields, policy.vocabulary.arms, policy.vocabulary.features)
+    return serve.update(policy, feedback, _articles(session, articles) or {}), Served(
+        feedback.count, feedback.skipped
+    )
+
+
+def _articles(session: Session, path: Path | None) -> Articles | None:
+    return None if path is None else read_articles(session.engine, os.fspath(path), session.options)
+
+
+def _read(session: Session, log: Paths | Events, fields: Fields, *known: Sequence[str]) -> Log:
     require(isinstance(log, Events) or paths_in(log), "expected paths or Events")
-    inputs = _as_parquet(call, log) if isinstance(log, Events) else call.inputs(log)
-    described = None if articles is None else read_articles(call.inputs(articles), call.engine.scratch)
+    fields = replace(fields, features=fields.features or session.options.columns)
     return read_log(
-        call.engine, inputs, replace(fields, features=fields.features or call.options.columns)
-    ), described
+        session.engine,
+        _table(log) if isinstance(log, Events) else paths_in(log),
+        session.options,
+        fields,
+        *known,
+    )
 
 
-def _as_parquet(call: Call, events: Events) -> Inputs:
+def _table(events: Events) -> Input:
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
     users = numbers(events.users, "users").astype(float)
     require(users.ndim == 2 and users.size, "users must have a row of features for each event")
@@ -85,12 +134,7 @@ def _as_parquet(call: Call, events: Events) -> Inputs:
     }
     given = {name: column for name, column in columns.items() if column is not None}
     require(
-        all(
-            isinstance(column, Sized) and getattr(column, "ndim", 1) and len(column) == len(users)
-            for column in given.values()
-        ),
+        all(isinstance(c, Sized) and getattr(c, "ndim", 1) and len(c) == len(users) for c in given.values()),
         "the events' arrays differ in length",
     )
-    with call.engine.scratch.new_file() as file:
-        pq.write_table(pa.table(given), file, row_group_size=1 << 16)
-    return call.own_file(file.name, "parquet")
+    return table_input(given)

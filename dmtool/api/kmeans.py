@@ -5,14 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.calls import Call, Options, Paths, calling
-from dmtool.formats.columns import Columns
-from dmtool.formats.vectors.read import Vectors, read_vectors
-from dmtool.jobs.kmeans import clusters
+from dmtool.api.session import Paths, Session, open_session, vector_input
+from dmtool.engine.matrix import Matrix
+from dmtool.engine.storage import Array
+from dmtool.errors import require
+from dmtool.io.schema import Columns
+from dmtool.io.vectors import Vectors, read_vectors
+from dmtool.jobs.kmeans import run
+from dmtool.jobs.kmeans.run import Clusters, Fitting, Summary
 from dmtool.jobs.kmeans.settings import Settings
-from dmtool.storage import Array, Matrix
+from dmtool.options import Options
 
-__all__ = ["Clustering", "Settings", "assign", "fit"]
+__all__ = ["Clustering", "Clusters", "Fitting", "Settings", "Summary", "assign", "assign_in", "fit", "fit_in"]
+
+Rows = Paths | ArrayLike
 
 
 @dataclass(frozen=True)
@@ -24,36 +30,50 @@ class Clustering:
 
 
 def fit(
-    rows: Paths | ArrayLike,
-    settings: Settings,
-    options: Options = Options(),
-    *,
-    init: Paths | ArrayLike | None = None,
+    rows: Rows, settings: Settings, options: Options = Options(), *, init: Rows | None = None
 ) -> Clustering:
-    with calling(options, rows, init) as call:
-        start, vectors = (
-            (None, read_vectors(call.engine, call.inputs(rows), call.columns))
-            if init is None
-            else _read(call, init, rows)
-        )
-        return _kept(clusters.fit(call.engine, vectors, settings, start))
+    """Finds k centres, from scratch or from those of `init`.
+
+    >>> fit([[0], [2], [10]], Settings(k=2)).cost
+    0.6666666666666666
+    """
+    with open_session(options, rows, init) as session:
+        return _copied(fit_in(session, rows, settings, init))
 
 
-def assign(centres: Paths | ArrayLike, rows: Paths | ArrayLike, options: Options = Options()) -> Clustering:
-    with calling(options, centres, rows) as call:
-        given, vectors = _read(call, centres, rows)
-        return _kept(clusters.assign(call.engine, vectors, given))
+def assign(centres: Rows, rows: Rows, options: Options = Options()) -> Clustering:
+    """Gives each row to its nearest centre.
+
+    >>> assign([[0], [10]], [[9], [1]]).labels.tolist()
+    [1, 0]
+    """
+    with open_session(options, centres, rows) as session:
+        return _copied(assign_in(session, centres, rows))
 
 
-def _read(call: Call, centres: Paths | ArrayLike, rows: Paths | ArrayLike) -> tuple[Array, Vectors[Matrix]]:
-    given = read_vectors(call.engine, Call(call.engine, Options()).inputs(centres), Columns())
-    vectors = read_vectors(call.engine, call.inputs(rows), replace(call.columns, names=given.names))
-    return given.matrix.load().astype(float), vectors
+def fit_in(session: Session, rows: Rows, settings: Settings, init: Rows | None = None) -> Clusters:
+    require(settings.k or init is not None, "give the number of centres with -k")
+    start, names = (None, None) if init is None else _read_centres(session, init)
+    return run.fit(session.engine, _read_rows(session, rows, names), settings, start)
 
 
-def _kept(found: clusters.Clusters) -> Clustering:
-    """Copied out of scratch, which ends with the call."""
+def assign_in(session: Session, centres: Rows, rows: Rows) -> Clusters:
+    given, names = _read_centres(session, centres)
+    return run.assign(session.engine, _read_rows(session, rows, names), given)
+
+
+def _read_centres(session: Session, centres: Rows) -> tuple[Array, tuple[str, ...] | None]:
+    given = read_vectors(session.engine, vector_input(centres), Options(), Columns())
+    return given.matrix.load().astype(float), given.names
+
+
+def _read_rows(session: Session, rows: Rows, names: tuple[str, ...] | None) -> Vectors[Matrix]:
+    columns = replace(Columns.of(session.options), names=names)
+    return read_vectors(session.engine, vector_input(rows), session.options, columns)
+
+
+def _copied(found: Clusters) -> Clustering:
     gaps = found.vectors.dropped - np.arange(len(found.vectors.dropped))
     labels = np.insert(found.passes.labels.load(), gaps, -1)
     distances = np.insert(found.passes.distances.load(), gaps, np.nan)
-    return Clustering(found.survey.centres, labels, distances, found.summary().cost)
+    return Clustering(found.assignment.centres, labels, distances, found.summary().cost)

@@ -1,19 +1,28 @@
 """Near-duplicates. A list of strings is a list of paths, so data in memory comes as `Texts` or `Sets`."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from dmtool.api.calls import Call, Options, Paths, calling, paths_in
+from dmtool.api.session import Paths, Session, open_session, paths_in
 from dmtool.errors import require
-from dmtool.formats.columns import Columns
-from dmtool.formats.inputs import Inputs
-from dmtool.jobs.lsh.search import Search
-from dmtool.jobs.lsh.settings import Settings
+from dmtool.io.scan import Input
+from dmtool.io.schema import Columns
+from dmtool.io.strings import Strings
+from dmtool.jobs.lsh import run
+from dmtool.jobs.lsh.documents import split_texts
+from dmtool.jobs.lsh.emit import write_pairs, write_unique
+from dmtool.jobs.lsh.run import Cleaning, Search, Summary
+from dmtool.jobs.lsh.settings import Emit, Settings
+from dmtool.jobs.lsh.truth import Scores, Truth
+from dmtool.options import Options
 
-__all__ = ["Pair", "Sets", "Settings", "Texts", "duplicates", "pairs"]
+__all__ = [
+    "Cleaning", "Pair", "Scores", "Sets", "Settings", "Summary", "Texts", "Truth",
+    "duplicates", "pairs", "search_in", "write_pairs", "write_unique",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -45,12 +54,22 @@ def pairs(
     *,
     against: Items | None = None,
 ) -> list[Pair]:
+    """Every pair that is at least as alike as the threshold.
+
+    >>> pairs(Texts(["owl", "fox", "Owl"]))
+    [Pair(id_a=0, id_b=2, jaccard=1.0)]
+    """
     require(not settings.transitive, "transitive is for duplicates(), not for pairs()")
-    with calling(options, items, against) as call:
+    with open_session(options, items, against) as session:
         return [
-            Pair(_id(items, a), _id(against or items, b), jaccard)
-            for batch in _search(call, items, settings, against, for_pairs=True).pairs()
-            for a, b, jaccard in zip(batch.id_a, batch.id_b, batch.jaccard.tolist(), strict=True)
+            pair
+            for table in search_in(session, items, settings, against, "pairs").pairs().tables(session.engine)
+            for pair in map(
+                Pair,
+                _ids(items, table["id_a"]),
+                _ids(against or items, table["id_b"]),
+                table["jaccard"].tolist(),
+            )
         ]
 
 
@@ -61,39 +80,42 @@ def duplicates(
     *,
     against: Items | None = None,
 ) -> dict[Id, Id]:
-    """Each item that a clean corpus would drop, and the kept one that stands for it."""
-    with calling(options, items, against) as call:
+    """Each item that a clean corpus would drop, and the kept one that stands for it.
+
+    >>> duplicates(Texts(["owl", "fox", "Owl"]))
+    {2: 0}
+    """
+    with open_session(options, items, against) as session:
         return {
-            _id(items, member): _id(against or items, kept)
-            for batch in _search(call, items, settings, against, for_pairs=False).clusters()
-            for kept, member in zip(batch.id_a, batch.id_b, strict=True)
+            member: kept
+            for table in search_in(session, items, settings, against, "clusters")
+            .clusters()
+            .tables(session.engine)
+            for member, kept in zip(
+                _ids(items, table["member_id"]), _ids(against or items, table["kept_id"]), strict=True
+            )
         }
 
 
-def _search(call: Call, items: Items, settings: Settings, against: Items | None, for_pairs: bool) -> Search:
-    require(call.columns == Columns(), "lsh names its columns in Settings: text_field and id_field")
-    other = None if against is None else _inputs(call, against)
-    search = Search(call.engine, _inputs(call, items), settings, other, for_pairs)
-    search.refuse_repeated_ids()
-    return search
+def search_in(
+    session: Session, items: Items, settings: Settings, against: Items | None, emit: Emit
+) -> Search:
+    require(
+        Columns.of(session.options) == Columns(), "lsh names its columns in Settings: text_field and id_field"
+    )
+    other = None if against is None else _input(against)
+    return run.search(session.engine, _input(items), other, session.options, settings, emit)
 
 
-def _inputs(call: Call, items: Items) -> Inputs:
+def _input(items: Items) -> Input:
     if isinstance(items, Texts):
         require(not isinstance(items.texts, str), "Texts takes many strings, not one")
-        format, lines = "jsonl", (json.dumps({"text": text}) for text in items.texts)
-    elif isinstance(items, Sets):
+        return partial(split_texts, items.texts, "lines")
+    if isinstance(items, Sets):
         require(not hasattr(items.sets, "tocsr"), "for a sparse matrix, give Sets(matrix.tolil().rows)")
-        format, lines = (
-            "shingles",
-            (" ".join([str(place), *map(_token, own)]) for place, own in enumerate(items.sets)),
-        )
-    else:
-        require(paths_in(items), "expected paths, Texts or Sets")
-        return call.inputs(items)
-    with call.engine.scratch.new_file() as file:
-        file.writelines(f"{line}\n".encode() for line in lines)
-    return call.own_file(file.name, format)
+        return partial(split_texts, (" ".join(map(_token, shingles)) for shingles in items.sets), "shingles")
+    require(paths_in(items), "expected paths, Texts or Sets")
+    return paths_in(items)
 
 
 def _token(shingle: object) -> str:
@@ -102,5 +124,5 @@ def _token(shingle: object) -> str:
     return text if re.fullmatch(r"[^\0- ]+", text) else f"\x7f{text.encode().hex()}"
 
 
-def _id(items: Items, name: str) -> Id:
-    return int(name) if isinstance(items, Texts | Sets) else name
+def _ids(items: Items, names: Strings) -> Iterable[Id]:
+    return map(int, names.tolist()) if isinstance(items, Texts | Sets) else names.tolist()

@@ -4,29 +4,34 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # Loaded before the engine starts, which then holds its BLAS to one thread too.
-import scipy.sparse
 from numpy.typing import ArrayLike
 
-from dmtool.api.calls import Call, Options, Path, Paths, calling, paths_in
+from dmtool.api.session import Path, Paths, Session, open_session, paths_in, vector_input
+from dmtool.engine.matrix import SparseMatrix
+from dmtool.engine.storage import Array
 from dmtool.errors import require
-from dmtool.formats.columns import Columns
-from dmtool.formats.labels import read_labels
-from dmtool.formats.output import whole_file
-from dmtool.formats.vectors.libsvm import SparseMatrix
-from dmtool.formats.vectors.read import AnyMatrix, Vectors
+from dmtool.io.formats.npy import split_array
+from dmtool.io.output import whole_file
+from dmtool.io.scan import IN_MEMORY, Input
+from dmtool.io.vectors import LARGEST_VALUE
+from dmtool.jobs.svm import run
 from dmtool.jobs.svm import tune as tuning
 from dmtool.jobs.svm.examples import Examples
-from dmtool.jobs.svm.model import Model, best_classes
+from dmtool.jobs.svm.model import Model
 from dmtool.jobs.svm.predict import Accuracy, Prediction
+from dmtool.jobs.svm.run import Convergence, Summary, Training, TrainingSet
 from dmtool.jobs.svm.settings import Settings
-from dmtool.jobs.svm.train import TrainingSet
-from dmtool.storage import Array
+from dmtool.jobs.svm.tune import Best, Trial
+from dmtool.options import Options
 
-__all__ = ["Model", "Settings", "load", "predict", "save", "score", "train", "tune"]
+__all__ = [
+    "Accuracy", "Best", "Convergence", "Model", "Prediction", "Settings", "Summary",
+    "load", "predict", "predict_in", "save", "score", "train", "train_in", "tune", "tune_in",
+]  # fmt: skip
 
 Rows = Paths | ArrayLike
 Labels = Path | ArrayLike | None  # None where a file of rows has them.
@@ -35,8 +40,14 @@ Labels = Path | ArrayLike | None  # None where a file of rows has them.
 def train(
     rows: Rows, labels: Labels = None, settings: Settings = Settings(), options: Options = Options()
 ) -> Model:
-    with calling(options, rows) as call:
-        training = TrainingSet(call.engine, _read(call, rows, labels), settings).train()
+    """Trains a classifier.
+
+    >>> model = train([[0], [1], [8], [9]], ["low", "low", "high", "high"])
+    >>> predict(model, [[10]]).tolist()
+    ['high']
+    """
+    with open_session(options, rows) as session:
+        training = train_in(session, rows, labels, settings)
     if not training.convergence.converged:
         warnings.warn("training had not converged; raise epochs or lower c", RuntimeWarning, stacklevel=2)
     kind = (
@@ -48,13 +59,10 @@ def train(
 def tune(
     rows: Rows, labels: Labels = None, settings: Settings = Settings(), options: Options = Options(),
     *, c: Sequence[float] = (), gamma: Sequence[float] = (), folds: int = 5,
-) -> tuning.Best:  # fmt: skip
-    cs = list(map(float, c)) or ([settings.c] if settings.c else [])
-    gammas = list(map(float, gamma)) or ([settings.gamma] if settings.gamma else [])
-    with calling(options, rows) as call:
-        return tuning.tune(TrainingSet(call.engine, _read(call, rows, labels), settings), cs, gammas, folds)[
-            1
-        ]
+) -> Best:  # fmt: skip
+    """Chooses among values of C and gamma by cross-validation."""
+    with open_session(options, rows) as session:
+        return tune_in(session, rows, labels, settings, c, gamma, folds)[2]
 
 
 def predict(model: Model, rows: Rows, options: Options = Options()) -> Array:
@@ -62,56 +70,84 @@ def predict(model: Model, rows: Rows, options: Options = Options()) -> Array:
     require(not options.skip_bad, "skip_bad would put the labels out of line with the rows")
     classes = np.array(model.classes)
     classes = classes == "True" if model.label_type == "bool" else classes.astype(model.label_type or str)
-    with calling(options, rows) as call:
-        batches = Prediction(call.engine, model, _read(call, rows, None, model, needs_labels=False)).batches()
-        return np.concatenate([classes[best_classes(scores)] for _, scores in batches])
+    with open_session(options, rows) as session:
+        return classes[predict_in(session, model, rows, None, needs_labels=False).classes()]
 
 
 def score(model: Model, rows: Rows, labels: Labels = None, options: Options = Options()) -> Accuracy:
-    with calling(options, rows) as call:
-        return Prediction(call.engine, model, _read(call, rows, labels, model)).confusion().accuracy()
+    """The share of these rows that the model gets right."""
+    with open_session(options, rows) as session:
+        return predict_in(session, model, rows, labels).confusion().accuracy()
 
 
 def save(model: Model, path: Path) -> None:
-    with whole_file(os.fspath(path)) as file:
-        model.save(file)
+    """Writes the model as the command line does."""
+    with whole_file(path) as output:
+        output.write(model.to_bytes())
 
 
 def load(path: Path) -> Model:
+    """Opens a model that `save` or the command line wrote."""
     return Model.load(os.fspath(path))
 
 
-def _read(
-    call: Call, rows: Any, labels: Labels, model: Model | None = None, needs_labels: bool = True
-) -> Vectors[AnyMatrix]:
+def train_in(session: Session, rows: Rows, labels: Labels, settings: Settings) -> Training:
+    return run.train(
+        run.prepare(session.engine, _examples(session, rows, labels).read(session.engine), settings)
+    )
+
+
+def tune_in(
+    session: Session,
+    rows: Rows,
+    labels: Labels,
+    settings: Settings,
+    c: Sequence[float],
+    gamma: Sequence[float],
+    folds: int,
+) -> tuple[TrainingSet, list[Trial], Best]:
+    cs = list(map(float, c)) or ([settings.c] if settings.c else [])
+    gammas = list(map(float, gamma)) or ([settings.gamma] if settings.gamma else [])
+    settings = replace(settings, gamma=gammas[0] if gammas else None)
+    data = run.prepare(session.engine, _examples(session, rows, labels).read(session.engine), settings)
+    return data, *tuning.tune(data, cs, gammas, folds)
+
+
+def predict_in(
+    session: Session, model: Model, rows: Rows, labels: Labels, needs_labels: bool = True
+) -> Prediction:
+    # A file to predict may have labels to spare. An array never has.
+    is_labelled = needs_labels or (None if paths_in(rows) else False)
+    vectors = _examples(session, rows, labels, needs_labels).read_for(session.engine, model, is_labelled)
+    return Prediction(session.engine, model, vectors)
+
+
+def _examples(session: Session, rows: Any, labels: Labels, needs_labels: bool = True) -> Examples:
     require(
         labels is not None or paths_in(rows) or not needs_labels,
         "rows in memory need their labels beside them",
     )
-    path = None if labels is None else _labels_file(call, labels)
-    if scipy.sparse.issparse(rows):
-        matrix = SparseMatrix.of(call.engine.scratch, rows)
-        expected = model.features.scaling.dimensions if model else matrix.width
-        require(
-            matrix.width == expected, f"the data has {matrix.width} dimensions, but the model has {expected}"
-        )
-        require(call.columns == Columns(), "choose a sparse matrix's columns before passing it")
-        found = (
-            None if path is None else read_labels(path, call.inputs(path), len(matrix), call.engine.scratch)
-        )
-        return Vectors(matrix, None, None, found, 0, np.empty(0, int))
-    examples = Examples(call.inputs(rows), call.columns, path)
-    if model is None:
-        return examples.read(call.engine)
-    # A file to predict may have labels to spare. An array never has.
-    return examples.read_for(call.engine, model, needs_labels or (None if paths_in(rows) else False))
+    given = _stored_sparse(session, rows) if hasattr(rows, "tocsr") else vector_input(rows)
+    return Examples(given, session.options, None if labels is None else _labels_input(labels))
 
 
-def _labels_file(call: Call, labels: Labels) -> str:
+def _stored_sparse(session: Session, matrix: Any) -> SparseMatrix:
+    """From any of SciPy's kinds. Indices count from 1, as a table's columns do."""
+    rows = matrix.tocsr().astype(np.float64)
+    rows.sum_duplicates()
+    require((np.abs(rows.data) <= LARGEST_VALUE).all(), "the matrix holds a NaN or an infinity")
+    require(rows.shape[0] and rows.shape[1] < 2**31 - 1, "the matrix has no rows, or 2³¹ columns or more")
+    values, indices, offsets = session.engine.scratch.store(
+        rows.data, rows.indices.astype(np.int32) + 1, rows.indptr.astype(np.int64)
+    )
+    return SparseMatrix(values, indices, offsets, rows.shape[1])
+
+
+def _labels_input(labels: Labels) -> Input:
     if isinstance(labels, str | os.PathLike):
-        return os.fspath(labels)
+        return [os.fspath(labels)]
     require(not isinstance(labels, Settings), "the labels come before the settings; write settings=...")
-    return call.saved(_as_array(labels))
+    return partial(split_array, _as_array(labels), IN_MEMORY)
 
 
 def _as_array(labels: Any) -> Array:

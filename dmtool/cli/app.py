@@ -52,11 +52,11 @@ def build_app(wanted: Container[str] = SUBCOMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name, purpose in SUBCOMMANDS.items():
-        own = importlib.import_module(f"dmtool.cli.{name}").app if name in wanted else lambda: None
-        if isinstance(own, typer.Typer):
-            app.add_typer(own, name=name, short_help=purpose)
+        subcommand = importlib.import_module(f"dmtool.cli.{name}").app if name in wanted else lambda: None
+        if isinstance(subcommand, typer.Typer):
+            app.add_typer(subcommand, name=name, short_help=purpose)
         else:
-            app.command(name, short_help=purpose)(own)
+            app.command(name, short_help=purpose)(subcommand)
     return app
 
 

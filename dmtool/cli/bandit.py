@@ -1,20 +1,18 @@
 """dmtool bandit"""
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from dmtool.cli.logs import Logs
-from dmtool.cli.options import Paths, number_list, with_shared_options
+from dmtool.cli.options import Paths, Without, command, number_list
 from dmtool.errors import require
-from dmtool.jobs.bandit.settings import POLICIES, Settings, World
+from dmtool.jobs.bandit.settings import POLICIES, Fields, Settings, World
+from dmtool.options import LogFormat
 
 if TYPE_CHECKING:
     from dmtool.cli.run import Run
-    from dmtool.formats.logs.read import Log
-    from dmtool.jobs.bandit.policy import Articles
 
 app = Typer(
     no_args_is_help=True,
@@ -27,27 +25,22 @@ app = Typer(
 )
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A policy, as `replay -o` saves it.")]
 ArticlesPath = Annotated[str | None, Option(metavar="FILE", help="Each article's id and features.")]
-Intercept = Annotated[bool, Option("--intercept", help="Add a constant feature.")]
-Propensities = Annotated[bool, Option(help="Correct for them, where the log has them.")]
+FIGURES = ("matches", "clicks", "ctr", "ctr_low", "ctr_high", "lift")
+reads_logs = command("header", "decimal", formats=LogFormat)
 
 
 @app.command()
-@with_shared_options
+@reads_logs
 def replay(
     run: "Run",
     paths: Paths,
-    logs: Logs,
+    settings: Annotated[Settings, Without("policy")],
+    fields: Fields,
     policy: Annotated[
         list[str] | None,
         Option(metavar="LIST", help=f"Some of {', '.join(POLICIES)}, or a .py file. Default: linucb."),
     ] = None,
-    alpha: Annotated[
-        float, Option(metavar="X", help="How much linucb, hybrid and lints explore.")
-    ] = Settings.alpha,
-    epsilon: Annotated[float, Option(metavar="X", help="How often egreedy explores.")] = Settings.epsilon,
     articles: ArticlesPath = None,
-    intercept: Intercept = False,
-    propensities: Propensities = True,
 ) -> None:
     """Judge policies on a log. Prints matches, clicks, click rate, its 95% interval, and lift; -o saves the policy.
 
@@ -55,72 +48,58 @@ def replay(
     Example:
       dmtool bandit replay log.txt --policy linucb --alpha 0.2 -o model.npz
     """
-    from dmtool.formats.compression import format_suffix
-    from dmtool.formats.output import STDOUT
-    from dmtool.formats.records import TEXT_SUFFIXES
-    from dmtool.jobs.bandit import replay as job
-    from dmtool.jobs.bandit.estimates import Estimate
+    from dmtool.api import bandit as api
+    from dmtool.io.compression import format_suffix
+    from dmtool.io.output import STDOUT
+    from dmtool.io.records import TEXT_SUFFIXES, table_of
 
     given = [name.strip() for text in policy or ["linucb"] for name in text.split(",")]
     names = dict.fromkeys(name if name.endswith(".py") else name.lower() for name in given)
-    runs = [Settings(name, alpha, epsilon, intercept, propensities, run.options.seed) for name in names]
-    is_saved = run.options.output is not None and format_suffix(run.output) not in TEXT_SUFFIXES
+    runs = [replace(settings, policy=name) for name in names]
+    files = [each.policy for each in runs if each.is_custom]
+    is_saved = run.flags.output is not None and format_suffix(run.output) not in TEXT_SUFFIXES
     require(
-        not is_saved or (len(runs) == 1 and not runs[0].is_custom),
+        not is_saved or (len(runs) == 1 and not files),
         "-o saves one built-in policy; for the table, name a .tsv file",
     )
-    run.start(
-        [*paths, articles, *(each.policy for each in runs if each.is_custom)],
-        [job.Summary, Estimate],
-        [STDOUT],
-    )
-    described, log = _articles(run, articles), logs.read(run, paths)
-    results = job.replay(run.engine, log, described, runs, is_saved)
-    estimates, summary = [result.estimate for result in results], job.Summary.of(log, runs[0])
-    if results[0].saved:
-        run.file().write(results[0].saved)
+    session = run.start([*paths, articles, *files], [api.Summary, api.Estimate], [STDOUT])
+    replays = api.replay_in(session, paths, runs, articles, fields, is_saved)
+    estimates = [result.estimate for result in replays.runs]
+    if is_saved:
+        run.file().write(replays.runs[0].saved)
     if not (is_saved and run.output == STDOUT):
-        corrections = ("ips", "snips", "dr", "ess") if summary.logging == "propensities" else ()
-        run.records(STDOUT if is_saved else None).write_rows(
-            estimates, "policy", "matches", "clicks", "ctr", "ctr_low", "ctr_high", "lift", *corrections
-        )
+        corrections = ("ips", "snips", "dr", "ess") * replays.is_corrected
+        run.write(table_of(estimates, "policy", *FIGURES, *corrections), STDOUT if is_saved else None)
     if page := run.page():
-        from dmtool.report import bandit as report
+        from dmtool.jobs.bandit import report
 
         report.by_policy(page, estimates)
-        report.over_time(page, log.count, {result.estimate.policy: result.periods for result in results})
-    notes = [
-        f"{each.policy} never picked the logged article, so its click rate is unknown."
-        for each in estimates
-        if each.ctr is None
-    ]
-    if not 0.75 < results[0].mean_weight < 1.33:
-        notes.append(
-            f"The weights average {results[0].mean_weight:.2f}, not 1, so ips and dr are off: "
-            "the log's policy could not show every article in its pools."
+        report.over_time(
+            page, replays.log.count, {result.estimate.policy: result.periods for result in replays.runs}
         )
-    used = {
-        "alpha": alpha,
-        "epsilon": epsilon if "egreedy" in names else None,
-        "policies": list(map(asdict, estimates)),
-    }
-    run.finish(summary, estimates[0], used, notes=[*_notes(log, described, summary.logging), *notes])
+    used = {"alpha": settings.alpha, "epsilon": settings.epsilon if "egreedy" in names else None}
+    run.finish(
+        replays.summary(),
+        estimates[0],
+        used,
+        {"policies": list(map(asdict, estimates))},
+        notes=replays.notes(),
+    )
 
 
 @app.command()
-@with_shared_options
+@reads_logs
 def tune(
     run: "Run",
     paths: Paths,
-    logs: Logs,
+    settings: Annotated[Settings, Without("policy", "alpha", "epsilon")],
+    fields: Fields,
     alpha: Annotated[
         str, Option(metavar="LIST", help="Values, or START:STOP:STEP.")
     ] = "0.05,0.1,0.2,0.5,1,2",
     repeats: Annotated[int, Option(metavar="N", help="Replays of each, with different seeds.")] = 1,
-    policy: Annotated[Literal["linucb", "hybrid", "lints"], Option(help="Whose alpha.")] = "linucb",
+    policy: Annotated[Literal["linucb", "hybrid", "lints"], Option(help="The policy to tune.")] = "linucb",
     articles: ArticlesPath = None,
-    intercept: Intercept = False,
-    propensities: Propensities = True,
 ) -> None:
     """Choose alpha. Prints for each: matches, clicks, click rate, its 95% interval, lift, and best, tied or worse.
 
@@ -128,58 +107,37 @@ def tune(
     Example:
       dmtool bandit tune log.txt --alpha 0.1:2:0.1
     """
-    from dmtool.jobs.bandit import tune as job
-    from dmtool.jobs.bandit.replay import Summary
+    from dmtool.api import bandit as api
+    from dmtool.io.records import table_of
 
     alphas = number_list(alpha, "--alpha")
-    settings = Settings(
-        policy, min(alphas), intercept=intercept, use_propensities=propensities, seed=run.options.seed
+    session = run.start([*paths, articles], [api.Summary, api.Trial, api.Choice])
+    replays, tuning = api.tune_in(
+        session, paths, alphas, replace(settings, policy=policy), articles, fields, repeats
     )
-    run.start([*paths, articles], [Summary, job.Trial, job.Choice])
-    described, log = _articles(run, articles), logs.read(run, paths)
-    tuning, summary = (
-        job.tune(run.engine, log, described, settings, alphas, repeats),
-        Summary.of(log, settings),
-    )
-    run.records().write_rows(
-        tuning.trials, "alpha", "matches", "clicks", "ctr", "ctr_low", "ctr_high", "lift", "verdict"
-    )
+    run.write(table_of(tuning.trials, "alpha", *FIGURES, "verdict"))
     if page := run.page():
-        from dmtool.report import bandit as report
+        from dmtool.jobs.bandit import report
 
         report.by_alpha(page, tuning.trials)
-        report.over_time(page, log.count, {f"alpha {tuning.best.alpha}": tuning.periods})
-    notes = _notes(log, described, summary.logging)
-    if len(alphas) > 1 and not tuning.choice.decisive:
-        notes.append("The log is too small to choose: it cannot tell any of these alphas from the best.")
-    elif tuning.choice.tied:
-        notes.append(f"The log cannot tell {tuning.choice.tied} of the other alphas from the best.")
+        report.over_time(page, replays.log.count, {f"alpha {tuning.best.alpha}": tuning.periods})
+    best = asdict(tuning.best) | {"verdict": None}
     run.finish(
-        summary, {"policy": policy}, tuning.choice, asdict(tuning.best) | {"verdict": None}, notes=notes
+        replays.summary(), {"policy": policy}, tuning.choice, best, notes=[*replays.notes(), *tuning.notes()]
     )
 
 
 @app.command()
-@with_shared_options
+@command("label_column")
 def simulate(
     run: "Run",
+    world: Annotated[World, Without("events")],
     table: Annotated[
         str | None, Argument(metavar="[TABLE]", help="Turn this labelled table into a CSV log instead.")
     ] = None,
     events: Annotated[
         int | None, Option(metavar="N", help=f"Default: {World.events:,}, or the table's rows.")
     ] = None,
-    pool: Annotated[int, Option(metavar="N", help="Articles on offer at a time.")] = World.pool,
-    user_features: Annotated[
-        int, Option(metavar="N", help="Features of a user, and of an article.")
-    ] = World.user_features,
-    lifetime: Annotated[
-        int, Option(metavar="N", help="Events for which an article stays in the pool.")
-    ] = World.lifetime,
-    shared: Annotated[
-        float, Option(metavar="X", help="How much of its appeal its features explain, 0 to 1.")
-    ] = World.shared,
-    skew: Annotated[float, Option(metavar="X", help="How far logging is from uniform.")] = World.skew,
     format: Annotated[
         Literal["course", "r6a", "csv", "jsonl", "vw"] | None,
         Option(help="Default: by -o's name, else course."),
@@ -188,9 +146,6 @@ def simulate(
     best_policy: Annotated[
         str | None, Option(metavar="FILE.py", help="Save the best policy, for --policy.")
     ] = None,
-    label_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="The table's label. Default: the first.")
-    ] = None,
 ) -> None:
     """Write a log whose best policy is known.
 
@@ -198,51 +153,30 @@ def simulate(
     Example:
       dmtool bandit simulate --events 1000000 -o log.txt --articles articles.txt
     """
-    from dmtool.formats.compression import format_suffix
-    from dmtool.formats.small import read_small_table
-    from dmtool.jobs.bandit import simulate as job
-    from dmtool.jobs.bandit.labelled import log_from_table
+    from dmtool.api import bandit as api
+    from dmtool.io.compression import format_suffix
 
-    world = World(
-        World.events if events is None else events,
-        pool,
-        user_features,
-        lifetime,
-        shared,
-        skew,
-        run.options.seed,
-    )
+    sized = replace(world, events=World.events if events is None else events)
     by_name = {".csv": "csv", ".jsonl": "jsonl", ".vw": "vw"}.get(
-        format_suffix(run.output), "jsonl" if run.options.json else None
+        format_suffix(run.output), "jsonl" if run.flags.json else None
     )
-    layout = format or by_name or ("csv" if skew or table else "course")
-    engine = run.start([table], [job.Summary], [articles, best_policy])
+    layout = format or by_name or ("csv" if world.skew or table else "course")
+    run.start([table], [api.Simulated], [articles, best_policy])
     if table:
-        is_plain = (
-            layout == "csv"
-            and not (articles or best_policy)
-            and replace(world, events=World.events, seed=0) == World()
-        )
+        is_plain = layout == "csv" and not (articles or best_policy) and world == World(seed=world.seed)
         require(is_plain, "a table becomes a CSV log, and takes only --events and --label-column")
-        rows = read_small_table(run.inputs([table]), engine.scratch)
-        run.finish(log_from_table(rows, label_column, events, world.seed, run.text_file().write))
+        run.finish(api.log_from_table(run.engine, table, run.options, events, world.seed, run.text_file()))
         return
-    site = job.Site.of(world)
-    summary = job.simulate(engine, site, layout, run.text_file().write)
+    site = api.Site.of(sized)
+    summary = api.simulate(run.engine, site, layout, run.text_file())
     for name, content in ((articles, site.articles_file), (best_policy, site.best_policy)):
         if name:
             run.file(name).write(content().encode())
-    run.finish(summary, asdict(world), {"format": layout})
-
-
-@dataclass(frozen=True)
-class Served:
-    events: int
-    skipped: int
+    run.finish(summary, asdict(sized), {"format": layout})
 
 
 @app.command()
-@with_shared_options
+@command()
 def recommend(
     run: "Run",
     model: ModelPath,
@@ -257,67 +191,29 @@ def recommend(
     Example:
       dmtool bandit recommend model.npz < requests.jsonl
     """
-    from dmtool.errors import InputError
-    from dmtool.formats.jsonl import parse_object
-    from dmtool.formats.small import numbered_lines
-    from dmtool.jobs.bandit.policy import Policy
-    from dmtool.jobs.bandit.serve import Recommender
+    from dmtool.api import bandit as api
 
-    run.start([model, requests, articles], [Served])
-    recommender = Recommender(Policy.load(model, run.options.seed), _articles(run, articles) or {})
-    records, count, skipped = run.records(), 0, 0
-    for number, line in numbered_lines(requests, run.options.encoding):
-        try:
-            answer, count = recommender.recommend(parse_object(line)), count + 1
-        except ValueError as error:
-            if not run.options.skip_bad:
-                source = "standard input" if requests == "-" else requests
-                raise InputError(
-                    f"{source}, line {number}: {error} (--skip-bad skips such records)"
-                ) from None
-            answer, skipped = None, skipped + 1  # An empty answer, since the caller waits for one.
-        records.write(article=[answer])
-    run.finish(Served(count, skipped))
+    session = run.start([model, requests, articles], [api.Served])
+    recommender = api.recommender_in(session, model, articles, run.flags.seed)
+    for answers in recommender.answers(requests, run.options):
+        run.write({"article": answers})
+    run.finish(recommender.served)
 
 
 @app.command()
-@with_shared_options
-def update(run: "Run", model: ModelPath, paths: Paths, logs: Logs, articles: ArticlesPath = None) -> None:
+@reads_logs
+def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles: ArticlesPath = None) -> None:
     """Learn from feedback. That is a log of any layout, in which every event teaches. -o may be the model itself.
 
     \b
     Example:
       dmtool bandit update model.npz feedback.jsonl -o model.npz
     """
-    from dmtool.jobs.bandit import serve
-    from dmtool.jobs.bandit.policy import Policy
+    from dmtool.api import bandit as api
 
-    require(run.options.output, "name the updated policy's file with -o")
+    require(run.flags.output, "name the updated policy's file with -o")
     is_in_place = os.path.realpath(model) == os.path.realpath(run.output)
-    run.start([None if is_in_place else model, *paths, articles], [Served])
-    policy = Policy.load(model, run.options.seed)
-    feedback = logs.read(run, paths, policy)
-    serve.update(policy, feedback, _articles(run, articles) or {}).save(run.file())
-    run.finish(Served(feedback.count, feedback.skipped))
-
-
-def _articles(run: "Run", path: str | None) -> "Articles | None":
-    from dmtool.formats.logs.articles import read_articles
-
-    return None if path is None else read_articles(run.inputs([path]), run.engine.scratch)
-
-
-def _notes(log: "Log", articles: "Articles | None", logging: str) -> list[str | None]:
-    missing = [] if articles is None else [arm for arm in log.arms if arm not in articles]
-    return [
-        log.note,
-        None
-        if log.has_pools
-        else f"The log has no pools, so all {len(log.arms):,} articles are on offer at every event.",
-        "The log is taken as uniform: each article in a pool had the same chance."
-        if logging == "uniform"
-        else None,
-        f"--articles lacks {len(missing):,} of the log's, such as {missing[0]!r}; their features are 0."
-        if missing
-        else None,
-    ]
+    session = run.start([None if is_in_place else model, *paths, articles], [api.Served])
+    policy, served = api.update_in(session, model, paths, articles, fields, run.flags.seed)
+    run.file().write(policy.to_bytes())
+    run.finish(served)

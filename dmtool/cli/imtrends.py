@@ -1,27 +1,18 @@
 """dmtool imtrends"""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from dmtool.cli.options import with_shared_options
-from dmtool.jobs.imtrends.settings import (
-    Dating,
-    Grouping,
-    Hash,
-    Hashing,
-    Method,
-    Rank,
-)
+from dmtool.cli.options import as_option, command
+from dmtool.errors import require
+from dmtool.jobs.imtrends.settings import RADIUS, Grouping, Hashing, Rank
 
 if TYPE_CHECKING:
+    from dmtool.api.imtrends import Crawl, Store, TrendFolder
     from dmtool.cli.run import Run
-    from dmtool.formats.folder import TrendFolder
-    from dmtool.jobs.imtrends.counting import Counts
-    from dmtool.jobs.imtrends.hashing import Crawl
-    from dmtool.jobs.imtrends.store import Store
 
 app = Typer(
     no_args_is_help=True,
@@ -37,34 +28,6 @@ Crawls = Annotated[
 ]
 Folder = Annotated[str, Argument(metavar="FOLDER", help="As `build` or `cluster` writes it.")]
 Month = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: every month.")]
-Radius = Annotated[
-    int | None, Option("--radius", "--bandwidth", metavar="BITS", help="Default: 8 for phash, 3 for ahash.")
-]
-
-
-@dataclass(frozen=True)
-class HashOptions:
-    date: Annotated[Dating, Option(help="crawl gives the crawl's date to undated images.")] = Hashing.date
-    max_bytes: Annotated[int, Option(metavar="N", help="Drop larger files.")] = Hashing.max_bytes
-    max_pixels: Annotated[int, Option(metavar="N", help="Drop larger pictures, undecoded.")] = (
-        Hashing.max_pixels
-    )
-    min_size: Annotated[int, Option(metavar="N", help="Drop pictures with a shorter side.")] = (
-        Hashing.min_size
-    )
-    full_decode: Annotated[bool, Option("--full-decode", help="Slower, with the very bits of imagehash.")] = (
-        False
-    )
-
-
-@dataclass(frozen=True)
-class GroupOptions:
-    method: Annotated[Method, Option(help="How to group a month's hashes.")] = Grouping.method
-    hash: Annotated[Hash, Option(help="Which hash.")] = Grouping.hash
-    radius: Radius = None
-
-    def settings(self, run: "Run") -> Grouping:
-        return Grouping(self.method, self.hash, self.radius, run.options.seed).used()
 
 
 @dataclass(frozen=True)
@@ -78,63 +41,50 @@ class Found:
 
 
 @app.command()
-@with_shared_options
-def build(run: "Run", paths: Crawls, hashing: HashOptions, grouping: GroupOptions) -> None:
+@command()
+def build(run: "Run", paths: Crawls, hashing: Hashing, grouping: Grouping) -> None:
     """Hash and cluster a crawl, and write FOLDER/index.html.
 
     \b
     Example:
       dmtool imtrends build crawl/*.warc.gz -o trends/
     """
-    from dmtool.jobs.imtrends.counting import Counts
-    from dmtool.jobs.imtrends.hashing import hash_crawl
+    from dmtool.api import imtrends as api
 
-    settings, groups = Hashing(**asdict(hashing)), grouping.settings(run)
-    folder = run.start_folder(paths, [Counts, Clusters])
-    _publish(run, folder, hash_crawl(run.engine, run.inputs(paths), settings), groups, settings)
+    folder = _start_folder(run, paths)
+    _publish(run, folder, api.hash_in(run.session, paths, hashing), grouping, hashing)
 
 
 @app.command("hash")
-@with_shared_options
-def hash_images(run: "Run", paths: Crawls, hashing: HashOptions) -> None:
+@command()
+def hash_images(run: "Run", paths: Crawls, hashing: Hashing) -> None:
     """Hash a crawl's images. -o saves a Parquet table; else it prints url, month, width, height, ahash and phash.
 
     \b
     Example:
       dmtool imtrends hash crawl/*.warc.gz -o hashes.parquet
     """
-    from dmtool.formats.compression import format_suffix
-    from dmtool.formats.crawls.table import IMAGE, month_names, write_table
-    from dmtool.formats.records import TEXT_SUFFIXES
-    from dmtool.jobs.imtrends.counting import Counts
-    from dmtool.jobs.imtrends.hashing import hash_crawl
+    from dmtool.api import imtrends as api
+    from dmtool.io.compression import format_suffix
+    from dmtool.io.records import TEXT_SUFFIXES
 
-    settings = Hashing(**asdict(hashing))
-    crawl = hash_crawl(run.start(paths, [Counts]), run.inputs(paths), settings)
+    crawl = api.hash_in(run.start(paths, [api.Counts]), paths, hashing)
     suffix = format_suffix(run.output)
-    is_text = run.output == "-" or run.options.json or suffix in TEXT_SUFFIXES
+    is_text = run.output == "-" or run.flags.json or suffix in TEXT_SUFFIXES
     if suffix == ".parquet" or not is_text:
-        write_table(run.file(), crawl.images)
+        api.write_table(run.engine, crawl.images, run.file())
     else:
-        for places, rows in crawl.images.batches(IMAGE):
-            hashes = {name: [f"{value:016x}" for value in rows[name].tolist()] for name in ("ahash", "phash")}
-            run.records().write(
-                url=crawl.images.urls.take(places),
-                month=month_names(rows["month"]),
-                width=rows["width"],
-                height=rows["height"],
-                **hashes,
-            )
+        run.write(crawl.images.records())
     _draw(run, crawl)
-    run.finish(crawl.counts, settings, notes=_notes(crawl.counts))
+    run.finish(crawl.counts, hashing, notes=crawl.notes())
 
 
 @app.command()
-@with_shared_options
+@command()
 def cluster(
     run: "Run",
     paths: Annotated[list[str], Argument(metavar="TABLE", help="As `hash` writes them.")],
-    grouping: GroupOptions,
+    grouping: Grouping,
 ) -> None:
     """Cluster tables of hashes, and write FOLDER/index.html.
 
@@ -142,16 +92,14 @@ def cluster(
     Example:
       dmtool imtrends cluster old.parquet new.parquet -o trends/
     """
-    from dmtool.jobs.imtrends.counting import Counts
-    from dmtool.jobs.imtrends.hashing import read_crawl
+    from dmtool.api import imtrends as api
 
-    settings = grouping.settings(run)
-    folder = run.start_folder(paths, [Counts, Clusters])
-    _publish(run, folder, read_crawl(run.engine, paths), settings)
+    folder = _start_folder(run, paths)
+    _publish(run, folder, api.read_crawl(run.engine, paths), grouping)
 
 
 @app.command()
-@with_shared_options
+@command()
 def top(
     run: "Run",
     folder: Folder,
@@ -167,12 +115,12 @@ def top(
     """
     store = _open(run, folder)
     for columns in store.top(month, rank, limit):
-        run.records().write(**columns)
+        run.write(columns)
     _finish_query(run, store, "Images per month", store.about["months"])
 
 
 @app.command()
-@with_shared_options
+@command()
 def members(
     run: "Run",
     folder: Folder,
@@ -187,17 +135,17 @@ def members(
     """
     store = _open(run, folder)
     for columns in store.members(month, cluster):
-        run.records().write(**columns)
+        run.write(columns)
     _finish_query(run, store, "Images per month", store.about["months"])
 
 
 @app.command()
-@with_shared_options
+@command()
 def search(
     run: "Run",
     folder: Folder,
     image: Annotated[str, Argument(metavar="IMAGE", help="The picture to look for.")],
-    radius: Radius = None,
+    radius: Annotated[int | None, as_option(RADIUS)] = None,
 ) -> None:
     """Print a picture's history. Columns: month, cluster, count, hosts, distance and url.
 
@@ -205,65 +153,60 @@ def search(
     Example:
       dmtool imtrends search trends/ photo.jpg
     """
-    from dmtool.formats.source import open_source
-    from dmtool.jobs.imtrends.hashing import usable_picture
+    from dmtool.api import imtrends as api
 
     store = _open(run, folder, image)
-    with open_source(image) as source:
-        history = store.history(
-            usable_picture(source.read(Hashing.max_bytes), source.name, Hashing()), radius
-        )
-    run.records().write(**history)
+    history = api.history(store, image, radius)
+    run.write(history)
     counts: Counter[str] = Counter()
     for month, count in sorted(zip(history["month"], history["count"], strict=True)):
         counts[month] += count
     _finish_query(run, store, "Copies per month", counts, Found(counts.total()))
 
 
-def _publish(
-    run: "Run", folder: "TrendFolder", crawl: "Crawl", settings: Grouping, hashing: Hashing | None = None
-) -> None:
-    from dmtool.report.trends import publish
+def _start_folder(run: "Run", paths: list[str]) -> "TrendFolder":
+    from dmtool.api import imtrends as api
+    from dmtool.locations import is_url
 
-    published, notes = publish(run.engine, crawl, settings, folder), _notes(crawl.counts)
+    require(run.output != "-", "name the output folder with -o")
+    require(not is_url(run.output), f"cannot write {run.output}: outputs must be local")
+    name, run.output = run.output, "-"
+    run.start(paths, [api.Counts, Clusters])
+    folder = run.enter_context(api.TrendFolder(name))
+    run.before_commit = folder.commit
+    return folder
+
+
+def _publish(
+    run: "Run", folder: "TrendFolder", crawl: "Crawl", grouping: Grouping, hashing: Hashing | None = None
+) -> None:
+    from dmtool.api import imtrends as api
+
+    published = api.publish(run.engine, crawl, grouping, folder)
     _draw(run, crawl)
-    if published.missing_thumbnails:
-        notes.append(
-            f"{published.missing_thumbnails:,} thumbnails are blank, since their files have moved or changed."
-        )
-    notes.append(f"The page is {folder.path / 'index.html'}")
-    run.finish(crawl.counts, Clusters(published.clusters), hashing, settings, notes=notes)
+    notes = [*crawl.notes(), *published.notes(), f"The page is {folder.path / 'index.html'}"]
+    run.finish(crawl.counts, Clusters(published.clusters), hashing, grouping.used(), notes=notes)
 
 
 def _draw(run: "Run", crawl: "Crawl") -> None:
     if page := run.page():
-        from dmtool.formats.crawls.table import IMAGE, month_names
-        from dmtool.report import imtrends as report
+        from dmtool.jobs.imtrends.report import draw
 
-        months = Counter(
-            name for _, rows in crawl.images.batches(IMAGE) for name in month_names(rows["month"])
-        )
-        report.by_month(page, "Images per month", dict(sorted(months.items())))
-        report.dropped(page, asdict(crawl.counts.dropped))
-
-
-def _notes(counts: "Counts") -> list[str]:
-    is_mostly_undated = counts.dropped.undated > counts.images
-    return ["Most images have no date; --date crawl dates them by the crawl."] if is_mostly_undated else []
+        draw(page, crawl)
 
 
 def _open(run: "Run", folder: str, image: str | None = None) -> "Store":
-    from dmtool.jobs.imtrends.store import Store, Summary
+    from dmtool.api import imtrends as api
 
-    run.start([folder, image], [Summary, Found if image else None])
-    return Store(folder)
+    run.start([folder, image], [api.Summary, Found if image else None])
+    return api.Store(folder)
 
 
 def _finish_query(
     run: "Run", store: "Store", title: str, counts: dict[str, int], found: Found | None = None
 ) -> None:
     if page := run.page():
-        from dmtool.report.imtrends import by_month
+        from dmtool.jobs.imtrends.report import by_month
 
         by_month(page, title, counts)
     run.finish(

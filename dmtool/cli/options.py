@@ -1,16 +1,18 @@
-"""The options that every command shares, declared once."""
+"""Flags, made from the dataclasses in which settings are declared."""
 
+import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from typer import Argument, Option
 
 from dmtool.cli.exits import CLOSED_PIPE, Stopped
 from dmtool.errors import require
+from dmtool.options import Flag, Options, Seed, validate
 
 MAX_LIST = 1000
 
@@ -19,64 +21,115 @@ Paths = Annotated[
 ]
 
 
+EVERY_COMMAND = ("encoding", "skip_bad", "workers", "scheduler", "scratch")  # Of the fields of Options.
+TABLE = ("columns", "id_column", "header", "decimal")
+
+
 @dataclass(frozen=True)
 class Shared:
+    """What only the command line has."""
+
     output: Annotated[
         str | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The file, model or folder to write. Default: standard output.",
-        ),
+        Flag("The file, model or folder to write. Default: standard output.", "FILE", ("--output", "-o")),
     ] = None
-    json: Annotated[bool, Option("--json", help="Print JSON Lines, not tab-separated records.")] = False
-    summary: Annotated[str | None, Option(metavar="FILE", help="Save the run's figures as JSON.")] = None
+    json: Annotated[bool, Flag("Print JSON Lines, not tab-separated records.")] = False
+    summary: Annotated[str | None, Flag("Save the run's figures as JSON.", "FILE")] = None
     require: Annotated[
-        list[str] | None,
-        Option(metavar="EXPR", help="Exit with 1 unless KEY OP NUMBER holds in the summary. Repeatable."),
+        list[str] | None, Flag("Exit with 1 unless KEY OP NUMBER holds in the summary. Repeatable.", "EXPR")
     ] = None
-    report: Annotated[str | None, Option(metavar="FILE.html", help="Save a page of charts.")] = None
-    encoding: Annotated[str, Option(metavar="NAME", help="The encoding of text input.")] = "utf-8"
-    skip_bad: Annotated[bool, Option("--skip-bad", help="Count bad records and go on.")] = False
-    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same bytes.")] = 0
-    workers: Annotated[int | None, Option(metavar="N", help="Worker processes. Default: usable CPUs.")] = None
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")] = (
-        None
-    )
-    scratch: Annotated[
-        str | None, Option(metavar="FOLDER", help="Where temporary files go. Default: $TMPDIR.")
-    ] = None
-    quiet: Annotated[bool, Option("--quiet", "-q", help="No progress bars or closing summary.")] = False
+    report: Annotated[str | None, Flag("Save a page of charts.", "FILE.html")] = None
+    seed: Seed = 0
+    quiet: Annotated[bool, Flag("No progress bars or closing summary.", names=("--quiet", "-q"))] = False
+
+    def __post_init__(self) -> None:
+        validate(self)
 
 
-def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command a `Run` first. Typer sees the fields of `Shared`, and of any dataclass parameter."""
-    declared = list(inspect.signature(command).parameters.values())[1:]
-    groups = {
-        each.name: each.annotation
-        for each in declared
-        if isinstance(each.annotation, type) and is_dataclass(each.annotation)
-    }
-    fields = {name: inspect.signature(group).parameters for name, group in {**groups, "run": Shared}.items()}
+class Without(tuple[str, ...]):
+    """Marks the fields of a dataclass of settings that a command has no flags for, or flags of its own."""
 
-    @functools.wraps(command)
-    def wrapper(**values: Any) -> None:
-        from dmtool.cli.run import Run
+    def __new__(cls, *fields: str) -> "Without":
+        return super().__new__(cls, fields)
 
-        grouped = {name: {field: values.pop(field) for field in fields[name]} for name in fields}
-        try:
-            with Run(f"dmtool {command.__module__.rpartition('.')[2]}", Shared(**grouped["run"])) as run:
-                command(run, **values, **{name: group(**grouped[name]) for name, group in groups.items()})
-        except BrokenPipeError:  # Typer would make this status 1.
-            raise Stopped(CLOSED_PIPE) from None
 
-    spread = [each for each in declared if each.name not in groups]
-    spread += [field for group in fields.values() for field in group.values()]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in spread]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+def command(*reading: str, formats: Any = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command a `Run` first. Typer sees a flag for each field of `Shared` and of any dataclass parameter.
+
+    `reading` names the further fields of `Options` that the command takes, and `formats` its choices of --format.
+    """
+
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        groups: dict[str, tuple[Any, list[inspect.Parameter]]] = {}
+        plain = []
+        for parameter in list(inspect.signature(function).parameters.values())[1:]:
+            kind, *marks = (
+                get_args(parameter.annotation)
+                if get_origin(parameter.annotation) is Annotated
+                else [parameter.annotation]
+            )
+            if dataclasses.is_dataclass(kind):
+                names = [
+                    field.name
+                    for field in dataclasses.fields(kind)
+                    if field.name not in ("seed", *sum(marks, ()))
+                ]
+                groups[parameter.name] = kind, list(_flags(parameter.name, kind, names))
+            else:
+                plain.append(parameter)
+        option_names = [*["format"] * bool(formats), *reading, *EVERY_COMMAND]
+        groups["options"] = Options, list(_flags("options", Options, option_names, formats))
+        groups["shared"] = (
+            Shared,
+            list(_flags("shared", Shared, [field.name for field in dataclasses.fields(Shared)])),
+        )
+
+        @functools.wraps(function)
+        def wrapper(**values: Any) -> None:
+            from dmtool.cli.run import Run
+
+            seed = values["shared_seed"]
+            for group, (kind, flags) in groups.items():
+                given = {flag.name.removeprefix(f"{group}_"): values.pop(flag.name) for flag in flags}
+                values[group] = kind(**given | ({"seed": seed} if hasattr(kind, "seed") else {}))
+            try:
+                with Run(
+                    f"dmtool {function.__module__.rpartition('.')[2]}",
+                    values.pop("shared"),
+                    values.pop("options"),
+                ) as run:
+                    function(run, **values)
+            except BrokenPipeError:  # Typer would make this status 1.
+                raise Stopped(CLOSED_PIPE) from None
+
+        parameters = [
+            p.replace(kind=p.KEYWORD_ONLY)
+            for p in (*plain, *(f for _, flags in groups.values() for f in flags))
+        ]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate
+
+
+def as_option(flag: Flag, name: str = "", is_two_way: bool = False) -> Any:
+    spelled = name.replace("_", "-")
+    names = flag.names or (f"--{spelled}/--no-{spelled}" if is_two_way else f"--{spelled}",)
+    return Option(*names, metavar=flag.metavar, help=flag.help)
+
+
+def _flags(group: str, settings: Any, names: list[str], formats: Any = None) -> Iterator[inspect.Parameter]:
+    for name in names:
+        kind, flag = get_args(settings.__annotations__[name])
+        default, kind = getattr(settings, name), formats | None if name == "format" else kind
+        option = as_option(flag, name, kind in (bool, bool | None) and default is not False)
+        yield inspect.Parameter(
+            f"{group}_{name}",
+            inspect.Parameter.KEYWORD_ONLY,
+            default=default,
+            annotation=Annotated[kind, option],
+        )
 
 
 def number_list(text: str | None, flag: str) -> list[float]:

@@ -1,29 +1,17 @@
 """dmtool svm"""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from dmtool.cli.options import Paths, number_list, with_shared_options
-from dmtool.cli.tables import Labelled
+from dmtool.cli.options import TABLE, Paths, Without, command, number_list
 from dmtool.errors import require
-from dmtool.jobs.svm.settings import (
-    DEFAULT_FEATURES,
-    ClassWeight,
-    Kernel,
-    Loss,
-    Map,
-    Penalty,
-    Settings,
-    Solver,
-)
+from dmtool.jobs.svm.settings import Settings
+from dmtool.options import VectorFormat
 
 if TYPE_CHECKING:
     from dmtool.cli.run import Run
-    from dmtool.jobs.svm.examples import Examples
-    from dmtool.jobs.svm.model import Model
-    from dmtool.jobs.svm.predict import Confusion
 
 app = Typer(
     no_args_is_help=True,
@@ -35,45 +23,19 @@ app = Typer(
     """,
 )
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model, as `train` saves it.")]
-
-
-@dataclass(frozen=True)
-class Learning:
-    kernel: Annotated[Kernel, Option(help="A plane, or a curved boundary.")] = "linear"
-    map: Annotated[Map | None, Option(help="How rbf makes its features. Default: nystroem.")] = None
-    features: Annotated[
-        int | None, Option(metavar="N", help=f"How many it makes. Default: {DEFAULT_FEATURES}.")
-    ] = None
-    loss: Annotated[Loss | None, Option(help="Default: hinge, or squared-hinge with rbf.")] = None
-    penalty: Annotated[Penalty, Option(help="l1 sets weights to zero.")] = "l2"
-    solver: Annotated[Solver | None, Option(help="Default: lbfgs, or sgd with l1.")] = None
-    epochs: Annotated[
-        int | None, Option(metavar="N", help="The most passes. Default: until it converges.")
-    ] = None
-    class_weight: Annotated[ClassWeight, Option(help="balanced makes every class count the same.")] = "none"
-    transform: Annotated[
-        str | None, Option(metavar="LIST", help="sqrt, log, abs or a power; 1,sqrt joins two.")
-    ] = None
-    scale: Annotated[bool, Option(help="Give all features the same range.")] = True
+Labels = Annotated[str | None, Option(metavar="FILE", help="Take the labels from here: text or .npy.")]
+reads_examples = command(*TABLE, "label_column", formats=VectorFormat)
 
 
 @app.command()
-@with_shared_options
+@reads_examples
 def train(
     run: "Run",
     paths: Paths,
-    learning: Learning,
-    table: Labelled,
-    c: Annotated[
-        float | None, Option("-C", metavar="X", help="The weight of errors. Default: 1, or chosen with rbf.")
-    ] = None,
-    gamma: Annotated[
-        float | None, Option(metavar="X", help="Of exp(-gamma·distance²). Default: chosen.")
-    ] = None,
+    settings: Settings,
+    labels: Labels = None,
     test: Annotated[str | None, Option(metavar="FILE", help="Score the model on these rows.")] = None,
-    test_labels: Annotated[
-        str | None, Option(metavar="FILE", help="Their labels, if they stand apart.")
-    ] = None,
+    test_labels: Annotated[str | None, Option(metavar="FILE", help="A file of labels for --test.")] = None,
     weights: Annotated[
         str | None, Option(metavar="FILE", help="Also save a linear model as plain numbers.")
     ] = None,
@@ -84,62 +46,40 @@ def train(
     Example:
       dmtool svm train train.txt -o model.npz --test test.txt
     """
-    from dmtool.jobs.svm.predict import Accuracy, Prediction
-    from dmtool.jobs.svm.train import Convergence, Summary, TrainingSet
+    from dmtool.api import svm as api
 
-    settings = Settings(**asdict(learning), c=c, gamma=gamma, seed=run.options.seed)
-    require(run.options.output or test or weights, "name the model's file with -o")
+    require(run.flags.output or test or weights, "name the model's file with -o")
     require(not weights or settings.kernel == "linear", "--weights needs --kernel linear")
     require(test or not test_labels, "--test-labels needs --test")
-    require(test_labels or not (test and table.labels), "--test with --labels needs --test-labels")
-    engine = run.start(
-        [*paths, table.labels, test, test_labels],
-        [Summary, Convergence, Accuracy if test else None],
-        [weights],
-    )
-    data = TrainingSet(engine, _examples(run, paths, table, table.labels).read(engine), settings)
-    training = data.train()
-    if run.options.output:
-        training.model.save(run.file())
-    if weights:
-        _write_weights(run, weights, training.model)
-    confusion = None
-    if test:
-        rows = _examples(run, [test], table, test_labels).read_for(engine, training.model, True)
-        confusion = Prediction(engine, training.model, rows).confusion()
+    require(test_labels or not (test and labels), "--test with --labels needs --test-labels")
+    summaries = api.Summary, api.Convergence, api.Accuracy if test else None
+    session = run.start([*paths, labels, test, test_labels], summaries, [weights])
+    training = api.train_in(session, paths, labels, settings)
+    model, data = training.model, training.data
+    if run.flags.output:
+        run.file().write(model.to_bytes())
+    for table in model.weight_tables() if weights else ():
+        run.write(table, weights)
+    confusion = api.predict_in(session, model, test, test_labels).confusion() if test else None
     if page := run.page():
-        from dmtool.report import svm as report
+        from dmtool.jobs.svm import report
 
         report.learning_curve(page, training.curve)
-        if confusion:
-            report.confusion_matrix(page, confusion, " of the test rows")
-        else:
-            report.confusion_matrix(
-                page, Prediction(engine, training.model, data.vectors).confusion(), " of the training rows"
-            )
-    done = training.convergence
-    notes = (
-        []
-        if done.converged
-        else [f"Training had not converged after {done.epochs} epochs; raise --epochs or lower -C."]
-    )
-    notes += _unknown_labels(training.model, confusion)
+        shown = confusion or api.Prediction(run.engine, model, data.vectors).confusion()
+        report.confusion_matrix(page, shown, f" of the {'test' if test else 'training'} rows")
+    notes = [*training.notes(), *(confusion.notes() if confusion else ())]
     run.finish(
-        data.summary(),
-        confusion and confusion.accuracy(),
-        data.settings,
-        done,
-        notes=[data.vectors.note, *notes],
+        data.summary(), confusion and confusion.accuracy(), data.settings, training.convergence, notes=notes
     )
 
 
 @app.command()
-@with_shared_options
+@reads_examples
 def predict(
     run: "Run",
     model: ModelPath,
     paths: Paths,
-    table: Labelled,
+    labels: Labels = None,
     scores: Annotated[
         bool, Option("--scores", help="Add each class's score, or with two classes the second's.")
     ] = False,
@@ -150,79 +90,51 @@ def predict(
     Example:
       dmtool svm predict model.npz test.txt --scores
     """
-    import numpy as np
+    from dmtool.api import svm as api
 
-    from dmtool.jobs.svm.model import Model, best_classes
-    from dmtool.jobs.svm.predict import Prediction
-    from dmtool.jobs.svm.train import Summary
-
-    engine = run.start([model, *paths, table.labels], [Summary])
-    trained = Model.load(model)
-    prediction = Prediction(
-        engine, trained, _examples(run, paths, table, table.labels).read_for(engine, trained, None)
-    )
-    records, ids = run.records(), prediction.vectors.ids
-    labels, counts = np.array(trained.classes, object), np.zeros(len(trained.classes), int)
-    for rows, found in prediction.batches():
-        classes = best_classes(found)
-        counts += np.bincount(classes, minlength=len(counts))
-        records.write(
-            label=labels[classes],
-            scores=found.astype(float).round(6) if scores else None,
-            id=None if ids is None else ids.take(rows),
-        )
+    session = run.start([model, *paths, labels], [api.Summary])
+    prediction = api.predict_in(session, api.load(model), paths, labels, needs_labels=False)
+    run.write(prediction.records(scores))
     if page := run.page():
-        from dmtool.report.svm import predicted_classes
+        from dmtool.jobs.svm.report import predicted_classes
 
-        predicted_classes(page, trained.classes, counts.tolist())
-    run.finish(prediction.summary(), {"labels": trained.classes})
+        predicted_classes(page, prediction.model.classes, prediction.counts.tolist())
+    run.finish(prediction.summary(), {"labels": prediction.model.classes})
 
 
 @app.command()
-@with_shared_options
-def score(run: "Run", model: ModelPath, paths: Paths, table: Labelled) -> None:
+@reads_examples
+def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> None:
     """Print the accuracy. Then for each class: label, rows, precision, recall, F1, and its confusion matrix row.
 
     \b
     Example:
       dmtool svm score model.npz test.txt --require 'accuracy>=0.9'
     """
-    from dmtool.jobs.svm.model import Model
-    from dmtool.jobs.svm.predict import Accuracy, Prediction
-    from dmtool.jobs.svm.train import Summary
+    from dmtool.api import svm as api
 
-    engine = run.start([model, *paths, table.labels], [Summary, Accuracy])
-    trained = Model.load(model)
-    prediction = Prediction(
-        engine, trained, _examples(run, paths, table, table.labels).read_for(engine, trained, True)
-    )
+    session = run.start([model, *paths, labels], [api.Summary, api.Accuracy])
+    prediction = api.predict_in(session, api.load(model), paths, labels)
     confusion = prediction.confusion()
-    rows, precision, recall, f1 = (column.round(6) for column in confusion.figures())
-    records, accuracy = run.records(), confusion.accuracy()
-    records.write(name=None if run.options.json else ["accuracy"], accuracy=[round(accuracy.accuracy, 6)])
-    records.write(
-        label=confusion.labels,
-        rows=rows,
-        precision=precision,
-        recall=recall,
-        f1=f1,
-        predicted=confusion.counts,
-    )
+    accuracy, figures = confusion.accuracy(), (column.round(6) for column in confusion.figures())
+    run.write({"name": None if run.flags.json else ["accuracy"], "accuracy": [round(accuracy.accuracy, 6)]})
+    by_class = dict(zip(("rows", "precision", "recall", "f1"), figures, strict=True))
+    run.write({"label": confusion.labels, **by_class, "predicted": confusion.counts})
     if page := run.page():
-        from dmtool.report.svm import confusion_matrix
+        from dmtool.jobs.svm.report import confusion_matrix
 
         confusion_matrix(page, confusion)
     tables = {"labels": confusion.labels, "confusion": confusion.counts.tolist()}
-    run.finish(prediction.summary(), accuracy, tables, notes=_unknown_labels(trained, confusion))
+    run.finish(prediction.summary(), accuracy, tables, notes=confusion.notes())
 
 
 @app.command()
-@with_shared_options
+@reads_examples
 def tune(
     run: "Run",
     paths: Paths,
-    learning: Learning,
-    table: Labelled,
+    settings: Annotated[Settings, Without("c", "gamma")],
+    labels: Labels = None,
     c: Annotated[str | None, Option("-C", metavar="LIST", help="Values to try, such as 0.1,1,10.")] = None,
     gamma: Annotated[
         str | None, Option(metavar="LIST", help="Values to try. Default: three near the chosen one.")
@@ -235,17 +147,15 @@ def tune(
     Example:
       dmtool svm tune train.txt --kernel rbf -C 0.1,1,10
     """
-    from dmtool.jobs.svm import tune as tuning
-    from dmtool.jobs.svm.train import Summary, TrainingSet
+    from dmtool.api import svm as api
+    from dmtool.io.records import table_of
 
     cs, gammas = number_list(c, "-C"), number_list(gamma, "--gamma")
-    settings = Settings(**asdict(learning), gamma=gammas[0] if gammas else None, seed=run.options.seed)
-    engine = run.start([*paths, table.labels], [Summary, tuning.Best])
-    data = TrainingSet(engine, _examples(run, paths, table, table.labels).read(engine), settings)
-    trials, best = tuning.tune(data, cs, gammas, folds)
-    run.records().write_rows(trials, "c", "gamma", "accuracy", "error")
+    session = run.start([*paths, labels], [api.Summary, api.Best])
+    data, trials, best = api.tune_in(session, paths, labels, settings, cs, gammas, folds)
+    run.write(table_of(trials, "c", "gamma", "accuracy", "error"))
     if page := run.page():
-        from dmtool.report import svm as report
+        from dmtool.jobs.svm import report
 
         report.trials(page, trials)
     used = {key: value for key, value in asdict(data.settings).items() if key not in ("c", "gamma")}
@@ -253,36 +163,3 @@ def tune(
         [] if all(trial.converged for trial in trials) else ["Some trials had not converged; raise --epochs."]
     )
     run.finish(data.summary(), best, used, notes=notes)
-
-
-def _examples(run: "Run", paths: list[str], table: Labelled, labels: str | None) -> "Examples":
-    from dmtool.formats.columns import Columns
-    from dmtool.jobs.svm.examples import Examples
-
-    return Examples(
-        table.inputs(run, paths), Columns(table.columns, table.id_column, table.label_column), labels
-    )
-
-
-def _write_weights(run: "Run", name: str, model: "Model") -> None:
-    """A line a feature, then the bias. Columns that sparse data never had get zeros."""
-    import numpy as np
-
-    places, weights, bias = model.plain_weights()
-    scaling, records = model.features.scaling, run.records(name)
-    total = scaling.dimensions * max(len(scaling.transforms), 1)
-    for start in range(0, total, 1 << 16):
-        lines = np.zeros((min(1 << 16, total - start), len(bias)))
-        own = slice(*places.searchsorted([start, start + len(lines)]))
-        lines[places[own] - start] = weights[own]
-        records.write(weights=lines)
-    records.write(bias=bias[None])
-
-
-def _unknown_labels(model: "Model", confusion: "Confusion | None") -> list[str]:
-    unknown = confusion.labels[len(model.classes) :] if confusion else []
-    return (
-        [f"Rows with labels that training never saw count as wrong: {', '.join(unknown[:10])}."]
-        if unknown
-        else []
-    )

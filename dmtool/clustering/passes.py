@@ -6,24 +6,24 @@ from functools import partial
 
 import numpy as np
 
+from dmtool.clustering.kernels import add_to_clusters, hartigan_sweep
 from dmtool.clustering.partition import means
-from dmtool.clustering.space import CANDIDATES, Frame, Targets, few_of
-from dmtool.engine.base import Engine
-from dmtool.kernels.centres import add_to_clusters, hartigan_sweep
+from dmtool.clustering.space import CANDIDATES, CentreIndex, Projection, few_of
+from dmtool.engine.base import Engine, add
+from dmtool.engine.matrix import Matrix
+from dmtool.engine.storage import Array, Stored
 from dmtool.kernels.jit import read_only
-from dmtool.storage import Array, Matrix, Stored
 
-BLOCKS = 32
 LEAST_WORK = 1 << 30  # Multiplications that repay a task.
 MAX_BLOCK_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Survey:
+class Assignment:
     """Some centres, and the clusters that all the rows form around them."""
 
     centres: Array
-    sums: Array  # Of each row less the frame's origin.
+    sums: Array  # Of each row less the projection's origin.
     sizes: Array
     total_cost: float
 
@@ -39,11 +39,11 @@ class _Rows:
 
 class Passes:
     def __init__(
-        self, engine: Engine, matrix: Matrix, frame: Frame, k: int, for_hartigan: bool = False
+        self, engine: Engine, matrix: Matrix, projection: Projection, k: int, for_hartigan: bool = False
     ) -> None:
-        self.engine, self.matrix, self.frame = engine, matrix, frame
+        self.engine, self.matrix, self.projection = engine, matrix, projection
         least = max(LEAST_WORK // ((k + 32) * (matrix.dimensions + 32)), 4 * k)
-        self.blocks = matrix.blocks(min(max(len(matrix) // BLOCKS + 1, least), MAX_BLOCK_ROWS))
+        self.blocks = matrix.blocks(least, MAX_BLOCK_ROWS)
         allocate, count = engine.scratch.allocate, len(matrix)
         self.labels, self.distances = allocate((count,), np.int32), allocate((count,), np.float64)
         self._candidates = allocate((count, min(k, CANDIDATES)), np.int32) if for_hartigan else None
@@ -51,51 +51,55 @@ class Passes:
         self._clusters = allocate((k, matrix.dimensions), np.float64)
         self.costs: list[float] = []  # The mean, after each pass.
 
-    def survey(self, centres: Array, phase: str = "") -> Survey:
+    def assign(self, centres: Array, phase: str = "") -> Assignment:
         """Gives every row to its nearest centre, exactly."""
         rows = _Rows(self.labels, self.distances, self._candidates)
         self._clusters.write(centres)
-        sums, sizes, cost = np.zeros(centres.shape), np.zeros(len(centres)), 0.0
-        for part in self.engine.map(partial(_survey, self.frame, self._clusters, rows), self.blocks, phase):
-            sums, sizes, cost = sums + part[0], sizes + part[1], cost + part[2]
+        assign_block = partial(_assign, self.projection, self._clusters, rows)
+        sums, sizes, cost = self.engine.reduce(assign_block, add, self.blocks, phase)
         self.costs.append(cost / len(self.matrix))
-        return Survey(centres, sums, sizes, cost)
+        return Assignment(centres, sums, sizes, cost)
 
-    def means(self, survey: Survey) -> Array:
-        return self.frame.origin + means(survey.sums, survey.sizes, survey.centres - self.frame.origin)
+    def means(self, assignment: Assignment) -> Array:
+        return self.projection.origin + means(
+            assignment.sums, assignment.sizes, assignment.centres - self.projection.origin
+        )
 
-    def hartigan(self, survey: Survey) -> Survey:
+    def hartigan(self, assignment: Assignment) -> Assignment:
         """Each block makes Hartigan's moves as if it were alone, and the reducer adds up the changes."""
         assert self._candidates
-        self._clusters.write(self.means(survey) - self.frame.origin)
+        self._clusters.write(self.means(assignment) - self.projection.origin)
         move = partial(
-            _move, self.frame, self._clusters, survey.sizes, self._candidates, self.labels, self._spare_labels
+            _move,
+            self.projection,
+            self._clusters,
+            assignment.sizes,
+            self._candidates,
+            self.labels,
+            self._spare_labels,
         )
-        sums, sizes = survey.sums.copy(), survey.sizes.copy()
-        promised = 0.0
-        for changed, sum_changes, size_changes, gain in self.engine.map(move, self.blocks):
-            sums[changed] += sum_changes
-            sizes, promised = sizes + size_changes, promised + gain
+        sum_changes, size_changes, promised = self.engine.reduce(move, add, self.blocks)
+        sums, sizes = assignment.sums + sum_changes, assignment.sizes + size_changes
         # Moves in different blocks can spoil each other, so the gain is checked against the new means.
-        gained = min(promised, _explained(sums, sizes) - _explained(survey.sums, survey.sizes))
-        cost = max(survey.total_cost - self.lloyd_gain(survey) - gained, 0)
+        gained = min(promised, _explained(sums, sizes) - _explained(assignment.sums, assignment.sizes))
+        cost = max(assignment.total_cost - self.lloyd_gain(assignment) - gained, 0)
         # Two arrays take turns, since a rerun task needs its input whole.
         self.labels, self._spare_labels = self._spare_labels, self.labels
         self.costs.append(cost / len(self.matrix))
-        return Survey(self.means(Survey(survey.centres, sums, sizes, cost)), sums, sizes, cost)
+        return Assignment(self.means(Assignment(assignment.centres, sums, sizes, cost)), sums, sizes, cost)
 
-    def lloyd_gain(self, survey: Survey) -> float:
+    def lloyd_gain(self, assignment: Assignment) -> float:
         """What moving each centre to its cluster's mean would save."""
-        return float(survey.sizes @ np.square(self.means(survey) - survey.centres).sum(axis=1))
+        return float(assignment.sizes @ np.square(self.means(assignment) - assignment.centres).sum(axis=1))
 
-    def without_empty_clusters(self, survey: Survey) -> Survey:
+    def without_empty_clusters(self, assignment: Assignment) -> Assignment:
         """Moves idle centres, and so any duplicate, onto the farthest rows."""
-        while len(idle := np.flatnonzero(survey.sizes == 0)) and survey.total_cost:
+        while len(idle := np.flatnonzero(assignment.sizes == 0)) and assignment.total_cost:
             farthest = self._farthest(len(idle))
-            centres = survey.centres.copy()
+            centres = assignment.centres.copy()
             centres[idle[: len(farthest)]] = self.matrix.take(farthest)
-            survey = self.survey(centres)
-        return survey
+            assignment = self.assign(centres)
+        return assignment
 
     def by_block(self) -> Iterator[tuple[Matrix, Array, Array]]:
         """Each block with its labels and distances."""
@@ -104,9 +108,9 @@ class Passes:
     def _farthest(self, count: int) -> Array:
         """Rows at equal distances are mostly copies, so one stands for them all."""
         rows, distances = np.empty(0, np.int64), np.empty(0)
-        for block, _, own in self.by_block():
+        for block, _, block_distances in self.by_block():
             rows = np.append(rows, np.arange(block.rows.start, block.rows.stop))
-            distances, firsts = np.unique(np.append(distances, own), return_index=True)
+            distances, firsts = np.unique(np.append(distances, block_distances), return_index=True)
             rows, distances = rows[firsts][-count:], distances[-count:]
         return rows[distances > 0]
 
@@ -116,17 +120,22 @@ def _explained(sums: Array, sizes: Array) -> float:
     return float(np.square(sums).sum(axis=1) @ (1 / np.maximum(sizes, 1)))
 
 
-def _survey(
-    frame: Frame, stored_centres: Stored, results: _Rows, block: Matrix
+def _assign(
+    projection: Projection, stored_centres: Stored, results: _Rows, block: Matrix
 ) -> tuple[Array, Array, float]:
     centres = stored_centres.load()
-    targets = Targets(frame.points(centres))
+    index = CentreIndex(projection.points(centres))
     sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
     labels, distances, candidates = np.empty(len(block), np.int32), np.empty(len(block)), []
-    for span, rows in block.chunks(targets.chunk_rows()):
-        labels[span], distances[span], table = targets.nearest(frame.points(rows), rows, centres)
+    for span, rows in block.chunks(index.chunk_rows()):
+        labels[span], distances[span], table = index.nearest(projection.points(rows), rows, centres)
         add_to_clusters(
-            read_only(rows), read_only(frame.origin), read_only(np.ones(len(rows))), labels[span], sums, sizes
+            read_only(rows),
+            read_only(projection.origin),
+            read_only(np.ones(len(rows))),
+            labels[span],
+            sums,
+            sizes,
         )
         if results.candidates:
             candidates.append(few_of(table))
@@ -138,20 +147,19 @@ def _survey(
 
 
 def _move(
-    frame: Frame,
+    projection: Projection,
     stored_means: Stored,
     sizes: Array,
     candidates: Stored,
     before: Stored,
     after: Stored,
     block: Matrix,
-) -> tuple[Array, Array, Array, float]:
-    centres, first_sums = stored_means.load().astype(frame.dtype), stored_means.load() * sizes[:, None]
+) -> tuple[Array, Array, float]:
+    centres, first_sums = stored_means.load().astype(projection.dtype), stored_means.load() * sizes[:, None]
     sums, new_sizes, gain = first_sums.copy(), sizes.copy(), 0.0
     labels, nearby = before[block.rows].load().copy(), candidates[block.rows].load()
     for span, rows in block.chunks(max((1 << 15) // block.dimensions, 64)):
-        points, weights = read_only(frame.points(rows)), read_only(np.ones(len(rows)))
+        points, weights = read_only(projection.points(rows)), read_only(np.ones(len(rows)))
         gain += hartigan_sweep(points, weights, nearby[span], labels[span], centres, sums, new_sizes)
     after[block.rows].write(labels)
-    changed = np.flatnonzero((sums != first_sums).any(axis=1))
-    return changed, sums[changed] - first_sums[changed], new_sizes - sizes, gain
+    return sums - first_sums, new_sizes - sizes, gain

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.clustering.space import Frame
-from dmtool.engine.base import Engine
-from dmtool.storage import Array, Matrix, Stored
+from dmtool.clustering.space import Projection
+from dmtool.engine.base import Engine, spans
+from dmtool.engine.matrix import Matrix
+from dmtool.engine.storage import Array, Shared, Stored
 
 SAMPLE_WORK = 1.6e9  # Multiplications in one pass over a sample.
 MAX_SAMPLE_BYTES = 256 << 20
@@ -55,30 +56,30 @@ def cost_of_ordinary_rows(distances: Callable[[], Iterable[Array]], size: int) -
     return cost
 
 
-def gather(engine: Engine, matrix: Matrix, frame: Frame, drawn: Iterable[tuple[Array, Array]]) -> Sample:
-    """Stores the drawn rows as points of the frame."""
+def gather(
+    engine: Engine, matrix: Matrix, projection: Projection, drawn: Iterable[tuple[Array, Array]]
+) -> Sample:
+    """Stores the drawn rows as points of the projection."""
     rows, weights = map(np.concatenate, zip(*drawn, strict=True))
-    width = matrix.dimensions if frame.axes is None else frame.axes.shape[1]
-    points = engine.scratch.allocate((len(rows), width), frame.dtype)
-    step = max(ROWS_PER_TASK * 512 // matrix.dimensions, 1)
-    tasks = [(rows[start : start + step], points[start:]) for start in range(0, len(rows), step)]
-    for _ in engine.map(partial(_copy, matrix, frame), tasks, "Sampling"):
-        pass
+    width = matrix.dimensions if projection.axes is None else projection.axes.shape[1]
+    points = engine.scratch.allocate((len(rows), width), projection.dtype)
+    shared, step = engine.scratch.share((matrix, projection)), ROWS_PER_TASK * 512 // matrix.dimensions
+    tasks = [(rows[span], points[span]) for span in spans(len(rows), step // 8, step)]
+    engine.run(partial(_copy, shared), tasks, "Sampling")
     return Sample(points, engine.scratch.store(weights)[0])
 
 
-def _copy(matrix: Matrix, frame: Frame, task: tuple[Array, Stored]) -> None:
-    rows, target = task
-    target.write(frame.points(matrix.take(rows)))
+def _copy(shared: Shared[tuple[Matrix, Projection]], task: tuple[Array, Stored]) -> None:
+    (matrix, projection), (rows, target) = shared.load(), task
+    target.write(projection.points(matrix.take(rows)))
 
 
 def distinct_rows(engine: Engine, matrix: Matrix, enough: int) -> int:
     """Counts them, up to `enough`. The first few rows mostly settle it."""
-    found = _distinct(enough, matrix.blocks(4 * enough + 1000)[0])
+    found = _distinct(enough, matrix[: 4 * enough + 1000])
     if len(found) < enough:
-        for more in engine.map(
-            partial(_distinct, enough), matrix.blocks((1 << 22) // matrix.dimensions), "Counting rows"
-        ):
+        step = (1 << 22) // matrix.dimensions
+        for more in engine.map(partial(_distinct, enough), matrix.blocks(step, step), "Counting rows"):
             found |= more
             if len(found) >= enough:
                 break

@@ -1,12 +1,12 @@
 """The space in which distances are worked out: near the origin, and in float32 where that is safe."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Map
+from dmtool.engine.storage import Array
 from dmtool.kernels.distances import (
     add_norms,
     add_squared_differences,
@@ -15,20 +15,19 @@ from dmtool.kernels.distances import (
     subtract,
 )
 from dmtool.kernels.jit import read_only
-from dmtool.storage import Array
 
 CANDIDATES = 5
 CHUNK_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
-class Frame:
+class Projection:
     origin: Array
     dtype: Any
     axes: Array | None = None  # Rows are projected onto these columns.
 
     @classmethod
-    def around(cls, rows: Array, largest: float, is_quick: bool = True) -> "Frame":
+    def around(cls, rows: Array, largest: float, is_quick: bool = True) -> "Projection":
         """The median, since a few far rows would drag the mean away from all others."""
         rows = rows[:: len(rows) // 256 + 1].astype(np.float64)
         origin = np.sort(rows, axis=0)[len(rows) // 2]
@@ -44,8 +43,8 @@ class Frame:
         return self.origin + (points if self.axes is None else points @ self.axes.T)
 
 
-class Targets:
-    """Points to measure others against: float32 by a matrix product, float64 by plain differences."""
+class CentreIndex:
+    """Centres to measure points against: float32 by a matrix product, float64 by plain differences."""
 
     def __init__(self, points: Array) -> None:
         self.count, self.dimensions = points.shape
@@ -56,27 +55,25 @@ class Targets:
     def table(self, points: Array) -> Array:
         return self._measure(points)[0]
 
-    def candidates(self, points: Array, count: int = CANDIDATES, map: Map = map) -> Array:
-        """Each point's nearest few targets, roughly."""
-        found = map(lambda span: few_of(self.table(points[span]), count), self.chunks(len(points)))
-        return np.concatenate(list(found))
+    def candidates(self, points: Array, count: int = CANDIDATES) -> Array:
+        """Each point's nearest few centres, roughly."""
+        step = self.chunk_rows()
+        return np.concatenate(
+            [few_of(self.table(points[at : at + step]), count) for at in range(0, len(points), step)]
+        )
 
-    def nearest(self, points: Array, rows: Array, target_rows: Array) -> tuple[Array, Array, Array]:
-        """Exact labels and distances, by the original rows behind the points and targets; and the rough table."""
+    def nearest(self, points: Array, rows: Array, centre_rows: Array) -> tuple[Array, Array, Array]:
+        """Exact labels and distances, by the original rows behind the points and centres; and the rough table."""
         table, norms = self._measure(points)
         least = table.min(axis=1).astype(np.float64)
         limits = least + 2e-7 * (8 + self.dimensions**0.5) * (3 * norms + 2 * least) + 1e-36
         labels, distances = np.empty(len(rows), np.int32), np.empty(len(rows))
-        nearest_exactly(read_only(rows), read_only(target_rows), table, limits, labels, distances)
+        nearest_exactly(read_only(rows), read_only(centre_rows), table, limits, labels, distances)
         return labels, distances, table
 
     def chunk_rows(self) -> int:
         """As many points as keep their table in the processor's cache."""
         return min(max(CHUNK_VALUES // max(self.count, self.dimensions), 32), 8192)
-
-    def chunks(self, count: int) -> Iterator[slice]:
-        step = self.chunk_rows()
-        return (slice(start, start + step) for start in range(0, count, step))
 
     def _measure(self, points: Array) -> tuple[Array, Array]:
         norms = np.zeros(len(points))

@@ -1,45 +1,49 @@
 """The escape from local optima: merge the clusters that matter least, and split those that gain most."""
 
-import builtins
+from functools import partial
 
 import numpy as np
 
 from dmtool.clustering.partition import Partition
+from dmtool.clustering.sampling import Sample
 from dmtool.clustering.seeding import seed_on_sample
-from dmtool.clustering.space import Targets
-from dmtool.engine.base import Map
+from dmtool.clustering.space import CANDIDATES, CentreIndex
+from dmtool.engine.base import Engine, spans, spans_by_work
+from dmtool.engine.storage import Array, Shared, Stored, offsets_of
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
-from dmtool.storage import Array
 
 TOLERANCE = 1e-4
 WORK = 6e9  # Multiplications to spend on swaps that are not sure to pay.
 MAX_ROUNDS = 60
 MAX_MISSES = 4
-THREADED_CLUSTER_VALUES = 100_000  # Smaller clusters take their time in Python, where threads only wait.
+LEAST_WORK = 1 << 27  # Multiplications that repay a task.
 
 
 def search(
-    points: Array,
-    weights: Array,
-    k: int,
-    rng: np.random.Generator,
-    start: Array | None = None,
-    map: Map = map,
+    engine: Engine, sample: Sample, k: int, rng: np.random.Generator, start: Array | None = None
 ) -> Array:
-    """Good centres for weighted points in memory."""
+    """Good centres for a weighted sample. The sweeps are sequential; workers do all else."""
+    points, weights = sample.points.load(), sample.weights.load()
     centres = seed_on_sample(points, weights, k, rng)[0] if start is None else start
-    best = Partition(points, weights, centres).descend(3 * TOLERANCE, map=map)
+    candidates_of = partial(_candidates, engine, sample.points)
+    best = Partition(points, weights, centres, candidates_of(centres, 1)[:, 0]).descend(
+        candidates_of, 3 * TOLERANCE
+    )
     chances = min(WORK / (len(points) * (k + 100) * (points.shape[1] + 32)) + 1, MAX_ROUNDS)
     count, misses = max(k // 10, 1), 0
     for _ in range(MAX_ROUNDS):
         swapped, is_sure = _swapped(
-            best, count if chances >= 1 and misses < MAX_MISSES else 0, misses, rng, map
+            best,
+            _splits(engine, sample, best),
+            count if chances >= 1 and misses < MAX_MISSES else 0,
+            misses,
+            rng,
         )
         if swapped is None:
             break
         chances -= not is_sure
-        swapped.descend(TOLERANCE, best.cost, map)
+        swapped.descend(candidates_of, TOLERANCE, best.cost)
         if swapped.cost > best.cost * (1 - TOLERANCE):
             count, misses = max(count // 2, 1), misses + (count == 1)
             if is_sure:
@@ -50,7 +54,7 @@ def search(
 
 def cheapest_merges(centres: Array, sizes: Array) -> tuple[Array, Array]:
     """Each cluster's partner, and by Ward's formula what merging the two would add to the cost."""
-    neighbours = Targets(centres).candidates(centres)
+    neighbours = CentreIndex(centres).candidates(centres)
     distances = [own_distances(read_only(centres), centres, column.copy()) for column in neighbours.T]
     own, other = sizes[:, None], sizes[neighbours]
     losses = np.stack(distances, axis=1) * own * other / np.maximum(own + other, 1e-300)
@@ -59,22 +63,18 @@ def cheapest_merges(centres: Array, sizes: Array) -> tuple[Array, Array]:
 
 
 def _swapped(
-    partition: Partition, count: int, misses: int, rng: np.random.Generator, map: Map
+    partition: Partition, splits: list[tuple[float, Array]], count: int, misses: int, rng: np.random.Generator
 ) -> tuple[Partition | None, bool]:
     """Makes every swap that pays at once, and others up to `count` that may pay after a descent."""
     k = len(partition.centres)
-    members = np.split(
-        partition.labels.argsort(kind="stable"), np.bincount(partition.labels, minlength=k).cumsum()[:-1]
-    )
-    is_worth_threads = partition.points.size > THREADED_CLUSTER_VALUES * k
-    splits = list(
-        (map if is_worth_threads else builtins.map)(lambda c: _best_split(partition, c, members[c]), range(k))
-    )
     gains = np.array([gain for gain, _ in splits])
     partners, losses = cheapest_merges(partition.centres, partition.sizes)
     noise = np.exp(0.2 * misses * rng.standard_normal((2, k)))  # After a miss, try something else.
 
     labels, made, profit = partition.labels.copy(), 0, 0.0
+    new_label = np.tile(
+        np.arange(k, dtype=np.int32), 2
+    )  # The second half is for the rows that are split off.
     touched: set[int] = set()
     merges = (
         c
@@ -89,17 +89,54 @@ def _swapped(
         if freed is None or not gains[split] or (made >= count and gains[split] <= losses[freed]):
             break
         touched |= {freed, partners[freed]}
-        labels[members[freed]], labels[splits[split][1]] = partners[freed], freed
+        new_label[freed], labels[splits[split][1]] = partners[freed], k + freed
         made, profit = made + 1, profit + gains[split] - losses[freed]
     is_sure = profit > 3 * TOLERANCE * partition.cost
     if not (made and (count or is_sure)):
         return None, False
-    return Partition(partition.points, partition.weights, partition.centres, labels), is_sure
+    return Partition(partition.points, partition.weights, partition.centres, new_label[labels]), is_sure
 
 
-def _best_split(partition: Partition, cluster: int, rows: Array) -> tuple[float, Array]:
+def _candidates(engine: Engine, points: Stored, centres: Array, count: int = CANDIDATES) -> Array:
+    shared, least = (
+        engine.scratch.share(CentreIndex(centres)),
+        LEAST_WORK // ((len(centres) + 32) * (points.shape[1] + 32)),
+    )
+    tasks = [points[span] for span in spans(len(points), 8 * least, len(points))]
+    found = np.concatenate(list(engine.map(partial(_nearest_few, shared, count), tasks)))
+    shared.discard()
+    return found
+
+
+def _nearest_few(index: Shared[CentreIndex], count: int, points: Stored) -> Array:
+    return index.load().candidates(points.load(), count)
+
+
+def _splits(engine: Engine, sample: Sample, partition: Partition) -> list[tuple[float, Array]]:
+    """Each cluster's best split."""
+    sizes = np.bincount(partition.labels, minlength=len(partition.centres))
+    members = partition.labels.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")
+    shared = engine.scratch.share((partition.centres, members, offsets_of(sizes)))
+    tasks = spans_by_work(sizes * (partition.points.shape[1] + 32) + 30_000, LEAST_WORK // 32, 1 << 62)
+    found = [
+        split for splits in engine.map(partial(_split_clusters, sample, shared), tasks) for split in splits
+    ]
+    shared.discard()
+    return found
+
+
+def _split_clusters(
+    sample: Sample, shared: Shared[tuple[Array, Array, Array]], clusters: slice
+) -> list[tuple[float, Array]]:
+    (centres, members, starts), points, weights = shared.load(), sample.points.load(), sample.weights.load()
+    by_cluster = (
+        (centres[c], members[starts[c] : starts[c + 1]]) for c in range(clusters.start, clusters.stop)
+    )
+    return [_best_split(points[rows] - centre, weights[rows], rows) for centre, rows in by_cluster]
+
+
+def _best_split(offsets: Array, weights: Array, rows: Array) -> tuple[float, Array]:
     """Cuts a cluster across its longest axis. Gives the gain, and the rows on one side."""
-    offsets, weights = partition.points[rows] - partition.centres[cluster], partition.weights[rows]
     lengths = np.einsum("ij,ij->i", offsets, offsets)
     if len(rows) < 2 or not lengths.any():
         return 0.0, rows

@@ -1,1 +1,1 @@
-"""Map and shuffle, in this process, on a pool or on a Dask cluster. It knows nothing of data mining."""
+"""Map, reduce and shuffle: in this process, on a pool or on a Dask cluster. It knows nothing of data mining."""

@@ -1,21 +1,25 @@
 """The one contract between jobs and back ends."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
-from dmtool.storage import Scratch
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dmtool.engine.storage import Array, Scratch, Shared, Stored, offsets_of
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-# An engine's, or inside a task Python's own.
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 Advance = Callable[[], None]
 Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 MAX_ATTEMPTS = 3
 TASKS_IN_FLIGHT_PER_WORKER = 4
+AMPLE_TASKS = 64  # Enough to keep a large machine busy.
+REDUCE_FAN_IN = 8  # A power of two, so that each group of partial results is a whole subtree.
+COPY_BYTES = 16 << 20
 
 
 @contextmanager
@@ -23,19 +27,18 @@ def no_progress(phase: str, total: int | None) -> Iterator[Advance]:
     yield lambda: None
 
 
-class Engine(ABC):
-    """Runs functions over tasks.
+class Engine:
+    """Runs functions over tasks. This class runs them inline; the other back ends override `_run`.
 
     A task is small: a byte range, a handle to stored arrays, a parameter. A function may read inputs
     and add to `scratch`, and must give the same result when it runs again. Tasks and seeds follow from
     the input and never from `workers`, so every back end gives the same bytes.
     """
 
-    def __init__(self, workers: int, scratch: Scratch, progress: Progress = no_progress) -> None:
-        self.workers = workers
+    def __init__(self, scratch: Scratch, workers: int = 1, progress: Progress = no_progress) -> None:
         self.scratch = scratch
+        self.workers = workers
         self.progress = progress
-        self.lone_threads = 1  # How many threads a task may use when it is the only one of its map.
 
     def map(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], phase: str = ""
@@ -50,9 +53,105 @@ class Engine(ABC):
                 advance()
                 yield result
 
-    @abstractmethod
-    def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]: ...
+    def run(self, function: Callable[[Task], object], tasks: Iterable[Task], phase: str = "") -> None:
+        """A map whose tasks leave their results in scratch."""
+        for _ in self.map(function, tasks, phase):
+            pass
 
-    @abstractmethod
+    def reduce(
+        self,
+        function: Callable[[Task], Result],
+        combine: Callable[[Any, Any], Any],
+        tasks: Sequence[Task],
+        phase: str = "",
+    ) -> Result:
+        """Combines the tasks' results in one fixed binary tree, so float sums do not depend on the workers.
+
+        Each call to a worker takes a whole subtree. With many workers the upper levels run on them too.
+        """
+        calls = TASKS_IN_FLIGHT_PER_WORKER * self.workers
+        subtrees = batched(tasks, 1 << max((len(tasks) // calls).bit_length() - 1, 0))
+        work = partial(_reduce_subtree, function, combine)
+        if len(subtrees) <= 2 * REDUCE_FAN_IN:
+            return _fold(combine, self.map(work, subtrees, phase))
+        stored = list(self.map(partial(_share_result, self.scratch, work), subtrees, phase))
+        merge: Callable[[Any], Result] = partial(_reduce_subtree, Shared.load, combine)
+        result = self.reduce(merge, combine, batched(stored, REDUCE_FAN_IN))
+        for partial_result in stored:
+            partial_result.discard()
+        return result
+
+    def concatenate(self, parts: Sequence[Stored], dtype: DTypeLike, padding: int = 0) -> Stored:
+        """Joins stored arrays into one, with `padding` rows of zeros at its end."""
+        starts = offsets_of([len(part) for part in parts])
+        whole = self.scratch.allocate((starts[-1] + padding, *(parts[0].shape[1:] if parts else ())), dtype)
+        step = 1 << (COPY_BYTES // max(whole[:1].nbytes, 1)).bit_length()
+        tasks = []
+        for start in range(0, starts[-1], step):
+            touched = range(starts.searchsorted(start, "right") - 1, starts[:-1].searchsorted(start + step))
+            pieces = [parts[i][max(start - starts[i], 0) : start + step - starts[i]] for i in touched]
+            tasks.append((pieces, whole[start:]))
+        self.run(_copy, tasks)
+        return whole
+
+    def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
+        return map(function, tasks)
+
     def close(self) -> None:
         """Stops all work, at once."""
+
+
+def task_count(work: int, least: int, most: int) -> int:
+    """For tasks of `least` to `most` work each: ample ones where that allows, and more as the work grows."""
+    tasks = max(min(-(-work // max(least, 1)), AMPLE_TASKS), -(-work // max(most, 1)))
+    return tasks + tasks % 2 if 1 < tasks < work else tasks  # An even number suits two workers.
+
+
+def spans(count: int, least: int, most: int) -> list[slice]:
+    """Cuts `count` items into even tasks."""
+    tasks = task_count(count, least, most)
+    return [slice(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
+
+
+def spans_by_work(work: Array, least: int, most: int) -> list[slice]:
+    """The same for items of uneven work. Items past the last that has any are left out."""
+    before = offsets_of(work)
+    tasks = min(task_count(int(before[-1]), least, most), 4 * len(work))
+    cuts = np.unique(before.searchsorted(np.linspace(0, before[-1], tasks + 1).astype(np.int64))).tolist()
+    return list(map(slice, cuts, cuts[1:]))
+
+
+def batched(items: Sequence[Task], size: int) -> list[Any]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def add(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The usual `combine`: adds tuples of numbers or arrays, field by field."""
+    return tuple(a + b for a, b in zip(first, second, strict=True))
+
+
+def _fold(combine: Callable[[Result, Result], Result], results: Iterable[Result]) -> Result:
+    """Combines neighbours, then pairs, and so on. Only one result of each level is held."""
+    pending: list[Result] = []
+    for count, result in enumerate(results, 1):
+        pending.append(result)
+        for _ in range((count & -count).bit_length() - 1):
+            pending[-2:] = [combine(*pending[-2:])]
+    while len(pending) > 1:
+        pending[-2:] = [combine(*pending[-2:])]
+    return pending[0]
+
+
+def _reduce_subtree(
+    function: Callable[[Any], Result], combine: Callable[[Result, Result], Result], tasks: Sequence[Any]
+) -> Result:
+    return _fold(combine, map(function, tasks))
+
+
+def _share_result(scratch: Scratch, function: Callable[[Task], Result], task: Task) -> Shared[Result]:
+    return scratch.share(function(task))
+
+
+def _copy(task: tuple[list[Stored], Stored]) -> None:
+    pieces, target = task
+    target.write(np.concatenate(list(Stored.load_all(pieces))))

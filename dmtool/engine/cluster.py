@@ -24,14 +24,15 @@ from threadpoolctl import ThreadpoolController
 
 from dmtool import __version__
 from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
+from dmtool.engine.storage import Scratch
 from dmtool.errors import InputError, RunError
 from dmtool.locations import absolute, is_url, size_of
-from dmtool.storage import Scratch
 
 CONNECT_SECONDS = 5
 POLL_SECONDS = 1
 MAX_LOST_RESULTS = 10
 MAX_BUNDLE = 8
+CHECKED_INPUTS = 20  # Enough to find a missing mount. Readers check the size of every file.
 SECONDS_WITHOUT_WORKERS = SECONDS_OF_SILENCE = 30
 _GLIBC_THRESHOLDS = {-1: 64 << 20, -3: 32 << 20}  # For trimming and for mmap, as glibc would set them itself.
 
@@ -43,12 +44,12 @@ class ClusterEngine(Engine):
         self, address: str, workers: int | None, scratch: Scratch, progress: Progress, inputs: Sequence[str]
     ) -> None:
         """Checks that every worker has this dmtool, and sees the scratch folder and the inputs."""
-        super().__init__(1, scratch, progress)
+        super().__init__(scratch, 1, progress)
         self._address = address
         self._client = _connect(address)
         try:
             self.workers = min(self._wait_for_workers(), workers or sys.maxsize)
-            self._check_workers(inputs)
+            self._check_workers(inputs[:: len(inputs) // CHECKED_INPUTS + 1])
         except BaseException:
             self.close()
             raise

@@ -23,8 +23,8 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from dmtool.engine.base import MAX_ATTEMPTS, TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
+from dmtool.engine.storage import Scratch
 from dmtool.errors import RunError, require
-from dmtool.storage import Scratch
 
 POLL_SECONDS = 0.05
 MAX_FRUITLESS_RESTARTS = 20
@@ -40,9 +40,8 @@ class _Call:
 
 
 class PoolEngine(Engine):
-    def __init__(self, workers: int, scratch: Scratch, progress: Progress) -> None:
-        super().__init__(workers, scratch, progress)
-        self.lone_threads = workers
+    def __init__(self, scratch: Scratch, workers: int, progress: Progress) -> None:
+        super().__init__(scratch, workers, progress)
         self._pool: _WatchedPool | None = None
         self._calls: dict[int, _Call] = {}
         self._tickets = itertools.count(1)

@@ -1,8 +1,11 @@
 """The shuffle: brings together the row numbers that share a hashed key.
 
-Each mapper spills a sorted run; each reducer merges one key range of all the runs. A record is one 64-bit
-word, the key's high bits above the row's number, which NumPy sorts with vector instructions. Keys lose
-their low bits to that, so once in a long while rows meet whose keys differ. Equal keys always meet.
+Each mapper spills a sorted run, and each reducer merges one key range of the runs. No task reads more than
+FAN_IN runs: where there are more, a round of merges first makes them fewer and narrower. So each round's
+messages and reads grow with the records, not with mappers × reducers.
+
+A record is one 64-bit word, the key's high bits above the row's number, which NumPy sorts with vector instructions.
+Keys lose their low bits to that, so once in a long while rows meet whose keys differ. Equal keys always meet.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,16 +14,27 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine, Result
-from dmtool.storage import Array, Scratch, Stored, offsets_of
+from dmtool.engine.base import Engine, Result, batched, task_count
+from dmtool.engine.storage import Array, Scratch, Shared, Stored, offsets_of
 
-RECORDS_PER_REDUCER = 1 << 20
+FAN_IN = 256
+TASK_RECORDS = 1 << 17, 1 << 20  # The least and the most.
 
 
 @dataclass(frozen=True)
 class Run:
     records: Stored
     rows: int
+    row_bits: int  # How many low bits hold no key.
+
+
+@dataclass(frozen=True)
+class _KeyRange:
+    """The records of some runs whose keys start with these `bits` bits."""
+
+    runs: Shared[Sequence[Run]]
+    bits: int
+    prefix: int
 
 
 def spill(scratch: Scratch, keys: Array, rows: Array, row_count: int) -> Run:
@@ -29,7 +43,7 @@ def spill(scratch: Scratch, keys: Array, rows: Array, row_count: int) -> Run:
     records |= rows.astype(np.uint64)
     records = records.reshape(-1)
     records.sort()
-    return Run(scratch.store(records)[0], row_count)
+    return Run(scratch.store(records)[0], row_count, row_count.bit_length())
 
 
 def shuffle(
@@ -39,30 +53,52 @@ def shuffle(
 
     Rows are numbered through all the runs, and ascend within a group.
     """
-    range_bits = (sum(len(run.records) for run in runs) // RECORDS_PER_REDUCER).bit_length()
-    return engine.map(
-        partial(_reduce, runs, reducer, range_bits), range(1 << range_bits if runs else 0), phase
-    )
+    by_range = [runs] if runs else []  # For each key range, the runs that hold it.
+    while by_range and len(by_range[0]) > FAN_IN:
+        batches = [batched(held, FAN_IN) for held in by_range]
+        tasks = _key_ranges(engine.scratch, [batch for of_range in batches for batch in of_range])
+        merged = batched(list(engine.map(partial(_merge, engine.scratch), tasks, phase)), 1 << tasks[0].bits)
+        by_range = [held for old in batched(merged, len(batches[0])) for held in zip(*old, strict=True)]
+    return engine.map(partial(_reduce, reducer), _key_ranges(engine.scratch, by_range), phase)
 
 
-def _reduce(
-    runs: Sequence[Run], reducer: Callable[[Array, Array], Result], range_bits: int, part: int
-) -> Result:
+def _key_ranges(scratch: Scratch, batches: Sequence[Sequence[Run]]) -> list[_KeyRange]:
+    """Cuts each batch of runs into the same number of key ranges."""
+    records = sum(len(run.records) for batch in batches for run in batch)
+    bits = (max(task_count(records, *TASK_RECORDS) - 1, 0) // max(len(batches), 1)).bit_length()
+    return [
+        _KeyRange(runs, bits, prefix) for runs in map(scratch.share, batches) for prefix in range(1 << bits)
+    ]
+
+
+def _sorted_records(task: _KeyRange) -> tuple[Array, int, int]:
+    """The range's records, its number of rows and its row bits. The prefix is shifted out, to make room for those."""
+    runs = task.runs.load()
     first_rows = offsets_of([run.rows for run in runs]).tolist()
-    row_bits = first_rows[-1].bit_length()
-    # The range's own bits are shifted out, to make room for the wider row numbers.
-    key_mask = ~_low_bits(max(max(run.rows for run in runs).bit_length() + range_bits, row_bits))
-    lowest = np.uint64(part << (64 - range_bits))
-    highest = lowest | _low_bits(64 - range_bits)
-    pieces = []
-    for run, first_row in zip(runs, first_rows, strict=False):
-        records = run.records.load()
-        records = records[records.searchsorted(lowest) : records.searchsorted(highest, "right")]
-        rows = (records & _low_bits(run.rows.bit_length())) + first_row
-        pieces.append((records << range_bits) & key_mask | rows)
-    records = np.concatenate(pieces)
+    row_bits = max(max(run.row_bits for run in runs) + task.bits, first_rows[-1].bit_length())
+    lowest = np.uint64(task.prefix << (64 - task.bits))
+    highest = lowest | _low_bits(64 - task.bits)
+    pieces = [
+        records[records.searchsorted(lowest) : records.searchsorted(highest, "right")]
+        for records in Stored.load_all([run.records for run in runs])
+    ]
+    records, sizes = np.concatenate(pieces), list(map(len, pieces))
+    rows = records & np.repeat(np.array([_low_bits(run.row_bits) for run in runs]), sizes)
+    rows += np.repeat(np.array(first_rows[:-1], np.uint64), sizes)
+    records <<= np.uint64(task.bits)
+    records &= ~_low_bits(row_bits)
+    records |= rows
     records.sort()
+    return records, first_rows[-1], row_bits
 
+
+def _merge(scratch: Scratch, task: _KeyRange) -> Run:
+    records, rows, row_bits = _sorted_records(task)
+    return Run(scratch.store(records)[0], rows, row_bits)
+
+
+def _reduce(reducer: Callable[[Array, Array], Result], task: _KeyRange) -> Result:
+    records, _, row_bits = _sorted_records(task)
     continues = np.zeros(len(records) + 1, bool)
     continues[1:-1] = records[1:] ^ records[:-1] <= _low_bits(row_bits)
     grouped = np.flatnonzero(continues[1:] | continues[:-1])

@@ -11,12 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from dmtool.engine.base import Engine, Progress, no_progress
 from dmtool.engine.cpus import usable_cpus
-from dmtool.engine.inline import InlineEngine
 from dmtool.engine.pool import PoolEngine
+from dmtool.engine.storage import Scratch
 from dmtool.errors import require
-from dmtool.storage import Scratch
-
-MAX_WORKERS = 1024
+from dmtool.options import MAX_WORKERS
 
 
 @contextmanager
@@ -28,7 +26,6 @@ def start_engine(
     inputs: Sequence[str] = (),
 ) -> Iterator[Engine]:
     """`inputs` are those that a cluster's workers must be able to see."""
-    require(workers is None or 1 <= workers <= MAX_WORKERS, f"--workers must be from 1 to {MAX_WORKERS}")
     require(scratch is None or os.path.isdir(scratch), f"--scratch {scratch}: no such folder")
     with (
         _scratch_folder(scratch) as folder,
@@ -48,7 +45,7 @@ def _back_end(
 
         return ClusterEngine(scheduler, workers, scratch, progress, inputs)
     workers = workers or min(usable_cpus(), MAX_WORKERS)
-    return (InlineEngine if workers == 1 else PoolEngine)(workers, scratch, progress)
+    return (Engine if workers == 1 else PoolEngine)(scratch, workers, progress)
 
 
 @contextmanager

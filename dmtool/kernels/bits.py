@@ -16,13 +16,28 @@ _WORD = ir.IntType(64)
 _LANES = ir.VectorType(ir.IntType(8), 64)
 
 
-def _load(context: Any, builder: Any, signature: Any, arguments: Any, value_type: Any, size: int) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0])
+def _address(
+    context: Any, builder: Any, array_type: Any, array: Any, at: Any, value_type: Any, size: int
+) -> Any:
+    data = context.make_array(array_type)(context, builder, array)
     if numba.config.BOUNDSCHECK:
-        for index in (arguments[1], builder.add(arguments[1], _WORD(size - 1))):
+        for index in (at, builder.add(at, _WORD(size - 1))):
             cgutils.do_boundscheck(context, builder, index, data.nitems)
-    address = builder.bitcast(builder.gep(data.data, [arguments[1]]), value_type.as_pointer())
-    return builder.load(address, align=1)
+    return builder.bitcast(builder.gep(data.data, [at]), value_type.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any, value_type: Any, size: int) -> Any:
+    return builder.load(
+        _address(context, builder, signature.args[0], arguments[0], arguments[1], value_type, size), align=1
+    )
+
+
+def _copy_block(_: Any, data: Any, at: Any, target: Any, to: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, target, arguments[2], arguments[3], _LANES, 64)
+        builder.store(_load(context, builder, signature, arguments, _LANES, 64), address, align=1)
+
+    return types.void(data, types.int64, target, types.int64), generate
 
 
 def _load_word(_: Any, data: Any, at: Any) -> Any:
@@ -57,6 +72,7 @@ def _multiply_high(_: Any, a: Any, b: Any) -> Any:
 
 multiply_high = intrinsic(_multiply_high)  # (a, b): the upper word of their 128-bit product.
 load_word = intrinsic(_load_word)  # (data, at): eight bytes, the first one lowest.
+copy_block = intrinsic(_copy_block)  # (data, at, target, to): copies 64 bytes.
 mask_equal = _byte_mask("==")  # (data, at, byte): bit i says that data[at + i] == byte, for 64 bytes.
 mask_at_most = _byte_mask("<=")
 trailing_zeros = _bit_count(lambda builder, word: builder.cttz(word, ir.IntType(1)(0)))

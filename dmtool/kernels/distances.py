@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from dmtool.engine.storage import Array
 from dmtool.kernels.jit import f32, f64, kernel, summing_kernel, u32
-from dmtool.storage import Array
 
 
 @summing_kernel

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from dmtool.engine.storage import Array
 from dmtool.kernels.bits import load_word, low_bits
 from dmtool.kernels.jit import inlined, kernel, u64
-from dmtool.storage import Array
 
 
 @inlined

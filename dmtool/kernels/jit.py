@@ -77,15 +77,16 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         """A file for each variant: workers that save into one shared index can mix up its entries."""
         variant = f"{signature}{codegen.magic_tuple()}{bool(numba.config.BOUNDSCHECK)}"
         name = f"{self._impl.filename_base}-{hashlib.sha256(variant.encode()).hexdigest()[:12]}"
-        module = self._py_func.__module__.rpartition(".")[2]
-        self._cache_file = IndexDataCacheFile(self._cache_path, name, _source_digest(module))
+        self._cache_file = IndexDataCacheFile(
+            self._cache_path, name, _source_digest(self._py_func.__module__)
+        )
 
 
 @functools.cache
 def _source_digest(module: str) -> bytes:
     """Covers the kernel modules that `module` imports too, since their code is compiled into it."""
-    source = Path(__file__).with_name(f"{module}.py").read_bytes()
-    imported = re.findall(rb"^from dmtool\.kernels\.(\w+) import", source, re.MULTILINE)
+    source = Path(sys.modules[module].__file__ or "").read_bytes()
+    imported = re.findall(rb"^from (dmtool\S*\.kernels\S*) import", source, re.MULTILINE)
     return hashlib.sha256(source + b"".join(_source_digest(name.decode()) for name in imported)).digest()
 
 

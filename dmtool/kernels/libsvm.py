@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from dmtool.engine.storage import Array
 from dmtool.kernels.jit import kernel, u64
 from dmtool.kernels.numbers import ZERO, parse_float
 from dmtool.kernels.tables import skip_blanks
 from dmtool.kernels.text import SPACE
-from dmtool.storage import Array
 
 COLON, HASH, POINT, LOWER_Q = b":#.q"
 MAX_INDEX = 2**31 - 2

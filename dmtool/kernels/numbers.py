@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from dmtool.engine.storage import Array
 from dmtool.kernels.bits import leading_zeros, load_word, low_bits, multiply_high
 from dmtool.kernels.jit import f64, i64, inlined, u64
-from dmtool.storage import Array
 
 ZERO, PLUS, MINUS, LOWER_E = 48, 43, 45, 101
 LOWEST_POWER, HIGHEST_POWER = -330, 308

@@ -1,16 +1,19 @@
-"""Lines of separated cells, to numbers and spans of text."""
+"""The one tokeniser of separated cells. Quotes follow RFC 4180, but one that closes in mid-cell is only text."""
 
 from typing import Any
 
 import numpy as np
 
+from dmtool.engine.storage import Array
+from dmtool.kernels.bits import PADDING, mask_equal, trailing_zeros
 from dmtool.kernels.jit import inlined, kernel, u64
 from dmtool.kernels.numbers import parse_float
-from dmtool.kernels.text import QUOTE, SPACE
-from dmtool.storage import Array
+from dmtool.kernels.text import CR, LF, QUOTE, SPACE
 
 IGNORED = -1  # A column's target: this, a place among the numbers, or TEXT - i for the i-th text.
 TEXT = -2
+NO_SEPARATOR = 0xFF  # It never occurs in UTF-8.
+PARSED, DOUBTFUL, UNCLOSED = range(3)
 
 
 @inlined
@@ -22,27 +25,13 @@ def skip_blanks(data: Array, at: int, end: int, separator: int) -> int:
 
 
 @inlined
-def _text_cell(data: Array, at: int, end: int, separator: int) -> tuple[int, int, int]:
-    """The span of the cell's content, and where the cell ends: past `end` if its quote never closes."""
-    start = at
-    if at < end and data[at] == QUOTE:
-        at += 1
-        while at < end and (data[at] != QUOTE or data[at + 1] == QUOTE):
-            at += 1 + (data[at] == QUOTE)
-        return start + 1, min(at, end), at + 1
-    stop, at = _bare_cell(data, at, end, separator)
-    return start, stop, at
-
-
-@inlined
-def _bare_cell(data: Array, start: int, end: int, separator: int) -> tuple[int, int]:
-    at = start
-    while at < end and (data[at] > SPACE if separator == SPACE else data[at] != separator):
-        at += 1
-    stop = at
-    while stop > start and data[stop - 1] <= SPACE:
-        stop -= 1
-    return stop, at
+def _find(data: Array, at: int, end: int, byte: int) -> int:
+    while at < end:
+        found = mask_equal(data, at, byte)
+        if found:
+            return min(at + trailing_zeros(found), end)
+        at += 64
+    return end
 
 
 @inlined
@@ -50,54 +39,119 @@ def _ends_cell(data: Array, at: int, end: int, separator: int) -> Any:
     return at == end or data[u64(at)] == separator or (separator == SPACE and data[u64(at)] < SPACE)
 
 
+@inlined
+def _cell(data: Array, start: int, end: int, reach: int, separator: int) -> tuple[int, int, int, bool]:
+    """The span of the cell's content, where the cell ends, and whether a quote is still open at `reach`.
+
+    A quoted cell may run past its line's `end`, as far as `reach`.
+    """
+    is_open = False
+    if start < end and data[start] == QUOTE:
+        close = _find(data, start + 1, reach, QUOTE)
+        while close + 1 < reach and data[close + 1] == QUOTE:
+            close = _find(data, close + 2, reach, QUOTE)
+        is_open, after = close == reach, close + 1
+        while after < reach and data[after] == SPACE != separator:
+            after += 1
+        if not is_open and (
+            _ends_cell(data, after, reach, separator) or data[after] == LF or data[after] == CR
+        ):
+            return start + 1, close, after, False
+    after = start if separator == SPACE else _find(data, start, end, separator)
+    while separator == SPACE and after < end and data[after] > SPACE:
+        after += 1
+    stop = after
+    while stop > start and data[stop - 1] <= SPACE:
+        stop -= 1
+    return start, stop, after, is_open
+
+
 @kernel
-def parse_rows(
-    data: Array,
-    starts: Array,
-    ends: Array,
-    separator: int,
-    decimal: int,
-    targets: Array,
-    numbers: Array,
-    spans: Array,
-) -> Array:
-    """Fills a row of `numbers` and of `spans` for each line. Marks the lines that it is not sure of."""
-    is_doubtful = np.zeros(len(starts), np.bool_)
-    for line in range(len(starts)):
-        at, end, doubt = starts[line], ends[line], False
+def parse_records(
+    data: Array, starts: Array, ends: Array, separator: int, decimal: int, targets: Array, least_cells: int,
+    numbers: Array, spans: Array,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    """Joins lines into records, and gives each one's start, end and state.
+
+    Fills a row of `numbers` and of `spans` for each record that is long enough to hold those cells.
+    """
+    record_starts, record_ends, states = starts.copy(), ends.copy(), np.zeros(len(starts), np.int8)
+    has_line_breaks = separator != SPACE and least_cells > 0
+    line = count = row = 0
+    while line < len(starts):
+        at = record_starts[count] = starts[line]
+        end, state = ends[line], PARSED
         for column in range(len(targets)):
             target = targets[column]
-            at = skip_blanks(data, at, end, separator)
+            at = after = skip_blanks(data, at, end, separator)
+            value, is_plain_number = np.nan, False
             if target >= 0:
                 value, after = parse_float(data, at, decimal)
-                if not (after <= end and _ends_cell(data, after, end, separator)):  # Quoted or padded.
-                    start, stop, after = _text_cell(data, at, end, separator)
+                is_plain_number = after <= end and _ends_cell(data, after, end, separator)
+            if not is_plain_number:
+                reach = len(data) - PADDING if has_line_breaks else end
+                start, stop, after, is_open = _cell(data, at, end, reach, separator)
+                state = UNCLOSED if is_open else state
+                while after > end:
+                    line, end = line + 1, ends[line + 1]
+                if target >= 0:
                     value, parsed = parse_float(data, start, decimal)
-                    doubt |= parsed != stop
-                numbers[line, u64(target)] = value
-                doubt |= np.isnan(value)
-            else:
-                start, stop, after = _text_cell(data, at, end, separator)
-                if target != IGNORED:
-                    spans[line, TEXT - target, 0], spans[line, TEXT - target, 1] = start, stop
-            if after < end and _ends_cell(data, after, end, separator):
-                at = after + 1
-            else:
-                at, doubt = end, doubt | (after != end) | (column + 1 < len(targets))
+                    value = value if parsed == stop else np.nan
+                elif target != IGNORED:
+                    spans[row, TEXT - target, 0], spans[row, TEXT - target, 1] = start, stop
+            if target >= 0:
+                numbers[row, u64(target)] = value
+                state = max(state, DOUBTFUL * np.isnan(value))
+            if after == end and column + 1 < least_cells:
+                state = max(state, DOUBTFUL)
+            at = min(after + 1, end)
         while at < end and (data[at] <= SPACE or data[at] == separator):
             at += 1
-        is_doubtful[line] = doubt or at < end
-    return is_doubtful
+        record_ends[count], states[count] = end, max(state, DOUBTFUL * (at < end))
+        row += end - record_starts[count] + 1 >= numbers.shape[1] + spans.shape[1]
+        line, count = line + 1, count + 1
+    return record_starts[:count], record_ends[:count], states[:count]
 
 
 @kernel
-def first_cells(data: Array, starts: Array, ends: Array, separator: int) -> tuple[Array, Array, Array]:
-    """The span of each line's first cell, and where the rest of the line starts."""
-    firsts, lasts, rests = np.empty((3, len(starts)), np.int64)
-    for line in range(len(starts)):
-        start, end = skip_blanks(data, starts[line], ends[line], separator), ends[line]
-        first, last, after = _text_cell(data, start, end, separator)
-        if not (after <= end and _ends_cell(data, after, end, separator)):  # A quote that only starts a word.
-            first, (last, after) = start, _bare_cell(data, start, end, separator)
-        firsts[line], lasts[line], rests[line] = first, last, min(after + 1, end)
-    return firsts, lasts, rests
+def split_cells(data: Array, starts: Array, ends: Array, separators: Array, most: int, cells: Array) -> Array:
+    """Fills a column of `cells` with each cell's start, its end, and the next one's start; gives each span's offset.
+
+    Each span has its own separator, and yields its first `most` cells.
+    """
+    offsets, count = np.zeros(len(starts) + 1, np.int64), 0
+    for span in range(len(starts)):
+        at, end, separator = starts[span], ends[span], separators[span]
+        while at <= end and count - offsets[span] < most:
+            start, stop, after, _ = _cell(data, skip_blanks(data, at, end, separator), end, end, separator)
+            cells[0, count], cells[1, count], cells[2, count] = start, stop, min(after + 1, end)
+            at, count = after + 1, count + 1
+        offsets[span + 1] = count
+    return offsets
+
+
+@kernel
+def count_bytes(data: Array, starts: Array, ends: Array, lowest: int, highest: int) -> Array:
+    """How many bytes of each span lie from `lowest` to `highest`."""
+    counts = np.empty(len(starts), np.int64)
+    for span in range(len(starts)):
+        count = 0
+        for at in range(u64(starts[span]), u64(ends[span])):
+            count += (data[at] >= lowest) & (data[at] <= highest)
+        counts[span] = count
+    return counts
+
+
+@kernel
+def undouble_quotes(data: Array, starts: Array, ends: Array) -> Array:
+    """Turns each quoted cell's "" into ", in place, and gives the cells' new ends."""
+    new_ends = ends.copy()
+    for cell in range(len(starts)):
+        start, end = starts[cell], ends[cell]
+        if start > 0 and data[start - 1] == QUOTE:
+            at = filled = _find(data, start, end, QUOTE)
+            while at < end:
+                byte = data[u64(at)]
+                data[u64(filled)], filled, at = byte, filled + 1, at + 1 + (byte == QUOTE)
+            new_ends[cell] = filled
+    return new_ends

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from dmtool.engine.storage import Array
 from dmtool.kernels.bits import (
     PADDING,
+    copy_block,
     load_word,
     low_bits,
     mask_at_most,
@@ -13,16 +15,15 @@ from dmtool.kernels.bits import (
     without_lowest_bit,
 )
 from dmtool.kernels.hashing import hash_bytes
-from dmtool.kernels.jit import kernel, u64
-from dmtool.storage import Array
+from dmtool.kernels.jit import inlined, kernel, u64
 
 LF, CR, SPACE, QUOTE, OPENING_BRACKET, CLOSING_BRACKET = b'\n\r "[]'
 BOM = 0xBFBBEF
 
 
 @kernel
-def find_lines(data: Array) -> tuple[Array, Array, Array, int]:
-    """The start, end and number of each line that is not blank, and the count of all lines.
+def find_lines(data: Array) -> tuple[Array, Array]:
+    """The start and end of each line that is not blank.
 
     LF, CRLF and CR end a line. A BOM may start any line, as it does in files joined by `cat`.
     """
@@ -30,28 +31,23 @@ def find_lines(data: Array) -> tuple[Array, Array, Array, int]:
     most = 1
     for at in range(0, size, 64):
         most += popcount(mask_at_most(data, at, CR))
-    starts, ends, numbers = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.int64)
-    found = number = start = 0
+    starts, ends = np.empty(most, np.int64), np.empty(most, np.int64)
+    found = start = 0
     for at in range(0, size + 1, 64):
         breaks = mask_equal(data, at, LF) | mask_equal(data, at, CR)
         if size - at < 64:
             breaks |= u64(1) << u64(size - at)
         while breaks:
-            end = at + trailing_zeros(breaks)
-            breaks = without_lowest_bit(breaks)
-            if end < start or start >= size:  # The LF of a CRLF, or nothing after the last break.
-                continue
+            end, breaks = at + trailing_zeros(breaks), without_lowest_bit(breaks)
             if load_word(data, start) & u64(0xFFFFFF) == BOM:
                 start += 3
             first = start
             while first < end and data[first] <= SPACE:
                 first += 1
             if first < end:
-                starts[found], ends[found], numbers[found] = start, end, number
-                found += 1
-            number += 1
-            start = end + (2 if data[end] == CR and data[end + 1] == LF else 1)
-    return starts[:found], ends[:found], numbers[:found], number
+                starts[found], ends[found], found = start, end, found + 1
+            start = end + 1
+    return starts[:found], ends[:found]
 
 
 @kernel
@@ -91,16 +87,28 @@ def hash_tokens(data: Array, starts: Array, ends: Array, separator: int, hashes:
     return offsets
 
 
+@inlined
+def copy_bytes(data: Array, start: int, end: int, target: Array, filled: int) -> int:
+    """Appends a span, and gives where it ends. It moves 64 bytes at a time, so both arrays need their padding."""
+    for at in range(start, end, 64):
+        copy_block(data, at, target, filled + at - start)
+    return filled + end - start
+
+
 @kernel
-def join_spans(data: Array, starts: Array, ends: Array) -> Array:
-    """The spans' bytes, end to end."""
-    size = 0
+def join_spans(data: Array, starts: Array, ends: Array, joined: Array) -> None:
+    """Puts the spans' bytes end to end."""
+    filled = 0
     for span in range(len(starts)):
-        size += ends[span] - starts[span]
-    joined = np.empty(size, np.uint8)
-    size = 0
-    for span in range(len(starts)):
-        for at in range(ends[span] - starts[span]):
-            joined[u64(size + at)] = data[u64(starts[span] + at)]
-        size += ends[span] - starts[span]
-    return joined
+        filled = copy_bytes(data, starts[span], ends[span], joined, filled)
+
+
+@kernel
+def join_rows(data: Array, starts: Array, ends: Array, marks: Array, joined: Array) -> None:
+    """For each row, its span in every column, with the span at marks[c : c + 2] before column c and one after all."""
+    filled = 0
+    for row in range(starts.shape[1]):
+        for column in range(len(starts)):
+            filled = copy_bytes(data, marks[column], marks[column + 1], joined, filled)
+            filled = copy_bytes(data, starts[column, row], ends[column, row], joined, filled)
+        filled = copy_bytes(data, marks[-2], marks[-1], joined, filled)

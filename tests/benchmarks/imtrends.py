@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from dmtool.engine.start import start_engine
-from dmtool.formats.crawls.table import IMAGE, ROW, Images, write_table
-from dmtool.formats.strings import Strings
+from dmtool.io.strings import Strings
+from dmtool.jobs.imtrends.table import IMAGE, ROW, Images, write_table
 from tests import crawls
 from tests.benchmarks.measure import dmtool, generated, peer
 

@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from dmtool.formats.layout import MAX_COLUMNS
-from dmtool.formats.splits import MAX_LINE_BYTES
+from dmtool.io.formats.text import MAX_LINE_BYTES
+from dmtool.io.schema import MAX_COLUMNS
 from tests.support import FIXTURES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps private memory")

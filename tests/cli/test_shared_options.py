@@ -14,7 +14,7 @@ from contextlib import suppress
 import pytest
 
 import dmtool
-from dmtool.formats.compression import CODECS
+from dmtool.io.compression import CODECS
 from tests.support import FIXTURES
 
 VIDEOS = FIXTURES / "videos.txt"

@@ -59,3 +59,8 @@ def leave_mark(folder, number):
     with open(folder / f"mark-{number}", "a") as file:
         file.write("x")
     return os.getpid()
+
+
+def pairwise_sum(values):
+    half = 1 << (len(values) - 1).bit_length() >> 1
+    return pairwise_sum(values[:half]) + pairwise_sum(values[half:]) if half else values[0]

@@ -60,12 +60,13 @@ def test_stored_blocks_serve_many_passes(engine):
         assert list(engine.map(partial(tasks.scaled_sum, scale), blocks)) == [0, 45 * scale, 499500 * scale]
 
 
-@pytest.mark.parametrize("per_reducer", [50, 10**6])
-def test_shuffle_groups_rows_by_key(engine, monkeypatch, per_reducer):
-    monkeypatch.setattr("dmtool.engine.shuffle.RECORDS_PER_REDUCER", per_reducer)
+@pytest.mark.parametrize(("per_reducer", "fan_in"), [(50, 256), (10**6, 256), (50, 2), (200, 3)])
+def test_shuffle_groups_rows_by_key(engine, monkeypatch, per_reducer, fan_in):
+    monkeypatch.setattr("dmtool.engine.shuffle.TASK_RECORDS", (per_reducer, per_reducer))
+    monkeypatch.setattr("dmtool.engine.shuffle.FAN_IN", fan_in)
     rng = np.random.default_rng(0)
     choices = np.append(rng.integers(2**64, size=300, dtype=np.uint64), np.array([0, 2**64 - 1], np.uint64))
-    blocks = [rng.choice(choices, size) for size in (700, 0, 1, 64)]
+    blocks = [rng.choice(choices, size) for size in (700, 0, 1, 64, 5, 130, 33)]
     expected = defaultdict(list)
     for row, key in enumerate(np.concatenate(blocks)):
         expected[key].append(row)
@@ -85,3 +86,24 @@ def test_a_named_phase_reports_progress(engine):
     engine.progress = progress
     list(engine.map(tasks.square_slowly, range(2), "Squaring"))
     assert events == [("Squaring", 2), "step", "step"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 64, 333])
+def test_reduce_gives_the_same_bits_with_any_number_of_workers(engine, count):
+    values = list(
+        np.random.default_rng(count).normal(size=(count, 3)) * 10.0 ** np.arange(count)[:, None].clip(0, 9)
+    )
+    expected = tasks.pairwise_sum(values)
+    for engine.workers in (
+        engine.workers,
+        5,
+        100,
+    ):  # The pool has started by then, so only the tree's cut changes.
+        assert engine.reduce(np.copy, np.add, values).tobytes() == expected.tobytes()
+
+
+def test_concatenate(engine, monkeypatch):
+    monkeypatch.setattr("dmtool.engine.base.COPY_BYTES", 100)
+    arrays = [np.arange(2 * size).reshape(-1, 2) for size in (0, 40, 1, 0, 7, 100, 0)]
+    joined = engine.concatenate(engine.scratch.store(*arrays), np.int32, padding=1).load()
+    assert joined.tolist() == [*np.concatenate(arrays).tolist(), [0, 0]]

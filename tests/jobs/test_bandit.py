@@ -3,18 +3,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from dmtool.formats.inputs import Inputs
-from dmtool.formats.logs.articles import read_articles
-from dmtool.formats.logs.events import typed
-from dmtool.formats.logs.fields import Fields
-from dmtool.formats.logs.read import read_log
+from dmtool.io.output import whole_file
 from dmtool.jobs.bandit.estimates import Estimator
+from dmtool.jobs.bandit.kernels.policies import CHOOSE, LEARN, MATCHES_ONLY, Events
+from dmtool.jobs.bandit.logs.articles import read_articles
+from dmtool.jobs.bandit.logs.events import typed
+from dmtool.jobs.bandit.logs.read import read_log
 from dmtool.jobs.bandit.policy import Policy, Vocabulary, common_features
-from dmtool.jobs.bandit.replay import replay
-from dmtool.jobs.bandit.settings import POLICIES, Settings, World
+from dmtool.jobs.bandit.run import replay
+from dmtool.jobs.bandit.settings import POLICIES, Fields, Settings, World
 from dmtool.jobs.bandit.simulate import Site, simulate
-from dmtool.jobs.bandit.tune import tune
-from dmtool.kernels.policies import CHOOSE, LEARN, MATCHES_ONLY, Events
+from dmtool.jobs.bandit.tune import compare, runs_for
+from dmtool.options import Options
 from tests import naive
 
 
@@ -22,13 +22,13 @@ from tests import naive
 def simulated(inline, tmp_path):
     def simulated(layout="course", **world):
         site = Site.of(World(**world))
-        with open(tmp_path / "log", "wb") as file:
-            summary = simulate(inline, site, layout, file.write)
+        with whole_file(tmp_path / "log") as output:
+            summary = simulate(inline, site, layout, output)
         (tmp_path / "articles").write_text(site.articles_file())
         log = read_log(
-            inline, Inputs((str(tmp_path / "log"),)), Fields(user_features=site.world.user_features)
+            inline, [str(tmp_path / "log")], Options(), Fields(user_features=site.world.user_features)
         )
-        return log, read_articles(Inputs((str(tmp_path / "articles"),)), inline.scratch), summary
+        return log, read_articles(inline, str(tmp_path / "articles"), Options()), summary
 
     return simulated
 
@@ -103,8 +103,8 @@ def test_inverses_stay_accurate_over_ten_million_updates():
     for _ in range(20):
         policy.play(events, np.zeros(1, np.int32), np.arange(4, dtype=np.int32), LEARN)
     gram = np.eye(4) + 20 * users.T @ users
-    assert policy.state.own.inverse[0] == pytest.approx(np.linalg.inv(gram), rel=1e-4)
-    assert users[:99] @ policy.state.own.weights[0] == pytest.approx(
+    assert policy.state.per_arm.inverse[0] == pytest.approx(np.linalg.inv(gram), rel=1e-4)
+    assert users[:99] @ policy.state.per_arm.weights[0] == pytest.approx(
         users[:99] @ np.linalg.solve(gram, 20 * events.rewards @ users), rel=1e-5
     )
 
@@ -112,14 +112,16 @@ def test_inverses_stay_accurate_over_ten_million_updates():
 def test_hybrid_wins_where_effects_are_shared_and_articles_short_lived(inline, simulated):
     log, articles, _ = simulated(events=300_000, pool=10, lifetime=200, shared=1)
     linucb, hybrid = (
-        run.estimate for run in replay(inline, log, articles, [Settings("linucb"), Settings("hybrid")])
+        run.estimate for run in replay(inline, log, articles, [Settings("linucb"), Settings("hybrid")]).runs
     )
     assert hybrid.ctr_low > linucb.ctr_high
 
 
 def test_every_learner_beats_random_and_none_the_best_policy(inline, simulated):
     log, articles, truth = simulated(events=400_000, pool=5, lifetime=10**9, shared=0)
-    *learners, random = (run.estimate for run in replay(inline, log, articles, list(map(Settings, POLICIES))))
+    *learners, random = (
+        run.estimate for run in replay(inline, log, articles, list(map(Settings, POLICIES))).runs
+    )
     assert random.ctr_low < truth.random_ctr < random.ctr_high
     assert all(truth.random_ctr < each.ctr and each.ctr_low < truth.best_ctr for each in learners)
     assert learners[0].lift == pytest.approx(learners[0].ctr / truth.random_ctr, rel=0.02)
@@ -150,7 +152,8 @@ def test_the_interval_covers_a_fixed_policy_95_times_in_100(skew, pick):
 
 def test_tuning_tells_apart_what_a_large_log_can(inline, simulated):
     log, *_ = simulated(events=200_000, pool=5, lifetime=10**9, shared=0)
-    tuning = tune(inline, log, None, Settings(), [0.5, 0.55, 1000], repeats=2)
+    alphas = [0.5, 0.55, 1000]
+    tuning = compare(replay(inline, log, None, runs_for(Settings(), alphas, repeats=2)).runs, alphas)
     assert sorted(trial.verdict for trial in tuning.trials) == ["best", "tied", "worse"]
     assert tuning.choice.decisive and tuning.choice.best_alpha < 1
 
@@ -162,7 +165,6 @@ def test_a_saved_policy_goes_on_as_the_original_would(inline, simulated, tmp_pat
         Settings("hybrid"), Vocabulary(log.arms, log.features, common_features(articles), 6), articles
     )
     policy.play(*block, CHOOSE)
-    with open(tmp_path / "model", "wb") as file:
-        policy.save(file)
+    (tmp_path / "model").write_bytes(policy.to_bytes())
     loaded = Policy.load(str(tmp_path / "model"), 0).grown([*log.arms, "new"], [*log.features, "7"], {})
     assert np.array_equal(loaded.play(*block, CHOOSE), policy.play(*block, CHOOSE))

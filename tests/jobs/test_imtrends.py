@@ -11,11 +11,10 @@ import pytest
 from PIL import Image
 
 from dmtool.errors import InputError
-from dmtool.formats.crawls.table import IMAGE, month_names
-from dmtool.formats.inputs import Inputs
 from dmtool.jobs.imtrends.clusters import find_trends, top
-from dmtool.jobs.imtrends.hashing import hash_crawl
+from dmtool.jobs.imtrends.run import hash_crawl
 from dmtool.jobs.imtrends.settings import Grouping, Hashing
+from dmtool.jobs.imtrends.table import IMAGE, month_names
 from tests import crawls
 from tests.crawls import encoded, gzipped, landscape, record
 
@@ -25,16 +24,12 @@ RECORDS = [record(f"http://a.example/{number}", body) for number, body in enumer
 
 class Hashed:
     def __init__(self, engine, paths, skip_bad=False, **settings):
-        crawl = hash_crawl(engine, Inputs(tuple(map(str, paths)), skip_bad=skip_bad), Hashing(**settings))
+        crawl = hash_crawl(engine, list(map(str, paths)), Hashing(**settings), skip_bad)
         self.images, self.counts = crawl.images, crawl.counts
         self.dropped = {reason: count for reason, count in asdict(self.counts.dropped).items() if count}
-        self.rows = [
-            row
-            for places, rows in self.images.batches(IMAGE)
-            for row in zip(
-                self.images.urls.take(places), month_names(rows["month"]), rows["phash"].tolist(), strict=True
-            )
-        ]
+        places, rows = self.images.chosen(slice(0, None), IMAGE)
+        columns = self.images.urls.load()[places], month_names(rows["month"]), rows["phash"]
+        self.rows = list(zip(*(column.tolist() for column in columns), strict=True))
 
 
 @pytest.fixture
@@ -84,13 +79,13 @@ CONTAINERS = {
 @pytest.mark.parametrize("range_bytes", [1000, 7001, 1 << 22])
 def test_any_container_cut_anywhere_gives_the_same_rows(hashed, monkeypatch, name, range_bytes):
     expected = hashed(CONTAINERS["warc"]).rows
-    monkeypatch.setattr("dmtool.jobs.imtrends.hashing.RANGE_BYTES", range_bytes)
+    monkeypatch.setattr("dmtool.jobs.imtrends.crawl.RANGE_BYTES", range_bytes)
     assert hashed(CONTAINERS[name]).rows == expected and len(expected) == 8
 
 
 @pytest.mark.parametrize("pack", [b"".join, lambda records: gzipped(records, level=0)])
 def test_an_archive_inside_a_record_is_not_taken_for_records(hashed, monkeypatch, pack):
-    monkeypatch.setattr("dmtool.jobs.imtrends.hashing.RANGE_BYTES", 9000)
+    monkeypatch.setattr("dmtool.jobs.imtrends.crawl.RANGE_BYTES", 9000)
     found = hashed(
         pack(
             [
@@ -252,7 +247,8 @@ def test_rankings(inline, hashed):
         for picture, month, hosts in shown
         for n, host in enumerate(hosts)
     ]
-    march = find_trends(inline, hashed(gzipped(records)).images, Grouping()).by_month()[1]
+    trends = find_trends(inline, hashed(gzipped(records)).images, Grouping())
+    march = trends.groups[trends.months[1].groups].load()
     best = {
         rank: march[top(march, rank, 1)][["count", "hosts", "rising"]].item()
         for rank in ("count", "hosts", "rising")

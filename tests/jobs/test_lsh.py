@@ -6,19 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.errors import InputError
-from dmtool.formats.inputs import Inputs
-from dmtool.formats.strings import Strings
-from dmtool.jobs.lsh.search import Search
+from dmtool.io.strings import Strings
+from dmtool.jobs.lsh.run import search
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.jobs.lsh.truth import Truth
+from dmtool.options import Options
 from tests import naive
-from tests.support import FIXTURES
+from tests.support import FIXTURES, rows_of
 
 
 def pairs_in(engine, path, **settings):
-    search = Search(engine, Inputs((str(path),)), Settings(**settings))
-    search.corpus.refuse_repeated_ids()
-    return [row for b in search.pairs() for row in zip(b.id_a, b.id_b, b.jaccard, strict=True)]
+    found = search(engine, [str(path)], None, Options(), Settings(**settings), "pairs")
+    return rows_of(found.pairs(), engine)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -33,7 +32,7 @@ def test_the_course_videos_give_exactly_their_true_pairs(inline, shared, seed):
 def test_with_ample_bands_the_pairs_are_those_of_brute_force(
     inline, small_splits, monkeypatch, tmp_path, items, threshold
 ):
-    monkeypatch.setattr("dmtool.jobs.lsh.checks.CANDIDATES_PER_TASK", 5000)
+    monkeypatch.setattr("dmtool.jobs.lsh.checks.TASK_CANDIDATES", (5000, 5000))
     monkeypatch.setattr("dmtool.jobs.lsh.signing.KEYS_PER_RUN", 500)
     path = tmp_path / "items.txt"
     path.write_text("".join(f"i{number} {' '.join(map(str, item))}\n" for number, item in enumerate(items)))

@@ -13,42 +13,45 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.errors import InputError
-from dmtool.formats.corpora.documents import Spans
-from dmtool.formats.corpora.ngrams import ngrams
-from dmtool.formats.inputs import Inputs
-from dmtool.formats.strings import Strings
-from dmtool.jobs.lsh.search import Search
+from dmtool.io.output import whole_file
+from dmtool.io.strings import Strings
+from dmtool.jobs.lsh.emit import write_unique
+from dmtool.jobs.lsh.ngrams import ngrams
+from dmtool.jobs.lsh.run import search
 from dmtool.jobs.lsh.settings import Settings
-from dmtool.jobs.lsh.unique import write_unique
+from dmtool.options import Options
 from tests import naive
+from tests.support import rows_of
 
 
 class Lsh:
     def __init__(self, engine, folder):
         self.engine, self.folder = engine, folder
 
-    def search(self, content, against=None, format=None, for_pairs=False, skip_bad=False, **settings):
+    def search(self, content, against=None, format=None, emit="clusters", skip_bad=False, **settings):
         def inputs(name, data):
             (self.folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-            return Inputs((str(self.folder / name),), format, skip_bad=skip_bad)
+            return [str(self.folder / name)]
 
-        other = None if against is None else inputs("other", against)
-        return Search(self.engine, inputs("in", content), Settings(**settings), other, for_pairs)
+        other, options = (
+            None if against is None else inputs("other", against),
+            Options(format=format, skip_bad=skip_bad),
+        )
+        return search(self.engine, inputs("in", content), other, options, Settings(**settings), emit)
 
     def pairs(self, *arguments, **options):
-        batches = self.search(*arguments, for_pairs=True, **options).pairs()
-        return [row for each in batches for row in zip(each.id_a, each.id_b, each.jaccard, strict=True)]
+        return rows_of(self.search(*arguments, emit="pairs", **options).pairs(), self.engine)
 
     def keepers(self, *arguments, **options):
-        batches = self.search(*arguments, **options).clusters()
         return {
-            member: keeper for each in batches for keeper, member in zip(each.id_a, each.id_b, strict=True)
+            member: kept
+            for kept, member in rows_of(self.search(*arguments, **options).clusters(), self.engine)
         }
 
     def unique(self, *arguments, **options):
-        search = self.search(*arguments, **options)
-        write_unique(search.corpus, search.duplicates[1], file := io.BytesIO())
-        return file.getvalue()
+        with whole_file(self.folder / "out") as output:
+            write_unique(self.search(*arguments, emit="unique", **options), output, False, "utf-8")
+        return (self.folder / "out").read_bytes()
 
     def kept(self, *texts, **options):
         return self.unique("\n".join(texts), format="lines", **options).decode().splitlines()
@@ -60,7 +63,7 @@ def lsh(inline, tmp_path, small_splits):
 
 
 def shingles(texts, unit="word", n=5):
-    hashes, offsets = ngrams(Spans.of(Strings.of(texts)), unit, n)
+    hashes, offsets = ngrams(Strings.of(texts), unit, n)
     return [own.tolist() for own in np.split(hashes, offsets[1:-1])]
 
 
@@ -139,15 +142,15 @@ def test_texts_without_spaces_that_differ_in_one_character_are_a_pair(lsh, first
 
 
 def test_documents_that_share_a_boilerplate_all_stay_and_are_few_candidates(lsh, monkeypatch):
-    monkeypatch.setattr("dmtool.formats.splits.SPLIT_BYTES", 1 << 20)
+    monkeypatch.setattr("dmtool.io.formats.text.SPLIT_BYTES", 1 << 20)
     boilerplate = " ".join(f"legal{n}" for n in range(200))
     texts = [f"{boilerplate} {' '.join(f'w{doc}x{n}' for n in range(25))}" for doc in range(3000)]
     assert lsh.kept(*texts) == texts
-    assert lsh.search("\n".join(texts), format="lines").checker.buckets.work.load().sum() < 30_000
+    assert lsh.search("\n".join(texts), format="lines").checker.links.work.load().sum() < 30_000
 
 
 def test_variants_near_the_threshold_meet_once_and_are_settled_exactly(lsh, monkeypatch):
-    monkeypatch.setattr("dmtool.formats.splits.SPLIT_BYTES", 1 << 20)
+    monkeypatch.setattr("dmtool.io.formats.text.SPLIT_BYTES", 1 << 20)
     rng = np.random.default_rng(0)
     items = np.where(
         rng.random((600, 200)) < rng.uniform(0.02, 0.06, (600, 1)),
@@ -158,7 +161,7 @@ def test_variants_near_the_threshold_meet_once_and_are_settled_exactly(lsh, monk
     text = "".join(f"{name} {' '.join(map(str, item))}\n" for name, item in sets.items())
     assert lsh.pairs(text, exact=True) == naive.similar_pairs(sets, 0.85)
     assert lsh.keepers(text, exact=True) == naive.keepers(sets, 0.85)
-    assert lsh.search(text, exact=True).checker.buckets.work.load().sum() < 2 * 600**2
+    assert lsh.search(text, exact=True).checker.links.work.load().sum() < 2 * 600**2
 
 
 def test_a_chain_keeps_both_ends_unless_transitive(lsh):
@@ -180,7 +183,8 @@ item_lists = st.lists(st.lists(st.integers(0, 9), max_size=10), max_size=30)
 def test_every_output_equals_brute_force(lsh, monkeypatch, items, others, threshold, search, crowd):
     for module in ("buckets", "crowds"):
         monkeypatch.setattr(f"dmtool.jobs.lsh.{module}.CROWD", crowd)
-    monkeypatch.setattr("dmtool.jobs.lsh.prefixes.SHINGLES_PER_TASK", 50)
+    monkeypatch.setattr("dmtool.jobs.lsh.prefixes.TASK_SHINGLES", (50, 50))
+    monkeypatch.setattr("dmtool.jobs.lsh.checks.TASK_CANDIDATES", (20, 5000))
     sets, other_sets = (
         {f"{side}{n}": set(item) for n, item in enumerate(own)} for side, own in (("a", items), ("b", others))
     )

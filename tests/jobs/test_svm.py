@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,18 +8,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, LinearSVC
 
-from dmtool.engine.threads import thread_map
+from dmtool.engine.start import start_engine
 from dmtool.errors import InputError
-from dmtool.formats.inputs import Inputs
-from dmtool.jobs.svm.cholesky import Cholesky
+from dmtool.jobs.svm import run
+from dmtool.jobs.svm.cholesky import Inverse
 from dmtool.jobs.svm.examples import Examples
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.model import Model
 from dmtool.jobs.svm.objective import Objective, Problem
 from dmtool.jobs.svm.predict import Prediction
 from dmtool.jobs.svm.settings import Settings
-from dmtool.jobs.svm.train import TrainingSet
 from dmtool.jobs.svm.tune import tune
+from dmtool.options import Options
 from tests import naive
 
 
@@ -40,15 +38,14 @@ class Svm:
                 datasets.dump_svmlight_file(rows, labels, str(path), zero_based=False)
             else:
                 np.save(path, np.c_[labels, rows])
-        return Examples(Inputs((str(path),)))
+        return Examples([str(path)], Options())
 
     def data(self, *rows, **settings):
-        return TrainingSet(self.engine, self.source(*rows).read(self.engine), Settings(**settings))
+        return run.prepare(self.engine, self.source(*rows).read(self.engine), Settings(**settings))
 
     def train(self, *rows, **settings):
-        self.training = self.data(*rows, **settings).train()
-        with open(self.folder / "model.npz", "wb") as file:
-            self.training.model.save(file)
+        self.training = run.train(self.data(*rows, **settings))
+        (self.folder / "model.npz").write_bytes(self.training.model.to_bytes())
         return Model.load(str(self.folder / "model.npz"))
 
     def predict(self, model, *rows):
@@ -113,9 +110,9 @@ def test_each_solver_comes_within_two_per_cent_of_liblinear(svm, request, name, 
 def test_the_gradient_is_that_of_finite_differences(svm, inline, loss, kind):
     rows, labels = planes(40, 3, classes=3)
     data = svm.data(kind(rows), labels, loss=loss, c=2, scale=False)
-    design = data.prepare(data.settings, data.order)[1]
+    design = data.design(data.settings, data.order)[1]
     weights = np.random.default_rng(1).normal(size=(3, 4))
-    values, gradients = Objective(map, inline.scratch, design, Problem.of(data.settings, design))(weights)
+    values, gradients = Objective(inline, design, Problem.of(data.settings, design))(weights)
     for label, own in enumerate(weights):
         value = [
             naive.svm_objective(rows, np.where(labels == label, 1, -1), w, loss, c=2)
@@ -193,7 +190,9 @@ def test_plain_weights_give_the_scores_from_the_transformed_input(svm, kind):
     size, sign = np.abs(rows), np.sign(rows)
     _, weights, bias = model.plain_weights()
     expected = np.c_[rows, sign * np.sqrt(size), sign * np.log1p(size), size, rows**2] @ weights + bias
-    assert next(svm.predict(model, rows, labels).batches())[1] == pytest.approx(expected, abs=1e-4)
+    assert next(svm.predict(model, rows, labels).records(True).tables(svm.engine))["scores"] == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_balanced_weights_find_a_rare_class_and_l1_drops_idle_columns(svm):
@@ -207,8 +206,7 @@ def test_balanced_weights_find_a_rare_class_and_l1_drops_idle_columns(svm):
 
 def test_features_made_anew_each_pass_give_the_same_model(svm, monkeypatch):
     def saved():
-        svm.train(*planes(500), kernel="rbf", features=60).save(file := io.BytesIO())
-        return file.getvalue()
+        return svm.train(*planes(500), kernel="rbf", features=60).to_bytes()
 
     expected = saved()
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 0}))
@@ -242,11 +240,11 @@ def test_an_outlier_a_long_tail_and_a_far_column_cost_nothing(svm, kind, setting
 
 
 @pytest.mark.parametrize("size", [1, 7, 30])
-def test_tiled_cholesky_solves_as_numpy_does_with_any_threads(monkeypatch, size):
+def test_tiled_cholesky_solves_as_numpy_does_with_any_workers(monkeypatch, size):
     monkeypatch.setattr("dmtool.jobs.svm.cholesky.TILE", 7)
     rows = np.random.default_rng(size).normal(size=(40, size))
     matrix, found = rows.T @ rows + np.eye(size), []
-    for threads in (1, 2):
-        with thread_map(threads) as map:
-            found.append(Cholesky(matrix.copy(), map).solve(rows, map))
+    for workers in (1, 2):
+        with start_engine(workers) as engine:
+            found.append(Inverse.of(engine, engine.scratch.store(matrix)[0]).times(engine, rows))
     assert np.array_equal(*found) and np.allclose(found[0], np.linalg.solve(matrix, rows.T).T)

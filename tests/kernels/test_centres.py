@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dmtool.clustering.kernels import best_trial, hartigan_sweep
 from dmtool.clustering.partition import Partition
-from dmtool.clustering.space import Frame, Targets, few_of
-from dmtool.kernels.centres import best_trial, hartigan_sweep
+from dmtool.clustering.space import CentreIndex, Projection, few_of
 from tests import naive
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -20,8 +20,10 @@ def test_the_nearest_few_are_those_of_a_sort(rng, k, dtype):
 @given(rngs, st.integers(1, 40), st.sampled_from([0, 1e3, 1e8]), st.booleans())
 def test_the_nearest_centre_is_exact_however_far_apart_the_groups(rng, dimensions, gap, is_quick):
     rows, centres = (rng.normal(size=(n, dimensions)) + gap * rng.integers(2, size=(n, 1)) for n in (50, 9))
-    frame = Frame.around(centres, gap + 9, is_quick)
-    labels, distances, _ = Targets(frame.points(centres)).nearest(frame.points(rows), rows, centres)
+    projection = Projection.around(centres, gap + 9, is_quick)
+    labels, distances, _ = CentreIndex(projection.points(centres)).nearest(
+        projection.points(rows), rows, centres
+    )
     expected = naive.squared_distances(rows, centres)
     assert np.array_equal(labels, expected.argmin(axis=1))
     assert distances == pytest.approx(expected.min(axis=1), rel=1e-12)

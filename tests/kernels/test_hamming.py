@@ -20,7 +20,7 @@ def test_neighbours_are_those_of_brute_force_under_any_plan(inline, seed, radius
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(neighbours, "_plan", lambda _, radius, plan=neighbours._plan: plan(planned_for, radius))
         patch.setattr(neighbours, "MAX_KEY_BITS", 13)
-        found = neighbours.Neighbourhood(map, inline.scratch, hashes, weights, radius)
+        found = neighbours.Neighbourhood(inline, hashes, weights, radius)
     near = (distances <= radius) & (distances > 0)
     assert np.array_equal(found.counts, np.c_[near.sum(axis=1), near @ weights])
 
@@ -28,7 +28,7 @@ def test_neighbours_are_those_of_brute_force_under_any_plan(inline, seed, radius
 @given(st.integers(0, 999), st.integers(0, 12))
 def test_each_hash_has_its_nearest_centre_within_the_radius_and_centres_lie_apart(inline, seed, radius):
     hashes, weights, distances = clumps(seed)
-    own = neighbours.radius_groups(map, inline.scratch, hashes, weights, radius)
+    own = neighbours.radius_groups(inline, hashes, weights, radius)
     centres, to_own = np.unique(own), distances[np.arange(len(own)), own]
     assert to_own.max() <= radius and np.array_equal(to_own, distances[:, centres].min(axis=1))
     assert (distances[np.ix_(centres, centres)] > radius).sum() == len(centres) * (len(centres) - 1)
@@ -43,6 +43,4 @@ def test_modes_are_those_of_plain_mean_shift(inline, seed, bandwidth):
             (np.bitwise_count(points[:, None] ^ hashes) <= bandwidth) * weights @ (2.0 * bits_of(hashes) - 1)
         )
         points = np.packbits(votes >= 0, axis=1).view(np.uint64)[:, 0]
-    assert np.array_equal(
-        neighbours.Neighbourhood(map, inline.scratch, hashes, weights, bandwidth).modes(), points
-    )
+    assert np.array_equal(neighbours.Neighbourhood(inline, hashes, weights, bandwidth).modes(), points)

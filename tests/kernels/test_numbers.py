@@ -6,16 +6,17 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dmtool.kernels.tables import parse_rows
-from dmtool.kernels.text import find_lines
-from tests.support import padded
+from dmtool.io.formats.lines import lines_of
+from dmtool.io.strings import padded
+from dmtool.kernels.tables import parse_records
 
 
 def parsed(cells):
-    data = padded("\n".join(cells).encode())
-    starts, ends, *_ = find_lines(data)
-    values, spans = np.empty((len(starts), 1)), np.empty((len(starts), 0, 2), np.int64)
-    return values[:, 0], parse_rows(data, starts, ends, ord(","), ord("."), np.array([0]), values, spans)
+    lines = lines_of(padded("\n".join(cells).encode()))
+    values, spans = np.empty((len(cells), 1)), np.empty((len(cells), 0, 2), np.int64)
+    return values[:, 0], parse_records(*lines.spans, ord(","), ord("."), np.array([0]), 1, values, spans)[
+        2
+    ] > 0
 
 
 @pytest.mark.parametrize("spelling", ["{!r}", "{:.18e}", "{:.6g}", "{:.9f}", "{:+.25E}"])

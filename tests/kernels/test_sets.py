@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmtool.formats.strings import Strings
-from dmtool.kernels.minhash import band_keys, sign
-from dmtool.kernels.sets import jaccard_of_pairs, sort_sets
-from dmtool.storage import offsets_of
+from dmtool.engine.storage import offsets_of
+from dmtool.io.strings import Strings
+from dmtool.jobs.lsh.kernels.minhash import band_keys, sign
+from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs, sort_sets
 from tests import naive
 
 hashes = st.integers(0, 2**64 - 2)

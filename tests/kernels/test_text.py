@@ -4,9 +4,8 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dmtool.formats.strings import Strings
+from dmtool.io.strings import Strings, padded
 from dmtool.kernels.text import find_lines, hash_tokens
-from tests.support import padded
 
 PIECES = ["a", "b7", "é", "x" * 9, "y" * 63, " ", "\t", ",", '"', "\n", "\r", "\r\n"]
 texts = st.lists(st.sampled_from(PIECES), max_size=120).map("".join).map(str.encode)
@@ -14,10 +13,8 @@ texts = st.lists(st.sampled_from(PIECES), max_size=120).map("".join).map(str.enc
 
 @given(texts)
 def test_lines_are_those_of_splitlines(text):
-    starts, ends, numbers, count = find_lines(padded(text))
-    found = [(number, text[start:end]) for number, start, end in zip(numbers, starts, ends, strict=True)]
-    assert found == [(number, line) for number, line in enumerate(text.splitlines()) if line.strip()]
-    assert count == len(text.splitlines())
+    found = [text[start:end] for start, end in zip(*find_lines(padded(text)), strict=True)]
+    assert found == [line for line in text.splitlines() if line.strip()]
 
 
 @given(texts, st.sampled_from(" ,"))

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from dmtool.engine.storage import Array
 from dmtool.errors import InputError, require
+from dmtool.jobs.bandit.kernels.policies import NO_MATCH, Events
 from dmtool.jobs.bandit.policy import Articles, Vocabulary
-from dmtool.kernels.policies import NO_MATCH, Events
-from dmtool.storage import Array
 
 
 class CustomPolicy:
@@ -29,9 +29,7 @@ class CustomPolicy:
         places = {name: int(name) - 1 if is_indexed else place for place, name in enumerate(ordered)}
         self._places = np.array([places[name] for name in vocabulary.features], int)
         self._width = vocabulary.width or max(places.values(), default=-1) + 1
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        sys.path.append(os.path.dirname(os.path.abspath(path)))
+        self._generators = random.Random(seed).getstate(), np.random.RandomState(seed % 2**32).get_state()
         with self._running():
             self._module = runpy.run_path(path)
             for name in ("set_articles", "recommend", "update"):
@@ -78,7 +76,11 @@ class CustomPolicy:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        """Keeps the file's prints out of the results, and names its line in any error."""
+        """Lends the file its folder for imports and seeded generators, keeps its prints out of the results, and names
+        its line in any error.
+        """
+        callers, paths = _swap_generators(self._generators), sys.path.copy()
+        sys.path.append(os.path.dirname(os.path.abspath(self.path)))
         try:
             with redirect_stdout(sys.stderr):
                 yield
@@ -93,6 +95,17 @@ class CustomPolicy:
             raise InputError(
                 f"{self.path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}"
             ) from None
+        finally:
+            self._generators = _swap_generators(callers)
+            sys.path[:] = paths
+
+
+def _swap_generators(states: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Sets the global states of `random` and `numpy.random`, and gives those that they had."""
+    before = random.getstate(), np.random.get_state()
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    return before
 
 
 def _plain(number: float) -> float:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dmtool.formats.logs.read import Log
+from dmtool.engine.storage import Array
+from dmtool.jobs.bandit.kernels.policies import Events, reward_model
+from dmtool.jobs.bandit.logs.read import Log
 from dmtool.kernels.jit import read_only
-from dmtool.kernels.policies import Events, reward_model
-from dmtool.storage import Array
 
 Z = 1.959964
 PERIODS = 50

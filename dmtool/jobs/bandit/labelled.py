@@ -2,35 +2,38 @@
 
 import csv
 import io
-from collections.abc import Callable
 
 import numpy as np
 
+from dmtool.engine.base import Engine
 from dmtool.errors import require
-from dmtool.formats.columns import Columns
-from dmtool.formats.labels import Classes
-from dmtool.formats.logs.fields import USUAL_NAMES
-from dmtool.formats.small import SmallTable
-from dmtool.formats.strings import Strings
-from dmtool.jobs.bandit.simulate import Summary
+from dmtool.io.labels import Classes
+from dmtool.io.output import Output
+from dmtool.io.schema import Columns
+from dmtool.io.small import read_small_table
+from dmtool.io.strings import Strings
+from dmtool.jobs.bandit.logs.fields import USUAL_NAMES
+from dmtool.jobs.bandit.simulate import Simulated
+from dmtool.options import Options
 
 BATCH_ROWS = 10_000
 
 
 def log_from_table(
-    table: SmallTable, label: str | None, events: int | None, seed: int, write: Callable[[bytes], object]
-) -> Summary:
+    engine: Engine, path: str, options: Options, events: int | None, seed: int, output: Output
+) -> Simulated:
     """A CSV log of the rows in random order, each once, or again and again for more events."""
-    selection = Columns(label=label, is_labelled=True).select(table.header)
-    assert selection.label is not None
-    classes = Classes.of(Strings.of(table.texts(selection.label)))
+    columns = Columns(label=options.label_column, is_labelled=True)
+    schema, table = read_small_table(engine, path, options, lambda schema: columns.select(schema).label)
+    selection, write = columns.select(schema), output.write
+    classes = Classes.of(Strings.of(row[selection.label or 0] for row in table))
     require(len(classes.names) > 1, f"every row has the label {classes.names[0]!r}; see --label-column")
     taken = {name for names in USUAL_NAMES.values() for name in names} | {"constant"}
     names = [
         f"{name}_" if name.lower() in taken else name
         for name in selection.names or [f"x{c}" for c in selection.features]
     ]
-    rows = list(zip(*(table.columns[column] for column in selection.features), strict=True))
+    rows = [[row[column] for column in selection.features] for row in table]
     rng, total, clicks = np.random.default_rng(seed), len(rows) if events is None else events, 0
 
     write(_csv([("action", "reward", "constant", *names)]))
@@ -47,7 +50,7 @@ def log_from_table(
                 )
             )
             clicks += int(rewards.sum())
-    return Summary(total, len(classes.names), clicks, 1 / len(classes.names), 1.0)
+    return Simulated(total, len(classes.names), clicks, 1 / len(classes.names), 1.0)
 
 
 def _csv(rows: list[tuple[object, ...]]) -> bytes:

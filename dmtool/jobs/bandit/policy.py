@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import BinaryIO
 
 import numpy as np
 
+from dmtool.engine.storage import Array
 from dmtool.errors import require
-from dmtool.formats.models import read_model, write_model
-from dmtool.formats.strings import Strings
+from dmtool.io.models import model_bytes, read_model
+from dmtool.io.strings import Strings
+from dmtool.jobs.bandit.kernels.policies import Events, Ridge, State, play
 from dmtool.jobs.bandit.settings import LINEAR_POLICIES, POLICIES, Settings
 from dmtool.kernels.jit import read_only
-from dmtool.kernels.policies import Events, Ridge, State, play
-from dmtool.storage import Array
 
 FORMAT_VERSION = 1
 MAX_STATE_VALUES = 125_000_000
@@ -71,14 +70,14 @@ class Policy:
         )
         new.events_seen = self.events_seen
         for target, source in zip(
-            (*new.state.own, *new.state.shared, *new.state[2:4]),
-            (*old.own, *old.shared, *old[2:4]),
+            (*new.state.per_arm, *new.state.shared, *new.state[2:4]),
+            (*old.per_arm, *old.shared, *old[2:4]),
             strict=True,
         ):
             target[tuple(map(slice, source.shape))] = source
         return new
 
-    def save(self, file: BinaryIO) -> None:
+    def to_bytes(self) -> bytes:
         state, settings = self.state, self.settings
         about = {
             "policy": settings.policy,
@@ -88,13 +87,13 @@ class Policy:
         }
         about |= {"events": self.events_seen, **asdict(self.vocabulary)}
         arrays = {"articles": state.articles, "rewards": state.rewards}
-        for prefix, ridge in (("", state.own), ("shared_", state.shared)):
+        for prefix, ridge in (("", state.per_arm), ("shared_", state.shared)):
             arrays |= {
                 f"{prefix}gram": ridge.gram,
                 f"{prefix}moment": ridge.moment,
                 f"{prefix}updates": ridge.updates,
             }
-        write_model(file, "bandit", FORMAT_VERSION, about, arrays)
+        return model_bytes("bandit", FORMAT_VERSION, about, arrays)
 
     @classmethod
     def load(cls, path: str, seed: int) -> "Policy":
@@ -109,7 +108,7 @@ class Policy:
             )
             policy.events_seen, state = about["events"], policy.state
             state.articles[:], state.rewards[:] = arrays["articles"], arrays["rewards"]
-            for prefix, ridge in (("", state.own), ("shared_", state.shared)):
+            for prefix, ridge in (("", state.per_arm), ("shared_", state.shared)):
                 ridge.gram[:], ridge.moment[:], ridge.updates[:] = (
                     arrays[prefix + name] for name in ("gram", "moment", "updates")
                 )

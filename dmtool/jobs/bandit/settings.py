@@ -1,8 +1,10 @@
 """What the user may choose."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from dmtool.errors import require, require_valid
+from dmtool.errors import require
+from dmtool.options import Flag, Seed, validate
 
 POLICIES = ("linucb", "hybrid", "lints", "ucb1", "egreedy", "random")  # In the kernels' order.
 LINEAR_POLICIES = POLICIES[:3]
@@ -11,11 +13,16 @@ LINEAR_POLICIES = POLICIES[:3]
 @dataclass(frozen=True)
 class Settings:
     policy: str = "linucb"  # Or the path of a Python file.
-    alpha: float = 0.2
-    epsilon: float = 0.1
-    intercept: bool = False
-    use_propensities: bool = True
-    seed: int = 0
+    alpha: Annotated[float, Flag("How much linucb, hybrid and lints explore.", "X")] = 0.2
+    epsilon: Annotated[float, Flag("How often egreedy explores.", "X")] = 0.1
+    intercept: Annotated[bool, Flag("Add a constant feature.")] = False
+    use_propensities: Annotated[
+        bool,
+        Flag(
+            "Correct for the log's propensities, if it has them.", names=("--propensities/--no-propensities",)
+        ),
+    ] = True
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
         require(
@@ -23,7 +30,7 @@ class Settings:
             f"--policy {self.policy!r}: expected {', '.join(POLICIES)} or a .py file",
         )
         require("://" not in self.policy, f"--policy {self.policy}: a policy must be a local file")
-        require_valid(self)
+        validate(self)
         require(0 <= self.alpha < 1e100, "--alpha must be a number, at least 0")
         require(0 <= self.epsilon <= 1, "--epsilon must be from 0 to 1")
 
@@ -33,16 +40,39 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Fields:
+    """A log's columns, as the user names them."""
+
+    action: Annotated[
+        str | None, Flag("The article shown. Default: action, item_id, ...", "COLUMN", ("--action-column",))
+    ] = None
+    reward: Annotated[
+        str | None, Flag("The reward. Default: reward or click.", "COLUMN", ("--reward-column",))
+    ] = None
+    propensity: Annotated[
+        str | None, Flag("The chance that the article was shown.", "COLUMN", ("--propensity-column",))
+    ] = None
+    pool: Annotated[
+        str | None, Flag("The articles on offer. Default: pool, or all.", "COLUMN", ("--pool-column",))
+    ] = None
+    features: Annotated[
+        str | None, Flag("The feature columns. Default: all others but ids.", "LIST", ("--columns",))
+    ] = None
+    categorical: Annotated[str | None, Flag("Columns whose numbers are categories.", "LIST")] = None
+    user_features: Annotated[int, Flag("The number of features in the course's layout.", "N")] = 6
+
+
+@dataclass(frozen=True)
 class World:
     """A simulated site."""
 
     events: int = 100_000
-    pool: int = 20
-    user_features: int = 6
-    lifetime: int = 50_000
-    shared: float = 0.5
-    skew: float = 0.0
-    seed: int = 0
+    pool: Annotated[int, Flag("Articles on offer at a time.", "N")] = 20
+    user_features: Annotated[int, Flag("Features of a user, and of an article.", "N")] = 6
+    lifetime: Annotated[int, Flag("Events for which an article stays in the pool.", "N")] = 50_000
+    shared: Annotated[float, Flag("How much of an article's appeal its features explain, 0 to 1.", "X")] = 0.5
+    skew: Annotated[float, Flag("How far logging is from uniform.", "X")] = 0.0
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
         require(1 <= self.events <= 10**11, "--events must be from 1 to 100,000,000,000")

@@ -1,16 +1,17 @@
 """Logs from a simulated site, whose best policy is known."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array, Shared
 from dmtool.errors import require
+from dmtool.io.output import Output
 from dmtool.jobs.bandit.settings import World
-from dmtool.storage import Array, Shared
 
 BLOCK_VALUES = 1 << 21
 FIRST_ID, FIRST_TIME = 100_001, 1_241_160_900
@@ -18,7 +19,7 @@ MEAN_RATE, RATE_SPREAD = 0.1, 0.09
 
 
 @dataclass(frozen=True)
-class Summary:
+class Simulated:
     events: int
     articles: int
     clicks: int
@@ -50,11 +51,11 @@ class Site:
     def of(cls, world: World) -> "Site":
         rng, topics = np.random.default_rng(world.seed), world.user_features - 1
         articles = _memberships(rng, world.articles, topics)
-        shared, own = (
+        shared, individual = (
             articles[:, :-1] @ rng.choice([-1, 1], (topics, topics)),
             rng.uniform(-1, 1, (world.articles, topics)),
         )
-        tastes = RATE_SPREAD * (world.shared * shared + (1 - world.shared) * own)
+        tastes = RATE_SPREAD * (world.shared * shared + (1 - world.shared) * individual)
         weights = np.c_[tastes, np.full(world.articles, MEAN_RATE)].round(6)
         appeal = tastes.mean(axis=1)
         return cls(
@@ -102,7 +103,7 @@ class Site:
         )
 
 
-def simulate(engine: Engine, site: Site, layout: str, write: Callable[[bytes], object]) -> Summary:
+def simulate(engine: Engine, site: Site, layout: str, output: Output) -> Simulated:
     world = site.world
     require(
         not world.skew or layout in ("csv", "jsonl", "vw"),
@@ -110,16 +111,20 @@ def simulate(engine: Engine, site: Site, layout: str, write: Callable[[bytes], o
     )
     if layout == "csv":
         users = [f"u{number}" for number in range(1, world.user_features + 1)]
-        write(
+        output.write(
             f"{','.join(['timestamp', *users, 'action', 'reward', *['propensity'] * bool(world.skew)])},pool\n".encode()
         )
     step = BLOCK_VALUES // (world.pool * world.user_features) + 1
     blocks = (range(start, min(start + step, world.events)) for start in range(0, world.events, step))
-    totals = np.zeros(3)
-    for text, sums in engine.map(partial(_block, engine.scratch.share(site), layout), blocks, "Simulating"):
-        write(text)
-        totals += sums
-    return Summary(world.events, world.articles, int(totals[0]), *(totals[1:] / world.events).tolist())
+    totals = np.sum(
+        list(
+            output.write_pieces(
+                engine, partial(_block, engine.scratch.share(site), layout), blocks, "Simulating"
+            )
+        ),
+        axis=0,
+    )
+    return Simulated(world.events, world.articles, int(totals[0]), *(totals[1:] / world.events).tolist())
 
 
 def _block(shared: Shared[Site], layout: str, events: range) -> tuple[bytes, Array]:

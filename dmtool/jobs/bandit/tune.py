@@ -5,14 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array
 from dmtool.errors import require
-from dmtool.formats.logs.read import Log
 from dmtool.jobs.bandit.estimates import Z
-from dmtool.jobs.bandit.policy import Articles
-from dmtool.jobs.bandit.replay import Replay, replay
+from dmtool.jobs.bandit.run import Replay
 from dmtool.jobs.bandit.settings import LINEAR_POLICIES, Settings
-from dmtool.storage import Array
 
 
 @dataclass(frozen=True)
@@ -44,26 +41,30 @@ class Tuning:
     choice: Choice
     periods: Array  # The best alpha's.
 
+    def notes(self) -> list[str]:
+        if len(self.trials) > 1 and not self.choice.decisive:
+            return ["The log is too small to choose: it cannot tell any of these alphas from the best."]
+        return [f"The log cannot tell {self.choice.tied} of the other alphas from the best."] * bool(
+            self.choice.tied
+        )
 
-def tune(
-    engine: Engine,
-    log: Log,
-    articles: Articles | None,
-    settings: Settings,
-    alphas: Sequence[float],
-    repeats: int,
-) -> Tuning:
+
+def runs_for(settings: Settings, alphas: Sequence[float], repeats: int) -> list[Settings]:
+    require(alphas, "give at least one alpha")
     require(
         settings.policy in LINEAR_POLICIES,
         f"tune needs one policy that has an alpha: {', '.join(LINEAR_POLICIES)}",
     )
     require(1 <= repeats <= 1000, "--repeats must be from 1 to 1,000")
-    runs = [
+    return [
         replace(settings, alpha=alpha, seed=(settings.seed + repeat) % 2**63)
         for alpha in alphas
         for repeat in range(repeats)
     ]
-    replays = replay(engine, log, articles, runs)
+
+
+def compare(replays: list[Replay], alphas: Sequence[float]) -> Tuning:
+    repeats = len(replays) // len(alphas)
     groups = {alpha: replays[place * repeats : (place + 1) * repeats] for place, alpha in enumerate(alphas)}
     trials = [_trial(alpha, group) for alpha, group in groups.items()]
     best = max(trials, key=lambda trial: -np.inf if trial.ctr is None else trial.ctr)

@@ -1,18 +1,19 @@
 """Phase 2: each month's images are grouped, and then a picture's groups are joined across the months."""
 
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmtool.clustering import fit as kmeans
-from dmtool.engine.base import Engine, Map
-from dmtool.formats.crawls.table import IMAGE, Images
+from dmtool.engine.base import Engine
+from dmtool.engine.matrix import Matrix
+from dmtool.engine.storage import Array, Scratch, Stored, groups_of, offsets_of
 from dmtool.jobs.imtrends.neighbours import mean_shift_groups, radius_groups
 from dmtool.jobs.imtrends.settings import Grouping
-from dmtool.storage import Array, Matrix, Scratch, Stored, offsets_of
+from dmtool.jobs.imtrends.table import IMAGE, Images
 
 KMEANS_CLUSTERS = 5000
 LARGE_MONTH = 200_000  # Such a month is spread over the workers; a smaller one is a single task.
@@ -25,59 +26,76 @@ GROUP = np.dtype(
     ]
 )
 
-Labelling = Callable[[Array, Array], Array]  # Distinct hashes and their counts, to a label for each.
+_MEMBER = np.dtype([("hash", "u8"), ("host", "u8"), ("area", "i8"), ("row", "i4")])
+
+
+class Month(NamedTuple):
+    number: int
+    groups: slice
 
 
 @dataclass(frozen=True)
 class Trends:
     images: Images
     settings: Grouping
+    months: list[Month]
     groups: Stored  # By month.
     members: Stored
     clusters: int
 
-    def by_month(self) -> list[Array]:
-        groups = self.groups.load()
-        return np.split(groups, np.flatnonzero(np.diff(groups["month"])) + 1) if len(groups) else []
-
 
 def find_trends(engine: Engine, images: Images, settings: Grouping) -> Trends:
-    rows, scratch = images.rows.load(), engine.scratch
-    kept = np.flatnonzero(rows["state"] == IMAGE).astype(np.int32)
-    sizes = np.bincount(rows["month"][kept])
-    (by_month,) = scratch.store(kept[rows["month"][kept].astype(np.int16).argsort(kind="stable")])
-    bounds = offsets_of(sizes[sizes > 0]).tolist()
-    months = list(map(slice, bounds, bounds[1:]))
-    members = scratch.allocate(by_month.shape, np.int32)
-    del kept
-
-    def grouper(label: Labelling) -> Callable[[slice], Stored]:
-        return partial(_group_month, scratch, images.rows, settings, label, by_month, members)
-
-    is_large = [settings.method == "kmeans" or month.stop - month.start > LARGE_MONTH for month in months]
-    small = [month for month, large in zip(months, is_large, strict=True) if not large]
-    done = iter(list(engine.map(grouper(partial(_labels, map, scratch, settings)), small, "Grouping")))
-    spread = grouper(labelling(engine, settings))
-    parts = [spread(month) if large else next(done) for month, large in zip(months, is_large, strict=True)]
-    groups = scratch.concatenate(parts, GROUP)
+    by_month = _by_month(engine, images, settings.hash)
+    firsts = offsets_of([sum(map(len, pieces)) for pieces in by_month.values()])
+    members = engine.scratch.allocate((firsts[-1],), np.int32)
+    tasks = list(zip(by_month, by_month.values(), firsts.tolist(), strict=False))
+    is_large = (np.diff(firsts) > LARGE_MONTH) | (settings.method == "kmeans")
+    small = [task for task, large in zip(tasks, is_large, strict=True) if not large]
+    done = iter(
+        list(engine.map(partial(_group_month, Engine(engine.scratch), settings, members), small, "Grouping"))
+    )
+    parts = [
+        _group_month(engine, settings, members, task) if large else next(done)
+        for task, large in zip(tasks, is_large, strict=True)
+    ]
+    bounds = offsets_of(list(map(len, parts))).tolist()
+    months = list(map(Month, by_month, map(slice, bounds, bounds[1:])))
+    groups = engine.concatenate(parts, GROUP)
     radius = 0 if settings.method == "exact" or len(months) < 2 else settings.bits
-    trends = Trends(images, settings, groups, members, _follow(engine, groups.load(writable=True), radius))
-    _set_rises(groups.load(writable=True), trends.clusters)
-    return trends
+    clusters = _follow(engine, groups.load(writable=True), radius)
+    _set_rises(groups.load(writable=True), clusters)
+    return Trends(images, settings, months, groups, members, clusters)
 
 
-def labelling(engine: Engine, settings: Grouping) -> Labelling:
-    """One that spreads its work over the engine."""
-    if settings.method == "kmeans":
-        return partial(_kmeans, engine, settings.seed)
-    return partial(_labels, partial(engine.map, phase="Grouping"), engine.scratch, settings)
-
-
-def _labels(map: Map, scratch: Scratch, settings: Grouping, hashes: Array, counts: Array) -> Array:
+def label(engine: Engine, settings: Grouping, hashes: Array, counts: Array) -> Array:
+    """A group for each of some distinct hashes."""
     if settings.method == "exact":
         return np.arange(len(hashes))
+    if settings.method == "kmeans":
+        return _kmeans(engine, settings.seed, hashes, counts)
     return (radius_groups if settings.method == "radius" else mean_shift_groups)(
-        map, scratch, hashes, counts, settings.bits
+        engine, hashes, counts, settings.bits
+    )
+
+
+def _by_month(engine: Engine, images: Images, hash: str) -> dict[int, list[Stored]]:
+    by_month = defaultdict(list)
+    for pieces in engine.map(partial(_sort_by_month, engine.scratch, images, hash), images.tasks()):
+        for month, piece in pieces.items():
+            by_month[month].append(piece)
+    return dict(sorted(by_month.items()))
+
+
+def _sort_by_month(scratch: Scratch, images: Images, hash: str, span: slice) -> dict[int, Stored]:
+    places, rows = images.chosen(span, IMAGE)
+    columns = rows[hash], rows["host"], rows["width"].astype(np.int64) * rows["height"], places
+    members, groups = np.rec.fromarrays(columns, _MEMBER).view(np.ndarray), groups_of(rows["month"])
+    return dict(
+        zip(
+            (int(rows["month"][group[0]]) for group in groups),
+            scratch.store(*map(members.take, groups)),
+            strict=True,
+        )
     )
 
 
@@ -95,36 +113,25 @@ def bits_of(hashes: Array) -> Array:
 
 
 def _group_month(
-    scratch: Scratch,
-    stored: Stored,
-    settings: Grouping,
-    label: Labelling,
-    by_month: Stored,
-    members: Stored,
-    month: slice,
+    engine: Engine, settings: Grouping, members: Stored, task: tuple[int, list[Stored], int]
 ) -> Stored:
-    rows, places = stored.load(), by_month[month].load()
-    hashes, codes, counts = np.unique(rows[settings.hash][places], return_inverse=True, return_counts=True)
-    labels = label(hashes, counts)
-    areas = rows["width"][places].astype(np.int64) * rows["height"][places]
+    month, pieces, first_member = task
+    rows = np.concatenate(list(Stored.load_all(pieces)))
+    hashes, codes, counts = np.unique(rows["hash"], return_inverse=True, return_counts=True)
+    labels = label(engine, settings, hashes, counts)
     # The commonest version first, at its largest.
-    order = np.lexsort((-areas, codes, -counts[codes], labels[codes]))
-    labels, places = labels[codes][order], places[order]
-    members[month].write(places)
-
+    order = np.lexsort((-rows["area"], codes, -counts[codes], labels[codes]))
+    labels, rows = labels[codes][order], rows[order]
+    members[first_member:].write(rows["row"])
     firsts = np.flatnonzero(np.diff(labels, prepend=-1))
     groups = np.zeros(len(firsts), GROUP)
-    groups["month"], groups["row"], groups["first"] = (
-        rows["month"][places[0]],
-        places[firsts],
-        month.start + firsts,
-    )
+    groups["month"], groups["row"], groups["first"] = month, rows["row"][firsts], first_member + firsts
     groups["count"] = np.diff(firsts, append=len(labels))
     groups["hash"] = hashes[labels[firsts] if settings.method == "radius" else codes[order[firsts]]]
-    hosts = np.unique(rows["host"][places], return_inverse=True)[1]
+    hosts = np.unique(rows["host"], return_inverse=True)[1]
     pairs = np.sort(np.repeat(np.arange(len(firsts)), groups["count"]) << 32 | hosts)
     groups["hosts"] = np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] >> 32)
-    return scratch.store(groups)[0]
+    return engine.scratch.store(groups)[0]
 
 
 def _follow(engine: Engine, groups: Array, radius: int) -> int:
@@ -136,9 +143,7 @@ def _follow(engine: Engine, groups: Array, radius: int) -> int:
     codes = pictures
     if radius:
         weights = np.bincount(codes, groups["count"]).astype(np.int32)
-        pictures = radius_groups(
-            partial(engine.map, phase="Following"), engine.scratch, hashes, weights, radius
-        )[codes]
+        pictures = radius_groups(engine, hashes, weights, radius)[codes]
         bounds = [0, *(np.flatnonzero(np.diff(groups["month"])) + 1), len(groups)]
         for month in map(slice, bounds, bounds[1:]):
             order = np.lexsort((-groups["count"][month], pictures[month]))

@@ -1,13 +1,16 @@
 """Decides which rows count: a revisit as its original, and a URL with one picture once a month."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from dmtool.formats.crawls.records import NO_MONTH
-from dmtool.formats.crawls.table import IMAGE, REASONS, REVISIT, UNTYPED_REVISIT, Images
+from dmtool.engine.base import Engine, add
+from dmtool.engine.shuffle import Run, shuffle, spill
+from dmtool.engine.storage import Array, Scratch, Stored
+from dmtool.jobs.imtrends.sightings import MONTHS, NO_MONTH
+from dmtool.jobs.imtrends.table import IMAGE, REASONS, REVISIT, UNTYPED_REVISIT, Images
 from dmtool.kernels.hashing import combine
-from dmtool.storage import Array
 
 _FROM_ORIGINAL = ("width", "height", "bytes", "ahash", "phash", "source", "offset", "record", "state")
 
@@ -34,29 +37,51 @@ class Counts:
     dropped: Dropped
 
 
-def settle(images: Images, records: int, skipped: int = 0) -> Counts:
+def settle(engine: Engine, images: Images, records: int, skipped: int = 0) -> Counts:
     """Changes the rows in place."""
-    rows = images.rows.load(writable=True)
-    states, months = rows["state"], rows["month"]
-    _resolve_revisits(rows)
-    undated = np.flatnonzero((states == IMAGE) & (months == NO_MONTH))
-    months[undated] = rows["crawl_month"][undated]
-    states[undated[months[undated] == NO_MONTH]] = REASONS.index("undated")
+    if images.has_revisits:
+        _resolve_revisits(images.rows.load(writable=True))
+    runs = list(engine.map(partial(_date, engine.scratch, images.rows), images.tasks()))
+    repeated = np.concatenate([np.empty(0, int), *shuffle(engine, runs, partial(_repeats, images.rows))])
+    images.rows.load(writable=True)["state"][repeated] = REASONS.index("repeated")
+    reasons, months = engine.reduce(
+        _count, add, [images.rows[span] for span in images.tasks()] or [images.rows]
+    )
+    dropped = Dropped(**dict(zip(REASONS, reasons.tolist(), strict=True)))
+    return Counts(records, int(months.sum()), int(np.count_nonzero(months)), skipped, dropped)
 
-    keys = months.astype(np.uint64)
-    for field in ("url", "phash", "ahash"):
-        combine(keys, rows[field])
-    kept = np.flatnonzero(states == IMAGE)
-    keys = keys[kept]
-    order = keys.argsort(kind="stable")
-    keys.sort()
-    states[kept[order[1:][keys[1:] == keys[:-1]]]] = REASONS.index("repeated")
 
+def _date(scratch: Scratch, stored: Stored, span: slice) -> Run:
+    """Gives the undated their crawl's month, if any, and spills a key for each image. A second run changes nothing."""
+    rows = stored[span].load()
+    if len(undated := np.flatnonzero((rows["state"] == IMAGE) & (rows["month"] == NO_MONTH))):
+        rows = rows.copy()
+        rows["month"][undated] = rows["crawl_month"][undated]
+        rows["state"][undated[rows["month"][undated] == NO_MONTH]] = REASONS.index("undated")
+        stored[span].write(rows)
+    kept = np.flatnonzero(rows["state"] == IMAGE)
+    return spill(scratch, _keys(rows)[kept], kept, len(rows))
+
+
+def _keys(rows: Array) -> Array:
+    """Equal for one URL with one picture in one month."""
+    keys = rows["month"].astype(np.uint64)
+    for field in ("url", "phash", "ahash", "month"):
+        combine(keys, rows[field].astype(np.uint64))
+    return keys
+
+
+def _repeats(stored: Stored, places: Array, sizes: Array) -> Array:
+    """The shuffle compares only part of each key, so the whole is checked here."""
+    return np.delete(places, np.unique(_keys(stored.load()[places]), return_index=True)[1])
+
+
+def _count(stored: Stored) -> tuple[Array, Array]:
+    """The rows dropped for each reason, and the images of each month."""
+    states, months = (stored.load()[field] for field in ("state", "month"))
     reasons = np.bincount(states[states >= 0], minlength=len(REASONS))
     reasons[REASONS.index("no_original")] = np.count_nonzero(states == REVISIT)
-    by_month = np.bincount(months[states == IMAGE])
-    dropped = Dropped(**dict(zip(REASONS, reasons.tolist(), strict=True)))
-    return Counts(records, int(by_month.sum()), int(np.count_nonzero(by_month)), skipped, dropped)
+    return reasons, np.bincount(months[states == IMAGE], minlength=MONTHS)
 
 
 def _resolve_revisits(rows: Array) -> None:

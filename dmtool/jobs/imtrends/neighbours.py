@@ -6,12 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Map
-from dmtool.kernels.hamming import Index, count_neighbours, fill_buckets, group_around_centres, shift_to_means
-from dmtool.storage import Array, Scratch, Shared, Stored
+from dmtool.engine.base import Engine, task_count
+from dmtool.engine.storage import Array, Shared, Stored
+from dmtool.jobs.imtrends.kernels.hamming import (
+    Index,
+    count_neighbours,
+    fill_buckets,
+    group_around_centres,
+    shift_to_means,
+)
 
 MAX_KEY_BITS = 22
 MAX_SHIFTS = 20
+TASK_PROBES = 1 << 23, 1 << 28  # The least and the most, summed over the hashes.
 POINTS_PER_TASK = 1 << 15
 # The bits of low frequencies go together, which would crowd one chunk's buckets. This deals them out.
 _DEALT = np.arange(64) * 27 % 64
@@ -28,17 +35,16 @@ _DEALING = np.array(
 
 
 class Neighbourhood:
-    def __init__(self, map: Map, scratch: Scratch, hashes: Array, weights: Array, radius: int) -> None:
-        self.map, self.scratch, self.radius = map, scratch, radius
-        self._shared = scratch.share((_index(scratch, hashes, radius), hashes, weights.astype(np.int32)))
+    def __init__(self, engine: Engine, hashes: Array, weights: Array, radius: int) -> None:
+        self.engine = engine
+        self._shared = engine.scratch.share(
+            (_index(engine, hashes, radius), hashes, weights.astype(np.int32))
+        )
         probes = self._load()[0].probes
-        tasks = min(len(probes), 8 if len(hashes) > 50_000 else 1)
-        self.counts = np.zeros((len(hashes), 2), np.int32)  # Each hash's neighbours, and their weight.
-        for found in map(
-            partial(_count, scratch, self._shared), [probes[task::tasks].copy() for task in range(tasks)]
-        ):
-            self.counts += found.load()
-            found.discard()
+        count = min(task_count(len(probes) * len(hashes), *TASK_PROBES), len(probes))
+        tasks = [probes[task::count].copy() for task in range(count)]
+        # Each hash's neighbours, and their weight.
+        self.counts = engine.reduce(partial(_count, self._shared), np.add, tasks, "Grouping")
 
     def centres(self) -> Array:
         """Each hash's centre, which is within the radius of it. The densest places get centres first."""
@@ -59,7 +65,7 @@ class Neighbourhood:
                 break
             spans = [slice(at, at + POINTS_PER_TASK) for at in range(0, len(starts), POINTS_PER_TASK)]
             ends = np.concatenate(
-                list(self.map(partial(_shift, self._shared), [(starts[s], enough[s]) for s in spans]))
+                list(self.engine.map(partial(_shift, self._shared), [(starts[s], enough[s]) for s in spans]))
             )
             points[moving] = ends[codes]
             moving = moving[(ends != starts)[codes]]
@@ -71,16 +77,16 @@ class Neighbourhood:
         return _loaded(self._shared)
 
 
-def radius_groups(map: Map, scratch: Scratch, hashes: Array, weights: Array, radius: int) -> Array:
-    return Neighbourhood(map, scratch, _dealt(hashes), weights, radius).centres()
+def radius_groups(engine: Engine, hashes: Array, weights: Array, radius: int) -> Array:
+    return Neighbourhood(engine, _dealt(hashes), weights, radius).centres()
 
 
-def mean_shift_groups(map: Map, scratch: Scratch, hashes: Array, weights: Array, bandwidth: int) -> Array:
+def mean_shift_groups(engine: Engine, hashes: Array, weights: Array, bandwidth: int) -> Array:
     """Modes within the bandwidth of each other are one, as in scikit-learn."""
     modes, codes = np.unique(
-        Neighbourhood(map, scratch, _dealt(hashes), weights, bandwidth).modes(), return_inverse=True
+        Neighbourhood(engine, _dealt(hashes), weights, bandwidth).modes(), return_inverse=True
     )
-    return Neighbourhood(map, scratch, modes, np.bincount(codes, weights), bandwidth).centres()[codes]
+    return Neighbourhood(engine, modes, np.bincount(codes, weights), bandwidth).centres()[codes]
 
 
 def _dealt(hashes: Array) -> Array:
@@ -95,7 +101,7 @@ def _plan(count: int, radius: int) -> tuple[int, list[int]]:
 
     def cost(plan: tuple[int, list[int]]) -> float:
         bits, radii = plan
-        probes = sum(math.comb(bits, flips) for own in radii for flips in range(own + 1))
+        probes = sum(math.comb(bits, flips) for reach in radii for flips in range(reach + 1))
         return probes * (4 * 2**bits + 2 * count + count**2 / 2**bits / 4 + 2000) + len(radii) * 30 * count
 
     spreads = [[(radius - chunk) // chunks for chunk in range(chunks)] for chunks in range(1, radius + 2)]
@@ -105,16 +111,12 @@ def _plan(count: int, radius: int) -> tuple[int, list[int]]:
     )
 
 
-def _index(scratch: Scratch, hashes: Array, radius: int) -> Index:
+def _index(engine: Engine, hashes: Array, radius: int) -> Index:
     """With handles in place of its three large arrays."""
     bits, radii = _plan(len(hashes), radius)
     shapes = (len(hashes), np.uint64), (len(hashes), np.int32), (2**bits + 1, np.int32)
-    stored = [scratch.allocate((len(radii), width), dtype) for width, dtype in shapes]
-    for chunk in range(len(radii)):
-        ordered, ids, starts = (np.zeros(*shape) for shape in shapes)
-        fill_buckets(hashes, chunk * bits, starts, ordered, ids)
-        for whole, row in zip(stored, (ordered, ids, starts), strict=True):
-            whole[chunk:].write(row)
+    stored = [engine.scratch.allocate((len(radii), width), dtype) for width, dtype in shapes]
+    engine.run(partial(_fill_chunk, engine.scratch.store(hashes)[0], bits, stored), range(len(radii)))
     probes = [
         (chunk, sum(1 << bit for bit in flipped))
         for flips in range(max(radii) + 1)
@@ -123,6 +125,13 @@ def _index(scratch: Scratch, hashes: Array, radius: int) -> Index:
         if flips <= radii[chunk]
     ]
     return Index._make([*stored, np.array(radii), np.array(probes), bits, radius])
+
+
+def _fill_chunk(hashes: Stored, bits: int, stored: list[Stored], chunk: int) -> None:
+    ordered, ids, starts = rows = [np.zeros(whole.shape[1], whole.dtype) for whole in stored]
+    fill_buckets(hashes.load(), chunk * bits, starts, ordered, ids)
+    for whole, row in zip(stored, rows, strict=True):
+        whole[chunk:].write(row)
 
 
 def _loaded(shared: Shared[tuple[Index, Array, Array]]) -> tuple[Index, Array, Array]:
@@ -134,11 +143,11 @@ def _loaded(shared: Shared[tuple[Index, Array, Array]]) -> tuple[Index, Array, A
     )
 
 
-def _count(scratch: Scratch, shared: Shared[tuple[Index, Array, Array]], probes: Array) -> Shared[Array]:
+def _count(shared: Shared[tuple[Index, Array, Array]], probes: Array) -> Array:
     index, hashes, weights = _loaded(shared)
     counts = np.zeros((len(hashes), 2), np.int32)
     count_neighbours(index, probes, weights, counts)
-    return scratch.share(counts)
+    return counts
 
 
 def _shift(shared: Shared[tuple[Index, Array, Array]], task: tuple[Array, Array]) -> Array:

@@ -3,32 +3,34 @@
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
 from dmtool.clustering.space import principal_plane
-from dmtool.engine.base import Engine
+from dmtool.engine.base import Engine, batched
+from dmtool.engine.storage import Array, Stored, groups_of
 from dmtool.errors import InputError
-from dmtool.formats.crawls.archives import Archive, Unit, open_archives
-from dmtool.formats.crawls.pictures import thumbnail
-from dmtool.formats.crawls.records import month_name, payload
-from dmtool.jobs.imtrends.clusters import Trends, bits_of, top
-from dmtool.jobs.imtrends.hashing import Crawl
+from dmtool.io.formats.warc import Archive, Unit, open_archives
+from dmtool.io.sources import File
+from dmtool.jobs.imtrends.clusters import Month, Trends, bits_of, top
+from dmtool.jobs.imtrends.pictures import thumbnail
 from dmtool.jobs.imtrends.settings import Hashing, Rank
+from dmtool.jobs.imtrends.sightings import month_name, payload
+from dmtool.jobs.imtrends.table import Images
 from dmtool.locations import absolute, is_url
-from dmtool.storage import Array
 
 TOP = 24
 VARIANTS = 6
 URLS = 8
 SCATTER_CLUSTERS, SCATTER_POINTS = 10, 40
 THUMBNAIL_SIDE = 256
-THUMBNAILS_PER_TASK = 32
+THUMBNAILS_PER_TASK = PICTURES_PER_TASK = 32
 
 
 @dataclass(frozen=True)
@@ -40,41 +42,63 @@ class Showcase:
     missing_thumbnails: int
 
 
-def showcase(engine: Engine, trends: Trends, crawl: Crawl, folder: Path) -> Showcase:
-    """Writes the thumbnails into `folder`."""
-    by_month, groups = trends.by_month(), trends.groups.load()
-    chosen = [month["cluster"][top(month, rank, TOP)] for month in by_month for rank in get_args(Rank)]
-    for _, year in itertools.groupby(by_month, lambda month: month["month"][0] // 12):
-        totals = sum(
-            np.bincount(month["cluster"], month["count"], trends.clusters).astype(np.int32) for month in year
-        )
-        chosen.append(
-            (best := np.flatnonzero(totals))[np.argsort(-np.take(totals, best), kind="stable")[:TOP]]
-        )
-    shown = groups[np.isin(groups["cluster"], np.concatenate([np.arange(TOP), *chosen]))]
-    shown = shown[shown["cluster"].argsort(kind="stable")]
-    places = {int(month["month"][0]): place for place, month in enumerate(by_month)}
-    pictures = [
-        _picture(trends, own, places)
-        for own in np.split(shown, np.flatnonzero(np.diff(shown["cluster"])) + 1)
-        if len(own)
-    ]
+@dataclass(frozen=True)
+class Originals:
+    """Where the pictures' bytes are."""
 
+    archives: dict[tuple[str, str], Archive]  # Those that this run has opened.
+    tables: Sequence[str] = ()  # An archive that has moved is looked for beside these.
+
+
+def showcase(engine: Engine, trends: Trends, originals: Originals, folder: Path) -> Showcase:
+    """Writes the thumbnails into `folder`."""
+    years = [list(months) for _, months in itertools.groupby(trends.months, lambda month: month.number // 12)]
+    found = list(engine.map(partial(_year, trends), years[::-1], "Ranking"))[
+        ::-1
+    ]  # The busiest tend to come last.
+    (chosen,) = engine.scratch.store(np.concatenate([np.arange(TOP), *(best for _, best in found)]))
+    parts = engine.map(
+        partial(_groups_of_pictures, chosen), [trends.groups[month.groups] for month in trends.months]
+    )
+    shown = np.concatenate([trends.groups[:0].load(), *parts])
+    tasks = batched([shown[places] for places in groups_of(shown["cluster"])], PICTURES_PER_TASK)
+    pictures = [picture for batch in engine.map(partial(_pictures, trends), tasks) for picture in batch]
     variants = {
-        f"{own['id']}-{place}.jpg": variant
-        for own in pictures
-        for place, variant in enumerate(own["variants"])
+        f"{picture['id']}-{place}.jpg": variant
+        for picture in pictures
+        for place, variant in enumerate(picture["variants"])
     }
     names = {variant.pop("row"): name for name, variant in variants.items()}
-    for row, data in _thumbnails_of(engine, crawl, list(names)):
+    for row, data in _thumbnails_of(engine, trends.images, originals, list(names)):
         (folder / names[row]).write_bytes(data)
         variants[names[row]]["thumbnail"] = names[row]
     missing = sum("thumbnail" not in variant for variant in variants.values())
-    return Showcase([_month(trends, month) for month in by_month], pictures, missing)
+    return Showcase([month for months, _ in found for month in months], pictures, missing)
+
+
+def _year(trends: Trends, months: list[Month]) -> tuple[list[dict[str, Any]], Array]:
+    """What the page shows of each month; and the pictures that top the year, or a month by any rank."""
+    by_month = [trends.groups[month.groups].load() for month in months]
+    best = [groups["cluster"][top(groups, rank, TOP)] for groups in by_month for rank in get_args(Rank)]
+    year = trends.groups[months[0].groups.start : months[-1].groups.stop].load()
+    totals = np.bincount(year["cluster"], year["count"])
+    seen = np.flatnonzero(totals)
+    best.append(seen[np.argsort(-totals[seen], kind="stable")[:TOP]])
+    return [_month(trends, groups) for groups in by_month], np.concatenate(best)
+
+
+def _groups_of_pictures(pictures: Stored, stored: Stored) -> Array:
+    groups = stored.load()
+    return groups[np.isin(groups["cluster"], pictures.load())]
+
+
+def _pictures(trends: Trends, batch: list[Array]) -> list[dict[str, Any]]:
+    places = {month.number: place for place, month in enumerate(trends.months)}
+    return [_picture(trends, groups, places) for groups in batch]
 
 
 def _picture(trends: Trends, groups: Array, places: dict[int, int]) -> dict[str, Any]:
-    rows, urls = trends.images.rows.load(), trends.images.urls
+    rows, urls = trends.images.rows.load(), trends.images.urls.load()
     members = _members(trends, groups[np.argsort(-groups["count"], kind="stable")])
     firsts, counts = np.unique(rows[trends.settings.hash][members], return_index=True, return_counts=True)[1:]
     common = np.lexsort((firsts, -counts))[:VARIANTS]
@@ -87,11 +111,11 @@ def _picture(trends: Trends, groups: Array, places: dict[int, int]) -> dict[str,
             **{name: int(rows[name][row]) for name in ("width", "height", "bytes")},
         }
         for row, url, count in zip(
-            examples.tolist(), urls.take(examples), counts[common].tolist(), strict=True
+            examples.tolist(), urls[examples].tolist(), counts[common].tolist(), strict=True
         )
     ]
     by_host = np.sort(np.unique(rows["host"][members], return_index=True)[1])
-    sources = dict.fromkeys(urls.take(np.concatenate([members[by_host[:URLS]], members[:URLS]])))
+    sources = dict.fromkeys(urls[np.concatenate([members[by_host[:URLS]], members[:URLS]])].tolist())
     history = [[places[month], *figures] for month, *figures in groups[["month", "count", "hosts"]].tolist()]
     figures = {"id": int(groups["cluster"][0]), "hosts": len(by_host), "versions": len(firsts)}
     return figures | {"history": history, "variants": variants, "urls": list(sources)[:URLS]}
@@ -129,30 +153,33 @@ def _members(trends: Trends, groups: Array) -> Array:
     )
 
 
-def _thumbnails_of(engine: Engine, crawl: Crawl, wanted: list[int]) -> Iterator[tuple[int, bytes]]:
-    rows, by_source = crawl.images.rows.load(), defaultdict(list)
+def _thumbnails_of(
+    engine: Engine, images: Images, originals: Originals, wanted: list[int]
+) -> Iterator[tuple[int, bytes]]:
+    rows, sources, by_source = images.rows.load(), images.sources.load(), defaultdict(list)
     for row in wanted:
         by_source[int(rows["source"][row])].append((row, *rows[["offset", "record", "bytes"]][row].tolist()))
     wants: list[Any] = []
-    for source, own in by_source.items():
-        file, member = crawl.images.sources[source]
-        holder = crawl.opened.get((file, member)) or _find(
-            engine, crawl, file, member, is_archive=own[0][1] >= 0
+    for source, examples in by_source.items():
+        file, member = sources[source]
+        holder = originals.archives.get((file, member)) or _find(
+            engine, originals, file, member, is_archive=examples[0][1] >= 0
         )
-        wants += [(holder, *want) for want in own] if holder else []
-    tasks = [wants[at : at + THUMBNAILS_PER_TASK] for at in range(0, len(wants), THUMBNAILS_PER_TASK)]
-    for thumbnails in engine.map(_thumbnails, tasks, "Making thumbnails"):
+        wants += [(holder, *want) for want in examples] if holder else []
+    for thumbnails in engine.map(_thumbnails, batched(wants, THUMBNAILS_PER_TASK), "Making thumbnails"):
         yield from thumbnails
 
 
-def _find(engine: Engine, crawl: Crawl, file: str, member: str, is_archive: bool) -> Archive | str | None:
+def _find(
+    engine: Engine, originals: Originals, file: str, member: str, is_archive: bool
+) -> Archive | str | None:
     beside = (
-        os.path.join(os.path.dirname(absolute(table)), os.path.basename(file)) for table in crawl.tables
+        os.path.join(os.path.dirname(absolute(table)), os.path.basename(file)) for table in originals.tables
     )
     path = next((path for path in (file, *beside) if is_url(path) or os.path.isfile(path)), None)
     if path and is_archive:
         with suppress(InputError):
-            return dict(open_archives(path, engine.scratch, member or None)).get(member)
+            return dict(open_archives(File.at(path), engine.scratch, member or None)).get(member)
     return None if is_archive else path
 
 

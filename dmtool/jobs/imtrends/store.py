@@ -1,63 +1,68 @@
 """The tables in a folder of trends, and the questions that they answer."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 
+from dmtool.engine.base import Engine, spans
+from dmtool.engine.storage import Array
 from dmtool.errors import require
-from dmtool.formats.crawls.pictures import Picture
-from dmtool.formats.crawls.records import month_name, month_number
-from dmtool.formats.crawls.table import BATCH_ROWS, month_names
-from dmtool.formats.folder import FORMAT_VERSION, read_manifest
-from dmtool.formats.parquet import ParquetFile, arrow_strings, table_writer
+from dmtool.io.formats.parquet import read_batches
+from dmtool.io.output import whole_file
+from dmtool.io.parquet_output import arrow_strings, write_stored_table
+from dmtool.io.records import TASK_ROWS
 from dmtool.jobs.imtrends.clusters import Trends, top
+from dmtool.jobs.imtrends.folder import FORMAT_VERSION, read_manifest
 from dmtool.jobs.imtrends.hashing import hashes_of
+from dmtool.jobs.imtrends.pictures import Picture
 from dmtool.jobs.imtrends.settings import MAX_RADIUS, Rank
-from dmtool.storage import Array
+from dmtool.jobs.imtrends.sightings import month_name, month_number
+from dmtool.jobs.imtrends.table import month_names
 
-_TEXT, _WHOLE = pa.string(), pa.int32()
-_PLACE = {"width": _WHOLE, "height": _WHOLE, "hash": pa.uint64()}
-MEMBERS = pa.schema({"url": _TEXT, "month": _TEXT, "cluster": _WHOLE, **_PLACE})
-GROUPS = pa.schema(
-    {"month": _TEXT, **dict.fromkeys(["cluster", "count", "hosts", "rising"], _WHOLE), "url": _TEXT, **_PLACE}
-)
+_PICTURE = {"width": "i4", "height": "i4", "hash": "u8"}
+_FIGURES = ("cluster", "count", "hosts", "rising")
+MEMBERS = {"url": "string", "month": "string", "cluster": "i4", **_PICTURE}
+GROUPS = {"month": "string", **dict.fromkeys(_FIGURES, "i4"), "url": "string", **_PICTURE}
 
 
-def write_tables(trends: Trends, folder: Path) -> None:
-    rows, urls, members = trends.images.rows.load(), trends.images.urls, trends.members.load()
-
-    def described(places: Array) -> dict[str, Any]:
-        sizes = {name: rows[name][places] for name in ("width", "height")}
-        return {
-            "url": arrow_strings(urls.select(places)),
-            "month": month_names(rows["month"][places]),
-            **sizes,
-        }
-
-    with (
-        open(folder / "groups.parquet", "wb") as groups_file,
-        open(folder / "members.parquet", "wb") as members_file,
-        table_writer(groups_file, GROUPS, "imtrends groups", FORMAT_VERSION) as write_groups,
-        table_writer(members_file, MEMBERS, "imtrends members", FORMAT_VERSION) as write_members,
+def write_tables(engine: Engine, trends: Trends, folder: Path) -> None:
+    for name, columns, make, rows in (
+        ("groups", GROUPS, _group_columns, trends.groups),
+        ("members", MEMBERS, _member_columns, trends.members),
     ):
-        for start in range(0, len(trends.groups), BATCH_ROWS):
-            groups = trends.groups[start : start + BATCH_ROWS].load()
-            write_groups(
-                **described(groups["row"]),
-                **{name: groups[name].copy() for name in ("cluster", "count", "hosts", "rising", "hash")},
+        with whole_file(folder / f"{name}.parquet") as output:
+            tasks = spans(len(rows), *TASK_ROWS)
+            write_stored_table(
+                engine, output, f"imtrends {name}", FORMAT_VERSION, columns, partial(make, trends), tasks
             )
-            clusters, own = np.repeat(groups["cluster"], groups["count"]), members[groups["first"][0] :]
-            for at in range(0, len(clusters), BATCH_ROWS):
-                places = own[at : min(at + BATCH_ROWS, len(clusters))]
-                write_members(
-                    **described(places),
-                    cluster=clusters[at : at + BATCH_ROWS],
-                    hash=rows[trends.settings.hash][places],
-                )
+
+
+def _group_columns(trends: Trends, span: slice) -> dict[str, Any]:
+    groups = trends.groups[span].load()
+    return _described(trends, groups["row"]) | {name: groups[name].copy() for name in (*_FIGURES, "hash")}
+
+
+def _member_columns(trends: Trends, span: slice) -> dict[str, Any]:
+    groups = trends.groups.load()
+    first, stop = bisect_right(groups["first"], span.start) - 1, bisect_left(groups["first"], span.stop)
+    owners = groups[first:stop]
+    clusters = owners["cluster"][owners["first"].searchsorted(np.arange(span.start, span.stop), "right") - 1]
+    return _described(trends, trends.members[span].load()) | {"cluster": clusters}
+
+
+def _described(trends: Trends, places: Array) -> dict[str, Any]:
+    rows = trends.images.rows.load()[places]
+    texts = {"url": trends.images.urls.load()[places], "month": month_names(rows["month"])}
+    numbers = {"width": rows["width"], "height": rows["height"], "hash": rows[trends.settings.hash]}
+    return {name: arrow_strings(c) for name, c in texts.items()} | {
+        name: c.copy() for name, c in numbers.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -91,21 +96,23 @@ class Store:
         require(count >= 1, "--limit must be at least 1")
         require(rank in get_args(Rank), f"the rank must be one of {', '.join(get_args(Rank))}")
         best: dict[str, Any] = {}
-        for batch in self._batches("groups", month, GROUPS.names[:-1]):
+        for batch in self._batches("groups", month, list(GROUPS)[:-1]):
             names = batch["month"].dictionary_encode()
             for code, name in enumerate(names.dictionary.to_pylist()):
-                own = pa.concat_batches([*best.get(name, []), batch.filter(names.indices.to_numpy() == code)])
-                figures = np.rec.fromarrays(
-                    [own[column] for column in GROUPS.names[1:5]], names=GROUPS.names[1:5]
+                rows = pa.concat_batches(
+                    [*best.get(name, []), batch.filter(names.indices.to_numpy() == code)]
                 )
-                best[name] = [own.take(top(figures, rank, count))]
-        return (own.to_pydict() for (own,) in best.values())
+                figures = np.rec.fromarrays(
+                    [rows[column] for column in _FIGURES], dtype=[(name, "i4") for name in _FIGURES]
+                )
+                best[name] = [rows.take(top(figures, rank, count))]
+        return (rows.to_pydict() for (rows,) in best.values())
 
     def history(self, picture: Picture, radius: int | None) -> dict[str, list[Any]]:
         """Month by month, the clusters that have a member near this picture, the nearest first."""
         radius = self.about["radius"] if radius is None else radius
         require(0 <= radius <= MAX_RADIUS, f"--radius must be from 0 to {MAX_RADIUS}")
-        hash = hashes_of([picture])[self.about["hash"] == "phash"][0]
+        hash = getattr(hashes_of([picture]), self.about["hash"])[0]
         distances: dict[int, int] = {}
         for batch in self._batches("members", None, ["cluster", "hash"]):
             bits = np.bitwise_count(batch["hash"].to_numpy() ^ hash)
@@ -136,9 +143,7 @@ class Store:
     def _batches(self, table: str, month: str | None, columns: list[str]) -> Iterator[Any]:
         month = None if month is None else self._known_month(month)
         path = str(self._content / f"{table}.parquet")
-        for batch, _ in (
-            batch for split in ParquetFile(path, path).splits for batch in split.batches(columns)
-        ):
+        for batch in read_batches(path, columns):
             yield (
                 batch
                 if month is None

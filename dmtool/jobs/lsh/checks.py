@@ -1,61 +1,99 @@
 """The exact check of the candidates: for every pair, or only as far as it takes to choose what to keep."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.jobs.lsh.buckets import Buckets
-from dmtool.jobs.lsh.prefixes import even_ranges
+from dmtool.engine.base import Engine, spans_by_work
+from dmtool.engine.storage import Array, Scratch, Shared, Stored, offsets_of, take_ragged
+from dmtool.jobs.lsh.buckets import Join, Links
+from dmtool.jobs.lsh.kernels.buckets import UNSEEN, Candidates, claim_duplicates, components, list_candidates
+from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs
+from dmtool.jobs.lsh.kernels.sketches import Sketches
 from dmtool.jobs.lsh.sets import Sets
-from dmtool.kernels.buckets import UNSEEN, claim_duplicates, list_candidates
-from dmtool.kernels.sets import jaccard_of_pairs
-from dmtool.kernels.sketches import Sketches
-from dmtool.storage import Array, Scratch, Shared
+from dmtool.jobs.lsh.settings import Settings
+from dmtool.kernels.jit import read_only
 
-CANDIDATES_PER_TASK = 1 << 18
+TASK_CANDIDATES = 1 << 13, 1 << 18  # The least and the most.
 
-Matches = tuple[Array, Array, Array]  # First items, second items and their similarities.
+
+class Matches(NamedTuple):
+    firsts: Array
+    seconds: Array
+    similarities: Array
 
 
 @dataclass(frozen=True)
 class Checker:
-    buckets: Buckets
+    links: Links
     sets: Sets
     sketches: Shared[Sketches]
-    threshold: float
+    settings: Settings
+    join: Join
 
-    def similar_pairs(self, engine: Engine) -> Iterator[Matches]:
-        """In input order, and in tasks of about equal work, so that pairs stream out however many there are."""
-        return engine.map(self._check, even_ranges(self.buckets.work.load(), CANDIDATES_PER_TASK), "Checking")
+    def tasks(self) -> list[slice]:
+        return spans_by_work(self.links.work.load(), *TASK_CANDIDATES)
 
-    def duplicates(self, engine: Engine, is_transitive: bool, first: int) -> Matches:
-        """Kept items and those that they replace. Earlier choices shape later ones, so this is one task."""
-        (found,) = engine.map(partial(self._claim, engine.scratch, is_transitive), [first], "Checking")
-        return found.load()
-
-    def _check(self, items: range) -> Matches:
-        pairs = np.empty(self.buckets.work[items.start : items.stop].load().sum(), np.int64)
+    def similar_pairs(self, items: slice) -> Matches:
+        """Those whose first item is one of these."""
+        pairs = np.empty(self.links.work[items].load().sum(), np.int64)
         pairs = pairs[
-            : list_candidates(self.buckets.load(), self.sketches.load(), items.start, items.stop, pairs)
+            : list_candidates(self.links.load(), self.sketches.load(), items.start, items.stop, pairs)
         ]
         pairs.sort()
         pairs = pairs[np.diff(pairs, prepend=-1) != 0]  # A pair may share several buckets.
         firsts, seconds = pairs >> 32, pairs & 0xFFFFFFFF
-        similarities = jaccard_of_pairs(*self.sets.load(), firsts, seconds, self.threshold)
-        similar = similarities >= self.threshold
-        return firsts[similar], seconds[similar], similarities[similar]
+        similarities = jaccard_of_pairs(*self.sets.load(), firsts, seconds, self.settings.threshold)
+        is_similar = similarities >= self.settings.threshold
+        return Matches(firsts[is_similar], seconds[is_similar], similarities[is_similar])
 
-    def _claim(self, scratch: Scratch, is_transitive: bool, first: int) -> Shared[Matches]:
-        candidates, count = self.buckets.load(), len(self.sets.sizes)
-        keepers, similarities = np.full(count, UNSEEN, np.int32), np.zeros(count)
-        left = [copy.load(writable=True) for copy in scratch.store(candidates.members, candidates.bounds[1:])]
-        rule = self.threshold, is_transitive, first
+    def duplicates(self, engine: Engine) -> Matches:
+        """Kept items and those that they replace.
+
+        An earlier choice shapes later ones only among items that buckets connect, so a task takes whole components.
+        """
+        (tasks,) = engine.map(partial(_whole_components, engine.scratch), [self.links])
+        found = [
+            Matches(np.empty(0, int), np.empty(0, int), np.empty(0)),
+            *engine.map(self._claim, tasks, "Checking"),
+        ]
+        kept, dropped, similarities = map(np.concatenate, zip(*found, strict=True))
+        order = (kept << 32 | dropped).argsort()
+        return Matches(kept[order], dropped[order], similarities[order])
+
+    def _claim(self, stored_items: Stored) -> Matches:
+        """Numbers the items anew, so that the task's memory follows from its own size."""
+        items, whole, sketches = np.sort(stored_items.load()), self.links.load(), self.sketches.load()
+        link_offsets, link_places = take_ragged(whole.link_offsets, items)
+        buckets, links = np.unique(whole.links[link_places], return_inverse=True)
+        bounds, member_places = take_ragged(whole.bounds, buckets)
+        candidates = Candidates(
+            items.searchsorted(whole.members[member_places]).astype(np.int32), bounds, link_offsets, links
+        )
+        hashes, starts, sizes = self.sets.load()
+        sets = hashes, read_only(starts[items]), read_only(sizes[items])
+        rule = (
+            self.settings.threshold,
+            self.settings.transitive,
+            int(items.searchsorted(self.join.queries.start)),
+        )
+        keepers, similarities = np.full(len(items), UNSEEN, np.int32), np.zeros(len(items))
         claim_duplicates(
-            candidates, self.sketches.load(), *self.sets.load(), *rule, keepers, similarities, *left
+            candidates, sketches._replace(rows=sketches.rows[items]), *sets, *rule, keepers, similarities
         )
         dropped = np.flatnonzero(similarities)
-        dropped = dropped[keepers[dropped].argsort(kind="stable")]
-        return scratch.share((keepers[dropped].astype(np.int64), dropped, similarities[dropped]))
+        return Matches(items[keepers[dropped]], items[dropped], similarities[dropped])
+
+
+def _whole_components(scratch: Scratch, links: Links) -> list[Stored]:
+    """Each task's items."""
+    items, roots = components(links.load())
+    ordered = np.sort(roots << 32 | items)
+    (stored,) = scratch.store(ordered & 0xFFFFFFFF)
+    firsts = np.flatnonzero(np.diff(ordered >> 32, prepend=-1, append=-1))
+    work = np.diff(
+        offsets_of(np.minimum(links.work.load()[stored.load()], 64))[firsts]
+    )  # Claimed items cost nothing.
+    return [stored[firsts[span.start] : firsts[span.stop]] for span in spans_by_work(work, *TASK_CANDIDATES)]

@@ -4,40 +4,51 @@ No key can part those, so each of their pairs is made cheap: it is met once, and
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from dmtool.jobs.lsh.buckets import CROWD, Part
+from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array, Scratch, Shared
+from dmtool.jobs.lsh.buckets import CROWD, Buckets
+from dmtool.jobs.lsh.kernels.sketches import Sketches, fill_sketches
 from dmtool.jobs.lsh.sets import Sets
-from dmtool.kernels.sketches import Sketches, fill_sketches
-from dmtool.storage import Array, Scratch, Shared
 
 BITS_PER_DIFFERENCE = 8  # With fewer, too many differences fall on one bit and cancel.
 MAX_SKETCH_WORDS = 1024
 
 
-def merge_large_buckets(scratch: Scratch, items: int, parts: list[Part]) -> list[Part]:
+def thin_crowds(
+    engine: Engine, crowds: list[list[Buckets]], sets: Sets, threshold: float
+) -> tuple[list[Buckets], Shared[Sketches]]:
+    merged = engine.map(partial(_merge_large_buckets, engine.scratch, len(sets.sizes)), crowds)
+    buckets = [part for parts in merged for part in parts]
+    (sketches,) = engine.map(partial(_sketch, engine.scratch, sets, threshold), [buckets])
+    return buckets, sketches
+
+
+def _merge_large_buckets(scratch: Scratch, items: int, parts: list[Buckets]) -> list[Buckets]:
     """An item whose large buckets overlap much looks through the union of all large buckets instead."""
     is_member, work = np.zeros(items, bool), np.zeros(items, np.int64)
     for part in parts:
-        members, lookers, sizes = _in_large_buckets(part)
+        members, queries, sizes = _in_large_buckets(part)
         is_member[members] = True
-        np.add.at(work, lookers, sizes)
+        np.add.at(work, queries, sizes)
     union = np.flatnonzero(is_member)
     is_moved = work > len(union)
     if not is_moved.any():
         return parts
     moved = np.flatnonzero(is_moved)
-    extra = Part.of(scratch, union, np.array([len(union)]), moved, np.zeros(len(moved)))
+    extra = Buckets.of(scratch, union, np.array([len(union)]), moved, np.zeros(len(moved)))
     return [*(_unlinked(scratch, part, is_moved) for part in parts), extra]
 
 
-def sketch_crowds(scratch: Scratch, sets: Sets, threshold: float, parts: list[Part]) -> Shared[Sketches]:
+def _sketch(scratch: Scratch, sets: Sets, threshold: float, parts: list[Buckets]) -> Shared[Sketches]:
     hashes, starts, sizes = sets.load()
     rows = np.full(len(sizes), -1, np.int32)
     for part in parts:
-        members, lookers, _ = _in_large_buckets(part)
-        rows[members] = rows[lookers] = 0
+        members, queries, _ = _in_large_buckets(part)
+        rows[members] = rows[queries] = 0
     items = np.flatnonzero(rows == 0)
     rows[items], spare = np.arange(len(items)), sizes[items] * (1 - threshold) / (1 + threshold) + 1e-3
     words = int(2 * np.median(spare) * BITS_PER_DIFFERENCE / 64) if len(items) else 0
@@ -47,7 +58,7 @@ def sketch_crowds(scratch: Scratch, sets: Sets, threshold: float, parts: list[Pa
     return scratch.share(Sketches(rows, bits, spare))
 
 
-def _in_large_buckets(part: Part) -> tuple[Array, Array, Array]:
+def _in_large_buckets(part: Buckets) -> tuple[Array, Array, Array]:
     """Their members; the items that look in them; and the size of the bucket of each such look."""
     sizes = part.sizes.load()
     linked = sizes[part.link_buckets.load()]
@@ -55,7 +66,7 @@ def _in_large_buckets(part: Part) -> tuple[Array, Array, Array]:
     return members, part.link_items.load()[linked > CROWD], linked[linked > CROWD].astype(np.int64)
 
 
-def _unlinked(scratch: Scratch, part: Part, is_moved: Array) -> Part:
+def _unlinked(scratch: Scratch, part: Buckets, is_moved: Array) -> Buckets:
     items, buckets = part.link_items.load(), part.link_buckets.load()
     stays = ~is_moved[items] | (part.sizes.load()[buckets] <= CROWD)
     items_left, buckets_left = scratch.store(items[stays], buckets[stays])

@@ -1,45 +1,32 @@
 """Keys that miss no pair: the rarest shingles of each set. They serve --exact, and the items in crowded buckets."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.shuffle import Run, spill
+from dmtool.engine.base import Engine, spans_by_work
+from dmtool.engine.shuffle import Run, shuffle, spill
+from dmtool.engine.storage import Scratch, Stored
+from dmtool.jobs.lsh.buckets import Buckets, Join, reduce_prefixes
+from dmtool.jobs.lsh.kernels.prefixes import count_shingles, list_prefixes
 from dmtool.jobs.lsh.sets import Sets
-from dmtool.kernels.prefixes import count_shingles, list_prefixes
-from dmtool.storage import Array, Scratch, Stored, offsets_of
 
 MAX_COUNTERS = 1 << 25
-SHINGLES_PER_TASK = 1 << 22
+TASK_SHINGLES = 1 << 20, 1 << 22  # The least and the most.
 
 
-def prefix_runs(engine: Engine, sets: Sets, chosen: Stored, threshold: float) -> list[Run]:
-    """Rows are 2 × the item, plus 1 past its short prefix."""
-    sizes = sets.sizes.load() * chosen.load()
-    if not sizes.any():
+def bucket_by_prefixes(
+    engine: Engine, sets: Sets, chosen: Stored, join: Join, threshold: float
+) -> list[list[Buckets]]:
+    """The buckets that short prefixes look in, and those that the rest of a prefix does."""
+    if not chosen.load().any() or not (sizes := sets.sizes.load() * chosen.load()).any():
         return []
-    (counts,) = engine.map(
-        partial(_count, engine.scratch, sets, chosen),
-        [min(2 * int(sizes.sum()), MAX_COUNTERS)],
-        "Counting shingles",
-    )
-    tasks = list(even_ranges(sizes + 1, SHINGLES_PER_TASK))
-    return list(
-        engine.map(
-            partial(_prefixes, engine.scratch, sets, chosen, counts, threshold), tasks, "Finding prefixes"
-        )
-    )
-
-
-def even_ranges(work: Array, size: int) -> Iterator[range]:
-    """Ranges of items with about this much work each, up to the last that has any."""
-    before, start = offsets_of(work), 0
-    while before[start] < before[-1]:
-        stop = min(int(before.searchsorted(before[start] + size)), len(work))
-        yield range(start, stop)
-        start = stop
+    cells = min(2 * int(sizes.sum()), MAX_COUNTERS)
+    (counts,) = engine.map(partial(_count, engine.scratch, sets, chosen), [cells], "Counting shingles")
+    find = partial(_prefixes, engine.scratch, sets, chosen, counts, threshold)
+    runs = list(engine.map(find, spans_by_work(sizes + 1, *TASK_SHINGLES), "Finding prefixes"))
+    found = shuffle(engine, runs, partial(reduce_prefixes, engine.scratch, join), "Grouping")
+    return [list(parts) for parts in zip(*found, strict=True)]
 
 
 def _count(scratch: Scratch, sets: Sets, chosen: Stored, cells: int) -> Stored:
@@ -49,14 +36,18 @@ def _count(scratch: Scratch, sets: Sets, chosen: Stored, cells: int) -> Stored:
 
 
 def _prefixes(
-    scratch: Scratch, sets: Sets, chosen: Stored, counts: Stored, threshold: float, span: range
+    scratch: Scratch, sets: Sets, chosen: Stored, counts: Stored, threshold: float, span: slice
 ) -> Run:
+    """Rows are 2 × the item, plus 1 past its short prefix."""
     hashes, starts, sizes = sets.load()
-    items = span.start + np.flatnonzero(chosen[span.start : span.stop].load())
+    items = span.start + np.flatnonzero(chosen[span].load())
     room = int(sizes[items].sum() * (1 - threshold)) + 2 * len(items)
     keys, rows = np.empty(room, np.uint64), np.empty(room, np.int64)
     filled = list_prefixes(hashes, starts, sizes, items, counts.load(), threshold, keys, rows)
     # Prefixes favour low hashes, and the shuffle wants its keys evenly spread.
     return spill(
-        scratch, keys[:filled] * np.uint64(0x9E3779B97F4A7C15), rows[:filled] - 2 * span.start, 2 * len(span)
+        scratch,
+        keys[:filled] * np.uint64(0x9E3779B97F4A7C15),
+        rows[:filled] - 2 * span.start,
+        2 * (span.stop - span.start),
     )

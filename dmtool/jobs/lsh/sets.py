@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array, Stored, offsets_of
 from dmtool.errors import require
+from dmtool.jobs.lsh.kernels.sets import sort_sets
+from dmtool.jobs.lsh.ngrams import shingles_of
+from dmtool.jobs.lsh.settings import Settings
 from dmtool.jobs.lsh.signing import Block
-from dmtool.kernels.sets import sort_sets
-from dmtool.storage import Array, Stored, offsets_of
 
 
 @dataclass(frozen=True)
@@ -24,28 +26,29 @@ class Sets:
         return self.hashes.load(), self.starts.load(), self.sizes.load()
 
 
-def read_sets(engine: Engine, blocks: list[Block], chosen: Stored) -> Sets:
+def read_sets(engine: Engine, blocks: list[Block], chosen: Stored, settings: Settings) -> Sets:
     """Each task fills its own stretch of the three arrays, for the items that `chosen` marks."""
-    tasks, first, total = [], 0, 0
-    for block in blocks:
-        if room := int(block.shingle_counts.load() @ chosen[first : first + len(block)].load().astype(int)):
-            tasks.append((block, first, total))
-        first, total = first + len(block), total + room
-    allocate = engine.scratch.allocate
-    sets = Sets(allocate((total,), np.uint64), allocate((first,), np.int64), allocate((first,), np.int64))
-    for _ in engine.map(partial(_fill, sets, chosen), tasks, "Reading candidates"):
-        pass
+    is_chosen, counts = chosen.load(), Stored.load_all([block.signed.shingle_counts for block in blocks])
+    rooms = [int(count[is_chosen[block.items]].sum()) for block, count in zip(blocks, counts, strict=True)]
+    offsets, allocate = offsets_of(rooms).tolist(), engine.scratch.allocate
+    sets = Sets(
+        allocate((offsets[-1],), np.uint64),
+        allocate(chosen.shape, np.int64),
+        allocate(chosen.shape, np.int64),
+    )
+    tasks = [(block, offset) for block, offset, room in zip(blocks, offsets, rooms, strict=False) if room]
+    engine.run(partial(_fill, settings, sets, chosen), tasks, "Reading candidates")
     return sets
 
 
-def _fill(sets: Sets, chosen: Stored, task: tuple[Block, int, int]) -> None:
-    block, first, offset = task
-    own = np.flatnonzero(chosen[first : first + len(block)].load())
-    shingles, offsets = block.shingle(block.documents(own).texts)
-    unchanged = np.array_equal(offsets, offsets_of(block.shingle_counts.load()[own]))
-    require(unchanged, f"{block.tally.name}: the file changed while it was being read")
-    starts, sizes = np.zeros((2, len(block)), np.int64)
-    starts[own], sizes[own] = offset + offsets[:-1], sort_sets(shingles, offsets)
+def _fill(settings: Settings, sets: Sets, chosen: Stored, task: tuple[Block, int]) -> None:
+    block, offset = task
+    rows, schema = np.flatnonzero(chosen[block.items].load()), block.split.schema
+    shingles, offsets = shingles_of(block.texts(settings, rows), schema, settings)
+    is_unchanged = np.array_equal(offsets, offsets_of(block.signed.shingle_counts.load()[rows]))
+    require(is_unchanged, f"{block.split.shards[0].name}: the file changed while it was being read")
+    starts, sizes = np.zeros((2, len(block.signed)), np.int64)
+    starts[rows], sizes[rows] = offset + offsets[:-1], sort_sets(shingles, offsets)
     sets.hashes[offset:].write(shingles)
-    sets.starts[first:].write(starts)
-    sets.sizes[first:].write(sizes)
+    sets.starts[block.items].write(starts)
+    sets.sizes[block.items].write(sizes)

@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from dmtool.errors import require, require_valid
+from dmtool.errors import require
+from dmtool.options import Flag, Seed, validate
 
 TARGET_RECALL = 0.999
 MAX_SIGNATURE = 16_384
 DEFAULT_NGRAM = 5
 MAX_NGRAM = 1000
 
+Emit = Literal["pairs", "course", "clusters", "unique"]
 Unit = Literal["word", "char"]
 
 
@@ -31,19 +33,25 @@ class Banding:
 
 @dataclass(frozen=True)
 class Settings:
-    threshold: float = 0.85
-    bands: int | None = None
-    rows: int | None = None
-    exact: bool = False
-    transitive: bool = False
-    ngram: int | None = None
-    unit: Unit | None = None
-    text_field: str | None = None
-    id_field: str | None = None
-    seed: int = 0
+    threshold: Annotated[float, Flag("The least Jaccard similarity of a pair.", "J")] = 0.85
+    bands: Annotated[int | None, Flag("Bands a signature. Default: enough to find 99.9% of pairs.", "N")] = (
+        None
+    )
+    rows: Annotated[int | None, Flag("MinHash values a band.", "N")] = None
+    exact: Annotated[bool, Flag("Miss no pair, by prefix filtering.")] = False
+    transitive: Annotated[bool, Flag("Join chains of pairs into one cluster.")] = False
+    ngram: Annotated[int | None, Flag(f"Words or characters a shingle. Default: {DEFAULT_NGRAM}.", "N")] = (
+        None
+    )
+    unit: Annotated[Unit | None, Flag("What a shingle of text is made of. Default: word.")] = None
+    text_field: Annotated[str | None, Flag("The field that holds the text. Default: text.", "NAME")] = None
+    id_field: Annotated[
+        str | None, Flag("The field that names a record. Default: id, or else its position from 0.", "NAME")
+    ] = None
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
-        require_valid(self)
+        validate(self)
         require(0 < self.threshold <= 1, "--threshold must be above 0 and at most 1")
         require(self.bands is None or self.bands >= 1, "--bands must be at least 1")
         require(self.rows is None or self.rows >= 1, "--rows must be at least 1")

@@ -1,5 +1,6 @@
 """Known pairs, to score a run against, and the course's way of spelling ids."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ from decimal import Decimal
 import numpy as np
 
 from dmtool.errors import InputError, require
-from dmtool.formats.small import numbered_lines
-from dmtool.formats.strings import Strings
+from dmtool.io.columns import Cells
+from dmtool.io.sources import ENCODING_HINT, read_file
+from dmtool.io.strings import Strings
 
 _NUMBERED = re.compile(r"\D*([0-9]{1,100})")
 _SIMILARITY = re.compile(r"0[.,]\d+|1([.,]0*)?")
@@ -43,7 +45,7 @@ class Truth:
     """The file names an item by its whole id or by its number alone, and a pair in either order."""
 
     def __init__(self, path: str, encoding: str, ids: Strings) -> None:
-        rows = [(number, _cells(line)) for number, line in numbered_lines(path, encoding)]
+        rows = _numbered_rows(path, encoding)
         self._pairs: set[frozenset[str]] = set()
         for number, cells in rows[_heading_rows([cells for _, cells in rows[:MAX_HEADING_ROWS]], ids) :]:
             is_pair = len(cells) == 2 or (len(cells) == 3 and _SIMILARITY.fullmatch(cells[2]))
@@ -70,14 +72,22 @@ class Truth:
         return {_spelling(name), _spelling(numbered[1] if numbered else name)} & self._names
 
 
-def _cells(line: str) -> list[str]:
-    separator = next((mark for mark in "\t;,|" if mark in line), None)
-    return [cell for part in line.split(separator) if (cell := part.strip().strip('"'))]
+def _numbered_rows(path: str, encoding: str) -> list[tuple[int, list[str]]]:
+    """Each line is a list, with a separator of its own."""
+    name, content = read_file(path)
+    try:
+        lines = [line.strip("\ufeff \t") for line in re.split(r"\r\n?|\n", content.decode(encoding))]
+    except UnicodeError:
+        raise InputError(f"{name}: not {encoding} text; {ENCODING_HINT}") from None
+    offsets, items = Cells.of(Strings.of(lines)).items()
+    cells = items.texts().tolist()
+    rows = enumerate((cells[start:end] for start, end in itertools.pairwise(offsets.tolist())), 1)
+    return [(number, row) for number, row in rows if row and lines[number - 1].split()[0] != "#"]
 
 
 def _heading_rows(rows: list[list[str]], ids: Strings) -> int:
     """Counts the titles and the header: rows at the top that hold no id, nor anything shaped like one."""
-    hashes, shapes = ids.hashes(), set(map(_shape, ids.take(np.arange(min(len(ids), 100))))) - {"0"}
+    hashes, shapes = ids.hashes(), set(map(_shape, ids[:100].tolist())) - {"0"}
     for index, cells in enumerate(rows):
         if all(_spelling(cell).isdigit() for cell in cells[:2]) or shapes & set(map(_shape, cells)):
             return index

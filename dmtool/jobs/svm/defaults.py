@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array
 from dmtool.jobs.svm.maps import Nystroem, squared_distances
 from dmtool.jobs.svm.settings import DEFAULT_FEATURES, Settings
-from dmtool.storage import Array
 
 PILOT_ROWS = 1000
 GAMMA_FACTORS = (1, 0.25, 4, 16)  # This and the next in order of preference.

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine.base import Engine
-from dmtool.formats.vectors.read import AnyMatrix
+from dmtool.engine.matrix import Matrix
+from dmtool.engine.storage import Array, Scratch, Shared, Stored
+from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.scaling import Scaling
 from dmtool.kernels.jit import read_only
-from dmtool.storage import Array, Matrix, Scratch, Shared, Stored
 
 CHUNK_VALUES = 1 << 22
-BLOCKS = 16
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,7 @@ class Features:
     def chunk_rows(self, matrix: AnyMatrix) -> int:
         """As many rows as make a handy amount, going in or coming out."""
         is_sparse = self.scaling.used is not None
-        going_in = (
-            matrix.dimensions
-            if isinstance(matrix, Matrix)
-            else sum(len(part.values) for part in matrix.parts) // len(matrix)
-        )
+        going_in = matrix.dimensions if isinstance(matrix, Matrix) else len(matrix.values) // len(matrix)
         widths = [
             going_in * max(len(self.scaling.transforms), 1),
             0 if is_sparse else len(self.scaling.scale),
@@ -99,7 +95,7 @@ class Design:
     def scorers(self) -> int:
         return len(self.class_sizes) if len(self.class_sizes) > 2 else 1
 
-    def blocks(self, most: int = BLOCKS) -> list[list[Chunk]]:
+    def blocks(self, most: int) -> list[list[Chunk]]:
         count = min(most, len(self.chunks))
         count -= count % 2 if count > 1 else 0
         return [
@@ -114,10 +110,9 @@ class Design:
             if chunk.first < count
         )
 
-    def discard(self) -> None:
-        for chunk in self.chunks:
-            if chunk.cached:
-                chunk.cached.discard()
+    def discard(self, engine: Engine) -> None:
+        """Freeing gigabytes of page cache is work, so workers do it."""
+        engine.run(Shared.discard, [chunk.cached for chunk in self.chunks if chunk.cached])
 
 
 def as_rows(table: Any) -> tuple[Array, Array | None, Array]:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from dmtool.engine.base import Advance
+from dmtool.engine.storage import Array
+from dmtool.jobs.svm.kernels import HINGE
 from dmtool.jobs.svm.objective import Objective, Solution
-from dmtool.kernels.margins import HINGE
-from dmtool.storage import Array
 
 MAX_EPOCHS = 1000
 HISTORY_VALUES = 1 << 25
@@ -19,46 +19,58 @@ HINGE_ROUNDINGS = (1.0, 0.1)  # L-BFGS needs a smooth loss, and a rounder corner
 class _Search:
     """One class's state. A step is taken if it gains enough, and else shortened for the next pass."""
 
-    def __init__(self, weights: Array, value: float, gradient: Array, eased: Array, memory: int) -> None:
-        self.weights, self.value, self.gradient, self.eased = weights, value, gradient, eased
+    def __init__(
+        self, weights: Array, value: float, gradient: Array, preconditioned: Array, memory: int
+    ) -> None:
+        self.weights, self.value, self.gradient, self.preconditioned = (
+            weights,
+            value,
+            gradient,
+            preconditioned,
+        )
         self.history: deque[tuple[Array, Array, Array, float]] = deque(maxlen=memory)
         self.step = self._direction()
         # The objective cannot fall below zero.
         self.step *= min(1, value / max(float(-self.step @ gradient), 1e-300))
 
-    def observe(self, value: float, gradient: Array, eased: Array) -> None:
+    def observe(self, value: float, gradient: Array, preconditioned: Array) -> None:
         slope = self.gradient @ self.step
         if not value <= self.value + 1e-4 * slope:
             bend = 2 * (value - self.value - slope)
             self.step *= np.clip(-slope / bend, 0.05, 0.5) if 0 < bend < np.inf else 0.05
             return
         change = gradient - self.gradient
-        if (curvature := change @ self.step) > 0 and change @ (eased - self.eased) > 0:
-            self.history.append((self.step, change, eased - self.eased, curvature))
+        if (curvature := change @ self.step) > 0 and change @ (preconditioned - self.preconditioned) > 0:
+            self.history.append((self.step, change, preconditioned - self.preconditioned, curvature))
             is_flat = False
         else:
             is_flat = True
-        self.weights, self.value, self.gradient, self.eased = self.weights + self.step, value, gradient, eased
+        self.weights, self.value, self.gradient, self.preconditioned = (
+            self.weights + self.step,
+            value,
+            gradient,
+            preconditioned,
+        )
         self.step = 4 * self.step if is_flat and gradient @ self.step < 0 else self._direction()
 
     def _direction(self) -> Array:
         """The two-loop recursion. The preconditioner is linear, so its results are combined, not made anew."""
-        plain, eased, shares = self.gradient.copy(), self.eased.copy(), []
-        for step, change, eased_change, curvature in reversed(self.history):
+        plain, preconditioned, shares = self.gradient.copy(), self.preconditioned.copy(), []
+        for step, change, preconditioned_change, curvature in reversed(self.history):
             shares.append(step @ plain / curvature)
             plain -= shares[-1] * change
-            eased -= shares[-1] * eased_change
+            preconditioned -= shares[-1] * preconditioned_change
         if self.history:
-            _, change, eased_change, curvature = self.history[-1]
-            eased *= curvature / (change @ eased_change)
+            _, change, preconditioned_change, curvature = self.history[-1]
+            preconditioned *= curvature / (change @ preconditioned_change)
         for step, change, _, curvature in self.history:
-            eased += (shares.pop() - change @ eased / curvature) * step
-        return -eased if eased @ self.gradient > 0 else -self.eased
+            preconditioned += (shares.pop() - change @ preconditioned / curvature) * step
+        return -preconditioned if preconditioned @ self.gradient > 0 else -self.preconditioned
 
 
 def lbfgs(
     objective: Objective,
-    ease: Callable[[Array], Array],
+    precondition: Callable[[Array], Array],
     tolerance: float,
     epochs: int | None,
     advance: Advance,
@@ -71,7 +83,8 @@ def lbfgs(
     for rounding in roundings:
         values, gradients = objective(weights, rounding)
         searches = [
-            _Search(*own, memory) for own in zip(weights, values, gradients, ease(gradients), strict=True)
+            _Search(*state, memory)
+            for state in zip(weights, values, gradients, precondition(gradients), strict=True)
         ]
         totals, settled = [values.sum()], False
         enough = tolerance if rounding == roundings[-1] else 30 * tolerance
@@ -79,7 +92,7 @@ def lbfgs(
             values, gradients = objective(
                 np.array([search.weights + search.step for search in searches]), rounding
             )
-            for search, *found in zip(searches, values, gradients, ease(gradients), strict=True):
+            for search, *found in zip(searches, values, gradients, precondition(gradients), strict=True):
                 search.observe(*found)
             totals.append(sum(search.value for search in searches))
             curve.append((len(curve) + 1, float(totals[-1])))

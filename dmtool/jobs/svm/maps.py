@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from dmtool.engine.storage import Array
 from dmtool.errors import require
-from dmtool.storage import Array
 
 MAX_MAP_VALUES = 250_000_000
 DENSE_ENOUGH = 0.05
@@ -49,8 +50,9 @@ class Nystroem:
         """A map whose dot products are the kernel's, which stochastic steps need. `rows` are the landmarks."""
         from scipy.linalg import cholesky, lapack
 
-        upper = cholesky(self.apply(rows) + 1e-3 * np.eye(self.width), overwrite_a=True)
-        return replace(self, whitening=lapack.dtrtri(upper, overwrite_c=True)[0].astype(np.float32))
+        with threadpool_limits(1):  # SciPy has a BLAS of its own, which may have loaded only now.
+            upper = cholesky(self.apply(rows) + 1e-3 * np.eye(self.width), overwrite_a=True)
+            return replace(self, whitening=lapack.dtrtri(upper, overwrite_c=True)[0].astype(np.float32))
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """A trained model: all that prediction needs, and its file."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from dmtool.formats.models import read_model, write_model
+from dmtool.engine.storage import Array
+from dmtool.io.models import model_bytes, read_model
+from dmtool.io.records import Table
 from dmtool.jobs.svm.design import Features
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.scaling import Scaling
-from dmtool.storage import Array
 
 FORMAT_VERSION = 1
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -53,7 +55,18 @@ class Model:
         blocks = scaling.dimensions * np.arange(max(len(scaling.transforms), 1))[:, None]
         return (blocks + scaling.used - scaling.first_index).reshape(-1), weights, self.bias.astype(float)
 
-    def save(self, file: BinaryIO) -> None:
+    def weight_tables(self) -> Iterator[Table]:
+        """A line a feature, then the bias. Columns that sparse data never had get zeros."""
+        (places, weights, bias), scaling = self.plain_weights(), self.features.scaling
+        total = scaling.dimensions * max(len(scaling.transforms), 1)
+        for start in range(0, total, 1 << 16):
+            lines = np.zeros((min(1 << 16, total - start), len(bias)))
+            used = slice(*places.searchsorted([start, start + len(lines)]))
+            lines[places[used] - start] = weights[used]
+            yield {"weights": lines}
+        yield {"bias": bias[None]}
+
+    def to_bytes(self) -> bytes:
         scaling, map = self.features.scaling, self.features.map
         about: dict[str, Any] = {
             "classes": self.classes,
@@ -82,7 +95,7 @@ class Model:
                 if is_dense
                 else {part: getattr(map.landmarks, part) for part in _CSR_PARTS}
             )
-        write_model(file, "svm", FORMAT_VERSION, about, arrays)
+        return model_bytes("svm", FORMAT_VERSION, about, arrays)
 
     @classmethod
     def load(cls, path: str) -> "Model":

@@ -6,11 +6,11 @@ from typing import get_args
 
 import numpy as np
 
-from dmtool.engine.base import Map
+from dmtool.engine.base import Engine, add
+from dmtool.engine.storage import Array, Stored
 from dmtool.jobs.svm.design import Chunk, Design, as_rows
+from dmtool.jobs.svm.kernels import add_gradients
 from dmtool.jobs.svm.settings import Loss, Settings
-from dmtool.kernels.margins import add_gradients
-from dmtool.storage import Array, Scratch, Stored
 
 JITTER = 1e-4  # Rounding can leave a kernel matrix a little short of positive.
 
@@ -46,32 +46,29 @@ class Solution:
 
 
 class Objective:
-    """Each call is one map and reduce over the blocks."""
+    """Each call is one map and reduce over the chunks."""
 
-    def __init__(self, map: Map, scratch: Scratch, design: Design, problem: Problem) -> None:
-        self.map, self.scratch, self.design, self.problem = map, scratch, design, problem
+    def __init__(self, engine: Engine, design: Design, problem: Problem) -> None:
+        self.engine, self.design, self.problem = engine, design, problem
         self.shape = design.scorers, design.width + 1
-        self._weights = scratch.allocate(self.shape, np.float32)
+        self._weights = engine.scratch.allocate(self.shape, np.float32)
 
     def __call__(self, weights: Array, rounding: float = 0.0) -> tuple[Array, Array]:
         """Each scorer's objective and its gradient. The latter leaves out an L1 penalty."""
         landmarks = self.design.landmarks
         self._weights.write(weights)
         gradients = np.zeros(self.shape) if self.problem.is_l1 else weights.copy()
-        gradients[:, :landmarks] *= JITTER  # The landmarks' own rows add their penalty.
+        gradients[:, :landmarks] *= JITTER  # The landmarks' rows add their penalty.
         values = np.abs(weights).sum(axis=1) if self.problem.is_l1 else (gradients * weights).sum(axis=1) / 2
-        for value, gradient in self.map(
-            partial(_sums, self.problem, rounding, landmarks, self._weights), self.design.blocks()
-        ):
-            values += value
-            gradients += gradient
-        return values, gradients
+        sum_chunk = partial(_sums, self.problem, rounding, landmarks, self._weights)
+        losses, loss_gradients = self.engine.reduce(sum_chunk, add, self.design.chunks)
+        return values + losses, gradients + loss_gradients
 
     def shortfalls(self, weights: Array) -> Array:
         """How far each row is from the margin on its worst side, up to 1, times its class's weight."""
         self._weights.write(weights)
         return np.concatenate(
-            list(self.map(partial(_shortfalls, self.problem, self._weights), self.design.chunks))
+            list(self.engine.map(partial(_shortfalls, self.problem, self._weights), self.design.chunks))
         )
 
 
@@ -85,21 +82,17 @@ def _shortfalls(problem: Problem, stored: Stored, chunk: Chunk) -> Array:
 
 
 def _sums(
-    problem: Problem, rounding: float, landmarks: int, stored: Stored, block: list[Chunk]
+    problem: Problem, rounding: float, landmarks: int, stored: Stored, chunk: Chunk
 ) -> tuple[Array, Array]:
-    weights = stored.load()
-    values, gradients = np.zeros(len(weights)), np.zeros(weights.shape, np.float32)
-    for chunk in block:
-        table, gradient = chunk.features(), np.zeros(weights.shape, np.float32)
-        products = weights[:, :-1] @ table.T
-        scores, costs = np.ascontiguousarray(products + weights[:, -1:]), problem.c * problem.costs(chunk)
-        values += add_gradients(
-            *as_rows(table), chunk.labels.load(), costs, problem.loss, rounding, scores, gradient
-        )
-        if chunk.first < landmarks:  # The kernel's penalty is w·Kw / 2, and these rows are rows of K.
-            own = products[:, : landmarks - chunk.first].astype(np.float64)
-            span = slice(chunk.first, chunk.first + own.shape[1])
-            values += (own * weights[:, span]).sum(axis=1) / 2
-            gradient[:, span] += own
-        gradients += gradient
+    weights, table = stored.load(), chunk.features()
+    products, gradients = weights[:, :-1] @ table.T, np.zeros(weights.shape, np.float32)
+    scores, costs = np.ascontiguousarray(products + weights[:, -1:]), problem.c * problem.costs(chunk)
+    values = add_gradients(
+        *as_rows(table), chunk.labels.load(), costs, problem.loss, rounding, scores, gradients
+    )
+    if chunk.first < landmarks:  # The kernel's penalty is w·Kw / 2, and these rows are rows of K.
+        kernel_products = products[:, : landmarks - chunk.first].astype(np.float64)
+        span = slice(chunk.first, chunk.first + kernel_products.shape[1])
+        values += (kernel_products * weights[:, span]).sum(axis=1) / 2
+        gradients[:, span] += kernel_products
     return values, gradients

@@ -1,16 +1,19 @@
 """Rough inverses of the objective's Hessian, which save L-BFGS most of its passes."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dmtool.clustering.space import principal_axes
-from dmtool.engine.threads import thread_map
-from dmtool.jobs.svm.cholesky import Cholesky
+from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array, Stored
+from dmtool.jobs.svm.cholesky import Inverse
 from dmtool.jobs.svm.design import Chunk, Design
 from dmtool.jobs.svm.maps import squared_norms
-from dmtool.storage import Array
 
 CURVATURE = 0.2  # A loss's second derivative, averaged over rows, most of which lie past the margin.
 DAMPING = 0.5
@@ -26,25 +29,25 @@ class Falkon:
     The landmarks are a sample of the rows, so the Hessian is about a·K² + K, and that about a·(K + δ)².
     """
 
-    factor: Cholesky
-    threads: int
+    engine: Engine
+    inverse: Inverse
     stiffness: float
     bias_stiffness: float
 
     @classmethod
-    def of(cls, design: Design, c: float, threads: int) -> "Falkon":
-        size = design.landmarks
-        kernel = np.empty((size, size), np.float32)
-        for first, rows in design.first_rows(size):
-            kernel[first : first + len(rows)] = rows
-        stiffness = CURVATURE * c * design.rows / size
-        kernel.flat[:: size + 1] += max(DAMPING / stiffness, 1e-6 * size)
-        with thread_map(threads) as map:
-            return cls(Cholesky(kernel, map), threads, stiffness, 1 + CURVATURE * c * design.rows)
+    def of(cls, engine: Engine, design: Design, c: float) -> "Falkon":
+        size, stiffness = design.landmarks, CURVATURE * c * design.rows / design.landmarks
+        kernel, chunks = (
+            engine.scratch.allocate((size, size), np.float32),
+            [c for c in design.chunks if c.first < size],
+        )
+        engine.run(partial(_fill_kernel, kernel, max(DAMPING / stiffness, 1e-6 * size)), chunks)
+        inverse = Inverse.of(engine, kernel)
+        kernel.discard()
+        return cls(engine, inverse, stiffness, 1 + CURVATURE * c * design.rows)
 
     def __call__(self, gradients: Array) -> Array:
-        with thread_map(self.threads) as map:
-            solved = self.factor.solve(self.factor.solve(gradients[:, :-1], map), map)
+        solved = self.inverse.times(self.engine, self.inverse.times(self.engine, gradients[:, :-1]))
         return np.c_[solved / self.stiffness, gradients[:, -1] / self.bias_stiffness]
 
 
@@ -57,11 +60,11 @@ class Spectral:
     changes: Array
 
     @classmethod
-    def of(cls, design: Design, c: float) -> "Spectral":
+    def of(cls, engine: Engine, design: Design, c: float) -> "Spectral":
         stiffness = CURVATURE * c * design.rows
         first = design.chunks[0].features()
         if not isinstance(first, np.ndarray):
-            squares = sum(_tamed(table) ** 2 @ table.power(2) for table in map(Chunk.features, design.chunks))
+            squares = engine.reduce(_column_squares, np.add, design.chunks)
             scale = 1 / np.sqrt(1 + stiffness * np.append(squares / design.rows, 1))
             return cls(scale, np.zeros((len(scale), 0), np.float32), np.zeros(0))
         count = max(min(8192, SAMPLE_VALUES // design.width), 16)
@@ -92,5 +95,21 @@ def _tamed(rows: Any) -> Array:
     return np.sqrt(np.minimum(OUTLIER * np.median(squares) / squares, 1))
 
 
-def preconditioner(design: Design, c: float, threads: int) -> Falkon | Spectral:
-    return Falkon.of(design, c, threads) if design.landmarks else Spectral.of(design, c)
+def _column_squares(chunk: Chunk) -> Array:
+    table = chunk.features()
+    return _tamed(table) ** 2 @ table.power(2)
+
+
+def _fill_kernel(kernel: Stored, damping: float, chunk: Chunk) -> None:
+    rows = chunk.features()[: len(kernel) - chunk.first].copy()
+    rows.flat[chunk.first :: len(kernel) + 1] += damping
+    kernel[chunk.first :].write(rows)
+
+
+@contextmanager
+def preconditioner(engine: Engine, design: Design, c: float) -> Iterator[Callable[[Array], Array]]:
+    if design.landmarks:
+        yield (falkon := Falkon.of(engine, design, c))
+        falkon.inverse.discard()
+    else:
+        yield Spectral.of(engine, design, c)

@@ -1,19 +1,20 @@
 """A model at work on new rows, and its score where they have labels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array, Shared
 from dmtool.errors import require
-from dmtool.formats.labels import Classes
-from dmtool.formats.vectors.read import AnyMatrix, Vectors
+from dmtool.io.labels import Classes
+from dmtool.io.records import Records, Table
+from dmtool.io.strings import Strings, StringTable
+from dmtool.io.vectors import AnyMatrix, Vectors
 from dmtool.jobs.svm.design import CHUNK_VALUES
 from dmtool.jobs.svm.model import Model, best_classes
-from dmtool.jobs.svm.train import Summary
-from dmtool.storage import Array, Shared
+from dmtool.jobs.svm.run import Summary
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,12 @@ class Accuracy:
 class Confusion:
     labels: list[str]  # The model's classes, then any that only these rows have.
     counts: Array  # True classes down, predicted ones across.
+    unknown: list[str]
+
+    def notes(self) -> list[str]:
+        return [
+            f"Rows with labels that training never saw count as wrong: {', '.join(self.unknown[:10])}."
+        ] * bool(self.unknown)
 
     def figures(self) -> tuple[Array, Array, Array, Array]:
         """Each class's rows, precision, recall and F1."""
@@ -40,6 +47,12 @@ class Confusion:
 class Prediction:
     def __init__(self, engine: Engine, model: Model, vectors: Vectors[AnyMatrix]) -> None:
         self.engine, self.model, self.vectors = engine, model, vectors
+        self.counts = np.zeros(len(model.classes), int)  # The rows given to each class so far.
+        self._shared = engine.scratch.share((model, vectors.matrix))
+        step = min(model.features.chunk_rows(vectors.matrix), CHUNK_VALUES // len(model.classes))
+        self._tasks = [
+            slice(at, min(at + step, len(vectors.matrix))) for at in range(0, len(vectors.matrix), step)
+        ]
 
     def summary(self) -> Summary:
         dimensions = self.model.features.scaling.dimensions
@@ -47,30 +60,43 @@ class Prediction:
             len(self.vectors.matrix), dimensions, len(self.model.classes), len(self.vectors.dropped)
         )
 
-    def batches(self) -> Iterator[tuple[Array, Array]]:
-        """Rows and their scores."""
-        matrix = self.vectors.matrix
-        step = min(self.model.features.chunk_rows(matrix), CHUNK_VALUES // len(self.model.classes))
-        spans = [range(start, min(start + step, len(matrix))) for start in range(0, len(matrix), step)]
-        scores = self.engine.map(
-            partial(_scores, self.engine.scratch.share((self.model, matrix))), spans, "Predicting"
+    def records(self, with_scores: bool) -> Records:
+        make = partial(_predictions, self._shared, self.vectors.ids, with_scores)
+        return Records(make, self._tasks, "Predicting", self.counts.__iadd__)
+
+    def classes(self) -> Array:
+        """Each row's, as a place among the model's."""
+        return np.concatenate(
+            list(self.engine.map(partial(_classes, self._shared), self._tasks, "Predicting"))
         )
-        return zip(map(np.array, spans), scores, strict=True)
 
     def confusion(self) -> Confusion:
         assert self.vectors.labels is not None
         known = self.model.classes
-        classes = Classes.of(self.vectors.labels, known)
+        true = Classes.of(self.vectors.labels.load(), known)
         require(
-            classes.codes.min() < len(known),
-            f"no label, such as {classes.names[-1]!r}, is one of the model's: {', '.join(known[:10])}",
+            true.codes.min() < len(known),
+            f"no label, such as {true.names[-1]!r}, is one of the model's: {', '.join(known[:10])}",
         )
-        counts = np.zeros((len(classes.names),) * 2, np.int64)
-        for rows, scores in self.batches():
-            np.add.at(counts, (classes.codes[rows], best_classes(scores)), 1)
-        return Confusion(classes.names, counts)
+        size = len(true.names)
+        counts = np.bincount(true.codes * size + self.classes(), minlength=size**2).reshape(size, size)
+        return Confusion(true.names, counts, true.names[len(known) :])
 
 
-def _scores(shared: Shared[tuple[Model, AnyMatrix]], rows: range) -> Array:
+def _classes(shared: Shared[tuple[Model, AnyMatrix]], rows: slice) -> Array:
     model, matrix = shared.load()
-    return model.scores(matrix.take(np.arange(rows.start, rows.stop)))
+    return best_classes(model.scores(matrix.take(np.arange(rows.start, rows.stop)))).astype(np.int16)
+
+
+def _predictions(
+    shared: Shared[tuple[Model, AnyMatrix]], ids: StringTable | None, with_scores: bool, rows: slice
+) -> tuple[Table, Array]:
+    model, matrix = shared.load()
+    scores = model.scores(matrix.take(np.arange(rows.start, rows.stop)))
+    classes = best_classes(scores)
+    table = {
+        "label": Strings.of(model.classes)[classes],
+        "scores": scores.astype(float).round(6) if with_scores else None,
+        "id": ids and ids.load()[rows],
+    }
+    return table, np.bincount(classes, minlength=len(model.classes))

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from dmtool.clustering.sampling import uniform_rows
-from dmtool.engine.base import Engine
+from dmtool.engine.base import Engine, spans
+from dmtool.engine.matrix import Matrix
+from dmtool.engine.storage import Array, Stored
 from dmtool.errors import require
-from dmtool.formats.vectors.libsvm import SparsePart
-from dmtool.formats.vectors.read import AnyMatrix
+from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.settings import Settings
-from dmtool.storage import Array, Matrix
 
 SAMPLE_VALUES = 1 << 20
 LARGEST_FEATURE = 1e15  # Its square must fit in float32.
@@ -78,16 +78,16 @@ class Scaling:
 def fit_scaling(engine: Engine, matrix: AnyMatrix, settings: Settings) -> Scaling:
     if isinstance(matrix, Matrix):
         return _fit_dense(engine, matrix, matrix.dimensions, settings)
-    found = list(engine.map(_largest_by_index, matrix.parts, "Scaling"))
-    used, largest = _maxima(
-        np.concatenate([part[0] for part in found]), np.concatenate([part[1] for part in found])
-    )
-    require(len(used), "no row has any feature")
+    require(len(matrix.values), "no row has any feature")
+    tasks = [
+        (matrix.indices[span], matrix.values[span]) for span in spans(len(matrix.values), 1 << 18, 1 << 22)
+    ]
+    used, largest = engine.reduce(_largest_by_index, _merged_maxima, tasks, "Scaling")
     last_index, first_index = matrix.width or int(used[-1]), min(int(used[0]), 1)
-    if first_index and 2 * sum(len(part.values) for part in matrix.parts) > len(matrix) * last_index:
+    if first_index and 2 * len(matrix.values) > len(matrix) * last_index:
         return _fit_dense(engine, matrix, last_index, settings)  # Sparse in its format alone.
-    spans = _transformed(largest[None], settings.transforms)[0]  # No shift, since zeros must stay zeros.
-    scale = _reciprocal(spans) if settings.scale else np.ones(len(spans))
+    ranges = _transformed(largest[None], settings.transforms)[0]  # No shift, since zeros must stay zeros.
+    scale = _reciprocal(ranges) if settings.scale else np.ones(len(ranges))
     return Scaling(last_index + 1 - first_index, settings.transforms, np.zeros(0), scale, used, first_index)
 
 
@@ -105,16 +105,16 @@ def _fit_dense(engine: Engine, matrix: AnyMatrix, dimensions: int, settings: Set
     scaling = replace(scaling, shift=sample.clip(low, high).mean(axis=0), scale=np.ones(len(low)))
     if not settings.scale:  # The RBF kernel ignores a shift, and float32 gains by it.
         return scaling if settings.kernel == "rbf" else replace(scaling, shift=np.zeros(len(low)))
-    spans, constant = high - low, np.flatnonzero(high == low)
+    ranges, constant = high - low, np.flatnonzero(high == low)
     # A long tail must not squash the bulk of a column, and does a plane no harm.
     if settings.kernel == "linear":
         lower, upper = _range_without(ordered, 0.5)
-        spans = np.minimum(spans, 4 * (upper - lower))
-        scaling = replace(scaling, shift=sample.clip(lower - spans, upper + spans).mean(axis=0))
+        ranges = np.minimum(ranges, 4 * (upper - lower))
+        scaling = replace(scaling, shift=sample.clip(lower - ranges, upper + ranges).mean(axis=0))
     if len(constant):  # In the sample, but perhaps not in every row.
         reach = partial(_farthest_from, scaling, matrix, constant, 4 * step)
-        spans[constant] = np.max(list(engine.map(reach, range(0, len(matrix), 4 * step), "Scaling")), axis=0)
-    return replace(scaling, scale=_reciprocal(np.where(spans > 1e-13 * np.abs(low), spans, 0)))
+        ranges[constant] = engine.reduce(reach, np.maximum, range(0, len(matrix), 4 * step), "Scaling")
+    return replace(scaling, scale=_reciprocal(np.where(ranges > 1e-13 * np.abs(low), ranges, 0)))
 
 
 def _range_without(ordered: Array, share: float) -> tuple[Array, Array]:
@@ -128,9 +128,9 @@ def _range_without(ordered: Array, share: float) -> tuple[Array, Array]:
     return ordered[columns, below], ordered[columns, -1 - above]
 
 
-def _reciprocal(spans: Array) -> Array:
+def _reciprocal(ranges: Array) -> Array:
     """A constant column says nothing, so it becomes zero."""
-    return np.divide(1, spans, out=np.zeros(len(spans)), where=spans > 1e-300)
+    return np.divide(1, ranges, out=np.zeros(len(ranges)), where=ranges > 1e-300)
 
 
 def _transformed(rows: Any, names: tuple[str, ...]) -> Any:
@@ -161,8 +161,12 @@ def _farthest_from(scaling: Scaling, matrix: AnyMatrix, columns: Array, count: i
     return np.abs(rows[:, columns] - scaling.shift[columns]).max(axis=0)
 
 
-def _largest_by_index(part: SparsePart) -> tuple[Array, Array]:
-    return _maxima(part.indices.load(), np.abs(part.values.load()))
+def _largest_by_index(task: tuple[Stored, Stored]) -> tuple[Array, Array]:
+    return _maxima(task[0].load(), np.abs(task[1].load()))
+
+
+def _merged_maxima(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _maxima(np.append(first[0], second[0]), np.append(first[1], second[1]))
 
 
 def _maxima(indices: Array, values: Array) -> tuple[Array, Array]:

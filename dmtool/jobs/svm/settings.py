@@ -3,9 +3,10 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from dmtool.errors import require, require_valid
+from dmtool.errors import require
+from dmtool.options import Flag, Seed, validate
 
 Kernel = Literal["linear", "rbf"]
 Map = Literal["nystroem", "fourier"]
@@ -21,22 +22,28 @@ MAX_TRANSFORMS = 16
 
 @dataclass(frozen=True)
 class Settings:
-    kernel: Kernel = "linear"
-    map: Map | None = None
-    features: int | None = None
-    gamma: float | None = None
-    c: float | None = None
-    loss: Loss | None = None
-    penalty: Penalty = "l2"
-    solver: Solver | None = None
-    epochs: int | None = None
-    class_weight: ClassWeight = "none"
-    transform: str | None = None
-    scale: bool = True
-    seed: int = 0
+    kernel: Annotated[Kernel, Flag("A plane, or a curved boundary.")] = "linear"
+    map: Annotated[Map | None, Flag("How rbf makes its features. Default: nystroem.")] = None
+    features: Annotated[
+        int | None, Flag(f"How many features rbf makes. Default: {DEFAULT_FEATURES}.", "N")
+    ] = None
+    gamma: Annotated[float | None, Flag("The kernel is exp(-gamma·distance²). Default: chosen.", "X")] = None
+    c: Annotated[
+        float | None, Flag("The weight of errors. Default: 1, or chosen with rbf.", "X", ("-C",))
+    ] = None
+    loss: Annotated[Loss | None, Flag("The loss to minimise. Default: hinge, or squared-hinge with rbf.")] = (
+        None
+    )
+    penalty: Annotated[Penalty, Flag("The penalty on the weights; l1 sets some to zero.")] = "l2"
+    solver: Annotated[Solver | None, Flag("How to minimise. Default: lbfgs, or sgd with l1.")] = None
+    epochs: Annotated[int | None, Flag("The most passes. Default: until it converges.", "N")] = None
+    class_weight: Annotated[ClassWeight, Flag("balanced makes every class count the same.")] = "none"
+    transform: Annotated[str | None, Flag("sqrt, log, abs or a power; 1,sqrt joins two.", "LIST")] = None
+    scale: Annotated[bool, Flag("Give all features the same range.")] = True
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
-        require_valid(self)
+        validate(self)
         for flag, value in (("--map", self.map), ("--features", self.features), ("--gamma", self.gamma)):
             require(value is None or self.kernel == "rbf", f"{flag} needs --kernel rbf")
         for flag, number in (("--gamma", self.gamma), ("-C", self.c), ("--epochs", self.epochs)):

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Advance
+from dmtool.engine.base import Advance, add, task_count
+from dmtool.engine.storage import Array, Stored
 from dmtool.jobs.svm.design import Chunk, as_rows
+from dmtool.jobs.svm.kernels import adam_epoch, sgd_epoch
 from dmtool.jobs.svm.maps import squared_norms
 from dmtool.jobs.svm.objective import Objective, Problem, Solution
-from dmtool.kernels.margins import adam_epoch, sgd_epoch
-from dmtool.storage import Array, Stored
 
 ADAM_STEP = 1e-3
-MAPPERS = 8
-ROWS_PER_MAPPER = 10_000
+FEW_MAPPERS, ROWS_PER_MAPPER = 8, (10_000, 1_000_000)  # More mappers only where each can fill its round.
 STEPS_PER_ROUND = 40_000
 MAX_ROUNDS = 300
 PATIENCE = 6
@@ -25,13 +24,14 @@ TOLERANCE = 1e-3
 class _Round:
     problem: Problem
     state: Stored  # The weights, and for Adam their two moments.
-    pulls: Stored
+    penalty_rates: Stored
     step: float
     epochs: range
     seed: int
 
     def train(self, block: list[Chunk]) -> Array:
-        state, pulls, problem = self.state.load().copy(), self.pulls.load(), self.problem
+        """The state that the block leads to, times its rows."""
+        state, penalty_rates, problem = self.state.load().copy(), self.penalty_rates.load(), self.problem
         rng = np.random.default_rng([self.seed, self.epochs.start, block[0].first])
         taken = self.epochs.start * sum(map(len, block))
         for _ in self.epochs:
@@ -39,35 +39,41 @@ class _Round:
                 rows = *as_rows(chunk.features()), chunk.labels.load(), problem.costs(chunk)
                 order = rng.permutation(len(chunk))
                 if len(state) == 1:
-                    sgd_epoch(*rows, problem.loss, problem.is_l1, order, self.step, pulls, state[0])
+                    sgd_epoch(*rows, problem.loss, problem.is_l1, order, self.step, penalty_rates, state[0])
                 else:
-                    adam_epoch(*rows, problem.loss, problem.is_l1, order, self.step, pulls, state, taken)
+                    adam_epoch(
+                        *rows, problem.loss, problem.is_l1, order, self.step, penalty_rates, state, taken
+                    )
                 taken += len(order)
-        return state
+        return state * sum(map(len, block))
 
 
 def stochastic(
     objective: Objective, is_adam: bool, epochs: int | None, seed: int, advance: Advance
 ) -> Solution:
     """The step shrinks whenever a round gains nothing. It ends when a few rounds together gain almost nothing."""
-    design, problem, scratch = objective.design, objective.problem, objective.scratch
-    blocks = design.blocks(min(MAPPERS, design.rows // ROWS_PER_MAPPER + 1))
-    shares = [sum(map(len, block)) / design.rows for block in blocks]
+    design, problem, engine = objective.design, objective.problem, objective.engine
+    few = min(FEW_MAPPERS, design.rows // ROWS_PER_MAPPER[0] + 1)
+    blocks = design.blocks(
+        few if few < FEW_MAPPERS else max(few, task_count(design.rows, STEPS_PER_ROUND, ROWS_PER_MAPPER[1]))
+    )
     per_round = min(-(-STEPS_PER_ROUND * len(blocks) // design.rows), (epochs or 10**9) // 20 + 1)
     last_epoch = epochs or per_round * MAX_ROUNDS
-    counts, squares = map(sum, zip(*objective.map(_column_counts, design.chunks), strict=True))
-    (pulls,) = scratch.store(1 / (problem.c * np.append(np.maximum(counts, 1), design.rows)))
+    counts, squares = engine.reduce(_column_counts, add, design.chunks)
+    (penalty_rates,) = engine.scratch.store(1 / (problem.c * np.append(np.maximum(counts, 1), design.rows)))
     first_step = step = ADAM_STEP if is_adam else 0.5 / (squares / design.rows + 1)
 
     state: Any = np.zeros((3 if is_adam else 1, *objective.shape))
-    stored = scratch.allocate(state.shape, state.dtype)
+    stored = engine.scratch.allocate(state.shape, state.dtype)
     best, curve, settled = state, [(0, _value(objective, state[0]))], False
     latest = curve[0][1]
     while not settled and (done := curve[-1][0]) < last_epoch:
         stored.write(state)
         step = min(step, first_step * (1 - done / last_epoch) ** 2)  # A run cut short must still end calmly.
-        turn = _Round(problem, stored, pulls, step, range(done, min(done + per_round, last_epoch)), seed)
-        state = sum(share * own for share, own in zip(shares, objective.map(turn.train, blocks), strict=True))
+        turn = _Round(
+            problem, stored, penalty_rates, step, range(done, min(done + per_round, last_epoch)), seed
+        )
+        state = engine.reduce(turn.train, np.add, blocks) / design.rows
         before, latest, least = latest, _value(objective, state[0]), curve[-1][1]
         if latest < least:
             best, least = state, latest

@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array, Scratch
 from dmtool.errors import require
 from dmtool.jobs.svm.design import Design
 from dmtool.jobs.svm.model import best_classes
 from dmtool.jobs.svm.objective import Objective, Problem
+from dmtool.jobs.svm.run import TrainingSet, solve
 from dmtool.jobs.svm.settings import Settings
-from dmtool.jobs.svm.train import TrainingSet, solve
-from dmtool.storage import Array, Scratch
 
 C_VALUES = {"linear": (0.01, 0.1, 1.0, 10.0), "rbf": (0.1, 1.0, 10.0)}
 GAMMA_FACTORS = (1 / 3, 1, 3)
@@ -51,16 +52,24 @@ def tune(
     ]
     trials = []
     for row in grid:
-        _, design = data.prepare(row[0], data.order)
-        tasks = [(own, fold) for own in row for fold in range(folds)]
+        _, design = data.design(row[0], data.order)
+        tasks = [(trial_settings, fold) for trial_settings in row for fold in range(folds)]
         results = engine.map(partial(_validate, engine.scratch, design, folds), tasks, "Cross-validating")
-        for own, found in zip(row, np.array(list(results)).reshape(len(row), folds, 3), strict=True):
+        for trial_settings, found in zip(
+            row, np.array(list(results)).reshape(len(row), folds, 3), strict=True
+        ):
             right, total, converged = found.T
             error = float((right / total).std(ddof=1) / np.sqrt(folds))
             trials.append(
-                Trial(own.c or 0, own.gamma, float(right.sum() / total.sum()), error, bool(converged.all()))
+                Trial(
+                    trial_settings.c or 0,
+                    trial_settings.gamma,
+                    float(right.sum() / total.sum()),
+                    error,
+                    bool(converged.all()),
+                )
             )
-        design.discard()
+        design.discard(engine)
     best = max(trials, key=lambda trial: (round(trial.accuracy, 12), -trial.c))
     return trials, Best(best.c, best.gamma, best.accuracy, folds)
 
@@ -69,7 +78,7 @@ def _validate(scratch: Scratch, design: Design, folds: int, task: tuple[Settings
     """The weight of the held-out rows that are predicted right, that of them all, and whether training converged."""
     settings, fold = task
     problem = Problem.of(settings, design, (fold, folds))
-    solution = solve(Objective(map, scratch, design, problem), settings)
+    solution = solve(Objective(Engine(scratch), design, problem), settings)
     weights, right, total = solution.weights.T.astype(np.float32), 0.0, 0.0
     for chunk in design.chunks:
         rows = np.flatnonzero(problem.is_held_out(chunk))

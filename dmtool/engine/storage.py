@@ -1,0 +1,173 @@
+"""Arrays in files. Tasks hand each other these small handles in place of bulk data."""
+
+import functools
+import math
+import mmap
+import os
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Value = TypeVar("Value")
+
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A C-ordered array that lies in a file."""
+
+    path: str
+    offset: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> "Stored":
+        start, stop, _ = rows.indices(len(self))
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        return Stored(self.path, self.offset + start * row_bytes, self.dtype, (stop - start, *self.shape[1:]))
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def load(self, writable: bool = False) -> Array:
+        """Maps the array, so it takes page cache and no private memory."""
+        lead = self.offset % mmap.ALLOCATIONGRANULARITY
+        pages: Any = bytearray(lead) if writable else bytes(lead)  # mmap rejects length 0.
+        if self.nbytes:
+            access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
+            with open(self.path, "r+b" if writable else "rb", buffering=0) as file:
+                pages = mmap.mmap(file.fileno(), lead + self.nbytes, access=access, offset=self.offset - lead)
+        return np.frombuffer(pages, self.dtype, math.prod(self.shape), lead).reshape(self.shape)
+
+    @staticmethod
+    def load_all(arrays: Sequence["Stored"]) -> Iterator[Array]:
+        """Maps each file once, however many of the arrays lie in it."""
+        ends: dict[str, int] = {}
+        for array in arrays:
+            ends[array.path] = max(ends.get(array.path, 0), array.offset + array.nbytes)
+        files = {path: Stored(path, 0, np.dtype(np.uint8), (end,)).load() for path, end in ends.items()}
+        return (np.ndarray(array.shape, array.dtype, files[array.path], array.offset) for array in arrays)
+
+    def write(self, values: Array) -> None:
+        """Fills the array from its start. Tasks may fill separate slices of one array at once."""
+        with _writing(self.path, "r+b") as file:
+            file.seek(self.offset)
+            file.write(_raw(values.astype(self.dtype, copy=False)))
+
+    def discard(self) -> None:
+        """For an array that has its file to itself, as an allocated one has."""
+        with suppress(FileNotFoundError):  # A task may run twice.
+            os.remove(self.path)
+
+
+@dataclass(frozen=True)
+class Shared(Generic[Value]):
+    """An object that lies in scratch, pickled for this run alone. Its arrays are mapped, not copied."""
+
+    whole: Stored  # The pickle, its arrays, and last the table of where they all lie.
+    count: int
+
+    def load(self) -> Value:
+        whole = self.whole.load()
+        table = whole[-16 * self.count :].view(np.int64).reshape(-1, 2).tolist()
+        outline, *buffers = (whole[start : start + size].data for start, size in table)
+        return pickle.loads(outline, buffers=buffers)
+
+    def discard(self) -> None:
+        self.whole.discard()
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """The run's temporary folder. Nothing stored is ever stored over, so any task is safe to run again."""
+
+    folder: str
+
+    @contextmanager
+    def new_file(self) -> Iterator[BinaryIO]:
+        with _writing(os.path.join(self.folder, os.urandom(12).hex()), "xb") as file:
+            yield file
+
+    def store(self, *arrays: Array) -> list[Stored]:
+        """Adds arrays to this process's own file. So a later task opens a file a worker, not one a task."""
+        with _writing(os.path.join(self.folder, _process_name(os.getpid())), "ab") as file:
+            return _write_arrays(file, arrays)
+
+    def share(self, value: Value) -> Shared[Value]:
+        """Stores any object in a file of its own, which can be discarded."""
+        buffers: list[pickle.PickleBuffer] = []
+        outline = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        parts = [np.frombuffer(part.raw(), np.uint8) for part in (pickle.PickleBuffer(outline), *buffers)]
+        with self.new_file() as file:
+            _write_arrays(file, [np.array([(part.offset, len(part)) for part in _write_arrays(file, parts)])])
+            return Shared(Stored(file.name, 0, np.dtype(np.uint8), (file.tell(),)), len(parts))
+
+    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Stored:
+        """An array of zeros."""
+        with self.new_file() as file:
+            stored = Stored(file.name, 0, np.dtype(dtype), tuple(map(int, shape)))
+            file.truncate(stored.nbytes)
+            # A full disk must fail here: a write through a mapping would die of SIGBUS.
+            if stored.nbytes and hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), 0, stored.nbytes)
+        return stored
+
+
+def offsets_of(sizes: Array | Sequence[int]) -> Array:
+    """Where each of a row of pieces starts, and where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def take_ragged(offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """For some rows of a ragged array: their new offsets, and the places of their values."""
+    starts, sizes = offsets[rows], offsets[rows + 1] - offsets[rows]
+    taken = offsets_of(sizes)
+    return taken, np.repeat(starts - taken[:-1], sizes) + np.arange(taken[-1])
+
+
+def groups_of(keys: Array) -> list[Array]:
+    """The places of each distinct key, in the keys' order."""
+    order = keys.argsort(kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+
+
+@functools.cache
+def _process_name(pid: int) -> str:
+    """Random, since processes on two machines may have one id."""
+    return os.urandom(12).hex()
+
+
+def _write_arrays(file: BinaryIO, arrays: Iterable[Array]) -> list[Stored]:
+    handles = []
+    for array in arrays:
+        file.write(bytes(-file.tell() % ALIGNMENT))
+        handles.append(Stored(file.name, file.tell(), array.dtype, array.shape))
+        file.write(_raw(array))
+    return handles
+
+
+def _raw(array: Array) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+@contextmanager
+def _writing(path: str, mode: str) -> Iterator[Any]:
+    try:
+        with open(path, mode) as file:
+            yield file
+    except OSError as error:
+        error.filename = error.filename or f"scratch folder {os.path.dirname(path)}"
+        raise

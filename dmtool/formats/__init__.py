@@ -1,1 +1,0 @@
-"""Splits, readers and writers."""

@@ -1,1 +1,0 @@
-"""Collections of documents or shingle lists, in any of their formats."""

@@ -1,1 +1,0 @@
-"""Web archives and folders, as the images in them."""

@@ -1,1 +1,0 @@
-"""The vector reader: arrays, Parquet and text tables, all as one stored matrix."""

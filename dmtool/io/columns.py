@@ -1,0 +1,118 @@
+"""A batch's columns. A job asks the same things of a column from CSV, JSON, Parquet or memory."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from dmtool.engine.storage import Array, offsets_of
+from dmtool.io.strings import Strings
+from dmtool.kernels.tables import NO_SEPARATOR, parse_records
+from dmtool.kernels.text import SPACE
+
+MISSING, NUMBER, TEXT, LIST, OBJECT = range(5)
+LIST_SEPARATORS = b"|,;\t"  # A later one outranks an earlier one, and any of them white space.
+NUMBER_PATTERN = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+
+_NUMBER = re.compile(NUMBER_PATTERN)
+_NO_VALUE = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|\?|#(n/a|name\?|\S+!)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Column:
+    """An array of numbers. The columns of other kinds keep this interface."""
+
+    rows: Array  # The record that each value belongs to. In JSON, and inside lists, that is not one each.
+    values: Any
+
+    @classmethod
+    def of(cls, values: Any) -> Self:
+        return cls(np.arange(len(values)), values)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Array) -> Self:
+        return replace(self, rows=self.rows[which], values=self.values[which])
+
+    def kinds(self) -> Array:
+        return np.full(len(self), NUMBER)
+
+    def numbers(self) -> Array:
+        """NaN for what is no number."""
+        return self.values
+
+    def texts(self) -> Strings:
+        """Whole numbers without a point, and NaN as nothing."""
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        items = [item.decode() if isinstance(item, bytes) else item for item in distinct.tolist()]
+        if distinct.dtype.kind == "f":
+            items = ["" if np.isnan(value) else str(value).removesuffix(".0") for value in distinct]
+        return Strings.of(map(str, items))[codes.reshape(-1)]
+
+    def items(self) -> tuple[Array, "Column"]:
+        """Each list's offset, and the items of them all. Any other value is a list of one."""
+        return np.arange(len(self) + 1), self
+
+    def fields(self) -> dict[str, "Column"]:
+        """The values under each key of the objects."""
+        return {}
+
+
+class Cells(Column):
+    """Text, as `Strings`."""
+
+    def kinds(self) -> Array:
+        return np.full(len(self), TEXT)
+
+    def numbers(self) -> Array:
+        numbers, no_texts = np.empty((len(self) + 1, 1)), np.empty((len(self) + 1, 0, 2), np.int64)
+        texts = self.texts()
+        states = parse_records(
+            *texts.spans, NO_SEPARATOR, ord("."), np.zeros(1, np.int64), 0, numbers, no_texts
+        )[2]
+        if len(doubtful := np.flatnonzero(states)):
+            cells, codes = texts[doubtful].categories()
+            values = [TRUTH_VALUES.get(cell.lower(), as_number(cell)) for cell in cells]
+            numbers[doubtful, 0] = np.array(values, float)[codes]
+        return numbers[:-1, 0]
+
+    def texts(self) -> Strings:
+        return self.values
+
+    def items(self) -> tuple[Array, Column]:
+        """Of cells such as `1 2 3`, `a;b` or `['a', 'b']`."""
+        lists = _without(self.texts(), b"[(", b"])")
+        separators = np.full(len(lists), SPACE)
+        separators[np.isin(lists.data[lists.starts], list(b"'"))] = NO_SEPARATOR
+        for mark in LIST_SEPARATORS:
+            separators[lists.count(mark) > 0] = mark
+        offsets, cells = lists.split(separators)
+        is_item = cells.lengths > 0
+        rows = np.repeat(self.rows, np.diff(offsets))
+        return offsets_of(is_item)[offsets], Cells(rows, _without(cells, b"'", b"'"))[is_item]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_NO_VALUE.fullmatch(cell))
+
+
+def as_number(cell: str, decimal: str = ".") -> float | None:
+    if not is_number(cell) or ("." if decimal == "," else ",") in cell:
+        return None
+    return float(cell.replace(",", ".").replace("−", "-"))
+
+
+def _without(strings: Strings, openers: bytes, closers: bytes) -> Strings:
+    """Takes off a pair of brackets or quotes."""
+    data, starts, ends = strings.spans
+    is_wrapped = (
+        np.isin(data[starts], list(openers)) & np.isin(data[ends - 1], list(closers)) & (ends - starts > 1)
+    )
+    return Strings(data, starts + is_wrapped, ends - is_wrapped)

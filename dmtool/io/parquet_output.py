@@ -1,0 +1,158 @@
+"""One Parquet file from pieces that workers encode.
+
+Each piece is written as a whole Parquet file. Its pages go to the output as they are, and its row groups into one
+footer, with their offsets moved. Arrow cannot move them, so the footer, which is in Thrift's compact protocol,
+is edited here.
+"""
+
+import io
+import json
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array
+from dmtool.errors import require
+from dmtool.io.output import Output
+from dmtool.io.sources import PARQUET_MAGIC
+from dmtool.io.strings import Strings
+
+Struct = dict[int, list[Any]]  # By field number: its Thrift type and its value.
+
+TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
+# Field numbers in parquet.thrift: of FileMetaData, RowGroup, ColumnChunk and ColumnMetaData.
+NUM_ROWS, ROW_GROUPS = 3, 4
+COLUMNS, GROUP_ROWS, GROUP_OFFSET, ORDINAL = 1, 3, 5, 7
+CHUNK_OFFSET, META_DATA = 2, 3
+PAGE_OFFSETS = 9, 10, 11
+
+
+def write_parquet(
+    engine: Engine,
+    output: Output,
+    schema: Any,
+    make: Callable[[Any], Any],
+    tasks: Iterable[Any],
+    **options: Any,
+) -> None:
+    """`make(task)` gives an Arrow table, or a dict of its columns. `options` are Arrow's for writing."""
+    footer, groups, size = _read_struct(io.BytesIO(_encoded(schema, options, None)[1][1])), [], 0
+    output.write(PARQUET_MAGIC)
+    for length, encoded in output.write_pieces(
+        engine, partial(_piece, schema, options, make), tasks, "Writing"
+    ):
+        for group in _read_struct(io.BytesIO(encoded))[ROW_GROUPS][1][1]:
+            group.pop(ORDINAL, None)
+            chunks = group[COLUMNS][1][1]
+            offsets = [group.get(GROUP_OFFSET), *(chunk.get(CHUNK_OFFSET) for chunk in chunks)]
+            for offset in offsets + [
+                chunk[META_DATA][1].get(page) for chunk in chunks for page in PAGE_OFFSETS
+            ]:
+                if offset and offset[1]:
+                    offset[1] += size
+            groups.append(group)
+        size += length
+    footer[ROW_GROUPS][1], footer[NUM_ROWS][1] = (
+        (STRUCT, groups),
+        sum(group[GROUP_ROWS][1] for group in groups),
+    )
+    ending = _thrift(STRUCT, footer)
+    output.write(ending + len(ending).to_bytes(4, "little") + PARQUET_MAGIC)
+
+
+def write_stored_table(
+    engine: Engine,
+    output: Output,
+    kind: str,
+    version: int,
+    columns: dict[str, str],
+    make: Callable[[Any], Any],
+    tasks: Iterable[Any],
+) -> None:
+    """One of dmtool's own formats, which names its kind and version. URLs and hashes seldom repeat."""
+    about = {"dmtool": json.dumps({"kind": kind, "format_version": version})}
+    schema = pa.schema({name: pa.type_for_alias(type) for name, type in columns.items()}, about)
+    repetitive = [name for name, type in columns.items() if name != "url" and type != "u8"]
+    write_parquet(engine, output, schema, make, tasks, use_dictionary=repetitive)
+
+
+def arrow_strings(strings: Strings, is_null: Array | None = None) -> Any:
+    strings = strings.packed()
+    require(len(strings.data) < 2**31, "the texts of one batch of rows are over the limit of 2 GiB")
+    buffers = [np.append(0, strings.ends).astype(np.int32), strings.data]
+    buffers += [] if is_null is None else [np.packbits(~is_null, bitorder="little")]
+    return pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, buffers))
+
+
+def _piece(
+    schema: Any, options: dict[str, Any], make: Callable[[Any], Any], task: Any
+) -> tuple[Any, tuple[int, bytes]]:
+    return _encoded(schema, options, pa.table(make(task), schema=schema))
+
+
+def _encoded(schema: Any, options: dict[str, Any], table: Any) -> tuple[Any, tuple[int, bytes]]:
+    """The pages; and their length and the footer."""
+    with pq.ParquetWriter(
+        sink := pa.BufferOutputStream(), schema, write_page_index=False, **options
+    ) as writer:
+        if table:
+            writer.write_table(table)
+    whole = memoryview(sink.getvalue())
+    end = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+    return whole[len(PARQUET_MAGIC) : end], (end - len(PARQUET_MAGIC), bytes(whole[end:-8]))
+
+
+def _read_struct(file: io.BytesIO) -> Struct:
+    fields, number = {}, 0
+    while header := file.read(1)[0]:
+        number, type = number + (header >> 4) if header >> 4 else _read(file, I16), header & 15
+        fields[number] = [type, None if type in (TRUE, FALSE) else _read(file, type)]
+    return fields
+
+
+def _read(file: io.BytesIO, type: int) -> Any:
+    if type in (I16, I32, I64):
+        zigzag = _read_varint(file)
+        return zigzag >> 1 ^ -(zigzag & 1)
+    if type == LIST:
+        header = file.read(1)[0]
+        return header & 15, [
+            _read(file, header & 15) for _ in range(header >> 4 if header < 0xF0 else _read_varint(file))
+        ]
+    if type == STRUCT:
+        return _read_struct(file)
+    return file.read(_read_varint(file) if type == BINARY else 8 if type == DOUBLE else 1)
+
+
+def _read_varint(file: io.BytesIO) -> int:
+    byte = file.read(1)[0]
+    return byte if byte < 0x80 else byte & 0x7F | _read_varint(file) << 7
+
+
+def _thrift(type: int, value: Any) -> bytes:
+    if type in (I16, I32, I64):
+        return _varint(value << 1 ^ value >> 63)
+    if type == LIST:
+        item_type, items = value
+        header = bytes([min(len(items), 15) << 4 | item_type]) + _varint(len(items)) * (len(items) >= 15)
+        return header + b"".join(_thrift(item_type, item) for item in items)
+    if type == STRUCT:
+        parts, last = [], 0
+        for number, field in value.items():
+            is_near = 0 < number - last < 16
+            parts += [
+                bytes([(number - last) * is_near << 4 | field[0]]),
+                b"" if is_near else _thrift(I16, number),
+            ]
+            parts, last = [*parts, _thrift(*field)], number
+        return b"".join(parts) + b"\0"
+    return _varint(len(value)) + value if type == BINARY else value or b""
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)

@@ -1,0 +1,177 @@
+"""The one read path: `split_inputs` cuts all inputs into splits, and `scan` is one map over them."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from dmtool.engine.base import Engine
+from dmtool.engine.storage import Array, Scratch
+from dmtool.errors import InputError, require
+from dmtool.io.batch import Batch, Request, Tally
+from dmtool.io.compression import CODECS
+from dmtool.io.formats import npy, text
+from dmtool.io.schema import Schema
+from dmtool.io.sniff import Expected, Layout, binary_format
+from dmtool.io.sources import File, bundles, open_source, shards_of
+from dmtool.io.splits import SmallFile, Split, joined
+
+Part = TypeVar("Part", bound=Sized)
+Mapper = Callable[[Any], Iterable[tuple[Part, Tally]]]  # From a split.
+Input = Sequence[str] | Callable[[Scratch], list[Split]]  # Paths, or what stores data from memory as splits.
+
+IN_MEMORY = "the data"  # Its name in messages.
+USUAL_COMPRESSION = 4
+
+
+def split_inputs(engine: Engine, inputs: Input, expected: Expected) -> Iterable[Split]:
+    """Workers unpack, sniff and cut the files. A lone file is cut here, as it is read, so that a pipe streams."""
+    if callable(inputs):
+        return inputs(engine.scratch)
+    require(inputs, "no input given")
+    files = [File.at(shard) for path in inputs for shard in shards_of(path)]
+    if len(files) == 1:
+        splits = _split_files(engine.scratch, expected, None, files)
+        return splits if files[0].size is None or _is_compressed(files[0]) else list(splits)
+    files = [file.shared(engine.scratch) for file in files]
+    is_compressed = bool(files) and _is_compressed(files[0])
+    tasks = bundles(files, text.SPLIT_BYTES // (USUAL_COMPRESSION if is_compressed else 1))
+    cut = partial(
+        _listed, partial(_split_files, engine.scratch, expected, text.common_layout(files, expected))
+    )
+    return [split for splits in engine.map(cut, tasks, "Opening") for split in splits]
+
+
+@dataclass
+class Scan(Generic[Part]):
+    """What the mappers made, in input order."""
+
+    engine: Engine
+    splits: list[Split] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    split_of: list[int] = field(default_factory=list)  # For each part.
+    dropped: list[int] = field(default_factory=list)  # The skipped records' places among all the records.
+    skipped: int = 0
+
+    def place(self, part: int, position: int) -> str:
+        split = self.split_of[part]
+        return self.splits[split].place(position, self.engine, self.splits[:split])
+
+
+def scan(
+    engine: Engine,
+    splits: Iterable[Split],
+    plan: Callable[[Split], Mapper[Part] | None],
+    skip_bad: bool,
+    phase: str,
+) -> Scan[Part]:
+    """Maps every split, and stops at the first bad record or counts them all.
+
+    `plan` sees the first split of each schema, and gives the mapper for that schema, or None to pass it over.
+    """
+    planned: Iterable[Any] = _planned(splits, plan)
+    tasks, echo = [list(planned)] * 2 if isinstance(splits, Sized) else itertools.tee(planned)
+    found, records, first_bad = Scan[Part](engine), 0, None
+    tally = None
+    for results, (mapper, split) in zip(engine.map(_run_mapper, tasks, phase), echo, strict=True):
+        if tally and (resumed := split.resumed(engine.scratch, results[0][1], found.splits[-1], tally)):
+            split, (results,) = resumed, engine.map(_run_mapper, [(mapper, resumed)])
+        found.splits.append(split)
+        for part, tally in results:
+            found.parts.append(part)
+            found.split_of.append(len(found.splits) - 1)
+            found.dropped += [records + place for place in tally.dropped]
+            found.skipped, records = found.skipped + len(tally.bad), records + len(part) + len(tally.dropped)
+            if tally.first_bad and not first_bad:
+                first_bad = len(found.parts) - 1, *tally.first_bad
+            if first_bad and not skip_bad:
+                raise InputError(
+                    f"{found.place(*first_bad[:2])}: {first_bad[2]} (--skip-bad skips such records)"
+                )
+    if first_bad and not any(map(len, found.parts)):
+        raise InputError(f"every record is bad; the first is {found.place(*first_bad[:2])}: {first_bad[2]}")
+    return found
+
+
+def by_batch(request: Request, function: Callable[[Batch], Part]) -> Mapper[Part]:
+    """The usual mapper. The function may reject more of a batch's records."""
+    return partial(_map_batches, request, function)
+
+
+def name_of(inputs: Input) -> str:
+    return IN_MEMORY if callable(inputs) else ", ".join(inputs[:3]) + ", ..." * (len(inputs) > 3)
+
+
+def record_positions(rows: Array, dropped: Array) -> Array:
+    """The places of good rows among all the input's records, skipped ones included."""
+    return rows + (dropped - np.arange(len(dropped))).searchsorted(rows, "right")
+
+
+def _planned(splits: Iterable[Split], plan: Callable[[Split], Any]) -> Iterator[tuple[Any, Split]]:
+    mappers: dict[Schema, Any] = {}
+    for split in splits:
+        if split.schema not in mappers:
+            mappers[split.schema] = plan(split)
+        if mappers[split.schema]:
+            yield mappers[split.schema], split
+
+
+def _map_batches(
+    request: Request, function: Callable[[Batch], Part], split: Split
+) -> Iterator[tuple[Part, Tally]]:
+    return ((function(batch), batch.closed()) for batch in split.read(request))
+
+
+def _run_mapper(task: tuple[Mapper[Part], Split]) -> list[tuple[Part, Tally]]:
+    return list(task[0](task[1]))
+
+
+def _listed(function: Callable[[Any], Iterable[Split]], task: Any) -> list[Split]:
+    return list(function(task))
+
+
+def _is_compressed(file: File) -> bool:
+    """Only a guess at the work: what a file holds is known by its first bytes."""
+    return file.name.lower().endswith(tuple(CODECS))
+
+
+def _split_files(
+    scratch: Scratch, expected: Expected, layout: Layout | None, files: list[File]
+) -> Iterator[Split]:
+    """Small files of one schema are joined in scratch, and so parsed at once and never opened again."""
+    held: list[SmallFile] = []
+    size = 0
+    for piece in _pieces(scratch, expected, layout, files):
+        is_small = isinstance(piece, SmallFile)
+        if held and not (is_small and piece.schema == held[0].schema and size < 2 * text.SPLIT_BYTES):
+            yield joined(scratch, held)
+            held, size = [], 0
+        if isinstance(piece, SmallFile):
+            held, size = [*held, piece], size + piece.size
+        else:
+            yield piece
+    if held:
+        yield joined(scratch, held)
+
+
+def _pieces(
+    scratch: Scratch, expected: Expected, layout: Layout | None, files: list[File]
+) -> Iterator[Split | SmallFile]:
+    may_join = len(files) > 1
+    for place, file in enumerate(files):
+        with open_source(file) as source:
+            match binary_format(source.head, expected):
+                case "parquet":
+                    from dmtool.io.formats import parquet  # Arrow is slow to import.
+
+                    yield from parquet.split_file(scratch, source, may_join)
+                case "npy" | "npz" as format:
+                    yield from npy.split_file(scratch, source, format, expected.columns, may_join)
+                case _:
+                    body = text.Text(source, expected.options)
+                    if not (layout and layout.fits(body.head, file.name)):
+                        layout = text.common_layout(files[place:], expected) if may_join else None
+                    yield from body.split(scratch, layout or body.sniff(expected), may_join)

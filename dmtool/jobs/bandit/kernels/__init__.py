@@ -1,0 +1,1 @@
+"""bandit's hot loops."""

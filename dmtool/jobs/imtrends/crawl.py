@@ -1,0 +1,121 @@
+"""A crawl as splits: ranges of its archives, and batches of its image files."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from dmtool.engine.base import Engine, batched
+from dmtool.engine.storage import Scratch, offsets_of
+from dmtool.io.batch import Tally
+from dmtool.io.compression import format_suffix
+from dmtool.io.formats.warc import Archive, open_archives
+from dmtool.io.schema import Schema
+from dmtool.io.sources import File, bundles, files_under
+from dmtool.io.splits import Shard, Split
+from dmtool.locations import absolute, is_url
+
+RANGE_BYTES = 4 << 20
+FILES_PER_TASK = 64
+
+_IMAGE_NAME = re.compile(
+    r".*\.(jpe?g|jpe|jfif|a?png|gif|webp|bmp|ico|avif|svg|tiff?|heic)", re.IGNORECASE | re.DOTALL
+)
+_IMAGE_START = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|....ftypavif", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class ImageFiles(Split):
+    paths: Sequence[str]
+
+    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+        return self.paths[position]
+
+
+@dataclass(frozen=True)
+class ArchiveRanges(Split):
+    """The records that start in a range of one archive, or all those of several small ones."""
+
+    archives: dict[tuple[str, str], Archive]  # By file, and by member if that is a WACZ.
+    start: int
+    end: int
+    is_sure: bool  # That a record starts at `start`.
+
+    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+        shard = self.shard_at(position)
+        return f"{shard.name}, record at byte {position - shard.start}"
+
+    def resumed(self, scratch: Scratch, tally: Tally, before: Split, before_tally: Tally) -> Split | None:
+        """A task may take part of a record for a start."""
+        if self.is_sure or before_tally.stop in (None, tally.start):
+            return None
+        return replace(self, start=before_tally.stop or 0, is_sure=True)
+
+
+def split_crawl(engine: Engine, paths: Sequence[str]) -> list[Split]:
+    images, archives = _find_inputs(paths)
+    splits: list[Split] = [
+        ImageFiles(Schema("", "images"), tuple(Shard(name) for _, name in batch), [path for path, _ in batch])
+        for batch in batched(images, FILES_PER_TASK)
+    ]
+    files = {File.at(path).shared(engine.scratch): absolute(path) for path in archives}
+    tasks = [{file: files[file] for file in bundle} for bundle in bundles(files, RANGE_BYTES)]
+    return splits + [
+        split for found in engine.map(partial(_split_archives, engine.scratch), tasks) for split in found
+    ]
+
+
+def _split_archives(scratch: Scratch, files: dict[File, str]) -> list[Split]:
+    archives = {
+        (path, member): archive
+        for file, path in files.items()
+        for member, archive in open_archives(file, scratch)
+    }
+    schema, starts = (
+        Schema("", "warc"),
+        offsets_of([archive.size + 1 for archive in archives.values()]).tolist(),
+    )
+    if starts[-1] <= RANGE_BYTES:
+        shards = tuple(
+            Shard(archive.name, start) for archive, start in zip(archives.values(), starts, strict=False)
+        )
+        return [ArchiveRanges(schema, shards, archives, 0, RANGE_BYTES, True)]
+    return [
+        ArchiveRanges(
+            schema, (Shard(archive.name),), {source: archive}, start, start + RANGE_BYTES, start == 0
+        )
+        for source, archive in archives.items()
+        for start in range(0, archive.size, RANGE_BYTES)
+    ]
+
+
+def _find_inputs(paths: Sequence[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Each image's path and the name to show for it; and the archives."""
+    images, archives = [], []
+    for path, base in zip(paths, _bases(paths), strict=True):
+        for file in files_under(path) if os.path.isdir(path) else [path]:
+            if not is_url(file) and _is_image(file):
+                images.append((os.path.abspath(file), Path(os.path.relpath(file, base)).as_posix()))
+            elif file == path or format_suffix(file) in (".warc", ".arc", ".wacz"):
+                archives.append(file)
+    return images, archives
+
+
+def _bases(paths: Sequence[str]) -> list[str]:
+    """Names start at the input's own, so that the page shows no home folder; or higher, if two inputs share theirs."""
+    whole = list(map(os.path.abspath, paths))
+    if len(set(map(os.path.basename, whole))) < len(set(whole)):
+        return [os.path.commonpath(whole)] * len(whole)
+    return list(map(os.path.dirname, whole))
+
+
+def _is_image(path: str) -> bool:
+    """A download may be named `a.jpg?w=300`, or have no suffix at all."""
+    if _IMAGE_NAME.fullmatch(path) or not os.path.isfile(path) or path.startswith("/dev/"):
+        return bool(_IMAGE_NAME.fullmatch(path))
+    with suppress(OSError), open(path, "rb") as file:
+        return bool(_IMAGE_START.match(file.read(12)))
+    return False

@@ -1,0 +1,92 @@
+"""An output folder that dmtool shares with the user's own files."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dmtool.errors import InputError, require, require_version
+from dmtool.io.sources import reading
+
+MANIFEST, PAGE = "trends.json", "index.html"
+PAGE_MARK = '<meta name="generator" content="dmtool">'
+KIND, FORMAT_VERSION = "imtrends folder", 1
+
+
+class TrendFolder:
+    """All but the page and the manifest lies in a subfolder named after its content.
+
+    So a rebuild takes effect at once when those two are replaced, and only then do the old files go.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.path = Path(name)
+        require(self.path.is_dir() or not self.path.exists(), f"{name} is a file, and -o needs a folder here")
+        self._old = read_manifest(name) if (self.path / MANIFEST).exists() else None
+        if (self.path / PAGE).exists():
+            is_own = PAGE_MARK.encode() in (self.path / PAGE).read_bytes()
+            require(
+                is_own, f"{self.path / PAGE} was not written by dmtool; move it, or choose another folder"
+            )
+        self._is_new = not self.path.exists()
+        self.staging = self.path / f".dmtool-{os.urandom(6).hex()}"
+        try:
+            self.staging.mkdir(parents=True)
+        except OSError as error:
+            raise InputError(f"cannot write {name}: {error.strerror}") from None
+
+    def seal(self, page: str, about: dict[str, Any]) -> None:
+        """`page` says {content} where it means the subfolder."""
+        self._files, digest = sorted(os.listdir(self.staging)), hashlib.sha256()
+        for name in self._files:
+            with open(self.staging / name, "rb") as file:
+                digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+        self._content = f"dmtool-{digest.hexdigest()[:12]}"
+        manifest = {
+            "kind": KIND,
+            "format_version": FORMAT_VERSION,
+            **about,
+            "content": self._content,
+            "files": self._files,
+        }
+        (self.staging / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
+        (self.staging / PAGE).write_text(page.replace("{content}", self._content), "utf-8")
+
+    def commit(self) -> None:
+        (self.path / self._content).mkdir(exist_ok=True)
+        for name in self._files:
+            os.replace(self.staging / name, self.path / self._content / name)
+        for name in (MANIFEST, PAGE):
+            os.replace(self.staging / name, self.path / name)
+        if self._old and self._old["content"] != self._content:
+            for name in self._old["files"]:
+                (self.path / self._old["content"] / name).unlink(missing_ok=True)
+            with suppress(OSError):  # The user has put something there.
+                (self.path / self._old["content"]).rmdir()
+
+    def __enter__(self) -> "TrendFolder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shutil.rmtree(self.staging, ignore_errors=True)
+        if self._is_new:
+            with suppress(OSError):
+                self.path.rmdir()
+
+
+def read_manifest(folder: str) -> dict[str, Any]:
+    path = Path(folder, MANIFEST)
+    require(path.is_file(), f"{folder}: not a folder of trends, since it has no {MANIFEST}")
+    with reading(str(path)):
+        manifest = json.loads(path.read_bytes())
+        require(
+            isinstance(manifest, dict) and manifest.get("kind") == KIND, f"{path} was not written by dmtool"
+        )
+        require_version(str(path), manifest["format_version"], FORMAT_VERSION)
+        if not all(re.fullmatch(r"\w[\w.-]*", name) for name in (manifest["content"], *manifest["files"])):
+            raise ValueError("it lists files outside its folder")
+    return manifest

@@ -1,0 +1,1 @@
+"""imtrends' hot loops."""

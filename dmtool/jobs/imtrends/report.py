@@ -1,0 +1,31 @@
+"""The charts of an imtrends run. Its real page is in page/."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+
+from dmtool.jobs.imtrends.run import Crawl
+from dmtool.jobs.imtrends.sightings import month_name
+from dmtool.jobs.imtrends.table import IMAGE
+from dmtool.report import Page
+
+
+def by_month(page: Page, title: str, counts: Mapping[str, int]) -> None:
+    with page.chart(title, "month", "images") as axes:
+        axes.plot(
+            [int(name[:4]) + (int(name[5:]) - 1) / 12 for name in counts], list(counts.values()), marker="."
+        )
+        axes.ticklabel_format(axis="x", useOffset=False)
+        axes.set_ylim(0)
+
+
+def draw(page: Page, crawl: Crawl) -> None:
+    rows, reasons = crawl.images.rows.load(), asdict(crawl.counts.dropped)
+    months, counts = np.unique(rows["month"][rows["state"] == IMAGE], return_counts=True)
+    by_month(
+        page, "Images per month", dict(zip(map(month_name, months.tolist()), counts.tolist(), strict=True))
+    )
+    with page.chart("Images dropped", "images", "") as axes:
+        axes.barh(list(reasons), list(reasons.values()))
+        axes.invert_yaxis()

@@ -1,0 +1,97 @@
+"""Writes what --emit asks for."""
+
+import codecs
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dmtool.engine.storage import Stored
+from dmtool.errors import require
+from dmtool.io.compression import format_suffix
+from dmtool.io.output import Output
+from dmtool.io.records import formatted
+from dmtool.io.strings import Strings
+from dmtool.jobs.lsh.run import Search
+from dmtool.jobs.lsh.signing import Block
+from dmtool.jobs.lsh.truth import CourseNumbers, Truth
+from dmtool.kernels.text import CR, LF
+
+
+def write_pairs(search: Search, output: Output, as_json: bool, as_course: bool, truth: Truth | None) -> None:
+    records, numbers = search.pairs(digits=6), CourseNumbers()
+    if not (as_course or truth):
+        records.write(search.engine, output, as_json)
+        return
+    for table in records.tables(search.engine):  # Both must see every id.
+        firsts, seconds = table["id_a"].tolist(), table["id_b"].tolist()
+        if truth:
+            truth.add(zip(firsts, seconds, strict=True))
+        if as_course:
+            a, b = [numbers[name] for name in firsts], [numbers[name] for name in seconds]
+            table = {"id_a": list(map(min, a, b)), "id_b": list(map(max, a, b))}
+        output.write(formatted(table, as_json))
+
+
+def write_unique(search: Search, output: Output, as_json: bool, encoding: str) -> None:
+    """The kept records as they came, in the input's own format."""
+    engine, corpus = search.engine, search.corpus
+    blocks = [block for block in corpus.blocks if len(block.signed)] or corpus.blocks[:1]
+    schema = blocks[0].split.schema
+    _check_formats(blocks, "jsonl" if as_json else format_suffix(output.name)[1:])
+    is_kept = np.ones(len(corpus.items), bool)
+    is_kept[search.duplicates.seconds] = False
+    (stored,) = engine.scratch.store(is_kept)
+    if schema.format == "parquet":
+        from dmtool.io.parquet_output import write_parquet
+
+        arrow_schema = next(blocks[0].split.tables()).schema  # type: ignore[attr-defined]
+        write_parquet(engine, output, arrow_schema, partial(_kept_rows, stored), blocks)
+        return
+    is_utf8 = schema.format == "folder" or codecs.lookup(encoding).name.startswith("utf-8")
+    output.write(schema.heading if is_utf8 else schema.heading.decode("utf-8-sig").encode(encoding))
+    for _ in output.write_pieces(
+        engine, partial(_kept_text, stored, None if is_utf8 else encoding), blocks, "Writing"
+    ):
+        pass
+
+
+def _check_formats(blocks: list[Block], wanted: str) -> None:
+    first, *others = dict.fromkeys(block.split.schema for block in blocks)
+    is_other = wanted in ("parquet", "jsonl") or (wanted == "csv" and first.format in ("parquet", "jsonl"))
+    require(
+        wanted == first.format or not is_other,
+        f"--emit unique keeps the input's format, which is {first.format}, not {wanted}",
+    )
+    for other in others:
+        forms = {
+            (s.format, s.heading.removeprefix(codecs.BOM_UTF8).strip().lower(), s.details)
+            for s in (first, other)
+        }
+        require(
+            len(forms) == 1,
+            f"--emit unique needs one format and one header, but {first.source} and {other.source} differ",
+        )
+
+
+def _kept_rows(is_kept: Stored, block: Any) -> Any:
+    return next(block.split.tables()).filter(is_kept[block.items].load())
+
+
+def _kept_text(is_kept: Stored, encoding: str | None, block: Any) -> tuple[Any, None]:
+    kept = is_kept[block.items].load()
+    starts, ends = (
+        stored.load()[kept].astype(np.int64) for stored in (block.signed.positions, block.signed.ends)
+    )
+    if block.split.schema.format == "folder":  # Its records are its files.
+        return "".join(f"{block.split.files[file].name}\n" for file in starts).encode(
+            errors="surrogateescape"
+        ), None
+    data = block.split.data()
+    data[ends[data[ends] == 0]] = LF  # The last line may have no break.
+    text = Strings(data, starts, ends + 1 + ((data[ends] == CR) & (data[ends + 1] == LF))).joined()
+    if encoding is None:
+        return text, None
+    encoder = codecs.getincrementalencoder(encoding)()
+    encoder.encode("")  # Any BOM is already in the file.
+    return encoder.encode(text.tobytes().decode(), final=True), None

@@ -1,0 +1,1 @@
+"""lsh's hot loops."""

@@ -1,0 +1,93 @@
+"""How settings are declared, and the options that all jobs share.
+
+A setting is a field of a frozen dataclass. The API takes the dataclass, and the CLI makes a flag of each field.
+This module and each job's settings.py import nothing heavy, since --help loads them.
+"""
+
+import codecs
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from dmtool.errors import InputError, require
+
+MAX_WORKERS = 1024
+
+
+@dataclass(frozen=True)
+class Flag:
+    """What the command line says of a field. Without `names`, the flag is named after the field."""
+
+    help: str
+    metavar: str | None = None
+    names: tuple[str, ...] = ()
+
+
+Seed = Annotated[int, Flag("The same seed gives the same bytes.", "N")]
+VectorFormat = Literal["text", "csv", "tsv", "npy", "npz", "parquet", "libsvm"]
+CorpusFormat = Literal["shingles", "text", "lines", "jsonl", "csv", "tsv", "parquet"]
+LogFormat = Literal["course", "r6a", "r6b", "csv", "parquet", "jsonl", "vw"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """Where to run and how to read."""
+
+    workers: Annotated[int | None, Flag("Worker processes. Default: usable CPUs.", "N")] = None
+    scheduler: Annotated[str | None, Flag("Run on this Dask cluster instead.", "ADDRESS")] = None
+    scratch: Annotated[str | None, Flag("Where temporary files go. Default: $TMPDIR.", "FOLDER")] = None
+    format: Annotated[Literal[VectorFormat, CorpusFormat, LogFormat] | None, Flag("The input's format.")] = (
+        None
+    )
+    encoding: Annotated[str, Flag("The encoding of text input.", "NAME")] = "utf-8"
+    skip_bad: Annotated[bool, Flag("Count bad records and go on.")] = False
+    header: Annotated[bool | None, Flag("Whether a text table has a header, if that is unclear.")] = None
+    decimal: Annotated[Literal[".", ","] | None, Flag("A text table's decimal mark, if that is unclear.")] = (
+        None
+    )
+    columns: Annotated[
+        str | None, Flag("The feature columns, by name or from 1: x,y or 2-10. Default: all but ids.", "LIST")
+    ] = None
+    id_column: Annotated[str | None, Flag("The column that names each row.", "COLUMN")] = None
+    label_column: Annotated[
+        str | None,
+        Flag("The labels. Default: a column named label, class or target, else the first.", "COLUMN"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        validate(self)
+        require(
+            self.workers is None or 1 <= self.workers <= MAX_WORKERS,
+            f"--workers must be from 1 to {MAX_WORKERS}",
+        )
+        require(
+            all(isinstance(name, str | None) for name in (self.columns, self.id_column, self.label_column)),
+            "columns are named in one string, such as 'x,y' or '2-10'",
+        )
+        try:
+            b"\0\0\0\0".decode(self.encoding)
+        except (LookupError, UnicodeError):
+            raise InputError(f"--encoding {self.encoding}: no such text encoding") from None
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
+
+    def for_side_file(self) -> "Options":
+        """For labels or articles, which the main input's format and columns do not describe."""
+        return Options(encoding=self.encoding, skip_bad=self.skip_bad)
+
+
+def validate(settings: Any) -> None:
+    """Checks what all settings share: a seed in range, and each Literal field one of its values."""
+    require(0 <= getattr(settings, "seed", 0) < 2**63, "--seed must be from 0 to 2^63 - 1")
+    for field in dataclasses.fields(settings):
+        value, choices = getattr(settings, field.name), list(_choices(field.type))
+        if choices and value is not None:
+            require(value in choices, f"{field.name} is {value!r}, not one of {', '.join(choices)}")
+
+
+def _choices(annotation: Any) -> Iterator[str]:
+    for argument in get_args(annotation):
+        yield from [argument] if get_origin(annotation) is Literal else _choices(argument)

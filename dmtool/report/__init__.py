@@ -1,1 +1,0 @@
-"""HTML pages and charts, made from a job's result."""

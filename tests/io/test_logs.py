@@ -1,0 +1,195 @@
+import io
+import json
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmtool.errors import InputError
+from dmtool.jobs.bandit.logs.read import read_log
+from dmtool.jobs.bandit.settings import Fields
+from dmtool.options import Options
+
+EVENTS = [
+    (100 + n, [n / 8 + 0.5, 1.0], 7 + n % 3 + n // 20, n % 2, [7 + n // 20, 8 + n // 20, 9 + n // 20])
+    for n in range(40)
+]
+
+
+@pytest.fixture
+def read(inline, tmp_path, small_splits):
+    def read(content, fields=None, **options):
+        (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_log(
+            inline, [str(tmp_path / "log")], Options(**options), fields or Fields(user_features=2)
+        )
+
+    return read
+
+
+def listed(log):
+    """(features by name, shown, reward, pool) for each event."""
+    found = []
+    for _, events, arm_of, feature_of in log:
+        for e, pool in enumerate(events.pools):
+            own = slice(*events.offsets[e : e + 2])
+            user = {
+                log.features[f]: v
+                for f, v in zip(feature_of[events.features[own]], events.values[own], strict=True)
+            }
+            arms = [
+                log.arms[arm]
+                for arm in arm_of[events.pool_arms[slice(*events.pool_offsets[pool : pool + 2])]]
+            ]
+            found.append((user, log.arms[arm_of[events.shown[e]]], events.rewards[e], arms))
+    return found
+
+
+def lines(pattern):
+    return "".join(
+        pattern.format(t, *user, shown, click, *pool) + "\n" for t, user, shown, click, pool in EVENTS
+    )
+
+
+def parquet(rows):
+    pq.write_table(pa.Table.from_pylist(rows), file := io.BytesIO(), row_group_size=7)
+    return file.getvalue()
+
+
+COURSE = lines("{} {} {} {} {} {} {} {}")
+RECORDS = [
+    {"time": t, "user": user, "article": shown, "Click": click, "pool": pool}
+    for t, user, shown, click, pool in EVENTS
+]
+SAVED = {
+    "course": COURSE,
+    "tabs, BOM, CRLF": "\ufeff" + COURSE.replace(" ", "\t").replace("\n", "\r\n\r\n"),
+    "commas": COURSE.replace(" ", ",").replace("\n", ",\n,,,\n"),
+    "decimal commas": COURSE.replace(" ", ";").replace(".", ","),
+    "title and header": "Clicks in May\ntime u1 u2 shown click pool1 pool2 pool3\n" + COURSE,
+    "r6a": lines("{0} {3} {4} |user 2:{2} 1:{1} |{5} 1:0.5 2:1 |{6} |{7} 7:1.0 1:2e-3"),
+    "csv": "Timestamp,1,2,Action,Reward,Pool\n" + lines('{},{},{},{},{},"[{}, {}, {}]"'),
+    "csv with spaced pools": "time,pool,1,2,action,reward\n" + lines("{0},{5} {6} {7},{1},{2},{3}.0,{4}"),
+    "jsonl": "".join(json.dumps(record) + "\n" for record in RECORDS),
+    "parquet": parquet(RECORDS),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_layout_gives_the_same_events(read, name):
+    expected = [
+        ({"1": user[0], "2": 1}, str(shown), click, list(map(str, pool)))
+        for _, user, shown, click, pool in EVENTS
+    ]
+    assert listed(read(SAVED[name])) == expected
+
+
+def test_r6a_articles_are_read_by_index_and_may_be_odd(read):
+    articles = read(SAVED["r6a"]).articles
+    assert articles["7"] == {"1": 0.5, "2": 1} and articles["10"] == {"7": 1, "1": 0.002}
+
+
+def test_r6b(read):
+    log = read("1317513291 id-560620 0 |user 1 9 136 |id-552077 |id-560620\n")
+    assert listed(log) == [({"1": 1, "9": 1, "136": 1}, "id-560620", 0, ["id-552077", "id-560620"])]
+
+
+def test_vw(read):
+    event = "shared |U age:0.5 city:paris |V:2 x\n|A owl\n0:-1:0.25 |A  fox\n\n"
+    log = read(event * 20 + "shared | y\r\n3:0.5:1 'tag| a\r\n")
+    assert listed(log)[19:] == [
+        ({"U^age": 0.5, "U^city=paris": 1, "V^x": 2}, "A fox", 1, ["A owl", "A fox"]),
+        ({"y": 1}, " a", -0.5, [" a"]),
+    ]
+    assert next(iter(log))[1].propensities[0] == 0.25
+
+
+ROWS = [
+    {"user_id": n, "city": ["Rome", "Oslo"][n % 2], "band": n % 2, "ad": "ab"[n // 2], "won": n == 3}
+    for n in range(4)
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "user_id,city,band,ad,won\n" + "".join(",".join(map(str, row.values())) + "\n" for row in ROWS),
+        "".join(json.dumps(row) + "\n" for row in ROWS),
+        parquet(ROWS),
+    ],
+    ids=["csv", "jsonl", "parquet"],
+)
+def test_named_columns_and_categories(read, content):
+    log = read(content, Fields(action="ad", reward="Won", categorical="band"))
+    assert listed(log)[3] == ({"city=Oslo": 1, "band=1": 1}, "b", 1, ["a", "b"])
+    with pytest.raises(InputError, match="--action-column"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "message"),
+    [
+        (COURSE, "1 0.5 1 5 0 7 8\n", "line 41: the shown article '5' is not in"),
+        (COURSE, "1 0.5 1 7 0\n", "line 41: the shown article '7' is not in"),
+        (COURSE, "1 0.5 nan 7 0 7\n", "line 41: a user feature"),
+        (COURSE, "1 0.5 1 1 7 0 7\n", "line 41: the click is not 0 or 1.*--user-features"),
+        (SAVED["r6a"], "1 7 0 |7 |8\n", "line 41: expected .user"),
+        (
+            "action,reward,pscore\n1,0,1\n2,1,0.5\n",
+            "3,0,1.5\n",
+            r"line 4: the propensity 1.5 is outside \(0, 1\]",
+        ),
+        ("action,reward,pscore\n1,0,1\n2,1,0.5\n", "3,0,0\n", "line 4: the propensity 0"),
+        ("action,reward,x\n1,0,1\n2,1,2\n", ",0,1\n", "line 4: the shown article is missing"),
+        (SAVED["jsonl"], '{"user": [1], "action": 7, "reward": 0}\n', "line 41: 'user' has 1 values"),
+        (SAVED["jsonl"], '{"action": 7, "reward": "x"\n', "line 41: not a JSON object"),
+        ("shared | a\n0:0:0.5 | x\n| y\n\n", "shared | b\n| x\n| z\n", "line 5: 0 actions have a label"),
+    ],
+    ids=lambda value: value if "\n" not in value else "",
+)
+def test_a_bad_event_is_named_or_leaves_no_trace(read, monkeypatch, good, bad, message):
+    monkeypatch.setattr("dmtool.io.formats.text.SPLIT_BYTES", 1 << 20)
+    with pytest.raises(InputError, match=message):
+        read(good + bad)
+    clean, skipping = read(good), read(good + bad, skip_bad=True)
+    assert (skipping.skipped, sorted(skipping.arms), listed(skipping)) == (
+        1,
+        sorted(clean.arms),
+        listed(clean),
+    )
+
+
+WORDS = [
+    "1",
+    "0",
+    "7",
+    "0.5",
+    " ",
+    " ",
+    " ",
+    "\n",
+    "\n\n",
+    "|",
+    "|user ",
+    ":",
+    ",",
+    '"',
+    "é",
+    "shared ",
+    "0:0:1 ",
+    "1 1 1 7 0 7",
+    "1 7 0 |user ",
+]
+
+
+@given(
+    st.lists(st.sampled_from(WORDS), max_size=25).map("".join), st.sampled_from([None, "course", "r6a", "vw"])
+)
+def test_any_text_is_read_or_refused(read, text, format):
+    with suppress(InputError):
+        for user, shown, reward, pool in listed(read(text, format=format, skip_bad=True)):
+            assert shown in pool and np.isfinite([reward, *user.values()]).all()

@@ -1,0 +1,131 @@
+import io
+
+import imagehash
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from dmtool.jobs.imtrends.hashing import hashes_of
+from dmtool.jobs.imtrends.pictures import Unusable, decode, thumbnail
+from dmtool.jobs.imtrends.sightings import NO_MONTH, host_of, month_name, month_of
+from tests.crawls import encoded, landscape
+
+
+def hashes(data, is_full=False):
+    return [int(own[0]) for own in hashes_of([decode(data, 10**7, 16, is_full)])]
+
+
+def distance(a, b):
+    return (hashes(a)[1] ^ hashes(b)[1]).bit_count()
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "WEBP", "BMP"])
+def test_full_decode_gives_the_bits_of_imagehash(format):
+    stripes = Image.fromarray(np.tile(np.arange(64, dtype=np.uint8) * 3, (40, 1)))
+    mirrored = Image.fromarray(np.hstack([half := np.asarray(landscape(99)), half[:, ::-1]]))
+    for image in (stripes, mirrored, *(landscape(seed, (100 + 37 * seed, 90)) for seed in range(12))):
+        opened = Image.open(io.BytesIO(data := encoded(image, format)))
+        assert hashes(data, True) == [
+            int(str(hash(opened)), 16) for hash in (imagehash.average_hash, imagehash.phash)
+        ]
+
+
+def test_a_draft_decode_moves_the_hash_by_about_a_bit():
+    files = [encoded(landscape(seed, (500, 375))) for seed in range(30)]
+    assert np.mean([(hashes(data)[1] ^ hashes(data, True)[1]).bit_count() for data in files]) < 1.5
+
+
+@pytest.mark.parametrize("turn", range(1, 9))
+def test_exif_rotation_is_applied(turn):
+    (exif := Image.Exif())[0x0112] = turn
+    data = encoded(landscape(1), exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    assert distance(data, encoded(upright, "PNG")) <= 2
+    assert (
+        decode(data, 10**7, 16, False).width
+        == upright.width
+        == Image.open(io.BytesIO(thumbnail(data, 256, 10**7))).width
+    )
+
+
+def test_any_mode_looks_the_same():
+    image = landscape(2)
+    deep = Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 257)
+    for data in (
+        encoded(deep, "PNG"),
+        encoded(image.convert("CMYK")),
+        encoded(image.quantize(), "PNG"),
+        encoded(image.convert("RGBA"), "PNG"),
+    ):
+        assert distance(data, encoded(image, "PNG")) <= 2
+
+
+def test_logos_on_clear_stay_apart_and_hidden_colour_is_ignored():
+    def logo(seed, colour, hidden=0):
+        shape = np.asarray(landscape(seed).convert("L"))
+        shape = (shape > np.median(shape))[..., None]
+        return encoded(
+            Image.fromarray(
+                np.where(shape, [colour] * 3 + [255], hidden * np.array([1, 1, 1, 0])).astype(np.uint8)
+            ),
+            "PNG",
+        )
+
+    assert len({hashes(logo(seed, colour))[1] for seed in range(4) for colour in (0, 255)}) == 8
+    noise = np.random.default_rng(0).integers(256, size=(120, 160, 4))
+    assert all(hashes(logo(0, colour, noise)) == hashes(logo(0, colour)) for colour in (0, 255))
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (encoded(landscape(0, (400, 8))), "tiny"),
+        (encoded(Image.new("RGB", (99, 99), "red")), "blank"),
+        (encoded(Image.merge("LA", [landscape(0).convert("L"), Image.new("L", (160, 120))]), "PNG"), "blank"),
+        (encoded(Image.new("1", (4000, 4000)), "PNG"), "too_many_pixels"),
+        (encoded(landscape(0))[:900], "undecodable"),
+        ((png := encoded(landscape(0), "PNG"))[:900] + b"\xff" * 300 + png[1200:], "undecodable"),
+        (encoded(landscape(0), "EPS"), "undecodable"),
+        (b"", "undecodable"),
+        (b'<?xml version="1.0"?><svg/>', "svg"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_why_an_image_is_dropped(data, reason):
+    with pytest.raises(Unusable, match=reason):
+        hashes(data)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Mon, 31 Mar 2014 23:59:59 GMT",
+        "Monday, 31-Mar-14 23:59:59 GMT",
+        "Mon Mar  3 08:49:37 2014",
+        "mon, 3 mar 2014 8:49 utc",
+        "Tue, 01 Apr 2014 01:00:00 +0200",
+        "Tue, 01 Apr 2014 01:00:00 GMT+0200",
+        "Fri, 28 Feb 2014 20:00:00 EST",
+        "Mon, 03 Mar 2014 10:00:00 GMT; length=2300",
+        "Mon, 03 Mar 2014 10:00:00 GMT, Mon, 03 Mar 2014 10:00:00 GMT",
+        "2014-04-01T00:30:00+01:00",
+        "2014-03-05 10:00:00",
+        "20140305100000",
+        "1394000000",
+    ],
+)
+def test_any_spelling_of_a_date_gives_its_month_in_utc(text):
+    assert month_name(month_of(text)) == "2014-03"
+
+
+@pytest.mark.parametrize(
+    "text", [None, "", "0", "-1", "now", "Thu, 01 Jan 1970 00:00:00 GMT", "Mon, 99 Mar 2014 10:00:00 GMT"]
+)
+def test_nonsense_is_undated(text):
+    assert month_of(text) == NO_MONTH
+
+
+def test_hosts():
+    assert {host_of(url) for url in ("http://A.example/x", "https://me@www.a.example:8080?y")} == {
+        "a.example"
+    }
