@@ -67,6 +67,19 @@ def write_corpus(path, **options):
         )
 
 
+def write_shards(path, folder, count, pack=bytes):
+    """The file's lines in this many files. Each shard of a CSV file repeats its header."""
+    lines = path.read_bytes().splitlines(keepends=True)
+    header, suffix = (
+        [lines.pop(0)] if path.suffix == ".csv" else [],
+        path.suffix + ".gz" * (pack is not bytes),
+    )
+    Path(folder).mkdir()
+    for shard in range(count):
+        part = lines[len(lines) * shard // count : len(lines) * (shard + 1) // count]
+        Path(folder, f"part-{shard:05}{suffix}").write_bytes(pack(b"".join(header + part)))
+
+
 def write_mixture(path, rows, dimensions, clusters=300, seed=0):
     """Clusters of uneven size and spread that overlap: their centres lie closer together than their rows."""
     rng = np.random.default_rng(seed)

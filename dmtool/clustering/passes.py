@@ -7,14 +7,13 @@ from functools import partial
 import numpy as np
 
 from dmtool.clustering.kernels import add_to_clusters, hartigan_sweep
-from dmtool.clustering.partition import means
+from dmtool.clustering.partition import LEAST_WORK, explained, means
 from dmtool.clustering.space import CANDIDATES, CentreIndex, Projection, few_of
 from dmtool.engine.base import Engine, add
 from dmtool.engine.matrix import Matrix
 from dmtool.engine.storage import Array, Stored
 from dmtool.kernels.jit import read_only
 
-LEAST_WORK = 1 << 30  # Multiplications that repay a task.
 MAX_BLOCK_ROWS = 1 << 20
 
 
@@ -81,7 +80,7 @@ class Passes:
         sum_changes, size_changes, promised = self.engine.reduce(move, add, self.blocks)
         sums, sizes = assignment.sums + sum_changes, assignment.sizes + size_changes
         # Moves in different blocks can spoil each other, so the gain is checked against the new means.
-        gained = min(promised, _explained(sums, sizes) - _explained(assignment.sums, assignment.sizes))
+        gained = min(promised, explained(sums, sizes) - explained(assignment.sums, assignment.sizes))
         cost = max(assignment.total_cost - self.lloyd_gain(assignment) - gained, 0)
         # Two arrays take turns, since a rerun task needs its input whole.
         self.labels, self._spare_labels = self._spare_labels, self.labels
@@ -113,11 +112,6 @@ class Passes:
             distances, firsts = np.unique(np.append(distances, block_distances), return_index=True)
             rows, distances = rows[firsts][-count:], distances[-count:]
         return rows[distances > 0]
-
-
-def _explained(sums: Array, sizes: Array) -> float:
-    """The cost is the rows' squared norms less this."""
-    return float(np.square(sums).sum(axis=1) @ (1 / np.maximum(sizes, 1)))
 
 
 def _assign(

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.clustering.partition import Partition
+from dmtool.clustering.partition import LEAST_WORK, Partition, Workers
 from dmtool.clustering.sampling import Sample
 from dmtool.clustering.seeding import seed_on_sample
-from dmtool.clustering.space import CANDIDATES, CentreIndex
-from dmtool.engine.base import Engine, spans, spans_by_work
-from dmtool.engine.storage import Array, Shared, Stored, offsets_of
+from dmtool.clustering.space import CentreIndex
+from dmtool.engine.base import Engine, spans_by_work
+from dmtool.engine.storage import Array, Shared, offsets_of
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
 
@@ -17,18 +17,17 @@ TOLERANCE = 1e-4
 WORK = 6e9  # Multiplications to spend on swaps that are not sure to pay.
 MAX_ROUNDS = 60
 MAX_MISSES = 4
-LEAST_WORK = 1 << 27  # Multiplications that repay a task.
 
 
 def search(
     engine: Engine, sample: Sample, k: int, rng: np.random.Generator, start: Array | None = None
 ) -> Array:
-    """Good centres for a weighted sample. The sweeps are sequential; workers do all else."""
+    """Good centres for a weighted sample."""
     points, weights = sample.points.load(), sample.weights.load()
     centres = seed_on_sample(points, weights, k, rng)[0] if start is None else start
-    candidates_of = partial(_candidates, engine, sample.points)
-    best = Partition(points, weights, centres, candidates_of(centres, 1)[:, 0]).descend(
-        candidates_of, 3 * TOLERANCE
+    workers = Workers(engine, sample)
+    best = Partition(points, weights, centres, workers.candidates(centres, 1)[:, 0]).descend(
+        workers, 3 * TOLERANCE
     )
     chances = min(WORK / (len(points) * (k + 100) * (points.shape[1] + 32)) + 1, MAX_ROUNDS)
     count, misses = max(k // 10, 1), 0
@@ -43,7 +42,7 @@ def search(
         if swapped is None:
             break
         chances -= not is_sure
-        swapped.descend(candidates_of, TOLERANCE, best.cost)
+        swapped.descend(workers, TOLERANCE, best.cost)
         if swapped.cost > best.cost * (1 - TOLERANCE):
             count, misses = max(count // 2, 1), misses + (count == 1)
             if is_sure:
@@ -97,27 +96,12 @@ def _swapped(
     return Partition(partition.points, partition.weights, partition.centres, new_label[labels]), is_sure
 
 
-def _candidates(engine: Engine, points: Stored, centres: Array, count: int = CANDIDATES) -> Array:
-    shared, least = (
-        engine.scratch.share(CentreIndex(centres)),
-        LEAST_WORK // ((len(centres) + 32) * (points.shape[1] + 32)),
-    )
-    tasks = [points[span] for span in spans(len(points), 8 * least, len(points))]
-    found = np.concatenate(list(engine.map(partial(_nearest_few, shared, count), tasks)))
-    shared.discard()
-    return found
-
-
-def _nearest_few(index: Shared[CentreIndex], count: int, points: Stored) -> Array:
-    return index.load().candidates(points.load(), count)
-
-
 def _splits(engine: Engine, sample: Sample, partition: Partition) -> list[tuple[float, Array]]:
     """Each cluster's best split."""
     sizes = np.bincount(partition.labels, minlength=len(partition.centres))
     members = partition.labels.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")
     shared = engine.scratch.share((partition.centres, members, offsets_of(sizes)))
-    tasks = spans_by_work(sizes * (partition.points.shape[1] + 32) + 30_000, LEAST_WORK // 32, 1 << 62)
+    tasks = spans_by_work(sizes * (partition.points.shape[1] + 32) + 30_000, LEAST_WORK // 256, 1 << 62)
     found = [
         split for splits in engine.map(partial(_split_clusters, sample, shared), tasks) for split in splits
     ]

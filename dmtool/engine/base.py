@@ -35,6 +35,8 @@ class Engine:
     the input and never from `workers`, so every back end gives the same bytes.
     """
 
+    is_local = True  # Whether workers see all this machine's files.
+
     def __init__(self, scratch: Scratch, workers: int = 1, progress: Progress = no_progress) -> None:
         self.scratch = scratch
         self.workers = workers
@@ -67,16 +69,22 @@ class Engine:
     ) -> Result:
         """Combines the tasks' results in one fixed binary tree, so float sums do not depend on the workers.
 
-        Each call to a worker takes a whole subtree. With many workers the upper levels run on them too.
+        Each call to a worker takes a whole subtree. Its result comes back through scratch, and where the results are
+        large the upper levels run on workers too.
         """
         calls = TASKS_IN_FLIGHT_PER_WORKER * self.workers
-        subtrees = batched(tasks, 1 << max((len(tasks) // calls).bit_length() - 1, 0))
-        work = partial(_reduce_subtree, function, combine)
-        if len(subtrees) <= 2 * REDUCE_FAN_IN:
-            return _fold(combine, self.map(work, subtrees, phase))
-        stored = list(self.map(partial(_share_result, self.scratch, work), subtrees, phase))
-        merge: Callable[[Any], Result] = partial(_reduce_subtree, Shared.load, combine)
-        result = self.reduce(merge, combine, batched(stored, REDUCE_FAN_IN))
+        parts = batched(tasks, _power_of_two(len(tasks) // calls))
+        work = partial(_reduce_subtree, self.scratch, function, combine)
+        if self.workers == 1 or len(parts) == 1:
+            return _fold(combine, self.map(function, tasks, phase))
+        stored = results = list(self.map(work, parts, phase))
+        while len(results) > 2 and sum(result.whole.nbytes for result in results) > COPY_BYTES:
+            merge = partial(_reduce_subtree, self.scratch, Shared.load, combine)
+            results = list(
+                self.map(merge, batched(results, min(_power_of_two(len(results) - 1), REDUCE_FAN_IN)))
+            )
+            stored = stored + results
+        result = _fold(combine, map(Shared.load, results))
         for partial_result in stored:
             partial_result.discard()
         return result
@@ -143,13 +151,16 @@ def _fold(combine: Callable[[Result, Result], Result], results: Iterable[Result]
 
 
 def _reduce_subtree(
-    function: Callable[[Any], Result], combine: Callable[[Result, Result], Result], tasks: Sequence[Any]
-) -> Result:
-    return _fold(combine, map(function, tasks))
+    scratch: Scratch,
+    function: Callable[[Any], Result],
+    combine: Callable[[Any, Any], Any],
+    tasks: Sequence[Any],
+) -> Shared[Result]:
+    return scratch.share(_fold(combine, map(function, tasks)))
 
 
-def _share_result(scratch: Scratch, function: Callable[[Task], Result], task: Task) -> Shared[Result]:
-    return scratch.share(function(task))
+def _power_of_two(most: int) -> int:
+    return 1 << max(most.bit_length() - 1, 0)
 
 
 def _copy(task: tuple[list[Stored], Stored]) -> None:

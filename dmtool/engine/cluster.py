@@ -40,6 +40,8 @@ _one_at_a_time = threading.Lock()  # Tasks set things for their whole process, s
 
 
 class ClusterEngine(Engine):
+    is_local = False
+
     def __init__(
         self, address: str, workers: int | None, scratch: Scratch, progress: Progress, inputs: Sequence[str]
     ) -> None:

@@ -80,7 +80,7 @@ class PoolEngine(Engine):
         restarts = 0
         while not self._calls[ticket].result.ready():
             self._calls[ticket].result.wait(POLL_SECONDS)
-            dead = self._pool.dead_workers() if self._pool else []
+            dead = self._pool.dead_workers() if self._pool and not self._calls[ticket].result.ready() else []
             if dead:
                 restarts += 1
                 if restarts > MAX_FRUITLESS_RESTARTS + len(self._calls):
@@ -137,6 +137,10 @@ class _WatchedPool(multiprocessing.pool.Pool):
             return _NoWorker()
         self._processes_made.append(context.Process(*args, **kwargs))
         return self._processes_made[-1]
+
+    def _get_sentinels(self) -> list[Any]:
+        """Pool's caretaker thread would also spin while any result is on its way."""
+        return [self._change_notifier._reader]  # type: ignore[attr-defined]
 
     def dead_workers(self) -> list[BaseProcess]:
         return [process for process in self._processes_made if process.exitcode is not None]

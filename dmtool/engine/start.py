@@ -9,10 +9,10 @@ from importlib.util import find_spec
 
 from threadpoolctl import threadpool_limits
 
-from dmtool.engine.base import Engine, Progress, no_progress
+from dmtool.engine.base import COPY_BYTES, Engine, Progress, no_progress
 from dmtool.engine.cpus import usable_cpus
 from dmtool.engine.pool import PoolEngine
-from dmtool.engine.storage import Scratch
+from dmtool.engine.storage import Scratch, remove
 from dmtool.errors import require
 from dmtool.options import MAX_WORKERS
 
@@ -33,6 +33,10 @@ def start_engine(
         closing(_back_end(workers, folder, progress, scheduler, inputs)) as engine,
     ):
         yield engine
+        # Freeing gigabytes of page cache is work, so the workers share it.
+        engine.run(
+            remove, [file.path for file in os.scandir(folder.folder) if file.stat().st_size > COPY_BYTES]
+        )
 
 
 def _back_end(

@@ -13,6 +13,8 @@ from typing import Any, BinaryIO, Generic, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from dmtool.errors import named_in_errors
+
 Array = NDArray[Any]
 Value = TypeVar("Value")
 
@@ -67,8 +69,7 @@ class Stored:
 
     def discard(self) -> None:
         """For an array that has its file to itself, as an allocated one has."""
-        with suppress(FileNotFoundError):  # A task may run twice.
-            os.remove(self.path)
+        remove(self.path)
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,11 @@ class Scratch:
         return stored
 
 
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):  # A task may run twice.
+        os.remove(path)
+
+
 def offsets_of(sizes: Array | Sequence[int]) -> Array:
     """Where each of a row of pieces starts, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
@@ -165,9 +171,5 @@ def _raw(array: Array) -> memoryview:
 
 @contextmanager
 def _writing(path: str, mode: str) -> Iterator[Any]:
-    try:
-        with open(path, mode) as file:
-            yield file
-    except OSError as error:
-        error.filename = error.filename or f"scratch folder {os.path.dirname(path)}"
-        raise
+    with named_in_errors(f"scratch folder {os.path.dirname(path)}"), open(path, mode) as file:
+        yield file

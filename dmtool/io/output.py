@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Engine, Result, Task
+from dmtool.engine.base import Engine, Task
 from dmtool.engine.storage import Array, Scratch, Shared
-from dmtool.errors import InputError, require
+from dmtool.errors import InputError, named_in_errors, require
 from dmtool.io.compression import compressed
 from dmtool.io.sources import STDIN
 from dmtool.locations import is_url
@@ -27,7 +27,7 @@ class Output:
     """Written beside its destination, and moved there by `commit`. Pipes and devices are written directly."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self._label = name, "standard output" if name == STDOUT else name
         self._target = os.path.realpath(name)
         self._staged: str | None = None
         self.before_writing: Callable[[], None] = lambda: None
@@ -40,6 +40,10 @@ class Output:
             elif os.path.exists(name) and not os.path.isfile(name):
                 raw = io.FileIO(name, "w")
             else:
+                require(
+                    not os.path.exists(name) or os.stat(name).st_mode & 0o222,
+                    f"cannot write {name}: it is read-only",
+                )
                 self._staged = os.path.join(os.path.dirname(self._target), f".dmtool-{os.urandom(6).hex()}")
                 raw = io.FileIO(self._staged, "x")
                 with suppress(FileNotFoundError):
@@ -52,38 +56,42 @@ class Output:
         self._put(compressed(data, self.name))
 
     def write_pieces(
-        self, engine: Engine, make: Callable[[Task], tuple[Any, Result]], tasks: Iterable[Task], phase: str
-    ) -> Iterator[Result]:
-        """`make(task)` gives a piece's bytes and some figures. Workers compress the pieces; this yields the figures."""
-        for piece, figures in engine.map(partial(_finished, engine.scratch, self.name, make), tasks, phase):
-            if isinstance(piece, bytes):
-                self._put(piece)
-            else:
-                self._put(piece.load())
-                piece.discard()
-            yield figures
+        self, engine: Engine, make: Callable[[Task], tuple[Any, Any]], tasks: Iterable[Task], phase: str,
+        observe: Callable[[Any], object] = bool,
+    ) -> None:  # fmt: skip
+        """`make(task)` gives a piece's bytes, and any figures for `observe`.
+
+        Workers compress the pieces. Once a piece's offset is known, one of them also copies it there, if it can.
+        """
+
+        def left_to_workers() -> Iterator[tuple[Shared[Array], int]]:
+            for piece, size, figures in engine.map(
+                partial(_finished, engine.scratch, self.name, make), tasks, phase
+            ):
+                observe(figures)
+                if not isinstance(piece, Shared):
+                    self._put(piece)
+                elif self._staged and engine.is_local:
+                    self._is_empty = False
+                    yield piece, self._file.seek(size, os.SEEK_CUR) - size
+                else:
+                    self._put(piece.load())
+                    piece.discard()
+
+        engine.run(partial(_place, self._staged or "", self._label), left_to_workers())
 
     def finish(self) -> None:
         if self._is_empty:  # A compressed file needs its frame even so.
             self.write(b"")
-        with self._named_in_errors():
+        with named_in_errors(self._label):
             self._file.close()
 
     def _put(self, data: Any) -> None:
         rest = memoryview(data).cast("B") if len(data) else b""
         while rest:
             self.before_writing()
-            with self._named_in_errors():
+            with named_in_errors(self._label):
                 rest, self._is_empty = rest[self._file.write(rest) :], False
-
-    @contextmanager
-    def _named_in_errors(self) -> Iterator[None]:
-        """Puts the user's name for the file into errors such as a full disk."""
-        try:
-            yield
-        except OSError as error:
-            error.filename = "standard output" if self.name == STDOUT else self.name
-            raise
 
     def commit(self) -> None:
         if self._staged:
@@ -110,11 +118,20 @@ def whole_file(name: str | os.PathLike[str]) -> Iterator[Output]:
 
 
 def _finished(
-    scratch: Scratch, name: str, make: Callable[[Task], tuple[Any, Result]], task: Task
-) -> tuple[bytes | Shared[Array], Result]:
+    scratch: Scratch, name: str, make: Callable[[Task], tuple[Any, Any]], task: Task
+) -> tuple[Any, int, Any]:
     data, figures = make(task)
     piece = np.frombuffer(compressed(data, name) if len(data) else b"", np.uint8)
-    return piece.tobytes() if len(piece) < MESSAGE_BYTES else scratch.share(piece), figures
+    return piece if len(piece) < MESSAGE_BYTES else scratch.share(piece), len(piece), figures
+
+
+def _place(path: str, label: str, task: tuple[Shared[Array], int]) -> None:
+    piece, offset = task
+    if os.path.exists(piece.whole.path):  # Else an earlier run of this task has finished.
+        with named_in_errors(label), open(path, "r+b") as file:
+            file.seek(offset)
+            file.write(piece.load().data)
+        piece.discard()
 
 
 def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str]) -> None:

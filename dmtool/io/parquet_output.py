@@ -43,9 +43,9 @@ def write_parquet(
     """`make(task)` gives an Arrow table, or a dict of its columns. `options` are Arrow's for writing."""
     footer, groups, size = _read_struct(io.BytesIO(_encoded(schema, options, None)[1][1])), [], 0
     output.write(PARQUET_MAGIC)
-    for length, encoded in output.write_pieces(
-        engine, partial(_piece, schema, options, make), tasks, "Writing"
-    ):
+    pieces: list[tuple[int, bytes]] = []
+    output.write_pieces(engine, partial(_piece, schema, options, make), tasks, "Writing", pieces.append)
+    for length, encoded in pieces:
         for group in _read_struct(io.BytesIO(encoded))[ROW_GROUPS][1][1]:
             group.pop(ORDINAL, None)
             chunks = group[COLUMNS][1][1]

@@ -14,7 +14,7 @@ from dmtool.engine.storage import Array
 from dmtool.io.output import Output
 from dmtool.io.strings import Strings, padded
 from dmtool.kernels.bits import PADDING
-from dmtool.kernels.text import QUOTE, SPACE
+from dmtool.kernels.text import QUOTE, SPACE, find_all
 
 TEXT_SUFFIXES = (".tsv", ".txt", ".csv", ".json", ".jsonl")
 TASK_ROWS = 1 << 15, 1 << 17  # The least and the most that one task formats.
@@ -43,10 +43,7 @@ class Records:
             yield table
 
     def write(self, engine: Engine, output: Output, as_json: bool) -> None:
-        for figures in output.write_pieces(
-            engine, partial(_piece, self.make, as_json), self.tasks, self.phase
-        ):
-            self.observe(figures)
+        output.write_pieces(engine, partial(_piece, self.make, as_json), self.tasks, self.phase, self.observe)
 
 
 def formatted(table: Table, as_json: bool) -> Array:
@@ -73,9 +70,9 @@ def spelled(numbers: Array) -> Strings:
     """As Python prints them."""
     numbers = np.ascontiguousarray(numbers.reshape(-1), np.float64 if numbers.dtype.kind == "f" else None)
     text = padded(orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY))
-    bounds = np.concatenate([[0], np.flatnonzero(text == ord(",")), [len(text) - PADDING - 1]])[
-        : len(numbers) + 1
-    ]
+    bounds = np.full(len(numbers) + 1, len(text) - PADDING - 1)
+    bounds[0] = 0
+    find_all(text, ord(","), bounds[1:])
     strings = Strings(text, bounds[:-1] + 1, bounds[1:])
     if numbers.dtype.kind != "f":
         return strings

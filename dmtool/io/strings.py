@@ -38,18 +38,17 @@ class Strings:
     def side_by_side(cls, columns: Sequence["Strings"], marks: Sequence[str] = ()) -> "Strings":
         """Joins each row's strings. `marks` go before each of them, and the last after all."""
         fixed = cls.of(marks or [""] * (len(columns) + 1))
-        shifts = offsets_of([len(part.data) for part in (fixed, *columns)])[1:-1, None]
-        starts, ends = (
-            np.stack([c.starts for c in columns]) + shifts,
-            np.stack([c.ends for c in columns]) + shifts,
+        buffers, spans = (
+            [part.data for part in (fixed, *columns)],
+            np.array([(c.starts, c.ends) for c in columns]),
         )
-        offsets = offsets_of((ends - starts).sum(axis=0) + fixed.ends[-1])
-        data, joined = (
-            np.concatenate([part.data for part in (fixed, *columns)]),
-            np.empty(offsets[-1] + PADDING, np.uint8),
+        joined = np.empty(
+            spans[:, 1].sum() - spans[:, 0].sum() + spans.shape[2] * fixed.ends[-1] + PADDING, np.uint8
         )
-        join_rows(data, starts, ends, offsets_of(fixed.lengths), joined)
-        return cls.at(joined, offsets)
+        shifts = offsets_of(list(map(len, buffers)))[1:-1]
+        return cls.at(
+            joined, join_rows(np.concatenate(buffers), spans, shifts, offsets_of(fixed.lengths), joined)
+        )
 
     def __len__(self) -> int:
         return len(self.starts)

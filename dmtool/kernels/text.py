@@ -104,11 +104,28 @@ def join_spans(data: Array, starts: Array, ends: Array, joined: Array) -> None:
 
 
 @kernel
-def join_rows(data: Array, starts: Array, ends: Array, marks: Array, joined: Array) -> None:
-    """For each row, its span in every column, with the span at marks[c : c + 2] before column c and one after all."""
-    filled = 0
-    for row in range(starts.shape[1]):
-        for column in range(len(starts)):
+def join_rows(data: Array, spans: Array, shifts: Array, marks: Array, joined: Array) -> Array:
+    """Joins each row's spans, with the span marks[c : c + 2] before column c and one after all. Gives rows' offsets."""
+    offsets, filled = np.zeros(spans.shape[2] + 1, np.int64), 0
+    for row in range(spans.shape[2]):
+        for column, shift in enumerate(shifts):
             filled = copy_bytes(data, marks[column], marks[column + 1], joined, filled)
-            filled = copy_bytes(data, starts[column, row], ends[column, row], joined, filled)
-        filled = copy_bytes(data, marks[-2], marks[-1], joined, filled)
+            filled = copy_bytes(
+                data, shift + spans[column, 0, row], shift + spans[column, 1, row], joined, filled
+            )
+        offsets[row + 1] = filled = copy_bytes(data, marks[-2], marks[-1], joined, filled)
+    return offsets
+
+
+@kernel
+def find_all(data: Array, byte: int, places: Array) -> None:
+    """Fills `places` with where the byte occurs."""
+    count = 0
+    for at in range(0, len(data) - PADDING, 64):
+        found = mask_equal(data, at, byte)
+        while found:
+            places[u64(count)], count, found = (
+                at + trailing_zeros(found),
+                count + 1,
+                without_lowest_bit(found),
+            )

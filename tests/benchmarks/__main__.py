@@ -11,11 +11,19 @@ import sysconfig
 from pathlib import Path
 
 import dmtool
-from tests.benchmarks import back_ends, bandit, imtrends, kmeans, lsh, per_item, svm
+from tests.benchmarks import back_ends, bandit, imtrends, kmeans, lsh, per_item, shards, svm
 from tests.benchmarks.measure import table
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-CASES = {**lsh.CASES, **kmeans.CASES, **svm.CASES, **bandit.CASES, **imtrends.CASES, **back_ends.CASES}
+CASES = {
+    **lsh.CASES,
+    **kmeans.CASES,
+    **svm.CASES,
+    **bandit.CASES,
+    **imtrends.CASES,
+    **back_ends.CASES,
+    **shards.CASES,
+}
 TABLES = {"per-item": per_item.table}
 
 parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES | TABLES)}")

@@ -3,14 +3,13 @@
 import atexit
 import functools
 import json
-import sys
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from tests.benchmarks import bandit, imtrends, kmeans, lsh, svm
-from tests.benchmarks.measure import Entry, dmtool, environment
+from tests.benchmarks.measure import Entry, dmtool, environment, probed, serial_share
 
 
 def commands():
@@ -34,20 +33,17 @@ def cluster():
     )
 
 
-def counted(command):
-    return [sys.executable, "-m", "tests.benchmarks.traffic", *command.split(), "--quiet", "--workers", "1"]
-
-
 def traffic():
-    moved = json.loads(Path("traffic.json").read_text())
-    return f"{moved['scratch'] / 1e6:,.0f} MB in scratch, {moved['messages'] / 1e6:,.1f} MB of messages"
+    moved = json.loads(Path("probe.json").read_text())
+    held, sent, tasks = moved["scratch"] / 1e6, moved["messages"] / 1e6, max(moved["tasks"].values())
+    return f"{held:,.0f} MB in scratch, {sent:,.1f} MB of messages, up to {tasks:,} tasks a pass"
 
 
 def side_by_side(job):
     command = commands()[job]()
     entries = [
-        dmtool("two workers", f"{command} --workers 2"),
-        Entry("one worker", counted(command), traffic),
+        Entry("two workers", probed(f"{command} --workers 2"), serial_share),
+        Entry("one worker", probed(f"{command} --workers 1"), traffic),
         dmtool(
             "Dask, two workers",
             f"{command} --scheduler {cluster().address}",

@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from dmtool.engine.start import start_engine
+from dmtool.io.output import whole_file
 from dmtool.io.strings import Strings
-from dmtool.jobs.imtrends.table import IMAGE, ROW, Images, write_table
+from dmtool.jobs.imtrends.table import IMAGE, ROW, Images, Part, write_table
 from tests import crawls
-from tests.benchmarks.measure import dmtool, generated, peer
+from tests.benchmarks.measure import Entry, dmtool, generated, peer, probed, serial_share
 
 
 def write_photographs(path):
@@ -91,8 +92,9 @@ def write_hashes(path, count, months):
     urls = Strings.of(
         f"http://site{number * 7919 % 100_003}.example/images/{number}.jpg" for number in range(count)
     )
-    with start_engine(1) as engine, open(path, "wb") as file:
-        write_table(file, Images(engine.scratch.store(rows)[0], urls, [("absent.warc.gz", "")]))
+    with start_engine(1) as engine, whole_file(path) as output:
+        part = Part.of(engine.scratch, rows, urls, [("absent.warc.gz", "")], count)
+        write_table(engine, Images.joined(engine, [part]), output)
 
 
 def figure(key):
@@ -156,13 +158,8 @@ def grouping():
 
 def all_months():
     path = generated("months.parquet", partial(write_hashes, count=10_300_000, months=200))
-    return [
-        dmtool(
-            "dmtool, table to page",
-            f"imtrends cluster {path} -o trends --summary summary.json",
-            figure("clusters"),
-        )
-    ]
+    command = probed(f"imtrends cluster {path} -o trends --summary summary.json")
+    return [Entry("dmtool, table to page", command, lambda: f"{figure('clusters')()}, {serial_share()}")]
 
 
 CASES = {

@@ -1,5 +1,6 @@
 """Times whole processes, and watches their memory."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -32,6 +33,14 @@ def dmtool(name, arguments, quality=str):
     return Entry(name, [sys.executable, "-m", "dmtool", *arguments.split(), "--quiet"], quality)
 
 
+def probed(arguments):
+    return [sys.executable, "-m", "tests.probe", *arguments.split(), "--quiet"]
+
+
+def serial_share():
+    return f"serial share {json.loads(Path('probe.json').read_text())['serial_share']:.1%}"
+
+
 def peer(name, arguments, quality=str):
     script, *rest = arguments.split()
     return Entry(name, [sys.executable, str(PEERS / script), *rest], quality, is_peer=True)
@@ -43,9 +52,10 @@ def generated(name, write):
         write(f"unfinished-{name}")
         os.rename(f"unfinished-{name}", name)
         os.sync()
-    with open(name, "rb") as file:  # Into the page cache.
-        while file.read(1 << 24):
-            pass
+    for path in Path(name).iterdir() if os.path.isdir(name) else [name]:
+        with open(path, "rb") as file:  # Into the page cache.
+            while file.read(1 << 24):
+                pass
     return name
 
 
@@ -83,7 +93,7 @@ def measure(entry):
 
 
 def kernel_files():
-    return {path: path.stat().st_mtime for path in (ROOT / "dmtool" / "kernels").rglob("*.nbi")}
+    return {path: path.stat().st_mtime for path in (ROOT / "dmtool").rglob("*.nbi")}
 
 
 def run_once(command):

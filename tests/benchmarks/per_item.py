@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.benchmarks import bandit, imtrends, lsh
-from tests.benchmarks.back_ends import counted
-from tests.benchmarks.measure import generated, run_once
+from tests.benchmarks.measure import generated, probed, run_once
 from tests.generate import write_mixture
 
 
@@ -39,8 +38,8 @@ JOBS = {
 
 
 def footprint(command):
-    memory = run_once(counted(command))[1]
-    moved = json.loads(Path("traffic.json").read_text())
+    memory = run_once(probed(f"{command} --workers 1"))[1]
+    moved = json.loads(Path("probe.json").read_text())
     return np.array([moved["scratch"], moved["messages"], memory])
 
 
@@ -50,7 +49,7 @@ def table():
         "| --- | --: | --: | --: | --: |",
     ]
     for name, (count, command) in JOBS.items():
-        run_once(counted(command(count)))  # Compiling takes memory too.
+        run_once(probed(f"{command(count)} --workers 1"))  # Compiling takes memory too.
         small, large = footprint(command(count)), footprint(command(10 * count))
         cells = [f"{max(figure, 0):,.1f} B" for figure in (large - small) / (9 * count)]
         lines.append(f"| {name} | {count:,} | {' | '.join(cells)} |")

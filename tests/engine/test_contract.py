@@ -89,16 +89,14 @@ def test_a_named_phase_reports_progress(engine):
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 64, 333])
-def test_reduce_gives_the_same_bits_with_any_number_of_workers(engine, count):
+def test_reduce_gives_the_same_bits_with_any_number_of_workers(engine, monkeypatch, count):
     values = list(
         np.random.default_rng(count).normal(size=(count, 3)) * 10.0 ** np.arange(count)[:, None].clip(0, 9)
     )
     expected = tasks.pairwise_sum(values)
-    for engine.workers in (
-        engine.workers,
-        5,
-        100,
-    ):  # The pool has started by then, so only the tree's cut changes.
+    monkeypatch.setattr("dmtool.engine.base.COPY_BYTES", 1000)
+    for calls in (1, 4, 100):  # The tree is cut by the number of calls that the workers can hold.
+        monkeypatch.setattr("dmtool.engine.base.TASKS_IN_FLIGHT_PER_WORKER", calls)
         assert engine.reduce(np.copy, np.add, values).tobytes() == expected.tobytes()
 
 

@@ -116,13 +116,9 @@ def simulate(engine: Engine, site: Site, layout: str, output: Output) -> Simulat
         )
     step = BLOCK_VALUES // (world.pool * world.user_features) + 1
     blocks = (range(start, min(start + step, world.events)) for start in range(0, world.events, step))
-    totals = np.sum(
-        list(
-            output.write_pieces(
-                engine, partial(_block, engine.scratch.share(site), layout), blocks, "Simulating"
-            )
-        ),
-        axis=0,
+    totals = np.zeros(3)
+    output.write_pieces(
+        engine, partial(_block, engine.scratch.share(site), layout), blocks, "Simulating", totals.__iadd__
     )
     return Simulated(world.events, world.articles, int(totals[0]), *(totals[1:] / world.events).tolist())
 

@@ -1,9 +1,9 @@
-"""Phase 2: each month's images are grouped, and then a picture's groups are joined across the months."""
+"""Phase 2: each month's images are grouped."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from dmtool.clustering import fit as kmeans
 from dmtool.engine.base import Engine
 from dmtool.engine.matrix import Matrix
 from dmtool.engine.storage import Array, Scratch, Stored, groups_of, offsets_of
+from dmtool.jobs.imtrends.following import follow
 from dmtool.jobs.imtrends.neighbours import mean_shift_groups, radius_groups
 from dmtool.jobs.imtrends.settings import Grouping
 from dmtool.jobs.imtrends.table import IMAGE, Images
@@ -18,15 +19,20 @@ from dmtool.jobs.imtrends.table import IMAGE, Images
 KMEANS_CLUSTERS = 5000
 LARGE_MONTH = 200_000  # Such a month is spread over the workers; a smaller one is a single task.
 
+_FIGURES = ("month", "cluster", "count", "hosts", "rising", "row", "first")
 # One picture in one month. Its members are `count` rows of the trends' `members`, from `first`.
-GROUP = np.dtype(
-    [
-        ("hash", "u8"),
-        *((name, "i4") for name in ("month", "cluster", "count", "hosts", "rising", "row", "first")),
-    ]
-)
-
+GROUP = np.dtype([("hash", "u8"), *((name, "i4") for name in _FIGURES)])
 _MEMBER = np.dtype([("hash", "u8"), ("host", "u8"), ("area", "i8"), ("row", "i4")])
+
+
+class _Versions(NamedTuple):
+    """A month's images, and the distinct hashes among them."""
+
+    members: list[Stored]
+    hashes: Stored
+    codes: Stored
+    counts: Stored
+    labels: Stored | None = None
 
 
 class Month(NamedTuple):
@@ -46,25 +52,19 @@ class Trends:
 
 def find_trends(engine: Engine, images: Images, settings: Grouping) -> Trends:
     by_month = _by_month(engine, images, settings.hash)
-    firsts = offsets_of([sum(map(len, pieces)) for pieces in by_month.values()])
+    firsts = offsets_of([sum(map(len, pieces)) for pieces in by_month.values()]).tolist()
     members = engine.scratch.allocate((firsts[-1],), np.int32)
-    tasks = list(zip(by_month, by_month.values(), firsts.tolist(), strict=False))
-    is_large = (np.diff(firsts) > LARGE_MONTH) | (settings.method == "kmeans")
-    small = [task for task, large in zip(tasks, is_large, strict=True) if not large]
-    done = iter(
-        list(engine.map(partial(_group_month, Engine(engine.scratch), settings, members), small, "Grouping"))
+    versions = list(
+        engine.map(partial(_find_versions, engine.scratch, settings), by_month.values(), "Grouping")
     )
-    parts = [
-        _group_month(engine, settings, members, task) if large else next(done)
-        for task, large in zip(tasks, is_large, strict=True)
-    ]
-    bounds = offsets_of(list(map(len, parts))).tolist()
+    labels = [found.labels or _label(engine, settings, found) for found in versions]
+    tasks = list(zip(by_month, versions, labels, firsts, strict=False))
+    groups = list(engine.map(partial(_make_groups, engine.scratch, settings, members), tasks))
+    radius = 0 if settings.method == "exact" or len(groups) < 2 else settings.bits
+    groups, clusters = follow(engine, groups, radius)
+    bounds = offsets_of(list(map(len, groups))).tolist()
     months = list(map(Month, by_month, map(slice, bounds, bounds[1:])))
-    groups = engine.concatenate(parts, GROUP)
-    radius = 0 if settings.method == "exact" or len(months) < 2 else settings.bits
-    clusters = _follow(engine, groups.load(writable=True), radius)
-    _set_rises(groups.load(writable=True), clusters)
-    return Trends(images, settings, months, groups, members, clusters)
+    return Trends(images, settings, months, engine.concatenate(groups, GROUP), members, clusters)
 
 
 def label(engine: Engine, settings: Grouping, hashes: Array, counts: Array) -> Array:
@@ -112,13 +112,27 @@ def bits_of(hashes: Array) -> Array:
     return np.unpackbits(np.ascontiguousarray(hashes).view(np.uint8).reshape(-1, 8), axis=1)
 
 
-def _group_month(
-    engine: Engine, settings: Grouping, members: Stored, task: tuple[int, list[Stored], int]
+def _find_versions(scratch: Scratch, settings: Grouping, pieces: list[Stored]) -> _Versions:
+    """A small month is also labelled here. The client spreads a large one over the workers."""
+    hashes = np.concatenate([piece["hash"] for piece in Stored.load_all(pieces)])
+    distinct, codes, counts = scratch.store(*np.unique(hashes, return_inverse=True, return_counts=True))
+    found, is_large = (
+        _Versions(pieces, distinct, codes, counts),
+        len(hashes) > LARGE_MONTH or settings.method == "kmeans",
+    )
+    return found if is_large else found._replace(labels=_label(Engine(scratch), settings, found))
+
+
+def _label(engine: Engine, settings: Grouping, versions: _Versions) -> Stored:
+    return engine.scratch.store(label(engine, settings, versions.hashes.load(), versions.counts.load()))[0]
+
+
+def _make_groups(
+    scratch: Scratch, settings: Grouping, members: Stored, task: tuple[int, _Versions, Stored, int]
 ) -> Stored:
-    month, pieces, first_member = task
-    rows = np.concatenate(list(Stored.load_all(pieces)))
-    hashes, codes, counts = np.unique(rows["hash"], return_inverse=True, return_counts=True)
-    labels = label(engine, settings, hashes, counts)
+    month, versions, stored_labels, first_member = task
+    rows = np.concatenate(list(Stored.load_all(versions.members)))
+    hashes, codes, counts, labels = Stored.load_all([*versions[1:4], stored_labels])
     # The commonest version first, at its largest.
     order = np.lexsort((-rows["area"], codes, -counts[codes], labels[codes]))
     labels, rows = labels[codes][order], rows[order]
@@ -131,39 +145,7 @@ def _group_month(
     hosts = np.unique(rows["host"], return_inverse=True)[1]
     pairs = np.sort(np.repeat(np.arange(len(firsts)), groups["count"]) << 32 | hosts)
     groups["hosts"] = np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] >> 32)
-    return engine.scratch.store(groups)[0]
-
-
-def _follow(engine: Engine, groups: Array, radius: int) -> int:
-    """Numbers the pictures, the commonest first. Groups whose centres are near show one picture, but one a month."""
-    if not len(groups):
-        return 0
-    hashes, codes = np.unique(groups["hash"], return_inverse=True)
-    pictures: Any = codes.astype(np.int32)
-    codes = pictures
-    if radius:
-        weights = np.bincount(codes, groups["count"]).astype(np.int32)
-        pictures = radius_groups(engine, hashes, weights, radius)[codes]
-        bounds = [0, *(np.flatnonzero(np.diff(groups["month"])) + 1), len(groups)]
-        for month in map(slice, bounds, bounds[1:]):
-            order = np.lexsort((-groups["count"][month], pictures[month]))
-            lesser = order[1:][np.diff(pictures[month][order]) == 0]
-            pictures[month][lesser] = len(hashes) + codes[month][lesser]
-    del hashes, codes
-    totals = np.bincount(pictures, groups["count"]).astype(np.int32)
-    numbers = np.empty(len(totals), np.int32)
-    numbers[(-totals).argsort(kind="stable")] = np.arange(len(totals), dtype=np.int32)
-    groups["cluster"] = numbers[pictures]
-    return int(np.count_nonzero(totals))
-
-
-def _set_rises(groups: Array, clusters: int) -> None:
-    """The gain in count over the last month that has any images."""
-    counts, before = np.zeros(clusters, np.int32), groups[:0]
-    for month in np.split(groups, np.flatnonzero(np.diff(groups["month"])) + 1):
-        month["rising"] = month["count"] - counts[month["cluster"]]
-        counts[before["cluster"]] = 0
-        counts[month["cluster"]], before = month["count"], month
+    return scratch.store(groups)[0]
 
 
 def top(groups: Array, rank: str, count: int) -> Array:

@@ -6,32 +6,30 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine, task_count
-from dmtool.engine.storage import Array, Shared, Stored
+from dmtool.engine.base import Engine, spans, task_count
+from dmtool.engine.storage import Array, Shared, Stored, offsets_of
 from dmtool.jobs.imtrends.kernels.hamming import (
+    UNCOVERED,
     Index,
     count_neighbours,
     fill_buckets,
     group_around_centres,
+    list_neighbours,
     shift_to_means,
 )
 
 MAX_KEY_BITS = 22
 MAX_SHIFTS = 20
 TASK_PROBES = 1 << 23, 1 << 28  # The least and the most, summed over the hashes.
+WAVES, LEAST_WAVE, MOST_LISTED = 32, 1 << 14, 64
 POINTS_PER_TASK = 1 << 15
 # The bits of low frequencies go together, which would crowd one chunk's buckets. This deals them out.
-_DEALT = np.arange(64) * 27 % 64
-_DEALING = np.array(
-    [
-        [
-            sum(1 << int(_DEALT[8 * byte + bit]) for bit in range(8) if value >> bit & 1)
-            for value in range(256)
-        ]
-        for byte in range(8)
-    ],
-    np.uint64,
+_DEALT = np.uint64(1) << np.arange(64, dtype=np.uint64) * 27 % 64
+_DEALING = _DEALT.reshape(8, 8) @ (
+    np.arange(256, dtype=np.uint64) >> np.arange(8, dtype=np.uint64)[:, None] & 1
 )
+
+SharedIndex = Shared[tuple[Index, Array, Array]]  # With the hashes and their weights.
 
 
 class Neighbourhood:
@@ -51,8 +49,17 @@ class Neighbourhood:
         index, hashes, weights = self._load()
         joined = np.flatnonzero(self.counts[:, 0])
         order = joined[np.lexsort((-weights[joined], -weights[joined] - self.counts[joined, 1]))]
-        centres = np.arange(len(hashes), dtype=np.int32)
-        group_around_centres(index, hashes, order, self.counts[:, 0].copy(), centres)
+        centres, distances = np.arange(len(hashes), dtype=np.int32), np.full(len(hashes), UNCOVERED, np.int8)
+        # The choice is sequential. So in waves, workers list the neighbours of hashes that may yet become centres.
+        for wave in np.array_split(order, min(len(order) // LEAST_WAVE + 1, WAVES)):
+            wave = wave[distances[wave] == UNCOVERED]
+            counts = self.counts[wave, 0] + 1
+            listed = counts * (counts <= MOST_LISTED)  # Of a dense clump, one centre will cover the rest.
+            tasks = [
+                (hashes[wave[span]], listed[span]) for span in spans(len(wave), LEAST_WAVE // 8, LEAST_WAVE)
+            ]
+            found = np.concatenate([centres[:0], *self.engine.map(partial(_list, self._shared), tasks)])
+            group_around_centres(index, hashes, wave, counts, found, offsets_of(listed), centres, distances)
         return centres
 
     def modes(self) -> Array:
@@ -63,10 +70,11 @@ class Neighbourhood:
         for _ in range(MAX_SHIFTS):
             if not len(moving):
                 break
-            spans = [slice(at, at + POINTS_PER_TASK) for at in range(0, len(starts), POINTS_PER_TASK)]
-            ends = np.concatenate(
-                list(self.engine.map(partial(_shift, self._shared), [(starts[s], enough[s]) for s in spans]))
-            )
+            tasks = [
+                (starts[span], enough[span])
+                for span in spans(len(starts), POINTS_PER_TASK // 8, POINTS_PER_TASK)
+            ]
+            ends = np.concatenate(list(self.engine.map(partial(_shift, self._shared), tasks)))
             points[moving] = ends[codes]
             moving = moving[(ends != starts)[codes]]
             starts, codes = np.unique(points[moving], return_inverse=True)  # Points that meet go on as one.
@@ -134,7 +142,7 @@ def _fill_chunk(hashes: Stored, bits: int, stored: list[Stored], chunk: int) -> 
         whole[chunk:].write(row)
 
 
-def _loaded(shared: Shared[tuple[Index, Array, Array]]) -> tuple[Index, Array, Array]:
+def _loaded(shared: SharedIndex) -> tuple[Index, Array, Array]:
     index, hashes, weights = shared.load()
     return (
         Index._make(field.load() if isinstance(field, Stored) else field for field in index),
@@ -143,12 +151,16 @@ def _loaded(shared: Shared[tuple[Index, Array, Array]]) -> tuple[Index, Array, A
     )
 
 
-def _count(shared: Shared[tuple[Index, Array, Array]], probes: Array) -> Array:
+def _count(shared: SharedIndex, probes: Array) -> Array:
     index, hashes, weights = _loaded(shared)
     counts = np.zeros((len(hashes), 2), np.int32)
     count_neighbours(index, probes, weights, counts)
     return counts
 
 
-def _shift(shared: Shared[tuple[Index, Array, Array]], task: tuple[Array, Array]) -> Array:
+def _list(shared: SharedIndex, task: tuple[Array, Array]) -> Array:
+    return list_neighbours(_loaded(shared)[0], *task)
+
+
+def _shift(shared: SharedIndex, task: tuple[Array, Array]) -> Array:
     return shift_to_means(*_loaded(shared), *task)

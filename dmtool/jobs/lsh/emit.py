@@ -50,10 +50,7 @@ def write_unique(search: Search, output: Output, as_json: bool, encoding: str) -
         return
     is_utf8 = schema.format == "folder" or codecs.lookup(encoding).name.startswith("utf-8")
     output.write(schema.heading if is_utf8 else schema.heading.decode("utf-8-sig").encode(encoding))
-    for _ in output.write_pieces(
-        engine, partial(_kept_text, stored, None if is_utf8 else encoding), blocks, "Writing"
-    ):
-        pass
+    output.write_pieces(engine, partial(_kept_text, stored, None if is_utf8 else encoding), blocks, "Writing")
 
 
 def _check_formats(blocks: list[Block], wanted: str) -> None:

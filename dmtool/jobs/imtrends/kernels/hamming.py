@@ -12,6 +12,8 @@ from dmtool.engine.storage import Array
 from dmtool.kernels.bits import popcount
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 
+UNCOVERED = 127  # As a distance to a centre.
+
 
 class Index(NamedTuple):
     hashes: Array  # A row a chunk, in the order of its keys.
@@ -89,17 +91,34 @@ def _neighbours(index: Index, hash: Any, enough: int, found: Array) -> int:
 
 
 @kernel
+def list_neighbours(index: Index, points: Array, counts: Array) -> Array:
+    """The ids within the radius of each point, end to end. `counts` says how many each has."""
+    found, filled = np.empty(counts.sum(), np.int32), 0
+    for point in range(len(points)):
+        if counts[point]:
+            filled += _neighbours(index, points[point], counts[point], found[filled:])
+    return found
+
+
+@kernel
 def group_around_centres(
-    index: Index, hashes: Array, order: Array, neighbours: Array, centres: Array
-) -> None:
-    """In this order, each hash that no centre covers becomes one. Every other hash joins its nearest centre."""
-    found, distances = np.empty(len(hashes), np.int32), np.full(len(hashes), 127, np.int8)
-    for centre in order:
-        if distances[centre] == 127:
-            for at in range(_neighbours(index, hashes[centre], neighbours[centre] + 1, found)):
-                distance = popcount(hashes[centre] ^ hashes[found[at]])
-                if distance < distances[found[at]]:
-                    centres[found[at]], distances[found[at]] = centre, distance
+    index: Index, hashes: Array, order: Array, counts: Array, listed: Array, offsets: Array,
+    centres: Array, distances: Array,
+) -> None:  # fmt: skip
+    """In this order, each hash that no centre covers becomes one. Every other hash joins its nearest centre.
+
+    Its neighbours are at `offsets` in `listed`, or else are searched for here.
+    """
+    found = np.empty(len(hashes), np.int32)
+    for place, centre in enumerate(order):
+        if distances[centre] == UNCOVERED:
+            near = listed[offsets[place] : offsets[place + 1]]
+            for other in (
+                near if len(near) else found[: _neighbours(index, hashes[centre], counts[place], found)]
+            ):
+                distance = popcount(hashes[centre] ^ hashes[other])
+                if distance < distances[other]:
+                    centres[other], distances[other] = centre, distance
 
 
 @kernel
