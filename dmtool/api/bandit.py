@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from dmtool.api.session import Path, Paths, Session, numbers, open_session, paths_in, table_input
 from dmtool.errors import require
-from dmtool.io.output import whole_file
-from dmtool.io.scan import Input
+from dmtool.io import Input, whole_file
 from dmtool.jobs.bandit import run, serve
 from dmtool.jobs.bandit import tune as tuning
 from dmtool.jobs.bandit.estimates import Estimate

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from dmtool.api.session import Path, Paths, Session, open_session, paths_in
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.io.sources import read_file
 from dmtool.jobs.imtrends import run

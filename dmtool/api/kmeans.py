@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dmtool.api.session import Paths, Session, open_session, vector_input
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array
+from dmtool.engine import Array, Matrix
 from dmtool.errors import require
-from dmtool.io.schema import Columns
+from dmtool.io import Columns
 from dmtool.io.vectors import Vectors, read_vectors
 from dmtool.jobs.kmeans import run
 from dmtool.jobs.kmeans.run import Clusters, Fitting, Summary

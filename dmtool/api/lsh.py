@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 from dmtool.api.session import Paths, Session, open_session, paths_in
 from dmtool.errors import require
-from dmtool.io.scan import Input
-from dmtool.io.schema import Columns
-from dmtool.io.strings import Strings
+from dmtool.io import Columns, Input, Strings
 from dmtool.jobs.lsh import run
 from dmtool.jobs.lsh.documents import split_texts
 from dmtool.jobs.lsh.emit import write_pairs, write_unique

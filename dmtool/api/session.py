@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Engine, Progress, no_progress
+from dmtool.engine import Array, Engine
+from dmtool.engine.base import Progress, no_progress
 from dmtool.engine.start import start_engine
-from dmtool.engine.storage import Array
 from dmtool.errors import InputError, require
+from dmtool.io import IN_MEMORY, Input
 from dmtool.io.formats.npy import split_array
-from dmtool.io.scan import IN_MEMORY, Input
 from dmtool.options import Options
 
 Path = str | os.PathLike[str]

@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dmtool.api.session import Path, Paths, Session, open_session, paths_in, vector_input
-from dmtool.engine.matrix import SparseMatrix
-from dmtool.engine.storage import Array
+from dmtool.engine import Array, SparseMatrix
 from dmtool.errors import require
+from dmtool.io import IN_MEMORY, Input, whole_file
 from dmtool.io.formats.npy import split_array
-from dmtool.io.output import whole_file
-from dmtool.io.scan import IN_MEMORY, Input
 from dmtool.io.vectors import LARGEST_VALUE
 from dmtool.jobs.svm import run
 from dmtool.jobs.svm import tune as tuning

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from dmtool.engine.base import Advance
+from dmtool.engine import Advance
 from dmtool.engine.pool import stop_signals_held
 
 

@@ -16,11 +16,13 @@ from dmtool.api import Session, open_session
 from dmtool.cli.exits import NOT_MET, Stopped
 from dmtool.cli.options import Shared
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
-from dmtool.engine.base import Advance, no_progress
+from dmtool.engine import Advance
+from dmtool.engine.base import no_progress
 from dmtool.errors import require
+from dmtool.io import Output, Records, Table
 from dmtool.io.compression import format_suffix
-from dmtool.io.output import STDOUT, Output, refuse_overwriting
-from dmtool.io.records import Records, Table, formatted
+from dmtool.io.output import STDOUT, refuse_overwriting
+from dmtool.io.records import formatted
 from dmtool.io.sources import STDIN, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
 from dmtool.options import Options

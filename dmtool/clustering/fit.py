@@ -18,9 +18,7 @@ from dmtool.clustering.sampling import (
 from dmtool.clustering.seeding import kmeans_plus_plus, seeding_rows
 from dmtool.clustering.space import Projection, principal_axes
 from dmtool.clustering.swaps import cheapest_merges, search
-from dmtool.engine.base import Engine
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array
+from dmtool.engine import Array, Engine, Matrix
 
 COMPONENTS = 96
 SMALL_WORK = 1 << 25  # Multiplications a pass under which float64 costs nothing to speak of.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.distances import squared_distance
 from dmtool.kernels.jit import kernel, summing_kernel
 

@@ -9,8 +9,7 @@ import numpy as np
 from dmtool.clustering.kernels import add_to_clusters, hartigan_sweep
 from dmtool.clustering.sampling import Sample
 from dmtool.clustering.space import CANDIDATES, CentreIndex
-from dmtool.engine.base import Engine, add, spans
-from dmtool.engine.storage import Array, Shared, Stored
+from dmtool.engine import Array, Engine, Shared, Stored, add, spans
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
 

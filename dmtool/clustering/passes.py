@@ -9,9 +9,7 @@ import numpy as np
 from dmtool.clustering.kernels import add_to_clusters, hartigan_sweep
 from dmtool.clustering.partition import LEAST_WORK, explained, means
 from dmtool.clustering.space import CANDIDATES, CentreIndex, Projection, few_of
-from dmtool.engine.base import Engine, add
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array, Stored
+from dmtool.engine import Array, Engine, Matrix, Stored, add
 from dmtool.kernels.jit import read_only
 
 MAX_BLOCK_ROWS = 1 << 20

@@ -7,9 +7,7 @@ from functools import partial
 import numpy as np
 
 from dmtool.clustering.space import Projection
-from dmtool.engine.base import Engine, spans
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array, Shared, Stored
+from dmtool.engine import Array, Engine, Matrix, Shared, Stored, spans
 
 SAMPLE_WORK = 1.6e9  # Multiplications in one pass over a sample.
 MAX_SAMPLE_BYTES = 256 << 20

@@ -6,7 +6,7 @@ import numpy as np
 
 from dmtool.clustering.kernels import best_trial
 from dmtool.clustering.space import CentreIndex
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.jit import read_only
 
 

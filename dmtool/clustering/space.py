@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.distances import (
     add_norms,
     add_squared_differences,

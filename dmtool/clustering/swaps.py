@@ -8,8 +8,7 @@ from dmtool.clustering.partition import LEAST_WORK, Partition, Workers
 from dmtool.clustering.sampling import Sample
 from dmtool.clustering.seeding import seed_on_sample
 from dmtool.clustering.space import CentreIndex
-from dmtool.engine.base import Engine, spans_by_work
-from dmtool.engine.storage import Array, Shared, offsets_of
+from dmtool.engine import Array, Engine, Shared, offsets_of, spans_by_work
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
 

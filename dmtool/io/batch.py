@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dmtool.engine.storage import Array, Stored
+from dmtool.engine import Array, Stored
 from dmtool.io.columns import MISSING, Column
 from dmtool.io.schema import Schema
 from dmtool.io.strings import Strings

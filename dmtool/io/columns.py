@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dmtool.engine.storage import Array, offsets_of
+from dmtool.engine import Array, offsets_of
 from dmtool.io.strings import Strings
 from dmtool.kernels.tables import NO_SEPARATOR, parse_records
 from dmtool.kernels.text import SPACE

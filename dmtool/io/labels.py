@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Scratch
+from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import is_missing, is_number

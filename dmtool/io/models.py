@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.errors import require, require_version
 from dmtool.io.sources import ZIP_MAGIC, read_file, reading
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Engine, Task
-from dmtool.engine.storage import Array, Scratch, Shared
+from dmtool.engine import Array, Engine, Scratch, Shared
+from dmtool.engine.base import Task
 from dmtool.errors import InputError, named_in_errors, require
 from dmtool.io.compression import compressed
 from dmtool.io.sources import STDIN

@@ -15,8 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array
+from dmtool.engine import Array, Engine
 from dmtool.errors import require
 from dmtool.io.output import Output
 from dmtool.io.sources import PARQUET_MAGIC

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array
+from dmtool.engine import Array, Engine
 from dmtool.io.output import Output
 from dmtool.io.strings import Strings, padded
 from dmtool.kernels.bits import PADDING

@@ -8,8 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Scratch
+from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.compression import CODECS

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Engine
+from dmtool.engine import Engine
 from dmtool.errors import require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.scan import Mapper, by_batch, scan, split_inputs

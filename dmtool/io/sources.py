@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
-from dmtool.engine.storage import Scratch
+from dmtool.engine import Scratch
 from dmtool.errors import InputError
 from dmtool.io.compression import decompressor
 from dmtool.locations import is_url, open_binary, size_of

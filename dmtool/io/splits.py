@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Scratch, offsets_of
+from dmtool.engine import Array, Engine, Scratch, offsets_of
 from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.schema import Schema
 

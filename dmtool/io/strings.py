@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Scratch, Stored, offsets_of
+from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
 from dmtool.kernels.bits import PADDING
 from dmtool.kernels.hashing import encode, hash_spans
 from dmtool.kernels.jit import read_only

@@ -6,9 +6,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.matrix import Matrix, SparseMatrix
-from dmtool.engine.storage import Array, Scratch, Stored, offsets_of
+from dmtool.engine import Array, Engine, Matrix, Scratch, SparseMatrix, Stored, offsets_of
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.formats.libsvm import decode_pairs

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.jit import f32, f64, kernel, summing_kernel, u32
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.bits import load_word, low_bits, mask_at_most, mask_equal, trailing_zeros
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 from dmtool.kernels.text import QUOTE, SPACE, copy_bytes

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.jit import kernel, u64
 from dmtool.kernels.numbers import ZERO, parse_float
 from dmtool.kernels.tables import skip_blanks

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.bits import leading_zeros, load_word, low_bits, multiply_high
 from dmtool.kernels.jit import f64, i64, inlined, u64
 

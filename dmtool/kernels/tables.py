@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.bits import PADDING, mask_equal, trailing_zeros
 from dmtool.kernels.jit import inlined, kernel, u64
 from dmtool.kernels.numbers import parse_float

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.bits import (
     PADDING,
     copy_block,

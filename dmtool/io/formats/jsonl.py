@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dmtool.engine.storage import Array, groups_of
+from dmtool.engine import Array, groups_of
 from dmtool.io.batch import Batch
 from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, TEXT, Cells, Column
 from dmtool.io.formats.lines import are_comments, read_lines

@@ -4,7 +4,7 @@ import codecs
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.io.batch import Batch
 from dmtool.io.columns import Cells
 from dmtool.io.schema import Schema

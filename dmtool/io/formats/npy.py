@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array, Scratch, Stored
+from dmtool.engine import Array, Scratch, Stored
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import Column

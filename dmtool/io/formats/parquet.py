@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dmtool.engine.storage import Array, Scratch, Shared, offsets_of
+from dmtool.engine import Array, Scratch, Shared, offsets_of
 from dmtool.errors import InputError, require, require_version
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, TEXT, Cells, Column

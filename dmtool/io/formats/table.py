@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import Cells, as_number, is_missing, is_number
 from dmtool.io.formats.lines import EMPTY_ROW, are_comments, lines_of, reject_undecodable

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from isal import isal_zlib
 from warcio.recordloader import ArcWarcRecordLoader
 
-from dmtool.engine.storage import Scratch
+from dmtool.engine import Scratch
 from dmtool.errors import require
 from dmtool.io.compression import decompressor
 from dmtool.io.sources import ZIP_MAGIC, File, Source, open_source, reading

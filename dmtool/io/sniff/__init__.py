@@ -21,6 +21,7 @@ _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s*#.*\n)*\s*(\[\s*)?\{\s*["}]')
 _YAHOO_EVENT = re.compile(rb"^(\xef\xbb\xbf)?\d+[ \t]+\S+[ \t]+\S+[ \t]*\|[uU]ser", re.MULTILINE)
 _VW_EVENT = re.compile(rb"^(\xef\xbb\xbf)?(shared[ \t]*\||\S*:\S+:[\d.eE-]+[ \t]+\S*\|)", re.MULTILINE)
 _EVENT_START = re.compile(r'\s*"?[\d.]+"?[\s,;]+"?(id-)?[-+.\d]')
+_COUNTING = re.compile(rb"\W?0\W1(\W2|\s*$)")
 _NOT_MARKS = bytes(set(range(256)) - set(b'\t ,;|"#:[{'))
 
 
@@ -86,7 +87,7 @@ def _outline(head: bytes, start: int, name: str, schema: Schema) -> object:
     else:  # pandas' header 0,1,2 has the marks of a record.
         marks = (start and schema.names) or (
             set(line.translate(None, _NOT_MARKS)),
-            line.lstrip(b",")[:4] == b"0,1,",
+            bool(_COUNTING.match(line)),
         )
     return suffix in _TELLING_SUFFIXES and suffix, marks
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.errors import InputError, require
 from dmtool.jobs.bandit.kernels.policies import NO_MATCH, Events
 from dmtool.jobs.bandit.policy import Articles, Vocabulary

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.jobs.bandit.kernels.policies import Events, reward_model
 from dmtool.jobs.bandit.logs.read import Log
 from dmtool.kernels.jit import read_only

@@ -5,13 +5,11 @@ import io
 
 import numpy as np
 
-from dmtool.engine.base import Engine
+from dmtool.engine import Engine
 from dmtool.errors import require
+from dmtool.io import Columns, Output, Strings
 from dmtool.io.labels import Classes
-from dmtool.io.output import Output
-from dmtool.io.schema import Columns
 from dmtool.io.small import read_small_table
-from dmtool.io.strings import Strings
 from dmtool.jobs.bandit.logs.fields import USUAL_NAMES
 from dmtool.jobs.bandit.simulate import Simulated
 from dmtool.options import Options

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.errors import require
+from dmtool.io import Strings
 from dmtool.io.models import model_bytes, read_model
-from dmtool.io.strings import Strings
 from dmtool.jobs.bandit.kernels.policies import Events, Ridge, State, play
 from dmtool.jobs.bandit.settings import LINEAR_POLICIES, POLICIES, Settings
 from dmtool.kernels.jit import read_only

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.jobs.bandit.estimates import Estimate
 from dmtool.jobs.bandit.tune import Trial
 from dmtool.report import ACCENT, MUTED, Page

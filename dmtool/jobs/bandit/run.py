@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Shared
+from dmtool.engine import Array, Engine, Shared
 from dmtool.errors import require
 from dmtool.jobs.bandit.custom import CustomPolicy
 from dmtool.jobs.bandit.estimates import Estimate, Estimator

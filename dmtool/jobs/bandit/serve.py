@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import offsets_of
+from dmtool.engine import offsets_of
 from dmtool.errors import InputError, require
-from dmtool.io.batch import Batch, Request
+from dmtool.io import Batch, Request, Schema
 from dmtool.io.formats.jsonl import decode_jsonl
 from dmtool.io.formats.text import count_lines
-from dmtool.io.schema import Schema
 from dmtool.io.sources import File, arriving_lines
 from dmtool.io.strings import padded
 from dmtool.jobs.bandit.kernels.policies import CHOOSE, LEARN

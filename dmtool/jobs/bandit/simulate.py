@@ -7,10 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Shared
+from dmtool.engine import Array, Engine, Shared
 from dmtool.errors import require
-from dmtool.io.output import Output
+from dmtool.io import Output
 from dmtool.jobs.bandit.settings import World
 
 BLOCK_VALUES = 1 << 21

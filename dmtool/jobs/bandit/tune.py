@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.jobs.bandit.estimates import Z
 from dmtool.jobs.bandit.run import Replay

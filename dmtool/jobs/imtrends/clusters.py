@@ -8,9 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.clustering import fit as kmeans
-from dmtool.engine.base import Engine
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array, Scratch, Stored, groups_of, offsets_of
+from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, groups_of, offsets_of
 from dmtool.jobs.imtrends.following import follow
 from dmtool.jobs.imtrends.neighbours import mean_shift_groups, radius_groups
 from dmtool.jobs.imtrends.settings import Grouping

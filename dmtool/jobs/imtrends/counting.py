@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine, add
+from dmtool.engine import Array, Engine, Scratch, Stored, add
 from dmtool.engine.shuffle import Run, shuffle, spill
-from dmtool.engine.storage import Array, Scratch, Stored
 from dmtool.jobs.imtrends.sightings import MONTHS, NO_MONTH
 from dmtool.jobs.imtrends.table import IMAGE, REASONS, REVISIT, UNTYPED_REVISIT, Images
 from dmtool.kernels.hashing import combine

@@ -8,14 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from dmtool.engine.base import Engine, batched
-from dmtool.engine.storage import Scratch, offsets_of
-from dmtool.io.batch import Tally
+from dmtool.engine import Engine, Scratch, batched, offsets_of
+from dmtool.io import Schema, Shard, Split, Tally
 from dmtool.io.compression import format_suffix
 from dmtool.io.formats.warc import Archive, open_archives
-from dmtool.io.schema import Schema
 from dmtool.io.sources import File, bundles, files_under
-from dmtool.io.splits import Shard, Split
 from dmtool.locations import absolute, is_url
 
 RANGE_BYTES = 4 << 20

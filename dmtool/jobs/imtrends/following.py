@@ -4,8 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Scratch, Stored
+from dmtool.engine import Engine, Scratch, Stored
 from dmtool.jobs.imtrends.neighbours import radius_groups
 
 

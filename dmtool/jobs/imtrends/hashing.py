@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine.storage import Array, Scratch
+from dmtool.engine import Array, Scratch
 from dmtool.errors import InputError
-from dmtool.io.batch import Tally
+from dmtool.io import Strings, Tally
 from dmtool.io.formats.warc import Unit
-from dmtool.io.strings import Strings
 from dmtool.jobs.imtrends.crawl import ArchiveRanges, ImageFiles
 from dmtool.jobs.imtrends.kernels.image_hashes import average_hashes, perceptual_hashes
 from dmtool.jobs.imtrends.pictures import Picture, Unusable, decode

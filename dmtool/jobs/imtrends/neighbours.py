@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine, spans, task_count
-from dmtool.engine.storage import Array, Shared, Stored, offsets_of
+from dmtool.engine import Array, Engine, Shared, Stored, offsets_of, spans, task_count
 from dmtool.jobs.imtrends.kernels.hamming import (
     UNCOVERED,
     Index,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 
-from dmtool.engine.base import Engine
+from dmtool.engine import Engine
+from dmtool.io import scan
 from dmtool.io.formats.warc import Archive
-from dmtool.io.scan import scan
 from dmtool.jobs.imtrends.clusters import find_trends
 from dmtool.jobs.imtrends.counting import Counts, settle
 from dmtool.jobs.imtrends.crawl import ArchiveRanges, split_crawl

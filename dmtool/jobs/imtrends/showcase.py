@@ -13,8 +13,7 @@ from typing import Any, get_args
 import numpy as np
 
 from dmtool.clustering.space import principal_plane
-from dmtool.engine.base import Engine, batched
-from dmtool.engine.storage import Array, Stored, groups_of
+from dmtool.engine import Array, Engine, Stored, batched, groups_of
 from dmtool.errors import InputError
 from dmtool.io.formats.warc import Archive, Unit, open_archives
 from dmtool.io.sources import File

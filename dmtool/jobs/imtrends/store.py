@@ -10,13 +10,11 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 
-from dmtool.engine.base import Engine, spans
-from dmtool.engine.storage import Array
+from dmtool.engine import Array, Engine, spans
 from dmtool.errors import require
+from dmtool.io import TASK_ROWS, whole_file
 from dmtool.io.formats.parquet import read_batches
-from dmtool.io.output import whole_file
 from dmtool.io.parquet_output import arrow_strings, write_stored_table
-from dmtool.io.records import TASK_ROWS
 from dmtool.jobs.imtrends.clusters import Trends, top
 from dmtool.jobs.imtrends.folder import FORMAT_VERSION, read_manifest
 from dmtool.jobs.imtrends.hashing import hashes_of

@@ -7,16 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Engine, spans
-from dmtool.engine.storage import Array, Scratch, Shared, Stored, offsets_of
+from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans
 from dmtool.errors import require
-from dmtool.io.batch import Batch, Request
-from dmtool.io.output import Output
-from dmtool.io.records import TASK_ROWS, Records, Table
-from dmtool.io.scan import Mapper, by_batch, scan, split_inputs
-from dmtool.io.sniff import Expected
-from dmtool.io.splits import Split
-from dmtool.io.strings import Numbering, StoredStrings, Strings, StringTable, padded
+from dmtool.io import (
+    TASK_ROWS,
+    Batch,
+    Expected,
+    Mapper,
+    Numbering,
+    Output,
+    Records,
+    Request,
+    Split,
+    StoredStrings,
+    Strings,
+    StringTable,
+    Table,
+    by_batch,
+    scan,
+    split_inputs,
+)
+from dmtool.io.strings import padded
 from dmtool.jobs.imtrends.sightings import NO_MONTH, host_of, month_name, month_number
 from dmtool.options import Options
 

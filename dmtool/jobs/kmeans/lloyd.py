@@ -6,7 +6,7 @@ from dmtool.clustering.fit import coreset
 from dmtool.clustering.passes import Assignment, Passes
 from dmtool.clustering.sampling import MAX_SAMPLE_BYTES
 from dmtool.clustering.seeding import kmeans_plus_plus
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.jobs.kmeans.settings import Settings
 
 MAX_SEEDING_ROWS = 1 << 18

@@ -12,8 +12,7 @@ from dmtool.clustering.passes import Assignment, Passes
 from dmtool.clustering.sampling import Sample, by_importance, cost_of_ordinary_rows, sample_size, uniform_rows
 from dmtool.clustering.seeding import kmeans_plus_plus, seeding_rows
 from dmtool.clustering.space import CentreIndex, Projection
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array, Scratch, Stored
+from dmtool.engine import Array, Matrix, Scratch, Stored
 from dmtool.jobs.kmeans.settings import Settings
 
 FEW_MAPPERS = 16  # Longer blocks give better centres, so only a large input gets more.

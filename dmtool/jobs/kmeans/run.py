@@ -11,12 +11,9 @@ from dmtool.clustering import fit as hartigan
 from dmtool.clustering.passes import Assignment, Passes
 from dmtool.clustering.sampling import distinct_rows
 from dmtool.clustering.space import CentreIndex, Projection
-from dmtool.engine.base import Engine, spans
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array, Stored
+from dmtool.engine import Array, Engine, Matrix, Stored, spans
 from dmtool.errors import require
-from dmtool.io.records import TASK_ROWS, Records, Table
-from dmtool.io.strings import StringTable
+from dmtool.io import TASK_ROWS, Records, StringTable, Table
 from dmtool.io.vectors import Vectors
 from dmtool.jobs.kmeans.lloyd import lloyd
 from dmtool.jobs.kmeans.mappers import map_and_merge

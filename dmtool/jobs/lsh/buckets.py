@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
+from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans
 from dmtool.engine.shuffle import shuffle
-from dmtool.engine.storage import Array, Scratch, Stored, offsets_of
-from dmtool.jobs.lsh.kernels.buckets import Candidates, count_links, fill_links
+from dmtool.jobs.lsh.kernels.buckets import Candidates
 from dmtool.jobs.lsh.signing import Block
 
+LEAST_LINKS = 1 << 17  # That repay a task.
 CROWD = 128  # In a larger bucket, checking every pair would be quadratic.
 
 
@@ -32,12 +32,20 @@ class Buckets:
 
     members: Stored
     sizes: Stored
-    link_items: Stored
-    link_buckets: Stored
+    links: Stored  # Each is item << 32 | bucket, in ascending order.
 
     @classmethod
-    def of(cls, scratch: Scratch, *arrays: Array) -> "Buckets":
-        return cls(*scratch.store(*(array.astype(np.int32) for array in arrays)))
+    def of(
+        cls, scratch: Scratch, members: Array, sizes: Array, items: Array, buckets: Array | int
+    ) -> "Buckets":
+        return cls(
+            *scratch.store(members.astype(np.int32), sizes.astype(np.int32), np.sort(items << 32 | buckets))
+        )
+
+    def linked(self) -> tuple[Array, Array]:
+        """Each link's item and bucket."""
+        links = self.links.load()
+        return links >> 32, links & 0xFFFFFFFF
 
 
 @dataclass(frozen=True)
@@ -68,9 +76,18 @@ def bucket_by_bands(
 
 
 def link(engine: Engine, parts: list[Buckets], items: int) -> Links:
-    members = engine.concatenate([part.members for part in parts], np.int32)
-    (links,) = engine.map(partial(_link, engine.scratch, items, members), [parts], "Linking")
-    return links
+    """Turns the links of all the parts round, into a list for each item."""
+    scratch, firsts = engine.scratch, offsets_of([len(part.sizes) for part in parts])
+    members, sizes = (
+        engine.concatenate([getattr(p, name) for p in parts], np.int32) for name in ("members", "sizes")
+    )
+    shared = scratch.share(([part.links for part in parts], firsts, sizes))
+    tasks = spans(items, items * LEAST_LINKS // (sum(len(part.links) for part in parts) + 1), items)
+    found = list(engine.map(partial(_link, scratch, shared), tasks, "Linking"))
+    links, counts, work = (
+        engine.concatenate([part[column] for part in found], np.int64) for column in range(3)
+    )
+    return Links([members, *scratch.store(offsets_of(sizes.load()), offsets_of(counts.load())), links], work)
 
 
 def _reduce_bands(scratch: Scratch, join: Join, items: Array, sizes: Array) -> tuple[Buckets, Stored]:
@@ -117,20 +134,22 @@ def _within(items: Array, span: range) -> Array:
 def _marks(scratch: Scratch, items: int, found: list[tuple[Buckets, Stored]]) -> list[Stored]:
     candidates, crowded = np.zeros((2, items), bool)
     for part, crowd in found:
-        candidates[part.members.load()] = candidates[part.link_items.load()] = crowded[crowd.load()] = True
+        candidates[part.members.load()] = candidates[part.links.load() >> 32] = crowded[crowd.load()] = True
     return scratch.store(candidates | crowded, crowded)
 
 
-def _link(scratch: Scratch, items: int, members: Stored, parts: list[Buckets]) -> Links:
-    sizes = list(Stored.load_all([part.sizes for part in parts]))
-    bounds = offsets_of(np.concatenate([np.empty(0, int), *sizes]))
-    link_offsets, work = np.zeros(items + 1, np.int64), np.zeros(items, np.int64)
-    for part in parts:
-        count_links(part.link_items.load(), part.link_buckets.load(), part.sizes.load(), link_offsets, work)
-    np.cumsum(link_offsets, out=link_offsets)
-    links = scratch.allocate((link_offsets[-1],), np.int32 if len(bounds) < 2**31 else np.int64)
-    filled = links.load(writable=True)
-    for part, first in zip(parts, offsets_of([len(part.sizes) for part in parts]), strict=False):
-        fill_links(part.link_items.load(), part.link_buckets.load(), first, link_offsets, filled)
-    stored_bounds, stored_offsets, stored_work = scratch.store(bounds, link_offsets, work)
-    return Links([members, stored_bounds, stored_offsets, links], stored_work)
+def _link(scratch: Scratch, shared: Shared[tuple[list[Stored], Array, Stored]], items: slice) -> list[Stored]:
+    """For some items: their buckets end to end, how many each has, and how many members those have."""
+    parts, firsts, sizes = shared.load()
+    pieces = [
+        links[slice(*links.searchsorted([items.start << 32, items.stop << 32]))]
+        for links in Stored.load_all(parts)
+    ]
+    links = np.concatenate([np.empty(0, int), *pieces])
+    owners, buckets = (
+        (links >> 32) - items.start,
+        (links & 0xFFFFFFFF) + firsts[:-1].repeat(list(map(len, pieces))),
+    )
+    counts = np.bincount(owners, minlength=items.stop - items.start)
+    work = np.bincount(owners, sizes.load()[buckets], len(counts))
+    return scratch.store(np.sort(owners << 33 | buckets) & (1 << 33) - 1, counts, work.astype(np.int64))

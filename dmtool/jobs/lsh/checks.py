@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine.base import Engine, spans_by_work
-from dmtool.engine.storage import Array, Scratch, Shared, Stored, offsets_of, take_ragged
+from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans_by_work, take_ragged
 from dmtool.jobs.lsh.buckets import Join, Links
 from dmtool.jobs.lsh.kernels.buckets import UNSEEN, Candidates, claim_duplicates, components, list_candidates
 from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs

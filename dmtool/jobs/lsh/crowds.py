@@ -8,8 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Scratch, Shared
+from dmtool.engine import Array, Engine, Scratch, Shared
 from dmtool.jobs.lsh.buckets import CROWD, Buckets
 from dmtool.jobs.lsh.kernels.sketches import Sketches, fill_sketches
 from dmtool.jobs.lsh.sets import Sets
@@ -39,7 +38,7 @@ def _merge_large_buckets(scratch: Scratch, items: int, parts: list[Buckets]) -> 
     if not is_moved.any():
         return parts
     moved = np.flatnonzero(is_moved)
-    extra = Buckets.of(scratch, union, np.array([len(union)]), moved, np.zeros(len(moved)))
+    extra = Buckets.of(scratch, union, np.array([len(union)]), moved, 0)
     return [*(_unlinked(scratch, part, is_moved) for part in parts), extra]
 
 
@@ -60,14 +59,12 @@ def _sketch(scratch: Scratch, sets: Sets, threshold: float, parts: list[Buckets]
 
 def _in_large_buckets(part: Buckets) -> tuple[Array, Array, Array]:
     """Their members; the items that look in them; and the size of the bucket of each such look."""
-    sizes = part.sizes.load()
-    linked = sizes[part.link_buckets.load()]
-    members = part.members.load()[np.repeat(sizes > CROWD, sizes)]
-    return members, part.link_items.load()[linked > CROWD], linked[linked > CROWD].astype(np.int64)
+    sizes, (items, buckets) = part.sizes.load(), part.linked()
+    members, is_large = part.members.load()[np.repeat(sizes > CROWD, sizes)], sizes[buckets] > CROWD
+    return members, items[is_large], sizes[buckets[is_large]].astype(np.int64)
 
 
 def _unlinked(scratch: Scratch, part: Buckets, is_moved: Array) -> Buckets:
-    items, buckets = part.link_items.load(), part.link_buckets.load()
+    items, buckets = part.linked()
     stays = ~is_moved[items] | (part.sizes.load()[buckets] <= CROWD)
-    items_left, buckets_left = scratch.store(items[stays], buckets[stays])
-    return replace(part, link_items=items_left, link_buckets=buckets_left)
+    return replace(part, links=scratch.store(part.links.load()[stays])[0])

@@ -8,20 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Scratch, Shared
+from dmtool.engine import Array, Engine, Scratch, Shared
 from dmtool.errors import InputError, require
-from dmtool.io.batch import Batch, Request
+from dmtool.io import IN_MEMORY, Batch, Expected, Input, Request, Schema, Shard, Split, Strings, split_inputs
 from dmtool.io.columns import MISSING, TEXT, Cells
 from dmtool.io.compression import format_suffix
 from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
 from dmtool.io.formats.text import MAX_LINE_BYTES, SPLIT_BYTES
-from dmtool.io.scan import IN_MEMORY, Input, split_inputs
-from dmtool.io.schema import Schema
-from dmtool.io.sniff import Expected
 from dmtool.io.sources import ENCODING_HINT, File, bundles, files_under, read_file, shards_of
-from dmtool.io.splits import Shard, Split
-from dmtool.io.strings import Strings
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.options import Options
 

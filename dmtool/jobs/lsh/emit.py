@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Stored
+from dmtool.engine import Stored
 from dmtool.errors import require
+from dmtool.io import Output, Strings
 from dmtool.io.compression import format_suffix
-from dmtool.io.output import Output
 from dmtool.io.records import formatted
-from dmtool.io.strings import Strings
 from dmtool.jobs.lsh.run import Search
 from dmtool.jobs.lsh.signing import Block
 from dmtool.jobs.lsh.truth import CourseNumbers, Truth

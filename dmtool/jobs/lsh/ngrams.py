@@ -6,9 +6,8 @@ from bisect import bisect
 
 import numpy as np
 
-from dmtool.engine.storage import Array
-from dmtool.io.schema import Schema
-from dmtool.io.strings import Strings
+from dmtool.engine import Array
+from dmtool.io import Schema, Strings
 from dmtool.jobs.lsh.kernels import shingles
 from dmtool.jobs.lsh.kernels.shingles import BLANK, FREE_MARK, KIND_BITS, LETTER, LONER, MARK, PUNCTUATION
 from dmtool.jobs.lsh.settings import DEFAULT_NGRAM, Settings

@@ -4,9 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine, spans_by_work
+from dmtool.engine import Engine, Scratch, Stored, spans_by_work
 from dmtool.engine.shuffle import Run, shuffle, spill
-from dmtool.engine.storage import Scratch, Stored
 from dmtool.jobs.lsh.buckets import Buckets, Join, reduce_prefixes
 from dmtool.jobs.lsh.kernels.prefixes import count_shingles, list_prefixes
 from dmtool.jobs.lsh.sets import Sets

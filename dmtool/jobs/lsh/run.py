@@ -5,11 +5,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine, spans
-from dmtool.engine.storage import Array, Stored
+from dmtool.engine import Array, Engine, Stored, spans
 from dmtool.errors import require
-from dmtool.io.records import TASK_ROWS, Records, Table
-from dmtool.io.scan import Input
+from dmtool.io import TASK_ROWS, Input, Records, Table
 from dmtool.jobs.lsh.buckets import Join, bucket_by_bands, link
 from dmtool.jobs.lsh.checks import Checker, Matches
 from dmtool.jobs.lsh.crowds import thin_crowds

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Stored, offsets_of
+from dmtool.engine import Array, Engine, Stored, offsets_of
 from dmtool.errors import require
 from dmtool.jobs.lsh.kernels.sets import sort_sets
 from dmtool.jobs.lsh.ngrams import shingles_of

@@ -5,15 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
+from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
 from dmtool.engine.shuffle import Run, shuffle, spill
-from dmtool.engine.storage import Array, Scratch, Stored, offsets_of
 from dmtool.errors import InputError
-from dmtool.io.batch import Batch
+from dmtool.io import Batch, Input, Mapper, Split, StoredStrings, Strings, StringTable, by_batch, scan
 from dmtool.io.records import spelled
-from dmtool.io.scan import Input, Mapper, Scan, by_batch, record_positions, scan
-from dmtool.io.splits import Split
-from dmtool.io.strings import StoredStrings, Strings, StringTable
+from dmtool.io.scan import Scan, record_positions
 from dmtool.jobs.lsh.documents import request_for, split_corpus, texts_and_ids
 from dmtool.jobs.lsh.kernels.minhash import band_keys
 from dmtool.jobs.lsh.ngrams import shingles_of

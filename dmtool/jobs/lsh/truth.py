@@ -9,9 +9,9 @@ from decimal import Decimal
 import numpy as np
 
 from dmtool.errors import InputError, require
+from dmtool.io import Strings
 from dmtool.io.columns import Cells
 from dmtool.io.sources import ENCODING_HINT, read_file
-from dmtool.io.strings import Strings
 
 _NUMBERED = re.compile(r"\D*([0-9]{1,100})")
 _SIMILARITY = re.compile(r"0[.,]\d+|1([.,]0*)?")

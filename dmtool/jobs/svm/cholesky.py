@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Shared, Stored
+from dmtool.engine import Array, Engine, Shared, Stored
 
 TILE = 256
 

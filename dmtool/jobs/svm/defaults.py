@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array
+from dmtool.engine import Array, Engine
 from dmtool.jobs.svm.maps import Nystroem, squared_distances
 from dmtool.jobs.svm.settings import DEFAULT_FEATURES, Settings
 

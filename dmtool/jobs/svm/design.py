@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array, Scratch, Shared, Stored
+from dmtool.engine import Array, Engine, Matrix, Scratch, Shared, Stored
 from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.scaling import Scaling

@@ -4,13 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.matrix import Matrix, SparseMatrix
+from dmtool.engine import Engine, Matrix, SparseMatrix
 from dmtool.errors import InputError, require
+from dmtool.io import Columns, Input, StringTable
 from dmtool.io.labels import read_labels
-from dmtool.io.scan import Input
-from dmtool.io.schema import Columns
-from dmtool.io.strings import StringTable
 from dmtool.io.vectors import AnyMatrix, Vectors, read_any_vectors
 from dmtool.jobs.svm.model import Model
 from dmtool.options import Options

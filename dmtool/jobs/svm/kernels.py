@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.jit import inlined, summing_kernel, u64
 
 HINGE, SQUARED_HINGE, LOG = range(3)

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dmtool.engine.base import Advance
-from dmtool.engine.storage import Array
+from dmtool.engine import Advance, Array
 from dmtool.jobs.svm.kernels import HINGE
 from dmtool.jobs.svm.objective import Objective, Solution
 

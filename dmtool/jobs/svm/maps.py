@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.errors import require
 
 MAX_MAP_VALUES = 250_000_000

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
+from dmtool.io import Table
 from dmtool.io.models import model_bytes, read_model
-from dmtool.io.records import Table
 from dmtool.jobs.svm.design import Features
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.scaling import Scaling

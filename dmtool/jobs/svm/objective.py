@@ -6,8 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from dmtool.engine.base import Engine, add
-from dmtool.engine.storage import Array, Stored
+from dmtool.engine import Array, Engine, Stored, add
 from dmtool.jobs.svm.design import Chunk, Design, as_rows
 from dmtool.jobs.svm.kernels import add_gradients
 from dmtool.jobs.svm.settings import Loss, Settings

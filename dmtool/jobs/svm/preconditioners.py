@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from dmtool.clustering.space import principal_axes
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Stored
+from dmtool.engine import Array, Engine, Stored
 from dmtool.jobs.svm.cholesky import Inverse
 from dmtool.jobs.svm.design import Chunk, Design
 from dmtool.jobs.svm.maps import squared_norms

@@ -5,12 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Shared
+from dmtool.engine import Array, Engine, Shared
 from dmtool.errors import require
+from dmtool.io import Records, Strings, StringTable, Table
 from dmtool.io.labels import Classes
-from dmtool.io.records import Records, Table
-from dmtool.io.strings import Strings, StringTable
 from dmtool.io.vectors import AnyMatrix, Vectors
 from dmtool.jobs.svm.design import CHUNK_VALUES
 from dmtool.jobs.svm.model import Model, best_classes

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array
+from dmtool.engine import Array, Engine
 from dmtool.errors import InputError, require
 from dmtool.io.columns import is_number
 from dmtool.io.labels import Classes, class_key

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from dmtool.clustering.sampling import uniform_rows
-from dmtool.engine.base import Engine, spans
-from dmtool.engine.matrix import Matrix
-from dmtool.engine.storage import Array, Stored
+from dmtool.engine import Array, Engine, Matrix, Stored, spans
 from dmtool.errors import require
 from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.settings import Settings

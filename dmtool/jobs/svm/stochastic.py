@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.base import Advance, add, task_count
-from dmtool.engine.storage import Array, Stored
+from dmtool.engine import Advance, Array, Stored, add, task_count
 from dmtool.jobs.svm.design import Chunk, as_rows
 from dmtool.jobs.svm.kernels import adam_epoch, sgd_epoch
 from dmtool.jobs.svm.maps import squared_norms

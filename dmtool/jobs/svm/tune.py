@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Scratch
+from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import require
 from dmtool.jobs.svm.design import Design
 from dmtool.jobs.svm.model import best_classes

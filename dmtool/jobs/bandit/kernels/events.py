@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.hashing import hash_bytes
 from dmtool.kernels.jit import inlined, kernel, u64
 from dmtool.kernels.numbers import parse_nearly

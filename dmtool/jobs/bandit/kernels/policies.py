@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.hashing import mix
 from dmtool.kernels.jit import i64, inlined, kernel, summing_kernel, u64
 

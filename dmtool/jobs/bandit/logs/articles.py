@@ -1,8 +1,9 @@
 """An articles file: an id and then features, as numbers or categories."""
 
-from dmtool.engine.base import Engine
+from dmtool.engine import Engine
 from dmtool.errors import InputError, require
-from dmtool.io.schema import ROW_NUMBERS, Schema
+from dmtool.io import Schema
+from dmtool.io.schema import ROW_NUMBERS
 from dmtool.io.small import read_small_table
 from dmtool.jobs.bandit.logs.fields import USUAL_NAMES
 from dmtool.jobs.bandit.logs.tables import arm_name

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dmtool.engine.storage import Array, offsets_of
-from dmtool.io.batch import Batch
+from dmtool.engine import Array, offsets_of
+from dmtool.io import Batch
 from dmtool.jobs.bandit.kernels.events import outside_pool
 from dmtool.jobs.bandit.kernels.policies import Events
 

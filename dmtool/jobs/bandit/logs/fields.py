@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dmtool.errors import InputError
-from dmtool.io.schema import ROW_NUMBERS, Schema
+from dmtool.io import Schema
+from dmtool.io.schema import ROW_NUMBERS
 from dmtool.jobs.bandit.settings import Fields
 
 USUAL_NAMES = {

@@ -6,14 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine.base import Engine
-from dmtool.engine.storage import Array, Scratch, Stored
+from dmtool.engine import Array, Engine, Scratch, Stored
 from dmtool.errors import require
-from dmtool.io.batch import Batch, Request
-from dmtool.io.scan import Input, Mapper, by_batch, name_of, scan, split_inputs
-from dmtool.io.sniff import Expected
-from dmtool.io.splits import Split
-from dmtool.io.strings import Numbering
+from dmtool.io import Batch, Expected, Input, Mapper, Numbering, Request, Split, by_batch, scan, split_inputs
+from dmtool.io.scan import name_of
 from dmtool.jobs.bandit.kernels.policies import Events
 from dmtool.jobs.bandit.logs.events import only_good, reject_faults, with_all_arms
 from dmtool.jobs.bandit.logs.fields import USUAL_NAMES, Roles, find_roles

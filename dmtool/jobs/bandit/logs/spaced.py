@@ -5,10 +5,9 @@ import re
 
 import numpy as np
 
-from dmtool.engine.storage import Array
-from dmtool.io.batch import Batch
+from dmtool.engine import Array
+from dmtool.io import Batch, Strings
 from dmtool.io.formats.lines import are_empty_rows
-from dmtool.io.strings import Strings
 from dmtool.jobs.bandit.kernels.events import (
     BAD_CLICK,
     BAD_FEATURE,

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array, groups_of, offsets_of
-from dmtool.io.batch import Batch, Request
+from dmtool.engine import Array, groups_of, offsets_of
+from dmtool.io import Batch, Numbering, Request, Schema, Strings
 from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, TEXT, Column
-from dmtool.io.schema import NUMBERS, Schema
-from dmtool.io.strings import Numbering, Strings
+from dmtool.io.schema import NUMBERS
 from dmtool.jobs.bandit.kernels.policies import Events
 from dmtool.jobs.bandit.logs.events import Parsed, typed
 from dmtool.jobs.bandit.logs.fields import USER_NAMES, USUAL_NAMES, Roles, category, feature_name

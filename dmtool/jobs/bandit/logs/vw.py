@@ -6,9 +6,8 @@ import re
 
 import numpy as np
 
-from dmtool.engine.storage import offsets_of
-from dmtool.io.batch import Batch
-from dmtool.io.strings import Numbering
+from dmtool.engine import offsets_of
+from dmtool.io import Batch, Numbering
 from dmtool.jobs.bandit.kernels.policies import Events
 from dmtool.jobs.bandit.logs.events import Parsed, typed
 from dmtool.kernels.text import CR, LF

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.bits import popcount
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 

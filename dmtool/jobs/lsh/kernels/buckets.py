@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.jobs.lsh.kernels.sets import jaccard
 from dmtool.jobs.lsh.kernels.sketches import Sketches, are_apart
 from dmtool.kernels.jit import i64, inlined, kernel, u64
@@ -21,21 +21,6 @@ class Candidates(NamedTuple):
     bounds: Array
     link_offsets: Array
     links: Array
-
-
-@kernel
-def count_links(items: Array, buckets: Array, sizes: Array, link_offsets: Array, work: Array) -> None:
-    for link in range(len(items)):
-        link_offsets[items[link]] += 1
-        work[items[link]] += sizes[buckets[link]]
-
-
-@kernel
-def fill_links(items: Array, buckets: Array, first_bucket: int, link_offsets: Array, links: Array) -> None:
-    """Fills each item's links from the back, which moves its offset from their end to their start."""
-    for link in range(len(items)):
-        link_offsets[items[link]] -= 1
-        links[link_offsets[items[link]]] = first_bucket + buckets[link]
 
 
 @kernel

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.hashing import mix
 from dmtool.kernels.jit import inlined, kernel, u32, u64
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.bits import leading_zeros
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.bits import low_bits, mask_at_most, trailing_zeros, without_lowest_bit
 from dmtool.kernels.hashing import mix
 from dmtool.kernels.jit import i64, inlined, kernel, u64

@@ -5,7 +5,7 @@ Each element flips one bit. Shared ones cancel, so two sketches differ in no mor
 
 from typing import NamedTuple
 
-from dmtool.engine.storage import Array
+from dmtool.engine import Array
 from dmtool.kernels.bits import popcount
 from dmtool.kernels.jit import inlined, kernel, u64
 
