@@ -1,16 +1,16 @@
-"""Where an input lies: at a path, or at an fsspec URL such as s3://bucket/key."""
+"""Where an input lies: at a path, at an http(s) address, or at an fsspec URL such as s3://bucket/key."""
 
 import os
 import re
 from typing import Any, BinaryIO
 
-from dmtool.errors import InputError, require
+from dmtool.errors import InputError
 
 READ_AHEAD_BYTES = 1 << 18
 
 
 def is_url(location: str) -> bool:
-    return bool(re.match(r"[a-z][a-z0-9+]+://", location))
+    return "://" in location and bool(re.match(r"[a-z][a-z0-9+]+://", location))
 
 
 def absolute(location: str) -> str:
@@ -21,17 +21,50 @@ def absolute(location: str) -> str:
 def open_binary(location: str) -> BinaryIO:
     if not is_url(location):
         return open(location, "rb")
+    if _is_http(location):
+        from dmtool.http import open_http
+
+        return open_http(location)
     system, path = _file_system(location)
     return system.open(path, "rb", block_size=READ_AHEAD_BYTES)
 
 
-def size_of(location: str) -> int:
+def size_of(location: str) -> int | None:
+    """None where the file cannot be read by range."""
     if not is_url(location):
         return os.path.getsize(location)
+    if _is_http(location):
+        from dmtool.http import size_by_range
+
+        return size_by_range(location)
     system, path = _file_system(location)
-    about = system.info(path)
-    require(about["type"] != "directory", f"{location} is a folder, and a URL must name one file")
-    return about["size"]
+    return system.info(path)["size"]
+
+
+def list_url(url: str) -> dict[str, tuple[str, int | None]] | None:
+    """The URL and size of each file in a folder or wildcard, by its path within. None for a URL of one file."""
+    if _is_http(url):
+        return None
+    system, path = _file_system(url)
+    base = re.sub(r"[^/]*[*?\[].*", "", path).rstrip("/")
+    if system.isfile(path):
+        return None
+    found = system.find(path, detail=True) if base == path.rstrip("/") else system.glob(path, detail=True)
+    if not found:
+        raise FileNotFoundError(url)
+    inner = {name[len(base) :].lstrip("/"): name for name in sorted(found) if found[name]["type"] == "file"}
+    start = (
+        url[: url.index(base)] if base and base in url else f"{url.partition('://')[0]}://"
+    )  # It may name a host.
+    return {
+        part: (start + name, found[name]["size"])
+        for part, name in inner.items()
+        if not re.search(r"(^|/)\.", part)
+    }
+
+
+def _is_http(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
 
 
 def _file_system(url: str) -> tuple[Any, str]:

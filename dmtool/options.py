@@ -6,7 +6,7 @@ This module and each job's settings.py import nothing heavy, since --help loads 
 
 import codecs
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -25,7 +25,7 @@ class Flag:
 
 
 Seed = Annotated[int, Flag("The same seed gives the same bytes.", "N")]
-VectorFormat = Literal["text", "csv", "tsv", "npy", "npz", "parquet", "libsvm"]
+VectorFormat = Literal["text", "csv", "tsv", "jsonl", "npy", "npz", "parquet", "libsvm"]
 CorpusFormat = Literal["shingles", "text", "lines", "jsonl", "csv", "tsv", "parquet"]
 LogFormat = Literal["course", "r6a", "r6b", "csv", "parquet", "jsonl", "vw"]
 
@@ -54,9 +54,15 @@ class Options:
         str | None,
         Flag("The labels. Default: a column named label, class or target, else the first.", "COLUMN"),
     ] = None
+    include: Annotated[
+        Sequence[str], Flag("In a folder, read only the files that match. Repeatable.", "GLOB")
+    ] = ()
 
     def __post_init__(self) -> None:
         validate(self)
+        object.__setattr__(
+            self, "include", (self.include,) if isinstance(self.include, str) else tuple(self.include or ())
+        )
         require(
             self.workers is None or 1 <= self.workers <= MAX_WORKERS,
             f"--workers must be from 1 to {MAX_WORKERS}",

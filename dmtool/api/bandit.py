@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.session import Path, Paths, Session, numbers, open_session, paths_in, table_input
+from dmtool.api.session import Path, Paths, Session, is_frame, numbers, open_session, paths_in, table_input
 from dmtool.errors import require
 from dmtool.io import Input, whole_file
 from dmtool.jobs.bandit import run, serve
@@ -95,12 +95,10 @@ def recommender_in(session: Session, model: Path, articles: Path | None, seed: i
 
 def update_in(
     session: Session, model: Path, log: Paths | Events, articles: Path | None, fields: Fields, seed: int
-) -> tuple[Policy, Served]:
+) -> tuple[Policy, Log]:
     policy = Policy.load(os.fspath(model), seed)
     feedback = _read(session, log, fields, policy.vocabulary.arms, policy.vocabulary.features)
-    return serve.update(policy, feedback, _articles(session, articles) or {}), Served(
-        feedback.count, feedback.skipped
-    )
+    return serve.update(policy, feedback, _articles(session, articles) or {}), feedback
 
 
 def _articles(session: Session, path: Path | None) -> Articles | None:
@@ -108,15 +106,12 @@ def _articles(session: Session, path: Path | None) -> Articles | None:
 
 
 def _read(session: Session, log: Paths | Events, fields: Fields, *known: Sequence[str]) -> Log:
-    require(isinstance(log, Events) or paths_in(log), "expected paths or Events")
-    fields = replace(fields, features=fields.features or session.options.columns)
-    return read_log(
-        session.engine,
-        _table(log) if isinstance(log, Events) else paths_in(log),
-        session.options,
-        fields,
-        *known,
+    require(
+        isinstance(log, Events) or paths_in(log) or is_frame(log), "expected paths, a data frame or Events"
     )
+    fields = replace(fields, features=fields.features or session.options.columns)
+    inputs = _table(log) if isinstance(log, Events) else paths_in(log) or table_input(log)
+    return read_log(session.engine, inputs, session.options, fields, *known)
 
 
 def _table(events: Events) -> Input:

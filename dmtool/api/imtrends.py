@@ -47,7 +47,7 @@ def build(
 
 def hash_in(session: Session, crawls: Paths, hashing: Hashing) -> Crawl:
     require(paths_in(crawls), "expected the paths of archives or folders")
-    return run.hash_crawl(session.engine, paths_in(crawls), hashing, session.options.skip_bad)
+    return run.hash_crawl(session.engine, paths_in(crawls), hashing, session.options)
 
 
 def history(store: Store, picture: str, radius: int | None = None) -> dict[str, list[Any]]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from dmtool.api.session import Paths, Session, open_session, paths_in
+from dmtool.api.session import Paths, Session, as_arrow, is_frame, open_session, paths_in, table_input
 from dmtool.errors import require
 from dmtool.io import Columns, Input, Strings
 from dmtool.jobs.lsh import run
@@ -35,7 +35,7 @@ class Sets:
     sets: Iterable[Iterable[object]]
 
 
-Items = Paths | Texts | Sets
+Items = Paths | Texts | Sets | Any  # Or a data frame, which is read as a file of it would be.
 Id = str | int  # As a file spells it; for data in memory, the position.
 
 
@@ -65,7 +65,7 @@ def pairs(
             for pair in map(
                 Pair,
                 _ids(items, table["id_a"]),
-                _ids(against or items, table["id_b"]),
+                _ids(items if against is None else against, table["id_b"]),
                 table["jaccard"].tolist(),
             )
         ]
@@ -90,7 +90,9 @@ def duplicates(
             .clusters()
             .tables(session.engine)
             for member, kept in zip(
-                _ids(items, table["member_id"]), _ids(against or items, table["kept_id"]), strict=True
+                _ids(items, table["member_id"]),
+                _ids(items if against is None else against, table["kept_id"]),
+                strict=True,
             )
         }
 
@@ -108,12 +110,23 @@ def search_in(
 def _input(items: Items) -> Input:
     if isinstance(items, Texts):
         require(not isinstance(items.texts, str), "Texts takes many strings, not one")
-        return partial(split_texts, items.texts, "lines")
+        if not is_frame(items.texts):
+            return partial(split_texts, items.texts, "lines")
+        table = as_arrow(items.texts)
+        columns = [name for name in table.schema.names if not name.startswith("__index_level")]
+        require(
+            len(columns) == 1,
+            "Texts takes one column; for a table with ids or several fields, pass it as it is",
+        )
+        return table_input({"text": table[columns[0]]})
     if isinstance(items, Sets):
         require(not hasattr(items.sets, "tocsr"), "for a sparse matrix, give Sets(matrix.tolil().rows)")
-        return partial(split_texts, (" ".join(map(_token, shingles)) for shingles in items.sets), "shingles")
-    require(paths_in(items), "expected paths, Texts or Sets")
-    return paths_in(items)
+        sets = as_arrow(items.sets)[0].to_pylist() if is_frame(items.sets) else items.sets
+        return partial(
+            split_texts, (" ".join(map(_token, [] if row is None else row)) for row in sets), "shingles"
+        )
+    require(paths_in(items) or is_frame(items), "expected paths, a data frame, Texts or Sets")
+    return paths_in(items) or table_input(items)
 
 
 def _token(shingle: object) -> str:

@@ -15,10 +15,13 @@ from dmtool.engine.start import start_engine
 from dmtool.errors import InputError, require
 from dmtool.io import IN_MEMORY, Input
 from dmtool.io.formats.npy import split_array
+from dmtool.io.formats.sparse import split_sparse
 from dmtool.options import Options
 
 Path = str | os.PathLike[str]
 Paths = Path | Sequence[Path]
+
+LONE_COLUMN = "values"
 
 
 @dataclass(frozen=True)
@@ -36,23 +39,42 @@ def open_session(options: Options, *data: Any, progress: Progress = no_progress)
 
 
 def vector_input(data: Any) -> Input:
+    if hasattr(data, "tocsr"):
+        return partial(split_sparse, data, IN_MEMORY)
+    if is_frame(data):
+        return table_input(data)
     return paths_in(data) or partial(split_array, numbers(data, IN_MEMORY), IN_MEMORY)
 
 
-def table_input(columns: dict[str, Any]) -> Input:
-    import pyarrow as pa
+def is_frame(data: Any) -> bool:
+    """A table or a column of pandas, Polars or Arrow."""
+    return any(hasattr(data, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "iloc"))
 
+
+def table_input(data: Any) -> Input:
     from dmtool.io.formats.parquet import split_table
 
+    return partial(split_table, as_arrow(data), IN_MEMORY)
+
+
+def as_arrow(data: Any) -> Any:
+    """As a table, even if it is a lone column."""
+    import pyarrow as pa
+
     try:
-        return partial(split_table, pa.table(columns), IN_MEMORY)
-    except (pa.ArrowException, TypeError) as error:
+        if hasattr(data, "iloc"):  # Without threads, since workers may be forked later.
+            frame = data if data.ndim == 2 else data.to_frame(LONE_COLUMN)
+            return pa.Table.from_pandas(frame, nthreads=1, preserve_index=False if data.ndim == 1 else None)
+        if isinstance(data, dict) or hasattr(data, "schema"):
+            return pa.table(data)
+        return pa.table({LONE_COLUMN: data if isinstance(data, pa.Array) else pa.chunked_array(data)})
+    except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"{IN_MEMORY}: {error}") from None
 
 
 def numbers(data: Any, name: str) -> Array:
     """A masked value becomes NaN."""
-    require(not hasattr(data, "tocsr"), f"{name} must be dense; only svm takes a sparse matrix")
+    require(not hasattr(data, "tocsr"), f"{name} must be dense")
     try:
         array = np.asarray(data.astype(float).filled(np.nan) if np.ma.is_masked(data) else data)
         return array if array.dtype.kind in "biufc" else array.astype(float)

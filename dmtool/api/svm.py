@@ -1,4 +1,4 @@
-"""Support vector machines. Rows are paths, an array or a SciPy sparse matrix."""
+"""Support vector machines. Rows are paths, a data frame, an array or a SciPy sparse matrix."""
 
 import os
 import warnings
@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.session import Path, Paths, Session, open_session, paths_in, vector_input
-from dmtool.engine import Array, SparseMatrix
+from dmtool.api.session import Path, Paths, Session, is_frame, open_session, paths_in, vector_input
+from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.io import IN_MEMORY, Input, whole_file
 from dmtool.io.formats.npy import split_array
-from dmtool.io.vectors import LARGEST_VALUE
 from dmtool.jobs.svm import run
 from dmtool.jobs.svm import tune as tuning
 from dmtool.jobs.svm.examples import Examples
@@ -114,31 +113,16 @@ def tune_in(
 def predict_in(
     session: Session, model: Model, rows: Rows, labels: Labels, needs_labels: bool = True
 ) -> Prediction:
-    # A file to predict may have labels to spare. An array never has.
-    is_labelled = needs_labels or (None if paths_in(rows) else False)
+    # A table to predict may have labels to spare. An array never has.
+    is_labelled = needs_labels or (None if paths_in(rows) or is_frame(rows) else False)
     vectors = _examples(session, rows, labels, needs_labels).read_for(session.engine, model, is_labelled)
     return Prediction(session.engine, model, vectors)
 
 
 def _examples(session: Session, rows: Any, labels: Labels, needs_labels: bool = True) -> Examples:
-    require(
-        labels is not None or paths_in(rows) or not needs_labels,
-        "rows in memory need their labels beside them",
-    )
-    given = _stored_sparse(session, rows) if hasattr(rows, "tocsr") else vector_input(rows)
-    return Examples(given, session.options, None if labels is None else _labels_input(labels))
-
-
-def _stored_sparse(session: Session, matrix: Any) -> SparseMatrix:
-    """From any of SciPy's kinds. Indices count from 1, as a table's columns do."""
-    rows = matrix.tocsr().astype(np.float64)
-    rows.sum_duplicates()
-    require((np.abs(rows.data) <= LARGEST_VALUE).all(), "the matrix holds a NaN or an infinity")
-    require(rows.shape[0] and rows.shape[1] < 2**31 - 1, "the matrix has no rows, or 2³¹ columns or more")
-    values, indices, offsets = session.engine.scratch.store(
-        rows.data, rows.indices.astype(np.int32) + 1, rows.indptr.astype(np.int64)
-    )
-    return SparseMatrix(values, indices, offsets, rows.shape[1])
+    has_labels = labels is not None or paths_in(rows) or is_frame(rows)
+    require(has_labels or not needs_labels, "rows in memory need their labels beside them")
+    return Examples(vector_input(rows), session.options, None if labels is None else _labels_input(labels))
 
 
 def _labels_input(labels: Labels) -> Input:
@@ -151,5 +135,10 @@ def _labels_input(labels: Labels) -> Input:
 def _as_array(labels: Any) -> Array:
     array = np.asarray(labels)
     if array.dtype == object:  # As pandas has them. None is a gap.
-        array = np.array(["" if label is None else label for label in array.reshape(-1).tolist()])
+        array = np.array(
+            [
+                "" if label is None or str(label) in ("nan", "<NA>") else label
+                for label in array.reshape(-1).tolist()
+            ]
+        )
     return array.astype(str) if array.dtype == object else array

@@ -2,10 +2,11 @@
 
 import gc
 import importlib
+import itertools
 import os
 import sys
 from collections.abc import Container
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,7 +21,6 @@ SUBCOMMANDS = {
     "bandit": "Learn which article to show, and judge it on past clicks.",
     "imtrends": "Find each month's hottest images in a web crawl.",
 }
-_FILE_FLAGS = ("-o", "--output", "--summary", "--report", "--truth", "--scratch")
 
 
 def _print_version(wanted: bool) -> None:
@@ -60,22 +60,25 @@ def build_app(wanted: Container[str] = SUBCOMMANDS) -> typer.Typer:
     return app
 
 
-def _with_lists_spelled_out(arguments: list[str]) -> list[str]:
-    """`in --against a b` means both a and b, as a shell's wildcard needs. Typer would take b for more input."""
-    spelled: list[str] = []
-    for argument in arguments:
-        is_more = spelled[-2:-1] == ["--against"] and not argument.startswith("-") and _has_input(spelled)
-        spelled += ["--against", argument] if is_more else [argument]
+def _with_against_spelled_out(app: typer.Typer, arguments: list[str]) -> list[str]:
+    """Every path after --against belongs to it, as a shell's wildcard needs. Typer would take the rest for input."""
+    if arguments[:1] != ["lsh"] or not any(word.startswith("--against") for word in arguments):
+        return arguments
+    options: Any = typer.main.get_command(app).commands["lsh"].params  # type: ignore[attr-defined]
+    with_value = {name for option in options if not getattr(option, "is_flag", True) for name in option.opts}
+    spelled, words, is_against, has_ended = ["lsh"], iter(arguments[1:]), False, False
+    for word in words:
+        if word == "--" and not has_ended:
+            spelled, has_ended = spelled + [word] * (not is_against), True
+        elif has_ended or word == "-" or not word.startswith("-"):
+            spelled.append(f"--against={word}" if is_against else word)
+        else:
+            is_against |= word.partition("=")[0] == "--against"
+            takes_value = word in with_value or (
+                not word.startswith("--") and f"-{word[-1]}" in with_value and word[1:-1] == "q"
+            )
+            spelled += [word, *itertools.islice(words, takes_value)]
     return spelled
-
-
-def _has_input(arguments: list[str]) -> bool:
-    before = arguments[1 : arguments.index("--against")]
-    return any(
-        word == "-" or os.path.exists(word)
-        for flag, word in zip(["", *before], before, strict=False)
-        if flag not in _FILE_FLAGS
-    )
 
 
 def main() -> None:
@@ -85,4 +88,4 @@ def main() -> None:
     gc.set_threshold(1_000_000)  # Imports make many objects and no garbage.
     with exit_statuses():
         app = build_app(SUBCOMMANDS if "_DMTOOL_COMPLETE" in os.environ else sys.argv)
-        app(_with_lists_spelled_out(sys.argv[1:]), prog_name="dmtool")
+        app(_with_against_spelled_out(app, sys.argv[1:]), prog_name="dmtool")

@@ -51,13 +51,13 @@ def replay(
     from dmtool.api import bandit as api
     from dmtool.io.compression import format_suffix
     from dmtool.io.output import STDOUT
-    from dmtool.io.records import TEXT_SUFFIXES, table_of
+    from dmtool.io.records import FORMATS, table_of
 
     given = [name.strip() for text in policy or ["linucb"] for name in text.split(",")]
     names = dict.fromkeys(name if name.endswith(".py") else name.lower() for name in given)
     runs = [replace(settings, policy=name) for name in names]
     files = [each.policy for each in runs if each.is_custom]
-    is_saved = run.flags.output is not None and format_suffix(run.output) not in TEXT_SUFFIXES
+    is_saved = run.flags.output is not None and format_suffix(run.output) not in FORMATS
     require(
         not is_saved or (len(runs) == 1 and not files),
         "-o saves one built-in policy; for the table, name a .tsv file",
@@ -84,6 +84,7 @@ def replay(
         used,
         {"policies": list(map(asdict, estimates))},
         notes=replays.notes(),
+        read_as={"log": replays.log.reading},
     )
 
 
@@ -123,7 +124,12 @@ def tune(
         report.over_time(page, replays.log.count, {f"alpha {tuning.best.alpha}": tuning.periods})
     best = asdict(tuning.best) | {"verdict": None}
     run.finish(
-        replays.summary(), {"policy": policy}, tuning.choice, best, notes=[*replays.notes(), *tuning.notes()]
+        replays.summary(),
+        {"policy": policy},
+        tuning.choice,
+        best,
+        notes=[*replays.notes(), *tuning.notes()],
+        read_as={"log": replays.log.reading},
     )
 
 
@@ -161,14 +167,16 @@ def simulate(
         format_suffix(run.output), "jsonl" if run.flags.json else None
     )
     layout = format or by_name or ("csv" if world.skew or table else "course")
+    is_text = format_suffix(run.output) not in (".npy", ".npz", ".parquet", ".xlsx")
+    require(is_text, f"{run.output}: a simulated log is text, so name it .txt, .csv, .jsonl or .vw")
     run.start([table], [api.Simulated], [articles, best_policy])
     if table:
         is_plain = layout == "csv" and not (articles or best_policy) and world == World(seed=world.seed)
         require(is_plain, "a table becomes a CSV log, and takes only --events and --label-column")
-        run.finish(api.log_from_table(run.engine, table, run.options, events, world.seed, run.text_file()))
+        run.finish(api.log_from_table(run.engine, table, run.options, events, world.seed, run.file()))
         return
     site = api.Site.of(sized)
-    summary = api.simulate(run.engine, site, layout, run.text_file())
+    summary = api.simulate(run.engine, site, layout, run.file())
     for name, content in ((articles, site.articles_file), (best_policy, site.best_policy)):
         if name:
             run.file(name).write(content().encode())
@@ -196,7 +204,13 @@ def recommend(
     session = run.start([model, requests, articles], [api.Served])
     recommender = api.recommender_in(session, model, articles, run.flags.seed)
     for answers in recommender.answers(requests, run.options):
-        run.write({"article": answers})
+        run.write(
+            {
+                "article": answers
+                if run.writer().format == "jsonl"
+                else [a if a is None else str(a) for a in answers]
+            }
+        )
     run.finish(recommender.served)
 
 
@@ -214,6 +228,6 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
     require(run.flags.output, "name the updated policy's file with -o")
     is_in_place = os.path.realpath(model) == os.path.realpath(run.output)
     session = run.start([None if is_in_place else model, *paths, articles], [api.Served])
-    policy, served = api.update_in(session, model, paths, articles, fields, run.flags.seed)
+    policy, feedback = api.update_in(session, model, paths, articles, fields, run.flags.seed)
     run.file().write(policy.to_bytes())
-    run.finish(served)
+    run.finish(api.Served(feedback.count, feedback.skipped), read_as={"log": feedback.reading})

@@ -34,7 +34,7 @@ def exit_statuses() -> Iterator[None]:
     except Stopped as stop:
         status = stop.status
     except InputError as error:
-        status = _complain(BAD_INPUT, error)
+        status = _complain(BAD_INPUT, error.args[0])
     except RunError as error:
         status = _complain(FAILED, error)
     except MemoryError:

@@ -66,17 +66,17 @@ def hash_images(run: "Run", paths: Crawls, hashing: Hashing) -> None:
     """
     from dmtool.api import imtrends as api
     from dmtool.io.compression import format_suffix
-    from dmtool.io.records import TEXT_SUFFIXES
+    from dmtool.io.records import FORMATS
 
-    crawl = api.hash_in(run.start(paths, [api.Counts]), paths, hashing)
+    crawl = api.hash_in(run.start(paths, [api.Counts], has_shards=False), paths, hashing)
     suffix = format_suffix(run.output)
-    is_text = run.output == "-" or run.flags.json or suffix in TEXT_SUFFIXES
+    is_text = run.output == "-" or run.flags.json or suffix in FORMATS
     if suffix == ".parquet" or not is_text:
         api.write_table(run.engine, crawl.images, run.file())
     else:
         run.write(crawl.images.records())
     _draw(run, crawl)
-    run.finish(crawl.counts, hashing, notes=crawl.notes())
+    run.finish(crawl.counts, hashing, notes=crawl.notes(), read_as={"crawl": crawl.reading})
 
 
 @app.command()
@@ -95,7 +95,7 @@ def cluster(
     from dmtool.api import imtrends as api
 
     folder = _start_folder(run, paths)
-    _publish(run, folder, api.read_crawl(run.engine, paths), grouping)
+    _publish(run, folder, api.read_crawl(run.engine, paths, run.options), grouping)
 
 
 @app.command()
@@ -171,7 +171,7 @@ def _start_folder(run: "Run", paths: list[str]) -> "TrendFolder":
     require(run.output != "-", "name the output folder with -o")
     require(not is_url(run.output), f"cannot write {run.output}: outputs must be local")
     name, run.output = run.output, "-"
-    run.start(paths, [api.Counts, Clusters])
+    run.start(paths, [api.Counts, Clusters], has_shards=False)
     folder = run.enter_context(api.TrendFolder(name))
     run.before_commit = folder.commit
     return folder
@@ -185,7 +185,14 @@ def _publish(
     published = api.publish(run.engine, crawl, grouping, folder)
     _draw(run, crawl)
     notes = [*crawl.notes(), *published.notes(), f"The page is {folder.path / 'index.html'}"]
-    run.finish(crawl.counts, Clusters(published.clusters), hashing, grouping.used(), notes=notes)
+    run.finish(
+        crawl.counts,
+        Clusters(published.clusters),
+        hashing,
+        grouping.used(),
+        notes=notes,
+        read_as={"crawl": crawl.reading},
+    )
 
 
 def _draw(run: "Run", crawl: "Crawl") -> None:

@@ -44,16 +44,15 @@ def fit(
     """
     from dmtool.api import kmeans as api
     from dmtool.io.compression import format_suffix
-    from dmtool.io.formats.npy import npy_bytes
 
     session = run.start([*paths, init], [api.Summary, api.Fitting], [representatives])
     found = api.fit_in(session, paths, settings, init)
     centres = found.assignment.centres
     numbers = list(range(len(centres)))
     if format_suffix(run.output) == ".npy":
-        run.file().write(npy_bytes(centres))
+        run.file().write(api.centres_npy(centres, found.vectors.selection))
     else:
-        run.write({"cluster": numbers if run.flags.json else None, "center": centres})
+        run.write(api.centres_table(centres, found.vectors.selection, run.writer().format))
     if representatives:
         rows, vectors, sizes = found.representatives(), found.vectors, found.assignment.sizes.astype(int)
         table = {
@@ -105,4 +104,4 @@ def _finish(run: "Run", found: "Clusters") -> None:
         from dmtool.jobs.kmeans.report import draw
 
         draw(page, found)
-    run.finish(found.summary(), found.fitting, notes=found.notes())
+    run.finish(found.summary(), found.fitting, notes=found.notes(), read_as={"input": found.vectors.reading})

@@ -43,7 +43,7 @@ def lsh(
     known = api.Truth(truth, run.options.encoding, search.corpus.names.ids.load()) if truth else None
     cleaning = None if for_pairs else search.clean()
     if for_pairs:
-        api.write_pairs(search, run.text_file(), run.flags.json, emit == "course", known)
+        api.write_pairs(search, run.writer(), emit == "course", known)
     elif emit == "clusters":
         run.write(search.clusters())
     else:
@@ -52,7 +52,9 @@ def lsh(
         from dmtool.jobs.lsh.report import draw
 
         draw(page, search)
-    run.finish(search.summary(), cleaning, known and known.scores(), notes=search.notes())
+    run.finish(
+        search.summary(), cleaning, known and known.scores(), notes=search.notes(), read_as=search.readings()
+    )
 
 
 app = lsh

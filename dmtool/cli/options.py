@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, get_args, get_origin
@@ -21,7 +21,14 @@ Paths = Annotated[
 ]
 
 
-EVERY_COMMAND = ("encoding", "skip_bad", "workers", "scheduler", "scratch")  # Of the fields of Options.
+EVERY_COMMAND = (
+    "include",
+    "encoding",
+    "skip_bad",
+    "workers",
+    "scheduler",
+    "scratch",
+)  # Of the fields of Options.
 TABLE = ("columns", "id_column", "header", "decimal")
 
 
@@ -123,6 +130,7 @@ def _flags(group: str, settings: Any, names: list[str], formats: Any = None) -> 
     for name in names:
         kind, flag = get_args(settings.__annotations__[name])
         default, kind = getattr(settings, name), formats | None if name == "format" else kind
+        kind = list[str] if kind == Sequence[str] else kind
         option = as_option(flag, name, kind in (bool, bool | None) and default is not False)
         yield inspect.Parameter(
             f"{group}_{name}",

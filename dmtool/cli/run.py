@@ -8,7 +8,7 @@ import stat
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -19,17 +19,19 @@ from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine import Advance
 from dmtool.engine.base import no_progress
 from dmtool.errors import require
-from dmtool.io import Output, Records, Table
-from dmtool.io.compression import format_suffix
+from dmtool.io import Output, Reading, Records, RecordWriter, Table
+from dmtool.io.folders import list_files, members_of
 from dmtool.io.output import STDOUT, refuse_overwriting
-from dmtool.io.records import formatted
 from dmtool.io.sources import STDIN, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
+from dmtool.locations import is_url
 from dmtool.options import Options
 
 if TYPE_CHECKING:
     from dmtool.cli.progress import Bars
     from dmtool.report import Page
+
+KINDS = {"against": "other collection", "test": "test rows"}  # Of input, as a sentence names them.
 
 
 class Run(ExitStack):
@@ -42,12 +44,17 @@ class Run(ExitStack):
         self.flags, self.options = flags, options
         self.output = STDOUT if flags.output is None else flags.output
         self._outputs: dict[str, Output] = {}
+        self._writers: dict[str, RecordWriter] = {}
         self.before_commit: Callable[[], None] = lambda: None
         self._bars: Bars | None = None
         self._started = time.perf_counter()
 
     def start(
-        self, reads: Iterable[str | None], summaries: Iterable[type | None], writes: Iterable[str | None] = ()
+        self,
+        reads: Iterable[str | None],
+        summaries: Iterable[type | None],
+        writes: Iterable[str | None] = (),
+        has_shards: bool = True,
     ) -> Session:
         """Refuses all that can be refused before the work: unknown keys, missing inputs, bad outputs."""
         flags = self.flags
@@ -58,9 +65,13 @@ class Run(ExitStack):
         inputs = [path for path in reads if path is not None]
         require(inputs.count(STDIN) <= 1, "standard input can be read only once")
         for path in inputs:
-            File.at(path)
+            if not (is_url(path) and members_of(path) is not None):
+                File.at(path)
         outputs = [name for name in (self.output, flags.summary, flags.report, *writes) if name is not None]
-        refuse_overwriting(inputs, outputs)
+        folders = [path for path in inputs if has_shards and any(_lies_in(name, path) for name in outputs)]
+        refuse_overwriting(
+            [*inputs, *(file.name for file in list_files(folders, self.options.include)[0])], outputs
+        )
         for name in dict.fromkeys(outputs):
             self._outputs[name] = Output(name)
             self.callback(self._outputs[name].discard)
@@ -85,16 +96,16 @@ class Run(ExitStack):
         """An output that `start` was told of; by default the main one."""
         return self._outputs[name or self.output]
 
-    def text_file(self, name: str | None = None) -> Output:
-        is_binary = format_suffix(name or self.output) in (".npy", ".npz", ".parquet", ".xlsx")
-        require(not is_binary, f"{name or self.output}: this output is text, so name it .tsv, .txt or .jsonl")
-        return self.file(name)
+    def writer(self, name: str | None = None) -> RecordWriter:
+        if (name := name or self.output) not in self._writers:
+            self._writers[name] = RecordWriter(self.file(name), self.flags.json)
+        return self._writers[name]
 
     def write(self, records: Records | Table, name: str | None = None) -> None:
         if isinstance(records, Records):
-            records.write(self.engine, self.text_file(name), self.flags.json)
+            self.writer(name).write_records(self.engine, records)
         else:
-            self.text_file(name).write(formatted(records, self.flags.json))
+            self.writer(name).write(records)
 
     def page(self) -> "Page | None":
         """The report to draw on, if one is wanted."""
@@ -105,7 +116,12 @@ class Run(ExitStack):
             self._page = Page(self.title)
         return self._page
 
-    def finish(self, *summaries: Any, notes: Iterable[str | None] = ()) -> None:
+    def finish(
+        self,
+        *summaries: Any,
+        notes: Iterable[str | None] = (),
+        read_as: Mapping[str, Reading | None] | None = None,
+    ) -> None:
         """Each part of the summary is a dataclass, a dict or None."""
         summary: dict[str, Any] = {}
         for part in filter(None, summaries):
@@ -114,8 +130,18 @@ class Run(ExitStack):
         if page := self.page():
             self.file(self.flags.report).write(page.html(flatten(summary)).encode())
         summary |= {"workers": self.engine.workers, "seconds": round(time.perf_counter() - self._started, 3)}
+        readings, remarks = (
+            {kind: found for kind, found in (read_as or {}).items() if found},
+            list(filter(None, notes)),
+        )
         if self.flags.summary is not None:
-            self.file(self.flags.summary).write(f"{json.dumps(summary, indent=2)}\n".encode())
+            saved = summary | {
+                "notes": remarks,
+                "read_as": {kind: found.details() for kind, found in readings.items()},
+            }
+            self.file(self.flags.summary).write(f"{json.dumps(saved, indent=2)}\n".encode())
+        for writer in self._writers.values():
+            writer.close()
         for output in self._outputs.values():
             output.finish()
         self.before_commit()
@@ -125,7 +151,8 @@ class Run(ExitStack):
         self._close_bars()
         figures = flatten(summary)
         if not self.flags.quiet:
-            print(_closing_summary(figures), *filter(None, notes), sep="\n", file=sys.stderr)
+            lines = [found.sentence(KINDS.get(kind, kind)) for kind, found in readings.items()]
+            print(_closing_summary(figures), *lines, *remarks, sep="\n", file=sys.stderr)
         failures = [failure for each in self._requirements if (failure := each.failure(figures))]
         if failures:
             print(*(f"dmtool: {failure}" for failure in failures), sep="\n", file=sys.stderr)
@@ -138,6 +165,10 @@ class Run(ExitStack):
         if self._bars:
             self._bars.close()
             self._bars = None
+
+
+def _lies_in(name: str, folder: str) -> bool:
+    return os.path.isfile(name) and os.path.realpath(name).startswith(os.path.realpath(folder) + os.sep)
 
 
 def _closing_summary(figures: dict[str, Any]) -> str:

@@ -58,9 +58,12 @@ def train(
     model, data = training.model, training.data
     if run.flags.output:
         run.file().write(model.to_bytes())
-    for table in model.weight_tables() if weights else ():
+    for table in (
+        model.weight_tables("bias" if run.writer(weights).format == "jsonl" else "weights") if weights else ()
+    ):
         run.write(table, weights)
-    confusion = api.predict_in(session, model, test, test_labels).confusion() if test else None
+    tested = api.predict_in(session, model, test, test_labels) if test else None
+    confusion = tested.confusion() if tested else None
     if page := run.page():
         from dmtool.jobs.svm import report
 
@@ -69,7 +72,12 @@ def train(
         report.confusion_matrix(page, shown, f" of the {'test' if test else 'training'} rows")
     notes = [*training.notes(), *(confusion.notes() if confusion else ())]
     run.finish(
-        data.summary(), confusion and confusion.accuracy(), data.settings, training.convergence, notes=notes
+        data.summary(),
+        confusion and confusion.accuracy(),
+        data.settings,
+        training.convergence,
+        notes=notes,
+        read_as={"input": data.vectors.reading, "test": tested.vectors.reading if tested else None},
     )
 
 
@@ -99,7 +107,11 @@ def predict(
         from dmtool.jobs.svm.report import predicted_classes
 
         predicted_classes(page, prediction.model.classes, prediction.counts.tolist())
-    run.finish(prediction.summary(), {"labels": prediction.model.classes})
+    run.finish(
+        prediction.summary(),
+        {"labels": prediction.model.classes},
+        read_as={"input": prediction.vectors.reading},
+    )
 
 
 @app.command()
@@ -117,7 +129,10 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
     prediction = api.predict_in(session, api.load(model), paths, labels)
     confusion = prediction.confusion()
     accuracy, figures = confusion.accuracy(), (column.round(6) for column in confusion.figures())
-    run.write({"name": None if run.flags.json else ["accuracy"], "accuracy": [round(accuracy.accuracy, 6)]})
+    if (format := run.writer().format) in ("tsv", "jsonl"):  # The others hold one table.
+        run.write(
+            {"name": ["accuracy"] if format == "tsv" else None, "accuracy": [round(accuracy.accuracy, 6)]}
+        )
     by_class = dict(zip(("rows", "precision", "recall", "f1"), figures, strict=True))
     run.write({"label": confusion.labels, **by_class, "predicted": confusion.counts})
     if page := run.page():
@@ -125,7 +140,13 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
 
         confusion_matrix(page, confusion)
     tables = {"labels": confusion.labels, "confusion": confusion.counts.tolist()}
-    run.finish(prediction.summary(), accuracy, tables, notes=confusion.notes())
+    run.finish(
+        prediction.summary(),
+        accuracy,
+        tables,
+        notes=confusion.notes(),
+        read_as={"input": prediction.vectors.reading},
+    )
 
 
 @app.command()
@@ -162,4 +183,4 @@ def tune(
     notes = (
         [] if all(trial.converged for trial in trials) else ["Some trials had not converged; raise --epochs."]
     )
-    run.finish(data.summary(), best, used, notes=notes)
+    run.finish(data.summary(), best, used, notes=notes, read_as={"input": data.vectors.reading})

@@ -24,9 +24,9 @@ from threadpoolctl import ThreadpoolController
 
 from dmtool import __version__
 from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
-from dmtool.engine.storage import Scratch
+from dmtool.engine.storage import Scratch, remove
 from dmtool.errors import InputError, RunError
-from dmtool.locations import absolute, is_url, size_of
+from dmtool.locations import absolute, is_url, list_url, size_of
 
 CONNECT_SECONDS = 5
 POLL_SECONDS = 1
@@ -140,7 +140,7 @@ class ClusterEngine(Engine):
         files = [
             path if is_url(path) else os.path.realpath(path)
             for path in inputs
-            if is_url(path) or os.path.isfile(path)
+            if os.path.isfile(path) or (is_url(path) and list_url(path) is None)
         ]
         sizes = dict.fromkeys(map(absolute, filter(os.path.isdir, inputs))) | {
             file: size_of(file) for file in files
@@ -209,7 +209,7 @@ def _run_bundle(ticket: str, call: bytes) -> list[bytes]:
         except Exception:
             if not results:  # Else the job gets these first, and the error when it asks for the rest.
                 raise
-        os.remove(ticket)
+        remove(ticket)
         return results
 
 
@@ -232,7 +232,11 @@ def _what_is_hidden(scratch: Scratch, token: str, sizes: dict[str, int | None]) 
         return f"cannot use the scratch folder {scratch.folder}; give --scratch a folder that all share, under one user"
     for location, size in sizes.items():
         with suppress(Exception):
-            if os.path.isdir(location) if size is None else size_of(location) == size:
+            if (
+                os.path.isdir(location)
+                if size is None and not is_url(location)
+                else size_of(location) == size
+            ):
                 continue
         return f"cannot see {location} as this machine does; inputs must be URLs, or lie at one path on every machine"
     return None

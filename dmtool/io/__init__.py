@@ -1,16 +1,42 @@
 """Bytes to batches of typed columns, and results to files: sources → splits → `scan`; records → output."""
 
 from dmtool.io.batch import Batch, Request, Tally
+from dmtool.io.formatting import Table
 from dmtool.io.output import Output, whole_file
-from dmtool.io.records import TASK_ROWS, Records, Table
+from dmtool.io.reading import Reading
+from dmtool.io.records import TASK_ROWS, Records, RecordWriter
 from dmtool.io.scan import IN_MEMORY, Input, Mapper, by_batch, scan, split_inputs
-from dmtool.io.schema import Columns, Schema
+from dmtool.io.schema import Schema
+from dmtool.io.selection import Columns, Selection
 from dmtool.io.sniff import Expected
 from dmtool.io.splits import Shard, Split
 from dmtool.io.strings import Numbering, StoredStrings, Strings, StringTable
 
 __all__ = [
-    "IN_MEMORY", "TASK_ROWS", "Batch", "Columns", "Expected", "Input", "Mapper", "Numbering", "Output",
-    "Records", "Request", "Schema", "Shard", "Split", "StoredStrings", "StringTable", "Strings", "Table",
-    "Tally", "by_batch", "scan", "split_inputs", "whole_file",
+    "IN_MEMORY",
+    "TASK_ROWS",
+    "Batch",
+    "Columns",
+    "Expected",
+    "Input",
+    "Mapper",
+    "Numbering",
+    "Output",
+    "Reading",
+    "RecordWriter",
+    "Records",
+    "Request",
+    "Schema",
+    "Selection",
+    "Shard",
+    "Split",
+    "StoredStrings",
+    "StringTable",
+    "Strings",
+    "Table",
+    "Tally",
+    "by_batch",
+    "scan",
+    "split_inputs",
+    "whole_file",
 ]  # fmt: skip

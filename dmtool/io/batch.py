@@ -27,6 +27,7 @@ class Tally:
     bad: list[int] = field(default_factory=list)
     first_bad: tuple[int, str] | None = None
     dropped: Sequence[int] = ()  # The bad records' places among all the records.
+    shard_sizes: Sequence[int] = ()  # The records of each shard, bad ones included.
     start: int | None = None  # These two are for formats whose splits can only guess where a record starts.
     stop: int | None = None
 
@@ -54,8 +55,11 @@ class Batch:
         """One for each record; empty where it has none."""
         if column is None or column not in self.columns:
             return Strings.empty(len(self))
-        texts, spans = self.columns[column].texts(), np.zeros((2, len(self)), np.int64)
-        spans[:, self.columns[column].rows] = texts.starts, texts.ends
+        return self.spread(self.columns[column].rows, self.columns[column].texts())
+
+    def spread(self, rows: Array, texts: Strings) -> Strings:
+        spans = np.zeros((2, len(self)), np.int64)
+        spans[:, rows] = texts.starts, texts.ends
         return Strings(texts.data, *spans)
 
     def kinds(self, column: int | None, absent: int = MISSING) -> Array:

@@ -16,7 +16,10 @@ LIST_SEPARATORS = b"|,;\t"  # A later one outranks an earlier one, and any of th
 NUMBER_PATTERN = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
-_NUMBER = re.compile(NUMBER_PATTERN)
+# Groups of thousands, where the first mark is not the decimal one.
+GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([,.'’ \u00a0\u202f])\d{3}((?:\1\d{3})*)((?!\1)[.,]\d+)?")
+
+_NUMBER = re.compile(rf"{NUMBER_PATTERN}|(?!\S* \d+(?: |$)){GROUPED.pattern}")  # 100 200 may be two numbers.
 _NO_VALUE = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|\?|#(n/a|name\?|\S+!)", re.IGNORECASE)
 
 
@@ -71,7 +74,16 @@ class Cells(Column):
         numbers, no_texts = np.empty((len(self) + 1, 1)), np.empty((len(self) + 1, 0, 2), np.int64)
         texts = self.texts()
         states = parse_records(
-            *texts.spans, NO_SEPARATOR, ord("."), np.zeros(1, np.int64), 0, numbers, no_texts
+            texts.data,
+            texts.starts,
+            texts.ends,
+            texts.ends,
+            NO_SEPARATOR,
+            ord("."),
+            np.zeros(1, np.int64),
+            0,
+            numbers,
+            no_texts,
         )[2]
         if len(doubtful := np.flatnonzero(states)):
             cells, codes = texts[doubtful].categories()
@@ -84,7 +96,7 @@ class Cells(Column):
 
     def items(self) -> tuple[Array, Column]:
         """Of cells such as `1 2 3`, `a;b` or `['a', 'b']`."""
-        lists = _without(self.texts(), b"[(", b"])")
+        lists = _without(self.texts(), b"[({", b"])}")
         separators = np.full(len(lists), SPACE)
         separators[np.isin(lists.data[lists.starts], list(b"'"))] = NO_SEPARATOR
         for mark in LIST_SEPARATORS:
@@ -103,10 +115,25 @@ def is_missing(cell: str) -> bool:
     return bool(_NO_VALUE.fullmatch(cell))
 
 
-def as_number(cell: str, decimal: str = ".") -> float | None:
-    if not is_number(cell) or ("." if decimal == "," else ",") in cell:
+def as_number(cell: str, decimal: str = ".", has_thousands: bool = False) -> float | None:
+    """1,234 needs to be told that its comma marks thousands; 1,234.5 and 1,234,567 show it."""
+    if not is_number(cell):
+        return None
+    grouped = GROUPED.fullmatch(cell)
+    if (
+        grouped
+        and grouped[1] != decimal
+        and (has_thousands or grouped[2] or grouped[3] or grouped[1] not in ",.")
+    ):
+        cell = cell.replace(grouped[1], "")
+    if ("." if decimal == "," else ",") in cell or cell.count(decimal) > 1:
         return None
     return float(cell.replace(",", ".").replace("−", "-"))
+
+
+def tidied(category: str) -> str:
+    """Stray, no-break and zero-width spaces make no new category."""
+    return " ".join(category.replace("\u200b", "").replace("\ufeff", "").split())
 
 
 def _without(strings: Strings, openers: bytes, closers: bytes) -> Strings:

@@ -33,7 +33,14 @@ def format_suffix(name: str) -> str:
 def decompressor(stream: BinaryIO, head: bytes) -> BinaryIO | None:
     for codec in CODECS.values() if COMPRESSED.match(head) else ():
         if re.match(codec.magic, head):
-            return importlib.import_module(codec.module).open(stream, "rb")
+            module = importlib.import_module(codec.module)
+            # `zstd --long=31` needs a window of 2 GiB, which is refused unless asked for.
+            options = (
+                {"options": {module.DecompressionParameter.window_log_max: 31}}
+                if "zstd" in codec.module
+                else {}
+            )
+            return module.open(stream, "rb", **options)
     return None
 
 

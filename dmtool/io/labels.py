@@ -1,6 +1,7 @@
 """Class labels: any numbers or words, from a column or from a file of their own."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import require
 from dmtool.io.batch import Batch, Request
-from dmtool.io.columns import is_missing, is_number
+from dmtool.io.columns import NUMBER_PATTERN, is_missing, is_number, tidied
 from dmtool.io.scan import Input, Mapper, by_batch, name_of, scan, split_inputs
 from dmtool.io.schema import LABEL_NAMES
 from dmtool.io.sniff import Expected
@@ -35,7 +36,7 @@ class Classes:
             f"{len(spellings):,} different labels are over the limit of {MAX_CLASSES:,}; "
             "the label is the first column, unless --label-column or --labels says otherwise",
         )
-        spellings = [spelling.strip(' \t",;') for spelling in spellings]
+        spellings = [tidied(spelling).strip(' ",;') for spelling in spellings]
         keys = list(map(class_key, spellings))
         first_spelling = dict(zip(keys[::-1], spellings[::-1], strict=True))
         names = {class_key(name): name for name in known}
@@ -46,7 +47,7 @@ class Classes:
 
 def class_key(label: str) -> tuple[float, str]:
     """+1, 1 and 1.0 are one class, and so are Yes and yes. Short codes keep their case: a and A, or Aa and AA."""
-    if is_number(label) and len(label) < 300:
+    if re.fullmatch(NUMBER_PATTERN, label := tidied(label)) and len(label) < 300:
         text = label.replace(",", ".").replace("−", "-")
         return int(text) if text.lstrip("+-").isdigit() else float(text), ""
     return math.inf, label.casefold() if len(label) > 2 or label.lower() == "no" else label

@@ -14,6 +14,7 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Shared
 from dmtool.engine.base import Task
+from dmtool.engine.storage import remove
 from dmtool.errors import InputError, named_in_errors, require
 from dmtool.io.compression import compressed
 from dmtool.io.sources import STDIN
@@ -102,8 +103,7 @@ class Output:
         with suppress(OSError):
             self._file.close()
         if self._staged:
-            with suppress(FileNotFoundError):
-                os.remove(self._staged)
+            remove(self._staged)
 
 
 @contextmanager

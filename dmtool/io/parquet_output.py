@@ -7,7 +7,7 @@ is edited here.
 
 import io
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from dmtool.engine import Array, Engine
 from dmtool.errors import require
+from dmtool.io.formatting import Table
 from dmtool.io.output import Output
 from dmtool.io.sources import PARQUET_MAGIC
 from dmtool.io.strings import Strings
@@ -31,6 +32,52 @@ CHUNK_OFFSET, META_DATA = 2, 3
 PAGE_OFFSETS = 9, 10, 11
 
 
+class ParquetWriter:
+    def __init__(self, output: Output, schema: Any, **options: Any) -> None:
+        """`options` are Arrow's for writing."""
+        self._output, self._encode = output, partial(_encoded, schema, options)
+        self._pieces: list[tuple[int, bytes]] = []
+        output.write(PARQUET_MAGIC)
+
+    def write(self, table: Table) -> None:
+        pages, piece = self._encode(arrow_table(table))
+        self._output.write(pages)
+        self._pieces.append(piece)
+
+    def write_pieces(
+        self, engine: Engine, make: Callable[[Any], tuple[Any, Any]], tasks: Iterable[Any], phase: str = "Writing",
+        observe: Callable[[Any], object] = bool,
+    ) -> None:  # fmt: skip
+        """`make(task)` gives an Arrow table or a dict of its columns, and any figures for `observe`."""
+
+        def note(figures: tuple[tuple[int, bytes], Any]) -> None:
+            self._pieces.append(figures[0])
+            observe(figures[1])
+
+        self._output.write_pieces(engine, partial(_piece, self._encode, make), tasks, phase, note)
+
+    def close(self) -> None:
+        footer, groups, size = _read_struct(io.BytesIO(self._encode(None)[1][1])), [], 0
+        for length, encoded in self._pieces:
+            for group in _read_struct(io.BytesIO(encoded))[ROW_GROUPS][1][1]:
+                group.pop(ORDINAL, None)
+                chunks = group[COLUMNS][1][1]
+                offsets = [group.get(GROUP_OFFSET), *(chunk.get(CHUNK_OFFSET) for chunk in chunks)]
+                for offset in offsets + [
+                    chunk[META_DATA][1].get(page) for chunk in chunks for page in PAGE_OFFSETS
+                ]:
+                    if offset and offset[1]:
+                        offset[1] += size
+                groups.append(group)
+            size += length
+        footer[ROW_GROUPS][1], footer[NUM_ROWS][1] = (
+            (STRUCT, groups),
+            sum(group[GROUP_ROWS][1] for group in groups),
+        )
+        ending = _thrift(STRUCT, footer)
+        self._output.write(ending + len(ending).to_bytes(4, "little") + PARQUET_MAGIC)
+
+
 def write_parquet(
     engine: Engine,
     output: Output,
@@ -39,29 +86,24 @@ def write_parquet(
     tasks: Iterable[Any],
     **options: Any,
 ) -> None:
-    """`make(task)` gives an Arrow table, or a dict of its columns. `options` are Arrow's for writing."""
-    footer, groups, size = _read_struct(io.BytesIO(_encoded(schema, options, None)[1][1])), [], 0
-    output.write(PARQUET_MAGIC)
-    pieces: list[tuple[int, bytes]] = []
-    output.write_pieces(engine, partial(_piece, schema, options, make), tasks, "Writing", pieces.append)
-    for length, encoded in pieces:
-        for group in _read_struct(io.BytesIO(encoded))[ROW_GROUPS][1][1]:
-            group.pop(ORDINAL, None)
-            chunks = group[COLUMNS][1][1]
-            offsets = [group.get(GROUP_OFFSET), *(chunk.get(CHUNK_OFFSET) for chunk in chunks)]
-            for offset in offsets + [
-                chunk[META_DATA][1].get(page) for chunk in chunks for page in PAGE_OFFSETS
-            ]:
-                if offset and offset[1]:
-                    offset[1] += size
-            groups.append(group)
-        size += length
-    footer[ROW_GROUPS][1], footer[NUM_ROWS][1] = (
-        (STRUCT, groups),
-        sum(group[GROUP_ROWS][1] for group in groups),
-    )
-    ending = _thrift(STRUCT, footer)
-    output.write(ending + len(ending).to_bytes(4, "little") + PARQUET_MAGIC)
+    writer = ParquetWriter(output, schema, **options)
+    writer.write_pieces(engine, partial(_without_figures, make), tasks)
+    writer.close()
+
+
+def arrow_table(table: Table, gaps: Sequence[int] | Array = ()) -> Any:
+    """A row of a matrix is a list. A row of nulls goes before each row of `gaps`."""
+    columns = {name: column for name, column in table.items() if column is not None}
+    for name, column in columns.items():
+        if isinstance(column, Strings):
+            columns[name] = arrow_strings(column)
+        elif getattr(column, "ndim", 1) == 2:
+            columns[name] = pa.ListArray.from_arrays(
+                np.arange(len(column) + 1) * column.shape[1], column.reshape(-1)
+            )
+    whole = pa.table(columns)
+    rows = np.insert(np.arange(len(whole)), gaps, -1) if len(gaps) else None
+    return whole if rows is None else whole.take(pa.array(rows, mask=rows < 0))
 
 
 def write_stored_table(
@@ -88,10 +130,16 @@ def arrow_strings(strings: Strings, is_null: Array | None = None) -> Any:
     return pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, buffers))
 
 
+def _without_figures(make: Callable[[Any], Any], task: Any) -> tuple[Any, None]:
+    return make(task), None
+
+
 def _piece(
-    schema: Any, options: dict[str, Any], make: Callable[[Any], Any], task: Any
-) -> tuple[Any, tuple[int, bytes]]:
-    return _encoded(schema, options, pa.table(make(task), schema=schema))
+    encode: Callable[[Any], Any], make: Callable[[Any], tuple[Any, Any]], task: Any
+) -> tuple[Any, Any]:
+    table, figures = make(task)
+    pages, piece = encode(table)
+    return pages, (piece, figures)
 
 
 def _encoded(schema: Any, options: dict[str, Any], table: Any) -> tuple[Any, tuple[int, bytes]]:
@@ -99,8 +147,8 @@ def _encoded(schema: Any, options: dict[str, Any], table: Any) -> tuple[Any, tup
     with pq.ParquetWriter(
         sink := pa.BufferOutputStream(), schema, write_page_index=False, **options
     ) as writer:
-        if table:
-            writer.write_table(table)
+        if table is not None and len(table := pa.table(table)):
+            writer.write_table(table.select(schema.names).cast(schema))
     whole = memoryview(sink.getvalue())
     end = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
     return whole[len(PARQUET_MAGIC) : end], (end - len(PARQUET_MAGIC), bytes(whole[end:-8]))

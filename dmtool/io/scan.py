@@ -1,8 +1,8 @@
 """The one read path: `split_inputs` cuts all inputs into splits, and `scan` is one map over them."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -12,11 +12,13 @@ from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.compression import CODECS
+from dmtool.io.folders import holds_records, list_files
 from dmtool.io.formats import npy, text
+from dmtool.io.reading import Reading
 from dmtool.io.schema import Schema
 from dmtool.io.sniff import Expected, Layout, binary_format
-from dmtool.io.sources import File, bundles, open_source, shards_of
-from dmtool.io.splits import SmallFile, Split, joined
+from dmtool.io.sources import File, Source, bundles, open_source
+from dmtool.io.splits import PASSED_OVER, SmallFile, Split, joined, passed_over
 
 Part = TypeVar("Part", bound=Sized)
 Mapper = Callable[[Any], Iterable[tuple[Part, Tally]]]  # From a split.
@@ -31,17 +33,17 @@ def split_inputs(engine: Engine, inputs: Input, expected: Expected) -> Iterable[
     if callable(inputs):
         return inputs(engine.scratch)
     require(inputs, "no input given")
-    files = [File.at(shard) for path in inputs for shard in shards_of(path)]
+    files, others = list_files(inputs, expected.options.include)
+    counted = [passed_over(others)] * bool(others)
     if len(files) == 1:
-        splits = _split_files(engine.scratch, expected, None, files)
+        splits = itertools.chain(counted, _split_files(engine.scratch, expected, None, files))
         return splits if files[0].size is None or _is_compressed(files[0]) else list(splits)
     files = [file.shared(engine.scratch) for file in files]
-    is_compressed = bool(files) and _is_compressed(files[0])
-    tasks = bundles(files, text.SPLIT_BYTES // (USUAL_COMPRESSION if is_compressed else 1))
-    cut = partial(
-        _listed, partial(_split_files, engine.scratch, expected, text.common_layout(files, expected))
-    )
-    return [split for splits in engine.map(cut, tasks, "Opening") for split in splits]
+    tasks = bundles(files, text.SPLIT_BYTES // (USUAL_COMPRESSION if _is_compressed(files[0]) else 1))
+    split_files = partial(_split_files, engine.scratch, expected, text.common_layout(files, expected))
+    return counted + [
+        split for splits in engine.map(partial(_listed, split_files), tasks, "Opening") for split in splits
+    ]
 
 
 @dataclass
@@ -54,6 +56,12 @@ class Scan(Generic[Part]):
     split_of: list[int] = field(default_factory=list)  # For each part.
     dropped: list[int] = field(default_factory=list)  # The skipped records' places among all the records.
     skipped: int = 0
+    files: list[tuple[str, int]] = field(default_factory=list)  # Each one's name, and the records before it.
+    passed_over: list[str] = field(default_factory=list)
+
+    def reading(self, roles: Mapping[Any, str]) -> Reading:
+        schema = next((s for s in self.splits if s.schema.width), self.splits[0]).schema
+        return Reading(schema, roles, len(self.files), self.passed_over)
 
     def place(self, part: int, position: int) -> str:
         split = self.split_of[part]
@@ -71,14 +79,17 @@ def scan(
 
     `plan` sees the first split of each schema, and gives the mapper for that schema, or None to pass it over.
     """
-    planned: Iterable[Any] = _planned(splits, plan)
+    found, records, first_bad, tally = Scan[Part](engine), 0, None, None
+    planned: Iterable[Any] = _planned(splits, plan, found.passed_over)
     tasks, echo = [list(planned)] * 2 if isinstance(splits, Sized) else itertools.tee(planned)
-    found, records, first_bad = Scan[Part](engine), 0, None
-    tally = None
     for results, (mapper, split) in zip(engine.map(_run_mapper, tasks, phase), echo, strict=True):
         if tally and (resumed := split.resumed(engine.scratch, results[0][1], found.splits[-1], tally)):
             split, (results,) = resumed, engine.map(_run_mapper, [(mapper, resumed)])
         found.splits.append(split)
+        firsts = itertools.accumulate(results[0][1].shard_sizes, initial=records)
+        found.files += [
+            (shard.name, first) for shard, first in zip(split.shards, firsts, strict=False) if shard.is_start
+        ]
         for part, tally in results:
             found.parts.append(part)
             found.split_of.append(len(found.splits) - 1)
@@ -109,9 +120,14 @@ def record_positions(rows: Array, dropped: Array) -> Array:
     return rows + (dropped - np.arange(len(dropped))).searchsorted(rows, "right")
 
 
-def _planned(splits: Iterable[Split], plan: Callable[[Split], Any]) -> Iterator[tuple[Any, Split]]:
+def _planned(
+    splits: Iterable[Split], plan: Callable[[Split], Any], others: list[str]
+) -> Iterator[tuple[Any, Split]]:
     mappers: dict[Schema, Any] = {}
     for split in splits:
+        if split.schema.format == PASSED_OVER:
+            others += [shard.name for shard in split.shards]
+            continue
         if split.schema not in mappers:
             mappers[split.schema] = plan(split)
         if mappers[split.schema]:
@@ -121,7 +137,12 @@ def _planned(splits: Iterable[Split], plan: Callable[[Split], Any]) -> Iterator[
 def _map_batches(
     request: Request, function: Callable[[Batch], Part], split: Split
 ) -> Iterator[tuple[Part, Tally]]:
-    return ((function(batch), batch.closed()) for batch in split.read(request))
+    for batch in split.batches(request):
+        part, tally = function(batch), batch.closed()
+        if len(split.shards) > 1:
+            shards = split.shard_numbers(np.append(batch.positions[batch.is_good], tally.bad))
+            tally.shard_sizes = np.bincount(shards, minlength=len(split.shards)).tolist()
+        yield part, tally
 
 
 def _run_mapper(task: tuple[Mapper[Part], Split]) -> list[tuple[Part, Tally]]:
@@ -162,15 +183,36 @@ def _pieces(
     may_join = len(files) > 1
     for place, file in enumerate(files):
         with open_source(file) as source:
-            match binary_format(source.head, expected):
-                case "parquet":
-                    from dmtool.io.formats import parquet  # Arrow is slow to import.
+            pieces: Iterable[Split | SmallFile]
+            if file.may_be_stray and source.head and not holds_records(source.head, file.name):
+                pieces = [passed_over([file.name])]
+            elif format := binary_format(source.head, expected):
+                pieces = _binary_pieces(scratch, expected, source, format, may_join)
+            else:
+                body = text.Text(source, expected.options)
+                if not (layout and layout.fits(body.head, file.name)):
+                    layout = text.common_layout(files[place:], expected) if may_join else None
+                pieces = body.split(scratch, layout or body.sniff(expected), may_join)
+            yield from (_in_partition(piece, file) for piece in pieces) if file.partition else pieces
 
-                    yield from parquet.split_file(scratch, source, may_join)
-                case "npy" | "npz" as format:
-                    yield from npy.split_file(scratch, source, format, expected.columns, may_join)
-                case _:
-                    body = text.Text(source, expected.options)
-                    if not (layout and layout.fits(body.head, file.name)):
-                        layout = text.common_layout(files[place:], expected) if may_join else None
-                    yield from body.split(scratch, layout or body.sniff(expected), may_join)
+
+def _binary_pieces(
+    scratch: Scratch, expected: Expected, source: Source, format: str, may_join: bool
+) -> Iterable[Split | SmallFile]:
+    if format in ("npy", "npz"):
+        return npy.split_file(scratch, source, format, expected.columns, may_join)
+    from dmtool.io.formats import parquet  # Arrow is slow to import.
+
+    return (
+        parquet.split_file(scratch, source, may_join)
+        if format == "parquet"
+        else parquet.split_arrow(scratch, source)
+    )
+
+
+def _in_partition(piece: Any, file: File) -> Any:
+    if not piece.schema.names:
+        return piece
+    values = {key: value for key, value in file.partition if not piece.schema.named(key)}
+    shards = tuple(shard._replace(partition=tuple(values.values())) for shard in piece.shards)
+    return replace(piece, schema=piece.schema.with_partitions(list(values)), shards=shards)

@@ -4,7 +4,6 @@ import codecs
 import io
 import math
 import os
-import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,12 +13,19 @@ from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from dmtool.engine import Scratch
-from dmtool.errors import InputError
+from dmtool.errors import InputError, RunError
 from dmtool.io.compression import decompressor
 from dmtool.locations import is_url, open_binary, size_of
 
 STDIN = "-"
 PARQUET_MAGIC, ZIP_MAGIC, NPY_MAGIC = b"PAR1", b"PK\x03\x04", b"\x93NUMPY"
+BINARY_MAGICS = {
+    NPY_MAGIC: "npy",
+    ZIP_MAGIC: "npz",
+    PARQUET_MAGIC: "parquet",
+    b"ARROW1": "arrow",
+    b"\xff" * 4: "arrow",
+}
 HEAD_BYTES = 1 << 16
 MAGIC_BYTES = 10  # Enough to know a compressed file, and less than any request.
 BYTES_PER_OPENING = 8192  # What opening a file is worth, in bytes read.
@@ -30,6 +36,8 @@ class File(NamedTuple):
     name: str  # As the user would say it.
     location: str  # As a worker can open it.
     size: int | None  # None for a pipe, which only this process can read.
+    partition: tuple[tuple[str, str], ...] = ()  # Keys and values, from such folders as lang=en.
+    may_be_stray: bool = False
 
     @classmethod
     def at(cls, path: str) -> "File":
@@ -52,7 +60,7 @@ class File(NamedTuple):
             return self
         with open_source(self, unpack=False) as source:
             copy = source.as_file(scratch)
-        return File(self.name, copy, os.path.getsize(copy))
+        return self._replace(location=copy, size=os.path.getsize(copy))
 
 
 @dataclass
@@ -85,7 +93,7 @@ class Source:
 
 @contextmanager
 def open_source(file: File | str, head_bytes: int = HEAD_BYTES, unpack: bool = True) -> Iterator[Source]:
-    name, location, size = File.at(file) if isinstance(file, str) else file
+    name, location, size, *_ = File.at(file) if isinstance(file, str) else file
     with ExitStack() as stack:
         with reading(name):
             stream = sys.stdin.buffer if location == STDIN else stack.enter_context(open_binary(location))
@@ -106,13 +114,18 @@ def read_file(file: File | str, most: float = math.inf) -> tuple[str, bytes]:
         return source.name, bytes(content)
 
 
+def after_last_line(block: bytes) -> int:
+    """0 where no line ends. A final CR does not count, since its LF may follow."""
+    return block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+
+
 def arriving_lines(path: str, encoding: str) -> Iterator[bytes]:
     """Whole lines in UTF-8, as soon as they arrive."""
     with open_source(path, MAGIC_BYTES) as source, reading(source.name):
         blocks, waiting = iter(partial(_Rewound(source.head, source.rest).read, HEAD_BYTES), b""), b""
         for block in as_utf8(blocks, source.name, encoding):
             waiting += block
-            if cut := waiting.rfind(b"\n") + 1 or waiting.rfind(b"\r", 0, -1) + 1:
+            if cut := after_last_line(waiting):
                 yield waiting[:cut]
                 waiting = waiting[cut:]
         yield waiting
@@ -131,7 +144,7 @@ def reading(name: str) -> Iterator[None]:
     """Blames the input for whatever goes wrong inside. Each decoder has its own kinds of exception."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, RunError, MemoryError):
         raise
     except FileNotFoundError:
         raise InputError(f"{name}: no such file") from None
@@ -140,23 +153,6 @@ def reading(name: str) -> Iterator[None]:
     except Exception as error:
         cause = getattr(error, "strerror", None) or f"damaged or unreadable ({error})"
         raise InputError(f"{name}: {cause}") from None
-
-
-def files_under(folder: str) -> Iterator[str]:
-    """In the order of their names, but for hidden ones and the content of dmtool's own folders of trends."""
-    with reading(folder), os.scandir(folder) as listing:
-        entries = sorted((entry for entry in listing if not entry.name.startswith(".")), key=lambda e: e.name)
-    yield from (entry.path for entry in entries if entry.is_file())
-    for entry in entries:
-        if entry.is_dir(follow_symlinks=False) and not re.fullmatch(r"dmtool-[0-9a-f]{12}", entry.name):
-            yield from files_under(entry.path)
-
-
-def shards_of(path: str) -> list[str]:
-    """A folder's files of records, without such marks as _SUCCESS; or else the path itself."""
-    if not os.path.isdir(path):
-        return [path]
-    return [file for file in files_under(path) if not os.path.basename(file).startswith("_")]
 
 
 def bundles(files: Iterable[File], size: int) -> list[list[File]]:

@@ -1,14 +1,18 @@
 """A split is the part of the input that one task reads: a range of a large file, or several small ones."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, offsets_of
 from dmtool.io.batch import Batch, Request, Tally
+from dmtool.io.columns import Cells
 from dmtool.io.schema import Schema
+from dmtool.io.strings import Strings
 
+PASSED_OVER = "passed over"
 SMALL_BYTES = 2 << 20  # An array or a Parquet file under this size is joined with others.
 
 
@@ -18,8 +22,10 @@ class Shard(NamedTuple):
     name: str
     start: int = 0  # Its position in the split.
     first: int | None = (
-        1  # The number there of the file's line or row. None: it goes on from the split before.
+        1  # The number of the file's line or row there. None: it goes on from the split before.
     )
+    partition: tuple[str, ...] = ()  # Its values in the schema's partition columns.
+    is_start: bool = True  # Of its file.
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,23 @@ class Split:
         """At least one batch. A second reading may ask for `only` the good records at some positions."""
         raise NotImplementedError  # Web archives have no columns, and their mapper reads them itself.
 
+    def batches(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
+        """As `read`, with the partition columns."""
+        first = self.schema.width - self.schema.partitions
+        for batch in self.read(
+            replace(request, columns=[c for c in request.columns if c < first or not self.schema.partitions]),
+            only,
+        ):
+            for place in range(self.schema.partitions):
+                values = Strings.of(shard.partition[place] for shard in self.shards)
+                batch.columns[first + place] = Cells.of(values[self.shard_numbers(batch.positions)])
+            yield batch
+
+    def shard_numbers(self, positions: Array) -> Array:
+        return np.searchsorted([shard.start for shard in self.shards], positions, "right") - 1
+
     def shard_at(self, position: int) -> Shard:
-        return self.shards[bisect_right(self.shards, position, key=lambda shard: shard.start) - 1]
+        return self.shards[self.shard_numbers(np.array(position))]
 
     def place(self, position: int, engine: Engine, earlier: Sequence["Split"]) -> str:
         """Where a record is, for a message."""
@@ -48,12 +69,17 @@ class Split:
         return None
 
 
+def passed_over(names: Iterable[str]) -> Split:
+    """Stands for files that hold no records, so that they are counted."""
+    return Split(Schema("", PASSED_OVER), tuple(map(Shard, names)))
+
+
 @dataclass(frozen=True)
 class SmallFile:
     """One that is held in memory, until it is joined with its like into one split."""
 
     schema: Schema
-    shard: Shard
+    shards: tuple[Shard]
     content: Any
     size: int
     join: Callable[[Scratch, Schema, tuple[Shard, ...], list[Any]], Split]
@@ -62,7 +88,5 @@ class SmallFile:
 def joined(scratch: Scratch, files: Sequence[SmallFile]) -> Split:
     contents = [file.content for file in files]
     starts = offsets_of(list(map(len, contents))).tolist()
-    shards = tuple(
-        Shard(file.shard.name, start, file.shard.first) for file, start in zip(files, starts, strict=False)
-    )
+    shards = tuple(file.shards[0]._replace(start=start) for file, start in zip(files, starts, strict=False))
     return files[0].join(scratch, files[0].schema, shards, contents)

@@ -10,15 +10,19 @@ from dmtool.engine import Array, Engine, Matrix, Scratch, SparseMatrix, Stored, 
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.formats.libsvm import decode_pairs
+from dmtool.io.label_check import check_first_column
 from dmtool.io.labels import missing_labels
+from dmtool.io.reading import Reading
 from dmtool.io.scan import Input, Mapper, by_batch, name_of, record_positions, scan, split_inputs
-from dmtool.io.schema import NUMBERS, VECTORS, Columns, Selection
+from dmtool.io.schema import MAX_COLUMNS, NUMBERS, TYPE_NAMES, Schema
+from dmtool.io.selection import Columns, Selection
 from dmtool.io.sniff import Expected
 from dmtool.io.splits import Split
 from dmtool.io.strings import StoredStrings, StringTable
 from dmtool.options import Options
 
 LARGEST_VALUE = 1e140  # Sums of squares must not overflow.
+MAX_DENSE_VALUES = 1 << 26  # Of one task's sparse rows, once they are spelled out.
 HINT = "; --columns, --id-column and --header say what a table holds"
 
 AnyMatrix = Matrix | SparseMatrix
@@ -30,10 +34,10 @@ class Vectors(Generic[Rows]):
     matrix: Rows
     largest: float
     dropped: Array  # Which of the input's records were skipped as bad.
-    names: tuple[str, ...] | None = None
+    selection: Selection | None = None
+    reading: Reading | None = None
     ids: StringTable | None = None
     labels: StringTable | None = None
-    note: str | None = None
 
     def row_names(self, rows: Array) -> Any:
         """Ids, or else positions among the input's records, from 0."""
@@ -65,19 +69,20 @@ def read_any_vectors(
         raise InputError(f"{name_of(inputs)}: no rows of numbers")
     matrix: AnyMatrix
     if selection.features:
-        matrix = Matrix.of((part.arrays[0] for part in parts), len(selection.features))
+        matrix = Matrix.of((part.arrays[0] for part in parts), planner.dimensions)
     else:
         sizes, values, indices = (
             engine.concatenate([part.arrays[place] for part in parts], dtype)
             for place, dtype in enumerate((np.int32, np.float64, np.int32))
         )
-        matrix = SparseMatrix(values, indices, engine.scratch.store(offsets_of(sizes.load()))[0])
+        (offsets,) = engine.scratch.store(offsets_of(sizes.load()))
+        matrix = SparseMatrix(values, indices, offsets, planner.dimensions or None)
     ids, labels = (
         None if column is None else StringTable.of(engine, [part.texts[place] for part in parts])
         for place, column in ((0, selection.id), (-1, selection.label))
     )
     largest, dropped = max(part.largest for part in parts), np.array(found.dropped, int)
-    return Vectors(matrix, largest, dropped, selection.names, ids, labels, selection.note)
+    return Vectors(matrix, largest, dropped, selection, found.reading(selection.roles()), ids, labels)
 
 
 class _Planner:
@@ -86,77 +91,98 @@ class _Planner:
     def __init__(self, scratch: Scratch, columns: Columns, may_be_sparse: bool) -> None:
         self.scratch, self.columns, self.may_be_sparse = scratch, columns, may_be_sparse
         self.first: Selection | None = None
+        self.dimensions = 0
 
     def plan(self, split: Split) -> Mapper[_Part] | None:
-        schema, columns, name = split.schema, self.columns, split.schema.source
-        if schema.format == "libsvm":
-            require(self.may_be_sparse, f"{name} is in LIBSVM's sparse format, which only svm reads")
-            require(
-                not (columns.features or columns.id or columns.label),
-                f"{name}: LIBSVM's format has no columns to choose",
-            )
-            self._admit(Selection([], None, 0, None), name)
-            return by_batch(Request(), partial(_sparse_part, self.scratch, bool(columns.is_labelled)))
+        schema, columns = split.schema, self.columns
+        if schema.format in ("libsvm", "sparse"):
+            return self._plan_sparse(schema)
         if not schema.width:
             return None
-        lists = [column for column, type in enumerate(schema.types) if type == VECTORS]
-        if schema.names and len(lists) == 1 and not columns.features:
-            note = f"The features are the lists in column {schema.names[lists[0]]!r}."
-            selection = replace(columns, features=schema.names[lists[0]]).select(schema)
-            selection = replace(selection, note=note if schema.width > 1 else None)
+        selection = columns.select(schema)
+        if columns.is_labelled and not (columns.label or columns.known):
+            check_first_column(split, selection)
+        if selection.is_list:
+            request = Request((), [*selection.features, *selection.texts])
+            lengths = (np.diff(batch.items(selection.features[0])[0]) for batch in split.batches(request))
+            dimensions = next((int(found[found > 0][0]) for found in lengths if found.any()), 0)
+            require(dimensions, f"{schema.source}: the lists of its first rows are all empty")
         else:
-            selection = columns.select(schema)
-        if len(selection.features) == 1 and (column := selection.features[0]) in lists:
-            request = Request((), [column, *selection.texts])
-            lengths = (np.diff(batch.columns[column].items()[0]) for batch in split.read(request))
-            width = next((int(found[found > 0][0]) for found in lengths if found.any()), 0)
-            require(width, f"{name}: the lists of its first rows are all empty")
-            selection = replace(selection, features=list(range(width)), names=None)
-        else:
-            request, column = Request(selection.features, selection.texts, HINT), None
-            _require_numbers(split, selection)
-        self._admit(selection, name)
-        return by_batch(request, partial(_dense_part, self.scratch, selection, column))
+            request, dimensions = Request(selection.features, selection.texts, HINT), len(selection.features)
+            _require_numbers(schema, selection)
+        self._admit(selection, dimensions, schema.source)
+        return by_batch(request, partial(_dense_part, self.scratch, selection, dimensions))
 
-    def _admit(self, selection: Selection, name: str) -> None:
-        first = self.first = self.first or selection
-        width, expected = len(selection.features), len(first.features)
-        require(bool(width) == bool(expected), f"{name}: sparse and dense files cannot be mixed")
+    def _plan_sparse(self, schema: Schema) -> Mapper[_Part]:
+        columns, name, width = self.columns, schema.source, schema.sparse_width
         require(
-            width == expected, f"{name} has {width} dimensions, where the files before it have {expected}"
+            not (columns.features or columns.id or columns.label),
+            f"{name}: a sparse format has no columns to choose",
+        )
+        if schema.format == "libsvm":
+            require(self.may_be_sparse, f"{name} is in LIBSVM's sparse format, which only svm reads")
+            self._admit(Selection([], label=0, format="libsvm"), 0, name)
+            return by_batch(Request(), partial(_libsvm_part, self.scratch, bool(columns.is_labelled)))
+        require(
+            not columns.is_labelled, f"{name}: a sparse matrix has no labels in it; give them with --labels"
+        )
+        require(
+            self.may_be_sparse or width <= MAX_COLUMNS,
+            f"{name}: {width:,} columns are over the limit of {MAX_COLUMNS:,}",
+        )
+        self._admit(
+            Selection([], format="sparse") if self.may_be_sparse else Selection.of_features(width, None),
+            width,
+            name,
+        )
+        return by_batch(
+            Request(),
+            partial(_matrix_part, self.scratch, columns.first_index if self.may_be_sparse else None),
+        )
+
+    def _admit(self, selection: Selection, dimensions: int, name: str) -> None:
+        if self.first is None:
+            self.first, self.dimensions = selection, dimensions
+            self.columns = replace(self.columns, known=self.columns.known or selection)
+        first, expected = self.first, self.dimensions
+        require(
+            bool(selection.features) == bool(first.features),
+            f"{name}: sparse and dense files cannot be mixed",
+        )
+        require(
+            dimensions == expected,
+            f"{name} has {dimensions} dimensions, where the files before it have {expected}",
         )
         require(
             (selection.id is None, selection.label is None) == (first.id is None, first.label is None),
             f"{name} and the files before it do not all have an id or label column",
         )
-        self.columns = replace(self.columns, names=self.columns.names or selection.names)
 
 
-def _require_numbers(split: Split, selection: Selection) -> None:
+def _require_numbers(schema: Schema, selection: Selection) -> None:
     """A text table's types are only a sample's, so there each bad cell is reported with its line."""
-    schema = split.schema
-    for column in selection.features if schema.format != "csv" else ():
-        if schema.types[column] != NUMBERS:
+    for column in selection.features:
+        if schema.types[column] != NUMBERS and (
+            schema.format != "csv" or column >= schema.width - schema.partitions
+        ):
             place = repr(schema.names[column]) if schema.names else column + 1
+            holds = TYPE_NAMES[schema.types[column]]
             raise InputError(
-                f"{schema.source}: column {place} holds strings or lists, not real numbers{HINT}"
+                f"{schema.source}: column {place} is of the type {holds}, not real numbers{HINT}"
             )
     is_distinct = schema.format == "csv" or len(set(selection.names or ())) == len(selection.names or ())
     require(is_distinct, f"{schema.source}: two columns have the same name")
 
 
-def _dense_part(scratch: Scratch, selection: Selection, list_column: int | None, batch: Batch) -> _Part:
+def _dense_part(scratch: Scratch, selection: Selection, width: int, batch: Batch) -> _Part:
     """Rejects rows with a NaN, an infinity or no label."""
-    width = len(selection.features)
-    if list_column is not None:
-        offsets, items = batch.items(list_column)
+    if selection.is_list:
+        offsets, items = batch.items(selection.features[0])
         lengths = np.diff(offsets)
         batch.reject(lengths != width, lambda row: f"{lengths[row]} values, where the first row has {width}")
-        values = items.numbers()
+        values = items.numbers() if batch.is_good.all() else items.numbers()[batch.is_good[items.rows]]
         batch.drop_bad()
-        batch.numbers = (
-            values if len(batch) == len(lengths) else values[np.repeat(lengths == width, lengths)]
-        ).reshape(-1, width)
+        batch.numbers = values.reshape(-1, width)
     if not (largest := _largest(batch.numbers)) <= LARGEST_VALUE:
         is_bad: Any = ~(np.abs(batch.numbers).astype(np.float64) <= LARGEST_VALUE)
         batch.reject(
@@ -172,16 +198,44 @@ def _dense_part(scratch: Scratch, selection: Selection, list_column: int | None,
     )
 
 
-def _sparse_part(scratch: Scratch, needs_labels: bool, batch: Batch) -> _Part:
+def _libsvm_part(scratch: Scratch, needs_labels: bool, batch: Batch) -> _Part:
     rows, labels = decode_pairs(batch, LARGEST_VALUE)
     batch.reject((labels.lengths == 0) & needs_labels, "the label is missing")
+    batch.reject(
+        (labels.count(ord(",")) > 0) & needs_labels, "the row has several labels, and svm gives a row one"
+    )
     rows = rows if batch.is_good.all() else rows[batch.is_good]
     arrays = scratch.store(np.diff(rows.indptr), rows.data, rows.indices)
     return _Part(arrays, [labels[batch.is_good].store(scratch)], _largest(rows.data))
 
 
+def _matrix_part(scratch: Scratch, first_index: int | None, batch: Batch) -> _Part:
+    """From SciPy's sparse rows. Without a first index they are made dense."""
+    rows: Any = batch.numbers
+    bad_values = np.flatnonzero(~(np.abs(rows.data) <= LARGEST_VALUE))
+    batch.reject(rows.indptr.searchsorted(bad_values, "right") - 1, "a value is NaN or infinite")
+    rows = rows if batch.is_good.all() else rows[batch.is_good]
+    if first_index is not None:
+        return _Part(
+            scratch.store(np.diff(rows.indptr), rows.data, rows.indices + first_index),
+            [],
+            _largest(rows.data),
+        )
+    require(
+        np.prod(rows.shape) <= MAX_DENSE_VALUES,
+        f"{batch.schema.source}: too wide and sparse to be made dense",
+    )
+    return _Part(scratch.store(rows.toarray()), [], _largest(rows.data))
+
+
 def _explain(selection: Selection, feature: int, row: Array) -> str:
-    place = repr(selection.names[feature]) if selection.names else selection.features[feature] + 1
+    place = (
+        repr(selection.names[feature])
+        if selection.names
+        else feature + 1
+        if selection.is_list
+        else selection.features[feature] + 1
+    )
     if np.isfinite(row[feature]):
         return f"column {place} is over the limit of {LARGEST_VALUE}"
     return f"column {place} is {'NaN or missing' if np.isnan(row[feature]) else 'infinite'}"

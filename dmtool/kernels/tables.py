@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.kernels.bits import PADDING, mask_equal, trailing_zeros
+from dmtool.kernels.bits import mask_equal, trailing_zeros
 from dmtool.kernels.jit import inlined, kernel, u64
 from dmtool.kernels.numbers import parse_float
 from dmtool.kernels.text import CR, LF, QUOTE, SPACE
@@ -68,15 +68,15 @@ def _cell(data: Array, start: int, end: int, reach: int, separator: int) -> tupl
 
 @kernel
 def parse_records(
-    data: Array, starts: Array, ends: Array, separator: int, decimal: int, targets: Array, least_cells: int,
-    numbers: Array, spans: Array,
+    data: Array, starts: Array, ends: Array, reaches: Array, separator: int, decimal: int, targets: Array,
+    least_cells: int, numbers: Array, spans: Array,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Joins lines into records, and gives each one's start, end and state.
 
-    Fills a row of `numbers` and of `spans` for each record that is long enough to hold those cells.
+    Fills a row of `numbers` and of `spans` for each record that is long enough to hold those cells. A quote that
+    opens on a line must close before that line's reach.
     """
     record_starts, record_ends, states = starts.copy(), ends.copy(), np.zeros(len(starts), np.int8)
-    has_line_breaks = separator != SPACE and least_cells > 0
     line = count = row = 0
     while line < len(starts):
         at = record_starts[count] = starts[line]
@@ -89,8 +89,7 @@ def parse_records(
                 value, after = parse_float(data, at, decimal)
                 is_plain_number = after <= end and _ends_cell(data, after, end, separator)
             if not is_plain_number:
-                reach = len(data) - PADDING if has_line_breaks else end
-                start, stop, after, is_open = _cell(data, at, end, reach, separator)
+                start, stop, after, is_open = _cell(data, at, end, reaches[line], separator)
                 state = UNCLOSED if is_open else state
                 while after > end:
                     line, end = line + 1, ends[line + 1]

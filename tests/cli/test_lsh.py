@@ -121,7 +121,7 @@ def test_against_takes_every_path_after_it(cli):
         == "0\t2\t1.0\n1\t1\t1.0\n"
     )
     assert (
-        cli("lsh", "--against", "a", "test", "--against", "b", "--emit", "unique") == '{"text": "elk"}\n' * 2
+        cli("lsh", "test", "--against", "a", "--against", "b", "--emit", "unique") == '{"text": "elk"}\n' * 2
     )
 
 
@@ -168,5 +168,5 @@ def test_a_folder_of_shards_is_read_as_records(cli):
     summary = cli.summary("lsh", "test.jsonl", "--against", "shards")
     assert (summary["pairs"], summary["against_items"]) == (2, 2)
     cli.write("shards/README", "notes")
-    assert "others such as shards/README" in cli.refusal("lsh", "shards")
+    assert cli.summary("lsh", "shards")["read_as"]["input"]["passed_over"] == 2
     assert cli.summary("lsh", "shards", "--format", "text")["items"] == 3

@@ -72,9 +72,16 @@ def test_every_back_end_reads_by_range(cli, store, caplog):
     assert requests and all('" 206 ' in line for line in requests)
 
 
+def test_wildcards_and_folders(cli, store):
+    cli.env |= store[1]
+    expected = cli("kmeans", "fit", store[0] / "rows.npy", store[0] / "rows.npz", "-k", 4)
+    assert cli("kmeans", "fit", "s3://data/rows.np*", "-k", 4) == expected
+    assert cli("kmeans", "fit", "s3://data/", "--include", "*.np?", "-k", 4) == expected
+
+
 def test_a_bad_url_is_named(cli, store):
     cli.env |= store[1]
     assert "s3://data/nothing: no such file" in cli.refusal("lsh", "s3://data/nothing")
-    assert "is a folder" in cli.refusal("lsh", "s3://data/videos.txt", "--against", "s3://data/")
+    assert "no such file" in cli.refusal("lsh", "s3://data/videos.txt", "--against", "s3://data/*.csv")
     assert "Protocol not known" in cli.refusal("lsh", "nosuch://data/x")
     assert "outputs must be local" in cli.refusal("lsh", "s3://data/videos.txt", "-o", "s3://data/out")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dmtool.errors import InputError
 from dmtool.io.labels import Classes
-from dmtool.io.schema import Columns
+from dmtool.io.selection import Columns
 from dmtool.io.strings import Strings
 from dmtool.io.vectors import read_any_vectors
 from dmtool.options import Options

@@ -126,7 +126,7 @@ ROWS = [
 def test_named_columns_and_categories(read, content):
     log = read(content, Fields(action="ad", reward="Won", categorical="band"))
     assert listed(log)[3] == ({"city=Oslo": 1, "band=1": 1}, "b", 1, ["a", "b"])
-    with pytest.raises(InputError, match="--action-column"):
+    with pytest.raises(InputError, match=r"Fields\.action"):
         read(content)
 
 
@@ -136,7 +136,7 @@ def test_named_columns_and_categories(read, content):
         (COURSE, "1 0.5 1 5 0 7 8\n", "line 41: the shown article '5' is not in"),
         (COURSE, "1 0.5 1 7 0\n", "line 41: the shown article '7' is not in"),
         (COURSE, "1 0.5 nan 7 0 7\n", "line 41: a user feature"),
-        (COURSE, "1 0.5 1 1 7 0 7\n", "line 41: the click is not 0 or 1.*--user-features"),
+        (COURSE, "1 0.5 1 1 7 0 7\n", "line 41: the click is not 0 or 1.*user_features"),
         (SAVED["r6a"], "1 7 0 |7 |8\n", "line 41: expected .user"),
         (
             "action,reward,pscore\n1,0,1\n2,1,0.5\n",

@@ -108,7 +108,7 @@ def test_any_text(result, kind):
     for name, change in ANY_TEXT.items():
         assert result(read, change(text)) == expected, name
     assert result(read, text, "utf-16", encoding="utf-16") == expected
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="`encoding`"):
         result(read, text, "utf-16")
 
 

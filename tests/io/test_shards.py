@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from dmtool.errors import InputError
 from dmtool.io.batch import Request
 from dmtool.io.scan import by_batch, scan, split_inputs
-from dmtool.io.schema import Columns
+from dmtool.io.selection import Columns
 from dmtool.io.sniff import Expected
 from dmtool.io.vectors import read_vectors
 from dmtool.options import Options
@@ -107,3 +107,32 @@ def test_quoted_line_breaks_survive_any_cut(inline, small_splits, tmp_path, text
         int(found.place(place, row[0]).split()[-1]) for place, part in enumerate(found.parts) for row in part
     ]
     assert lines == (2 + np.cumsum([0, *(1 + text.count("\n") for text in texts)])[:-1]).tolist()
+
+
+def test_a_quote_left_open_swallows_nothing_of_the_next_shard(read):
+    shards = [b'id,x\n5" disk,1\n"cut off,2\n', b'id,x\nc,3\n3",4\n']
+    with pytest.raises(InputError, match="part-000, line 3: a quote is never closed"):
+        read(shards)
+    assert read(shards, skip_bad=True).matrix.load()[:, 0].tolist() == [1, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (b"x;y\n" + b"1;2\n" * 3000, b"x;y\n1;2\n1,5;2,5\n"),
+        (b"1.0,2.0\n" * 3000, b"x,y\n1,2\n1.5,2.5\n"),
+        (b'{"x": 1, "y": 2}\n' * 3000, b'{"x": 1, "Y": 2}\n{"x": 1.5, "Y": 2.5}\n'),
+    ],
+    ids=["decimal comma", "header", "key"],
+)
+def test_a_later_shard_borrows_no_schema_that_its_own_records_contradict(read, first, later):
+    assert read([first, later]).matrix.load()[-3:].tolist() == [[1, 2], [1, 2], [1.5, 2.5]]
+
+
+def test_small_dictionaries_of_parquet_shards_are_joined(read):
+    shards = []
+    for number, rows in enumerate(np.array_split(ROWS, 3)):
+        ids = pa.array([f"{number}-{row}" for row in range(100)], pa.dictionary(pa.int8(), pa.string()))
+        pq.write_table(pa.table({"id": ids, "x": rows[:, 0], "y": rows[:, 1]}), file := io.BytesIO())
+        shards.append(file.getvalue())
+    assert np.array_equal(read(shards).matrix.load(), ROWS)

@@ -15,6 +15,7 @@ from dmtool.jobs.imtrends.clusters import find_trends, top
 from dmtool.jobs.imtrends.run import hash_crawl
 from dmtool.jobs.imtrends.settings import Grouping, Hashing
 from dmtool.jobs.imtrends.table import IMAGE, month_names
+from dmtool.options import Options
 from tests import crawls
 from tests.crawls import encoded, gzipped, landscape, record
 
@@ -24,7 +25,7 @@ RECORDS = [record(f"http://a.example/{number}", body) for number, body in enumer
 
 class Hashed:
     def __init__(self, engine, paths, skip_bad=False, **settings):
-        crawl = hash_crawl(engine, list(map(str, paths)), Hashing(**settings), skip_bad)
+        crawl = hash_crawl(engine, list(map(str, paths)), Hashing(**settings), Options(skip_bad=skip_bad))
         self.images, self.counts = crawl.images, crawl.counts
         self.dropped = {reason: count for reason, count in asdict(self.counts.dropped).items() if count}
         places, rows = self.images.chosen(slice(0, None), IMAGE)

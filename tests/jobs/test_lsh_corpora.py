@@ -248,7 +248,7 @@ def test_parquet_comes_back_with_all_its_columns(lsh):
     pq.write_table(table, file := io.BytesIO(), row_group_size=5)
     assert pq.read_table(io.BytesIO(lsh.unique(file.getvalue(), text_field="body"))) == table.take(KEPT)
     assert lsh.keepers(file.getvalue(), text_field="body")["3"] == "0"
-    with pytest.raises(InputError, match=r"--text-field: .* no column 'text'.*body, tags"):
+    with pytest.raises(InputError, match=r"`text_field`: .* no column 'text'.*body, tags"):
         lsh.unique(file.getvalue())
 
 

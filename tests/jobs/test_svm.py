@@ -84,7 +84,7 @@ def test_a1a_with_defaults(svm, shared, kernel):
 def test_each_solver_comes_within_two_per_cent_of_liblinear(svm, request, name, problem, solver):
     loss, penalty = problem.split()
     if solver == "lbfgs" and penalty == "l1":
-        with pytest.raises(InputError, match="needs --solver sgd"):
+        with pytest.raises(InputError, match="needs `solver` sgd"):
             Settings(solver=solver, penalty=penalty)
         return
     given = (request.getfixturevalue("shared") / "svm/a1a",) if name == "a1a" else planes(25_000)

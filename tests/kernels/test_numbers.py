@@ -14,9 +14,9 @@ from dmtool.kernels.tables import parse_records
 def parsed(cells):
     lines = lines_of(padded("\n".join(cells).encode()))
     values, spans = np.empty((len(cells), 1)), np.empty((len(cells), 0, 2), np.int64)
-    return values[:, 0], parse_records(*lines.spans, ord(","), ord("."), np.array([0]), 1, values, spans)[
-        2
-    ] > 0
+    return values[:, 0], parse_records(
+        *lines.spans, lines.ends, ord(","), ord("."), np.array([0]), 1, values, spans
+    )[2] > 0
 
 
 @pytest.mark.parametrize("spelling", ["{!r}", "{:.18e}", "{:.6g}", "{:.9f}", "{:+.25E}"])

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files, never unpickled. Plain float rows are used where they lie."""
 
 import io
+import json
 import math
 import zipfile
 from collections.abc import Iterator
@@ -13,18 +14,22 @@ from dmtool.engine import Array, Scratch, Stored
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import Column
-from dmtool.io.schema import NUMBERS, TEXTS, Columns, Schema
-from dmtool.io.sources import Source, reading
+from dmtool.io.formats.sparse import split_sparse
+from dmtool.io.schema import NUMBERS, TEXTS, Schema
+from dmtool.io.selection import Columns
+from dmtool.io.sources import NPY_MAGIC, Source, reading
 from dmtool.io.splits import SMALL_BYTES, Shard, SmallFile, Split
 from dmtool.locations import is_url, open_binary, size_of
 
 SPLIT_BYTES = 16 << 20
+MAX_ABOUT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
 class Npy:
     stored: Stored
     is_fortran: bool = False
+    about: str = ""  # What dmtool saved after the array.
 
     @classmethod
     def open(cls, source: Source, scratch: Scratch) -> "Npy":
@@ -37,8 +42,9 @@ class Npy:
         if is_fortran and source.path and is_url(source.path):  # Its rows lie in no one range.
             source.path = None
         stored = Stored(source.as_file(scratch), head.tell(), dtype, shape[::-1] if is_fortran else shape)
-        require(stored.offset + stored.nbytes <= size_of(stored.path), f"{source.name}: the file is cut off")
-        return cls(stored, is_fortran)
+        rest = (size_of(stored.path) or 0) - stored.offset - stored.nbytes
+        require(rest >= 0, f"{source.name}: the file is cut off")
+        return cls(stored, is_fortran, _about(stored) if rest else "")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -90,6 +96,12 @@ def split_file(
             open_binary(source.as_file(scratch)) as file,
             zipfile.ZipFile(file) as archive,
         ):
+            if {"format.npy", "shape.npy"} <= set(archive.namelist()):
+                from scipy.sparse import load_npz
+
+                file.seek(0)
+                yield from split_sparse(load_npz(file), source.name, scratch)
+                return
             names = _chosen_arrays(archive, source.name, columns)
             members: list[Any] = [archive.open(f"{name}.npy") for name in names]
             array, *beside = (
@@ -98,10 +110,10 @@ def split_file(
             labels = beside[0] if beside else None
     else:
         array = Npy.open(source, scratch)
-    schema = replace(_schema(source.name, array), arrays=names)
+    schema = replace(_schema(source.name, array), arrays=names, about=array.about)
     if may_join and not labels and array.stored.nbytes < SMALL_BYTES:
         yield SmallFile(
-            schema, Shard(source.name), array.rows(slice(None)).copy(), array.stored.nbytes, _joined
+            schema, (Shard(source.name),), array.rows(slice(None)).copy(), array.stored.nbytes, _joined
         )
     else:
         yield from _splits(schema, array, labels)
@@ -114,8 +126,11 @@ def split_array(values: Array, name: str, scratch: Scratch) -> list[Split]:
     return list(_splits(_schema(name, array), array, None))
 
 
-def npy_bytes(array: Array) -> bytes:
+def npy_bytes(array: Array, about: dict[str, Any] | None = None) -> bytes:
+    """`about` follows as a second array, which numpy.load does not see."""
     np.save(file := io.BytesIO(), array, allow_pickle=False)
+    if about:
+        np.save(file, np.array(json.dumps(about).encode()), allow_pickle=False)
     return file.getvalue()
 
 
@@ -133,7 +148,11 @@ def _splits(schema: Schema, array: Npy, labels: Npy | None) -> Iterator[Split]:
     step = max(SPLIT_BYTES // (4 * array.width + 64), 1)
     for start in range(0, array.shape[0], step):
         yield ArraySplit(
-            schema, (Shard(schema.source, 0, start + 1),), array, slice(start, start + step), labels
+            schema,
+            (Shard(schema.source, 0, start + 1, is_start=not start),),
+            array,
+            slice(start, start + step),
+            labels,
         )
 
 
@@ -145,10 +164,6 @@ def _chosen_arrays(archive: zipfile.ZipFile, name: str, columns: Columns) -> tup
     """The one matrix, unless --columns names one; and the labels, if they are an array of their own."""
     shapes = {m[:-4]: _header(archive.open(m))[0] for m in archive.namelist() if m.endswith(".npy")}
     require(shapes, f"{name}: a zip archive or a workbook with no arrays in it; save the table as text")
-    require(
-        "indptr" not in shapes,
-        f"{name}: a SciPy sparse matrix; save it as a dense array, or for svm in LIBSVM's format",
-    )
     matrices = [array for array, shape in shapes.items() if len(shape) > 1] or list(shapes)
     matrices = [columns.features] if columns.features in shapes else matrices
     if len(matrices) != 1:
@@ -166,6 +181,15 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     is_first_version = np.lib.format.read_magic(file) == (1, 0)
     read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
     return read(file)
+
+
+def _about(stored: Stored) -> str:
+    """The text that npy_bytes put after the array. Other programs may have put anything there."""
+    with reading(stored.path), open_binary(stored.path) as file:
+        file.seek(stored.offset + stored.nbytes)
+        rest = io.BytesIO(file.read(MAX_ABOUT_BYTES))
+        is_text = rest.getvalue().startswith(NPY_MAGIC) and _header(rest)[2].kind == "S"
+        return rest.read().decode(errors="replace") if is_text else ""
 
 
 def _load(stored: Stored) -> Array:

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from dmtool.io.schema import Schema
 from dmtool.io.strings import Strings, separator_byte
 from dmtool.kernels.bits import PADDING
 from dmtool.kernels.tables import DOUBTFUL, IGNORED, TEXT, UNCLOSED, parse_records
-from dmtool.kernels.text import LF
+from dmtool.kernels.text import LF, QUOTE
 
 _TOTALS = re.compile(rb'[\s,;|"]*((grand )?(totals?|sum|average)\b:?)', re.IGNORECASE)
 
@@ -22,8 +23,11 @@ _TOTALS = re.compile(rb'[\s,;|"]*((grand )?(totals?|sum|average)\b:?)', re.IGNOR
 def decode_table(data: Array, schema: Schema, request: Request, file_ends: Sequence[int]) -> Batch:
     """`file_ends` are the positions at which a file ends."""
     lines, texts = lines_of(data), list(dict.fromkeys(request.columns))
-    if schema.separator == " ":
+    whole_schema, schema = schema, replace(schema, width=schema.width - schema.partitions)
+    if schema.separator == " " and not schema.is_literal:  # A lone # is no id.
         lines = lines[~are_comments(lines)]
+    quotes = np.flatnonzero(data == QUOTE if schema.is_literal else [])
+    data[quotes] = ord("'")  # Hidden from the tokeniser.
     targets = np.full(schema.width, IGNORED)
     targets[list(request.numbers)], targets[texts] = range(len(request.numbers)), TEXT - np.arange(len(texts))
     # A row may end early only if nothing that it lacks could be taken for something else.
@@ -32,7 +36,10 @@ def decode_table(data: Array, schema: Schema, request: Request, file_ends: Seque
     rows = min(len(lines), len(data) // max(wanted, 1)) + 1  # Short lines get no row, which may be wide.
     numbers, spans = np.empty((rows, len(request.numbers))), np.zeros((rows, len(texts), 2), np.int64)
     marks = separator_byte(schema.separator), ord(schema.decimal)
-    starts, ends, states = parse_records(*lines.spans, *marks, targets, least_cells, numbers, spans)
+    limits = np.array([*file_ends, len(data) - PADDING])  # A quote that one file leaves open ends with it.
+    reaches = lines.ends if schema.separator == " " else limits[limits.searchsorted(lines.ends)]
+    starts, ends, states = parse_records(*lines.spans, reaches, *marks, targets, least_cells, numbers, spans)
+    data[quotes] = QUOTE
 
     batch = Batch(schema, starts, Strings(data, starts, ends))
     is_record, has_row = np.ones(len(batch), bool), ends - starts + 1 >= wanted
@@ -44,7 +51,7 @@ def decode_table(data: Array, schema: Schema, request: Request, file_ends: Seque
     if not request.numbers:  # Then a row of empty cells parses too.
         states[(states == 0) & (spans[row_of, :, 0] == spans[row_of, :, 1]).all(axis=1)] = DOUBTFUL
     batch.reject((states == UNCLOSED) & ~are_comments(batch.records), "a quote is never closed")
-    _reject_totals(batch, file_ends if request.numbers else [])
+    _reject_totals(batch, file_ends if request.numbers and not schema.is_literal else [])
     _reject_joined_rows(batch)
     doubtful = np.flatnonzero(((states > 0) | ~has_row) & batch.is_good)
     for record, values in zip(doubtful, _reconsider(batch, doubtful, request, least_cells), strict=True):
@@ -53,7 +60,7 @@ def decode_table(data: Array, schema: Schema, request: Request, file_ends: Seque
             numbers[row_of[record]] = values
     batch.keep(is_record)
     kept = slice(len(batch)) if len(batch) == len(starts) else row_of[starts.searchsorted(batch.positions)]
-    batch.numbers = numbers[kept]
+    batch.schema, batch.numbers = whole_schema, numbers[kept]
     batch.columns = {c: Cells.of(Strings(data, *spans[kept, i].T).unquoted()) for i, c in enumerate(texts)}
     return batch
 
@@ -89,7 +96,10 @@ def _reconsider(
         found.append(None)
         has_all = least_cells <= len(cells) + line.endswith(schema.separator) * (least_cells > 1)
         if not cells or (has_all and len(cells) <= schema.width):
-            values = [as_number(cells[c] if c < len(cells) else "", schema.decimal) for c in request.numbers]
+            values = [
+                as_number(cells[c] if c < len(cells) else "", schema.decimal, schema.has_thousands)
+                for c in request.numbers
+            ]
             if None not in values or not cells:
                 found[-1] = values if cells else None
                 continue

@@ -11,6 +11,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request, Tally
+from dmtool.io.folders import holds_records
 from dmtool.io.formats.jsonl import decode_jsonl
 from dmtool.io.formats.lines import decode_lines
 from dmtool.io.formats.table import decode_table
@@ -23,6 +24,7 @@ from dmtool.io.sources import (
     ZIP_MAGIC,
     File,
     Source,
+    after_last_line,
     as_utf8,
     open_source,
     reading,
@@ -133,19 +135,17 @@ class Text:
     def split(self, scratch: Scratch, layout: Layout, may_join: bool) -> Iterator[Split | SmallFile]:
         schema, start = layout.schema, min(len(layout.preamble), len(self.head))
         shard = Shard(self.name, 0, 1 + count_lines(self.head[:start]))
-        # A quote that one file leaves open must not run on into the next.
-        is_closed = schema.format != "csv" or b'"' not in self.head or self.head.count(b'"') % 2 == 0
-        if may_join and self.is_whole and is_closed:
+        if may_join and self.is_whole:
             content = self.head[start:] + b"\n\n"
-            yield SmallFile(schema, shard, content, len(content), _stored)
+            yield SmallFile(schema, (shard,), content, len(content), _stored)
             return
         cuts = self._ranges(self._path, schema, start) if self._path else self._copies(scratch, schema, start)
         for path, start, end, is_last in cuts:
             yield TextSplit(schema, (shard,), path, start, end, is_last)
-            shard = Shard(self.name, 0, None)
+            shard = Shard(self.name, 0, None, is_start=False)
 
     def _ranges(self, path: str, schema: Schema, start: int) -> Iterator[tuple[str, int, int, bool]]:
-        size, end = size_of(path), -1
+        size, end = (size_of(path) or 0), -1
         step = min(max(SPLIT_BYTES, size // 256), MAX_SPLIT_BYTES)
         with reading(self.name), open_binary(path) as file:
             while end < size:
@@ -184,7 +184,9 @@ def common_layout(files: Sequence[File], expected: Expected) -> Layout | None:
     layout, sample = None, b""
     for file in files[:SNIFFED_FILES]:
         with open_source(file) as source:
-            if binary_format(source.head, expected):
+            if binary_format(source.head, expected) or (
+                file.may_be_stray and not holds_records(source.head, file.name)
+            ):
                 break
             text = Text(source, expected.options)
         if layout is None:
@@ -203,11 +205,6 @@ def common_layout(files: Sequence[File], expected: Expected) -> Layout | None:
 
 def count_lines(text: bytes) -> int:
     return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
-
-
-def after_last_line(block: bytes) -> int:
-    """0 where no line ends. A final CR does not count, since its LF may follow."""
-    return block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
 
 
 def _after_last_record(block: bytes, schema: Schema) -> int:

@@ -161,7 +161,7 @@ def open_archives(given: File, scratch: Scratch, wanted: str | None = None) -> I
         require(source.head, f"{name}: the file is empty")
         file = source.as_file(scratch)
     if not is_zip:
-        yield "", _archive(name, file, 0, size_of(file), scratch)
+        yield "", _archive(name, file, 0, (size_of(file) or 0), scratch)
         return
     with reading(name):
         container = zipfile.ZipFile(open_binary(file))
@@ -198,7 +198,7 @@ def _archive(name: str, path: str, start: int, size: int, scratch: Scratch) -> A
         stream: Any = io.BufferedReader(_Plain(reader, 0))
         if unpacked := decompressor(stream, head):
             copy = Source(name, b"", unpacked, None).as_file(scratch)
-            return _archive(name, copy, 0, size_of(copy), scratch)
+            return _archive(name, copy, 0, (size_of(copy) or 0), scratch)
     require(re.match(_HEADER, head), f"{name}: not a WARC, ARC or WACZ file")
     return Archive(name, path, start, size, is_gzipped=False)
 

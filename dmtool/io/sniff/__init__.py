@@ -5,23 +5,28 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from dmtool.errors import require
-from dmtool.io.columns import LIST, NUMBER, TEXT
+from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT
 from dmtool.io.compression import format_suffix
 from dmtool.io.formats.jsonl import decode_jsonl
-from dmtool.io.schema import LABEL_NAMES, NUMBERS, OTHERS, TEXTS, VECTORS, Columns, Schema
+from dmtool.io.schema import IDS, LABEL_NAMES, NUMBERS, OTHERS, VECTORS, Schema
+from dmtool.io.selection import Columns
 from dmtool.io.sniff.sample import Sample
-from dmtool.io.sniff.tables import named_header, table_of_texts, table_of_values
-from dmtool.io.sources import HEAD_BYTES, NPY_MAGIC, PARQUET_MAGIC, ZIP_MAGIC
+from dmtool.io.sniff.tables import named_header, table_of_texts, table_of_values, table_of_words
+from dmtool.io.sniff.types import column_type
+from dmtool.io.sources import BINARY_MAGICS, HEAD_BYTES
 from dmtool.io.strings import padded
 from dmtool.options import Options
 
-_MAGICS = {"npy": NPY_MAGIC, "npz": ZIP_MAGIC, "parquet": PARQUET_MAGIC}
 _TELLING_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s*#.*\n)*\s*(\[\s*)?\{\s*["}]')
 _YAHOO_EVENT = re.compile(rb"^(\xef\xbb\xbf)?\d+[ \t]+\S+[ \t]+\S+[ \t]*\|[uU]ser", re.MULTILINE)
 _VW_EVENT = re.compile(rb"^(\xef\xbb\xbf)?(shared[ \t]*\||\S*:\S+:[\d.eE-]+[ \t]+\S*\|)", re.MULTILINE)
 _EVENT_START = re.compile(r'\s*"?[\d.]+"?[\s,;]+"?(id-)?[-+.\d]')
+_SENTENCE_BREAK = re.compile(r" [^\W\d_]+ [^\W\d_]{2,}[.,!?]\W?(?: [^\W\d_]+ |$)")
 _COUNTING = re.compile(rb"\W?0\W1(\W2|\s*$)")
+_JSON_KEY = re.compile(rb'"([^"\\]{1,100})"\s*:')
+_SIGNS_OF_NUMBERS = re.compile(rb"[-+.\d]+(?:[eE][-+]?\d+)?")
+_WORD = re.compile(rb'"[^"]*"|[^\s,;|]+(?: [^\s,;|]+)*')
 _NOT_MARKS = bytes(set(range(256)) - set(b'\t ,;|"#:[{'))
 
 
@@ -50,12 +55,10 @@ class Layout:
 
 
 def binary_format(head: bytes, expected: Expected) -> str | None:
-    if expected.options.format in _MAGICS:
+    if expected.options.format in ("npy", "npz", "parquet"):
         return expected.options.format
-    for format, magic in _MAGICS.items():
-        if head.startswith(magic) and (format == "parquet" or expected.records in ("vectors", "labels")):
-            return format
-    return None
+    format = next((format for magic, format in BINARY_MAGICS.items() if head.startswith(magic)), None)
+    return None if format in ("npy", "npz") and expected.records not in ("vectors", "labels") else format
 
 
 def sniff(text: bytes, name: str, expected: Expected) -> Layout:
@@ -78,29 +81,35 @@ def sniff(text: bytes, name: str, expected: Expected) -> Layout:
 
 
 def _outline(head: bytes, start: int, name: str, schema: Schema) -> object:
-    """What two files with one preamble must also share: mostly, the kinds of mark in their first record."""
-    suffix, line = format_suffix(name), head[start : start + 200].partition(b"\n")[0]
+    """What two files with one preamble must also share: the signs from which the sniffer drew its schema."""
+    suffix, body = format_suffix(name), head[start : start + HEAD_BYTES]
+    line = body.partition(b"\n")[0]
     if schema.format == "jsonl":
-        marks: object = line.partition(b":")[0]
+        signs: object = set(_JSON_KEY.findall(line))
     elif schema.format in ("lines", "text"):
-        marks = b"\t" in line and schema.format == "text"
-    else:  # pandas' header 0,1,2 has the marks of a record.
-        marks = (start and schema.names) or (
-            set(line.translate(None, _NOT_MARKS)),
-            bool(_COUNTING.match(line)),
-        )
-    return suffix in _TELLING_SUFFIXES and suffix, marks
+        signs = b"\t" in line and schema.format == "text"
+    elif schema.heading:
+        signs = None
+    elif schema.format == "csv":  # Where the words are, and which marks the numbers may have.
+        words = _WORD.sub(b"a", _SIGNS_OF_NUMBERS.sub(b"", line)).rstrip()
+        marks = [mark in body for mark in (b'"' if schema.separator == "," else b",.")]
+        signs = words, marks, bool(_COUNTING.match(line))  # pandas' header 0,1,2 looks like a record.
+    else:
+        signs = set(line[:200].translate(None, _NOT_MARKS))
+    return suffix in _TELLING_SUFFIXES and suffix, signs
 
 
 def _json_lines(sample: Sample) -> Schema:
     batch = decode_jsonl(padded(sample.text[: max(sample.ends, default=0)]), Schema(sample.name, "jsonl"))
     types = []
-    for column in batch.columns.values():
-        kinds = set(column.kinds().tolist()) & {NUMBER, TEXT, LIST}
-        is_vector = kinds == {LIST} and set(column.items()[1].kinds().tolist()) == {NUMBER}
-        types.append(
-            VECTORS if is_vector else NUMBERS if kinds == {NUMBER} else TEXTS if TEXT in kinds else OTHERS
-        )
+    for name, column in zip(batch.schema.names or (), batch.columns.values(), strict=True):
+        kinds = set(column.kinds().tolist()) - {MISSING}
+        if kinds == {LIST} and set(column.items()[1].kinds().tolist()) == {NUMBER}:
+            types.append(VECTORS)
+        else:
+            types.append(column_type(name, column.texts().tolist()) if kinds - {LIST, OBJECT} else OTHERS)
+        if kinds == {NUMBER} and types[-1] != IDS:  # True and false are numbers too.
+            types[-1] = NUMBERS
     return replace(batch.schema, types="".join(types))
 
 
@@ -112,7 +121,9 @@ def _vectors(sample: Sample, expected: Expected) -> tuple[Schema, int]:
     is_sparse = expected.options.format == "libsvm" or (
         not expected.options.format and _is_libsvm(sample.lines)
     )
-    return (Schema(sample.name, "libsvm"), 0) if is_sparse else _table(sample, expected)
+    if is_sparse:
+        return Schema(sample.name, "libsvm"), 0
+    return (not expected.options.header and table_of_words(sample)) or _table(sample, expected)
 
 
 def _labels(sample: Sample, expected: Expected) -> tuple[Schema, int]:
@@ -193,11 +204,14 @@ def _is_table(lines: list[str], suffix: str) -> bool:
         r"\d", names[0]
     )
     has_phrases = re.search(r"[^\W\d]{2}\W? [^\W\d]{2}", rest) or len(rest.split()) > 3 * len(lines[1:])
-    return bool(is_header and has_phrases and (is_named_so or "id" in names))
+    is_regular = all(len(re.findall(r"[,;\t]", line)) == len(names) - 1 for line in lines[1:])
+    return bool(is_header and (has_phrases or is_regular) and (is_named_so or "id" in names))
 
 
 def _is_prose(lines: list[str]) -> bool:
     """Most lines start with a word where an id would be, and go on in words; and they read as sentences."""
+    if 2 * sum(len(_SENTENCE_BREAK.findall(line)) > 1 for line in lines) > len(lines):  # Perhaps after an id.
+        return True
     worded = [
         line.strip() for line in lines if re.match(r"\W*[^\W\d_]+\W* \W*[^\W\d_]{2,}\W* \W*[^\W\d_]{2}", line)
     ]

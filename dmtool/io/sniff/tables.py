@@ -7,14 +7,13 @@ from collections import Counter
 from dataclasses import replace
 
 from dmtool.errors import InputError
-from dmtool.io.columns import is_missing, is_number
+from dmtool.io.columns import GROUPED, as_number, is_number
 from dmtool.io.formats.table import is_remark, rows_of
-from dmtool.io.schema import NUMBERS, TEXTS, Schema
+from dmtool.io.schema import CATEGORIES, NUMBERS, TEXTS, Schema
 from dmtool.io.sniff.sample import MAX_TITLE_LINES, Sample, is_words
+from dmtool.io.sniff.types import column_type
 from dmtool.io.strings import Strings
 from dmtool.options import Options
-
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def table_of_values(sample: Sample, options: Options) -> tuple[Schema, int]:
@@ -36,6 +35,8 @@ def table_of_values(sample: Sample, options: Options) -> tuple[Schema, int]:
         if first or options.header is False
         else _commented_header(sample, separator, width, options.header)
     )
+    if has_header and options.header is None and rows[first:]:
+        _check_numbered_header(rows[first - 1], rows[first:], sample.name)
     if options.header and not (has_header or names):
         first, has_header = first + 1, True
     elif options.header is False and has_header:
@@ -47,9 +48,45 @@ def table_of_values(sample: Sample, options: Options) -> tuple[Schema, int]:
     filled = {column for row in [*body, names or ()] for column, cell in enumerate(row) if cell}
     blank = frozenset(range(width)) - filled if len(body) > 1 else frozenset()
     schema = Schema(
-        sample.name, "csv", width, names and names[:width], _types(body, width), blank, separator=separator
+        sample.name,
+        "csv",
+        width,
+        names and names[:width],
+        _types(body, width, names),
+        blank,
+        separator=separator,
     )
-    return replace(schema, decimal=options.decimal or _decimal_mark(body, separator, sample.name)), start
+    decimal, has_thousands = (
+        (options.decimal, True) if options.decimal else _decimal_mark(body, separator, sample.name)
+    )
+    return replace(schema, decimal=decimal, has_thousands=has_thousands), start
+
+
+def table_of_words(sample: Sample) -> tuple[Schema, int] | None:
+    """word2vec's and GloVe's text: a word, which may be any, and its vector. The former starts with their counts."""
+    lines = sample.text[: max(sample.ends, default=0)].decode(errors="replace").lstrip("\ufeff").split("\n")
+    rows = [re.split("[ \t]+", line.strip(" \t\r")) for line in lines if line.strip()]
+    has_counts = (
+        len(rows) > 1
+        and len(rows[0]) == 2
+        and rows[0][0].isdecimal()
+        and rows[0][1] == str(len(rows[1]) - 1) != "1"
+    )
+    rows = rows[has_counts:]
+    if not (rows and len(rows[0]) > 2 and (has_counts or not is_number(rows[0][0]))):
+        return None
+    fit = [
+        row[0]
+        for row in rows
+        if len(row) == len(rows[0]) and all(as_number(cell) is not None for cell in row[1:9])
+    ]
+    are_words = len(set(fit)) == len(fit) > 2 and not all(
+        word.startswith('"') for word in fit
+    )  # Labels would repeat.
+    if fit[:1] != rows[0][:1] or len(fit) < 0.9 * len(rows) or not (has_counts or are_words):
+        return None
+    types = CATEGORIES + NUMBERS * (len(rows[0]) - 1)
+    return Schema(sample.name, "csv", len(types), types=types, is_literal=True), sample.ends[0] * has_counts
 
 
 def table_of_texts(sample: Sample, text_field: str) -> tuple[Schema, int]:
@@ -90,15 +127,9 @@ def _is_a_record(rows: list[list[str]], line: int, column: int) -> bool:
     return is_under_a_row and 2 * sum(cell.isascii() and " " not in cell for cell in below) >= len(below)
 
 
-def _types(rows: list[list[str]], width: int) -> str:
-    """A column of mostly numbers is numeric. A stray word in it is then a bad record, not a category."""
-    types = []
-    for column in itertools.islice(itertools.zip_longest(*rows, fillvalue=""), width):
-        words = [cell for cell in column if not is_number(cell)]
-        types.append(
-            NUMBERS if len(column) - len(words) > sum(not is_missing(word) for word in words) else TEXTS
-        )
-    return "".join(types).ljust(width, TEXTS)
+def _types(rows: list[list[str]], width: int, names: tuple[str, ...] | None) -> str:
+    columns = itertools.chain(itertools.zip_longest(*rows, fillvalue=""), itertools.repeat(()))
+    return "".join(map(column_type, names or [""] * width, columns))[:width]
 
 
 def _commented_header(
@@ -169,14 +200,33 @@ def _is_rising(cells: list[str]) -> bool:
     )
 
 
-def _decimal_mark(rows: list[list[str]], separator: str, name: str) -> str:
-    numbers = [cell for row in rows for cell in row if "," in cell and is_number(cell)]
-    if not numbers:
-        return "."
-    if separator != ";" and all(map(_THOUSANDS.fullmatch, numbers)):
+def _decimal_mark(rows: list[list[str]], separator: str, name: str) -> tuple[str, bool]:
+    """The decimal mark, and whether the other one marks thousands. 1,234 alone shows neither."""
+    votes, grouping, unclear = Counter[str](), set(), []
+    for cell in (cell for row in rows for cell in row if ("," in cell or "." in cell) and is_number(cell)):
+        grouped = GROUPED.fullmatch(cell)
+        if grouped and (grouped[2] or grouped[3]):
+            votes[grouped[3][0] if grouped[3] else "," if grouped[1] == "." else "."] += 1
+            grouping.add(grouped[1])
+        elif grouped:
+            unclear.append(cell)
+        else:
+            votes["," if "," in cell else "."] += 1
+    with_commas = [cell for cell in unclear if "," in cell]
+    if not votes and with_commas and separator != ";":
         raise InputError(
-            f"{name}: the comma in {numbers[0]!r} may mark decimals or thousands; "
-            "give --decimal , for decimals, or save the file without thousands separators"
+            f"{name}: the comma in {with_commas[0]!r} may mark decimals or thousands; --decimal says which"
         )
-    points = sum("." in cell and is_number(cell) for row in rows for cell in row)
-    return "," if len(numbers) >= points else "."
+    decimal, other = ",." if votes[","] >= max(votes["."], 1) or (not votes and with_commas) else ".,"
+    return decimal, other in grouping or (not votes[other] and sum(other in cell for cell in unclear) > 1)
+
+
+def _check_numbered_header(header: list[str], below: list[list[str]], name: str) -> None:
+    """A first row of whole numbers that counts from 1, or lies among the values below, may as well be a record."""
+    if not all(cell.isdecimal() for cell in header) or header == list(map(str, range(len(header)))):
+        return
+    values = [as_number(cell.replace(",", ".")) or 0 for row in below for cell in row]
+    if header[:2] == ["1", "2"] or min(values) <= int(header[0]) <= int(header[-1]) <= max(values):
+        raise InputError(
+            f"{name}: its first row, {', '.join(header[:5])}, may be a header or a record; give --header or --no-header"
+        )

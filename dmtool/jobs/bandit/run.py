@@ -49,9 +49,9 @@ class Replays:
             "propensities" if self.is_corrected else "uniform",
         )
 
-    def notes(self) -> list[str | None]:
+    def notes(self) -> list[str]:
         """What was assumed of the log."""
-        log, notes = self.log, [self.log.note]
+        log, notes = self.log, list[str]()
         if not log.has_pools:
             notes.append(
                 f"The log has no pools, so all {len(log.arms):,} articles are on offer at every event."

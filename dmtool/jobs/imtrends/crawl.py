@@ -9,10 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from dmtool.engine import Engine, Scratch, batched, offsets_of
+from dmtool.errors import InputError
 from dmtool.io import Schema, Shard, Split, Tally
 from dmtool.io.compression import format_suffix
+from dmtool.io.folders import members_of
 from dmtool.io.formats.warc import Archive, open_archives
-from dmtool.io.sources import File, bundles, files_under
+from dmtool.io.sources import File, bundles, open_source
+from dmtool.io.splits import passed_over
 from dmtool.locations import absolute, is_url
 
 RANGE_BYTES = 4 << 20
@@ -52,12 +55,13 @@ class ArchiveRanges(Split):
         return replace(self, start=before_tally.stop or 0, is_sure=True)
 
 
-def split_crawl(engine: Engine, paths: Sequence[str]) -> list[Split]:
-    images, archives = _find_inputs(paths)
+def split_crawl(engine: Engine, paths: Sequence[str], include: Sequence[str]) -> list[Split]:
+    images, archives, others = _find_inputs(paths, include)
     splits: list[Split] = [
         ImageFiles(Schema("", "images"), tuple(Shard(name) for _, name in batch), [path for path, _ in batch])
         for batch in batched(images, FILES_PER_TASK)
     ]
+    splits += [passed_over(others)] * bool(others)
     files = {File.at(path).shared(engine.scratch): absolute(path) for path in archives}
     tasks = [{file: files[file] for file in bundle} for bundle in bundles(files, RANGE_BYTES)]
     return splits + [
@@ -82,23 +86,39 @@ def _split_archives(scratch: Scratch, files: dict[File, str]) -> list[Split]:
         return [ArchiveRanges(schema, shards, archives, 0, RANGE_BYTES, True)]
     return [
         ArchiveRanges(
-            schema, (Shard(archive.name),), {source: archive}, start, start + RANGE_BYTES, start == 0
+            schema,
+            (Shard(archive.name, is_start=not start),),
+            {source: archive},
+            start,
+            start + RANGE_BYTES,
+            start == 0,
         )
         for source, archive in archives.items()
         for start in range(0, archive.size, RANGE_BYTES)
     ]
 
 
-def _find_inputs(paths: Sequence[str]) -> tuple[list[tuple[str, str]], list[str]]:
-    """Each image's path and the name to show for it; and the archives."""
-    images, archives = [], []
+def _find_inputs(
+    paths: Sequence[str], include: Sequence[str]
+) -> tuple[list[tuple[str, str]], list[str], list[str]]:
+    """Each image's path and the name to show for it; the archives; and the other files."""
+    images, archives, others = [], list[str](), list[str]()
     for path, base in zip(paths, _bases(paths), strict=True):
-        for file in files_under(path) if os.path.isdir(path) else [path]:
+        members = members_of(path, include)
+        for file in [path] if members is None else [member.name for member in members.values()]:
             if not is_url(file) and _is_image(file):
                 images.append((os.path.abspath(file), Path(os.path.relpath(file, base)).as_posix()))
-            elif file == path or format_suffix(file) in (".warc", ".arc", ".wacz"):
-                archives.append(file)
-    return images, archives
+            else:
+                (archives if file == path or _is_archive(file) else others).append(file)
+    return images, archives, others
+
+
+def _is_archive(path: str) -> bool:
+    if format_suffix(path) in (".warc", ".arc", ".wacz"):
+        return True
+    with suppress(InputError), open_source(path, 16) as source:
+        return source.head.startswith((b"WARC/", b"filedesc:"))
+    return False
 
 
 def _bases(paths: Sequence[str]) -> list[str]:

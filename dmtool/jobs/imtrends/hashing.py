@@ -33,6 +33,7 @@ def hash_split(
         if isinstance(split, ImageFiles)
         else _add_archives(batch, tally, split)
     )
+    tally.shard_sizes = [0] * len(split.shards)  # Nothing here is named by its row.
     yield batch.part(scratch, sources), tally
 
 

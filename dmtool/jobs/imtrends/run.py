@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 from dmtool.engine import Engine
-from dmtool.io import scan
+from dmtool.io import Reading, scan
 from dmtool.io.formats.warc import Archive
 from dmtool.jobs.imtrends.clusters import find_trends
 from dmtool.jobs.imtrends.counting import Counts, settle
@@ -17,6 +17,7 @@ from dmtool.jobs.imtrends.settings import Grouping, Hashing
 from dmtool.jobs.imtrends.showcase import Originals, showcase
 from dmtool.jobs.imtrends.store import write_tables
 from dmtool.jobs.imtrends.table import Images, read_tables
+from dmtool.options import Options
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Crawl:
     images: Images
     counts: Counts
     originals: Originals
+    reading: Reading | None = None
 
     def notes(self) -> list[str]:
         is_mostly_undated = self.counts.dropped.undated > self.counts.images
@@ -40,22 +42,22 @@ class Published:
         return [note] * bool(self.missing_thumbnails)
 
 
-def hash_crawl(engine: Engine, paths: Sequence[str], settings: Hashing, skip_bad: bool = False) -> Crawl:
-    splits = split_crawl(engine, paths)
+def hash_crawl(engine: Engine, paths: Sequence[str], settings: Hashing, options: Options) -> Crawl:
+    splits = split_crawl(engine, paths, options.include)
     hashed = scan(
-        engine, splits, lambda _: partial(hash_split, engine.scratch, settings), skip_bad, "Hashing"
+        engine, splits, lambda _: partial(hash_split, engine.scratch, settings), options.skip_bad, "Hashing"
     )
     images = Images.joined(engine, hashed.parts)
     counts = settle(engine, images, sum(map(len, hashed.parts)), hashed.skipped)
     archives: dict[tuple[str, str], Archive] = {}
     for split in splits:
         archives |= split.archives if isinstance(split, ArchiveRanges) else {}
-    return Crawl(images, counts, Originals(archives))
+    return Crawl(images, counts, Originals(archives), hashed.reading({}) if hashed.splits else None)
 
 
-def read_crawl(engine: Engine, tables: Sequence[str]) -> Crawl:
+def read_crawl(engine: Engine, tables: Sequence[str], options: Options) -> Crawl:
     """From tables of hashes that earlier runs saved."""
-    images = read_tables(engine, tables)
+    images = read_tables(engine, tables, options)
     return Crawl(images, settle(engine, images, len(images.rows)), Originals({}, tables))
 
 

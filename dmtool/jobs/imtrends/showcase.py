@@ -173,7 +173,10 @@ def _find(
     engine: Engine, originals: Originals, file: str, member: str, is_archive: bool
 ) -> Archive | str | None:
     beside = (
-        os.path.join(os.path.dirname(absolute(table)), os.path.basename(file)) for table in originals.tables
+        os.path.join(
+            table if os.path.isdir(table) else os.path.dirname(absolute(table)), os.path.basename(file)
+        )
+        for table in originals.tables
     )
     path = next((path for path in (file, *beside) if is_url(path) or os.path.isfile(path)), None)
     if path and is_archive:

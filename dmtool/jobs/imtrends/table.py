@@ -156,7 +156,7 @@ def write_table(engine: Engine, images: Images, output: Output) -> None:
     )
 
 
-def read_tables(engine: Engine, paths: Sequence[str]) -> Images:
+def read_tables(engine: Engine, paths: Sequence[str], options: Options) -> Images:
     from dmtool.io.formats.parquet import require_format
 
     def plan(split: Split) -> Mapper[Part]:
@@ -165,9 +165,11 @@ def read_tables(engine: Engine, paths: Sequence[str]) -> Images:
             schema.format == "parquet", f"{schema.source}: not a table of hashes; `imtrends hash` makes one"
         )
         require_format(schema, KIND, FORMAT_VERSION)
-        return by_batch(Request(columns=range(schema.width)), partial(_read, engine.scratch))
+        return by_batch(
+            Request(columns=range(schema.width - schema.partitions)), partial(_read, engine.scratch)
+        )
 
-    splits = split_inputs(engine, paths, Expected("parquet", Options()))
+    splits = split_inputs(engine, paths, Expected("parquet", options))
     return Images.joined(engine, scan(engine, splits, plan, False, "Reading").parts)
 
 

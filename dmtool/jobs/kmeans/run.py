@@ -48,17 +48,14 @@ class Clusters:
         rows, (k, dimensions) = len(self.vectors.matrix), self.assignment.centres.shape
         return Summary(rows, dimensions, k, self.assignment.total_cost / rows, len(self.vectors.dropped))
 
-    def notes(self) -> list[str | None]:
+    def notes(self) -> list[str]:
         if self.fitting and self.fitting.converged is False:
-            return [
-                self.vectors.note,
-                f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter.",
-            ]
-        return [self.vectors.note]
+            return [f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter."]
+        return []
 
     def assignments(self) -> Records:
         make = partial(_assignments, self.passes.labels, self.passes.distances, self.vectors.ids)
-        return Records(make, spans(len(self.vectors.matrix), *TASK_ROWS))
+        return Records(make, spans(len(self.vectors.matrix), *TASK_ROWS), dropped=self.vectors.dropped)
 
     def representatives(self) -> Array:
         """The row nearest to each centre."""

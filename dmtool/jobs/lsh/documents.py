@@ -1,7 +1,6 @@
 """A corpus as splits, and where each record's text and id are."""
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,15 +10,16 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch, Shared
 from dmtool.errors import InputError, require
 from dmtool.io import IN_MEMORY, Batch, Expected, Input, Request, Schema, Shard, Split, Strings, split_inputs
-from dmtool.io.columns import MISSING, TEXT, Cells
-from dmtool.io.compression import format_suffix
+from dmtool.io.columns import Cells
+from dmtool.io.fields import Field
+from dmtool.io.folders import holds_documents, members_of
 from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
 from dmtool.io.formats.text import MAX_LINE_BYTES, SPLIT_BYTES
-from dmtool.io.sources import ENCODING_HINT, File, bundles, files_under, read_file, shards_of
+from dmtool.io.sources import ENCODING_HINT, File, bundles, read_file
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.options import Options
 
-SHARD_SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".csv", ".tsv")
+BY_SHARD = "shard:row"  # As --id-field.
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class DocumentFiles(Split):
                 texts.append(_text_of(file, self.encoding))
             except InputError as error:
                 texts.append("")
-                causes[place] = str(error)
+                causes[place] = error.args[0]
         names = Strings.of(file.name for file in files)
         batch.columns = {TEXT_COLUMN: Cells.of(Strings.of(texts)), ID_COLUMN: Cells.of(names)}
         batch.reject(np.array(list(causes), int), causes.__getitem__)
@@ -82,15 +82,17 @@ def split_corpus(
     engine: Engine, inputs: Input, options: Options, settings: Settings, keeps_records: bool
 ) -> Iterable[Split]:
     """Candidates are read a second time, so Parquet is decoded into scratch: all of it, if records are kept."""
-    is_table = bool(settings.text_field or settings.id_field)
-    expected = Expected("documents", options, (settings.text_field or "text",), is_table)
-    if callable(inputs) or (len(inputs) == 1 and not os.path.isdir(inputs[0])):
+    is_table = bool(settings.text_field or settings.id_field not in (None, BY_SHARD))
+    expected = Expected(
+        "documents", options, ((settings.text_field or "text").split(",")[0].strip(),), is_table
+    )
+    if callable(inputs) or (len(inputs) == 1 and not _holds_documents(inputs[0], expected)):
         splits = split_inputs(engine, inputs, expected)
     else:
         splits = []
         for are_documents, paths in itertools.groupby(inputs, partial(_holds_documents, expected=expected)):
             if are_documents:
-                splits += [split for folder in paths for split in _split_folder(folder, options.encoding)]
+                splits += [split for folder in paths for split in _split_folder(folder, options)]
             else:
                 splits += split_inputs(engine, list(paths), expected)
     hold = partial(_held, engine.scratch, settings, keeps_records)
@@ -103,32 +105,43 @@ def split_corpus(
 
 
 def request_for(schema: Schema, settings: Settings) -> Request:
-    return Request(columns=[column for column in _columns(schema, settings) if column is not None])
+    return Request(columns=list(roles_in(schema, settings)))
+
+
+def roles_in(schema: Schema, settings: Settings) -> dict[int, str]:
+    texts, ids = _fields(schema, settings)
+    return {field.column: "id" for field in ids} | {field.column: "text" for field in texts}
 
 
 def texts_and_ids(batch: Batch, settings: Settings) -> tuple[Strings, Strings]:
     """Of the good records. An empty id stands for the record's position."""
-    text, id = _columns(batch.schema, settings)
-    if batch.schema.format == "jsonl":
-        name, kinds = settings.text_field or "text", batch.kinds(text, absent=-1)
-        is_bad = (kinds != TEXT) & (kinds != MISSING)
-        batch.reject(
-            is_bad, lambda row: f"the field {name!r} is {'missing' if kinds[row] < 0 else 'not text'}"
-        )
-        if settings.id_field:
-            batch.reject(batch.kinds(id) == MISSING, f"the field {settings.id_field!r} is missing")
+    text_fields, id_fields = _fields(batch.schema, settings)
+    texts = [field.texts(batch) for field in text_fields]
+    ids = [
+        field.texts(batch, numbers_are_text=True, is_needed=bool(settings.id_field)) for field in id_fields
+    ]
+    if settings.id_field and ids and batch.schema.format == "jsonl":
+        batch.reject(ids[0].lengths == 0, f"the field {settings.id_field!r} is missing")
+    is_good = batch.is_good
     batch.drop_bad()
-    return batch.texts(text), batch.texts(id)
+    return _joined(texts, "\n", len(is_good))[is_good], _joined(ids, ",", len(is_good))[is_good]
 
 
-def _columns(schema: Schema, settings: Settings) -> tuple[int | None, int | None]:
+def _joined(columns: list[Strings], mark: str, count: int) -> Strings:
+    if len(columns) > 1:
+        return Strings.side_by_side(columns, ["", *mark * (len(columns) - 1), ""])
+    return columns[0] if columns else Strings.empty(count)
+
+
+def _fields(schema: Schema, settings: Settings) -> tuple[list[Field], list[Field]]:
     """The text's and the id's."""
     if schema.format not in ("csv", "jsonl", "parquet"):
-        return TEXT_COLUMN, ID_COLUMN
+        return [Field("text", TEXT_COLUMN)], [Field("id", ID_COLUMN)] * (settings.id_field != BY_SHARD)
     if not schema.width:
-        return None, None
-    ids = [schema.find(settings.id_field, "--id-field")] if settings.id_field else schema.named("id")
-    return schema.find(settings.text_field or "text", "--text-field"), ids[0] if ids else None
+        return [], []
+    id = settings.id_field or "id" * bool(schema.named("id"))
+    ids = Field.find_all(schema, id, "--id-field") if id and id != BY_SHARD else []
+    return Field.find_all(schema, settings.text_field or "text", "--text-field"), ids
 
 
 def _held(scratch: Scratch, settings: Settings, keeps_records: bool, split: Split) -> list[Split]:
@@ -138,24 +151,19 @@ def _held(scratch: Scratch, settings: Settings, keeps_records: bool, split: Spli
 
 
 def _holds_documents(path: str, expected: Expected) -> bool:
-    """Whether it is a folder whose files are documents, rather than shards of records."""
-    if not os.path.isdir(path) or expected.options.format == "text":
-        return os.path.isdir(path)
-    files = shards_of(path)
-    others = [file for file in files if format_suffix(file) not in SHARD_SUFFIXES]
-    if expected.options.format or expected.is_table or not others:
-        return not files
-    require(
-        2 * len(others) > len(files),
-        f"{path} holds files of records, and others such as {others[0]}; "
-        "name the former with a wildcard, or give --format text for a document a file",
-    )
-    return True
+    options = expected.options
+    if options.format == "text":
+        return members_of(path) is not None
+    return not (options.format or expected.is_table) and holds_documents(path, options.include)
 
 
-def _split_folder(folder: str, encoding: str) -> list[Split]:
-    tasks = bundles(map(File.at, files_under(folder)), SPLIT_BYTES) or [[]]
-    return [DocumentFiles(Schema(folder, "folder"), (Shard(folder),), files, encoding) for files in tasks]
+def _split_folder(folder: str, options: Options) -> list[Split]:
+    tasks = bundles((members_of(folder, options.include) or {}).values(), SPLIT_BYTES) or [[]]
+    schema = Schema(folder, "folder")
+    return [
+        DocumentFiles(schema, (Shard(folder, is_start=files is tasks[0]),), files, options.encoding)
+        for files in tasks
+    ]
 
 
 def _text_of(file: File, encoding: str) -> str:

@@ -1,6 +1,7 @@
 """Writes what --emit asks for."""
 
 import codecs
+import itertools
 from functools import partial
 from typing import Any
 
@@ -8,28 +9,36 @@ import numpy as np
 
 from dmtool.engine import Stored
 from dmtool.errors import require
-from dmtool.io import Output, Strings
+from dmtool.io import Output, RecordWriter, Request, Strings
 from dmtool.io.compression import format_suffix
-from dmtool.io.records import formatted
 from dmtool.jobs.lsh.run import Search
 from dmtool.jobs.lsh.signing import Block
 from dmtool.jobs.lsh.truth import CourseNumbers, Truth
 from dmtool.kernels.text import CR, LF
 
 
-def write_pairs(search: Search, output: Output, as_json: bool, as_course: bool, truth: Truth | None) -> None:
+def write_pairs(search: Search, writer: RecordWriter, as_course: bool, truth: Truth | None) -> None:
     records, numbers = search.pairs(digits=6), CourseNumbers()
     if not (as_course or truth):
-        records.write(search.engine, output, as_json)
+        writer.write_records(search.engine, records)
         return
-    for table in records.tables(search.engine):  # Both must see every id.
+    for table in itertools.chain(
+        [records.make(slice(0, 0))[0]], records.tables(search.engine)
+    ):  # Both need every id.
         firsts, seconds = table["id_a"].tolist(), table["id_b"].tolist()
         if truth:
             truth.add(zip(firsts, seconds, strict=True))
         if as_course:
             a, b = [numbers[name] for name in firsts], [numbers[name] for name in seconds]
-            table = {"id_a": list(map(min, a, b)), "id_b": list(map(max, a, b))}
-        output.write(formatted(table, as_json))
+            table = {
+                "id_a": np.array(list(map(min, a, b)), object),
+                "id_b": np.array(list(map(max, a, b)), object),
+            }
+            table = {
+                name: ids.astype(int) if ids.max(initial=0) < 2**63 else ids.tolist()
+                for name, ids in table.items()
+            }
+        writer.write(table)
 
 
 def write_unique(search: Search, output: Output, as_json: bool, encoding: str) -> None:
@@ -44,8 +53,7 @@ def write_unique(search: Search, output: Output, as_json: bool, encoding: str) -
     if schema.format == "parquet":
         from dmtool.io.parquet_output import write_parquet
 
-        arrow_schema = next(blocks[0].split.tables()).schema  # type: ignore[attr-defined]
-        write_parquet(engine, output, arrow_schema, partial(_kept_rows, stored), blocks)
+        write_parquet(engine, output, _common_schema(blocks), partial(_kept_rows, stored), blocks)
         return
     is_utf8 = schema.format == "folder" or codecs.lookup(encoding).name.startswith("utf-8")
     output.write(schema.heading if is_utf8 else schema.heading.decode("utf-8-sig").encode(encoding))
@@ -59,19 +67,53 @@ def _check_formats(blocks: list[Block], wanted: str) -> None:
         wanted == first.format or not is_other,
         f"--emit unique keeps the input's format, which is {first.format}, not {wanted}",
     )
+    require(
+        first.format == "parquet" or not any(schema.partitions for schema in (first, *others)),
+        "--emit unique keeps records of text unchanged, and so would lose the columns in their folders' names; "
+        "name the files with a wildcard to leave those out",
+    )
     for other in others:
-        forms = {
-            (s.format, s.heading.removeprefix(codecs.BOM_UTF8).strip().lower(), s.details)
-            for s in (first, other)
-        }
+        forms = {(s.format, s.heading.removeprefix(codecs.BOM_UTF8).strip().lower()) for s in (first, other)}
         require(
             len(forms) == 1,
             f"--emit unique needs one format and one header, but {first.source} and {other.source} differ",
         )
 
 
-def _kept_rows(is_kept: Stored, block: Any) -> Any:
-    return next(block.split.tables()).filter(is_kept[block.items].load())
+def _common_schema(blocks: list[Block]) -> Any:
+    """The shards' own, or a looser one where they differ in how they store their columns."""
+    import pyarrow as pa
+
+    from dmtool.io.formats.parquet import relaxed
+
+    examples = {block.split.schema: block for block in blocks}
+    first, *others = (_with_partitions(block).schema for block in examples.values())
+    if all(other.equals(first) for other in others):
+        return first
+    columns = {field.name: relaxed(field.type) for field in first}
+    for schema, other in zip(list(examples)[1:], others, strict=True):
+        is_same = {field.name: relaxed(field.type) for field in other} == columns
+        require(is_same, f"{schema.source} has other columns than {blocks[0].split.schema.source}")
+    return pa.schema(columns)
+
+
+def _with_partitions(block: Any) -> Any:
+    from dmtool.io.parquet_output import arrow_strings
+
+    table, schema = next(block.split.tables()), block.split.schema
+    if schema.partitions:
+        (batch,) = block.split.batches(Request())
+        for column in range(schema.width - schema.partitions, schema.width):
+            table = table.append_column(schema.names[column], arrow_strings(batch.texts(column)))
+    return table
+
+
+def _kept_rows(is_kept: Stored, block: Block) -> Any:
+    from dmtool.io.formats.parquet import without_views
+
+    return without_views(_with_partitions(block)).take(
+        block.signed.positions.load()[is_kept[block.items].load()]
+    )
 
 
 def _kept_text(is_kept: Stored, encoding: str | None, block: Any) -> tuple[Any, None]:

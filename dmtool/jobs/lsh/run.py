@@ -7,10 +7,11 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Stored, spans
 from dmtool.errors import require
-from dmtool.io import TASK_ROWS, Input, Records, Table
+from dmtool.io import TASK_ROWS, Input, Reading, Records, Table
 from dmtool.jobs.lsh.buckets import Join, bucket_by_bands, link
 from dmtool.jobs.lsh.checks import Checker, Matches
 from dmtool.jobs.lsh.crowds import thin_crowds
+from dmtool.jobs.lsh.documents import roles_in
 from dmtool.jobs.lsh.prefixes import bucket_by_prefixes
 from dmtool.jobs.lsh.sets import read_sets
 from dmtool.jobs.lsh.settings import DEFAULT_NGRAM, TARGET_RECALL, Emit, Settings
@@ -118,8 +119,17 @@ class Search:
 
     def clusters(self) -> Records:
         kept, members = self.engine.scratch.store(*self.duplicates[:2])
-        tasks = [(kept[span], members[span]) for span in spans(len(kept), *TASK_ROWS)]
-        return Records(partial(_clusters, self.other.names, self.corpus.names), tasks)
+        make = partial(_clusters, self.other.names, self.corpus.names, kept, members)
+        return Records(make, spans(len(kept), *TASK_ROWS))
+
+    def readings(self) -> dict[str, Reading]:
+        scans = {"input": self.corpus.scan} | (
+            {} if self.other is self.corpus else {"against": self.other.scan}
+        )
+        return {
+            kind: scan.reading(roles_in(scan.reading({}).schema, self.settings))
+            for kind, scan in scans.items()
+        }
 
     def cluster_sizes(self) -> Array:
         return np.unique(self.duplicates.firsts, return_counts=True)[1] + 1
@@ -189,5 +199,7 @@ def _pairs(
     }, Findings.of(found)
 
 
-def _clusters(kept_names: Names, member_names: Names, task: tuple[Stored, Stored]) -> tuple[Table, None]:
-    return {"kept_id": kept_names.of(task[0].load()), "member_id": member_names.of(task[1].load())}, None
+def _clusters(
+    kept_names: Names, names: Names, kept: Stored, members: Stored, span: slice
+) -> tuple[Table, None]:
+    return {"kept_id": kept_names.of(kept[span].load()), "member_id": names.of(members[span].load())}, None

@@ -44,9 +44,15 @@ class Settings:
         None
     )
     unit: Annotated[Unit | None, Flag("What a shingle of text is made of. Default: word.")] = None
-    text_field: Annotated[str | None, Flag("The field that holds the text. Default: text.", "NAME")] = None
+    text_field: Annotated[
+        str | None,
+        Flag("The field that holds the text: a.b for a nested one, a,b to join two. Default: text.", "NAME"),
+    ] = None
     id_field: Annotated[
-        str | None, Flag("The field that names a record. Default: id, or else its position from 0.", "NAME")
+        str | None,
+        Flag(
+            "The field that names a record, or shard:row. Default: id, or else its position from 0.", "NAME"
+        ),
     ] = None
     seed: Seed = 0
 

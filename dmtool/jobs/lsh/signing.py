@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
+from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of
 from dmtool.engine.shuffle import Run, shuffle, spill
 from dmtool.errors import InputError
 from dmtool.io import Batch, Input, Mapper, Split, StoredStrings, Strings, StringTable, by_batch, scan
-from dmtool.io.records import spelled
+from dmtool.io.formatting import spelled
 from dmtool.io.scan import Scan, record_positions
-from dmtool.jobs.lsh.documents import request_for, split_corpus, texts_and_ids
+from dmtool.jobs.lsh.documents import BY_SHARD, request_for, split_corpus, texts_and_ids
 from dmtool.jobs.lsh.kernels.minhash import band_keys
 from dmtool.jobs.lsh.ngrams import shingles_of
 from dmtool.jobs.lsh.settings import Settings
@@ -44,7 +44,7 @@ class Block:
 
     def texts(self, settings: Settings, which: Array) -> Strings:
         request = request_for(self.split.schema, settings)
-        (batch,) = self.split.read(request, self.signed.positions.load()[which].astype(np.int64))
+        (batch,) = self.split.batches(request, self.signed.positions.load()[which].astype(np.int64))
         return texts_and_ids(batch, settings)[0]
 
 
@@ -55,12 +55,18 @@ class Names:
     ids: StringTable
     dropped: Stored
     first_item: int
+    files: Shared[tuple[Strings, Array]] | None  # To name records by: the files, and the records before each.
 
     def of(self, items: Array) -> Strings:
         ids = self.ids.load()[items - self.first_item].packed()
         unnamed = np.flatnonzero(ids.lengths == 0)
-        return ids.replaced(
-            unnamed, spelled(record_positions(items[unnamed] - self.first_item, self.dropped.load()))
+        positions = record_positions(items[unnamed] - self.first_item, self.dropped.load())
+        if self.files is None:
+            return ids.replaced(unnamed, spelled(positions))
+        names, firsts = self.files.load()
+        files = firsts.searchsorted(positions, "right") - 1
+        return Strings.side_by_side(
+            [names[files].packed(), spelled(positions - firsts[files])], ["", ":", ""]
         )
 
 
@@ -89,6 +95,9 @@ class Corpus:
         for item in map(int, suspects):
             if (first := first_use.setdefault(ids.raw(item), item)) != item:
                 hint = "; for a document a line, give --format lines" * (self.format in ("shingles", "text"))
+                hint += f"; where ids restart in each shard, give --id-field {BY_SHARD}" * (
+                    len(self.scan.files) > 1
+                )
                 places = f"{self._place(first)} and {self._place(item)}"
                 raise InputError(f"the id {ids.raw(item).decode()!r} is repeated: {places}{hint}")
 
@@ -118,7 +127,9 @@ def sign(
     firsts = (first_item + offsets_of(list(map(len, found.parts)))).tolist()
     blocks = list(map(Block, found.splits, found.parts, map(slice, firsts, firsts[1:])))
     ids = StringTable.of(engine, [part.ids for part in found.parts])
-    names = Names(ids, engine.scratch.store(np.array(found.dropped, int))[0], first_item)
+    by_file = Strings.of(name for name, _ in found.files), np.array([first for _, first in found.files])
+    files = engine.scratch.share(by_file) if settings.id_field == BY_SHARD else None
+    names = Names(ids, engine.scratch.store(np.array(found.dropped, int))[0], first_item, files)
     return Corpus(found, blocks, range(first_item, firsts[-1]), names)
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from dmtool.engine import Engine, Matrix, SparseMatrix
 from dmtool.errors import InputError, require
-from dmtool.io import Columns, Input, StringTable
+from dmtool.io import Columns, Input, Selection, StringTable
 from dmtool.io.labels import read_labels
+from dmtool.io.schema import MAX_COLUMNS
 from dmtool.io.vectors import AnyMatrix, Vectors, read_any_vectors
 from dmtool.jobs.svm.model import Model
 from dmtool.options import Options
@@ -15,7 +16,7 @@ from dmtool.options import Options
 
 @dataclass(frozen=True)
 class Examples:
-    rows: Input | SparseMatrix
+    rows: Input
     options: Options
     labels: Input | None = None  # If they stand apart.
 
@@ -23,15 +24,32 @@ class Examples:
         return self._read(engine, replace(Columns.of(self.options), is_labelled=True))
 
     def read_for(self, engine: Engine, model: Model, is_labelled: bool | None) -> Vectors[AnyMatrix]:
-        dimensions = model.features.scaling.dimensions
-        vectors = self._read(
-            engine,
-            replace(
-                Columns.of(self.options), is_labelled=is_labelled, dimensions=dimensions, names=model.columns
-            ),
+        scaling, dimensions = model.features.scaling, model.features.scaling.dimensions
+        # LIBSVM's rows have no columns to be matched by.
+        known = (
+            model.schema
+            if model.schema and model.schema.features
+            else Selection.of_features(min(dimensions, MAX_COLUMNS), None)
         )
+        columns = replace(
+            Columns.of(self.options), is_labelled=is_labelled, known=known, first_index=scaling.first_index
+        )
+        vectors = self._read(engine, columns)
+        if isinstance(vectors.matrix, SparseMatrix) and model.schema and model.schema.format != "libsvm":
+            require(
+                vectors.matrix.indices.load().min(initial=1) > 0,
+                "the model was trained on a table, whose columns count from 1, but the input has index 0",
+            )
         width = vectors.matrix.dimensions if isinstance(vectors.matrix, Matrix) else vectors.matrix.width
-        if width not in (None, dimensions):
+        # A LIBSVM file does not state its width, so the matrix that it came from may be wider.
+        is_wider = (
+            isinstance(vectors.matrix, SparseMatrix)
+            and known is not model.schema
+            and (width or 0) > dimensions
+        )
+        if width not in (None, dimensions) and not (
+            is_wider and model.schema and model.schema.format == "libsvm"
+        ):
             label = "" if vectors.labels is None or self.labels else " beside its label"
             raise InputError(f"the input has {width} dimensions{label}, but the model has {dimensions}")
         return vectors
@@ -40,13 +58,7 @@ class Examples:
         if self.labels:
             require(not columns.label, "give --labels or --label-column, not both")
             columns = replace(columns, is_labelled=False)
-        if isinstance(self.rows, SparseMatrix):
-            require(
-                not (columns.features or columns.id), "choose a sparse matrix's columns before passing it"
-            )
-            vectors = Vectors[AnyMatrix](self.rows, 0, np.empty(0, int))
-        else:
-            vectors = read_any_vectors(engine, self.rows, self.options, columns)
+        vectors = read_any_vectors(engine, self.rows, self.options, columns)
         if self.labels is None:
             return vectors
         records = len(vectors.matrix) + len(vectors.dropped)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.io import Table
+from dmtool.io import Selection, Table
 from dmtool.io.models import model_bytes, read_model
 from dmtool.jobs.svm.design import Features
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.scaling import Scaling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
@@ -23,15 +23,13 @@ class Model:
     weights: Array  # A column a class; with two classes, one column for the second.
     bias: Array
     classes: list[str]
-    columns: tuple[str, ...] | None
+    schema: Selection | None  # Of the training data.
     label_type: str | None = (
         None  # NumPy's name for it, if the labels were an array of numbers or truth values.
     )
 
     @classmethod
-    def of(
-        cls, features: Features, solved: Array, classes: list[str], columns: tuple[str, ...] | None
-    ) -> "Model":
+    def of(cls, features: Features, solved: Array, classes: list[str], schema: Selection | None) -> "Model":
         weights, map = solved[:, :-1].T, features.map
         if isinstance(map, Nystroem) and map.whitening is not None:
             weights, features = map.whitening @ weights, replace(features, map=replace(map, whitening=None))
@@ -40,7 +38,7 @@ class Model:
             np.ascontiguousarray(weights, np.float32),
             solved[:, -1].astype(np.float32),
             classes,
-            columns,
+            schema,
         )
 
     def scores(self, rows: Any) -> Array:
@@ -55,7 +53,7 @@ class Model:
         blocks = scaling.dimensions * np.arange(max(len(scaling.transforms), 1))[:, None]
         return (blocks + scaling.used - scaling.first_index).reshape(-1), weights, self.bias.astype(float)
 
-    def weight_tables(self) -> Iterator[Table]:
+    def weight_tables(self, bias_name: str) -> Iterator[Table]:
         """A line a feature, then the bias. Columns that sparse data never had get zeros."""
         (places, weights, bias), scaling = self.plain_weights(), self.features.scaling
         total = scaling.dimensions * max(len(scaling.transforms), 1)
@@ -64,13 +62,13 @@ class Model:
             used = slice(*places.searchsorted([start, start + len(lines)]))
             lines[places[used] - start] = weights[used]
             yield {"weights": lines}
-        yield {"bias": bias[None]}
+        yield {bias_name: bias[None]}
 
     def to_bytes(self) -> bytes:
         scaling, map = self.features.scaling, self.features.map
         about: dict[str, Any] = {
             "classes": self.classes,
-            "columns": self.columns,
+            "schema": self.schema and self.schema.saved(),
             "dimensions": scaling.dimensions,
         }
         about |= {
@@ -108,13 +106,16 @@ class Model:
                 arrays.get("used"),
                 about["first_index"],
             )
-            columns = about["columns"] and tuple(about["columns"])
+            if "schema" in about:
+                schema = about["schema"] and Selection.of_saved(about["schema"])
+            else:  # Version 1 has only the features' names.
+                schema = about["columns"] and Selection.of_features(scaling.dimensions, about["columns"])
             model = cls(
                 Features(scaling, _map(about, arrays)),
                 arrays["weights"],
                 arrays["bias"],
                 about["classes"],
-                columns,
+                schema,
                 about["label_type"],
             )
             scorers = len(model.classes) if len(model.classes) > 2 else 1

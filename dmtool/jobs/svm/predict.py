@@ -60,7 +60,7 @@ class Prediction:
 
     def records(self, with_scores: bool) -> Records:
         make = partial(_predictions, self._shared, self.vectors.ids, with_scores)
-        return Records(make, self._tasks, "Predicting", self.counts.__iadd__)
+        return Records(make, self._tasks, "Predicting", self.counts.__iadd__, self.vectors.dropped)
 
     def classes(self) -> Array:
         """Each row's, as a place among the model's."""

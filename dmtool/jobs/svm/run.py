@@ -51,7 +51,7 @@ class Training:
         warning = (
             f"Training had not converged after {self.convergence.epochs} epochs; raise --epochs or lower -C."
         )
-        return [self.data.vectors.note, None if self.convergence.converged else warning]
+        return [None if self.convergence.converged else warning]
 
 
 def prepare(engine: Engine, vectors: Vectors[AnyMatrix], settings: Settings) -> "TrainingSet":
@@ -82,7 +82,7 @@ def train(data: "TrainingSet") -> Training:
         solution.curve[-1][0], float(objective(solution.weights)[0].sum()), solution.converged
     )
     design.discard(engine)
-    model = Model.of(features, solution.weights, data.classes.names, data.vectors.names)
+    model = Model.of(features, solution.weights, data.classes.names, data.vectors.selection)
     return Training(data, model, convergence, solution.curve)
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from dmtool.errors import InputError
 from dmtool.io import Schema
-from dmtool.io.schema import ROW_NUMBERS
+from dmtool.io.columns import is_number, tidied
+from dmtool.io.schema import DATES, IDS, ROW_NUMBERS
 from dmtool.jobs.bandit.settings import Fields
 
 USUAL_NAMES = {
@@ -27,10 +28,8 @@ class Roles:
     features: list[int]
     categorical: frozenset[int]
 
-    @property
-    def note(self) -> str:
-        shown = [self.names[column] for column in self.features[:12]] + ["..."] * (len(self.features) > 12)
-        return f"The features are: {', '.join(shown)}." if shown else "The log has no features."
+    def by_column(self) -> dict[int, str]:
+        return dict.fromkeys(self.features, "feature") | {column: part for part, column in self.parts.items()}
 
 
 def find_roles(
@@ -60,7 +59,11 @@ def find_roles(
             schema.named("item_id")
         )
         features = features or [
-            c for c in free if not _NO_FEATURE.fullmatch(names[c]) and names[c] not in schema.index
+            c
+            for c in free
+            if not _NO_FEATURE.fullmatch(names[c])
+            and names[c] not in schema.index
+            and schema.types[c : c + 1] not in (IDS, DATES)
         ]
     categorical = schema.find_all(fields.categorical, "--categorical") if fields.categorical else []
     known = {name.partition("=")[0] for name in known_features if "=" in name}
@@ -82,6 +85,7 @@ def feature_name(column: str, inner: object = None) -> str:
 
 def category(name: str, value: str) -> tuple[str, float]:
     """A feature and its value. True and False are a number, as they are in JSON and Parquet."""
+    value = tidied(value)
     if value.lower() in ("true", "false"):
         return name, float(value.lower() == "true")
-    return f"{name}={value.removesuffix('.0')}", 1.0
+    return f"{name}={value.removesuffix('.0') if is_number(value) else value}", 1.0

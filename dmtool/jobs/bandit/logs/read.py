@@ -8,7 +8,19 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored
 from dmtool.errors import require
-from dmtool.io import Batch, Expected, Input, Mapper, Numbering, Request, Split, by_batch, scan, split_inputs
+from dmtool.io import (
+    Batch,
+    Expected,
+    Input,
+    Mapper,
+    Numbering,
+    Reading,
+    Request,
+    Split,
+    by_batch,
+    scan,
+    split_inputs,
+)
 from dmtool.io.scan import name_of
 from dmtool.jobs.bandit.kernels.policies import Events
 from dmtool.jobs.bandit.logs.events import only_good, reject_faults, with_all_arms
@@ -50,7 +62,7 @@ class Log:
     articles: dict[str, dict[str, float]]  # Their features, where the log itself has them.
     has_propensities: bool
     width: int | None
-    note: str | None
+    reading: Reading
 
     @property
     def has_pools(self) -> bool:
@@ -75,7 +87,7 @@ def read_log(
     features: Sequence[str] = (),
 ) -> Log:
     """Known arms and features keep their numbers."""
-    notes = []
+    roles_found = []
 
     def plan(split: Split) -> Mapper[Block]:
         schema, request = split.schema, Request()
@@ -87,7 +99,7 @@ def read_log(
         elif schema.format in ("csv", "parquet") or schema.width:
             roles = find_roles(schema, fields, features)
             request = request_for(schema, roles)
-            notes.append(roles.note)
+            roles_found.append(roles.by_column())
         return by_batch(request, partial(_block, engine.scratch, request, fields, features))
 
     expected = Expected(
@@ -122,7 +134,7 @@ def read_log(
         articles,
         bool(with_propensity),
         next(iter(widths), None),
-        next(iter(notes), None),
+        found.reading(next(iter(roles_found), {})),
     )
 
 

@@ -158,4 +158,5 @@ def _arm_numbers(ids: Strings, arms: Numbering) -> Array:
 
 def arm_name(id: str) -> str:
     """7.0 is 7: a table that has passed through floats spells it so."""
+    id = id.strip("\u00a0\u200b") if not id.isascii() else id
     return id[:-2] if id.endswith(".0") and id[:-2].isdecimal() else id

@@ -1,0 +1,157 @@
+"""Which of a table's columns hold the features, the id and the label. A model saves the answer."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from dmtool.errors import InputError, require
+from dmtool.io.schema import DATES, IDS, LABEL_NAMES, NUMBERS, ROW_NUMBERS, VECTORS, Schema
+from dmtool.options import Options
+
+
+@dataclass(frozen=True)
+class Selection:
+    features: list[int]
+    id: int | None = None
+    label: int | None = None
+    width: int = 0  # Of the table.
+    header: tuple[str, ...] | None = None
+    is_list: bool = False  # The one feature column holds each row's vector.
+    format: str = ""
+
+    @classmethod
+    def of_saved(cls, saved: dict[str, Any]) -> "Selection":
+        return replace(cls(**saved), header=saved["header"] and tuple(saved["header"]))
+
+    @classmethod
+    def of_features(cls, count: int, names: Sequence[str] | None) -> "Selection":
+        """Where nothing else is known of the table."""
+        return cls(list(range(count)), width=count, header=tuple(names) if names else None)
+
+    def saved(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return (
+            tuple(self.header[column] for column in self.features)
+            if self.header and not self.is_list
+            else None
+        )
+
+    @property
+    def texts(self) -> list[int]:
+        return [column for column in (self.id, self.label) if column is not None]
+
+    def roles(self) -> dict[int | None, str]:
+        return dict.fromkeys(self.features, "vector" if self.is_list else "feature") | {
+            self.id: "id",
+            self.label: "label",
+        }
+
+
+@dataclass(frozen=True)
+class Columns:
+    """As the user names them."""
+
+    features: str | None = None
+    id: str | None = None
+    label: str | None = None
+    is_labelled: bool | None = False  # None: only if there is a column to spare.
+    known: Selection | None = None  # A model's, or an earlier file's.
+    first_index: int = 1  # The LIBSVM index of a matrix's first column.
+
+    @classmethod
+    def of(cls, options: Options) -> "Columns":
+        return cls(options.columns, options.id_column, options.label_column)
+
+    def select(self, schema: Schema) -> Selection:
+        if schema.arrays[:1] == (self.features,):
+            return replace(self, features=None).select(schema)
+        if schema.arrays[1:]:  # The labels are read as one more column.
+            unlabelled = replace(self, label=None, is_labelled=False).select(replace(schema, arrays=()))
+            return replace(unlabelled, label=schema.width)
+        id = None if self.id is None else schema.find(self.id, "--id-column")
+        label = None if self.label is None else schema.find(self.label, "--label-column")
+        require(id is None or id != label, "--id-column and --label-column name the same column")
+        if self.features:
+            features = schema.find_all(self.features, "--columns")
+            require(id not in features, "--id-column is also among --columns")
+        else:
+            features, id, label = self._as_known(schema, id, label)
+            lists = [
+                column for column, type in enumerate(schema.types) if type == VECTORS and column != label
+            ]
+            features = features or (lists if len(lists) == 1 else [])
+
+        taken = {*features, id, label, *schema.blank}
+        ids = [
+            column for column in _id_columns(schema, bool(self.is_labelled is False)) if column not in taken
+        ]
+        id = ids[0] if id is None and ids else id
+        spare = [column for column in range(schema.width) if column not in taken and column not in ids]
+        free = [c for c in spare if c < schema.width - schema.partitions and schema.types[c : c + 1] != DATES]
+        has_spare = len(free) > (
+            0 if features or not self.known or self.known.is_list else len(self.known.features)
+        )
+        if label is None and (self.is_labelled or (self.is_labelled is None and has_spare and not features)):
+            label = next((column for column in (*schema.named(*LABEL_NAMES), *free) if column in spare), None)
+            require(label is not None, f"{schema.source}: no column is left for the label")
+        features = [column for column in features or free if column not in (id, label)]
+        require(features, f"{schema.source}: no column is left for the features")
+        is_list = len(features) == 1 and schema.types[features[0]] == VECTORS
+        return Selection(features, id, label, schema.width, schema.names, is_list, schema.format)
+
+    def _as_known(
+        self, schema: Schema, id: int | None, label: int | None
+    ) -> tuple[list[int], int | None, int | None]:
+        """The known features, id and label in this table: by name if both have names, and else by place."""
+        known = self.known
+        if not (known and known.features) or (
+            known.is_list != (VECTORS in schema.types) and not schema.names
+        ):
+            return [], id, label
+        places: dict[int | None, int] = {}
+        wanted = [known.header[column].casefold() for column in known.features] if known.header else []
+        if known.header and schema.names and len(set(wanted)) == len(wanted):
+            by_name = {name.casefold(): column for column, name in enumerate(schema.names)}
+            places = {
+                c: by_name[name.casefold()]
+                for c, name in enumerate(known.header)
+                if name.casefold() in by_name
+            }
+            missing = [known.header[column] for column in known.features if column not in places]
+            if missing and not known.is_list:
+                raise InputError(
+                    f"{schema.source} has no column {missing[0]!r}, which is one of the features; "
+                    "--columns takes other columns in the order given"
+                )
+            if self.is_labelled and label is None and known.label is not None and known.label not in places:
+                require(
+                    schema.named(*LABEL_NAMES),
+                    f"{schema.source} has no column {known.header[known.label]!r}; --label-column names the labels",
+                )
+        elif id is None and label is None and not (schema.names and _id_columns(schema, False)):
+            # The table as it was, or without its label.
+            for absent in (None, *[known.label] * (not self.is_labelled)):
+                kept = [column for column in range(known.width) if column != absent]
+                places = places or (
+                    dict(zip(kept, range(schema.width), strict=True)) if len(kept) == schema.width else {}
+                )
+            places = {} if self.is_labelled and known.label not in places else places
+        if not all(column in places for column in known.features):
+            return [], id, label
+        label = places.get(known.label) if label is None and self.is_labelled is not False else label
+        return (
+            [places[column] for column in known.features],
+            places.get(known.id) if id is None else id,
+            label,
+        )
+
+
+def _id_columns(schema: Schema, may_be_words: bool) -> list[int]:
+    """Those named so, then those that pandas and R save, then a first column of words in a table with no header."""
+    numbering = [column for column, name in enumerate(schema.names or ()) if ROW_NUMBERS.fullmatch(name)]
+    typed = [column for column, type in enumerate(schema.types) if type == IDS] if IDS in schema.types else []
+    is_worded = may_be_words and schema.is_literal and schema.types[0] != NUMBERS
+    return [*schema.named("id", *schema.index), *typed, *numbering, *[0] * is_worded]
