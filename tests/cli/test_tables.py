@@ -31,6 +31,9 @@ SAVED = {
     "a line break in a cell": lines('"row\n{n}",{},{},{}', "id,x,y,z"),
     "ids that start with #": lines("#{n},{},{},{}", "id,x,y,z"),
     "CustomerID": lines("15{n},{},{},{}", "CustomerID,x,y,z"),
+    "CUSTOMERID": lines("15{n},{},{},{}", "CUSTOMERID,x,y,z"),
+    "a list of texts": lines('{{"title": "a title", "embedding": ["{}", "{}", "{}"]}}'),
+    "word2vec with CR": lines("{word} {} {} {}", "60 3").replace("\n", "\r"),
     "a date": lines("2024-01-31,{},{},{}", "day,x,y,z"),
 }
 
@@ -56,6 +59,17 @@ def test_sparse_npz_and_folders_of_parquet(cli, centres):
         pq.write_table(table, cli.folder / f"folder/{part}.parquet")
     for name in ("sparse.npz", "folder"):
         assert cli("kmeans", "fit", name, "-k", 2) == centres
+
+
+@pytest.mark.parametrize("cell", ["(1.50)", "12 34 56 78"])
+def test_what_only_looks_like_a_list_does_not_replace_the_features(cli, cell):
+    cli.write("t.csv", lines("{},{}," + cell, "x,y,other"))
+    assert "column 'other'" in cli.refusal("kmeans", "fit", "t.csv", "-k", 2)
+
+
+def test_a_word_that_ends_in_id_names_a_feature(cli):
+    cli.write("t.csv", lines("{},{n},1{n}", "x,amount_paid,Acid"))
+    assert cli.summary("kmeans", "fit", "t.csv", "-k", 2)["dimensions"] == 3
 
 
 def test_thousands_are_read_and_ids_keep_their_spelling(cli):

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
+
 from dmtool.errors import require
-from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT
+from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, Column
 from dmtool.io.compression import format_suffix
 from dmtool.io.formats.jsonl import decode_jsonl
 from dmtool.io.schema import IDS, LABEL_NAMES, NUMBERS, OTHERS, VECTORS, Schema
@@ -104,13 +106,20 @@ def _json_lines(sample: Sample) -> Schema:
     types = []
     for name, column in zip(batch.schema.names or (), batch.columns.values(), strict=True):
         kinds = set(column.kinds().tolist()) - {MISSING}
-        if kinds == {LIST} and set(column.items()[1].kinds().tolist()) == {NUMBER}:
+        if kinds == {LIST} and _are_numbers(column.items()[1]):
             types.append(VECTORS)
         else:
             types.append(column_type(name, column.texts().tolist()) if kinds - {LIST, OBJECT} else OTHERS)
         if kinds == {NUMBER} and types[-1] != IDS:  # True and false are numbers too.
             types[-1] = NUMBERS
     return replace(batch.schema, types="".join(types))
+
+
+def _are_numbers(items: Column) -> bool:
+    """Most decide, as in a column."""
+    return not {LIST, OBJECT} & set(items.kinds().tolist()) and 2 * np.isfinite(items.numbers()).sum() > len(
+        items
+    )
 
 
 def _table(sample: Sample, expected: Expected) -> tuple[Schema, int]:

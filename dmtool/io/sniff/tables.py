@@ -64,8 +64,8 @@ def table_of_values(sample: Sample, options: Options) -> tuple[Schema, int]:
 
 def table_of_words(sample: Sample) -> tuple[Schema, int] | None:
     """word2vec's and GloVe's text: a word, which may be any, and its vector. The former starts with their counts."""
-    lines = sample.text[: max(sample.ends, default=0)].decode(errors="replace").lstrip("\ufeff").split("\n")
-    rows = [re.split("[ \t]+", line.strip(" \t\r")) for line in lines if line.strip()]
+    text = sample.text[: max(sample.ends, default=0)].decode(errors="replace").lstrip("\ufeff")
+    rows = [re.split("[ \t]+", line.strip(" \t")) for line in re.split("[\r\n]", text) if line.strip()]
     has_counts = (
         len(rows) > 1
         and len(rows[0]) == 2

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from dmtool.io.columns import NUMBER_PATTERN, is_missing, is_number
 from dmtool.io.schema import CATEGORIES, DATES, IDS, NUMBERS, TEXTS, VECTORS
 
-ID_NAME = re.compile(r"(?i:(.*[_ .-])?(id|uuid|guid)|id[_ .-].*)|.*[a-z0-9]I[Dd]")
+ID_NAME = re.compile(r"(?i).*id|id[_ .-].*")
 
+_PLAIN_WORD = re.compile(
+    r"(?i)(paid|acid|valid|grid|hybrid|fluid|liquid|solid|humid|lipid|rapid|covid|thyroid|(?<![a-z])(a|b|k|m)id)$"
+)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}"
@@ -15,7 +18,10 @@ _DATE = re.compile(
     r"([T ,]+\d\d?:\d\d[\d:.]*( ?[ap]m)?( ?[a-z]{1,4}| ?[-+][\d:]{2,5})?)?",
     re.IGNORECASE,
 )
-_VECTOR = re.compile(rf"[\[({{]\s*{NUMBER_PATTERN}[\s,;\])}}]|({NUMBER_PATTERN}[ ,;]+){{3}}")
+# (1.5) is an accountant's negative number, and 12 34 56 78 a telephone's.
+_VECTOR = re.compile(
+    rf"\[\s*{NUMBER_PATTERN}[\s,;\]]|(?:[({{]\s*|(?=.*\.))({NUMBER_PATTERN}[ ,;]+){{2}}[-+.\d]"
+)
 
 
 def column_type(name: str, cells: Sequence[str]) -> str:
@@ -34,6 +40,6 @@ def column_type(name: str, cells: Sequence[str]) -> str:
 
 def is_id(name: str, cells: Sequence[str]) -> bool:
     """One that is named like CustomerID and never repeats. A measurement with such a name has fractions."""
-    if not (ID_NAME.fullmatch(name) and len(set(cells)) == len(cells) > 0):
+    if _PLAIN_WORD.search(name) or not (ID_NAME.fullmatch(name) and len(set(cells)) == len(cells) > 0):
         return False
     return not any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
