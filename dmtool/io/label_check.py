@@ -32,9 +32,11 @@ def check_first_column(split: Split, selection: Selection) -> None:
         column: _looks_like_labels(Counter(batch.texts(column)[:20_000].tolist()))
         for column in (first, *others)
     }
-    # A first column of words is the documented layout. One of small numbers gives way only to a telling name.
+    # A first column of words is the documented layout. One of small numbers gives way only to a telling name,
+    # or to the table's only words, in its last column.
     if is_likely[first]:
-        others = [] if _is_named(schema, first) or schema.types[first] == CATEGORIES else named
+        telling = named + worded * (worded == selection.features[-1:])
+        others = [] if _is_named(schema, first) or schema.types[first] == CATEGORIES else telling
     for column in (column for column in others if is_likely[column] and column != first):
         name, hint = (
             (repr(schema.names[column]), schema.names[column]) if schema.names else (column + 1, column + 1)

@@ -101,6 +101,8 @@ def test_two_likely_readings_are_refused_with_the_flag_that_settles_it(cli):
     assert "--no-header" in cli.refusal("kmeans", "fit", "first.csv", "-k", 2)
     cli.write("ages.csv", "".join(f"{30 + n % 23},{n},{1 + n % 2}\n" for n in range(200)))
     assert "--label-column 3" in cli.refusal("svm", "train", "ages.csv", "-o", "m.npz")
+    cli.write("flags.csv", lines("{label},{},c{label}"))
+    assert "--label-column 3" in cli.refusal("svm", "train", "flags.csv", "-o", "m.npz")
     cli.write("several.svm", "1,2 1:0.5\n1,20 2:0.5\n")
     assert "several labels" in cli.refusal("svm", "train", "several.svm", "-o", "m.npz")
 
