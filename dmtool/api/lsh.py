@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from dmtool.api.session import Paths, Session, as_arrow, is_frame, open_session, paths_in, table_input
+from dmtool.api.session import (
+    LONE_COLUMN,
+    Paths,
+    Session,
+    as_arrow,
+    is_frame,
+    open_session,
+    paths_in,
+    table_input,
+)
 from dmtool.errors import require
 from dmtool.io import Columns, Input, Strings
 from dmtool.jobs.lsh import run
@@ -108,6 +117,12 @@ def search_in(
 
 
 def _input(items: Items) -> Input:
+    if (
+        is_frame(items)
+        and hasattr(items, "__getitem__")
+        and as_arrow(items[:0]).schema.names == [LONE_COLUMN]
+    ):
+        items = Texts(items)
     if isinstance(items, Texts):
         require(not isinstance(items.texts, str), "Texts takes many strings, not one")
         if not is_frame(items.texts):
@@ -126,7 +141,10 @@ def _input(items: Items) -> Input:
             split_texts, (" ".join(map(_token, [] if row is None else row)) for row in sets), "shingles"
         )
     require(paths_in(items) or is_frame(items), "expected paths, a data frame, Texts or Sets")
-    return paths_in(items) or table_input(items)
+    if paths_in(items):
+        return paths_in(items)
+    table = as_arrow(items)
+    return table_input({"text": table[0]} if table.schema.names == [LONE_COLUMN] else table)
 
 
 def _token(shingle: object) -> str:

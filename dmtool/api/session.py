@@ -43,6 +43,7 @@ def vector_input(data: Any) -> Input:
         return partial(split_sparse, data, IN_MEMORY)
     if is_frame(data):
         return table_input(data)
+    require(not hasattr(data, "collect"), "a lazy frame has no data yet; collect() it first")
     return paths_in(data) or partial(split_array, numbers(data, IN_MEMORY), IN_MEMORY)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.session import Path, Paths, Session, is_frame, open_session, paths_in, vector_input
+from dmtool.api.session import Path, Paths, Session, as_arrow, is_frame, open_session, paths_in, vector_input
 from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.io import IN_MEMORY, Input, whole_file
@@ -47,6 +47,9 @@ def train(
         training = train_in(session, rows, labels, settings)
     if not training.convergence.converged:
         warnings.warn("training had not converged; raise epochs or lower c", RuntimeWarning, stacklevel=2)
+    schema = training.model.schema
+    if labels is None and is_frame(rows) and schema and schema.label is not None:
+        labels = as_arrow(rows)[schema.label]
     kind = (
         np.dtype(str) if labels is None or isinstance(labels, str | os.PathLike) else _as_array(labels).dtype
     )
@@ -122,7 +125,14 @@ def predict_in(
 def _examples(session: Session, rows: Any, labels: Labels, needs_labels: bool = True) -> Examples:
     has_labels = labels is not None or paths_in(rows) or is_frame(rows)
     require(has_labels or not needs_labels, "rows in memory need their labels beside them")
-    return Examples(vector_input(rows), session.options, None if labels is None else _labels_input(labels))
+    name = getattr(labels, "name", None)  # A column of labels may still be in its table.
+    given = None if labels is None else _labels_input(labels)
+    return Examples(
+        vector_input(rows),
+        session.options,
+        given,
+        name if isinstance(name, str) and is_frame(labels) else None,
+    )
 
 
 def _labels_input(labels: Labels) -> Input:

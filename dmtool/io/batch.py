@@ -68,11 +68,6 @@ class Batch:
             kinds[self.columns[column].rows] = self.columns[column].kinds()
         return kinds
 
-    def items(self, column: int) -> tuple[Array, Column]:
-        """Each record's offset among the items of a column of lists, and those items."""
-        items = self.columns[column].items()[1] if column in self.columns else Column.of(np.empty(0))
-        return items.rows.searchsorted(np.arange(len(self) + 1)), items
-
     def reject(self, is_bad: Array, cause: str | Callable[[int], str]) -> None:
         """Marks records as bad, by a mask or by their places. A function explains one of them."""
         bad = np.flatnonzero(is_bad) if is_bad.dtype == bool else np.unique(is_bad)

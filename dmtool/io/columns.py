@@ -104,7 +104,7 @@ class Cells(Column):
         offsets, cells = lists.split(separators)
         is_item = cells.lengths > 0
         rows = np.repeat(self.rows, np.diff(offsets))
-        return offsets_of(is_item)[offsets], Cells(rows, _without(cells, b"'", b"'"))[is_item]
+        return offsets_of(is_item)[offsets], Cells(rows, _without_type(_without(cells, b"'", b"'")))[is_item]
 
 
 def is_number(cell: str) -> bool:
@@ -134,6 +134,15 @@ def as_number(cell: str, decimal: str = ".", has_thousands: bool = False) -> flo
 def tidied(category: str) -> str:
     """Stray, no-break and zero-width spaces make no new category."""
     return " ".join(category.replace("\u200b", "").replace("\ufeff", "").split())
+
+
+def _without_type(items: Strings) -> Strings:
+    """NumPy prints the items of a list as np.float64(0.5)."""
+    data, starts, ends = items.spans
+    is_typed = (data[starts] == ord("n")) & (data[ends - 1] == ord(")"))
+    for place, byte in enumerate(b"np.float") if is_typed.any() else ():
+        is_typed &= data[starts + place] == byte
+    return Strings(data, starts + len("np.float64(") * is_typed, ends - is_typed)
 
 
 def _without(strings: Strings, openers: bytes, closers: bytes) -> Strings:

@@ -24,7 +24,8 @@ def check_first_column(split: Split, selection: Selection) -> None:
     schema, first = split.schema, selection.label
     if first is None or first >= schema.width or first in schema.named(*LABEL_NAMES) or selection.is_list:
         return
-    named = [column for column in selection.features if _is_named(schema, column)]
+    partitions = range(schema.width - schema.partitions, schema.width)
+    named = [column for column in (*selection.features, *partitions) if _is_named(schema, column)]
     worded = [column for column in selection.features if schema.types[column] == CATEGORIES]
     others = list(dict.fromkeys([*named, selection.features[-1], *worded]))[:MOST_CANDIDATES]
     batch = next(split.batches(Request(columns=[first, *others])))

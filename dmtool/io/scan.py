@@ -12,7 +12,7 @@ from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.compression import CODECS
-from dmtool.io.folders import holds_records, list_files
+from dmtool.io.folders import is_stray, list_files
 from dmtool.io.formats import npy, text
 from dmtool.io.reading import Reading
 from dmtool.io.schema import Schema
@@ -184,7 +184,7 @@ def _pieces(
     for place, file in enumerate(files):
         with open_source(file) as source:
             pieces: Iterable[Split | SmallFile]
-            if file.may_be_stray and source.head and not holds_records(source.head, file.name):
+            if is_stray(file, source.head):
                 pieces = [passed_over([file.name])]
             elif format := binary_format(source.head, expected):
                 pieces = _binary_pieces(scratch, expected, source, format, may_join)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from dmtool.errors import InputError, require
+from dmtool.io.fields import Field
 from dmtool.io.schema import DATES, IDS, LABEL_NAMES, NUMBERS, ROW_NUMBERS, VECTORS, Schema
 from dmtool.options import Options
 
@@ -18,10 +19,13 @@ class Selection:
     header: tuple[str, ...] | None = None
     is_list: bool = False  # The one feature column holds each row's vector.
     format: str = ""
+    keys: tuple[str, ...] = ()  # The path to the vectors within their column.
 
     @classmethod
     def of_saved(cls, saved: dict[str, Any]) -> "Selection":
-        return replace(cls(**saved), header=saved["header"] and tuple(saved["header"]))
+        return replace(
+            cls(**saved), header=saved["header"] and tuple(saved["header"]), keys=tuple(saved["keys"])
+        )
 
     @classmethod
     def of_features(cls, count: int, names: Sequence[str] | None) -> "Selection":
@@ -59,6 +63,7 @@ class Columns:
     label: str | None = None
     is_labelled: bool | None = False  # None: only if there is a column to spare.
     known: Selection | None = None  # A model's, or an earlier file's.
+    ignored: tuple[str, ...] = ()  # Names of columns that are no features.
     first_index: int = 1  # The LIBSVM index of a matrix's first column.
 
     @classmethod
@@ -74,17 +79,22 @@ class Columns:
         id = None if self.id is None else schema.find(self.id, "--id-column")
         label = None if self.label is None else schema.find(self.label, "--label-column")
         require(id is None or id != label, "--id-column and --label-column name the same column")
-        if self.features:
+        keys: tuple[str, ...] = ()
+        if self.features and schema.named(self.features.partition(".")[0]) and "," not in self.features:
+            (field,) = Field.find_all(schema, self.features, "--columns")
+            features, keys = [field.column], field.keys
+        elif self.features:
             features = schema.find_all(self.features, "--columns")
-            require(id not in features, "--id-column is also among --columns")
         else:
             features, id, label = self._as_known(schema, id, label)
+            keys = self.known.keys if self.known and features else ()
             lists = [
                 column for column, type in enumerate(schema.types) if type == VECTORS and column != label
             ]
             features = features or (lists if len(lists) == 1 else [])
+        require(not self.features or id not in features, "--id-column is also among --columns")
 
-        taken = {*features, id, label, *schema.blank}
+        taken = {*features, id, label, *schema.blank, *schema.named(*self.ignored)}
         ids = [
             column for column in _id_columns(schema, bool(self.is_labelled is False)) if column not in taken
         ]
@@ -99,8 +109,8 @@ class Columns:
             require(label is not None, f"{schema.source}: no column is left for the label")
         features = [column for column in features or free if column not in (id, label)]
         require(features, f"{schema.source}: no column is left for the features")
-        is_list = len(features) == 1 and schema.types[features[0]] == VECTORS
-        return Selection(features, id, label, schema.width, schema.names, is_list, schema.format)
+        is_list = len(features) == 1 and (bool(keys) or schema.types[features[0]] == VECTORS)
+        return Selection(features, id, label, schema.width, schema.names, is_list, schema.format, keys)
 
     def _as_known(
         self, schema: Schema, id: int | None, label: int | None
@@ -112,33 +122,14 @@ class Columns:
         ):
             return [], id, label
         places: dict[int | None, int] = {}
-        wanted = [known.header[column].casefold() for column in known.features] if known.header else []
-        if known.header and schema.names and len(set(wanted)) == len(wanted):
-            by_name = {name.casefold(): column for column, name in enumerate(schema.names)}
-            places = {
-                c: by_name[name.casefold()]
-                for c, name in enumerate(known.header)
-                if name.casefold() in by_name
-            }
-            missing = [known.header[column] for column in known.features if column not in places]
-            if missing and not known.is_list:
-                raise InputError(
-                    f"{schema.source} has no column {missing[0]!r}, which is one of the features; "
-                    "--columns takes other columns in the order given"
-                )
-            if self.is_labelled and label is None and known.label is not None and known.label not in places:
-                require(
-                    schema.named(*LABEL_NAMES),
-                    f"{schema.source} has no column {known.header[known.label]!r}; --label-column names the labels",
-                )
+        if (
+            known.header
+            and schema.names
+            and len({known.header[c] for c in known.features}) == len(known.features)
+        ):
+            places = self._by_name(known, schema, label)
         elif id is None and label is None and not (schema.names and _id_columns(schema, False)):
-            # The table as it was, or without its label.
-            for absent in (None, *[known.label] * (not self.is_labelled)):
-                kept = [column for column in range(known.width) if column != absent]
-                places = places or (
-                    dict(zip(kept, range(schema.width), strict=True)) if len(kept) == schema.width else {}
-                )
-            places = {} if self.is_labelled and known.label not in places else places
+            places = self._by_place(known, schema)
         if not all(column in places for column in known.features):
             return [], id, label
         label = places.get(known.label) if label is None and self.is_labelled is not False else label
@@ -147,6 +138,36 @@ class Columns:
             places.get(known.id) if id is None else id,
             label,
         )
+
+    def _by_name(self, known: Selection, schema: Schema, label: int | None) -> dict[int | None, int]:
+        """From each known column to its place in this table. Letter case counts only where it tells names apart."""
+        header, exact = known.header or (), {name: column for column, name in enumerate(schema.names or ())}
+        loose = {name.casefold(): column for name, column in exact.items() if name not in header}
+        found = {column: exact.get(name, loose.get(name.casefold())) for column, name in enumerate(header)}
+        places: dict[int | None, int] = {
+            column: place for column, place in found.items() if place is not None
+        }
+        missing = [header[column] for column in known.features if column not in places]
+        if missing and not known.is_list:
+            raise InputError(
+                f"{schema.source} has no column {missing[0]!r}, which is one of the features; "
+                "--columns takes other columns in the order given"
+            )
+        if self.is_labelled and label is None and known.label is not None and known.label not in places:
+            require(
+                schema.named(*LABEL_NAMES),
+                f"{schema.source} has no column {header[known.label]!r}; --label-column names the labels",
+            )
+        return places
+
+    def _by_place(self, known: Selection, schema: Schema) -> dict[int | None, int]:
+        """The table is as it was, or else as it was without its label."""
+        kept = [
+            column for column in range(known.width) if schema.width == known.width or column != known.label
+        ]
+        if len(kept) != schema.width or (self.is_labelled and known.label not in kept):
+            return {}
+        return {column: place for place, column in enumerate(kept)}
 
 
 def _id_columns(schema: Schema, may_be_words: bool) -> list[int]:

@@ -9,6 +9,8 @@ import numpy as np
 from dmtool.engine import Array, Engine, Matrix, Scratch, SparseMatrix, Stored, offsets_of
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
+from dmtool.io.columns import MISSING, Column
+from dmtool.io.fields import Field
 from dmtool.io.formats.libsvm import decode_pairs
 from dmtool.io.label_check import check_first_column
 from dmtool.io.labels import missing_labels
@@ -90,6 +92,9 @@ class _Planner:
 
     def __init__(self, scratch: Scratch, columns: Columns, may_be_sparse: bool) -> None:
         self.scratch, self.columns, self.may_be_sparse = scratch, columns, may_be_sparse
+        self.is_given = bool(
+            columns.features or columns.known
+        )  # The features are not simply all that there is.
         self.first: Selection | None = None
         self.dimensions = 0
 
@@ -104,14 +109,22 @@ class _Planner:
             check_first_column(split, selection)
         if selection.is_list:
             request = Request((), [*selection.features, *selection.texts])
-            lengths = (np.diff(batch.items(selection.features[0])[0]) for batch in split.batches(request))
+            lengths = (np.diff(_vector_items(selection, batch)[0]) for batch in split.batches(request))
             dimensions = next((int(found[found > 0][0]) for found in lengths if found.any()), 0)
             require(dimensions, f"{schema.source}: the lists of its first rows are all empty")
         else:
             request, dimensions = Request(selection.features, selection.texts, HINT), len(selection.features)
             _require_numbers(schema, selection)
+        takes_all = not (self.is_given or selection.is_list)
+        if takes_all and self.first and schema.names:
+            roles, names = selection.roles(), schema.names
+            for column in replace(columns, known=None).select(schema).features:
+                require(
+                    column in roles,
+                    f"{schema.source} has a column {names[column]!r} that the files before it lack{HINT}",
+                )
         self._admit(selection, dimensions, schema.source)
-        return by_batch(request, partial(_dense_part, self.scratch, selection, dimensions))
+        return by_batch(request, partial(_dense_part, self.scratch, selection, dimensions, takes_all))
 
     def _plan_sparse(self, schema: Schema) -> Mapper[_Part]:
         columns, name, width = self.columns, schema.source, schema.sparse_width
@@ -174,10 +187,18 @@ def _require_numbers(schema: Schema, selection: Selection) -> None:
     require(is_distinct, f"{schema.source}: two columns have the same name")
 
 
-def _dense_part(scratch: Scratch, selection: Selection, width: int, batch: Batch) -> _Part:
-    """Rejects rows with a NaN, an infinity or no label."""
+def _vector_items(selection: Selection, batch: Batch) -> tuple[Array, Column]:
+    items = Field("", selection.features[0], selection.keys).column_in(batch).items()[1]
+    return items.rows.searchsorted(np.arange(len(batch) + 1)), items
+
+
+def _dense_part(scratch: Scratch, selection: Selection, width: int, takes_all: bool, batch: Batch) -> _Part:
+    """Rejects rows with a NaN, an infinity or no label; and if it `takes_all` fields, those with one more."""
+    for late in range(selection.width, batch.schema.width) if takes_all else ():
+        cause = f"the first records have no field {(batch.schema.names or ())[late]!r}; --columns names the features"
+        batch.reject(batch.kinds(late) != MISSING, cause)
     if selection.is_list:
-        offsets, items = batch.items(selection.features[0])
+        offsets, items = _vector_items(selection, batch)
         lengths = np.diff(offsets)
         batch.reject(lengths != width, lambda row: f"{lengths[row]} values, where the first row has {width}")
         values = items.numbers() if batch.is_good.all() else items.numbers()[batch.is_good[items.rows]]
@@ -229,16 +250,22 @@ def _matrix_part(scratch: Scratch, first_index: int | None, batch: Batch) -> _Pa
 
 
 def _explain(selection: Selection, feature: int, row: Array) -> str:
-    place = (
-        repr(selection.names[feature])
-        if selection.names
-        else feature + 1
+    place = f"column {selection.names[feature]!r}" if selection.names else ""
+    place = place or (
+        f"the vector's value {feature + 1}"
         if selection.is_list
-        else selection.features[feature] + 1
+        else f"column {selection.features[feature] + 1}"
     )
     if np.isfinite(row[feature]):
-        return f"column {place} is over the limit of {LARGEST_VALUE}"
-    return f"column {place} is {'NaN or missing' if np.isnan(row[feature]) else 'infinite'}"
+        return f"{place} is over the limit of {LARGEST_VALUE}"
+    if np.isinf(row[feature]):
+        return f"{place} is infinite"
+    is_cut = selection.is_list and selection.format == "csv" and (feature, len(row)) == (3, 7)
+    return (
+        "NumPy has cut the vector short with '...'; save it as a list"
+        if is_cut
+        else f"{place} is NaN or missing"
+    )
 
 
 def _largest(values: Array) -> float:

@@ -121,7 +121,7 @@ def test_imtrends(cli):
         (lambda: svm.train(np.eye(3)), "need their labels"),
         (lambda: svm.train(np.eye(3), [0, 1]), "2 labels, but the input has 3 rows"),
         (lambda: svm.train(np.eye(3), ["a", None, "b"]), "label 2 is missing"),
-        (lambda: kmeans.Settings(k=1, seed=-1), "seed must be"),
+        (lambda: kmeans.Settings(k=1, seed=-1), "`seed` must be"),
         (lambda: lsh.pairs(lsh.Texts("owl")), "not one"),
         (lambda: imtrends.hashes(np.asarray(landscape(0))), "list of pictures"),
         (lambda: bandit.replay(bandit.Events([[1]], [1], [0], 0.5)), "differ in length"),

@@ -46,6 +46,14 @@ def test_svm_matches_columns_by_name(frame, tmp_path):
     assert "--" not in str(refusal.value)
 
 
+def test_svm_takes_labels_of_numbers_from_their_table(frame):
+    table = frame(columns("x", "y") | {"won": (X > 0).astype(int)})
+    model = svm.train(table, options=Options(workers=1, label_column="won"))
+    assert svm.predict(model, [[3, 0]], INLINE).tolist() == [1]
+    if hasattr(table["won"], "name"):
+        assert svm.predict(svm.train(table, table["won"], options=INLINE), [[3, 0]], INLINE).tolist() == [1]
+
+
 def test_a_matrix_starts_at_the_first_index_of_the_training_file(frame, tmp_path):
     for is_zero_based in (True, False):
         dump_svmlight_file(np.c_[X, Y], X > 0, str(tmp_path / "train"), zero_based=is_zero_based)
@@ -59,7 +67,9 @@ def test_a_matrix_starts_at_the_first_index_of_the_training_file(frame, tmp_path
 
 def test_lsh_reads_the_texts_and_not_the_name(frame):
     table = frame({"text": ["owl", "fox", "owl"]})
-    assert lsh.duplicates(table, options=INLINE) == {"2": "0"}
+    assert (
+        lsh.duplicates(table, options=INLINE) == lsh.duplicates(table["text"], options=INLINE) == {"2": "0"}
+    )
     assert len(lsh.pairs(table, options=INLINE, against=table)) == 5
     for data in (lsh.Texts(table), lsh.Texts(table["text"])):
         assert lsh.duplicates(data, options=INLINE) == {2: 0}

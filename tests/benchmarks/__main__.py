@@ -42,7 +42,7 @@ for name, case in (CASES | TABLES).items():
         measured = (
             case()
             if name in TABLES
-            else table([own for own in case() if not (arguments.no_peers and own.is_peer)])
+            else table([entry for entry in case() if not (arguments.no_peers and entry.is_peer)])
         )
         print(f"### {name}\n\n{measured}\n", flush=True)
         if arguments.write:

@@ -36,4 +36,8 @@ def replay():
     ]
 
 
-CASES = {"bandit-replay": replay}
+def layouts():
+    return [run(layout, f"replay {log(1_000_000, layout)}") for layout in ("csv", "jsonl")]
+
+
+CASES = {"bandit-replay": replay, "bandit-layouts": layouts}

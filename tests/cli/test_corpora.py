@@ -54,6 +54,25 @@ def test_shards_are_known_by_their_content(cli, shards):
     ]
 
 
+def test_no_shard_is_taken_for_a_stray(cli, shards):
+    cli.write("c4/noted.json", b"# exported\n" + shard(TEXTS[:1]))
+    cli.write("c4/state.json", shard(TEXTS[:1]))
+    cli.write("c4/000001_0", f"url,text\nx,{TEXTS[0]}\n")
+    cli.write("elsewhere/d.jsonl", shard(TEXTS[:1]))
+    (cli.folder / "c4/link").symlink_to("../elsewhere")
+    (cli.folder / "elsewhere/back").symlink_to("../c4")
+    assert cli.summary("lsh", "c4")["items"] == 10
+
+
+def test_one_table_does_not_hide_a_folder_of_documents(cli):
+    cli.write("docs/a.md", TEXTS[0])
+    cli.write("docs/b.txt", TEXTS[0])
+    cli.write("docs/index.csv", "file,year\na.md,2020\n")
+    assert cli.rows("lsh", "docs") == [["docs/a.md", "docs/b.txt", "1.0"]]
+    cli.write("docs/index.csv", "text\n" + "\n".join(TEXTS))
+    assert "--format text" in cli.refusal("lsh", "docs")
+
+
 def test_include_picks_shards(cli, shards):
     assert cli.summary("lsh", "c4", "--include", "*.gz", "--include", "data/*")["items"] == 4
     assert "--include" in cli.refusal("lsh", "c4", "--include", "*.csv")
@@ -106,6 +125,13 @@ FIELDS = {
         "messages": [{"role": "user", "content": part} for part in (text[:50], text[50:])]
     },
     "turns": lambda text: {"turns": [{"from": "human", "value": text}]},
+    "gemini": lambda text: {"gemini": [{"role": "user", "parts": [{"text": text}]}]},
+    "calls": lambda text: {
+        "calls": [
+            {"role": "system", "content": TEXTS[1]},
+            {"role": "assistant", "tool_calls": [{"function": {"arguments": text}}]},
+        ]
+    },
     "paragraphs": lambda text: {"paragraphs": text.split()},
 }
 

@@ -26,6 +26,10 @@ SAVED = {
     "a list in a cell": lines('d{n},a title,"{row}"', "id,title,embedding"),
     "a list as NumPy prints it": lines("d{n},[ {}  {} {}]", "id,embedding"),
     "a list in a field": lines('{{"title": "a title", "embedding": {row}}}'),
+    "a list of NumPy's floats": lines(
+        'd{n},"[np.float64({}), np.float64({}), np.float32({})]"', "id,embedding"
+    ),
+    "an index": lines("{n},{},{},{}", "index,x,y,z"),
     "word2vec": lines("{word} {} {} {}", "60 3"),
     "GloVe": lines("{word} {} {} {}"),
     "a line break in a cell": lines('"row\n{n}",{},{},{}', "id,x,y,z"),
@@ -72,6 +76,29 @@ def test_a_word_that_ends_in_id_names_a_feature(cli):
     assert cli.summary("kmeans", "fit", "t.csv", "-k", 2)["dimensions"] == 3
 
 
+def test_a_vector_may_lie_at_a_path(cli, centres):
+    cli.write("t.jsonl", lines('{{"data": {{"embedding": {row}}}}}'))
+    assert cli("kmeans", "fit", "t.jsonl", "-k", 2, "--columns", "data.embedding") == centres
+    cli("kmeans", "fit", "t.jsonl", "-k", 2, "--columns", "data.embedding", "-o", "c.npy")
+    assert cli("kmeans", "assign", "c.npy", "t.jsonl") == cli("kmeans", "assign", "c.npy", "rows.npy")
+
+
+def test_a_column_that_comes_late_is_not_lost(cli):
+    cli.write("late.jsonl", '{"x": 1}\n' * 300_000 + '{"x": 1, "z": 2}\n')
+    assert "line 300001: the first records have no field 'z'" in cli.refusal(
+        "kmeans", "fit", "late.jsonl", "-k", 1
+    )
+    cli.write("shards/0.csv", "a,b\n1,2\n")
+    cli.write("shards/1.csv", "a,b,c\n1,2,3\n")
+    assert "column 'c'" in cli.refusal("kmeans", "fit", "shards", "-k", 1)
+
+
+def test_names_that_differ_only_in_case_stay_apart(cli):
+    cli.write("shards/0.csv", "a,A\n1,2\n")
+    cli.write("shards/1.csv", "A,a\n2,1\n")
+    assert cli.rows("kmeans", "fit", "shards", "-k", 1) == [["1.0", "2.0"]]
+
+
 def test_thousands_are_read_and_ids_keep_their_spelling(cli):
     cli.write("t.csv", 'id,income\n007,"1,271.50"\n12345678901234567890,"12,000"\n1e3,7.5\n')
     cli.write("zero.txt", "0\n")
@@ -99,6 +126,10 @@ def test_read_as_gives_each_column_its_type_and_role(cli):
 def test_two_likely_readings_are_refused_with_the_flag_that_settles_it(cli):
     cli.write("first.csv", "1,2,3\n" + lines("{},{},{}"))
     assert "--no-header" in cli.refusal("kmeans", "fit", "first.csv", "-k", 2)
+    cli.write("german.csv", "x;y\n1.200;2\n950;3\n12.000;5\n")
+    assert "--decimal" in cli.refusal("kmeans", "fit", "german.csv", "-k", 1)
+    cli.write("cut.csv", f"id,embedding\na,{np.arange(2000) / 7}\n".replace("\n ", " "))
+    assert "cut the vector short" in cli.refusal("kmeans", "fit", "cut.csv", "-k", 1)
     cli.write("ages.csv", "".join(f"{30 + n % 23},{n},{1 + n % 2}\n" for n in range(200)))
     assert "--label-column 3" in cli.refusal("svm", "train", "ages.csv", "-o", "m.npz")
     cli.write("flags.csv", lines("{label},{},c{label}"))

@@ -11,7 +11,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request, Tally
-from dmtool.io.folders import holds_records
+from dmtool.io.folders import is_stray
 from dmtool.io.formats.jsonl import decode_jsonl
 from dmtool.io.formats.lines import decode_lines
 from dmtool.io.formats.table import decode_table
@@ -184,9 +184,7 @@ def common_layout(files: Sequence[File], expected: Expected) -> Layout | None:
     layout, sample = None, b""
     for file in files[:SNIFFED_FILES]:
         with open_source(file) as source:
-            if binary_format(source.head, expected) or (
-                file.may_be_stray and not holds_records(source.head, file.name)
-            ):
+            if binary_format(source.head, expected) or is_stray(file, source.head):
                 break
             text = Text(source, expected.options)
         if layout is None:

@@ -12,7 +12,7 @@ from dmtool.io.compression import format_suffix
 from dmtool.io.formats.jsonl import decode_jsonl
 from dmtool.io.schema import IDS, LABEL_NAMES, NUMBERS, OTHERS, VECTORS, Schema
 from dmtool.io.selection import Columns
-from dmtool.io.sniff.sample import Sample
+from dmtool.io.sniff.sample import SAMPLE_LINES, Sample
 from dmtool.io.sniff.tables import named_header, table_of_texts, table_of_values, table_of_words
 from dmtool.io.sniff.types import column_type
 from dmtool.io.sources import BINARY_MAGICS, HEAD_BYTES
@@ -102,10 +102,11 @@ def _outline(head: bytes, start: int, name: str, schema: Schema) -> object:
 
 
 def _json_lines(sample: Sample) -> Schema:
-    batch = decode_jsonl(padded(sample.text[: max(sample.ends, default=0)]), Schema(sample.name, "jsonl"))
+    batch = decode_jsonl(padded(sample.text), Schema(sample.name, "jsonl"))
     types = []
-    for name, column in zip(batch.schema.names or (), batch.columns.values(), strict=True):
-        kinds = set(column.kinds().tolist()) - {MISSING}
+    for name, whole in zip(batch.schema.names or (), batch.columns.values(), strict=True):
+        column = whole[np.flatnonzero(whole.kinds() != MISSING)[:SAMPLE_LINES]]
+        kinds = set(column.kinds().tolist())
         if kinds == {LIST} and _are_numbers(column.items()[1]):
             types.append(VECTORS)
         else:

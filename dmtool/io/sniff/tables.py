@@ -217,6 +217,12 @@ def _decimal_mark(rows: list[list[str]], separator: str, name: str) -> tuple[str
         raise InputError(
             f"{name}: the comma in {with_commas[0]!r} may mark decimals or thousands; --decimal says which"
         )
+    if not votes and unclear and separator == ";":  # A column of decimals would have written 950 as 950,000.
+        for column in itertools.zip_longest(*rows, fillvalue=""):
+            if (cells := sorted(set(column) & set(unclear))) and any(map(str.isdecimal, column)):
+                raise InputError(
+                    f"{name}: the mark in {cells[0]!r} may be for decimals or thousands; --decimal says which"
+                )
     decimal, other = ",." if votes[","] >= max(votes["."], 1) or (not votes and with_commas) else ".,"
     return decimal, other in grouping or (not votes[other] and sum(other in cell for cell in unclear) > 1)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dmtool.io.columns import NUMBER_PATTERN, is_missing, is_number
 from dmtool.io.schema import CATEGORIES, DATES, IDS, NUMBERS, TEXTS, VECTORS
 
-ID_NAME = re.compile(r"(?i).*id|id[_ .-].*")
+ID_NAME = re.compile(r"(?i).*id|id[_ .-].*|index")
 
 _PLAIN_WORD = re.compile(
     r"(?i)(paid|acid|valid|grid|hybrid|fluid|liquid|solid|humid|lipid|rapid|covid|thyroid|(?<![a-z])(a|b|k|m)id)$"
@@ -20,7 +20,7 @@ _DATE = re.compile(
 )
 # (1.5) is an accountant's negative number, and 12 34 56 78 a telephone's.
 _VECTOR = re.compile(
-    rf"\[\s*{NUMBER_PATTERN}[\s,;\]]|(?:[({{]\s*|(?=.*\.))({NUMBER_PATTERN}[ ,;]+){{2}}[-+.\d]"
+    rf"\[\s*(np\.float|{NUMBER_PATTERN}[\s,;\]])|(?:[({{]\s*|(?=.*\.))({NUMBER_PATTERN}[ ,;]+){{2}}[-+.\d]"
 )
 
 

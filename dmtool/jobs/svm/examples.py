@@ -19,6 +19,7 @@ class Examples:
     rows: Input
     options: Options
     labels: Input | None = None  # If they stand apart.
+    labels_name: str | None = None
 
     def read(self, engine: Engine) -> Vectors[AnyMatrix]:
         return self._read(engine, replace(Columns.of(self.options), is_labelled=True))
@@ -57,7 +58,9 @@ class Examples:
     def _read(self, engine: Engine, columns: Columns) -> Vectors[AnyMatrix]:
         if self.labels:
             require(not columns.label, "give --labels or --label-column, not both")
-            columns = replace(columns, is_labelled=False)
+            columns = replace(
+                columns, is_labelled=False, ignored=(self.labels_name,) if self.labels_name else ()
+            )
         vectors = read_any_vectors(engine, self.rows, self.options, columns)
         if self.labels is None:
             return vectors
