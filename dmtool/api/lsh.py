@@ -117,12 +117,6 @@ def search_in(
 
 
 def _input(items: Items) -> Input:
-    if (
-        is_frame(items)
-        and hasattr(items, "__getitem__")
-        and as_arrow(items[:0]).schema.names == [LONE_COLUMN]
-    ):
-        items = Texts(items)
     if isinstance(items, Texts):
         require(not isinstance(items.texts, str), "Texts takes many strings, not one")
         if not is_frame(items.texts):
