@@ -2,15 +2,24 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from dmtool.errors import InputError
+from dmtool.errors import InputError, RunError
 
 READ_AHEAD_BYTES = 1 << 18
 
 
 def is_url(location: str) -> bool:
     return "://" in location and bool(re.match(r"[a-z][a-z0-9+]+://", location))
+
+
+def local_path(location: str) -> str | None:
+    """None for a file on another machine."""
+    if not is_url(location):
+        return location
+    return _file_system(location)[1] if location.startswith(("file://", "local://")) else None
 
 
 def absolute(location: str) -> str:
@@ -26,7 +35,11 @@ def open_binary(location: str) -> BinaryIO:
 
         return open_http(location)
     system, path = _file_system(location)
-    return system.open(path, "rb", block_size=READ_AHEAD_BYTES)
+    with _remote_faults(location):
+        file = system.open(path, "rb", block_size=READ_AHEAD_BYTES)
+    if not local_path(location):  # Its other methods all read through this one.
+        file.read = _remote_faults(location)(file.read)
+    return file
 
 
 def size_of(location: str) -> int | None:
@@ -38,7 +51,8 @@ def size_of(location: str) -> int | None:
 
         return size_by_range(location)
     system, path = _file_system(location)
-    return system.info(path)["size"]
+    with _remote_faults(location):
+        return system.info(path)["size"]
 
 
 def list_url(url: str) -> dict[str, tuple[str, int | None]] | None:
@@ -47,9 +61,10 @@ def list_url(url: str) -> dict[str, tuple[str, int | None]] | None:
         return None
     system, path = _file_system(url)
     base = re.sub(r"[^/]*[*?\[].*", "", path).rstrip("/")
-    if system.isfile(path):
-        return None
-    found = system.find(path, detail=True) if base == path.rstrip("/") else system.glob(path, detail=True)
+    with _remote_faults(url):
+        if system.isfile(path):
+            return None
+        found = system.find(path, detail=True) if base == path.rstrip("/") else system.glob(path, detail=True)
     if not found:
         raise FileNotFoundError(url)
     inner = {name[len(base) :].lstrip("/"): name for name in sorted(found) if found[name]["type"] == "file"}
@@ -61,6 +76,17 @@ def list_url(url: str) -> dict[str, tuple[str, int | None]] | None:
         for part, name in inner.items()
         if not re.search(r"(^|/)\.", part)
     }
+
+
+@contextmanager
+def _remote_faults(url: str) -> Iterator[None]:
+    """A store's library has retried by now, and has its own kinds of exception."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, IsADirectoryError, MemoryError):
+        raise
+    except Exception as error:
+        raise RunError(f"{url}: the store keeps failing ({error})") from None
 
 
 def _is_http(url: str) -> bool:

@@ -44,7 +44,7 @@ def train(
     ['high']
     """
     with open_session(options, rows) as session:
-        training = train_in(session, rows, labels, settings)
+        training, _ = train_in(session, rows, labels, settings)
     if not training.convergence.converged:
         warnings.warn("training had not converged; raise epochs or lower c", RuntimeWarning, stacklevel=2)
     schema = training.model.schema
@@ -91,10 +91,23 @@ def load(path: Path) -> Model:
     return Model.load(os.fspath(path))
 
 
-def train_in(session: Session, rows: Rows, labels: Labels, settings: Settings) -> Training:
-    return run.train(
-        run.prepare(session.engine, _examples(session, rows, labels).read(session.engine), settings)
-    )
+def train_in(
+    session: Session,
+    rows: Rows,
+    labels: Labels,
+    settings: Settings,
+    test: Rows | None = None,
+    test_labels: Labels = None,
+) -> tuple[Training, Prediction | None]:
+    """The test rows are read first, so that a fault in them wastes no training."""
+    engine, test_rows = session.engine, None
+    data = run.prepare(engine, _examples(session, rows, labels).read(engine), settings)
+    if test is not None:
+        test_rows = _examples(session, test, test_labels).read_for(
+            engine, data.vectors.selection, data.scaling, True
+        )
+    training = run.train(data)
+    return training, Prediction(engine, training.model, test_rows) if test_rows else None
 
 
 def tune_in(
@@ -118,7 +131,9 @@ def predict_in(
 ) -> Prediction:
     # A table to predict may have labels to spare. An array never has.
     is_labelled = needs_labels or (None if paths_in(rows) or is_frame(rows) else False)
-    vectors = _examples(session, rows, labels, needs_labels).read_for(session.engine, model, is_labelled)
+    vectors = _examples(session, rows, labels, needs_labels).read_for(
+        session.engine, model.schema, model.features.scaling, is_labelled
+    )
     return Prediction(session.engine, model, vectors)
 
 

@@ -224,10 +224,14 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
       dmtool bandit update model.npz feedback.jsonl -o model.npz
     """
     from dmtool.api import bandit as api
+    from dmtool.io.output import in_turn
+    from dmtool.locations import local_path
 
     require(run.flags.output, "name the updated policy's file with -o")
-    is_in_place = os.path.realpath(model) == os.path.realpath(run.output)
+    is_in_place = os.path.realpath(local_path(model) or model) == os.path.realpath(run.output)
     session = run.start([None if is_in_place else model, *paths, articles], [api.Served])
+    if is_in_place:
+        run.enter_context(in_turn(run.output))
     policy, feedback = api.update_in(session, model, paths, articles, fields, run.flags.seed)
     run.file().write(policy.to_bytes())
     run.finish(api.Served(feedback.count, feedback.skipped), read_as={"log": feedback.reading})

@@ -4,14 +4,16 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from dmtool.errors import InputError, RunError
+from dmtool.errors import InputError, RunError, without_secrets
 
 NOT_MET, BAD_INPUT, FAILED, CLOSED_PIPE = 1, 2, 3, 141
+PATIENCE_SECONDS = 0.3
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -26,6 +28,8 @@ class Stopped(BaseException):
 def exit_statuses() -> Iterator[None]:
     _handle_signals(_stop)
     sys.unraisablehook = _stop_again
+    threading.excepthook = _report_in_thread
+    _watch_for_signals()
     status = 0
     try:
         yield
@@ -40,7 +44,9 @@ def exit_statuses() -> Iterator[None]:
     except MemoryError:
         status = _complain(FAILED, "out of memory; try fewer --workers")
     except OSError as error:
-        status = _complain(FAILED, f"{error.filename}: {error.strerror}" if error.filename else error)
+        status = _complain(
+            FAILED, f"{error.filename}: {error.strerror}" if error.filename else str(error) or repr(error)
+        )
     except Exception:
         status = _complain(FAILED, f"internal fault\n{traceback.format_exc()}")
     for stream in (sys.stdout, sys.stderr):
@@ -51,7 +57,7 @@ def exit_statuses() -> Iterator[None]:
 
 def _complain(status: int, message: object) -> int:
     with suppress(OSError):
-        print(f"dmtool: {message}", file=sys.stderr)
+        print(without_secrets(f"dmtool: {message}"), file=sys.stderr)
     return status
 
 
@@ -59,6 +65,39 @@ def _handle_signals(handler: Any) -> None:
     for number in _STOP_SIGNALS:
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # nohup is obeyed.
             signal.signal(number, handler)
+
+
+def _watch_for_signals() -> None:
+    """Python handles a signal only between kernels. So a thread ends the run, if the main one is slow to."""
+    if sys.platform != "win32":
+        heard, told = os.pipe()
+        os.set_blocking(told, False)
+        signal.set_wakeup_fd(told, warn_on_full_buffer=False)
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)  # The thread inherits this.
+        threading.Thread(target=_stop_if_stuck, args=(heard,), daemon=True).start()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _stop_if_stuck(heard: int) -> None:
+    while (number := os.read(heard, 1)[0]) not in _STOP_SIGNALS:
+        pass
+    time.sleep(PATIENCE_SECONDS)
+    if signal.getsignal(number) is _stop:
+        import multiprocessing
+
+        from dmtool.engine.leftovers import release_all
+
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        release_all()
+        with suppress(OSError):
+            os.write(2, b"\x1b[?25h\n" * os.isatty(2))  # Progress bars hide the cursor.
+        os._exit(128 + number)
+
+
+def _report_in_thread(failure: Any) -> None:
+    if failure.exc_type is not MemoryError:  # The engine notices that, and the run ends with one message.
+        threading.__excepthook__(failure)
 
 
 def _stop(number: int, frame: object) -> None:

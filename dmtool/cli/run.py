@@ -24,7 +24,7 @@ from dmtool.io.folders import list_files, members_of
 from dmtool.io.output import STDOUT, refuse_overwriting
 from dmtool.io.sources import STDIN, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
-from dmtool.locations import is_url
+from dmtool.locations import is_url, local_path
 from dmtool.options import Options
 
 if TYPE_CHECKING:
@@ -68,10 +68,9 @@ class Run(ExitStack):
             if not (is_url(path) and members_of(path) is not None):
                 File.at(path)
         outputs = [name for name in (self.output, flags.summary, flags.report, *writes) if name is not None]
-        folders = [path for path in inputs if has_shards and any(_lies_in(name, path) for name in outputs)]
-        refuse_overwriting(
-            [*inputs, *(file.name for file in list_files(folders, self.options.include)[0])], outputs
-        )
+        folders = [path for path in inputs if has_shards and any(_may_hold(path, name) for name in outputs)]
+        shards = list_files(folders, self.options.include)[0]
+        refuse_overwriting([*inputs, *(file.location for file in shards)], outputs)
         for name in dict.fromkeys(outputs):
             self._outputs[name] = Output(name)
             self.callback(self._outputs[name].discard)
@@ -140,6 +139,7 @@ class Run(ExitStack):
                 "read_as": {kind: found.details() for kind, found in readings.items()},
             }
             self.file(self.flags.summary).write(f"{json.dumps(saved, indent=2)}\n".encode())
+        self.engine.check_inputs()
         for writer in self._writers.values():
             writer.close()
         for output in self._outputs.values():
@@ -167,8 +167,11 @@ class Run(ExitStack):
             self._bars = None
 
 
-def _lies_in(name: str, folder: str) -> bool:
-    return os.path.isfile(name) and os.path.realpath(name).startswith(os.path.realpath(folder) + os.sep)
+def _may_hold(folder: str, name: str) -> bool:
+    """Whether a folder or a wildcard has to be listed, to tell if it has this file."""
+    start = os.path.realpath(folder) + os.sep
+    is_above = local_path(folder) if is_url(folder) else os.path.realpath(name).startswith(start)
+    return bool(is_above) and os.path.isfile(name)
 
 
 def _closing_summary(figures: dict[str, Any]) -> str:

@@ -54,7 +54,7 @@ def train(
     require(test_labels or not (test and labels), "--test with --labels needs --test-labels")
     summaries = api.Summary, api.Convergence, api.Accuracy if test else None
     session = run.start([*paths, labels, test, test_labels], summaries, [weights])
-    training = api.train_in(session, paths, labels, settings)
+    training, tested = api.train_in(session, paths, labels, settings, test, test_labels)
     model, data = training.model, training.data
     if run.flags.output:
         run.file().write(model.to_bytes())
@@ -62,7 +62,6 @@ def train(
         model.weight_tables("bias" if run.writer(weights).format == "jsonl" else "weights") if weights else ()
     ):
         run.write(table, weights)
-    tested = api.predict_in(session, model, test, test_labels) if test else None
     confusion = tested.confusion() if tested else None
     if page := run.page():
         from dmtool.jobs.svm import report

@@ -41,6 +41,11 @@ class Engine:
         self.scratch = scratch
         self.workers = workers
         self.progress = progress
+        self.checks: list[Callable[[], None]] = []  # Each raises if an input has changed.
+
+    def check_inputs(self) -> None:
+        while self.checks:
+            self.checks.pop()()
 
     def map(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], phase: str = ""

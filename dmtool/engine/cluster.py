@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import hashlib
 import os
 import pickle
 import platform
@@ -16,6 +17,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
 from operator import length_hint
+from pathlib import Path
 from typing import Any
 
 import distributed
@@ -25,7 +27,7 @@ from threadpoolctl import ThreadpoolController
 from dmtool import __version__
 from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
 from dmtool.engine.storage import Scratch, remove
-from dmtool.errors import InputError, RunError
+from dmtool.errors import InputError, RunError, require
 from dmtool.locations import absolute, is_url, list_url, size_of
 
 CONNECT_SECONDS = 5
@@ -95,10 +97,12 @@ class ClusterEngine(Engine):
             try:
                 return future.result(POLL_SECONDS)
             except TimeoutError:
+                if future.status == "error" and isinstance(error := future.exception(), TimeoutError):
+                    raise error from None  # The task's, and not this wait's.
                 self._wait_for_workers()
-            except distributed.KilledWorker as error:
+            except distributed.KilledWorker as death:
                 raise RunError(
-                    f"a task killed its worker {error.allowed_failures + 1} times; if memory ran out, give workers more"
+                    f"a task killed its worker {death.allowed_failures + 1} times; if memory ran out, give workers more"
                 ) from None
             except (CancelledError, CommClosedError):
                 raise self._lost() from None
@@ -135,6 +139,13 @@ class ClusterEngine(Engine):
                 raise InputError(
                     f"the worker at {worker} has {has}, and this is dmtool {__version__}; install the same on all"
                 )
+        asked = self._ask(self._client.run, pickle.loads, pickle.dumps(_Call(_build, ())), on_error="return")
+        build = _build()
+        for worker, found in asked.items():
+            require(
+                found == build,
+                f"the worker at {worker} has another build of dmtool {__version__}; install the same on all",
+            )
         with self.scratch.new_file() as token:
             pass
         files = [
@@ -183,8 +194,8 @@ def _connect(address: str) -> Any:
 class _Call:
     """Unpickles as its own result. So the scheduler, which unpickles tasks, sees only bytes and needs no dmtool."""
 
-    function: Callable[..., list[bytes]]
-    arguments: tuple[str, bytes]
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.function, self.arguments
@@ -211,6 +222,12 @@ def _run_bundle(ticket: str, call: bytes) -> list[bytes]:
                 raise
         remove(ticket)
         return results
+
+
+def _build() -> bytes:
+    """A digest of the package's source."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_text("utf-8").encode() for source in sources)).digest()
 
 
 @functools.cache

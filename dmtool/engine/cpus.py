@@ -1,5 +1,6 @@
 """How many CPUs this process may really use."""
 
+import itertools
 import math
 import os
 from collections.abc import Iterator
@@ -19,8 +20,10 @@ def _quotas(root: Path) -> Iterator[float]:
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
         files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        for level in (group, *group.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
+        # Version 1 may mount cpuacct,cpu as cpu,cpuacct, or as cpu.
+        mounts = {controllers, *["cpu,cpuacct", "cpuacct,cpu", "cpu"] * ("cpu" in controllers.split(","))}
+        for mount, level in itertools.product(mounts, (group, *group.parents)):
+            folder = root / "sys/fs/cgroup" / mount / level
             with suppress(OSError, ValueError):  # No such file, or a quota of "max".
                 quota, period = map(int, " ".join((folder / file).read_text() for file in files).split())
                 if quota > 0:

@@ -80,6 +80,8 @@ class PoolEngine(Engine):
         restarts = 0
         while not self._calls[ticket].result.ready():
             self._calls[ticket].result.wait(POLL_SECONDS)
+            if self._pool and not self._pool.is_served():
+                raise MemoryError
             dead = self._pool.dead_workers() if self._pool and not self._calls[ticket].result.ready() else []
             if dead:
                 restarts += 1
@@ -141,6 +143,10 @@ class _WatchedPool(multiprocessing.pool.Pool):
     def _get_sentinels(self) -> list[Any]:
         """Pool's caretaker thread would also spin while any result is on its way."""
         return [self._change_notifier._reader]  # type: ignore[attr-defined]
+
+    def is_served(self) -> bool:
+        """The thread that takes in results dies, if there is no memory for one."""
+        return bool(self._result_handler.is_alive()) or bool(self.dead_workers())  # type: ignore[attr-defined]
 
     def dead_workers(self) -> list[BaseProcess]:
         return [process for process in self._processes_made if process.exitcode is not None]

@@ -1,16 +1,16 @@
 """Chooses a back end, and cleans up after it."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 
 from threadpoolctl import threadpool_limits
 
 from dmtool.engine.base import COPY_BYTES, Engine, Progress, no_progress
 from dmtool.engine.cpus import usable_cpus
+from dmtool.engine.leftovers import claim, release
 from dmtool.engine.pool import PoolEngine
 from dmtool.engine.storage import Scratch, remove
 from dmtool.errors import require
@@ -32,7 +32,12 @@ def start_engine(
         threadpool_limits(1),  # Tasks are the only parallelism, so sums never depend on a thread count.
         closing(_back_end(workers, folder, progress, scheduler, inputs)) as engine,
     ):
-        yield engine
+        try:
+            yield engine
+        except Exception:
+            engine.check_inputs()  # A changed input is the likelier cause.
+            raise
+        engine.check_inputs()
         # Freeing gigabytes of page cache is work, so the workers share it.
         engine.run(
             remove, [file.path for file in os.scandir(folder.folder) if file.stat().st_size > COPY_BYTES]
@@ -54,11 +59,8 @@ def _back_end(
 
 @contextmanager
 def _scratch_folder(parent: str | None) -> Iterator[Scratch]:
-    folder = os.path.abspath(tempfile.mkdtemp(prefix="dmtool-", dir=parent))
+    folder = claim(os.path.abspath(parent or tempfile.gettempdir()), "dmtool-", is_folder=True, mode=0o700)
     try:
         yield Scratch(folder)
     finally:
-        with suppress(OSError):  # Under a new name, no task that still runs on a cluster can add to it.
-            os.rename(folder, f"{folder}-ended")
-            folder += "-ended"
-        shutil.rmtree(folder, ignore_errors=True)
+        release(folder)

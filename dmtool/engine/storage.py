@@ -5,8 +5,9 @@ import math
 import mmap
 import os
 import pickle
+import platform
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Generic, TypeVar
 
@@ -64,8 +65,13 @@ class Stored:
     def write(self, values: Array) -> None:
         """Fills the array from its start. Tasks may fill separate slices of one array at once."""
         with _writing(self.path, "r+b") as file:
+            data = _raw(values.astype(self.dtype, copy=False))
+            # NFS keeps apart two machines' writes to one page only if each locks its range. Closing unlocks it.
             file.seek(self.offset)
-            file.write(_raw(values.astype(self.dtype, copy=False)))
+            if hasattr(os, "lockf") and len(data):
+                with suppress(OSError):  # A file system with no locks.
+                    os.lockf(file.fileno(), os.F_LOCK, len(data))
+            file.write(data)
 
     def discard(self) -> None:
         """For an array that has its file to itself, as an allocated one has."""
@@ -113,6 +119,14 @@ class Scratch:
         with self.new_file() as file:
             _write_arrays(file, [np.array([(part.offset, len(part)) for part in _write_arrays(file, parts)])])
             return Shared(Stored(file.name, 0, np.dtype(np.uint8), (file.tell(),)), len(parts))
+
+    def alone(self, is_large: bool) -> AbstractContextManager[object]:
+        """Of a machine's workers, one at a time does what takes much memory."""
+        if not is_large:
+            return nullcontext()
+        from filelock import FileLock
+
+        return FileLock(os.path.join(self.folder, f"large-{platform.node()}"))
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Stored:
         """An array of zeros."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from dmtool.errors import InputError, require
+from dmtool.errors import InputError, require, without_secrets
 from dmtool.io.compression import format_suffix
 from dmtool.io.sources import BINARY_MAGICS, File, open_source, reading
 from dmtool.locations import is_url, list_url
@@ -96,7 +96,7 @@ def members_of(path: str, include: Sequence[str] = ()) -> dict[str, File] | None
         if not include or any(
             fnmatchcase(part, glob) for glob in include for part in (inner, os.path.basename(inner))
         ):
-            file = File.at(name) if size is None else File(name, name, size)
+            file = File.at(name) if size is None else File(without_secrets(name), name, size)
             members[inner] = file._replace(partition=_partition(inner)) if "=" in inner else file
     require(members or not include, f"{path} has no files that --include matches")
     return members

@@ -2,11 +2,12 @@
 
 import io
 import os
+import re
 import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -14,13 +15,14 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Shared
 from dmtool.engine.base import Task
-from dmtool.engine.storage import remove
+from dmtool.engine.leftovers import claim, release
 from dmtool.errors import InputError, named_in_errors, require
 from dmtool.io.compression import compressed
 from dmtool.io.sources import STDIN
-from dmtool.locations import is_url
+from dmtool.locations import is_url, local_path
 
 STDOUT = "-"
+STAGING_PREFIX = ".dmtool-"
 MESSAGE_BYTES = 1 << 14  # A larger piece comes through scratch.
 
 
@@ -35,9 +37,8 @@ class Output:
         require(os.path.basename(name), f"cannot write {name!r}: expected the name of a file")
         require(not is_url(name), f"cannot write {name}: outputs must be local")
         try:
-            if name in (STDOUT, "/dev/stdout", "/dev/stderr"):
-                standard = sys.stderr if name == "/dev/stderr" else sys.stdout
-                raw = io.FileIO(standard.fileno(), "w", closefd=False)
+            if (descriptor := _descriptor_named(name)) is not None:  # Opening it anew would truncate it.
+                raw = io.FileIO(descriptor, "w", closefd=False)
             elif os.path.exists(name) and not os.path.isfile(name):
                 raw = io.FileIO(name, "w")
             else:
@@ -45,10 +46,9 @@ class Output:
                     not os.path.exists(name) or os.stat(name).st_mode & 0o222,
                     f"cannot write {name}: it is read-only",
                 )
-                self._staged = os.path.join(os.path.dirname(self._target), f".dmtool-{os.urandom(6).hex()}")
-                raw = io.FileIO(self._staged, "x")
-                with suppress(FileNotFoundError):
-                    shutil.copymode(self._target, self._staged)
+                self._staged = claim(os.path.dirname(self._target), STAGING_PREFIX)
+                raw = io.FileIO(self._staged, "w")
+                copy_access(self._target, self._staged)
         except OSError as error:
             raise InputError(f"cannot write {name}: {error.strerror}") from None
         self._file, self._is_empty = raw, True
@@ -97,13 +97,12 @@ class Output:
     def commit(self) -> None:
         if self._staged:
             os.replace(self._staged, self._target)
-            self._staged = None
 
     def discard(self) -> None:
         with suppress(OSError):
             self._file.close()
         if self._staged:
-            remove(self._staged)
+            release(self._staged)
 
 
 @contextmanager
@@ -115,6 +114,32 @@ def whole_file(name: str | os.PathLike[str]) -> Iterator[Output]:
         output.commit()
     finally:
         output.discard()
+
+
+@contextmanager
+def in_turn(name: str) -> Iterator[None]:
+    """Runs that update one file wait for each other here."""
+    from filelock import FileLock
+
+    folder, base = os.path.split(os.path.realpath(name))
+    with FileLock(os.path.join(folder, f".{base}.lock")) if os.path.isfile(name) else nullcontext():
+        yield
+
+
+def copy_access(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> None:
+    """A file's successor gets its permissions, and its group and owner as far as this user may give them."""
+    with suppress(FileNotFoundError):
+        status = os.stat(old)
+        for owner in (-1, status.st_uid) if hasattr(os, "chown") else ():
+            with suppress(OSError):
+                os.chown(new, owner, status.st_gid)
+        shutil.copymode(old, new)
+
+
+def _descriptor_named(name: str) -> int | None:
+    if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name):
+        return int(numbered[1])
+    return {STDOUT: 1, "/dev/stdout": 1, "/dev/stderr": 2}.get(name)
 
 
 def _finished(
@@ -147,7 +172,7 @@ def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str]) -> None:
 
 def _identity(name: str, stream: Any) -> object:
     try:
-        status = os.stat(stream.fileno() if stream else name)
+        status = os.stat(stream.fileno() if stream else local_path(name) or name)
     except OSError:
         return os.path.realpath(name)
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

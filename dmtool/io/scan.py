@@ -11,6 +11,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request, Tally
+from dmtool.io.changes import change_check
 from dmtool.io.compression import CODECS
 from dmtool.io.folders import is_stray, list_files
 from dmtool.io.formats import npy, text
@@ -34,6 +35,7 @@ def split_inputs(engine: Engine, inputs: Input, expected: Expected) -> Iterable[
         return inputs(engine.scratch)
     require(inputs, "no input given")
     files, others = list_files(inputs, expected.options.include)
+    engine.checks.append(change_check(files))
     counted = [passed_over(others)] * bool(others)
     if len(files) == 1:
         splits = itertools.chain(counted, _split_files(engine.scratch, expected, None, files))

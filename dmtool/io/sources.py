@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from dmtool.engine import Scratch
-from dmtool.errors import InputError, RunError
+from dmtool.errors import InputError, RunError, is_failure, without_secrets
 from dmtool.io.compression import decompressor
 from dmtool.locations import is_url, open_binary, size_of
 
@@ -45,7 +45,7 @@ class File(NamedTuple):
             return cls("standard input", STDIN, None)
         with reading(path):
             if is_url(path):
-                return cls(path, path, size_of(path) or None)
+                return cls(without_secrets(path), path, size_of(path) or None)
             status = os.stat(path)
         location = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
         if location.startswith(("/dev/", "/proc/")):  # /dev/fd/3 means something else in another process.
@@ -151,6 +151,8 @@ def reading(name: str) -> Iterator[None]:
     except EOFError:
         raise InputError(f"{name}: the file is cut off") from None
     except Exception as error:
+        if is_failure(error):
+            raise RunError(f"{name}: {getattr(error, 'strerror', None) or repr(error)}") from None
         cause = getattr(error, "strerror", None) or f"damaged or unreadable ({error})"
         raise InputError(f"{name}: {cause}") from None
 

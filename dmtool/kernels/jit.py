@@ -1,20 +1,11 @@
-"""The `kernel` decorator: numba's njit, with a cache that is quick to load and never stale."""
+"""The `kernel` decorator: numba's njit, with a cache."""
 
-import functools
-import hashlib
-import os
-import re
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +18,7 @@ f64: Any = np.float64
 
 NOTICE_VARIABLE = "DMTOOL_COMPILE_NOTICE"
 
-rtsys.initialize(cpu_target.target_context)  # Once, before any worker forks.
+PROVEN_RELEASES = ((0, 68),)  # Those of numba whose internals cache.py is tested with.
 
 
 def kernel(function: Function) -> Function:
@@ -54,45 +45,10 @@ def read_only(array: Any) -> Any:
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No cache folder is writable, so each run compiles.
-        dispatcher._cache = _Cache(function)
+        if numba.version_info.short in PROVEN_RELEASES:
+            from dmtool.kernels.cache import attach_cache
+
+            attach_cache(dispatcher, NOTICE_VARIABLE)
+        else:
+            dispatcher.enable_caching()
     return dispatcher
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba's own method first imports its whole compiler, which doubles dmtool's start-up.
-        self._choose_file(signature, context.codegen())
-        with suppress(OSError):
-            if loaded := self._load_overload(signature, context):
-                return loaded
-        _announce_compiling()
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        self._choose_file(signature, compiled.codegen)
-        with suppress(OSError):
-            self._save_overload(signature, compiled)
-
-    def _choose_file(self, signature: Any, codegen: Any) -> None:
-        """A file for each variant: workers that save into one shared index can mix up its entries."""
-        variant = f"{signature}{codegen.magic_tuple()}{bool(numba.config.BOUNDSCHECK)}"
-        name = f"{self._impl.filename_base}-{hashlib.sha256(variant.encode()).hexdigest()[:12]}"
-        self._cache_file = IndexDataCacheFile(
-            self._cache_path, name, _source_digest(self._py_func.__module__)
-        )
-
-
-@functools.cache
-def _source_digest(module: str) -> bytes:
-    """Covers the kernel modules that `module` imports too, since their code is compiled into it."""
-    source = Path(sys.modules[module].__file__ or "").read_bytes()
-    imported = re.findall(rb"^from (dmtool\S*\.kernels\S*) import", source, re.MULTILINE)
-    return hashlib.sha256(source + b"".join(_source_digest(name.decode()) for name in imported)).digest()
-
-
-def _announce_compiling() -> None:
-    """Speaks once among all the run's processes: only the first can create the file that the CLI named."""
-    with suppress(KeyError, OSError):
-        Path(os.environ[NOTICE_VARIABLE]).touch(exist_ok=False)
-        over_any_bar = "\r\x1b[K" * sys.stderr.isatty()
-        print(f"{over_any_bar}Compiling kernels for this processor; later runs reuse them.", file=sys.stderr)

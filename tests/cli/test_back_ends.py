@@ -153,6 +153,9 @@ def test_workers_that_differ_from_the_client_are_refused_before_any_work(cluster
     ):
         patch.setattr("dmtool.engine.cluster.__version__", "9")
         connect()
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="another build"):
+        patch.setattr("dmtool.engine.cluster.__file__", str(tmp_path / "engine/cluster.py"))
+        connect()
     monkeypatch.chdir(tmp_path)  # So /proc/self/cwd is a path that workers see differently.
     (tmp_path / "own").mkdir()
     with pytest.raises(InputError, match="cannot use the scratch folder"):

@@ -90,3 +90,15 @@ def test_the_input_may_be_an_address_before_against(cli, server):
         cli.summary("lsh", f"{server.url}/ranges/videos.txt", "--against", "a.txt", "b.txt")["against_items"]
         == 2
     )
+
+
+def test_a_password_and_a_signature_reach_no_file_and_no_message(cli, server):
+    url = server.url.replace("//", "//ann:hunter2@") + "/{}/crawl.warc.gz?signature=hunter2"
+    summary = cli.summary("imtrends", "hash", url.format("ranges"), "-o", "hashes.parquet")
+    written = str(summary), cli.stderr, str(pq.read_table(cli.folder / "hashes.parquet").to_pydict())
+    assert "hunter2" not in "".join(written) + cli.refusal("imtrends", "hash", url.format("403"))
+
+
+def test_a_failing_server_is_not_damage(cli, server):
+    cli("imtrends", "hash", f"{server.url}/503/crawl.warc.gz", "--skip-bad", status=3)
+    assert "keeps failing" in cli.stderr

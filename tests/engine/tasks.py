@@ -64,3 +64,16 @@ def leave_mark(folder, number):
 def pairwise_sum(values):
     half = 1 << (len(values) - 1).bit_length() >> 1
     return pairwise_sum(values[:half]) + pairwise_sum(values[half:]) if half else values[0]
+
+
+def time_out(_):
+    raise TimeoutError
+
+
+class TooLarge:
+    def __reduce__(self):
+        return np.empty, (1 << 50,)
+
+
+def too_large_to_receive(_):
+    return TooLarge()

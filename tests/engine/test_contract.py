@@ -41,6 +41,11 @@ def test_a_task_error_reaches_the_caller_and_the_engine_goes_on(engine):
     assert list(engine.map(tasks.refuse_three, range(3))) == [0, 1, 2]
 
 
+def test_a_task_may_time_out(engine):
+    with pytest.raises(TimeoutError):
+        engine.run(tasks.time_out, range(3))
+
+
 def test_a_long_map_gives_every_result_before_an_error(engine):
     given = [0, 1, 2] * 41
     results = engine.map(tasks.refuse_three, [*given, 3, *given])

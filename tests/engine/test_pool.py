@@ -59,6 +59,11 @@ def test_a_worker_may_die_while_sending_its_result(pool):
             {"cpu,cpuacct/cpu.cfs_quota_us": "200", "cpu,cpuacct/cpu.cfs_period_us": "100"},
             2,
         ),
+        (
+            "3:cpuacct,cpu:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "200", "cpu,cpuacct/cpu.cfs_period_us": "100"},
+            2,
+        ),
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 8),
     ],
 )
@@ -71,3 +76,9 @@ def test_a_container_quota_limits_the_workers(tmp_path, monkeypatch, membership,
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cpus(tmp_path) == quota
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_result_that_does_not_fit_in_memory_ends_the_run():
+    with pytest.raises(MemoryError), start_engine(2) as engine:
+        engine.run(tasks.too_large_to_receive, range(3))

@@ -129,3 +129,14 @@ def test_hosts():
     assert {host_of(url) for url in ("http://A.example/x", "https://me@www.a.example:8080?y")} == {
         "a.example"
     }
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError("out of memory when reading image file")])
+def test_a_lack_of_memory_is_not_damage(monkeypatch, error):
+    def load(_):
+        raise error
+
+    Image.linear_gradient("L").save(file := io.BytesIO(), "PNG")
+    monkeypatch.setattr("PIL.ImageFile.ImageFile.load", load)
+    with pytest.raises(type(error)):
+        decode(file.getvalue(), 10**8, 1, False)

@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT
 
 SCRIPT = """
@@ -26,3 +28,29 @@ def test_a_cached_kernel_is_rebuilt_when_one_that_it_calls_changes(tmp_path):
     bits = tmp_path / "dmtool/kernels/bits.py"
     bits.write_text(bits.read_text().replace("64 - count", "72 - count"))
     assert run()[0] != value
+
+
+def run_in(cache, script=SCRIPT):
+    env = {**os.environ, "NUMBA_CACHE_DIR": str(cache)}
+    return subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, env=env, stdout=subprocess.PIPE)
+
+
+def hits(process):
+    return int(process.communicate()[0].split()[1])
+
+
+def test_of_several_processes_only_one_compiles(tmp_path):
+    assert sorted(map(hits, [run_in(tmp_path) for _ in range(3)])) == [0, 1, 1]
+
+
+@pytest.mark.parametrize(("suffix", "size"), [("nbi", 0), ("nbi", 30), ("nbc", 0), ("nbc", 900)])
+def test_a_damaged_cache_is_filled_anew(tmp_path, suffix, size):
+    hits(run_in(tmp_path))
+    for path in tmp_path.rglob(f"*.{suffix}"):
+        os.truncate(path, size)
+    assert [hits(run_in(tmp_path)) for _ in range(2)] == [0, 1]
+
+
+def test_an_unproven_numba_uses_its_own_cache(tmp_path):
+    script = f"from dmtool.kernels import jit\njit.PROVEN_RELEASES = ()\n{SCRIPT}"
+    assert [hits(run_in(tmp_path, script)) for _ in range(2)] == [0, 1]

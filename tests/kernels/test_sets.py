@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from dmtool.engine.storage import offsets_of
 from dmtool.io.strings import Strings
 from dmtool.jobs.lsh.kernels.minhash import band_keys, sign
-from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs, sort_sets
+from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs
+from dmtool.jobs.lsh.sets import as_sets
 from tests import naive
 
 hashes = st.integers(0, 2**64 - 2)
@@ -23,7 +24,7 @@ def flat(lists):
 @given(st.lists(st.lists(hashes | st.sampled_from([0, 5, 2**64 - 2]), max_size=40), max_size=5))
 def test_sets_are_sorted_without_repeats(lists):
     values, offsets = flat(lists)
-    sizes = sort_sets(values, offsets)
+    sizes = as_sets(values, offsets, long=5)
     assert [values[at:][:size].tolist() for at, size in zip(offsets, sizes, strict=False)] == [
         sorted(set(x)) for x in lists
     ]

@@ -8,7 +8,7 @@ import re
 import struct
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -16,7 +16,7 @@ from isal import isal_zlib
 from warcio.recordloader import ArcWarcRecordLoader
 
 from dmtool.engine import Scratch
-from dmtool.errors import require
+from dmtool.errors import ignoring_damage, require
 from dmtool.io.compression import decompressor
 from dmtool.io.sources import ZIP_MAGIC, File, Source, open_source, reading
 from dmtool.locations import open_binary, size_of
@@ -77,7 +77,7 @@ class Reader:
         return None
 
     def starts_member(self, offset: int) -> bool:
-        with suppress(Exception):
+        with ignoring_damage():
             return bool(
                 re.match(_HEADER, isal_zlib.decompressobj(31).decompress(self.read(offset, 8192), 5000))
             )
@@ -204,7 +204,7 @@ def _archive(name: str, path: str, start: int, size: int, scratch: Scratch) -> A
 
 
 def _is_gzipped_by_record(reader: Reader) -> bool:
-    with suppress(Exception):  # The workers will report any damage.
+    with ignoring_damage():  # The workers will report any damage.
         for index, _ in enumerate(Unit(reader, 0)):
             if index:
                 return False

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from dmtool.engine import Engine, Scratch, batched, offsets_of
-from dmtool.errors import InputError
+from dmtool.errors import InputError, without_secrets
 from dmtool.io import Schema, Shard, Split, Tally
+from dmtool.io.changes import change_check
 from dmtool.io.compression import format_suffix
 from dmtool.io.folders import members_of
 from dmtool.io.formats.warc import Archive, open_archives
@@ -61,7 +62,8 @@ def split_crawl(engine: Engine, paths: Sequence[str], include: Sequence[str]) ->
         ImageFiles(Schema("", "images"), tuple(Shard(name) for _, name in batch), [path for path, _ in batch])
         for batch in batched(images, FILES_PER_TASK)
     ]
-    splits += [passed_over(others)] * bool(others)
+    splits += [passed_over(map(without_secrets, others))] * bool(others)
+    engine.checks.append(change_check(map(File.at, archives)))
     files = {File.at(path).shared(engine.scratch): absolute(path) for path in archives}
     tasks = [{file: files[file] for file in bundle} for bundle in bundles(files, RANGE_BYTES)]
     return splits + [
@@ -105,7 +107,11 @@ def _find_inputs(
     images, archives, others = [], list[str](), list[str]()
     for path, base in zip(paths, _bases(paths), strict=True):
         members = members_of(path, include)
-        for file in [path] if members is None else [member.name for member in members.values()]:
+        for file in (
+            [path]
+            if members is None
+            else [member.location if is_url(path) else member.name for member in members.values()]
+        ):
             if not is_url(file) and _is_image(file):
                 images.append((os.path.abspath(file), Path(os.path.relpath(file, base)).as_posix()))
             else:

@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dmtool.engine.leftovers import claim, release
 from dmtool.errors import InputError, require, require_version
+from dmtool.io.output import STAGING_PREFIX, copy_access
 from dmtool.io.sources import reading
 
 MANIFEST, PAGE = "trends.json", "index.html"
@@ -33,9 +34,9 @@ class TrendFolder:
                 is_own, f"{self.path / PAGE} was not written by dmtool; move it, or choose another folder"
             )
         self._is_new = not self.path.exists()
-        self.staging = self.path / f".dmtool-{os.urandom(6).hex()}"
         try:
-            self.staging.mkdir(parents=True)
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.staging = Path(claim(name, STAGING_PREFIX, is_folder=True))
         except OSError as error:
             raise InputError(f"cannot write {name}: {error.strerror}") from None
 
@@ -58,9 +59,15 @@ class TrendFolder:
 
     def commit(self) -> None:
         (self.path / self._content).mkdir(exist_ok=True)
-        for name in self._files:
+        old_content = self.path / (self._old["content"] if self._old else self._content)
+        copy_access(old_content, self.path / self._content)
+        for name in self._files:  # A file that is new takes after the page.
+            copy_access(
+                old_content / name if (old_content / name).exists() else self.path / PAGE, self.staging / name
+            )
             os.replace(self.staging / name, self.path / self._content / name)
         for name in (MANIFEST, PAGE):
+            copy_access(self.path / name, self.staging / name)
             os.replace(self.staging / name, self.path / name)
         if self._old and self._old["content"] != self._content:
             for name in self._old["files"]:
@@ -72,7 +79,7 @@ class TrendFolder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        shutil.rmtree(self.staging, ignore_errors=True)
+        release(str(self.staging))
         if self._is_new:
             with suppress(OSError):
                 self.path.rmdir()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.engine import Array, Scratch
-from dmtool.errors import InputError
+from dmtool.errors import InputError, is_failure
 from dmtool.io import Strings, Tally
 from dmtool.io.formats.warc import Unit
 from dmtool.jobs.imtrends.crawl import ArchiveRanges, ImageFiles
@@ -27,19 +27,19 @@ class Hashes(NamedTuple):
 def hash_split(
     scratch: Scratch, settings: Hashing, split: ArchiveRanges | ImageFiles
 ) -> Iterator[tuple[Part, Tally]]:
-    batch, tally = _Batch(settings), Tally()
+    batch, tally = _Batch(scratch, settings), Tally()
     sources = (
         _add_files(batch, tally, split)
         if isinstance(split, ImageFiles)
         else _add_archives(batch, tally, split)
     )
     tally.shard_sizes = [0] * len(split.shards)  # Nothing here is named by its row.
-    yield batch.part(scratch, sources), tally
+    yield batch.part(sources), tally
 
 
 class _Batch:
-    def __init__(self, settings: Hashing) -> None:
-        self.settings, self.records = settings, 0
+    def __init__(self, scratch: Scratch, settings: Hashing) -> None:
+        self.scratch, self.settings, self.records = scratch, settings, 0
         self.found: list[tuple[Sighting, tuple[int, int, int], int, int, Picture | None]] = []
 
     def add_unit(self, unit: Unit, source: int, offset: int) -> None:
@@ -62,12 +62,14 @@ class _Batch:
             elif len(data) > settings.max_bytes:
                 raise Unusable("too_many_bytes")
             else:
-                picture = decode(data, settings.max_pixels, settings.min_size, settings.full_decode)
+                picture = decode(
+                    data, settings.max_pixels, settings.min_size, settings.full_decode, self.scratch.alone
+                )
         except Unusable as reason:
             state = REASONS.index("svg" if "svg" in seen.content_type else reason.args[0])
         self.found.append((seen, place, state, len(data), picture))
 
-    def part(self, scratch: Scratch, sources: list[tuple[str, str]]) -> Part:
+    def part(self, sources: list[tuple[str, str]]) -> Part:
         rows, sightings = np.zeros(len(self.found), ROW), [found[0] for found in self.found]
         is_by_crawl = self.settings.date == "crawl"
         rows[["month", "crawl_month", "source", "offset", "record", "state", "bytes"]] = [
@@ -84,7 +86,7 @@ class _Batch:
                 [(p.width, p.height) for p in pictures]
             ).T
             rows["ahash"][decoded], rows["phash"][decoded] = hashes_of(pictures)
-        return Part.of(scratch, rows, Strings.of(seen.url for seen in sightings), sources, self.records)
+        return Part.of(self.scratch, rows, Strings.of(seen.url for seen in sightings), sources, self.records)
 
 
 def _month(seen: Sighting, picture: Picture | None) -> int:
@@ -118,9 +120,9 @@ def _add_archives(batch: _Batch, tally: Tally, split: ArchiveRanges) -> list[tup
                 try:
                     batch.add_unit(unit := Unit(reader, offset), source, offset)
                     offset = unit.end()
-                except (MemoryError, OSError):
-                    raise
                 except Exception as error:
+                    if is_failure(error) or isinstance(error, OSError):
+                        raise
                     del batch.found[before:]
                     cause = (
                         "the file is cut off"
@@ -143,6 +145,8 @@ def _add_files(batch: _Batch, tally: Tally, split: ImageFiles) -> list[tuple[str
                     file.read(batch.settings.max_bytes + 1),
                 )
         except OSError as error:
+            if is_failure(error):
+                raise
             tally.reject([source], str(error.strerror))
             continue
         month = 12 * changed.tm_year + changed.tm_mon - 1 if 1970 < changed.tm_year < 2100 else NO_MONTH

@@ -3,22 +3,27 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 from PIL import Image, ImageOps, ImageStat
 
+from dmtool.errors import ignoring_damage, is_failure
 from dmtool.jobs.imtrends.sightings import NO_MONTH
 
 # Not EPS, say, whose decoder starts Ghostscript.
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "ICO", "AVIF")
+MANY_PIXELS = 16_000_000
 LEAST_CONTRAST = 4
 NEARLY_WHITE = 235
 _ORIENTATION, _DATE, _EXIF, _DATE_TAKEN = 0x0112, 0x0132, 0x8769, 0x9003
 _LANCZOS = Image.Resampling.LANCZOS
+
+
+Alone = Callable[[bool], AbstractContextManager[object]]  # As Scratch.alone.
 
 
 class Unusable(Exception):
@@ -34,8 +39,8 @@ class Picture:
     exif_month: int
 
 
-def decode(data: bytes, max_pixels: int, min_size: int, is_full: bool) -> Picture:
-    with _opened(data, max_pixels) as image:
+def decode(data: bytes, max_pixels: int, min_size: int, is_full: bool, alone: Alone = nullcontext) -> Picture:
+    with _opened(data, max_pixels, alone) as image:
         if min(image.size) < min_size:
             raise Unusable("tiny")
         width, height = image.size
@@ -54,9 +59,9 @@ def decode(data: bytes, max_pixels: int, min_size: int, is_full: bool) -> Pictur
     return Picture(*size, small.tobytes(), large.tobytes(), _month(exif) if exif else NO_MONTH)
 
 
-def thumbnail(data: bytes, side: int, max_pixels: int) -> bytes:
+def thumbnail(data: bytes, side: int, max_pixels: int, alone: Alone = nullcontext) -> bytes:
     """A new JPEG, with none of the original's bytes or metadata."""
-    with _opened(data, max_pixels) as image:
+    with _opened(data, max_pixels, alone) as image:
         image.draft("RGB", (side, side))
         seen = _as_seen(image, "RGB", _exif(image).get(_ORIENTATION, 1))
         seen.thumbnail((side, side))
@@ -66,19 +71,24 @@ def thumbnail(data: bytes, side: int, max_pixels: int) -> bytes:
 
 
 @contextmanager
-def _opened(data: bytes, max_pixels: int) -> Iterator[Image.Image]:
+def _opened(data: bytes, max_pixels: int, alone: Alone) -> Iterator[Image.Image]:
     usual_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, max_pixels
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            image = Image.open(io.BytesIO(data), formats=FORMATS)
+            # A JPEG is mostly decoded at an eighth of its size.
+            pixels = image.width * image.height // (4 if image.format == "JPEG" else 1)
+            with alone(pixels > MANY_PIXELS), closing(image):
                 yield image
     except Unusable:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise Unusable("too_many_pixels") from None
-    except Exception:  # Each decoder has its own kinds.
+    except Exception as error:  # Each decoder has its own kinds.
+        if is_failure(error):
+            raise
         raise Unusable("svg" if b"<svg" in data[:4096] else "undecodable") from None
     finally:
         Image.MAX_IMAGE_PIXELS = usual_limit
@@ -109,11 +119,10 @@ def _sampled(band: Image.Image) -> Image.Image:
 
 def _exif(image: Image.Image) -> dict[int, Any]:
     image.load()  # Else asking a PNG would decode it, and damage to its pixels would pass for damage to its EXIF.
-    try:
+    with ignoring_damage():  # A viewer shows the picture all the same.
         exif = image.getexif()
         return {**exif, **exif.get_ifd(_EXIF)} if exif else {}
-    except Exception:  # A viewer shows the picture all the same.
-        return {}
+    return {}
 
 
 def _month(exif: dict[int, Any]) -> int:

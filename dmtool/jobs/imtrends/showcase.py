@@ -13,8 +13,8 @@ from typing import Any, get_args
 import numpy as np
 
 from dmtool.clustering.space import principal_plane
-from dmtool.engine import Array, Engine, Stored, batched, groups_of
-from dmtool.errors import InputError
+from dmtool.engine import Array, Engine, Scratch, Stored, batched, groups_of
+from dmtool.errors import InputError, ignoring_damage
 from dmtool.io.formats.warc import Archive, Unit, open_archives
 from dmtool.io.sources import File
 from dmtool.jobs.imtrends.clusters import Month, Trends, bits_of, top
@@ -165,7 +165,9 @@ def _thumbnails_of(
             engine, originals, file, member, is_archive=examples[0][1] >= 0
         )
         wants += [(holder, *want) for want in examples] if holder else []
-    for thumbnails in engine.map(_thumbnails, batched(wants, THUMBNAILS_PER_TASK), "Making thumbnails"):
+    for thumbnails in engine.map(
+        partial(_thumbnails, engine.scratch), batched(wants, THUMBNAILS_PER_TASK), "Making thumbnails"
+    ):
         yield from thumbnails
 
 
@@ -185,10 +187,12 @@ def _find(
     return None if is_archive else path
 
 
-def _thumbnails(wants: list[tuple[Archive | str, int, int, int, int]]) -> list[tuple[int, bytes]]:
+def _thumbnails(
+    scratch: Scratch, wants: list[tuple[Archive | str, int, int, int, int]]
+) -> list[tuple[int, bytes]]:
     made = []
     for holder, row, offset, record, size in wants:
-        with suppress(Exception):  # The file has changed since it was hashed. The page shows a blank.
+        with ignoring_damage():  # The file has changed since it was hashed. The page shows a blank.
             if isinstance(holder, str):
                 data = Path(holder).read_bytes()
             else:
@@ -196,5 +200,5 @@ def _thumbnails(wants: list[tuple[Archive | str, int, int, int, int]]) -> list[t
                     records = iter(Unit(reader, offset))
                     data = payload(next(itertools.islice(records, record, None)), size)
             if len(data) == size:
-                made.append((row, thumbnail(data, THUMBNAIL_SIDE, 4 * Hashing.max_pixels)))
+                made.append((row, thumbnail(data, THUMBNAIL_SIDE, 4 * Hashing.max_pixels, scratch.alone)))
     return made

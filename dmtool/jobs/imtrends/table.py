@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans
-from dmtool.errors import require
+from dmtool.errors import require, without_secrets
 from dmtool.io import (
     TASK_ROWS,
     Batch,
@@ -189,7 +189,7 @@ def _saved_columns(images: Images, span: slice) -> dict[str, Any]:
     pairs = np.array(images.sources.load(), object).reshape(-1, 2)[used]
     texts = {
         "url": images.urls.load()[places],
-        "file": Strings.of(pairs[:, 0])[sources],
+        "file": Strings.of(map(without_secrets, pairs[:, 0]))[sources],
         "member": Strings.of(pairs[:, 1])[sources],
     }
     columns = {name: arrow_strings(strings) for name, strings in texts.items()}

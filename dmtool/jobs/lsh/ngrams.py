@@ -13,6 +13,7 @@ from dmtool.jobs.lsh.kernels.shingles import BLANK, FREE_MARK, KIND_BITS, LETTER
 from dmtool.jobs.lsh.settings import DEFAULT_NGRAM, Settings
 from dmtool.kernels.text import hash_tokens
 
+LARGE_BYTES = 32 << 20  # Of one task's text, whose shingles may take eight times as much.
 CODE_POINTS = 0x110000
 # Where the scripts written without spaces start and end: Thai and Lao, Myanmar, Khmer, Tai, Han and kana, and so on.
 _UNSPACED = (

@@ -5,12 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Stored, offsets_of
+from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
 from dmtool.errors import require
 from dmtool.jobs.lsh.kernels.sets import sort_sets
-from dmtool.jobs.lsh.ngrams import shingles_of
+from dmtool.jobs.lsh.ngrams import LARGE_BYTES, shingles_of
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.jobs.lsh.signing import Block
+
+LONG_ITEM = 1 << 22  # In shingles.
 
 
 @dataclass(frozen=True)
@@ -36,18 +38,34 @@ def read_sets(engine: Engine, blocks: list[Block], chosen: Stored, settings: Set
         allocate(chosen.shape, np.int64),
     )
     tasks = [(block, offset) for block, offset, room in zip(blocks, offsets, rooms, strict=False) if room]
-    engine.run(partial(_fill, settings, sets, chosen), tasks, "Reading candidates")
+    engine.run(partial(_fill, engine.scratch, settings, sets, chosen), tasks, "Reading candidates")
     return sets
 
 
-def _fill(settings: Settings, sets: Sets, chosen: Stored, task: tuple[Block, int]) -> None:
+def _fill(scratch: Scratch, settings: Settings, sets: Sets, chosen: Stored, task: tuple[Block, int]) -> None:
     block, offset = task
     rows, schema = np.flatnonzero(chosen[block.items].load()), block.split.schema
-    shingles, offsets = shingles_of(block.texts(settings, rows), schema, settings)
-    is_unchanged = np.array_equal(offsets, offsets_of(block.signed.shingle_counts.load()[rows]))
-    require(is_unchanged, f"{block.split.shards[0].name}: the file changed while it was being read")
-    starts, sizes = np.zeros((2, len(block.signed)), np.int64)
-    starts[rows], sizes[rows] = offset + offsets[:-1], sort_sets(shingles, offsets)
-    sets.hashes[offset:].write(shingles)
+    texts, (starts, sizes) = block.texts(settings, rows), np.zeros((2, len(block.signed)), np.int64)
+    with scratch.alone(texts.lengths.sum() > LARGE_BYTES):
+        shingles, offsets = shingles_of(texts, schema, settings)
+        is_unchanged = np.array_equal(offsets, offsets_of(block.signed.shingle_counts.load()[rows]))
+        require(is_unchanged, f"{block.split.shards[0].name}: the input changed while it was being read")
+        starts[rows], sizes[rows] = offset + offsets[:-1], as_sets(shingles, offsets)
+        sets.hashes[offset:].write(shingles)
+        del shingles
     sets.starts[block.items].write(starts)
     sets.sizes[block.items].write(sizes)
+
+
+def as_sets(hashes: Array, offsets: Array, long: int = LONG_ITEM) -> Array:
+    """Sorts each item's hashes in place, repeats dropped, and gives the sets' sizes."""
+    sizes = sort_sets(hashes, offsets, long)
+    for item in np.flatnonzero(np.diff(offsets) > long):
+        values = hashes[offsets[item] : offsets[item + 1]]
+        values.sort()
+        for start in range(0, len(values), long):
+            new = np.unique(values[start : start + long])
+            new = new[new > values[sizes[item] - 1]] if sizes[item] else new
+            values[sizes[item] :][: len(new)] = new
+            sizes[item] += len(new)
+    return sizes

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dmtool.io.formatting import spelled
 from dmtool.io.scan import Scan, record_positions
 from dmtool.jobs.lsh.documents import BY_SHARD, request_for, split_corpus, texts_and_ids
 from dmtool.jobs.lsh.kernels.minhash import band_keys
-from dmtool.jobs.lsh.ngrams import shingles_of
+from dmtool.jobs.lsh.ngrams import LARGE_BYTES, shingles_of
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.options import Options
 
@@ -135,14 +136,9 @@ def sign(
 
 def _sign(scratch: Scratch, settings: Settings, batch: Batch) -> Signed:
     texts, ids = texts_and_ids(batch, settings)
-    shingles, offsets = shingles_of(texts, batch.schema, settings)
-    banding, count, sizes = settings.banding(), len(batch), np.diff(offsets)
-    band_runs, step = [], max(KEYS_PER_RUN // banding.bands, 1)
-    for first in range(0, 0 if settings.exact else count, step):
-        rows = np.flatnonzero(sizes[first : first + step])
-        bounds = offsets[first + rows], offsets[first + rows + 1]
-        keys = band_keys(shingles, *bounds, banding.bands, banding.rows, settings.seed)
-        band_runs.append(spill(scratch, keys, rows[:, None], min(step, count - first)))
+    count = len(batch)
+    with scratch.alone(texts.lengths.sum() > LARGE_BYTES):
+        band_runs, sizes = _band_runs(scratch, settings, *shingles_of(texts, batch.schema, settings))
     named = np.flatnonzero(ids.lengths)
     id_run = spill(scratch, ids[named].hashes(), named, count)
     positions, ends, counts = scratch.store(
@@ -151,6 +147,20 @@ def _sign(scratch: Scratch, settings: Settings, batch: Batch) -> Signed:
     return Signed(
         band_runs, id_run, ids.store(scratch), positions, ends, counts, count - int(np.count_nonzero(sizes))
     )
+
+
+def _band_runs(
+    scratch: Scratch, settings: Settings, shingles: Array, offsets: Array
+) -> tuple[list[Any], Array]:
+    """The items' band keys, spilled for the shuffle; and how many shingles each has."""
+    banding, sizes = settings.banding(), np.diff(offsets)
+    runs, step = [], max(KEYS_PER_RUN // banding.bands, 1)
+    for first in range(0, 0 if settings.exact else len(sizes), step):
+        rows = np.flatnonzero(sizes[first : first + step])
+        bounds = offsets[first + rows], offsets[first + rows + 1]
+        keys = band_keys(shingles, *bounds, banding.bands, banding.rows, settings.seed)
+        runs.append(spill(scratch, keys, rows[:, None], min(step, len(sizes) - first)))
+    return runs, sizes
 
 
 def _keep_rows(rows: Array, sizes: Array) -> Array:

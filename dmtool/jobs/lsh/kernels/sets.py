@@ -7,19 +7,23 @@ from dmtool.kernels.jit import i64, inlined, kernel, u64
 
 
 @kernel
-def sort_sets(hashes: Array, offsets: Array) -> Array:
+def sort_sets(hashes: Array, offsets: Array, most: int) -> Array:
     """Sorts each item's hashes in place, repeats dropped, and gives the sets' sizes.
 
-    Hashes are evenly spread, so each one's top bits say nearly where it belongs: linear time.
+    Hashes are evenly spread, so each one's top bits say nearly where it belongs: linear time. That takes a table of
+    four times the size, so items of over `most` hashes are left alone.
     """
     sizes = np.zeros(len(offsets) - 1, np.int64)
     longest = 0
     for item in range(len(sizes)):
-        longest = max(longest, offsets[item + 1] - offsets[item])
+        size = offsets[item + 1] - offsets[item]
+        longest = max(longest, size * (size <= most))
     vacant = ~u64(0)
     table = np.full(4 * longest + 1, vacant)
     for item in range(len(sizes)):
         start, end = offsets[item], offsets[item + 1]
+        if end - start > most:
+            continue
         slots, top = u64(3 * (end - start)), u64(0)
         for at in range(start, end):
             value = min(hashes[u64(at)], vacant - u64(1))

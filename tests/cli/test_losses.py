@@ -1,0 +1,160 @@
+"""Races, leaks and damage that must cost the user nothing."""
+
+import json
+import os
+import signal
+import stat
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from dmtool.api import InputError, Options, kmeans, lsh, open_session, svm
+from dmtool.errors import without_secrets
+from tests.support import FIXTURES, eventually
+
+CORPUS = '{"text": "owl"}\n{"text": "owl"}\n'
+
+
+def test_updates_in_place_queue(cli):
+    cli("bandit", "simulate", "--events", 100, "-o", "feedback.jsonl")
+    cli("bandit", "replay", "feedback.jsonl", "-o", "m.npz")
+
+    def events():
+        return json.loads(str(np.load(cli.folder / "m.npz")["about"]))["events"]
+
+    before = events()
+    updates = [cli.start("bandit", "update", "m.npz", "feedback.jsonl", "-o", "m.npz") for _ in range(4)]
+    for update in updates:
+        update.communicate()
+    assert [update.returncode for update in updates] == [0] * 4 and events() == before + 400
+
+
+@pytest.mark.parametrize("name", ["c/a.jsonl", "c/*.jsonl", "c"])
+def test_a_file_url_is_not_written_over(cli, name):
+    corpus = cli.write("c/a.jsonl", CORPUS)
+    assert "also an input" in cli.refusal("lsh", f"file://{cli.folder}/{name}", "-o", corpus)
+    assert corpus.read_text() == CORPUS
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("https://ann:p@ss@host/a.gz?sig=x&t=1:2: no such file", "https://host/a.gz: no such file"),
+        ("s3://data/rows.np?, line 1", "s3://data/rows.np?, line 1"),
+        ("'ftp://ann:pw@host/a' and http://host/b?k=v", "'ftp://host/a' and http://host/b"),
+    ],
+)
+def test_secrets_are_taken_from_urls(text, shown):
+    assert without_secrets(text) == shown == str(InputError(text))
+
+
+def test_an_input_that_is_replaced_is_named(tmp_path):
+    path, other = tmp_path / "c.jsonl", tmp_path / "other"
+    path.write_text(CORPUS)
+    other.write_text(CORPUS.replace("owl", "fox"))
+    with pytest.raises(InputError, match="the input changed"), open_session(Options(workers=1)) as session:
+        lsh.search_in(session, path, lsh.Settings(), None, "unique")
+        other.replace(path)
+
+
+def test_an_array_that_is_cut_short_is_named(tmp_path):
+    np.save(path := tmp_path / "rows.npy", np.arange(9000.0)[:, None])
+    with pytest.raises(InputError, match="the input changed"), open_session(Options(workers=1)) as session:
+        found = kmeans.assign_in(session, [[0.0]], path)
+        os.truncate(path, 200)
+        found.vectors.matrix.load()
+
+
+def test_a_log_may_grow(tmp_path):
+    (path := tmp_path / "c.jsonl").write_text(CORPUS)
+    with open_session(Options(workers=1)) as session, path.open("a") as file:
+        search = lsh.search_in(session, path, lsh.Settings(), None, "unique")
+        print(CORPUS, file=file, flush=True)
+        assert search.clean().kept == 1
+
+
+def test_bad_test_rows_are_found_before_training(monkeypatch, tmp_path):
+    monkeypatch.setattr("dmtool.jobs.svm.run.train", lambda _: pytest.fail("it trained"))
+    (tmp_path / "test.csv").write_text("a,1\nb,2\n")
+    with pytest.raises(InputError, match="dimensions"), open_session(Options(workers=1)) as session:
+        svm.train_in(session, FIXTURES / "train.txt", None, svm.Settings(), tmp_path / "test.csv")
+
+
+def test_an_open_descriptor_is_appended_to(cli):
+    log = cli.write("log", "before\n")
+    with log.open("a") as file:
+        cli("lsh", cli.write("c.jsonl", CORPUS), "-o", f"/dev/fd/{file.fileno()}", pass_fds=[file.fileno()])
+    assert log.read_text() == "before\n0\t1\t1.0\n"
+
+
+def test_a_private_output_stays_private(cli):
+    build = "imtrends", "build", FIXTURES / "crawl.warc.gz", "-o", "trends", "--summary", "summary.json"
+    cli(*build)
+    owner = 1234 if os.getuid() == 0 else os.getuid()
+
+    def files():
+        return [
+            path
+            for path in (cli.folder / "summary.json", *(cli.folder / "trends").rglob("*"))
+            if path.is_file()
+        ]
+
+    for path in files():
+        path.chmod(0o600)
+        os.chown(path, owner, -1)
+    cli(*build, "--method", "exact")
+    assert {(stat.S_IMODE(path.stat().st_mode), path.stat().st_uid) for path in files()} == {(0o600, owner)}
+
+
+def test_the_next_run_sweeps_up_after_a_killed_one_and_spares_a_live_one(cli):
+    def leftovers():
+        return {*cli.scratch.glob("dmtool-*"), *cli.folder.glob(".dmtool-*")} - mine
+
+    mine = {cli.write(".dmtool-notes", ""), cli.write(".scratch/dmtool-notes", "")}
+    live = cli.start("lsh", "-", "--workers", 1, "-o", "live.tsv")
+    kept = eventually(
+        lambda: len(found := leftovers()) == 2 and "new" not in str([p.name for p in found]) and found
+    )
+    killed = cli.start("lsh", "-", "--workers", 1, "-o", "killed.tsv")
+    eventually(lambda: len(found := leftovers()) == 4 and "new" not in str([p.name for p in found]))
+    killed.kill()
+    killed.communicate()
+    cli.start("lsh", cli.write("c.jsonl", CORPUS), "-o", "next.tsv").communicate()
+    assert leftovers() == kept
+    live.communicate(CORPUS.encode())
+    assert (cli.folder / "live.tsv").read_text() == "0\t1\t1.0\n"
+    assert not leftovers() and all(path.exists() for path in mine)
+
+
+ENDLESS_KERNEL = """
+import numba
+from dmtool.cli.exits import exit_statuses
+from dmtool.engine.start import start_engine
+
+@numba.njit("u8(u8)", nogil=True)
+def endless(state):
+    while state:
+        state ^= state << numba.uint64(13)
+        state ^= state >> numba.uint64(7)
+    return state
+
+with exit_statuses(), start_engine(1):
+    print(flush=True)
+    endless(1)
+"""
+
+
+def test_ctrl_c_does_not_wait_for_a_kernel(cli):
+    with subprocess.Popen(
+        [sys.executable, "-c", ENDLESS_KERNEL], env=cli.env, stdout=subprocess.PIPE
+    ) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.1)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130 and not list(cli.scratch.iterdir())
+        finally:
+            process.kill()
