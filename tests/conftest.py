@@ -29,6 +29,7 @@ def cli(tmp_path):
 def inline():
     with start_engine(1) as engine:
         yield engine
+        engine.checks.clear()  # A test may write one path again and again.
 
 
 @pytest.fixture
