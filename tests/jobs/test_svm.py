@@ -49,7 +49,11 @@ class Svm:
         return Model.load(str(self.folder / "model.npz"))
 
     def predict(self, model, *rows):
-        return Prediction(self.engine, model, self.source(*rows).read_for(self.engine, model, True))
+        return Prediction(
+            self.engine,
+            model,
+            self.source(*rows).read_for(self.engine, model.schema, model.features.scaling, True),
+        )
 
     def accuracy(self, model, *rows):
         return self.predict(model, *rows).confusion().accuracy().accuracy
