@@ -5,6 +5,7 @@ import os
 import signal
 from functools import partial
 
+import psutil
 import pytest
 
 from dmtool.engine.cpus import usable_cpus
@@ -17,7 +18,8 @@ from tests.engine import tasks
 def pool():
     with start_engine(2) as engine:
         yield engine
-    assert not multiprocessing.active_children()
+    # A thread of the Pool may have reaped a worker and not yet said so, so the system is asked.
+    assert not [child for child in multiprocessing.active_children() if psutil.pid_exists(child.pid)]
 
 
 def test_one_task_starts_no_pool_and_several_do(pool):
