@@ -89,9 +89,9 @@ def _text_fields(texts: Strings, format: str) -> Strings:
     needs_care = texts.count(0, SPACE - 1) + sum(texts.count(byte) for byte in _SPECIAL[format])
     if format == "csv":
         needs_care += np.isin(texts.data[texts.starts], list(_FORMULA_STARTS.encode())) & (texts.lengths > 0)
-    odd = np.flatnonzero(needs_care)
-    distinct, codes = texts[odd].categories()
-    texts = texts.replaced(odd, Strings.of(_escaped(text, format) for text in distinct)[codes])
+    if len(odd := np.flatnonzero(needs_care)):
+        distinct, codes = texts[odd].categories()
+        texts = texts.replaced(odd, Strings.of(_escaped(text, format) for text in distinct)[codes])
     return Strings.side_by_side([texts], '""') if format == "jsonl" else texts
 
 

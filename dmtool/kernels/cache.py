@@ -15,6 +15,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
+from dmtool.kernels.steps import steps_left_to_the_kernel
+
 LOCK_SECONDS = 60  # Then the holder may be stopped, and this process compiles for itself.
 
 rtsys.initialize(cpu_target.target_context)  # Once, before any worker forks.
@@ -25,7 +27,7 @@ def attach_cache(dispatcher: Any, notice_variable: str) -> None:
     plain_compile = dispatcher.compile
 
     def compile(signature: Any) -> Any:
-        with global_compiler_lock, cache.locks:
+        with global_compiler_lock, cache.locks, steps_left_to_the_kernel():
             return plain_compile(signature)
 
     dispatcher.compile = compile

@@ -18,7 +18,8 @@ f64: Any = np.float64
 
 NOTICE_VARIABLE = "DMTOOL_COMPILE_NOTICE"
 
-PROVEN_RELEASES = ((0, 68),)  # Those of numba whose internals cache.py is tested with.
+PROVEN_RELEASES = ((0, 68),)  # Those of numba whose internals cache.py and steps.py are tested with.
+_OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -32,7 +33,12 @@ def summing_kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A small step that only kernels call."""
-    return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)
+    step = numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    if _is_proven():
+        from dmtool.kernels.steps import ignore_constants
+
+        ignore_constants(step)
+    return step
 
 
 def read_only(array: Any) -> Any:
@@ -43,12 +49,16 @@ def read_only(array: Any) -> Any:
 
 
 def _compiled(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # No cache folder is writable, so each run compiles.
-        if numba.version_info.short in PROVEN_RELEASES:
+        if _is_proven():
             from dmtool.kernels.cache import attach_cache
 
             attach_cache(dispatcher, NOTICE_VARIABLE)
         else:
             dispatcher.enable_caching()
     return dispatcher
+
+
+def _is_proven() -> bool:
+    return numba.version_info.short in PROVEN_RELEASES

@@ -1,11 +1,13 @@
 """Under a cap on memory, input at each stated limit runs, and input past it is refused by name."""
 
 import gzip
+import io
 import resource
 import sys
 from functools import partial
 
 import pytest
+from PIL import Image
 
 from dmtool.io.formats.text import MAX_LINE_BYTES
 from dmtool.io.schema import MAX_COLUMNS
@@ -57,3 +59,18 @@ def test_features(capped):
     assert "features=100000 " in capped(*train, "--map", "fourier", "--features", 100_000).replace("\n", " ")
     assert "from 1 to 100,000" in capped(*train, "--map", "fourier", "--features", 100_001, status=2)
     assert "from 1 to 20,000" in capped(*train, "--features", 20_001, status=2)
+
+
+@pytest.mark.parametrize(
+    "options", [{"lossless": True}, {}, {"icc_profile": b"any"}], ids=["VP8L", "VP8", "VP8X"]
+)
+def test_a_picture_that_does_not_fit_is_not_called_damaged(cli, options):
+    Image.new("RGB", (9000, 7000), "red").save(picture := io.BytesIO(), "WEBP", method=0, **options)
+    cli.write("pictures/large.webp", picture.getvalue())
+    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (500 << 20, 500 << 20))
+    command = "imtrends", "hash", "pictures", "-o", "hashes.parquet"
+    cli(*command, status=3, preexec_fn=cap)
+    assert "out of memory" in cli.stderr
+    assert (
+        cli.summary(*command, "--max-pixels", 60_000_000, preexec_fn=cap)["dropped"]["too_many_pixels"] == 1
+    )

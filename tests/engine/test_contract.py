@@ -2,6 +2,9 @@
 
 import itertools
 import os
+import subprocess
+import sys
+import threading
 from collections import defaultdict
 from contextlib import contextmanager
 from functools import partial
@@ -110,3 +113,25 @@ def test_concatenate(engine, monkeypatch):
     arrays = [np.arange(2 * size).reshape(-1, 2) for size in (0, 40, 1, 0, 7, 100, 0)]
     joined = engine.concatenate(engine.scratch.store(*arrays), np.int32, padding=1).load()
     assert joined.tolist() == [*np.concatenate(arrays).tolist(), [0, 0]]
+
+
+def test_a_write_waits_for_another_process_lock_on_its_range(inline):
+    stored = inline.scratch.allocate((4,), np.uint8)
+    script = (
+        "import os, sys; os.lockf(os.open(sys.argv[1], os.O_RDWR), os.F_LOCK, 2); print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, stored.path], **pipes) as holder:
+        holder.stdout.readline()
+        stored[2:].write(np.array([3, 4]))
+        (writer := threading.Thread(target=stored[:2].write, args=(np.array([1, 2]),))).start()
+        writer.join(0.2)
+        assert stored.load().tolist() == [0, 0, 3, 4]
+        holder.communicate(b"\n")
+    writer.join()
+    assert stored.load().tolist() == [1, 2, 3, 4]
+
+
+def test_only_one_large_item_is_held_at_a_time(inline):
+    with inline.scratch.alone(True), inline.scratch.alone(False), pytest.raises(TimeoutError):
+        inline.scratch.alone(True).acquire(timeout=0)

@@ -3,8 +3,12 @@ import shutil
 import subprocess
 import sys
 
+import numba
+import numpy as np
 import pytest
 
+from dmtool.io import Strings
+from dmtool.kernels.jit import PROVEN_RELEASES, inlined, kernel
 from tests.support import ROOT
 
 SCRIPT = """
@@ -54,3 +58,14 @@ def test_a_damaged_cache_is_filled_anew(tmp_path, suffix, size):
 def test_an_unproven_numba_uses_its_own_cache(tmp_path):
     script = f"from dmtool.kernels import jit\njit.PROVEN_RELEASES = ()\n{SCRIPT}"
     assert [hits(run_in(tmp_path, script)) for _ in range(2)] == [0, 1]
+
+
+def test_a_step_is_compiled_once_whatever_its_constants():
+    step = inlined(lambda value, shift: value << shift)
+    assert kernel(lambda value: step(value, 1) + step(value, 2))(1) == 6
+    assert len(step.signatures) == 1 or numba.version_info.short not in PROVEN_RELEASES
+
+
+def test_the_callers_own_numba_code_still_compiles_after_a_kernel():
+    assert Strings.of(["owl"]).hashes().all()
+    assert numba.njit(lambda size: np.zeros(size, np.uint64).sum() + min(size, 2))(3) == 2

@@ -101,7 +101,7 @@ class Unit:
             yield record
             while record.raw_stream.read(1 << 20):
                 pass
-            is_short = getattr(record.raw_stream, "limit", 0) or record.length is None
+            is_short = record.length is None or record.raw_stream.limit
             if is_short and record.rec_type != "arc_header":
                 raise EOFError
             if not self._is_gzipped:

@@ -17,6 +17,7 @@ from dmtool.jobs.imtrends.sightings import NO_MONTH
 # Not EPS, say, whose decoder starts Ghostscript.
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "ICO", "AVIF")
 MANY_PIXELS = 16_000_000
+BYTES_PER_PIXEL = 16  # The most that a decoder needs.
 LEAST_CONTRAST = 4
 NEARLY_WHITE = 235
 _ORIENTATION, _DATE, _EXIF, _DATE_TAKEN = 0x0112, 0x0132, 0x8769, 0x9003
@@ -73,7 +74,10 @@ def thumbnail(data: bytes, side: int, max_pixels: int, alone: Alone = nullcontex
 @contextmanager
 def _opened(data: bytes, max_pixels: int, alone: Alone) -> Iterator[Image.Image]:
     usual_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, max_pixels
+    pixels = _webp_pixels(data)
     try:
+        if pixels > max_pixels:
+            raise Unusable("too_many_pixels")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("error", Image.DecompressionBombWarning)
@@ -89,9 +93,21 @@ def _opened(data: bytes, max_pixels: int, alone: Alone) -> Iterator[Image.Image]
     except Exception as error:  # Each decoder has its own kinds.
         if is_failure(error):
             raise
+        np.empty(pixels * BYTES_PER_PIXEL, np.uint8)  # WebP's and AVIF's report a lack of memory as damage.
         raise Unusable("svg" if b"<svg" in data[:4096] else "undecodable") from None
     finally:
         Image.MAX_IMAGE_PIXELS = usual_limit
+
+
+def _webp_pixels(data: bytes) -> int:
+    """From the header, since Pillow makes room for a WebP before it tells its size. 0 for any other picture."""
+    # For each kind of WebP: the byte at which the width starts, its bits, and the bits from there to the height.
+    layouts = {b"WEBPVP8 ": (26, 14, 16), b"WEBPVP8L": (21, 14, 14), b"WEBPVP8X": (24, 24, 24)}
+    if data[8:16] not in layouts:
+        return 0
+    at, bits, step = layouts[data[8:16]]
+    sides = int.from_bytes(data[at : at + 6], "little")
+    return (sides % 2**bits) * ((sides >> step) % 2**bits)
 
 
 def _as_seen(image: Image.Image, mode: str, turn: Any) -> Image.Image:
