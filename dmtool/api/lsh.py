@@ -1,13 +1,16 @@
 """Near-duplicates. A list of strings is a list of paths, so data in memory comes as `Texts` or `Sets`."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from dmtool.api.session import (
     LONE_COLUMN,
+    Path,
     Paths,
     Session,
     as_arrow,
@@ -20,15 +23,16 @@ from dmtool.errors import require
 from dmtool.io import Columns, Input, Strings
 from dmtool.jobs.lsh import run
 from dmtool.jobs.lsh.documents import split_texts
-from dmtool.jobs.lsh.emit import write_pairs, write_unique
-from dmtool.jobs.lsh.run import Cleaning, Search, Summary
+from dmtool.jobs.lsh.emit import write_corpus, write_pairs
+from dmtool.jobs.lsh.findings import Cleaning, Search, Summary, Update
+from dmtool.jobs.lsh.index import Index
 from dmtool.jobs.lsh.settings import Emit, Settings
 from dmtool.jobs.lsh.truth import Scores, Truth
 from dmtool.options import Options
 
 __all__ = [
-    "Cleaning", "Pair", "Scores", "Sets", "Settings", "Summary", "Texts", "Truth",
-    "duplicates", "pairs", "search_in", "write_pairs", "write_unique",
+    "Cleaning", "Inclusion", "Index", "Pair", "Scores", "Sets", "Settings", "Summary", "Texts", "Truth", "Update",
+    "duplicates", "pairs", "search_in", "write_corpus", "write_pairs",
 ]  # fmt: skip
 
 
@@ -54,66 +58,90 @@ class Pair(NamedTuple):
     jaccard: float
 
 
+class Inclusion(NamedTuple):
+    """A pair by the measure `within` or `contains`."""
+
+    id_a: Id
+    id_b: Id
+    share: float
+
+
 def pairs(
-    items: Items,
-    settings: Settings = Settings(),
-    options: Options = Options(),
-    *,
-    against: Items | None = None,
-) -> list[Pair]:
+    items: Items, settings: Settings = Settings(), options: Options = Options(), *,
+    against: Items | None = None, index: Path | None = None, update: bool = False,
+) -> list[Pair | Inclusion]:  # fmt: skip
     """Every pair that is at least as alike as the threshold.
 
     >>> pairs(Texts(["owl", "fox", "Owl"]))
     [Pair(id_a=0, id_b=2, jaccard=1.0)]
+    >>> pairs(Texts(["What is two and two?"]), against=Texts(["Q: what is two and two? A: four"]))
+    [Inclusion(id_a=0, id_b=0, share=1.0)]
     """
     require(not settings.transitive, "transitive is for duplicates(), not for pairs()")
-    with open_session(options, items, against) as session:
+    with _searched(items, settings, options, against, "pairs", index, update) as search:
+        kind, other = (
+            Pair if search.measure == "jaccard" else Inclusion,
+            items if against is None else against,
+        )
         return [
-            pair
-            for table in search_in(session, items, settings, against, "pairs").pairs().tables(session.engine)
-            for pair in map(
-                Pair,
+            kind(*pair)
+            for table in search.pairs().tables(search.engine)
+            for pair in zip(
                 _ids(items, table["id_a"]),
-                _ids(items if against is None else against, table["id_b"]),
-                table["jaccard"].tolist(),
+                _ids(other, table["id_b"]),
+                table[search.measure].tolist(),
+                strict=True,
             )
         ]
 
 
 def duplicates(
-    items: Items,
-    settings: Settings = Settings(),
-    options: Options = Options(),
-    *,
-    against: Items | None = None,
-) -> dict[Id, Id]:
+    items: Items, settings: Settings = Settings(), options: Options = Options(), *,
+    against: Items | None = None, index: Path | None = None, update: bool = False,
+) -> dict[Id, Id]:  # fmt: skip
     """Each item that a clean corpus would drop, and the kept one that stands for it.
 
     >>> duplicates(Texts(["owl", "fox", "Owl"]))
     {2: 0}
     """
-    with open_session(options, items, against) as session:
+    with _searched(items, settings, options, against, "clusters", index, update) as search:
+        other = items if against is None else against
         return {
             member: kept
-            for table in search_in(session, items, settings, against, "clusters")
-            .clusters()
-            .tables(session.engine)
+            for table in search.clusters().tables(search.engine)
             for member, kept in zip(
-                _ids(items, table["member_id"]),
-                _ids(items if against is None else against, table["kept_id"]),
-                strict=True,
+                _ids(items, table["member_id"]), _ids(other, table["kept_id"]), strict=True
             )
         }
 
 
 def search_in(
-    session: Session, items: Items, settings: Settings, against: Items | None, emit: Emit
+    session: Session,
+    items: Items,
+    settings: Settings,
+    against: Items | None,
+    emit: Emit,
+    index: Index | None = None,
 ) -> Search:
     require(
         Columns.of(session.options) == Columns(), "lsh names its columns in Settings: text_field and id_field"
     )
     other = None if against is None else _input(against)
-    return run.search(session.engine, _input(items), other, session.options, settings, emit)
+    return run.search(session.engine, _input(items), other, session.options, settings, emit, index)
+
+
+@contextmanager
+def _searched(
+    items: Items, settings: Settings, options: Options, against: Items | None, emit: Emit,
+    index: Path | None, update: bool,
+) -> Iterator[Search]:  # fmt: skip
+    require(index or not update, "--update needs --index")
+    with Index(os.fspath(index), settings, update) if index else nullcontext() as saved:
+        with open_session(options, items, against) as session:
+            yield (search := search_in(session, items, settings, against, emit, saved))
+            search.update_index(keeps_duplicates=emit == "pairs")
+        if saved is not None:
+            saved.commit()
 
 
 def _input(items: Items) -> Input:
@@ -148,4 +176,6 @@ def _token(shingle: object) -> str:
 
 
 def _ids(items: Items, names: Strings) -> Iterable[Id]:
-    return map(int, names.tolist()) if isinstance(items, Texts | Sets) else names.tolist()
+    """An index may also hold the ids of files."""
+    is_in_memory = isinstance(items, Texts | Sets)
+    return [int(name) if is_in_memory and name.isdecimal() else name for name in names.tolist()]

@@ -6,7 +6,7 @@ from typer import Option
 
 from dmtool.cli.options import Paths, command
 from dmtool.errors import require
-from dmtool.jobs.lsh.settings import Emit, Settings
+from dmtool.jobs.lsh.settings import PAIRS, Emit, Settings
 from dmtool.options import CorpusFormat
 
 if TYPE_CHECKING:
@@ -22,6 +22,10 @@ def lsh(
     against: Annotated[
         list[str] | None, Option(metavar="FILES", help="Match the input only with these.")
     ] = None,
+    index: Annotated[
+        str | None, Option(metavar="FOLDER", help="Also match the input with the earlier batches saved here.")
+    ] = None,
+    update: Annotated[bool, Option("--update", help="Add the kept records to --index, or make it.")] = False,
     truth: Annotated[
         str | None, Option(metavar="FILE", help="Known pairs, to score the run against.")
     ] = None,
@@ -34,27 +38,46 @@ def lsh(
     """
     from dmtool.api import lsh as api
 
-    for_pairs = emit in ("pairs", "course")
+    for_pairs = emit in PAIRS
     require(for_pairs or not truth, "--truth needs --emit pairs or course")
-    require(not (for_pairs and settings.transitive), "--transitive needs --emit clusters or unique")
-    summaries = api.Summary, api.Scores if truth else None, None if for_pairs else api.Cleaning
-    session = run.start([*paths, *(against or ()), truth], summaries)
-    search = api.search_in(session, paths, settings, against or None, emit)
-    known = api.Truth(truth, run.options.encoding, search.corpus.names.ids.load()) if truth else None
+    require(index or not update, "--update needs --index")
+    settings.check_use(emit, bool(against), bool(index))
+    summaries = (
+        api.Summary,
+        api.Scores if truth else None,
+        None if for_pairs else api.Cleaning,
+        api.Update if update else None,
+    )
+    session = run.start([*paths, *(against or ()), truth], summaries, may_write_folder=True)
+    known = api.Truth(truth, run.options.encoding) if truth else None
+    saved = run.enter_context(api.Index(index, settings, update)) if index else None
+    search = api.search_in(session, paths, settings, against or None, emit, saved)
     cleaning = None if for_pairs else search.clean()
     if for_pairs:
         api.write_pairs(search, run.writer(), emit == "course", known)
     elif emit == "clusters":
         run.write(search.clusters())
     else:
-        api.write_unique(search, run.file(), run.flags.json, run.options.encoding)
+        api.write_corpus(
+            search, run.folder or run.file(), paths, emit == "marked", run.flags.json, run.options.encoding
+        )
+    added = search.update_index(keeps_duplicates=for_pairs)
     if page := run.page():
         from dmtool.jobs.lsh.report import draw
 
         draw(page, search)
     run.finish(
-        search.summary(), cleaning, known and known.scores(), notes=search.notes(), read_as=search.readings()
+        search.summary(),
+        cleaning,
+        added,
+        known and known.scores(),
+        notes=search.notes(),
+        read_as=search.readings(),
     )
+    if (
+        saved is not None
+    ):  # Last, so that a run that stops before its output is whole, or fails a gate, adds nothing.
+        saved.commit()
 
 
 app = lsh

@@ -22,6 +22,7 @@ from dmtool.errors import require
 from dmtool.io import Output, Reading, Records, RecordWriter, Table
 from dmtool.io.folders import list_files, members_of
 from dmtool.io.output import STDOUT, refuse_overwriting
+from dmtool.io.output_folder import LONE_SHARD, OutputFolder, is_folder_name
 from dmtool.io.sources import STDIN, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
 from dmtool.locations import is_url, local_path
@@ -44,6 +45,7 @@ class Run(ExitStack):
         self.flags, self.options = flags, options
         self.output = STDOUT if flags.output is None else flags.output
         self._outputs: dict[str, Output] = {}
+        self.folder: OutputFolder | None = None  # The main output, if its name ends in a slash.
         self._writers: dict[str, RecordWriter] = {}
         self.before_commit: Callable[[], None] = lambda: None
         self._bars: Bars | None = None
@@ -55,6 +57,7 @@ class Run(ExitStack):
         summaries: Iterable[type | None],
         writes: Iterable[str | None] = (),
         has_shards: bool = True,
+        may_write_folder: bool = False,
     ) -> Session:
         """Refuses all that can be refused before the work: unknown keys, missing inputs, bad outputs."""
         flags = self.flags
@@ -68,6 +71,9 @@ class Run(ExitStack):
             if not (is_url(path) and members_of(path) is not None):
                 File.at(path)
         outputs = [name for name in (self.output, flags.summary, flags.report, *writes) if name is not None]
+        if may_write_folder and is_folder_name(self.output):
+            self._open_folder(inputs, outputs[1:])
+            outputs = outputs[1:]
         folders = [path for path in inputs if has_shards and any(_may_hold(path, name) for name in outputs)]
         shards = list_files(folders, self.options.include)[0]
         refuse_overwriting([*inputs, *(file.location for file in shards)], outputs)
@@ -91,9 +97,26 @@ class Run(ExitStack):
             os.environ[NOTICE_VARIABLE] = os.path.join(self.engine.scratch.folder, "compiling")
         return self.session
 
+    def _open_folder(self, inputs: list[str], other_outputs: list[str]) -> None:
+        self.folder = folder = OutputFolder(self.output)
+        self.callback(folder.discard)
+        for name in other_outputs:
+            require(
+                not _is_inside(name, folder.name), f"cannot write {name}: {folder.name} holds only shards"
+            )
+        if existing := folder.existing_files():
+            files = [file for path in inputs for file in (members_of(path) or {path: File.at(path)}).values()]
+            refuse_overwriting([file.location for file in files], existing)
+            folder.expect({os.path.basename(file.name) for file in files})
+
     def file(self, name: str | None = None) -> Output:
         """An output that `start` was told of; by default the main one."""
-        return self._outputs[name or self.output]
+        if (name := name or self.output) not in self._outputs and self.folder:
+            self._outputs[name] = Output(
+                self.folder.path_of(LONE_SHARD + (".jsonl" if self.flags.json else ".tsv")), is_hidden=True
+            )
+            self.callback(self._outputs[name].discard)
+        return self._outputs[name]
 
     def writer(self, name: str | None = None) -> RecordWriter:
         if (name := name or self.output) not in self._writers:
@@ -142,10 +165,11 @@ class Run(ExitStack):
         self.engine.check_inputs()
         for writer in self._writers.values():
             writer.close()
-        for output in self._outputs.values():
+        outputs: list[Output | OutputFolder] = [*self._outputs.values(), *filter(None, [self.folder])]
+        for output in outputs:
             output.finish()
         self.before_commit()
-        for output in self._outputs.values():
+        for output in outputs:
             output.commit()
 
         self._close_bars()
@@ -169,9 +193,12 @@ class Run(ExitStack):
 
 def _may_hold(folder: str, name: str) -> bool:
     """Whether a folder or a wildcard has to be listed, to tell if it has this file."""
-    start = os.path.realpath(folder) + os.sep
-    is_above = local_path(folder) if is_url(folder) else os.path.realpath(name).startswith(start)
+    is_above = local_path(folder) if is_url(folder) else _is_inside(name, folder)
     return bool(is_above) and os.path.isfile(name)
+
+
+def _is_inside(name: str, folder: str) -> bool:
+    return os.path.realpath(name).startswith(os.path.realpath(folder) + os.sep)
 
 
 def _closing_summary(figures: dict[str, Any]) -> str:

@@ -126,7 +126,7 @@ def spans(count: int, least: int, most: int) -> list[slice]:
     return [slice(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
 
-def spans_by_work(work: Array, least: int, most: int) -> list[slice]:
+def spans_by_work(work: Array | Sequence[int], least: int, most: int) -> list[slice]:
     """The same for items of uneven work. Items past the last that has any are left out."""
     before = offsets_of(work)
     tasks = min(task_count(int(before[-1]), least, most), 4 * len(work))

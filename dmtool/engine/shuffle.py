@@ -53,13 +53,27 @@ def shuffle(
 
     Rows are numbered through all the runs, and ascend within a group.
     """
+    return engine.map(partial(_reduce, reducer), _merged_ranges(engine, runs, phase), phase)
+
+
+def sort_runs(engine: Engine, runs: Sequence[Run], phase: str = "") -> Run:
+    """All the records in one run, with rows numbered through all the runs."""
+    tasks, rows = _merged_ranges(engine, runs, phase), sum(run.rows for run in runs)
+    row_bits = max([rows.bit_length(), *(run.row_bits for run in runs)])
+    restore = partial(_with_prefix, engine.scratch, max(len(tasks) - 1, 0).bit_length(), row_bits)
+    parts = list(engine.map(restore, list(enumerate(tasks)), phase))
+    return Run(engine.concatenate(parts, np.uint64), rows, row_bits)
+
+
+def _merged_ranges(engine: Engine, runs: Sequence[Run], phase: str) -> list[_KeyRange]:
+    """Even key ranges in their order, each in at most FAN_IN runs."""
     by_range = [runs] if runs else []  # For each key range, the runs that hold it.
     while by_range and len(by_range[0]) > FAN_IN:
         batches = [batched(held, FAN_IN) for held in by_range]
         tasks = _key_ranges(engine.scratch, [batch for of_range in batches for batch in of_range])
         merged = batched(list(engine.map(partial(_merge, engine.scratch), tasks, phase)), 1 << tasks[0].bits)
         by_range = [held for old in batched(merged, len(batches[0])) for held in zip(*old, strict=True)]
-    return engine.map(partial(_reduce, reducer), _key_ranges(engine.scratch, by_range), phase)
+    return _key_ranges(engine.scratch, by_range)
 
 
 def _key_ranges(scratch: Scratch, batches: Sequence[Sequence[Run]]) -> list[_KeyRange]:
@@ -95,6 +109,13 @@ def _sorted_records(task: _KeyRange) -> tuple[Array, int, int]:
 def _merge(scratch: Scratch, task: _KeyRange) -> Run:
     records, rows, row_bits = _sorted_records(task)
     return Run(scratch.store(records)[0], rows, row_bits)
+
+
+def _with_prefix(scratch: Scratch, prefix_bits: int, row_bits: int, task: tuple[int, _KeyRange]) -> Stored:
+    """Puts back the keys' first bits, which are the range's number."""
+    records, _, own_row_bits = _sorted_records(task[1])
+    keys = records >> np.uint64(prefix_bits) | np.uint64(task[0] << (64 - prefix_bits))
+    return scratch.store(keys & ~_low_bits(row_bits) | records & _low_bits(own_row_bits))[0]
 
 
 def _reduce(reducer: Callable[[Array, Array], Result], task: _KeyRange) -> Result:

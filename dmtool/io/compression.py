@@ -30,25 +30,37 @@ def format_suffix(name: str) -> str:
     return os.path.splitext(stem)[1] if suffix in CODECS else suffix
 
 
-def decompressor(stream: BinaryIO, head: bytes) -> BinaryIO | None:
-    for codec in CODECS.values() if COMPRESSED.match(head) else ():
-        if re.match(codec.magic, head):
-            module = importlib.import_module(codec.module)
-            # `zstd --long=31` needs a window of 2 GiB, which is refused unless asked for.
-            options = (
-                {"options": {module.DecompressionParameter.window_log_max: 31}}
-                if "zstd" in codec.module
-                else {}
-            )
-            return module.open(stream, "rb", **options)
-    return None
-
-
-def compressed(data: Any, name: str) -> Any:
-    """As a file of this name wants it. All four formats allow such pieces to be joined end to end."""
+def codec_named(name: str) -> str:
+    """`.gz` for `Data.CSV.GZ`; empty for a name that says none."""
     suffix = os.path.splitext(name.lower())[1]
-    if suffix not in CODECS:
+    return suffix if suffix in CODECS else ""
+
+
+def codec_of(head: bytes) -> str:
+    """Empty for a file that is not compressed."""
+    is_compressed = COMPRESSED.match(head)
+    return (
+        next(name for name, codec in CODECS.items() if re.match(codec.magic, head)) if is_compressed else ""
+    )
+
+
+def decompressor(stream: BinaryIO, codec: str) -> BinaryIO:
+    module = importlib.import_module(CODECS[codec].module)
+    if codec == ".zst":  # `zstd --long=31` needs a window of 2 GiB, which is refused unless asked for.
+        return module.open(stream, "rb", options={module.DecompressionParameter.window_log_max: 31})
+    return module.open(stream, "rb")
+
+
+def compressed(data: Any, codec: str) -> Any:
+    """All four formats allow such pieces to be joined end to end."""
+    if not codec:
         return data
+    module = importlib.import_module(CODECS[codec].module)
+    if codec == ".zst":
+        return module.compress(data, options={module.CompressionParameter.checksum_flag: 1})
     # With no time in gzip's header, the same run gives the same bytes.
-    options = {"compresslevel": 2, "mtime": 0} if suffix == ".gz" else {}
-    return importlib.import_module(CODECS[suffix].module).compress(data, **options)
+    return module.compress(data, compresslevel=2, mtime=0) if codec == ".gz" else module.compress(data)
+
+
+def decompressed(data: Any, codec: str) -> bytes:
+    return importlib.import_module(CODECS[codec].module).decompress(data)

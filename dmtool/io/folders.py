@@ -102,6 +102,21 @@ def members_of(path: str, include: Sequence[str] = ()) -> dict[str, File] | None
     return members
 
 
+def common_folder(paths: Iterable[str]) -> str:
+    """The deepest folder that holds all these files, folders and wildcards, as `full_path` spells it."""
+    folders = []
+    for path in paths:
+        fixed = re.sub(r"(?<=/)[^/]*[*?\[].*", "*", without_secrets(path)) if is_url(path) else path
+        is_folder = fixed == path and members_of(path) is not None if is_url(path) else os.path.isdir(path)
+        folders.append(full_path(fixed) if is_folder else os.path.dirname(full_path(fixed)))
+    return os.path.commonpath(folders)
+
+
+def full_path(name: str) -> str:
+    """For a URL, as if its host were a folder at the root."""
+    return os.path.abspath("/" + name.partition("://")[2].lstrip("/") if is_url(name) else name)
+
+
 def _files_under(folder: str, seen: set[str]) -> Iterator[str]:
     """In the order of their names, but for hidden ones and the content of dmtool's own folders of trends."""
     if (real := os.path.realpath(folder)) in seen:  # A link has led back.

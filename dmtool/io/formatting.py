@@ -71,7 +71,7 @@ def _field_names(table: Table) -> list[str]:
 
 def _fields(column: Any, format: str) -> Strings:
     if isinstance(column, Strings):
-        return _text_fields(column.packed(), format)
+        return text_fields(column.packed(), format)
     if not isinstance(column, np.ndarray):
         return Strings.of(
             _to_json(v) if format == "jsonl" else "" if v is None else _escaped(str(v), format)
@@ -85,19 +85,23 @@ def _fields(column: Any, format: str) -> Strings:
     return Strings.side_by_side([rows], "[]") if format == "jsonl" else rows
 
 
-def _text_fields(texts: Strings, format: str) -> Strings:
+def text_fields(texts: Strings, format: str, separator: str = ",") -> Strings:
+    """As that format must spell them. The separator is CSV's."""
     needs_care = texts.count(0, SPACE - 1) + sum(texts.count(byte) for byte in _SPECIAL[format])
     if format == "csv":
+        needs_care += texts.count(ord(separator)) if separator != "," else 0
         needs_care += np.isin(texts.data[texts.starts], list(_FORMULA_STARTS.encode())) & (texts.lengths > 0)
     if len(odd := np.flatnonzero(needs_care)):
         distinct, codes = texts[odd].categories()
-        texts = texts.replaced(odd, Strings.of(_escaped(text, format) for text in distinct)[codes])
+        texts = texts.replaced(odd, Strings.of(_escaped(text, format, separator) for text in distinct)[codes])
     return Strings.side_by_side([texts], '""') if format == "jsonl" else texts
 
 
-def _escaped(text: str, format: str) -> str:
+def _escaped(text: str, format: str, separator: str = ",") -> str:
     if format != "csv":
         return _to_json(text)[1:-1] if format == "jsonl" else text.translate(_TSV_ESCAPES)
     if text.startswith(tuple(_FORMULA_STARTS)) and not is_number(text):
         text = f"'{text}"  # A spreadsheet would else run it.
-    return '"{}"'.format(text.replace('"', '""')) if any(mark in text for mark in '",\r\n') else text
+    return (
+        '"{}"'.format(text.replace('"', '""')) if any(mark in text for mark in f'{separator}"\r\n') else text
+    )

@@ -6,18 +6,18 @@ import re
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared
+from dmtool.engine import Array, Engine, Scratch, Shared, offsets_of
 from dmtool.engine.base import Task
 from dmtool.engine.leftovers import claim, release
-from dmtool.errors import InputError, named_in_errors, require
-from dmtool.io.compression import compressed
+from dmtool.errors import InputError, RunError, is_failure, named_in_errors, require
+from dmtool.io.compression import codec_named, compressed
 from dmtool.io.sources import STDIN
 from dmtool.locations import is_url, local_path
 
@@ -29,32 +29,37 @@ MESSAGE_BYTES = 1 << 14  # A larger piece comes through scratch.
 class Output:
     """Written beside its destination, and moved there by `commit`. Pipes and devices are written directly."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, codec: str | None = None, is_hidden: bool = False) -> None:
+        """By default its name says how it is compressed. A file in a hidden folder is written in place."""
         self.name, self._label = name, "standard output" if name == STDOUT else name
+        self._codec = codec_named(name) if codec is None else codec
         self._target = os.path.realpath(name)
-        self._staged: str | None = None
+        self._path: str | None = None  # Where a worker can write too.
+        self._is_staged = False
         self.before_writing: Callable[[], None] = lambda: None
         require(os.path.basename(name), f"cannot write {name!r}: expected the name of a file")
         require(not is_url(name), f"cannot write {name}: outputs must be local")
-        try:
+        with refusing_to_write(name):
             if (descriptor := _descriptor_named(name)) is not None:  # Opening it anew would truncate it.
                 raw = io.FileIO(descriptor, "w", closefd=False)
             elif os.path.exists(name) and not os.path.isfile(name):
                 raw = io.FileIO(name, "w")
+            elif is_hidden:
+                raw, self._path = io.FileIO(name, "w"), name
             else:
                 require(
                     not os.path.exists(name) or os.stat(name).st_mode & 0o222,
                     f"cannot write {name}: it is read-only",
                 )
-                self._staged = claim(os.path.dirname(self._target), STAGING_PREFIX)
-                raw = io.FileIO(self._staged, "w")
-                copy_access(self._target, self._staged)
-        except OSError as error:
-            raise InputError(f"cannot write {name}: {error.strerror}") from None
+                self._path, self._is_staged = claim(os.path.dirname(self._target), STAGING_PREFIX), True
+                raw = io.FileIO(
+                    self._path, "r+"
+                )  # After a truncation, ext4 would flush the file when it is closed.
+                copy_access(self._target, self._path)
         self._file, self._is_empty = raw, True
 
     def write(self, data: Any) -> None:
-        self._put(compressed(data, self.name))
+        self._put(compressed(data, self._codec))
 
     def write_pieces(
         self, engine: Engine, make: Callable[[Task], tuple[Any, Any]], tasks: Iterable[Task], phase: str,
@@ -66,20 +71,40 @@ class Output:
         """
 
         def left_to_workers() -> Iterator[tuple[Shared[Array], int]]:
+            scratch = None if type(engine) is Engine else engine.scratch
             for piece, size, figures in engine.map(
-                partial(_finished, engine.scratch, self.name, make), tasks, phase
+                partial(_finished, scratch, self._codec, make), tasks, phase
             ):
                 observe(figures)
                 if not isinstance(piece, Shared):
                     self._put(piece)
-                elif self._staged and engine.is_local:
-                    self._is_empty = False
-                    yield piece, self._file.seek(size, os.SEEK_CUR) - size
+                elif self._path and engine.is_local:
+                    yield piece, self._reserve(size)
                 else:
                     self._put(piece.load())
                     piece.discard()
 
-        engine.run(partial(_place, self._staged or "", self._label), left_to_workers())
+        engine.run(partial(_move, self._path or "", self._label), left_to_workers())
+
+    def write_sized(
+        self, engine: Engine, make: Callable[[Task], Any], tasks: Sequence[Task], sizes: Sequence[int]
+    ) -> None:
+        """Where the pieces' sizes are known beforehand, workers can write them straight into the file."""
+        if self._codec or not (self._path and engine.is_local):
+            self.write_pieces(engine, partial(without_figures, make), tasks, "Writing")
+            return
+        offsets = (self._reserve(sum(sizes)) + offsets_of(sizes)).tolist()
+        placed = list(zip(tasks, offsets, offsets[1:], strict=False))
+        engine.run(partial(_make_in_place, self._path, self._label, make), placed, "Writing")
+
+    def sync(self) -> None:
+        """Makes what was written outlast a power cut."""
+        with named_in_errors(self._label):
+            os.fsync(self._file.fileno())
+
+    def _reserve(self, size: int) -> int:
+        self._is_empty &= not size
+        return self._file.seek(size, os.SEEK_CUR) - size
 
     def finish(self) -> None:
         if self._is_empty:  # A compressed file needs its frame even so.
@@ -95,25 +120,42 @@ class Output:
                 rest, self._is_empty = rest[self._file.write(rest) :], False
 
     def commit(self) -> None:
-        if self._staged:
-            os.replace(self._staged, self._target)
+        if self._path and self._is_staged:
+            os.replace(self._path, self._target)
 
     def discard(self) -> None:
         with suppress(OSError):
             self._file.close()
-        if self._staged:
-            release(self._staged)
+        if self._path and self._is_staged:
+            release(self._path)
 
 
 @contextmanager
-def whole_file(name: str | os.PathLike[str]) -> Iterator[Output]:
-    output = Output(os.fspath(name))
+def whole_file(
+    name: str | os.PathLike[str], codec: str | None = None, is_hidden: bool = False
+) -> Iterator[Output]:
+    output = Output(os.fspath(name), codec, is_hidden)
     try:
         yield output
         output.finish()
         output.commit()
     finally:
         output.discard()
+
+
+@contextmanager
+def refusing_to_write(name: str) -> Iterator[None]:
+    """An output that cannot even be opened is the user's to mend."""
+    try:
+        yield
+    except OSError as error:
+        if is_failure(error):
+            raise
+        raise InputError(f"cannot write {name}: {error.strerror}") from None
+
+
+def without_figures(make: Callable[[Any], Any], task: Any) -> tuple[Any, None]:
+    return make(task), None
 
 
 @contextmanager
@@ -143,20 +185,31 @@ def _descriptor_named(name: str) -> int | None:
 
 
 def _finished(
-    scratch: Scratch, name: str, make: Callable[[Task], tuple[Any, Any]], task: Task
+    scratch: Scratch | None, codec: str, make: Callable[[Task], tuple[Any, Any]], task: Task
 ) -> tuple[Any, int, Any]:
     data, figures = make(task)
-    piece = np.frombuffer(compressed(data, name) if len(data) else b"", np.uint8)
-    return piece if len(piece) < MESSAGE_BYTES else scratch.share(piece), len(piece), figures
+    piece = np.frombuffer(compressed(data, codec) if len(data) else b"", np.uint8)
+    return scratch.share(piece) if scratch and len(piece) >= MESSAGE_BYTES else piece, len(piece), figures
 
 
-def _place(path: str, label: str, task: tuple[Shared[Array], int]) -> None:
+def _move(path: str, label: str, task: tuple[Shared[Array], int]) -> None:
     piece, offset = task
     if os.path.exists(piece.whole.path):  # Else an earlier run of this task has finished.
-        with named_in_errors(label), open(path, "r+b") as file:
-            file.seek(offset)
-            file.write(piece.load().data)
+        _write_at(path, label, offset, piece.load())
         piece.discard()
+
+
+def _make_in_place(path: str, label: str, make: Callable[[Task], Any], placed: tuple[Task, int, int]) -> None:
+    task, start, end = placed
+    if len(piece := make(task)) != end - start:
+        raise RunError(f"{label}: a piece has {len(piece):,} bytes, where {end - start:,} were expected")
+    _write_at(path, label, start, piece)
+
+
+def _write_at(path: str, label: str, offset: int, piece: Any) -> None:
+    with named_in_errors(label), open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(piece)
 
 
 def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str]) -> None:

@@ -9,6 +9,7 @@ import io
 import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ import pyarrow.parquet as pq
 from dmtool.engine import Array, Engine
 from dmtool.errors import require
 from dmtool.io.formatting import Table
-from dmtool.io.output import Output
+from dmtool.io.output import Output, without_figures
 from dmtool.io.sources import PARQUET_MAGIC
 from dmtool.io.strings import Strings
 
@@ -87,8 +88,16 @@ def write_parquet(
     **options: Any,
 ) -> None:
     writer = ParquetWriter(output, schema, **options)
-    writer.write_pieces(engine, partial(_without_figures, make), tasks)
+    writer.write_pieces(engine, partial(without_figures, make), tasks)
     writer.close()
+
+
+def write_arrow(output: Output, schema: Any, tables: Iterable[Any], is_stream: bool) -> None:
+    """One of Arrow's own files or streams."""
+    sink = pa.PythonFile(SimpleNamespace(write=output.write, closed=False), mode="w")
+    with (pa.ipc.new_stream if is_stream else pa.ipc.new_file)(sink, schema) as writer:
+        for table in tables:
+            writer.write(table.cast(schema))
 
 
 def arrow_table(table: Table, gaps: Sequence[int] | Array = ()) -> Any:
@@ -128,10 +137,6 @@ def arrow_strings(strings: Strings, is_null: Array | None = None) -> Any:
     buffers = [np.append(0, strings.ends).astype(np.int32), strings.data]
     buffers += [] if is_null is None else [np.packbits(~is_null, bitorder="little")]
     return pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, buffers))
-
-
-def _without_figures(make: Callable[[Any], Any], task: Any) -> tuple[Any, None]:
-    return make(task), None
 
 
 def _piece(

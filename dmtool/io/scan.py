@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch
-from dmtool.errors import InputError, require
+from dmtool.errors import require
 from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.changes import change_check
 from dmtool.io.compression import CODECS
@@ -29,8 +29,11 @@ IN_MEMORY = "the data"  # Its name in messages.
 USUAL_COMPRESSION = 4
 
 
-def split_inputs(engine: Engine, inputs: Input, expected: Expected) -> Iterable[Split]:
-    """Workers unpack, sniff and cut the files. A lone file is cut here, as it is read, so that a pipe streams."""
+def split_inputs(engine: Engine, inputs: Input, expected: Expected, is_lazy: bool = False) -> Iterable[Split]:
+    """Workers unpack, sniff and cut the files: all at once, or only a few ahead of a lazy reader.
+
+    A lone file is cut here, as it is read, so that a pipe streams.
+    """
     if callable(inputs):
         return inputs(engine.scratch)
     require(inputs, "no input given")
@@ -43,9 +46,9 @@ def split_inputs(engine: Engine, inputs: Input, expected: Expected) -> Iterable[
     files = [file.shared(engine.scratch) for file in files]
     tasks = bundles(files, text.SPLIT_BYTES // (USUAL_COMPRESSION if _is_compressed(files[0]) else 1))
     split_files = partial(_split_files, engine.scratch, expected, text.common_layout(files, expected))
-    return counted + [
-        split for splits in engine.map(partial(_listed, split_files), tasks, "Opening") for split in splits
-    ]
+    opened = engine.map(partial(_listed, split_files), tasks, "" if is_lazy else "Opening")
+    splits = itertools.chain(counted, itertools.chain.from_iterable(opened))
+    return splits if is_lazy else list(splits)
 
 
 @dataclass
@@ -76,17 +79,23 @@ def scan(
     plan: Callable[[Split], Mapper[Part] | None],
     skip_bad: bool,
     phase: str,
+    is_spent: Callable[[Part], bool] | None = None,
 ) -> Scan[Part]:
     """Maps every split, and stops at the first bad record or counts them all.
 
     `plan` sees the first split of each schema, and gives the mapper for that schema, or None to pass it over.
+    A split whose parts are all spent is discarded, so that input can stream through scratch.
     """
-    found, records, first_bad, tally = Scan[Part](engine), 0, None, None
+    found, records, first_bad, tally = Scan[Part](engine), 0, "", None
+    spent: list[Split] = []
     planned: Iterable[Any] = _planned(splits, plan, found.passed_over)
     tasks, echo = [list(planned)] * 2 if isinstance(splits, Sized) else itertools.tee(planned)
     for results, (mapper, split) in zip(engine.map(_run_mapper, tasks, phase), echo, strict=True):
         if tally and (resumed := split.resumed(engine.scratch, results[0][1], found.splits[-1], tally)):
             split, (results,) = resumed, engine.map(_run_mapper, [(mapper, resumed)])
+        while spent:  # Only now, since a split may have to resume the one before it.
+            spent.pop().discard()
+        spent += [split] if is_spent and all(is_spent(part) for part, _ in results) else []
         found.splits.append(split)
         firsts = itertools.accumulate(results[0][1].shard_sizes, initial=records)
         found.files += [
@@ -97,14 +106,10 @@ def scan(
             found.split_of.append(len(found.splits) - 1)
             found.dropped += [records + place for place in tally.dropped]
             found.skipped, records = found.skipped + len(tally.bad), records + len(part) + len(tally.dropped)
-            if tally.first_bad and not first_bad:
-                first_bad = len(found.parts) - 1, *tally.first_bad
-            if first_bad and not skip_bad:
-                raise InputError(
-                    f"{found.place(*first_bad[:2])}: {first_bad[2]} (--skip-bad skips such records)"
-                )
-    if first_bad and not any(map(len, found.parts)):
-        raise InputError(f"every record is bad; the first is {found.place(*first_bad[:2])}: {first_bad[2]}")
+            if tally.first_bad and not (skip_bad and (first_bad or records > len(found.dropped))):
+                first_bad = f"{found.place(len(found.parts) - 1, tally.first_bad[0])}: {tally.first_bad[1]}"
+                require(skip_bad, f"{first_bad} (--skip-bad skips such records)")
+    require(not first_bad or any(map(len, found.parts)), f"every record is bad; the first is {first_bad}")
     return found
 
 
@@ -195,7 +200,7 @@ def _pieces(
                 if not (layout and layout.fits(body.head, file.name)):
                     layout = text.common_layout(files[place:], expected) if may_join else None
                 pieces = body.split(scratch, layout or body.sniff(expected), may_join)
-            yield from (_in_partition(piece, file) for piece in pieces) if file.partition else pieces
+            yield from (_described(piece, file, source) for piece in pieces)
 
 
 def _binary_pieces(
@@ -212,9 +217,15 @@ def _binary_pieces(
     )
 
 
-def _in_partition(piece: Any, file: File) -> Any:
-    if not piece.schema.names:
+def _described(piece: Any, file: File, source: Source) -> Any:
+    """With its file's codec, and with the columns that are in its folders' names."""
+    partition = file.partition if piece.schema.names else ()
+    if not (partition or source.codec):
         return piece
-    values = {key: value for key, value in file.partition if not piece.schema.named(key)}
-    shards = tuple(shard._replace(partition=tuple(values.values())) for shard in piece.shards)
-    return replace(piece, schema=piece.schema.with_partitions(list(values)), shards=shards)
+    values = {key: value for key, value in partition if not piece.schema.named(key)}
+    shards = tuple(
+        shard._replace(partition=tuple(values.values()), codec=source.codec) for shard in piece.shards
+    )
+    return replace(
+        piece, schema=piece.schema.with_partitions(list(values)) if values else piece.schema, shards=shards
+    )

@@ -14,10 +14,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from dmtool.engine import Scratch
 from dmtool.errors import InputError, RunError, is_failure, without_secrets
-from dmtool.io.compression import decompressor
+from dmtool.io.compression import codec_of, decompressor
 from dmtool.locations import is_url, open_binary, size_of
 
-STDIN = "-"
+STDIN, STDIN_NAME = "-", "standard input"
 PARQUET_MAGIC, ZIP_MAGIC, NPY_MAGIC = b"PAR1", b"PK\x03\x04", b"\x93NUMPY"
 BINARY_MAGICS = {
     NPY_MAGIC: "npy",
@@ -42,7 +42,7 @@ class File(NamedTuple):
     @classmethod
     def at(cls, path: str) -> "File":
         if path == STDIN:
-            return cls("standard input", STDIN, None)
+            return cls(STDIN_NAME, STDIN, None)
         with reading(path):
             if is_url(path):
                 return cls(without_secrets(path), path, size_of(path) or None)
@@ -71,6 +71,7 @@ class Source:
     head: bytes
     rest: BinaryIO
     path: str | None  # Set where the bytes lie uncompressed in a regular file, or at a URL.
+    codec: str = ""  # What they were compressed with, such as .gz.
 
     def read(self, size: int) -> bytes:
         """What follows the head."""
@@ -98,8 +99,9 @@ def open_source(file: File | str, head_bytes: int = HEAD_BYTES, unpack: bool = T
         with reading(name):
             stream = sys.stdin.buffer if location == STDIN else stack.enter_context(open_binary(location))
             source = Source(name, stream.read(head_bytes), stream, None if size is None else location)
-            if unpack and (unpacked := decompressor(_Rewound(source.head, stream), source.head)):
-                source = Source(name, unpacked.read(head_bytes), unpacked, None)
+            if unpack and (codec := codec_of(source.head)):
+                unpacked = decompressor(_Rewound(source.head, stream), codec)
+                source = Source(name, unpacked.read(head_bytes), unpacked, None, codec)
         yield source
 
 

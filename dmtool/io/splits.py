@@ -13,6 +13,7 @@ from dmtool.io.schema import Schema
 from dmtool.io.strings import Strings
 
 PASSED_OVER = "passed over"
+ARROW_FILE, ARROW_STREAM = "Arrow file", "Arrow stream"
 SMALL_BYTES = 2 << 20  # An array or a Parquet file under this size is joined with others.
 
 
@@ -26,6 +27,8 @@ class Shard(NamedTuple):
     )
     partition: tuple[str, ...] = ()  # Its values in the schema's partition columns.
     is_start: bool = True  # Of its file.
+    codec: str = ""  # What the file is compressed with, such as .gz.
+    container: str = ""  # For Parquet, its pages' codec; else ARROW_FILE or ARROW_STREAM, if it is one.
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,14 @@ class Split:
                 values = Strings.of(shard.partition[place] for shard in self.shards)
                 batch.columns[first + place] = Cells.of(values[self.shard_numbers(batch.positions)])
             yield batch
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it has, unpacked."""
+        return 2 * SMALL_BYTES
+
+    def discard(self) -> None:
+        """Frees the scratch that it takes. It cannot be read again."""
 
     def shard_numbers(self, positions: Array) -> Array:
         return np.searchsorted([shard.start for shard in self.shards], positions, "right") - 1

@@ -32,6 +32,12 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any, value_type
     )
 
 
+def _spread(builder: Any, value: Any) -> Any:
+    """A vector of 64 copies."""
+    first = builder.insert_element(ir.VectorType(value.type, 64)(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+
+
 def _copy_block(_: Any, data: Any, at: Any, target: Any, to: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, target, arguments[2], arguments[3], _LANES, 64)
@@ -47,9 +53,9 @@ def _load_word(_: Any, data: Any, at: Any) -> Any:
 def _byte_mask(comparison: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = _load(context, builder, signature, arguments, _LANES, 64)
-        first = builder.insert_element(_LANES(ir.Undefined), arguments[2], ir.IntType(32)(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
-        return builder.bitcast(builder.icmp_unsigned(comparison, lanes, spread), _WORD)
+        return builder.bitcast(
+            builder.icmp_unsigned(comparison, lanes, _spread(builder, arguments[2])), _WORD
+        )
 
     return intrinsic(lambda _, data, at, byte: (types.uint64(data, types.int64, types.uint8), generate))
 
@@ -70,6 +76,29 @@ def _multiply_high(_: Any, a: Any, b: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), generate
 
 
+def _least_products(_: Any, values: Any, count: Any, factors: Any, least: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        number = ir.IntType(32)
+        vector = ir.VectorType(number, 64)
+        factors_at, least_at = (
+            _address(context, builder, signature.args[i], arguments[i], arguments[4], vector, 64)
+            for i in (2, 3)
+        )
+        multipliers = builder.load(factors_at, align=4)
+        lowest = cgutils.alloca_once_value(builder, builder.load(least_at, align=4))
+        with cgutils.for_range(builder, arguments[1]) as loop:
+            value = builder.load(_address(context, builder, values, arguments[0], loop.index, number, 1))
+            products, before = builder.mul(multipliers, _spread(builder, value)), builder.load(lowest)
+            builder.store(
+                builder.select(builder.icmp_unsigned("<", products, before), products, before), lowest
+            )
+        builder.store(builder.load(lowest), least_at, align=4)
+
+    return types.void(values, types.int64, factors, least, types.int64), generate
+
+
+# (values, count, factors, least, at), all uint32: lowers least[i] to factors[i] × each value, for 64 i from `at`.
+least_products = intrinsic(_least_products)
 multiply_high = intrinsic(_multiply_high)  # (a, b): the upper word of their 128-bit product.
 load_word = intrinsic(_load_word)  # (data, at): eight bytes, the first one lowest.
 copy_block = intrinsic(_copy_block)  # (data, at, target, to): copies 64 bytes.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.kernels.bits import load_word, low_bits, mask_at_most, mask_equal, trailing_zeros
+from dmtool.kernels.bits import copy_block, load_word, low_bits, mask_at_most, mask_equal, trailing_zeros
 from dmtool.kernels.jit import i64, inlined, kernel, u64
-from dmtool.kernels.text import QUOTE, SPACE, copy_bytes
+from dmtool.kernels.text import QUOTE, SPACE
 
 BACKSLASH, COMMA, COLON, OPENING_BRACKET, OPENING_BRACE, LOWER_U, LOWER_E = b"\\,:[{ue"
 ZERO, POINT, PLUS, MINUS = b"0.+-"
@@ -139,10 +139,15 @@ def unescape(data: Array, starts: Array, ends: Array, text: Array) -> Array:
     for span in range(len(starts)):
         at, end = starts[span], ends[span]
         while at < end:
-            plain = min(trailing_zeros(mask_equal(data, at, BACKSLASH)), end - at)
-            if plain:
-                at, filled = at + plain, copy_bytes(data, at, at + plain, text, filled)
+            copy_block(data, at, text, filled)
+            found = mask_equal(data, at, BACKSLASH)
+            if not found and end - at >= 64:  # A branch, so that the next block need not wait for this one.
+                at, filled = at + 64, filled + 64
                 continue
+            plain = min(trailing_zeros(found), end - at)
+            at, filled = at + plain, filled + plain
+            if at == end:
+                break
             code, length = _code_unit(data, at), 6
             if code < 0:
                 code, length = i64(_ESCAPES[data[at + 1]]), 2

@@ -1,5 +1,7 @@
 """Finds lines and tokens in padded UTF-8 text, 64 bytes at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from dmtool.engine import Array
@@ -50,6 +52,17 @@ def find_lines(data: Array) -> tuple[Array, Array]:
     return starts[:found], ends[:found]
 
 
+@inlined
+def list_bits(bits: Any, at: int, places: Array, filled: int) -> int:
+    """Appends `at` plus the place of each set bit, and gives the new count. It may write 16 more."""
+    count = filled + popcount(bits)
+    for batch in range(filled, count, 16):  # Fixed batches keep the branch predictable.
+        for slot in range(16):
+            places[u64(batch + slot)] = at + trailing_zeros(bits)
+            bits = without_lowest_bit(bits)
+    return count
+
+
 @kernel
 def hash_tokens(data: Array, starts: Array, ends: Array, separator: int, hashes: Array) -> Array:
     """Hashes each span's tokens into `hashes`, and gives the offset of each span's hashes.
@@ -68,14 +81,8 @@ def hash_tokens(data: Array, starts: Array, ends: Array, separator: int, hashes:
                     inside &= ~mask_equal(data, at, mark)
             if end - at < 64:
                 inside &= low_bits(end - at + 1) >> u64(1)
-            changes = inside ^ (inside << u64(1) | carry)
+            filled = list_bits(inside ^ (inside << u64(1) | carry), at, edges, filled)
             carry = inside >> u64(63)
-            changed = popcount(changes)
-            for batch in range(filled, filled + changed, 16):  # Fixed batches keep the branch predictable.
-                for slot in range(16):
-                    edges[u64(batch + slot)] = at + trailing_zeros(changes)
-                    changes = without_lowest_bit(changes)
-            filled += changed
             if filled >= 4096 or end - at < 64:
                 for token in range(filled // 2):
                     hashes[u64(count)] = hash_bytes(data, edges[u64(2 * token)], edges[u64(2 * token + 1)])

@@ -91,7 +91,8 @@ def test_commas_inside_shingles_part_nothing(inline, tmp_path):
 )
 def test_truth_in_any_spelling(tmp_path, text):
     (tmp_path / "truth").write_text(text)
-    truth = Truth(str(tmp_path / "truth"), "utf-8", Strings.of(["V_001", "V_002"]))
+    truth = Truth(str(tmp_path / "truth"), "utf-8")
+    truth.start(Strings.of(["V_001", "V_002"]))
     truth.add([("V_001", "V_002"), ("V_001", "V_009"), ("V_005", "V_006"), ("V_007", "V_008")])
     assert (truth.scores().precision, truth.scores().recall) == (0.25, 0.5)
 
@@ -99,7 +100,7 @@ def test_truth_in_any_spelling(tmp_path, text):
 def test_a_truth_line_without_two_ids_is_named(tmp_path):
     (tmp_path / "truth").write_text("1 2\n3\n")
     with pytest.raises(InputError, match="line 2: expected two ids"):
-        Truth(str(tmp_path / "truth"), "utf-8", Strings.of([]))
+        Truth(str(tmp_path / "truth"), "utf-8").start(Strings.of([]))
 
 
 def test_ids_may_hold_spaces_before_a_tab_and_may_not_be_missing(inline, tmp_path):
@@ -112,6 +113,7 @@ def test_ids_may_hold_spaces_before_a_tab_and_may_not_be_missing(inline, tmp_pat
 
 def test_a_first_pair_of_words_is_no_header(tmp_path):
     (tmp_path / "truth").write_text("left right\nowl fox\nd1 d2\n")
-    truth = Truth(str(tmp_path / "truth"), "utf-8", Strings.of(["d1", "d2", "owl", "fox"]))
+    truth = Truth(str(tmp_path / "truth"), "utf-8")
+    truth.start(Strings.of(["d1", "d2", "owl", "fox"]))
     truth.add([("fox", "owl"), ("d1", "d2")])
     assert truth.scores().f1 == 1

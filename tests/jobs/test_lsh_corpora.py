@@ -13,10 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.errors import InputError
+from dmtool.io import Schema
 from dmtool.io.output import whole_file
 from dmtool.io.strings import Strings
-from dmtool.jobs.lsh.emit import write_unique
-from dmtool.jobs.lsh.ngrams import ngrams
+from dmtool.jobs.lsh.emit import write_corpus
+from dmtool.jobs.lsh.ngrams import shingles_of
 from dmtool.jobs.lsh.run import search
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.options import Options
@@ -50,7 +51,7 @@ class Lsh:
 
     def unique(self, *arguments, **options):
         with whole_file(self.folder / "out") as output:
-            write_unique(self.search(*arguments, emit="unique", **options), output, False, "utf-8")
+            write_corpus(self.search(*arguments, emit="unique", **options), output, [], False, False, "utf-8")
         return (self.folder / "out").read_bytes()
 
     def kept(self, *texts, **options):
@@ -63,7 +64,7 @@ def lsh(inline, tmp_path, small_splits):
 
 
 def shingles(texts, unit="word", n=5):
-    hashes, offsets = ngrams(Strings.of(texts), unit, n)
+    hashes, offsets, _ = shingles_of(Strings.of(texts), Schema("", "text"), Settings(unit=unit, ngram=n))
     return [own.tolist() for own in np.split(hashes, offsets[1:-1])]
 
 
@@ -146,7 +147,7 @@ def test_documents_that_share_a_boilerplate_all_stay_and_are_few_candidates(lsh,
     boilerplate = " ".join(f"legal{n}" for n in range(200))
     texts = [f"{boilerplate} {' '.join(f'w{doc}x{n}' for n in range(25))}" for doc in range(3000)]
     assert lsh.kept(*texts) == texts
-    assert lsh.search("\n".join(texts), format="lines").checker.links.work.load().sum() < 30_000
+    assert lsh.search("\n".join(texts), format="lines").matcher.links.work.load().sum() < 30_000
 
 
 def test_variants_near_the_threshold_meet_once_and_are_settled_exactly(lsh, monkeypatch):
@@ -161,7 +162,7 @@ def test_variants_near_the_threshold_meet_once_and_are_settled_exactly(lsh, monk
     text = "".join(f"{name} {' '.join(map(str, item))}\n" for name, item in sets.items())
     assert lsh.pairs(text, exact=True) == naive.similar_pairs(sets, 0.85)
     assert lsh.keepers(text, exact=True) == naive.keepers(sets, 0.85)
-    assert lsh.search(text, exact=True).checker.links.work.load().sum() < 2 * 600**2
+    assert lsh.search(text, exact=True).matcher.links.work.load().sum() < 2 * 600**2
 
 
 def test_a_chain_keeps_both_ends_unless_transitive(lsh):

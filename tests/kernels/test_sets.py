@@ -1,4 +1,3 @@
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,13 +5,13 @@ from hypothesis import strategies as st
 
 from dmtool.engine.storage import offsets_of
 from dmtool.io.strings import Strings
-from dmtool.jobs.lsh.kernels.minhash import band_keys, sign
+from dmtool.jobs.lsh.kernels.minhash import band_keys, family_of
 from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs
 from dmtool.jobs.lsh.sets import as_sets
+from dmtool.kernels.hashing import mix
 from tests import naive
 
 hashes = st.integers(0, 2**64 - 2)
-run_sign = numba.njit(lambda *arguments: sign(*arguments))
 
 
 def flat(lists):
@@ -22,9 +21,10 @@ def flat(lists):
 
 
 @given(st.lists(st.lists(hashes | st.sampled_from([0, 5, 2**64 - 2]), max_size=40), max_size=5))
-def test_sets_are_sorted_without_repeats(lists):
+def test_sets_are_sorted_without_repeats(monkeypatch, lists):
+    monkeypatch.setattr("dmtool.jobs.lsh.sets.LONG_ITEM", 5)
     values, offsets = flat(lists)
-    sizes = as_sets(values, offsets, long=5)
+    sizes = as_sets(values, offsets)
     assert [values[at:][:size].tolist() for at, size in zip(offsets, sizes, strict=False)] == [
         sorted(set(x)) for x in lists
     ]
@@ -41,20 +41,18 @@ def test_jaccard_is_exact_at_and_above_the_threshold(a, b, threshold):
 
 @given(
     st.lists(hashes, min_size=1, max_size=30),
-    hashes,
-    st.lists(st.integers(0, 2**32 - 1), min_size=64, max_size=70),
+    st.integers(1, 20),
+    st.integers(1, 9),
+    st.integers(0, 2**63 - 1),
 )
-def test_signature_matches_its_twin(shingles, salt, multipliers):
-    signature = np.empty(len(multipliers), np.uint32)
-    run_sign(
-        np.array(shingles, np.uint64),
-        0,
-        len(shingles),
-        np.uint64(salt),
-        np.array(multipliers, np.uint32),
-        signature,
+def test_band_keys_match_their_twin(monkeypatch, shingles, bands, rows, seed):
+    monkeypatch.setattr("dmtool.jobs.lsh.kernels.minhash.SHINGLES_AT_ONCE", 7)
+    salt, multipliers, weights = (np.asarray(part).tolist() for part in family_of(bands * rows, seed))
+    terms = np.array(naive.minhash(shingles, salt, multipliers), np.uint64) * np.array(weights, np.uint64)
+    keys = band_keys(
+        np.array(shingles, np.uint64), np.array([0]), np.array([len(shingles)]), bands, rows, seed
     )
-    assert signature.tolist() == naive.minhash(shingles, salt, multipliers)
+    assert keys[0].tolist() == mix.py_func(terms[: bands * rows].reshape(bands, rows).sum(axis=1)).tolist()
 
 
 @pytest.mark.parametrize(("bands", "rows"), [(16, 16), (20, 5), (1, 1), (3, 2)])

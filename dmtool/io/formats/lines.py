@@ -1,7 +1,5 @@
 """The formats with a record a line. Some have an id and then text; the others are parsed further by their job."""
 
-import codecs
-
 import numpy as np
 
 from dmtool.engine import Array
@@ -73,9 +71,14 @@ def are_empty_rows(lines: Strings) -> Array:
 
 def _is_text(data: Array) -> bool:
     """UTF-8, with no NUL."""
+    if data.view(np.int8).min(initial=1) > 0:
+        return True
+    # Decoding is slow, so it skips the runs of ASCII, but for eight bytes of each.
+    words = data[: len(data) // 8 * 8].view(np.uint64)
+    is_needed = words & np.uint64(0x8080808080808080) != 0
+    is_needed[1:] |= is_needed[:-1]
     try:
-        return bool(
-            data.view(np.int8).min(initial=1) > 0 or (data.all() and codecs.decode(data.data, "utf-8"))
-        )
+        (words[is_needed].tobytes() + data[words.nbytes :].tobytes()).decode()
     except UnicodeDecodeError:
         return False
+    return bool(data.min())

@@ -19,7 +19,7 @@ from dmtool.io.schema import CATEGORIES, DATES, IDS, NUMBERS, OTHERS, TEXTS, VEC
 from dmtool.io.sniff.sample import SAMPLE_LINES
 from dmtool.io.sniff.types import ID_NAME, is_id
 from dmtool.io.sources import Source, reading
-from dmtool.io.splits import SMALL_BYTES, Shard, SmallFile, Split
+from dmtool.io.splits import ARROW_FILE, ARROW_STREAM, SMALL_BYTES, Shard, SmallFile, Split
 from dmtool.io.strings import Strings
 from dmtool.kernels.bits import PADDING
 from dmtool.locations import is_url, open_binary
@@ -89,11 +89,12 @@ class ArrowSplit(Split):
     def read(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
         names, first = self.schema.names or (), 0
         for table in self.tables([*request.numbers, *request.columns]):
-            batch = Batch(self.schema, first + np.arange(len(table)) if only is None else only)
-            first, table = (
-                first + len(table),
-                without_views(table) if only is None else without_views(table).take(only),
-            )
+            positions, start, first = first + np.arange(len(table)), first, first + len(table)
+            table = without_views(table)
+            if only is not None:
+                positions = only[(only >= start) & (only < first)]
+                table = table.take(positions - start)
+            batch = Batch(self.schema, positions)
             # Without an extension type, such as Arrow's tensors.
             columns = {
                 c: Arrow.of(getattr(table[names[c]], "storage", table[names[c]]))
@@ -109,6 +110,11 @@ class ArrowSplit(Split):
 class RowGroups(ArrowSplit):
     path: str
     groups: range
+    unpacked_bytes: int
+
+    @property
+    def size(self) -> int:
+        return self.unpacked_bytes
 
     def tables(self, columns: Sequence[int] | None = None) -> Iterator[Any]:
         """Of bounded size, however large a row group is."""
@@ -134,6 +140,13 @@ class RowGroups(ArrowSplit):
 class StoredTable(ArrowSplit):
     table: Shared[Any]
 
+    @property
+    def size(self) -> int:
+        return self.table.whole.nbytes
+
+    def discard(self) -> None:
+        self.table.discard()
+
     def tables(self, columns: Sequence[int] | None = None) -> Iterator[Any]:
         yield self.table.load()
 
@@ -151,19 +164,22 @@ def split_file(scratch: Scratch, source: Source, may_join: bool = False) -> Iter
         schema = schema_of(fields, source.name, sample)
         groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
         sizes = list(map(_unpacked_bytes, groups))
+        whole = Shard(source.name, container=groups[0].column(0).compression if groups and fields else "")
         if (may_join and sum(sizes) < SMALL_BYTES) or not metadata.num_rows:
-            yield SmallFile(schema, (Shard(source.name),), file.read(use_threads=False), sum(sizes), _joined)
+            yield SmallFile(schema, (whole,), file.read(use_threads=False), sum(sizes), _joined)
             return
     start, first_row, rows, size = 0, 1, 0, 0
     for stop, group in enumerate(groups, 1):
         rows, size = rows + group.num_rows, size + sizes[stop - 1]
         if rows and (size >= BATCH_BYTES or stop == len(groups)):
-            shard = Shard(source.name, 0, first_row, is_start=first_row == 1)
-            yield RowGroups(schema, (shard,), path, range(start, stop))
+            shard = whole._replace(first=first_row, is_start=first_row == 1)
+            yield RowGroups(schema, (shard,), path, range(start, stop), size)
             start, first_row, rows, size = stop, first_row + rows, 0, 0
 
 
-def split_table(table: Any, name: str, scratch: Scratch, first_row: int = 1) -> list[Split]:
+def split_table(
+    table: Any, name: str, scratch: Scratch, first_row: int = 1, container: str = ""
+) -> list[Split]:
     """Of one in memory."""
     table = without_views(table)
     schema, step = (
@@ -174,7 +190,7 @@ def split_table(table: Any, name: str, scratch: Scratch, first_row: int = 1) -> 
         _joined(
             scratch,
             schema,
-            (Shard(name, 0, first_row + start, is_start=first_row + start == 1),),
+            (Shard(name, 0, first_row + start, is_start=first_row + start == 1, container=container),),
             [table.take(np.arange(start, min(start + step, len(table))))],
         )
         for start in range(0, max(len(table), 1), step)
@@ -185,7 +201,8 @@ def split_arrow(scratch: Scratch, source: Source) -> Iterator[Split]:
     """Arrow's own files and streams: Feather, and what Hugging Face's save_to_disk writes."""
     with reading(source.name), open_binary(source.as_file(scratch)) as file:
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        if source.head.startswith(b"ARROW1"):
+        container = ARROW_FILE if source.head.startswith(b"ARROW1") else ARROW_STREAM
+        if container == ARROW_FILE:
             reader = pa.ipc.open_file(file, options=options)
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
@@ -195,7 +212,7 @@ def split_arrow(scratch: Scratch, source: Source) -> Iterator[Split]:
             held += [] if batch is None else [batch]
             if batch is None or sum(batch.nbytes for batch in held) >= BATCH_BYTES:
                 table, held = pa.Table.from_batches(held, reader.schema), []
-                yield from split_table(table, source.name, scratch, first_row)
+                yield from split_table(table, source.name, scratch, first_row, container)
                 first_row += len(table)
 
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch
+from dmtool.engine.storage import remove
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.folders import is_stray
@@ -53,6 +54,15 @@ class TextSplit(Split):
     end: int
     is_last: bool = True  # In its file.
     repeated_lines: int = 0  # Those that it has taken over from the split before.
+    is_copy: bool = False  # Whether it has a file in scratch to itself.
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    def discard(self) -> None:
+        if self.is_copy:
+            remove(self.path)
 
     def data(self) -> Array:
         """The bytes, and the zeros after them that the kernels need."""
@@ -97,7 +107,8 @@ class TextSplit(Split):
         with scratch.new_file() as file:
             file.writelines([unfinished.data, self.data()[:-PADDING].data])
             lines = count_lines(unfinished.tobytes())
-            return replace(self, path=file.name, start=0, end=file.tell(), repeated_lines=lines)
+            self.discard()
+            return replace(self, path=file.name, start=0, end=file.tell(), repeated_lines=lines, is_copy=True)
 
 
 class Text:
@@ -139,12 +150,12 @@ class Text:
             content = self.head[start:] + b"\n\n"
             yield SmallFile(schema, (shard,), content, len(content), _stored)
             return
-        cuts = self._ranges(self._path, schema, start) if self._path else self._copies(scratch, schema, start)
-        for path, start, end, is_last in cuts:
-            yield TextSplit(schema, (shard,), path, start, end, is_last)
-            shard = Shard(self.name, 0, None, is_start=False)
+        if self._path:
+            yield from self._ranges(self._path, schema, shard, start)
+        else:
+            yield from self._copies(scratch, schema, shard, start)
 
-    def _ranges(self, path: str, schema: Schema, start: int) -> Iterator[tuple[str, int, int, bool]]:
+    def _ranges(self, path: str, schema: Schema, shard: Shard, start: int) -> Iterator[Split]:
         size, end = (size_of(path) or 0), -1
         step = min(max(SPLIT_BYTES, size // 256), MAX_SPLIT_BYTES)
         with reading(self.name), open_binary(path) as file:
@@ -155,28 +166,30 @@ class Text:
                     if cut:
                         break
                     _check_length(self.name, end - start - step)
-                yield path, start, end, end >= size
-                start = end
+                yield TextSplit(schema, (shard,), path, start, end, end >= size)
+                start, shard = end, Shard(self.name, 0, None, is_start=False)
 
-    def _copies(self, scratch: Scratch, schema: Schema, start: int) -> Iterator[tuple[str, int, int, bool]]:
-        """What cannot be read by range is unpacked into scratch."""
+    def _copies(self, scratch: Scratch, schema: Schema, shard: Shard, start: int) -> Iterator[Split]:
+        """What cannot be read by range is unpacked into scratch. Lines are counted, since a copy may be discarded."""
         head = [self.head[at : at + SPLIT_BYTES] for at in range(start, len(self.head), SPLIT_BYTES)]
-        blocks, unfinished = itertools.chain(head, self._rest), b""
+        blocks, unfinished, line = itertools.chain(head, self._rest), b"", shard.first or 1
         while True:
             with scratch.new_file() as file:
-                file.write(unfinished)
-                cut = 0
+                file.write(last := unfinished)
+                cut, line = 0, line + count_lines(unfinished)
                 for block in blocks:
                     cut = _after_last_record(block, schema) if file.tell() + len(block) >= SPLIT_BYTES else 0
-                    file.write(memoryview(block)[: cut or len(block)])
+                    file.write(piece := block[:cut] if cut else block)
+                    line, last = line + count_lines(piece) - (last[-1:] + piece[:1] == b"\r\n"), piece
                     if cut:
                         unfinished = block[cut:]
                         break
                     _check_length(self.name, file.tell() - SPLIT_BYTES)
                 size = file.tell()
-            yield file.name, 0, size, not cut
+            yield TextSplit(schema, (shard,), file.name, 0, size, not cut, is_copy=True)
             if not cut:
                 return
+            shard = Shard(self.name, 0, line, is_start=False)
 
 
 def common_layout(files: Sequence[File], expected: Expected) -> Layout | None:
@@ -202,7 +215,8 @@ def common_layout(files: Sequence[File], expected: Expected) -> Layout | None:
 
 
 def count_lines(text: bytes) -> int:
-    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
+    feeds = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+    return feeds + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
 
 
 def _after_last_record(block: bytes, schema: Schema) -> int:
@@ -223,8 +237,8 @@ def _new_lines(split: TextSplit) -> int:
 
 
 def _stored(scratch: Scratch, schema: Schema, shards: tuple[Shard, ...], contents: list[bytes]) -> Split:
-    (stored,) = scratch.store(np.frombuffer(b"".join(contents), np.uint8))
-    return TextSplit(schema, shards, stored.path, stored.offset, stored.offset + len(stored))
+    with scratch.new_file() as file:
+        return TextSplit(schema, shards, file.name, 0, file.write(b"".join(contents)), is_copy=True)
 
 
 def _check_length(name: str, length: int) -> None:

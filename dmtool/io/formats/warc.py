@@ -17,7 +17,7 @@ from warcio.recordloader import ArcWarcRecordLoader
 
 from dmtool.engine import Scratch
 from dmtool.errors import ignoring_damage, require
-from dmtool.io.compression import decompressor
+from dmtool.io.compression import codec_of, decompressor
 from dmtool.io.sources import ZIP_MAGIC, File, Source, open_source, reading
 from dmtool.locations import open_binary, size_of
 
@@ -196,8 +196,8 @@ def _archive(name: str, path: str, start: int, size: int, scratch: Scratch) -> A
         if head.startswith(GZIP_MAGIC) and _is_gzipped_by_record(reader):
             return reader.archive
         stream: Any = io.BufferedReader(_Plain(reader, 0))
-        if unpacked := decompressor(stream, head):
-            copy = Source(name, b"", unpacked, None).as_file(scratch)
+        if codec := codec_of(head):
+            copy = Source(name, b"", decompressor(stream, codec), None).as_file(scratch)
             return _archive(name, copy, 0, (size_of(copy) or 0), scratch)
     require(re.match(_HEADER, head), f"{name}: not a WARC, ARC or WACZ file")
     return Archive(name, path, start, size, is_gzipped=False)

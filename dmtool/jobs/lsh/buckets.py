@@ -7,8 +7,8 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans
 from dmtool.engine.shuffle import shuffle
+from dmtool.jobs.lsh.corpus import Block
 from dmtool.jobs.lsh.kernels.buckets import Candidates
-from dmtool.jobs.lsh.signing import Block
 
 LEAST_LINKS = 1 << 17  # That repay a task.
 CROWD = 128  # In a larger bucket, checking every pair would be quadratic.
@@ -69,7 +69,7 @@ def bucket_by_bands(
     if is_exact:
         (everything,) = engine.scratch.store(np.ones(join.items, bool))
         return [], everything, everything
-    runs = [run for block in blocks for run in block.signed.band_runs]
+    runs = [run for block in blocks for run in block.mapped.result]
     found = list(shuffle(engine, runs, partial(_reduce_bands, engine.scratch, join), "Grouping"))
     ((candidates, crowded),) = engine.map(partial(_marks, engine.scratch, join.items), [found])
     return [buckets for buckets, _ in found], candidates, crowded

@@ -8,7 +8,13 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans_by_work, take_ragged
 from dmtool.jobs.lsh.buckets import Join, Links
-from dmtool.jobs.lsh.kernels.buckets import UNSEEN, Candidates, claim_duplicates, components, list_candidates
+from dmtool.jobs.lsh.kernels.buckets import (
+    UNSEEN,
+    Candidates,
+    claim_duplicates,
+    join_components,
+    list_candidates,
+)
 from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs
 from dmtool.jobs.lsh.kernels.sketches import Sketches
 from dmtool.jobs.lsh.sets import Sets
@@ -23,6 +29,10 @@ class Matches(NamedTuple):
     seconds: Array
     similarities: Array
 
+    def in_order(self) -> "Matches":
+        order = (self.firsts << 32 | self.seconds).argsort()
+        return Matches(*(column[order] for column in self))
+
 
 @dataclass(frozen=True)
 class Checker:
@@ -31,6 +41,7 @@ class Checker:
     sketches: Shared[Sketches]
     settings: Settings
     join: Join
+    priorities: Stored | None  # For --keep.
 
     def tasks(self) -> list[slice]:
         return spans_by_work(self.links.work.load(), *TASK_CANDIDATES)
@@ -44,8 +55,8 @@ class Checker:
         pairs.sort()
         pairs = pairs[np.diff(pairs, prepend=-1) != 0]  # A pair may share several buckets.
         firsts, seconds = pairs >> 32, pairs & 0xFFFFFFFF
-        similarities = jaccard_of_pairs(*self.sets.load(), firsts, seconds, self.settings.threshold)
-        is_similar = similarities >= self.settings.threshold
+        similarities = jaccard_of_pairs(*self.sets.load(), firsts, seconds, self.settings.least_similarity)
+        is_similar = similarities >= self.settings.least_similarity
         return Matches(firsts[is_similar], seconds[is_similar], similarities[is_similar])
 
     def duplicates(self, engine: Engine) -> Matches:
@@ -58,9 +69,7 @@ class Checker:
             Matches(np.empty(0, int), np.empty(0, int), np.empty(0)),
             *engine.map(self._claim, tasks, "Checking"),
         ]
-        kept, dropped, similarities = map(np.concatenate, zip(*found, strict=True))
-        order = (kept << 32 | dropped).argsort()
-        return Matches(kept[order], dropped[order], similarities[order])
+        return Matches(*map(np.concatenate, zip(*found, strict=True))).in_order()
 
     def _claim(self, stored_items: Stored) -> Matches:
         """Numbers the items anew, so that the task's memory follows from its own size."""
@@ -73,23 +82,24 @@ class Checker:
         )
         hashes, starts, sizes = self.sets.load()
         sets = hashes, read_only(starts[items]), read_only(sizes[items])
-        rule = (
-            self.settings.threshold,
-            self.settings.transitive,
-            int(items.searchsorted(self.join.queries.start)),
-        )
+        order = np.arange(items.searchsorted(self.join.queries.start), len(items))
+        if self.priorities is not None:
+            order = order[(-self.priorities.load()[items[order]]).argsort(kind="stable")]
+        sketches = sketches._replace(rows=sketches.rows[items], key_rows=sketches.key_rows[items])
+        rule = self.settings.least_similarity, self.settings.transitive, order
         keepers, similarities = np.full(len(items), UNSEEN, np.int32), np.zeros(len(items))
-        claim_duplicates(
-            candidates, sketches._replace(rows=sketches.rows[items]), *sets, *rule, keepers, similarities
-        )
+        claim_duplicates(candidates, sketches, *sets, *rule, keepers, similarities)
         dropped = np.flatnonzero(similarities)
         return Matches(items[keepers[dropped]], items[dropped], similarities[dropped])
 
 
 def _whole_components(scratch: Scratch, links: Links) -> list[Stored]:
     """Each task's items."""
-    items, roots = components(links.load())
-    ordered = np.sort(roots << 32 | items)
+    candidates, roots = links.load(), np.arange(len(links.work))
+    join_components(
+        candidates, roots, is_linked := np.zeros(len(roots), bool), np.zeros(len(candidates.bounds), bool)
+    )
+    ordered = np.sort(roots[is_linked] << 32 | np.flatnonzero(is_linked))
     (stored,) = scratch.store(ordered & 0xFFFFFFFF)
     firsts = np.flatnonzero(np.diff(ordered >> 32, prepend=-1, append=-1))
     work = np.diff(

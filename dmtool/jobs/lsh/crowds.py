@@ -8,22 +8,40 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared
+from dmtool.engine import Array, Engine, Scratch, Shared, Stored, spans_by_work
 from dmtool.jobs.lsh.buckets import CROWD, Buckets
+from dmtool.jobs.lsh.kernels.minhash import band_keys
 from dmtool.jobs.lsh.kernels.sketches import Sketches, fill_sketches
+from dmtool.jobs.lsh.prefixes import TASK_SHINGLES
 from dmtool.jobs.lsh.sets import Sets
+from dmtool.jobs.lsh.settings import Settings
 
 BITS_PER_DIFFERENCE = 8  # With fewer, too many differences fall on one bit and cancel.
 MAX_SKETCH_WORDS = 1024
 
 
 def thin_crowds(
-    engine: Engine, crowds: list[list[Buckets]], sets: Sets, threshold: float
+    engine: Engine, crowds: list[list[Buckets]], sets: Sets, crowded: Stored, settings: Settings
 ) -> tuple[list[Buckets], Shared[Sketches]]:
     merged = engine.map(partial(_merge_large_buckets, engine.scratch, len(sets.sizes)), crowds)
     buckets = [part for parts in merged for part in parts]
-    (sketches,) = engine.map(partial(_sketch, engine.scratch, sets, threshold), [buckets])
+    is_signed = crowded.load() & bool(crowds and not settings.exact)
+    tasks = spans_by_work(sets.sizes.load() * is_signed, *TASK_SHINGLES) if is_signed.any() else []
+    keys = list(engine.map(partial(_keys, engine.scratch, sets, crowded, settings), tasks))
+    (sketches,) = engine.map(
+        partial(_sketch, engine.scratch, sets, settings.least_similarity, crowded, keys), [buckets]
+    )
     return buckets, sketches
+
+
+def _keys(scratch: Scratch, sets: Sets, crowded: Stored, settings: Settings, span: slice) -> Stored:
+    """Those of the crowded items' bands."""
+    (hashes, starts, sizes), banding = sets.load(), settings.banding()
+    items = span.start + np.flatnonzero(crowded[span].load())
+    keys = band_keys(
+        hashes, starts[items], starts[items] + sizes[items], banding.bands, banding.rows, settings.seed
+    )
+    return scratch.store(keys.astype(np.uint32))[0]
 
 
 def _merge_large_buckets(scratch: Scratch, items: int, parts: list[Buckets]) -> list[Buckets]:
@@ -42,7 +60,9 @@ def _merge_large_buckets(scratch: Scratch, items: int, parts: list[Buckets]) -> 
     return [*(_unlinked(scratch, part, is_moved) for part in parts), extra]
 
 
-def _sketch(scratch: Scratch, sets: Sets, threshold: float, parts: list[Buckets]) -> Shared[Sketches]:
+def _sketch(
+    scratch: Scratch, sets: Sets, threshold: float, crowded: Stored, keys: list[Stored], parts: list[Buckets]
+) -> Shared[Sketches]:
     hashes, starts, sizes = sets.load()
     rows = np.full(len(sizes), -1, np.int32)
     for part in parts:
@@ -54,7 +74,11 @@ def _sketch(scratch: Scratch, sets: Sets, threshold: float, parts: list[Buckets]
     bits = np.zeros((len(items), min(1 << words.bit_length(), MAX_SKETCH_WORDS)), np.uint64)
     if len(items):
         fill_sketches(hashes, starts, sizes, items, bits)
-    return scratch.share(Sketches(rows, bits, spare))
+    key_rows, all_keys = np.full(len(sizes), -1, np.int32), np.zeros((0, 0), np.uint32)
+    if keys:
+        all_keys = np.concatenate(list(Stored.load_all(keys)))
+        key_rows[crowded.load()] = np.arange(len(all_keys))
+    return scratch.share(Sketches(rows, bits, spare, key_rows, all_keys))
 
 
 def _in_large_buckets(part: Buckets) -> tuple[Array, Array, Array]:

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,29 @@ from dmtool.io.folders import holds_documents, members_of
 from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
 from dmtool.io.formats.text import MAX_LINE_BYTES, SPLIT_BYTES
 from dmtool.io.sources import ENCODING_HINT, File, bundles, read_file
+from dmtool.jobs.lsh.priorities import by_field, by_length
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.options import Options
 
 BY_SHARD = "shard:row"  # As --id-field.
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of a search, yet to be read."""
+
+    splits: Iterable[Split]
+    settings: Settings
+    skip_bad: bool = False
+    needs_ids: bool = True  # So that a repeated one is refused.
+    needs_digest: bool = False
+    is_marked: bool = False
+
+
+class Documents(NamedTuple):
+    texts: Strings
+    ids: Strings  # An empty one stands for the record's position.
+    priorities: Array | None  # For --keep.
 
 
 @dataclass(frozen=True)
@@ -28,6 +48,10 @@ class DocumentFiles(Split):
 
     files: list[File]
     encoding: str
+
+    @property
+    def size(self) -> int:
+        return sum(file.size or 0 for file in self.files)
 
     def read(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
         batch, texts, causes = (
@@ -57,6 +81,10 @@ class StoredTexts(Split):
 
     texts: Shared[Strings]
 
+    @property
+    def size(self) -> int:
+        return self.texts.whole.nbytes
+
     def read(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
         texts = self.texts.load()
         batch = Batch(self.schema, np.arange(len(texts)) if only is None else only)
@@ -79,29 +107,38 @@ def split_texts(texts: Iterable[str | None], format: str, scratch: Scratch) -> l
 
 
 def split_corpus(
-    engine: Engine, inputs: Input, options: Options, settings: Settings, keeps_records: bool
+    engine: Engine, inputs: Input, options: Options, settings: Settings, is_lazy: bool
 ) -> Iterable[Split]:
-    """Candidates are read a second time, so Parquet is decoded into scratch: all of it, if records are kept."""
     is_table = bool(settings.text_field or settings.id_field not in (None, BY_SHARD))
     expected = Expected(
         "documents", options, ((settings.text_field or "text").split(",")[0].strip(),), is_table
     )
-    if callable(inputs) or (len(inputs) == 1 and not _holds_documents(inputs[0], expected)):
-        splits = split_inputs(engine, inputs, expected)
-    else:
-        splits = []
-        for are_documents, paths in itertools.groupby(inputs, partial(_holds_documents, expected=expected)):
-            if are_documents:
-                splits += [split for folder in paths for split in _split_folder(folder, options)]
-            else:
-                splits += split_inputs(engine, list(paths), expected)
-    hold = partial(_held, engine.scratch, settings, keeps_records)
-    if not isinstance(splits, list):
-        return itertools.chain.from_iterable(map(hold, splits))
-    decoded = iter(list(engine.map(hold, [split for split in splits if split.schema.format == "parquet"])))
-    return [
-        new for split in splits for new in (next(decoded) if split.schema.format == "parquet" else [split])
-    ]
+    if callable(inputs):
+        return inputs(engine.scratch)
+    groups: list[Iterable[Split]] = []
+    for are_documents, paths in itertools.groupby(inputs, partial(_holds_documents, expected=expected)):
+        if are_documents:
+            groups += [_split_folder(folder, options) for folder in paths]
+        else:
+            groups.append(split_inputs(engine, list(paths), expected, is_lazy))
+    splits = itertools.chain.from_iterable(groups)
+    return list(splits) if all(isinstance(group, list) for group in groups) else splits
+
+
+def readable_twice(engine: Engine, side: Side, keeps_records: bool) -> Side:
+    """Parquet is decoded into scratch: all of it, if records are kept."""
+    hold = partial(_held, engine.scratch, side.settings, keeps_records)
+
+    def decoded(splits: Iterable[Split]) -> Iterator[Split]:
+        return itertools.chain.from_iterable(engine.map(hold, splits))
+
+    def held() -> Iterator[Split]:
+        for is_parquet, splits in itertools.groupby(
+            side.splits, lambda split: split.schema.format == "parquet"
+        ):
+            yield from (decoded if is_parquet else iter)(splits)
+
+    return replace(side, splits=list(held()) if isinstance(side.splits, list) else held())
 
 
 def request_for(schema: Schema, settings: Settings) -> Request:
@@ -110,11 +147,12 @@ def request_for(schema: Schema, settings: Settings) -> Request:
 
 def roles_in(schema: Schema, settings: Settings) -> dict[int, str]:
     texts, ids = _fields(schema, settings)
-    return {field.column: "id" for field in ids} | {field.column: "text" for field in texts}
+    roles = {field.column: "priority" for field in _priority_field(schema, settings)}
+    return roles | {field.column: "id" for field in ids} | {field.column: "text" for field in texts}
 
 
-def texts_and_ids(batch: Batch, settings: Settings) -> tuple[Strings, Strings]:
-    """Of the good records. An empty id stands for the record's position."""
+def documents_of(batch: Batch, settings: Settings) -> Documents:
+    """Of the good records."""
     text_fields, id_fields = _fields(batch.schema, settings)
     texts = [field.texts(batch) for field in text_fields]
     ids = [
@@ -122,9 +160,24 @@ def texts_and_ids(batch: Batch, settings: Settings) -> tuple[Strings, Strings]:
     ]
     if settings.id_field and ids and batch.schema.format == "jsonl":
         batch.reject(ids[0].lengths == 0, f"the field {settings.id_field!r} is missing")
+    ranked = [
+        by_field(batch, field, settings.keep.startswith("max"))
+        for field in _priority_field(batch.schema, settings)
+    ]
     is_good = batch.is_good
     batch.drop_bad()
-    return _joined(texts, "\n", len(is_good))[is_good], _joined(ids, ",", len(is_good))[is_good]
+    text, id = _joined(texts, "\n", len(is_good))[is_good], _joined(ids, ",", len(is_good))[is_good]
+    priorities = ranked[0][is_good] if ranked else None if settings.keep == "first" else by_length(text)
+    return Documents(text, id, priorities)
+
+
+def _priority_field(schema: Schema, settings: Settings) -> list[Field]:
+    """One at most."""
+    name, has_fields = settings.keep.partition(":")[2], schema.format in ("csv", "jsonl", "parquet")
+    require(has_fields or not name, f"--keep {settings.keep}: {schema.source} has no fields")
+    fields = Field.find_all(schema, name, "--keep") if name and schema.width else []
+    require(len(fields) <= 1, f"--keep {settings.keep}: expected one field")
+    return fields
 
 
 def _joined(columns: list[Strings], mark: str, count: int) -> Strings:
@@ -140,13 +193,11 @@ def _fields(schema: Schema, settings: Settings) -> tuple[list[Field], list[Field
     if not schema.width:
         return [], []
     id = settings.id_field or "id" * bool(schema.named("id"))
-    ids = Field.find_all(schema, id, "--id-field") if id and id != BY_SHARD else []
-    return Field.find_all(schema, settings.text_field or "text", "--text-field"), ids
+    ids = Field.find_all(schema, id, settings.flag_for("id")) if id and id != BY_SHARD else []
+    return Field.find_all(schema, settings.text_field or "text", settings.flag_for("text")), ids
 
 
 def _held(scratch: Scratch, settings: Settings, keeps_records: bool, split: Split) -> list[Split]:
-    if split.schema.format != "parquet":
-        return [split]
     return split.held(scratch, None if keeps_records else request_for(split.schema, settings).columns)
 
 

@@ -2,19 +2,19 @@
 
 import codecs
 import itertools
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from dmtool.engine import Stored
 from dmtool.errors import require
-from dmtool.io import Output, RecordWriter, Request, Strings
+from dmtool.io import Output, RecordWriter
 from dmtool.io.compression import format_suffix
-from dmtool.jobs.lsh.run import Search
-from dmtool.jobs.lsh.signing import Block
+from dmtool.io.output_folder import OutputFolder
+from dmtool.jobs.lsh.corpus import Block
+from dmtool.jobs.lsh.findings import Search
+from dmtool.jobs.lsh.records import KEPT, Stretch, Verdicts, write_records
+from dmtool.jobs.lsh.shards import write_shards
 from dmtool.jobs.lsh.truth import CourseNumbers, Truth
-from dmtool.kernels.text import CR, LF
 
 
 def write_pairs(search: Search, writer: RecordWriter, as_course: bool, truth: Truth | None) -> None:
@@ -22,6 +22,8 @@ def write_pairs(search: Search, writer: RecordWriter, as_course: bool, truth: Tr
     if not (as_course or truth):
         writer.write_records(search.engine, records)
         return
+    if truth:
+        truth.start(search.corpus.names.ids.load())
     for table in itertools.chain(
         [records.make(slice(0, 0))[0]], records.tables(search.engine)
     ):  # Both need every id.
@@ -41,95 +43,42 @@ def write_pairs(search: Search, writer: RecordWriter, as_course: bool, truth: Tr
         writer.write(table)
 
 
-def write_unique(search: Search, output: Output, as_json: bool, encoding: str) -> None:
-    """The kept records as they came, in the input's own format."""
-    engine, corpus = search.engine, search.corpus
-    blocks = [block for block in corpus.blocks if len(block.signed)] or corpus.blocks[:1]
-    schema = blocks[0].split.schema
-    _check_formats(blocks, "jsonl" if as_json else format_suffix(output.name)[1:])
-    is_kept = np.ones(len(corpus.items), bool)
-    is_kept[search.duplicates.seconds] = False
-    (stored,) = engine.scratch.store(is_kept)
-    if schema.format == "parquet":
-        from dmtool.io.parquet_output import write_parquet
+def write_corpus(
+    search: Search, output: Output | OutputFolder, inputs: Sequence[str], is_marked: bool, as_json: bool, encoding: str
+) -> None:  # fmt: skip
+    """The kept records as they came, or all of them marked. A folder's shards are named after the `inputs`."""
+    engine, corpus, flag = search.engine, search.corpus, "--emit marked" if is_marked else "--emit unique"
+    keepers = np.full(corpus.items.stop, KEPT, np.int32)
+    keepers[search.duplicates.seconds] = search.duplicates.firsts
+    verdicts = Verdicts(engine.scratch.store(keepers)[0], search.names if is_marked else None, encoding)
+    blocks = [block for block in corpus.blocks if len(block.mapped)] or corpus.blocks[:1]
+    for schema in {block.split.schema for block in blocks}:
+        _check_format(schema.format, "jsonl" if as_json else format_suffix(output.name)[1:], flag)
+    if isinstance(output, OutputFolder):
+        write_shards(engine, output, verdicts, corpus.blocks, inputs)
+    else:
+        _check_one_file(blocks, flag)
+        write_records(engine, output, verdicts, [Stretch.of(block) for block in blocks])
 
-        write_parquet(engine, output, _common_schema(blocks), partial(_kept_rows, stored), blocks)
-        return
-    is_utf8 = schema.format == "folder" or codecs.lookup(encoding).name.startswith("utf-8")
-    output.write(schema.heading if is_utf8 else schema.heading.decode("utf-8-sig").encode(encoding))
-    output.write_pieces(engine, partial(_kept_text, stored, None if is_utf8 else encoding), blocks, "Writing")
 
-
-def _check_formats(blocks: list[Block], wanted: str) -> None:
-    first, *others = dict.fromkeys(block.split.schema for block in blocks)
-    is_other = wanted in ("parquet", "jsonl") or (wanted == "csv" and first.format in ("parquet", "jsonl"))
+def _check_format(format: str, wanted: str, flag: str) -> None:
+    is_other = wanted in ("parquet", "jsonl") or (wanted == "csv" and format in ("parquet", "jsonl"))
     require(
-        wanted == first.format or not is_other,
-        f"--emit unique keeps the input's format, which is {first.format}, not {wanted}",
+        wanted == format or not is_other, f"{flag} keeps the input's format, which is {format}, not {wanted}"
     )
+
+
+def _check_one_file(blocks: list[Block], flag: str) -> None:
+    first, *others = dict.fromkeys(block.split.schema for block in blocks)
     require(
         first.format == "parquet" or not any(schema.partitions for schema in (first, *others)),
-        "--emit unique keeps records of text unchanged, and so would lose the columns in their folders' names; "
-        "name the files with a wildcard to leave those out",
+        f"{flag} keeps records of text unchanged, and so one file would lose the columns in their folders' names; "
+        "write a folder, such as clean/",
     )
     for other in others:
         forms = {(s.format, s.heading.removeprefix(codecs.BOM_UTF8).strip().lower()) for s in (first, other)}
         require(
             len(forms) == 1,
-            f"--emit unique needs one format and one header, but {first.source} and {other.source} differ",
+            f"{flag} needs one format and one header, but {first.source} and {other.source} differ; "
+            "write a folder, such as clean/",
         )
-
-
-def _common_schema(blocks: list[Block]) -> Any:
-    """The shards' own, or a looser one where they differ in how they store their columns."""
-    import pyarrow as pa
-
-    from dmtool.io.formats.parquet import relaxed
-
-    examples = {block.split.schema: block for block in blocks}
-    first, *others = (_with_partitions(block).schema for block in examples.values())
-    if all(other.equals(first) for other in others):
-        return first
-    columns = {field.name: relaxed(field.type) for field in first}
-    for schema, other in zip(list(examples)[1:], others, strict=True):
-        is_same = {field.name: relaxed(field.type) for field in other} == columns
-        require(is_same, f"{schema.source} has other columns than {blocks[0].split.schema.source}")
-    return pa.schema(columns)
-
-
-def _with_partitions(block: Any) -> Any:
-    from dmtool.io.parquet_output import arrow_strings
-
-    table, schema = next(block.split.tables()), block.split.schema
-    if schema.partitions:
-        (batch,) = block.split.batches(Request())
-        for column in range(schema.width - schema.partitions, schema.width):
-            table = table.append_column(schema.names[column], arrow_strings(batch.texts(column)))
-    return table
-
-
-def _kept_rows(is_kept: Stored, block: Block) -> Any:
-    from dmtool.io.formats.parquet import without_views
-
-    return without_views(_with_partitions(block)).take(
-        block.signed.positions.load()[is_kept[block.items].load()]
-    )
-
-
-def _kept_text(is_kept: Stored, encoding: str | None, block: Any) -> tuple[Any, None]:
-    kept = is_kept[block.items].load()
-    starts, ends = (
-        stored.load()[kept].astype(np.int64) for stored in (block.signed.positions, block.signed.ends)
-    )
-    if block.split.schema.format == "folder":  # Its records are its files.
-        return "".join(f"{block.split.files[file].name}\n" for file in starts).encode(
-            errors="surrogateescape"
-        ), None
-    data = block.split.data()
-    data[ends[data[ends] == 0]] = LF  # The last line may have no break.
-    text = Strings(data, starts, ends + 1 + ((data[ends] == CR) & (data[ends + 1] == LF))).joined()
-    if encoding is None:
-        return text, None
-    encoder = codecs.getincrementalencoder(encoding)()
-    encoder.encode("")  # Any BOM is already in the file.
-    return encoder.encode(text.tobytes().decode(), final=True), None

@@ -1,80 +1,78 @@
 """From documents to hashed shingles."""
 
-import unicodedata
-from array import array
-from bisect import bisect
+from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array
+from dmtool.engine import Array, offsets_of
 from dmtool.io import Schema, Strings
 from dmtool.jobs.lsh.kernels import shingles
-from dmtool.jobs.lsh.kernels.shingles import BLANK, FREE_MARK, KIND_BITS, LETTER, LONER, MARK, PUNCTUATION
-from dmtool.jobs.lsh.settings import DEFAULT_NGRAM, Settings
+from dmtool.jobs.lsh.kernels.shingles import CHARACTERS, WORDS_AND_PUNCTUATION
+from dmtool.jobs.lsh.normalising import DIGITS, NAMES, TEXT, Normaliser
+from dmtool.jobs.lsh.settings import Settings
 from dmtool.kernels.text import hash_tokens
 
 LARGE_BYTES = 32 << 20  # Of one task's text, whose shingles may take eight times as much.
-CODE_POINTS = 0x110000
-# Where the scripts written without spaces start and end: Thai and Lao, Myanmar, Khmer, Tai, Han and kana, and so on.
-_UNSPACED = (
-    0xE00, 0xF00, 0x1000, 0x10A0, 0x1780, 0x1800, 0x1950, 0x19E0, 0x1A20, 0x1AB0, 0x1B00, 0x1B80,
-    0x2E80, 0xA4D0, 0xA980, 0xA9E0, 0x20000, 0x40000,
-)  # fmt: skip
-_HANGUL_TAILS = range(0x1160, 0x1200)  # The vowel and final consonant of a decomposed syllable.
-_ZERO_WIDTH_SPACE = "\u200b"
+WHOLE = 1 << 40  # As n, it makes any document one shingle.
 
 
-def shingles_of(texts: Strings, schema: Schema, settings: Settings) -> tuple[Array, Array]:
-    """The hashes, in the input's order and with its repeats, and each item's offset."""
-    if schema.format != "shingles":
-        return ngrams(texts, settings.unit or "word", settings.ngram or DEFAULT_NGRAM)
-    hashes = np.empty((texts.lengths + 1).sum() // 2, np.uint64)
-    offsets = hash_tokens(*texts.spans, ord(schema.list_separator), hashes)
-    return hashes[: offsets[-1]], offsets
+class Shingles(NamedTuple):
+    hashes: Array  # In the input's order, and with its repeats.
+    offsets: Array  # Of each item's.
+    short: int = 0  # How many items are shorter than a shingle.
 
 
-def ngrams(texts: Strings, unit: str, n: int) -> tuple[Array, Array]:
-    spans = texts.spans
-    counts = np.zeros(CODE_POINTS, np.int32)
-    used = shingles.count_code_points(*spans, counts)
-    table, entries = _NORMALISER.knowing(used.tolist())
-    hashes = np.empty(texts.lengths.sum() + counts[used] @ np.diff(table[used])[:, 0].astype(int), np.uint64)
-    offsets = shingles.hash_ngrams(
-        *spans, table, entries, shingles.CHARACTERS if unit == "char" else shingles.WORDS, n, hashes
-    )
-    return hashes[: offsets[-1]], offsets
+def shingles_of(texts: Strings, schema: Schema, settings: Settings) -> Shingles:
+    if schema.format == "shingles":
+        hashes = np.empty((texts.lengths + 1).sum() // 2, np.uint64)
+        offsets = hash_tokens(*texts.spans, ord(schema.list_separator), hashes)
+        return Shingles(hashes[: offsets[-1]], offsets)
+    unit, n = settings.shingling()
+    if unit == "word":
+        return word_ngrams(texts, n)
+    if settings.preset != "names":
+        return _ngrams(*_units(texts, TEXT, CHARACTERS), n)
+    found = _ngrams(*_units(texts, NAMES, CHARACTERS), n)
+    if settings.measure in (None, "jaccard"):  # Names with other numbers get other shingles.
+        found.hashes[:] ^= _whole(texts, DIGITS, CHARACTERS).repeat(np.diff(found.offsets))
+    return found
 
 
-class _Normaliser:
-    """NFKD and case folding as a table for the kernel, filled as characters turn up."""
-
-    def __init__(self) -> None:
-        self._spans, self._entries, self._known = np.zeros((CODE_POINTS, 2), np.int32), array("I"), set[int]()
-
-    def knowing(self, codes: list[int]) -> tuple[Array, Array]:
-        for code in {*range(128), *codes} - self._known:
-            folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", chr(code)).casefold())
-            start = len(self._entries)
-            self._entries.extend(
-                ord(part) << KIND_BITS | kind for part in folded if (kind := _kind(part)) is not None
-            )
-            self._spans[code] = start, len(self._entries)
-            self._known.add(code)
-        return self._spans, np.array(self._entries, np.uint32)
-
-
-def _kind(character: str) -> int | None:
-    """None for what only shapes the text, such as a soft hyphen."""
-    category, code = unicodedata.category(character), ord(character)
-    if category[0] == "Z" or category == "Cc" or character == _ZERO_WIDTH_SPACE:
-        return BLANK
-    if category == "Cf":
-        return None
-    if category[0] == "M" or code in _HANGUL_TAILS:
-        return FREE_MARK if unicodedata.combining(character) else MARK
-    if category[0] == "P":
-        return PUNCTUATION
-    return LETTER if category[0] in "LN" and not bisect(_UNSPACED, code) % 2 else LONER
+def word_ngrams(texts: Strings, n: int) -> Shingles:
+    """A shorter document is one shingle, punctuation and all, since so little else tells it from the next."""
+    normal, room = TEXT.for_texts(texts)
+    hashes, offsets = np.empty(room, np.uint64), np.zeros(len(texts) + 1, np.int64)
+    edges = np.zeros((2, shingles.TOKENS_AT_ONCE + 128), np.int64)
+    shingles.hash_words(*texts.spans, normal, hashes, offsets, edges)
+    short = np.flatnonzero((np.diff(offsets) < n) & (texts.lengths > 0))
+    hashes, offsets, _ = _ngrams(hashes, offsets, n)
+    if not len(short):
+        return Shingles(hashes, offsets)
+    wholes, sizes = _whole(texts[short], TEXT, WORDS_AND_PUNCTUATION), np.diff(offsets)
+    short, wholes = short[wholes != 0], wholes[wholes != 0]
+    if len(wordless := short[sizes[short] == 0]):
+        hashes, sizes[wordless] = np.insert(hashes, offsets[wordless], 0), 1
+        offsets = offsets_of(sizes)
+    hashes[offsets[short]] = wholes
+    return Shingles(hashes, offsets, len(short))
 
 
-_NORMALISER = _Normaliser()
+def _units(texts: Strings, normaliser: Normaliser, unit: int) -> tuple[Array, Array]:
+    normal, room = normaliser.for_texts(texts)
+    hashes, offsets = np.empty(room, np.uint64), np.zeros(len(texts) + 1, np.int64)
+    shingles.hash_units(*texts.spans, normal, unit, hashes, offsets)
+    return hashes, offsets
+
+
+def _ngrams(hashes: Array, offsets: Array, n: int) -> Shingles:
+    sizes = np.diff(offsets)
+    shingles.roll(hashes, offsets, n, np.uint64(pow(shingles.STEP, n, 2**64)))
+    return Shingles(hashes[: offsets[-1]], offsets, int(np.count_nonzero(sizes[sizes < n])))
+
+
+def _whole(texts: Strings, normaliser: Normaliser, unit: int) -> Array:
+    """One hash for each text; 0 for one with no units."""
+    hashes, offsets, _ = _ngrams(*_units(texts, normaliser, unit), WHOLE)
+    wholes = np.zeros(len(texts), np.uint64)
+    wholes[np.diff(offsets) > 0] = hashes
+    return wholes

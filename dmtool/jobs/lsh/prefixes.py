@@ -20,17 +20,22 @@ def bucket_by_prefixes(
     """The buckets that short prefixes look in, and those that the rest of a prefix does."""
     if not chosen.load().any() or not (sizes := sets.sizes.load() * chosen.load()).any():
         return []
-    cells = min(2 * int(sizes.sum()), MAX_COUNTERS)
-    (counts,) = engine.map(partial(_count, engine.scratch, sets, chosen), [cells], "Counting shingles")
-    find = partial(_prefixes, engine.scratch, sets, chosen, counts, threshold)
+    find = partial(_prefixes, engine.scratch, sets, chosen, count_all(engine, sets, chosen), threshold)
     runs = list(engine.map(find, spans_by_work(sizes + 1, *TASK_SHINGLES), "Finding prefixes"))
     found = shuffle(engine, runs, partial(reduce_prefixes, engine.scratch, join), "Grouping")
     return [list(parts) for parts in zip(*found, strict=True)]
 
 
-def _count(scratch: Scratch, sets: Sets, chosen: Stored, cells: int) -> Stored:
-    counts = np.zeros(cells, np.uint32)
-    count_shingles(*sets.load(), np.flatnonzero(chosen.load()), counts)
+def count_all(engine: Engine, sets: Sets, chosen: Stored) -> Stored:
+    """How many of the chosen sets have each shingle, or another that shares its cell."""
+    (counts,) = engine.map(partial(_count, engine.scratch, sets), [chosen], "Counting shingles")
+    return counts
+
+
+def _count(scratch: Scratch, sets: Sets, chosen: Stored) -> Stored:
+    items = np.flatnonzero(chosen.load())
+    counts = np.zeros(min(2 * int(sets.sizes.load()[items].sum()) + 1, MAX_COUNTERS), np.uint32)
+    count_shingles(*sets.load(), items, counts)
     return scratch.store(counts)[0]
 
 

@@ -6,28 +6,29 @@ from html import escape
 
 import numpy as np
 
-from dmtool.jobs.lsh.run import SIMILARITY_BINS, Search
+from dmtool.jobs.lsh.findings import SIMILARITY_BINS, Search
 from dmtool.report import MUTED, Markup, Page
 
 _WORDS = re.compile(r"[\u0e00-\u0eff\u2e80-\ua4cf]\s*|[^\s\u0e00-\u0eff\u2e80-\ua4cf]{1,40}\s*")
 MOST_WORDS = 2000
 CONTEXT_WORDS = 12
+LABELS = {"jaccard": "Jaccard similarity", "within": "Share within", "contains": "Share contained"}
 
 
 def draw(page: Page, search: Search) -> None:
-    settings, banding = search.settings, search.settings.banding()
-    if not settings.exact:
-        with page.chart("Chance that a pair is found", "Jaccard similarity", "chance") as axes:
-            similarity = np.linspace(0, 1, 401)
+    summary, label = search.summary(), LABELS[search.measure]
+    if summary.bands:
+        with page.chart("Chance that a pair is found", label, "chance") as axes:
+            similarity, banding = np.linspace(0, 1, 401), search.settings.banding()
             axes.plot(
                 similarity, banding.recall(similarity), label=f"{banding.bands} bands × {banding.rows} rows"
             )
             axes.axvline(
-                settings.threshold, color=MUTED, linestyle="--", label=f"threshold {settings.threshold}"
+                summary.threshold, color=MUTED, linestyle="--", label=f"threshold {summary.threshold}"
             )
             axes.legend()
-    with page.chart("Similarities found", "Jaccard similarity", "pairs") as axes:
-        bins = np.arange(int(settings.threshold * SIMILARITY_BINS), SIMILARITY_BINS + 1)
+    with page.chart("Similarities found", label, "pairs") as axes:
+        bins = np.arange(int(summary.threshold * SIMILARITY_BINS), SIMILARITY_BINS + 1)
         axes.bar(bins / SIMILARITY_BINS, search.findings.histogram[bins], width=0.9 / SIMILARITY_BINS)
     with page.chart("Cluster sizes", "items", "clusters") as axes:
         counts = np.bincount(np.ceil(np.log2(search.cluster_sizes())).astype(int), minlength=2)[1:]
@@ -35,17 +36,37 @@ def draw(page: Page, search: Search) -> None:
         axes.bar_label(axes.bar(labels, counts))
         axes.tick_params(axis="x", rotation=45 * (len(labels) > 8))
     rows = []
-    for first, second, jaccard in search.findings.samples:
-        (name_a, text_a), (name_b, text_b) = search.describe(first), search.describe(second)
-        a, b = _marked(text_a, text_b, is_ordered=search.summary().unit is not None)
-        rows.append(
-            (
-                round(jaccard, 3),
-                Markup(f"<b>{escape(name_a)}</b><br>{a}"),
-                Markup(f"<b>{escape(name_b)}</b><br>{b}"),
-            )
-        )
-    page.table("Some pairs, with their differences marked", ["Jaccard", "One", "The other"], rows)
+    for first, second, value in search.samples():
+        names, texts = zip(search.describe(first), search.describe(second), strict=True)
+        if search.measure == "jaccard" or summary.unit is None:
+            shown = _marked(*texts, is_ordered=summary.unit is not None)
+        else:
+            step = 1 if search.measure == "within" else -1
+            shown = _with_passage(*texts[::step])[::step]
+        cells = (Markup(f"<b>{escape(name)}</b><br>{text}") for name, text in zip(names, shown, strict=True))
+        rows.append((round(value, 3), *cells))
+    if search.measure == "jaccard" or summary.unit is None:
+        page.table("Some pairs, with their differences marked", [label, "One", "The other"], rows)
+    else:
+        page.table("Some pairs, with the matched passage marked", [label, "The input's", "The other's"], rows)
+
+
+def _with_passage(part: str, whole: str) -> list[str]:
+    """Both texts as HTML, the second cut to the stretch that has most of the first."""
+    words = [_WORDS.findall(f"{part[: 40 * MOST_WORDS]} ")[:MOST_WORDS], _WORDS.findall(f"{whole} ")]
+    a, b = ([re.sub(r"\W", "", word.casefold()) for word in side] for side in words)
+    width = min(len(a), 3)
+    wanted = {tuple(a[at : at + width]) for at in range(len(a))}
+    hits = np.cumsum([0, *(tuple(b[at : at + width]) in wanted for at in range(len(b)))])
+    densest = int((hits[len(a) :] - hits[: -len(a) or None]).argmax()) if len(b) > len(a) > 0 else 0
+    start, stop = max(densest - CONTEXT_WORDS, 0), densest + len(a) + CONTEXT_WORDS
+    parts = [""], ["[…] " * (start > 0)]
+    for change, *bounds in difflib.SequenceMatcher(None, a, b[start:stop], autojunk=False).get_opcodes():
+        for html, own in zip(
+            parts, (words[0][slice(*bounds[:2])], words[1][start:stop][slice(*bounds[2:])]), strict=True
+        ):
+            html.append(f"<mark>{escape(''.join(own))}</mark>" if change == "equal" else escape("".join(own)))
+    return ["".join(parts[0]), "".join(parts[1]) + "[…]" * (stop < len(b))]
 
 
 def _marked(first: str, second: str, is_ordered: bool) -> list[str]:

@@ -1,205 +1,124 @@
 """The job: sign every item, bring together those that share a band, and check them exactly."""
 
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+import itertools
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Stored, spans
+from dmtool.engine import Engine, Stored
 from dmtool.errors import require
-from dmtool.io import TASK_ROWS, Input, Reading, Records, Table
+from dmtool.io import Input, Schema, Split
+from dmtool.io.scan import Scan
+from dmtool.io.splits import PASSED_OVER
 from dmtool.jobs.lsh.buckets import Join, bucket_by_bands, link
-from dmtool.jobs.lsh.checks import Checker, Matches
+from dmtool.jobs.lsh.checks import Checker
+from dmtool.jobs.lsh.containment import find_inclusions
+from dmtool.jobs.lsh.corpus import Corpus, Mapped, map_shingles
 from dmtool.jobs.lsh.crowds import thin_crowds
-from dmtool.jobs.lsh.documents import roles_in
+from dmtool.jobs.lsh.documents import Side, readable_twice, request_for, split_corpus
+from dmtool.jobs.lsh.findings import Search
+from dmtool.jobs.lsh.index import Index
 from dmtool.jobs.lsh.prefixes import bucket_by_prefixes
 from dmtool.jobs.lsh.sets import read_sets
-from dmtool.jobs.lsh.settings import DEFAULT_NGRAM, TARGET_RECALL, Emit, Settings
-from dmtool.jobs.lsh.signing import Corpus, Names, sign
+from dmtool.jobs.lsh.settings import PAIRS, RECORDS, Emit, Settings
+from dmtool.jobs.lsh.signing import sign
 from dmtool.options import Options
-
-MAX_ITEMS = 2**30 - 1
-SIMILARITY_BINS = 100
-SAMPLE_PAIRS = 8
 
 
 def search(
-    engine: Engine, inputs: Input, against: Input | None, options: Options, settings: Settings, emit: Emit
-) -> "Search":
-    """Items are numbered through the input, and then through the collection that it is held against."""
-    require(not (against and settings.transitive), "--transitive cannot be used with --against")
-    corpus = sign(engine, inputs, options, settings, keeps_records=emit == "unique")
-    other = sign(engine, against, options, settings, corpus.items.stop) if against else corpus
-    sides = [corpus, other] if against else [corpus]
-    _check_inputs(sides, settings, needs_ids=emit != "unique")
+    engine: Engine, inputs: Input, against: Input | None, options: Options, settings: Settings, emit: Emit,
+    index: Index | None = None,
+) -> Search:  # fmt: skip
+    settings.check_use(emit, bool(against), index is not None)
+    own, schema = _open(engine, inputs, options, settings, is_lazy=bool(against))
+    own = replace(own, needs_ids=emit != "unique", needs_digest=index is not None, is_marked=emit == "marked")
+    if against:
+        other, _ = _open(engine, against, options, settings.for_other_side(), is_lazy=True)
+        found = _against(engine, own, replace(other, needs_ids=own.needs_ids), schema, emit)
+    elif index is not None:
+        found = _with_index(engine, own, index, emit)
+    else:
+        corpus = Corpus.of(_signed(engine, own, emit in RECORDS), settings)
+        found = Search(corpus, None, "jaccard", _checker(engine, [corpus], Join(corpus.items, corpus.items)))
+    return found
+
+
+def _against(engine: Engine, own: Side, other: Side, schema: Schema, emit: Emit) -> Search:
+    settings = own.settings
+    measure = settings.measure or ("jaccard" if schema.format == "shingles" or settings.preset else "within")
+    if measure != "jaccard":
+        corpus, others, found = find_inclusions(
+            engine, own, other, measure == "within", emit in PAIRS, emit in RECORDS
+        )
+        _check_formats([corpus, others])
+        return Search(corpus, others, measure, found)
+    corpus = Corpus.of(_signed(engine, own, emit in RECORDS), settings)
+    others = Corpus.of(_signed(engine, other), other.settings, corpus.items.stop)
     # For pairs, each input item looks for later ones. For cleaning, each kept item looks for those that it replaces.
-    join = Join(corpus.items, other.items) if emit in ("pairs", "course") else Join(other.items, corpus.items)
-    blocks = [block for side in sides for block in side.blocks]
+    join = Join(corpus.items, others.items) if emit in PAIRS else Join(others.items, corpus.items)
+    return Search(corpus, others, measure, _checker(engine, [corpus, others], join))
 
+
+def _with_index(engine: Engine, own: Side, index: Index, emit: Emit) -> Search:
+    """The earlier documents that may match come first, as they would in one run over all the batches."""
+    batch, plain = _signed(engine, own, emit in RECORDS), own.settings.for_saved_documents()
+    saved = Side(index.candidates(batch, with_duplicates=emit in PAIRS), plain, needs_ids=False)
+    earlier = Corpus.of(_signed(engine, saved), plain)
+    corpus = Corpus.of(batch, own.settings, earlier.items.stop, index.records)
+    if corpus.items:
+        index.require_format(corpus.format)
+    checker = _checker(engine, [earlier, corpus], Join(range(corpus.items.stop), corpus.items))
+    return Search(corpus, earlier, "jaccard", checker, index)
+
+
+def _checker(engine: Engine, sides: list[Corpus], join: Join) -> Checker:
+    _check_formats(sides)
+    settings, blocks = sides[-1].settings, [block for side in sides for block in side.blocks]
     buckets, candidates, crowded = bucket_by_bands(engine, blocks, join, settings.exact)
-    sets = read_sets(engine, blocks, candidates, settings)
-    crowds = bucket_by_prefixes(engine, sets, crowded, join, settings.threshold)
-    crowd_buckets, sketches = thin_crowds(engine, crowds, sets, settings.threshold)
+    sets = read_sets(engine, blocks, candidates)
+    crowds = bucket_by_prefixes(engine, sets, crowded, join, settings.least_similarity)
+    crowd_buckets, sketches = thin_crowds(engine, crowds, sets, crowded, settings)
     links = link(engine, buckets + crowd_buckets, join.items)
-    return Search(engine, settings, corpus, other, Checker(links, sets, sketches, settings, join))
+    return Checker(links, sets, sketches, settings, join, _priorities(engine, sides))
 
 
-@dataclass(frozen=True)
-class Summary:
-    items: int
-    against_items: int | None
-    pairs: int
-    empty: int
-    skipped: int
-    threshold: float
-    bands: int | None
-    rows: int | None
-    recall_at_threshold: float
-    format: str
-    unit: str | None
-    ngram: int | None
+def _open(
+    engine: Engine, inputs: Input, options: Options, settings: Settings, is_lazy: bool
+) -> tuple[Side, Schema]:
+    """With its first schema, whose fields are checked before any long work."""
+    splits = split_corpus(engine, inputs, options, settings, is_lazy)
+    rest, opened = iter(splits), list[Split]()
+    while not opened or opened[-1].schema.format == PASSED_OVER:
+        opened.append(next(rest))
+    request_for(opened[-1].schema, settings)
+    side = Side(
+        splits if isinstance(splits, list) else itertools.chain(opened, rest), settings, options.skip_bad
+    )
+    return side, opened[-1].schema
 
 
-@dataclass(frozen=True)
-class Cleaning:
-    kept: int
-    dropped: int
-    clusters: int
+def _signed(engine: Engine, side: Side, keeps_records: bool = False) -> Scan[Mapped]:
+    side = readable_twice(engine, side, keeps_records)
+    return map_shingles(engine, side, partial(sign, engine.scratch, side.settings), "Signing")
 
 
-@dataclass
-class Findings:
-    """How alike the pairs are, and a few of them."""
-
-    histogram: Array = field(
-        default_factory=lambda: np.zeros(SIMILARITY_BINS + 1, np.int64)
-    )  # By whole per cent.
-    samples: list[tuple[int, int, float]] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, matches: Matches) -> "Findings":
-        """The least alike of the first few show best where the threshold lies."""
-        bins = (matches.similarities * SIMILARITY_BINS + 1e-9).astype(int)
-        places = np.unique(matches.firsts[:1000], return_index=True)[1]
-        places = places[matches.similarities[places].argsort(kind="stable")[:SAMPLE_PAIRS]]
-        samples = list(zip(*(column[places].tolist() for column in matches), strict=True))
-        return cls(np.bincount(bins, minlength=SIMILARITY_BINS + 1), samples)
-
-    def add(self, more: "Findings") -> None:
-        self.histogram += more.histogram
-        self.samples = (self.samples + more.samples)[:SAMPLE_PAIRS]
+def _priorities(engine: Engine, sides: list[Corpus]) -> Stored | None:
+    """An earlier batch's documents are kept whatever comes later."""
+    parts = [block.mapped.priorities for block in sides[-1].blocks if block.mapped.priorities is not None]
+    if not parts:
+        return None
+    return engine.concatenate(
+        [*engine.scratch.store(np.full(sides[-1].items.start, np.inf)), *parts], np.float64
+    )
 
 
-@dataclass
-class Search:
-    """The candidates, ready to be checked. Its findings grow as they are."""
-
-    engine: Engine
-    settings: Settings
-    corpus: Corpus
-    other: Corpus  # The same, but with --against.
-    checker: Checker
-    findings: Findings = field(default_factory=Findings)
-
-    def pairs(self, digits: int | None = None) -> Records:
-        """In input order, and in tasks of about equal work, so that pairs stream out however many there are."""
-        check = partial(_pairs, self.checker, self.corpus.names, self.other.names, digits)
-        return Records(check, self.checker.tasks(), "Checking", self.findings.add)
-
-    @cached_property
-    def duplicates(self) -> Matches:
-        """Kept items, the ones that they replace, and their similarities."""
-        return self.checker.duplicates(self.engine)
-
-    def clean(self) -> Cleaning:
-        """Counts the duplicates as the run's pairs."""
-        self.findings = Findings.of(self.duplicates)
-        dropped = len(self.duplicates.seconds)
-        return Cleaning(len(self.corpus.items) - dropped, dropped, len(self.cluster_sizes()))
-
-    def clusters(self) -> Records:
-        kept, members = self.engine.scratch.store(*self.duplicates[:2])
-        make = partial(_clusters, self.other.names, self.corpus.names, kept, members)
-        return Records(make, spans(len(kept), *TASK_ROWS))
-
-    def readings(self) -> dict[str, Reading]:
-        scans = {"input": self.corpus.scan} | (
-            {} if self.other is self.corpus else {"against": self.other.scan}
-        )
-        return {
-            kind: scan.reading(roles_in(scan.reading({}).schema, self.settings))
-            for kind, scan in scans.items()
-        }
-
-    def cluster_sizes(self) -> Array:
-        return np.unique(self.duplicates.firsts, return_counts=True)[1] + 1
-
-    def describe(self, item: int) -> tuple[str, str]:
-        """Its id and its text."""
-        side = self.corpus if item in self.corpus.items else self.other
-        block, place = side.find(item)
-        text = side.blocks[block].texts(self.settings, np.array([place])).raw(0)
-        return side.names.of(np.array([item])).tolist()[0], text.decode(errors="replace")
-
-    def summary(self) -> Summary:
-        settings, banding, corpus = self.settings, self.settings.banding(), self.corpus
-        is_against, is_text = self.other is not corpus, corpus.format != "shingles"
-        return Summary(
-            items=len(corpus.items),
-            against_items=len(self.other.items) if is_against else None,
-            pairs=int(self.findings.histogram.sum()),
-            empty=sum(part.empty for part in corpus.scan.parts),
-            skipped=corpus.scan.skipped + self.other.scan.skipped * is_against,
-            threshold=settings.threshold,
-            bands=None if settings.exact else banding.bands,
-            rows=None if settings.exact else banding.rows,
-            recall_at_threshold=1.0 if settings.exact else banding.recall(settings.threshold),
-            format=corpus.format,
-            unit=settings.unit or "word" if is_text else None,
-            ngram=settings.ngram or DEFAULT_NGRAM if is_text else None,
-        )
-
-    def notes(self) -> list[str]:
-        summary, notes = self.summary(), []
-        if summary.empty == summary.items > 0:
-            notes.append("No item has any shingles. Is --format right?")
-        if summary.against_items == 0:
-            notes.append("--against has no items, so nothing could match.")
-        if round(summary.recall_at_threshold, 3) < TARGET_RECALL:
-            notes.append(
-                f"This banding finds {summary.recall_at_threshold:.1%} of the pairs at the threshold; "
-                f"without --bands and --rows, dmtool finds {TARGET_RECALL:.1%}."
-            )
-        return notes
-
-
-def _check_inputs(sides: list[Corpus], settings: Settings, needs_ids: bool) -> None:
-    require(sides[-1].items.stop <= MAX_ITEMS, f"the input has more than the limit of {MAX_ITEMS:,} items")
-    schemas = [block.split.schema for side in sides for block in side.blocks if len(block.signed)]
-    lists = [schema.source for schema in schemas if schema.format == "shingles"]
-    if lists:
-        is_alone = len(lists) == len(schemas) and not (settings.ngram or settings.unit)
+def _check_formats(sides: list[Corpus]) -> None:
+    settings = sides[0].settings
+    schemas = [block.split.schema for side in sides for block in side.blocks if len(block.mapped)]
+    if lists := [schema.source for schema in schemas if schema.format == "shingles"]:
+        is_alone = len(lists) == len(schemas) and not (settings.ngram or settings.unit or settings.preset)
         require(
             is_alone,
             f"{lists[0]} reads as lists of shingles; if it holds documents, give --format text or lines",
         )
-    for side in sides if needs_ids else ():
-        side.refuse_repeated_ids()
-
-
-def _pairs(
-    checker: Checker, names: Names, other_names: Names, digits: int | None, items: slice
-) -> tuple[Table, Findings]:
-    found = checker.similar_pairs(items)
-    jaccard = found.similarities if digits is None else found.similarities.round(digits)
-    return {
-        "id_a": names.of(found.firsts),
-        "id_b": other_names.of(found.seconds),
-        "jaccard": jaccard,
-    }, Findings.of(found)
-
-
-def _clusters(
-    kept_names: Names, names: Names, kept: Stored, members: Stored, span: slice
-) -> tuple[Table, None]:
-    return {"kept_id": kept_names.of(kept[span].load()), "member_id": names.of(members[span].load())}, None

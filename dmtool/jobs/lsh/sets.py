@@ -7,10 +7,9 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
 from dmtool.errors import require
-from dmtool.jobs.lsh.kernels.sets import sort_sets
+from dmtool.jobs.lsh.corpus import Block
+from dmtool.jobs.lsh.kernels.sets import VACANT, sort_sets
 from dmtool.jobs.lsh.ngrams import LARGE_BYTES, shingles_of
-from dmtool.jobs.lsh.settings import Settings
-from dmtool.jobs.lsh.signing import Block
 
 LONG_ITEM = 1 << 22  # In shingles.
 
@@ -27,9 +26,9 @@ class Sets:
         return self.hashes.load(), self.starts.load(), self.sizes.load()
 
 
-def read_sets(engine: Engine, blocks: list[Block], chosen: Stored, settings: Settings) -> Sets:
+def read_sets(engine: Engine, blocks: list[Block], chosen: Stored) -> Sets:
     """Each task fills its own stretch of the three arrays, for the items that `chosen` marks."""
-    is_chosen, counts = chosen.load(), Stored.load_all([block.signed.shingle_counts for block in blocks])
+    is_chosen, counts = chosen.load(), Stored.load_all([block.mapped.shingle_counts for block in blocks])
     rooms = [int(count[is_chosen[block.items]].sum()) for block, count in zip(blocks, counts, strict=True)]
     offsets, allocate = offsets_of(rooms).tolist(), engine.scratch.allocate
     sets = Sets(
@@ -38,17 +37,17 @@ def read_sets(engine: Engine, blocks: list[Block], chosen: Stored, settings: Set
         allocate(chosen.shape, np.int64),
     )
     tasks = [(block, offset) for block, offset, room in zip(blocks, offsets, rooms, strict=False) if room]
-    engine.run(partial(_fill, engine.scratch, settings, sets, chosen), tasks, "Reading candidates")
+    engine.run(partial(_fill, engine.scratch, sets, chosen), tasks, "Reading candidates")
     return sets
 
 
-def _fill(scratch: Scratch, settings: Settings, sets: Sets, chosen: Stored, task: tuple[Block, int]) -> None:
+def _fill(scratch: Scratch, sets: Sets, chosen: Stored, task: tuple[Block, int]) -> None:
     block, offset = task
     rows, schema = np.flatnonzero(chosen[block.items].load()), block.split.schema
-    texts, (starts, sizes) = block.texts(settings, rows), np.zeros((2, len(block.signed)), np.int64)
+    texts, (starts, sizes) = block.texts(rows), np.zeros((2, len(block.mapped)), np.int64)
     with scratch.alone(texts.lengths.sum() > LARGE_BYTES):
-        shingles, offsets = shingles_of(texts, schema, settings)
-        is_unchanged = np.array_equal(offsets, offsets_of(block.signed.shingle_counts.load()[rows]))
+        shingles, offsets, _ = shingles_of(texts, schema, block.settings)
+        is_unchanged = np.array_equal(offsets, offsets_of(block.mapped.shingle_counts.load()[rows]))
         require(is_unchanged, f"{block.split.shards[0].name}: the input changed while it was being read")
         starts[rows], sizes[rows] = offset + offsets[:-1], as_sets(shingles, offsets)
         sets.hashes[offset:].write(shingles)
@@ -57,15 +56,27 @@ def _fill(scratch: Scratch, settings: Settings, sets: Sets, chosen: Stored, task
     sets.sizes[block.items].write(sizes)
 
 
-def as_sets(hashes: Array, offsets: Array, long: int = LONG_ITEM) -> Array:
+def as_sets(hashes: Array, offsets: Array) -> Array:
     """Sorts each item's hashes in place, repeats dropped, and gives the sets' sizes."""
-    sizes = sort_sets(hashes, offsets, long)
-    for item in np.flatnonzero(np.diff(offsets) > long):
-        values = hashes[offsets[item] : offsets[item + 1]]
-        values.sort()
-        for start in range(0, len(values), long):
-            new = np.unique(values[start : start + long])
-            new = new[new > values[sizes[item] - 1]] if sizes[item] else new
-            values[sizes[item] :][: len(new)] = new
-            sizes[item] += len(new)
+    sizes = sort_long_sets(hashes, offsets)
+    sort_sets(hashes, offsets, sizes, vacant_table(offsets))
     return sizes
+
+
+def sort_long_sets(hashes: Array, offsets: Array) -> Array:
+    """Only those for which the kernel's table would take too much memory. The others get the size -1."""
+    sizes = np.full(len(offsets) - 1, -1)
+    for item in np.flatnonzero(np.diff(offsets) > LONG_ITEM):
+        values, size = hashes[offsets[item] : offsets[item + 1]], 1
+        values.sort()
+        for start in range(1, len(values), LONG_ITEM):
+            more = values[start : start + LONG_ITEM]
+            new = more[more != np.append(values[size - 1], more[:-1])]
+            values[size : size + len(new)], size = new, size + len(new)
+        sizes[item] = size
+    return sizes
+
+
+def vacant_table(offsets: Array) -> Array:
+    lengths = np.diff(offsets)
+    return np.full(4 * lengths[lengths <= LONG_ITEM].max(initial=0) + 1, VACANT, np.uint64)

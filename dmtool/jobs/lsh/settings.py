@@ -1,7 +1,8 @@
 """What the user may choose, and the banding that follows from it."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from dmtool.errors import require
@@ -9,10 +10,16 @@ from dmtool.options import Flag, Seed, validate
 
 TARGET_RECALL = 0.999
 MAX_SIGNATURE = 16_384
-DEFAULT_NGRAM = 5
+DEFAULT_THRESHOLD, DEFAULT_NGRAM = 0.85, 5
+NAMES_THRESHOLD, NAMES_NGRAM = 0.7, 3
 MAX_NGRAM = 1000
+# Unrelated texts of one language have about this Jaccard similarity in characters. Few of them may become candidates.
+CHARACTER_BACKGROUND, BACKGROUND_RECALL, MAX_CHARACTER_BANDS = 0.12, 4e-4, 1024
 
-Emit = Literal["pairs", "course", "clusters", "unique"]
+Emit = Literal["pairs", "course", "clusters", "unique", "marked"]
+PAIRS, RECORDS = ("pairs", "course"), ("unique", "marked")
+MARK = "duplicate_of"  # The field that a marked record gains.
+Measure = Literal["jaccard", "within", "contains"]
 Unit = Literal["word", "char"]
 
 
@@ -33,7 +40,9 @@ class Banding:
 
 @dataclass(frozen=True)
 class Settings:
-    threshold: Annotated[float, Flag("The least Jaccard similarity of a pair.", "J")] = 0.85
+    threshold: Annotated[
+        float | None, Flag(f"The least similarity of a pair. Default: {DEFAULT_THRESHOLD}.", "J")
+    ] = None
     bands: Annotated[int | None, Flag("Bands a signature. Default: enough to find 99.9% of pairs.", "N")] = (
         None
     )
@@ -55,10 +64,36 @@ class Settings:
         ),
     ] = None
     seed: Seed = 0
+    measure: Annotated[
+        Measure | None,
+        Flag(
+            "within: the share of a record's shingles that the other has; contains: the reverse. "
+            "Default: jaccard, but within for text with --against."
+        ),
+    ] = None
+    keep: Annotated[str, Flag("Which duplicate stays: first, longest, max:FIELD or min:FIELD.", "RULE")] = (
+        "first"
+    )
+    preset: Annotated[
+        Literal["names"] | None, Flag("For short strings, such as names of companies or products.")
+    ] = None
+    against_text_field: Annotated[
+        str | None, Flag("The --text-field of --against, if it differs.", "NAME")
+    ] = None
+    against_id_field: Annotated[str | None, Flag("The --id-field of --against, if it differs.", "NAME")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         validate(self)
-        require(0 < self.threshold <= 1, "--threshold must be above 0 and at most 1")
+        require(0 < self.least_similarity <= 1, "--threshold must be above 0 and at most 1")
+        require(
+            re.fullmatch(r"first|longest|(max|min):.+", self.keep),
+            f"--keep {self.keep}: expected first, longest, max:FIELD or min:FIELD",
+        )
+        require(
+            not (self.preset and self.unit == "word"), "--preset names compares characters, not --unit word"
+        )
         require(self.bands is None or self.bands >= 1, "--bands must be at least 1")
         require(self.rows is None or self.rows >= 1, "--rows must be at least 1")
         require(
@@ -73,6 +108,55 @@ class Settings:
             f"{MAX_SIGNATURE:,} values; {remedy}",
         )
 
+    def check_use(self, emit: Emit, has_against: bool, has_index: bool) -> None:
+        """Refuses what would have no effect in such a run."""
+        is_for_against = (
+            self.measure in ("within", "contains") or self.against_text_field or self.against_id_field
+        )
+        flag = (
+            "--against-text-field"
+            if self.against_text_field
+            else "--against-id-field"
+            if self.against_id_field
+            else ""
+        )
+        require(has_against or not is_for_against, f"{flag or f'--measure {self.measure}'} needs --against")
+        require(not (has_against and has_index), "--index cannot be used with --against")
+        for flag, is_given in ("--transitive", self.transitive), ("--keep", self.keep != "first"):
+            require(not (is_given and emit in PAIRS), f"{flag} needs --emit clusters, unique or marked")
+            require(not (is_given and has_against), f"{flag} cannot be used with --against")
+        require(
+            not (self.transitive and has_index),
+            "--transitive cannot be used with --index, which has no dropped records",
+        )
+
+    @property
+    def least_similarity(self) -> float:
+        default = NAMES_THRESHOLD if self.preset else DEFAULT_THRESHOLD
+        return default if self.threshold is None else self.threshold
+
+    def shingling(self) -> tuple[Unit, int]:
+        """What a shingle of text is made of, and of how many."""
+        return (
+            ("char", self.ngram or NAMES_NGRAM)
+            if self.preset
+            else (self.unit or "word", self.ngram or DEFAULT_NGRAM)
+        )
+
+    def for_other_side(self) -> "Settings":
+        """Its fields are the input's, unless they are given."""
+        text_field, id_field = (
+            self.against_text_field or self.text_field,
+            self.against_id_field or self.id_field,
+        )
+        return replace(_OtherSide(**vars(self)), text_field=text_field, id_field=id_field)
+
+    def flag_for(self, field: Literal["text", "id"]) -> str:
+        return f"--{field}-field"
+
+    def for_saved_documents(self) -> "Settings":
+        return replace(self, text_field=None, id_field=None, keep="first")
+
     def banding(self) -> Banding:
         """Obeys what is given, and picks the rest to reach the target recall at the threshold."""
         if self.rows:
@@ -81,8 +165,19 @@ class Settings:
         options = [Banding(self._bands_needed(rows), rows) for rows in range(64, 0, -1)]
         if self.bands:
             return Banding(self.bands, next((o.rows for o in options if o.bands <= self.bands), 1))
-        return next((option for option in options if option.is_affordable), options[-1])
+        usual = next((option for option in options if option.is_affordable), options[-1])
+        if self.shingling()[0] == "word":
+            return usual
+        longer = [
+            o for o in reversed(options) if o.rows >= usual.rows and o.bands <= MAX_CHARACTER_BANDS
+        ] or [usual]
+        return next((o for o in longer if o.recall(CHARACTER_BACKGROUND) <= BACKGROUND_RECALL), longer[-1])
 
     def _bands_needed(self, rows: int) -> int:
-        chance = max(self.threshold ** min(rows, MAX_SIGNATURE), 1e-12)
+        chance = max(self.least_similarity ** min(rows, MAX_SIGNATURE), 1e-12)
         return 1 if chance == 1 else math.ceil(math.log(1 - TARGET_RECALL) / math.log1p(-chance))
+
+
+class _OtherSide(Settings):
+    def flag_for(self, field: Literal["text", "id"]) -> str:
+        return f"--against-{field}-field"

@@ -44,16 +44,25 @@ class CourseNumbers(dict[str, int]):
 class Truth:
     """The file names an item by its whole id or by its number alone, and a pair in either order."""
 
-    def __init__(self, path: str, encoding: str, ids: Strings) -> None:
-        rows = _numbered_rows(path, encoding)
+    def __init__(self, path: str, encoding: str) -> None:
+        self._path, self._rows = path, _numbered_rows(path, encoding)
+        self._check(self._rows[MAX_HEADING_ROWS:])
         self._pairs: set[frozenset[str]] = set()
-        for number, cells in rows[_heading_rows([cells for _, cells in rows[:MAX_HEADING_ROWS]], ids) :]:
-            is_pair = len(cells) == 2 or (len(cells) == 3 and _SIMILARITY.fullmatch(cells[2]))
-            require(is_pair, f"{path}, line {number}: expected two ids")
-            self._pairs.add(frozenset(map(_spelling, cells[:2])))
-        self._names = set().union(*self._pairs)
+        self._names: set[str] = set()
         self._matched: set[frozenset[str]] = set()
         self._found = 0
+
+    def start(self, ids: Strings) -> None:
+        """Only the items' ids tell a header from a first pair."""
+        rows = self._rows[_heading_rows([cells for _, cells in self._rows[:MAX_HEADING_ROWS]], ids) :]
+        self._check(rows[:MAX_HEADING_ROWS])
+        self._pairs = {frozenset(map(_spelling, cells[:2])) for _, cells in rows}
+        self._names = set().union(*self._pairs)
+
+    def _check(self, rows: list[tuple[int, list[str]]]) -> None:
+        for number, cells in rows:
+            is_pair = len(cells) == 2 or (len(cells) == 3 and _SIMILARITY.fullmatch(cells[2]))
+            require(is_pair, f"{self._path}, line {number}: expected two ids")
 
     def add(self, pairs: Iterable[tuple[str, str]]) -> None:
         for pair in pairs:

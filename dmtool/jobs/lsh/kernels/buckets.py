@@ -10,7 +10,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.jobs.lsh.kernels.sets import jaccard
-from dmtool.jobs.lsh.kernels.sketches import Sketches, are_apart
+from dmtool.jobs.lsh.kernels.sketches import Sketches, are_apart, share_a_band
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 
 UNSEEN = -1
@@ -32,8 +32,9 @@ def list_candidates(candidates: Candidates, sketches: Sketches, start: int, stop
         for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
             at = bounds[bucket + 1] - 1
             while at >= bounds[bucket] and members[at] > item:
-                pairs[count] = item << 32 | members[at]
-                count, at = count + (not are_apart(sketches, item, members[at])), at - 1
+                other, at = members[at], at - 1
+                if not are_apart(sketches, item, other) and share_a_band(sketches, item, other):
+                    pairs[count], count = item << 32 | other, count + 1
     return count
 
 
@@ -45,40 +46,40 @@ def _root(parents: Array, item: int) -> int:
 
 
 @kernel
-def components(candidates: Candidates) -> tuple[Array, Array]:
-    """The items that have a link or can be reached by one, and for each the root of its component, by union-find."""
+def join_components(candidates: Candidates, roots: Array, is_linked: Array, is_joined: Array) -> None:
+    """By union-find, gives each item the root of its component, and marks those that are in any.
+
+    At first each item is its own root. `is_joined` is room for a mark on each bucket.
+    """
     members, bounds, link_offsets, links = candidates
-    parents, is_joined = np.arange(len(link_offsets) - 1), np.zeros(len(bounds), np.bool_)
-    is_linked = np.zeros(len(parents), np.bool_)
-    for item in range(len(parents)):
-        for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
+    for item in range(len(roots)):
+        for link in range(link_offsets[item], link_offsets[item + 1]):
+            bucket = links[link]
             # Once a bucket's members are joined, the first stands for them all.
-            for other in members[
-                bounds[bucket] : bounds[bucket] + 1 if is_joined[bucket] else bounds[bucket + 1]
-            ]:
-                a, b = _root(parents, item), _root(parents, i64(other))
-                parents[max(a, b)], is_linked[item], is_linked[other] = min(a, b), True, True
+            for at in range(bounds[bucket], bounds[bucket] + 1 if is_joined[bucket] else bounds[bucket + 1]):
+                a, b = _root(roots, item), _root(roots, i64(members[at]))
+                roots[max(a, b)], is_linked[item], is_linked[members[at]] = min(a, b), True, True
             is_joined[bucket] = True
-    items = np.flatnonzero(is_linked)
-    roots = np.empty(len(items), np.int64)
-    for place in range(len(items)):
-        roots[place] = _root(parents, items[place])
-    return items, roots
+    for item in range(len(roots)):
+        roots[item] = roots[roots[item]]  # A parent is an earlier item, whose root is known by now.
 
 
 @kernel
 def claim_duplicates(
     candidates: Candidates, sketches: Sketches, hashes: Array, starts: Array, sizes: Array, threshold: float,
-    is_transitive: bool, first: int, keepers: Array, similarities: Array,
+    is_transitive: bool, order: Array, keepers: Array, similarities: Array,
 ) -> None:  # fmt: skip
-    """From `first` on, each item that nobody has claimed is kept, and claims the unclaimed ones that are like it.
+    """Each item of `order` that nobody has claimed is kept, and claims the unclaimed ones that are like it.
 
     Claimed items are removed from `members`, so n copies cost n checks, not n².
     """
     members, bounds, link_offsets, links = candidates
-    ends = bounds[1:].copy()
-    checked_by, waiting = np.full(len(keepers), UNSEEN, np.int32), np.empty(len(keepers), np.int32)
-    for keeper in range(first, len(keepers)):
+    removed, checked_by = (
+        np.zeros(len(bounds), np.int64),
+        np.zeros(len(keepers), np.int64),
+    )  # The latter from 1.
+    waiting = np.zeros(len(keepers), np.int64)
+    for keeper in order:
         if keepers[keeper] != UNSEEN:
             continue
         keepers[keeper], waiting[0], left = keeper, keeper, 1
@@ -86,15 +87,15 @@ def claim_duplicates(
             item, left = waiting[left - 1], left - 1
             for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
                 end = u64(bounds[bucket])
-                for at in range(end, u64(ends[bucket])):
+                for at in range(end, u64(bounds[bucket + 1] - removed[bucket])):
                     other = members[at]
                     if keepers[u64(other)] != UNSEEN:
                         continue
                     members[end], end = other, end + u64(1)
-                    if not are_apart(sketches, item, other) and checked_by[other] != item:
-                        checked_by[other] = item
+                    if not are_apart(sketches, item, other) and checked_by[other] != item + 1:
+                        checked_by[other] = item + 1
                         similarity = jaccard(hashes, starts, sizes, item, other, threshold)
-                        if similarity >= threshold:
+                        if similarity >= threshold and share_a_band(sketches, item, other):
                             keepers[other], similarities[other] = keeper, similarity
                             waiting[left], left = other, left + is_transitive
-                ends[bucket] = end
+                removed[bucket] = bounds[bucket + 1] - i64(end)

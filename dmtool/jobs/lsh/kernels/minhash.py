@@ -1,59 +1,73 @@
-"""MinHash signatures, cut into bands."""
+"""MinHash signatures, cut into bands.
 
-from typing import Any
+signature[i] = min over the shingles x of multipliers[i] × x mod 2³². So plain a family is enough because x is already
+a well-mixed hash.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array
+from dmtool.kernels.bits import least_products
 from dmtool.kernels.hashing import mix
-from dmtool.kernels.jit import inlined, kernel, u32, u64
+from dmtool.kernels.jit import kernel, u32, u64
 
-LANES = 64  # The signature is padded to this, so the vector loop has no remainder.
-
-
-@inlined
-def _narrow(shingles: Array, at: int, last: int, salt: Any) -> Any:
-    return u32((shingles[u64(min(at, last))] * salt) >> u64(32) | u64(1))
+LANES = 64  # The values of a signature that stay in registers during one pass over the shingles.
+SHINGLES_AT_ONCE = 4096
+_GOLDEN = 0x9E3779B97F4A7C15
 
 
-@inlined
-def sign(shingles: Array, start: int, end: int, salt: Any, multipliers: Array, signature: Array) -> None:
-    """signature[i] = min over the shingles x of multipliers[i] * x mod 2³².
+class Family(NamedTuple):
+    """The hash functions of one seed. A saved index depends on them."""
 
-    So plain a family is enough because x is already a well-mixed hash. Eight shingles share each pass
-    over the signature; the last one fills a short group, which leaves every minimum as it is.
-    """
-    for i in range(len(signature)):
-        signature[i] = 0xFFFFFFFF
-    last = end - 1
-    for at in range(start, end, 8):
-        a, b = _narrow(shingles, at, last, salt), _narrow(shingles, at + 1, last, salt)
-        c, d = _narrow(shingles, at + 2, last, salt), _narrow(shingles, at + 3, last, salt)
-        e, f = _narrow(shingles, at + 4, last, salt), _narrow(shingles, at + 5, last, salt)
-        g, h = _narrow(shingles, at + 6, last, salt), _narrow(shingles, at + 7, last, salt)
-        for i in range(len(signature)):
-            m = multipliers[i]
-            low = min(min(u32(m * a), u32(m * b)), min(u32(m * c), u32(m * d)))
-            high = min(min(u32(m * e), u32(m * f)), min(u32(m * g), u32(m * h)))
-            signature[i] = min(signature[i], min(low, high))
+    salt: np.uint64
+    multipliers: Array
+    weights: Array  # Of each row in its band's key.
+
+
+def band_keys(shingles: Array, starts: Array, ends: Array, bands: int, rows: int, seed: int) -> Array:
+    """One key for each band of each non-empty item. Two items share a key when they agree on its band."""
+    family = family_of(bands * rows, seed)
+    keys, signature = np.empty((len(starts), bands), np.uint64), np.empty(len(family.weights), np.uint32)
+    sign(shingles, starts, ends, family, rows, np.empty(SHINGLES_AT_ONCE, np.uint32), signature, keys)
+    return keys
+
+
+def family_of(length: int, seed: int) -> Family:
+    """SplitMix64's stream from the seed."""
+    scramble, length = mix.py_func, -(-length // LANES) * LANES  # type: ignore[attr-defined]
+    words = scramble(
+        scramble(np.array([seed], np.uint64)) + np.arange(1, length + 2, dtype=np.uint64) * u64(_GOLDEN)
+    )
+    return Family(words[0] | u64(1), scramble(words[1:]).astype(np.uint32) | u32(1), words[1:] | u64(1))
 
 
 @kernel
-def band_keys(shingles: Array, starts: Array, ends: Array, bands: int, rows: int, seed: int) -> Array:
-    """One key for each band of each non-empty item. Two items share a key when they agree on its band."""
-    length = (bands * rows + LANES - 1) // LANES * LANES
-    multipliers, weights = np.empty(length, np.uint32), np.empty(length, np.uint64)
-    salt = mix(mix(u64(seed)) + u64(0x9E3779B97F4A7C15)) | u64(1)
-    for i in range(length):
-        weights[i] = mix(salt + u64(i + 1) * u64(0x9E3779B97F4A7C15)) | u64(1)
-        multipliers[i] = u32(mix(weights[i])) | u32(1)
-    signature = np.empty(length, np.uint32)
-    keys = np.empty((len(starts), bands), np.uint64)
+def sign(
+    shingles: Array,
+    starts: Array,
+    ends: Array,
+    family: Family,
+    rows: int,
+    narrowed: Array,
+    signature: Array,
+    keys: Array,
+) -> None:
+    """`narrowed` and `signature` are room to work in."""
     for item in range(len(starts)):
-        sign(shingles, starts[item], ends[item], salt, multipliers, signature)
-        for band in range(bands):
-            key = u64(0)
-            for row in range(rows):
-                key += weights[u64(band * rows + row)] * u64(signature[u64(band * rows + row)])
-            keys[item, band] = mix(key)
-    return keys
+        for i in range(len(signature)):
+            signature[i] = 0xFFFFFFFF
+        for first in range(starts[item], ends[item], len(narrowed)):
+            count = min(ends[item] - first, len(narrowed))
+            for at in range(count):
+                narrowed[at] = shingles[u64(first + at)] * family.salt >> u64(32) | u64(1)
+            for lane in range(0, len(signature), LANES):
+                least_products(narrowed, count, family.multipliers, signature, lane)
+        # A running sum, of which each band's key is a stretch.
+        total = before = u64(0)
+        band, left = 0, rows
+        for i in range(keys.shape[1] * rows):
+            total, left = total + family.weights[i] * u64(signature[i]), left - 1
+            if not left:
+                keys[item, band], before, band, left = mix(total - before), total, band + 1, rows

@@ -1,45 +1,43 @@
-"""Sets of hashes as sorted arrays, and their exact Jaccard similarity."""
+"""Sets of hashes as sorted arrays, and exact measures of how alike two are."""
 
 import numpy as np
 
 from dmtool.engine import Array
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 
+VACANT = 2**64 - 1
+
+
+@inlined
+def sort_set(hashes: Array, start: int, end: int, table: Array) -> int:
+    """Sorts one item's hashes in place, repeats dropped, and gives the set's size.
+
+    Hashes are evenly spread, so each one's top bits say nearly where it belongs: linear time. That takes a vacant
+    table of four times the size, which is left vacant.
+    """
+    slots, top, vacant = u64(3 * (end - start)), u64(0), u64(VACANT)
+    for at in range(start, end):
+        value = min(hashes[u64(at)], vacant - u64(1))
+        slot = (value >> u64(32)) * slots >> u64(32)
+        while table[slot] != vacant and table[slot] != value:
+            table[slot], value = min(table[slot], value), max(table[slot], value)
+            slot += u64(1)
+        table[slot] = value
+        top = max(top, slot + u64(1))
+    filled = start
+    for slot in range(i64(top)):
+        hashes[u64(filled)] = table[slot]
+        filled += table[slot] != vacant
+        table[slot] = vacant
+    return filled - start
+
 
 @kernel
-def sort_sets(hashes: Array, offsets: Array, most: int) -> Array:
-    """Sorts each item's hashes in place, repeats dropped, and gives the sets' sizes.
-
-    Hashes are evenly spread, so each one's top bits say nearly where it belongs: linear time. That takes a table of
-    four times the size, so items of over `most` hashes are left alone.
-    """
-    sizes = np.zeros(len(offsets) - 1, np.int64)
-    longest = 0
+def sort_sets(hashes: Array, offsets: Array, sizes: Array, table: Array) -> None:
+    """Those whose size is still negative."""
     for item in range(len(sizes)):
-        size = offsets[item + 1] - offsets[item]
-        longest = max(longest, size * (size <= most))
-    vacant = ~u64(0)
-    table = np.full(4 * longest + 1, vacant)
-    for item in range(len(sizes)):
-        start, end = offsets[item], offsets[item + 1]
-        if end - start > most:
-            continue
-        slots, top = u64(3 * (end - start)), u64(0)
-        for at in range(start, end):
-            value = min(hashes[u64(at)], vacant - u64(1))
-            slot = (value >> u64(32)) * slots >> u64(32)
-            while table[slot] != vacant and table[slot] != value:
-                table[slot], value = min(table[slot], value), max(table[slot], value)
-                slot += u64(1)
-            table[slot] = value
-            top = max(top, slot + u64(1))
-        filled = start
-        for slot in range(i64(top)):
-            hashes[u64(filled)] = table[slot]
-            filled += table[slot] != vacant
-            table[slot] = vacant
-        sizes[item] = filled - start
-    return sizes
+        if sizes[item] < 0:
+            sizes[item] = sort_set(hashes, offsets[item], offsets[item + 1], table)
 
 
 @inlined
@@ -61,6 +59,31 @@ def jaccard(hashes: Array, starts: Array, sizes: Array, a: int, b: int, threshol
                 return 0.0
     shared = (total - unshared - (i_end - i) - (j_end - j)) // 2
     return shared / (total - shared)
+
+
+@inlined
+def least_shared(size: int, threshold: float) -> int:
+    """Of a set's elements, for that share to reach the threshold. Rounding errs low."""
+    return max(size - int(size * (1 - threshold) + 1e-6), 1)
+
+
+@inlined
+def share_within(part: Array, whole: Array, threshold: float) -> float:
+    """|part ∩ whole| / |part|, or 0 as soon as it is sure to be under the threshold."""
+    spare, missing, low = len(part) - least_shared(len(part), threshold), 0, 0
+    if len(part) - spare > len(whole):
+        return 0.0
+    for value in part:
+        step = 1
+        while low + step <= len(whole) and whole[u64(low + step - 1)] < value:  # Gallop ahead, then halve.
+            low, step = low + step, 2 * step
+        while step > 1:
+            step //= 2
+            low += step * (low + step <= len(whole) and whole[u64(low + step - 1)] < value)
+        missing += low == len(whole) or whole[u64(low)] != value
+        if missing > spare:
+            return 0.0
+    return (len(part) - missing) / len(part)
 
 
 @kernel

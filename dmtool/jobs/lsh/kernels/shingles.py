@@ -1,22 +1,42 @@
 """N-grams of words or characters, straight from UTF-8.
 
-`spans[c]` says which `entries` the code point c becomes once normalised. An entry is a code point above its kind.
+A unit's hash is built from chunks. A chunk is up to eight ASCII characters, or one other code point. So a plain word,
+loaded eight bytes at a time, gets the same hash as any spelling of it that must be normalised character by character.
 """
 
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from dmtool.engine import Array
-from dmtool.kernels.bits import low_bits, mask_at_most, trailing_zeros, without_lowest_bit
+from dmtool.kernels.bits import (
+    load_word,
+    low_bits,
+    mask_at_most,
+    mask_equal,
+    multiply_high,
+    trailing_zeros,
+    without_lowest_bit,
+)
 from dmtool.kernels.hashing import mix
 from dmtool.kernels.jit import i64, inlined, kernel, u64
+from dmtool.kernels.text import list_bits
 
 # Part of a word; a word by itself; part of the character before; such a part, in any order; and two that part words.
 LETTER, LONER, MARK, FREE_MARK, PUNCTUATION, BLANK = range(6)
 KIND_BITS = 3
 WORDS, WORDS_AND_PUNCTUATION, CHARACTERS = range(3)
-_STEP = 0x9E3779B97F4A7C15
+STEP = 0x9E3779B97F4A7C15
+TOKENS_AT_ONCE = 1024
+
+_SYMBOLS = tuple(b"$+<=>^`|~")  # ASCII's loners.
+_CARET, _LOWER_A, _LOWER_Z, _UPPER_A, _UPPER_Z, _ZERO, _NINE = b"^azAZ09"
+_CASE_BITS, _HIGH_BITS = 0x2020202020202020, 0x8080808080808080
+
+
+class Normal(NamedTuple):
+    """`spans[c]` says which `entries` the code point c becomes. An entry is a code point above its kind."""
+
+    spans: Array
+    entries: Array
 
 
 @inlined
@@ -33,96 +53,149 @@ def _code_point(data: Array, at: int) -> tuple[int, int]:
 
 
 @kernel
-def count_code_points(data: Array, starts: Array, ends: Array, counts: Array) -> Array:
-    """Adds to `counts` those beyond ASCII, and gives the ones that it had none of."""
-    found = [i64(0)]
+def count_code_points(data: Array, starts: Array, ends: Array, counts: Array, distinct: Array) -> int:
+    """Counts those beyond ASCII, and lists the distinct ones. Gives how many those are."""
+    found = 0
     for span in range(len(starts)):
         for block in range(starts[span], ends[span], 64):
             leads = ~mask_at_most(data, block, 0xBF) & low_bits(min(ends[span] - block, 64))
             while leads:
                 code, leads = _code_point(data, block + trailing_zeros(leads))[0], without_lowest_bit(leads)
-                if not counts[code]:
-                    found.append(code)
+                distinct[found] = code
+                found += counts[code] == 0
                 counts[code] += 1
-    return np.array(found[1:])
+    return found
 
 
 @inlined
-def _units(
-    data: Array, at: int, end: int, spans: Array, entries: Array, unit: int, hashes: Array, count: int
-) -> int:
-    """Appends the hash of each word or character."""
-    first, state, marks, is_open, is_after_blank = count, u64(0), u64(0), False, False
+def _absorb(state: Any, chunk: Any) -> Any:
+    """Both halves of a 128-bit product, so that every bit counts."""
+    return multiply_high(state ^ chunk, u64(STEP)) ^ (state ^ chunk) * u64(STEP)
+
+
+@inlined
+def _units(data: Array, at: int, end: int, normal: Normal, unit: int, hashes: Array, count: int) -> int:
+    """Appends the hash of each word or character, for any text."""
+    first, state, chunk, marks, is_open, is_after_blank = count, u64(0), u64(0), u64(0), False, False
     while at < end:
-        if unit != CHARACTERS and not marks and (is_open or not state):  # Plain English needs no table.
-            while at < end and data[u64(at)] < 0x80:
-                byte = u64(data[u64(at)])
-                if (byte | u64(32)) - u64(ord("a")) < 26:
-                    state = state * u64(_STEP) + ((byte | u64(32)) << u64(KIND_BITS))
-                elif byte == ord(" "):
-                    hashes[u64(count)], count, state = mix(state), count + (state != 0), u64(0)
-                else:
-                    break
-                at += 1
-            is_open = state != 0
-            if at == end:
-                break
         code, at = _code_point(data, at)
-        for place in range(spans[u64(code), 0], spans[u64(code), 1]):
-            entry = u64(entries[u64(place)])
-            kind = entry & u64((1 << KIND_BITS) - 1)
-            if kind == LETTER and is_open:
-                state, marks = (state + marks) * u64(_STEP) + entry, u64(0)
-            elif kind == FREE_MARK and state:
+        for place in range(normal.spans[u64(code), 0], normal.spans[u64(code), 1]):
+            entry = u64(normal.entries[u64(place)])
+            kind, code_point = entry & u64((1 << KIND_BITS) - 1), entry >> u64(KIND_BITS)
+            if kind == FREE_MARK and chunk:
                 marks += mix(entry)  # A sum, so the order of accents does not matter.
-            elif kind == MARK and state:
-                state, marks = (state + marks) * u64(_STEP) + entry, u64(0)
-            else:
-                if state:
-                    hashes[u64(count)], count = mix(state + marks), count + 1
+                continue
+            if not ((kind == LETTER and is_open) or (kind == MARK and chunk)):
+                if chunk:
+                    hashes[u64(count)], count = _absorb(state + marks, chunk), count + 1
                 is_gap = kind == BLANK or (kind == PUNCTUATION and unit == WORDS)
                 if unit == CHARACTERS and is_after_blank and not is_gap and count > first:
-                    hashes[u64(count)], count = mix(u64(BLANK)), count + 1
-                state, marks = u64(0) if is_gap else entry, u64(0)
+                    hashes[u64(count)], count = u64(STEP), count + 1
+                state = chunk = marks = u64(0)
                 is_open, is_after_blank = kind == LETTER and unit != CHARACTERS, is_gap
-    if state:
-        hashes[u64(count)], count = mix(state + marks), count + 1
+                if is_gap:
+                    continue
+            elif marks or code_point >= 0x80 or chunk & u64(0xFF):
+                state, chunk, marks = _absorb(state + marks, chunk), u64(0), u64(0)
+            chunk = (
+                chunk >> u64(8) | code_point << u64(56) if code_point < 0x80 else entry << u64(8) | u64(0xFF)
+            )
+    if chunk:
+        hashes[u64(count)], count = _absorb(state + marks, chunk), count + 1
     return count
 
 
 @kernel
-def hash_ngrams(
-    data: Array, starts: Array, ends: Array, spans: Array, entries: Array, unit: int, n: int, hashes: Array
-) -> Array:
-    """Hashes each document's n-grams into `hashes`, and gives the documents' offsets.
-
-    A shorter document is one shingle, punctuation and all, since so little else tells it from the next.
-    """
-    offsets, leaving = np.zeros(len(starts) + 1, np.int64), u64(1)
-    for _ in range(n - 1):
-        leaving *= u64(_STEP)
+def hash_units(
+    data: Array, starts: Array, ends: Array, normal: Normal, unit: int, hashes: Array, offsets: Array
+) -> None:
+    """Hashes each document's words or characters, and notes where each document's hashes end."""
     for document in range(len(starts)):
-        first = offsets[document]
-        last = _units(data, starts[document], ends[document], spans, entries, unit, hashes, first)
-        width = n
-        if last - first < n:
-            if unit == WORDS:
-                last = _units(
-                    data,
-                    starts[document],
-                    ends[document],
-                    spans,
-                    entries,
-                    WORDS_AND_PUNCTUATION,
-                    hashes,
-                    first,
-                )
-            width = max(last - first, 1)
-        window: Any = u64(0)
-        for at in range(first, last):
-            window = window * u64(_STEP) + hashes[u64(at)]
-            if at - first >= width - 1:
-                oldest = u64(at - width + 1)
-                hashes[oldest], window = mix(window), window - hashes[oldest] * leaving
-        offsets[document + 1] = last - width + 1
-    return offsets
+        offsets[document + 1] = _units(
+            data, starts[document], ends[document], normal, unit, hashes, offsets[document]
+        )
+
+
+@inlined
+def _mask_between(data: Array, at: int, lowest: int, highest: int) -> Any:
+    return mask_at_most(data, at, highest) & ~mask_at_most(data, at, lowest - 1)
+
+
+@inlined
+def _classes(data: Array, at: int, end: int) -> tuple[Any, Any]:
+    """Of up to 64 bytes: those that join into tokens, and those that are a token each. Any beyond ASCII joins."""
+    symbols, inside = u64(0), low_bits(min(end - at, 64))
+    for symbol in _SYMBOLS:
+        symbols |= mask_equal(data, at, symbol)
+    may_have_accent = ~mask_at_most(data, at + 1, 0x7F) & (inside if end - at > 64 else inside >> u64(1))
+    joining = _mask_between(data, at, _LOWER_A, _LOWER_Z) | _mask_between(data, at, _UPPER_A, _UPPER_Z)
+    joining |= (
+        _mask_between(data, at, _ZERO, _NINE) | ~mask_at_most(data, at, 0x7F) | symbols & may_have_accent
+    )
+    return joining & inside, symbols & ~may_have_accent & inside
+
+
+@inlined
+def _chunk(data: Array, at: int, length: int) -> Any:
+    """1 to 8 letters and digits, in lower case."""
+    return (load_word(data, at) | u64(_CASE_BITS)) << u64(64 - 8 * length)
+
+
+@kernel
+def hash_words(
+    data: Array, starts: Array, ends: Array, normal: Normal, hashes: Array, offsets: Array, edges: Array
+) -> None:
+    """As `hash_units`, but tokens are found 64 bytes at a time, and only those beyond ASCII are normalised.
+
+    `edges` is room for the starts and the ends of some tokens.
+    """
+    count, token_starts, token_ends = 0, edges[0], edges[1]
+    for document in range(len(starts)):
+        end, opened, closed, joining_carry, alone_carry = ends[document], 0, 0, u64(0), u64(0)
+        for at in range(starts[document], end, 64):
+            joining, alone = _classes(data, at, end)
+            follows = joining << u64(1) | joining_carry
+            opened = list_bits(joining & ~follows | alone, at, token_starts, opened)
+            closed = list_bits(follows & ~joining | alone << u64(1) | alone_carry, at, token_ends, closed)
+            joining_carry, alone_carry = joining >> u64(63), alone >> u64(63)
+            if end - at <= 64:
+                token_ends[closed], closed = end, opened
+            elif closed < TOKENS_AT_ONCE:
+                continue
+            for token in range(closed):
+                start, stop = token_starts[u64(token)], token_ends[u64(token)]
+                seen = _chunk(data, start, min(stop - start, 8))
+                state = _absorb(u64(0), seen)
+                # Up to 16 bytes take no branch, since a word's length cannot be foretold.
+                second = _chunk(data, start + 8, max(min(stop - start - 8, 8), 1)) * u64(stop - start > 8)
+                state ^= (state ^ _absorb(state, second)) * u64(stop - start > 8)
+                for rest in range(start + 16, stop, 8):
+                    chunk = _chunk(data, rest, min(stop - rest, 8))
+                    state, seen = _absorb(state, chunk), seen | chunk
+                if (seen | second) & u64(_HIGH_BITS) or data[
+                    u64(start)
+                ] == _CARET:  # Its case bit would make it ~.
+                    count = _units(data, start, stop, normal, WORDS, hashes, count)
+                else:
+                    hashes[u64(count)], count = state, count + 1
+            token_starts[0], opened, closed = token_starts[closed], opened - closed, 0
+        offsets[document + 1] = count
+
+
+@kernel
+def roll(hashes: Array, offsets: Array, n: int, leaving: Any) -> None:
+    """Turns each document's hashes into those of its n-grams, in place. `leaving` is STEP to the power of n.
+
+    A shorter document is one n-gram.
+    """
+    first = filled = 0
+    for document in range(len(offsets) - 1):
+        last, window = offsets[document + 1], u64(0)
+        for at in range(first, min(first + n, last)):
+            window = window * u64(STEP) + hashes[u64(at)]
+        for at in range(first + n, last):
+            change = hashes[u64(at)] - hashes[u64(at - n)] * leaving
+            hashes[u64(filled)], filled, window = mix(window), filled + 1, window * u64(STEP) + change
+        if last > first:
+            hashes[u64(filled)], filled = mix(window), filled + 1
+        offsets[document + 1], first = filled, last

@@ -1,0 +1,222 @@
+"""What a search found: its pairs and duplicates as records, and its figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from dmtool.engine import Array, Engine, Stored, spans
+from dmtool.io import TASK_ROWS, Reading, Records, Table
+from dmtool.jobs.lsh.checks import Checker, Matches
+from dmtool.jobs.lsh.containment import Inclusions
+from dmtool.jobs.lsh.corpus import Corpus, Names, names_of
+from dmtool.jobs.lsh.documents import roles_in
+from dmtool.jobs.lsh.index import Index
+from dmtool.jobs.lsh.settings import TARGET_RECALL, Measure, Settings
+
+SIMILARITY_BINS = 100
+SAMPLE_PAIRS = 8
+
+Sample = tuple[int, int, float]
+
+
+@dataclass(frozen=True)
+class Summary:
+    items: int
+    against_items: int | None
+    indexed_items: int | None
+    pairs: int
+    empty: int
+    skipped: int
+    measure: str
+    threshold: float
+    bands: int | None
+    rows: int | None
+    recall_at_threshold: float
+    format: str
+    unit: str | None
+    ngram: int | None
+    preset: str | None
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    kept: int
+    dropped: int
+    clusters: int
+
+
+@dataclass(frozen=True)
+class Update:
+    added: int
+
+
+@dataclass
+class Findings:
+    """How many pairs there are of each whole per cent, and a few of them."""
+
+    histogram: Array = field(default_factory=lambda: np.zeros(SIMILARITY_BINS + 1, np.int64))
+    samples: list[Sample] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, matches: Matches) -> "Findings":
+        """The least alike of the first few show best where the threshold lies."""
+        bins = (matches.similarities * SIMILARITY_BINS + 1e-9).astype(int)
+        places = np.unique(matches.firsts[:1000], return_index=True)[1]
+        places = places[matches.similarities[places].argsort(kind="stable")[:SAMPLE_PAIRS]]
+        samples = list(zip(*(column[places].tolist() for column in matches), strict=True))
+        return cls(np.bincount(bins, minlength=SIMILARITY_BINS + 1), samples)
+
+    def add(self, more: "Findings") -> None:
+        self.histogram += more.histogram
+        self.samples = (self.samples + more.samples)[:SAMPLE_PAIRS]
+
+
+@dataclass
+class Search:
+    """Its findings grow as its pairs are read."""
+
+    corpus: Corpus
+    other: Corpus | None  # What it is held against, or the candidates from an index.
+    measure: Measure
+    matcher: Checker | Inclusions
+    index: Index | None = None
+    findings: Findings = field(default_factory=Findings)
+
+    @property
+    def engine(self) -> Engine:
+        return self.corpus.scan.engine
+
+    @property
+    def settings(self) -> Settings:
+        return self.corpus.settings
+
+    @property
+    def sides(self) -> list[Corpus]:
+        return [self.corpus] if self.other is None else [self.corpus, self.other]
+
+    @property
+    def names(self) -> list[Names]:
+        return [side.names for side in self.sides]
+
+    @property
+    def against(self) -> Corpus | None:
+        return self.other if self.index is None else None
+
+    def pairs(self, digits: int | None = None) -> Records:
+        """In input order, and in tasks of about equal work, so that pairs stream out however many there are."""
+        check = partial(_pairs, self.matcher, self.names, self.measure, digits)
+        return Records(check, self.matcher.tasks(), "Checking", self.findings.add)
+
+    @cached_property
+    def duplicates(self) -> Matches:
+        """Kept items, the ones that they replace, and their similarities."""
+        return self.matcher.duplicates(self.engine)
+
+    def clean(self) -> Cleaning:
+        """Counts the duplicates as the run's pairs."""
+        self.findings = Findings.of(self.duplicates)
+        dropped = len(self.duplicates.seconds)
+        return Cleaning(len(self.corpus.items) - dropped, dropped, len(self.cluster_sizes()))
+
+    def clusters(self) -> Records:
+        kept, members = self.engine.scratch.store(*self.duplicates[:2])
+        return Records(partial(_clusters, self.names, kept, members), spans(len(kept), *TASK_ROWS))
+
+    def cluster_sizes(self) -> Array:
+        return np.unique(self.duplicates.firsts, return_counts=True)[1] + 1
+
+    def update_index(self, keeps_duplicates: bool) -> Update | None:
+        """Ready for the index's `commit`."""
+        if self.index is None or not self.index.is_updated:
+            return None
+        return Update(self.index.add(self.corpus, self.duplicates.seconds, keeps_duplicates))
+
+    def samples(self) -> list[Sample]:
+        return (
+            Findings.of(self.matcher.shown) if isinstance(self.matcher, Inclusions) else self.findings
+        ).samples
+
+    def describe(self, item: int) -> tuple[str, str]:
+        """Its id and its text."""
+        return next(side for side in self.sides if item in side.items).describe(item)
+
+    def readings(self) -> dict[str, Reading]:
+        return {
+            kind: side.scan.reading(roles_in(side.scan.reading({}).schema, side.settings))
+            for kind, side in (("input", self.corpus), ("against", self.against))
+            if side
+        }
+
+    def summary(self) -> Summary:
+        settings, corpus, against = self.settings, self.corpus, self.against
+        banding = None if settings.exact or self.measure != "jaccard" else settings.banding()
+        unit, ngram = (None, None) if corpus.format == "shingles" else settings.shingling()
+        return Summary(
+            items=len(corpus.items),
+            against_items=len(against.items) if against else None,
+            indexed_items=None if self.index is None else self.index.documents,
+            pairs=int(self.findings.histogram.sum()),
+            empty=sum(part.empty for part in corpus.scan.parts),
+            skipped=sum(side.scan.skipped for side in self.sides),
+            measure=self.measure,
+            threshold=settings.least_similarity,
+            bands=banding.bands if banding else None,
+            rows=banding.rows if banding else None,
+            recall_at_threshold=banding.recall(settings.least_similarity) if banding else 1.0,
+            format=corpus.format,
+            unit=unit,
+            ngram=ngram,
+            preset=settings.preset,
+        )
+
+    def notes(self) -> list[str]:
+        summary, settings, notes = self.summary(), self.settings, []
+        if summary.empty == summary.items > 0:
+            notes.append("No item has any shingles. Is --format right?")
+        if summary.against_items == 0:
+            notes.append("--against has no items, so nothing could match.")
+        if round(summary.recall_at_threshold, 3) < TARGET_RECALL:
+            notes.append(
+                f"This banding finds {summary.recall_at_threshold:.1%} of the pairs at the threshold; "
+                f"without --bands and --rows, dmtool finds {TARGET_RECALL:.1%}."
+            )
+        if self.measure != "jaccard" and (settings.bands or settings.rows):
+            notes.append(f"--measure {self.measure} misses no pair, and uses no --bands or --rows.")
+        if self.index is not None and self.index.is_rerun:
+            notes.append(
+                f"{self.index.name} has this batch already, so it was matched only with the ones before it."
+            )
+        return notes + self._notes_on_short_records()
+
+    def _notes_on_short_records(self) -> list[str]:
+        side = self.other if self.measure == "contains" and self.other else self.corpus
+        short, empty = (sum(getattr(part, name) for part in side.scan.parts) for name in ("short", "empty"))
+        unit, n = self.settings.shingling()
+        problem = f"shorter than a shingle of {n} {'words' if unit == 'word' else 'characters'}"
+        if 2 * short > len(side.items) - empty and not self.settings.preset:
+            return [
+                f"Most records are {problem}, and match only their like. For names or titles, give --preset names."
+            ]
+        if short and self.measure != "jaccard":
+            return [
+                f"{short:,} of the records looked for are {problem}, and are not found in longer ones; see --ngram."
+            ]
+        return []
+
+
+def _pairs(
+    matcher: Checker | Inclusions, names: Sequence[Names], measure: Measure, digits: int | None, task: slice
+) -> tuple[Table, Findings]:
+    found = matcher.similar_pairs(task)
+    values = found.similarities if digits is None else found.similarities.round(digits)
+    table = {"id_a": names_of(names, found.firsts), "id_b": names_of(names, found.seconds), measure: values}
+    return table, Findings.of(found)
+
+
+def _clusters(names: Sequence[Names], kept: Stored, members: Stored, span: slice) -> tuple[Table, None]:
+    return {
+        "kept_id": names_of(names, kept[span].load()),
+        "member_id": names_of(names, members[span].load()),
+    }, None
