@@ -9,7 +9,12 @@ _FLAG = re.compile(r"(?<![^ (])(--[a-z][a-z-]*[a-z]|-[kC])(?![^ ,:;).'])")
 _ARGUMENTS = {"-C": "c", "--no-header": "header=False"} | {
     f"--{p}-column": f"Fields.{p}" for p in ("action", "reward", "propensity", "pool")
 }
-_URL = re.compile(r"([a-z][a-z0-9+]+://)(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s=]*=\S*?(?=[:,)'\"]*(?:\s|$)))?")
+# A scheme, any user, a path and any query. In a store's URL, a ? with no = after it is a wildcard.
+_URL = re.compile(
+    r"((https?)://|[a-z][a-z0-9+]+://)(?:[^/\s]*@)?([^\s?]*)"
+    r"(?:\?(?(2)|[^\s=]*=)(?:[^\s:]* (?=[^:\n]{0,200}&\w+=))*\S*?(?=[:,)'\"]*(?:\s|$)))?",
+    re.IGNORECASE,
+)
 # The machine or the network has failed, whatever the input holds.
 _PASSING = (
     "EIO",
@@ -27,7 +32,7 @@ _PASSING = (
 
 def without_secrets(text: str) -> str:
     """Takes from each URL its user and password, and its query, which may be a signature."""
-    return _URL.sub(r"\1\2", text) if "://" in text else text
+    return _URL.sub(r"\1\3", text) if "://" in text else text
 
 
 class _Failure(Exception):

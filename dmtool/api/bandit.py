@@ -12,6 +12,7 @@ from dmtool.errors import require
 from dmtool.io import Input, whole_file
 from dmtool.jobs.bandit import run, serve
 from dmtool.jobs.bandit import tune as tuning
+from dmtool.jobs.bandit.custom import check_syntax
 from dmtool.jobs.bandit.estimates import Estimate
 from dmtool.jobs.bandit.labelled import log_from_table
 from dmtool.jobs.bandit.logs.articles import read_articles
@@ -77,6 +78,8 @@ def replay_in(
     is_saved: bool = False,
 ) -> Replays:
     described = _articles(session, articles)
+    for path in {settings.policy for settings in runs if settings.is_custom}:
+        check_syntax(path)
     return run.replay(session.engine, _read(session, log, fields), described, runs, is_saved)
 
 
@@ -96,9 +99,9 @@ def recommender_in(session: Session, model: Path, articles: Path | None, seed: i
 def update_in(
     session: Session, model: Path, log: Paths | Events, articles: Path | None, fields: Fields, seed: int
 ) -> tuple[Policy, Log]:
-    policy = Policy.load(os.fspath(model), seed)
+    policy, described = Policy.load(os.fspath(model), seed), _articles(session, articles)
     feedback = _read(session, log, fields, policy.vocabulary.arms, policy.vocabulary.features)
-    return serve.update(policy, feedback, _articles(session, articles) or {}), feedback
+    return serve.update(policy, feedback, described or {}), feedback
 
 
 def _articles(session: Session, path: Path | None) -> Articles | None:

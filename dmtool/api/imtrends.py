@@ -15,6 +15,7 @@ from dmtool.io.sources import read_file
 from dmtool.jobs.imtrends import run
 from dmtool.jobs.imtrends.clusters import label
 from dmtool.jobs.imtrends.counting import Counts
+from dmtool.jobs.imtrends.crawl import files_read
 from dmtool.jobs.imtrends.folder import TrendFolder
 from dmtool.jobs.imtrends.hashing import hashes_of, usable_picture
 from dmtool.jobs.imtrends.run import Crawl, Published, publish, read_crawl
@@ -24,8 +25,24 @@ from dmtool.jobs.imtrends.table import write_table
 from dmtool.options import Options
 
 __all__ = [
-    "Counts", "Crawl", "Grouping", "Hashing", "Published", "Store", "Summary", "TrendFolder",
-    "build", "group", "hash_in", "hashes", "history", "publish", "read_crawl", "top", "write_table",
+    "Counts",
+    "Crawl",
+    "Grouping",
+    "Hashing",
+    "Published",
+    "Store",
+    "Summary",
+    "TrendFolder",
+    "build",
+    "files_read",
+    "group",
+    "hash_in",
+    "hashes",
+    "history",
+    "publish",
+    "read_crawl",
+    "top",
+    "write_table",
 ]  # fmt: skip
 
 

@@ -22,7 +22,7 @@ from dmtool.api.session import (
 from dmtool.errors import require
 from dmtool.io import Columns, Input, Strings
 from dmtool.jobs.lsh import run
-from dmtool.jobs.lsh.documents import split_texts
+from dmtool.jobs.lsh.documents import files_read, split_texts
 from dmtool.jobs.lsh.emit import write_corpus, write_pairs
 from dmtool.jobs.lsh.findings import Cleaning, Search, Summary, Update
 from dmtool.jobs.lsh.index import Index
@@ -32,7 +32,7 @@ from dmtool.options import Options
 
 __all__ = [
     "Cleaning", "Inclusion", "Index", "Pair", "Scores", "Sets", "Settings", "Summary", "Texts", "Truth", "Update",
-    "duplicates", "pairs", "search_in", "write_corpus", "write_pairs",
+    "duplicates", "files_read", "pairs", "search_in", "write_corpus", "write_pairs",
 ]  # fmt: skip
 
 
@@ -122,12 +122,15 @@ def search_in(
     against: Items | None,
     emit: Emit,
     index: Index | None = None,
+    written_as: str = "",
 ) -> Search:
     require(
         Columns.of(session.options) == Columns(), "lsh names its columns in Settings: text_field and id_field"
     )
     other = None if against is None else _input(against)
-    return run.search(session.engine, _input(items), other, session.options, settings, emit, index)
+    return run.search(
+        session.engine, _input(items), other, session.options, settings, emit, index, written_as
+    )
 
 
 @contextmanager

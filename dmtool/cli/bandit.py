@@ -50,7 +50,7 @@ def replay(
     """
     from dmtool.api import bandit as api
     from dmtool.io.compression import format_suffix
-    from dmtool.io.output import STDOUT
+    from dmtool.io.output import STDOUT, in_turn
     from dmtool.io.records import FORMATS, table_of
 
     given = [name.strip() for text in policy or ["linucb"] for name in text.split(",")]
@@ -62,11 +62,12 @@ def replay(
         not is_saved or (len(runs) == 1 and not files),
         "-o saves one built-in policy; for the table, name a .tsv file",
     )
-    session = run.start([*paths, articles, *files], [api.Summary, api.Estimate], [STDOUT])
+    session = run.start([*paths, articles, *files], [api.Summary, api.Estimate], [STDOUT], is_saved=is_saved)
     replays = api.replay_in(session, paths, runs, articles, fields, is_saved)
     estimates = [result.estimate for result in replays.runs]
     if is_saved:
         run.file().write(replays.runs[0].saved)
+        run.enter_context(in_turn(run.output))  # Else an update that is under way would write over it.
     if not (is_saved and run.output == STDOUT):
         corrections = ("ips", "snips", "dr", "ess") * replays.is_corrected
         run.write(table_of(estimates, "policy", *FIGURES, *corrections), STDOUT if is_saved else None)
@@ -229,7 +230,7 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
 
     require(run.flags.output, "name the updated policy's file with -o")
     is_in_place = os.path.realpath(local_path(model) or model) == os.path.realpath(run.output)
-    session = run.start([None if is_in_place else model, *paths, articles], [api.Served])
+    session = run.start([None if is_in_place else model, *paths, articles], [api.Served], is_saved=True)
     if is_in_place:
         run.enter_context(in_turn(run.output))
     policy, feedback = api.update_in(session, model, paths, articles, fields, run.flags.seed)

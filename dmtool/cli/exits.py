@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,6 +15,8 @@ from dmtool.errors import InputError, RunError, without_secrets
 NOT_MET, BAD_INPUT, FAILED, CLOSED_PIPE = 1, 2, 3, 141
 PATIENCE_SECONDS = 0.3
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+_bus_handlers: list[Any] = []  # Keeps them alive.
 
 
 class Stopped(BaseException):
@@ -30,6 +32,9 @@ def exit_statuses() -> Iterator[None]:
     sys.unraisablehook = _stop_again
     threading.excepthook = _report_in_thread
     _watch_for_signals()
+    if any("://" in argument for argument in sys.argv):  # Typer quotes arguments in its own messages.
+        write = sys.stderr.write
+        sys.stderr.write = lambda text: write(without_secrets(text) if isinstance(text, str) else text)  # type: ignore[method-assign]
     status = 0
     try:
         yield
@@ -53,6 +58,22 @@ def exit_statuses() -> Iterator[None]:
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()
     os._exit(status)  # All is cleaned up, and unloading numba would take a tenth of a second.
+
+
+def explain_bus_errors(check_inputs: Callable[[], None]) -> None:
+    """Reading a mapped file that was cut short raises SIGBUS. Python's own handlers run too late for that."""
+    import ctypes
+
+    def explain(number: int) -> None:
+        try:
+            check_inputs()
+        except InputError as error:
+            _abandon(_complain(BAD_INPUT, error.args[0]))
+        _abandon(_complain(FAILED, "a mapped file could not be read; it was cut short, or its disk failed"))
+
+    if sys.platform != "win32":
+        _bus_handlers.append(ctypes.CFUNCTYPE(None, ctypes.c_int)(explain))
+        ctypes.CDLL(None).signal(int(signal.SIGBUS), _bus_handlers[-1])
 
 
 def _complain(status: int, message: object) -> int:
@@ -83,16 +104,21 @@ def _stop_if_stuck(heard: int) -> None:
         pass
     time.sleep(PATIENCE_SECONDS)
     if signal.getsignal(number) is _stop:
-        import multiprocessing
+        _abandon(128 + number)
 
-        from dmtool.engine.leftovers import release_all
 
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        release_all()
-        with suppress(OSError):
-            os.write(2, b"\x1b[?25h\n" * os.isatty(2))  # Progress bars hide the cursor.
-        os._exit(128 + number)
+def _abandon(status: int) -> None:
+    """Ends a run that cannot unwind."""
+    import multiprocessing
+
+    from dmtool.engine.leftovers import release_all
+
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    release_all()
+    with suppress(OSError):
+        os.write(2, b"\x1b[?25h\n" * os.isatty(2))  # Progress bars hide the cursor.
+    os._exit(status)
 
 
 def _report_in_thread(failure: Any) -> None:

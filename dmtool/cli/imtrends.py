@@ -68,7 +68,9 @@ def hash_images(run: "Run", paths: Crawls, hashing: Hashing) -> None:
     from dmtool.io.compression import format_suffix
     from dmtool.io.records import FORMATS
 
-    crawl = api.hash_in(run.start(paths, [api.Counts], has_shards=False), paths, hashing)
+    crawl = api.hash_in(
+        run.start(paths, [api.Counts], files_read=api.files_read, is_saved=True), paths, hashing
+    )
     suffix = format_suffix(run.output)
     is_text = run.output == "-" or run.flags.json or suffix in FORMATS
     if suffix == ".parquet" or not is_text:
@@ -171,7 +173,7 @@ def _start_folder(run: "Run", paths: list[str]) -> "TrendFolder":
     require(run.output != "-", "name the output folder with -o")
     require(not is_url(run.output), f"cannot write {run.output}: outputs must be local")
     name, run.output = run.output, "-"
-    run.start(paths, [api.Counts, Clusters], has_shards=False)
+    run.start(paths, [api.Counts, Clusters], files_read=api.files_read)
     folder = run.enter_context(api.TrendFolder(name))
     run.before_commit = folder.commit
     return folder

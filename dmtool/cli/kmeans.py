@@ -45,11 +45,12 @@ def fit(
     from dmtool.api import kmeans as api
     from dmtool.io.compression import format_suffix
 
-    session = run.start([*paths, init], [api.Summary, api.Fitting], [representatives])
+    is_array = format_suffix(run.output) == ".npy"
+    session = run.start([*paths, init], [api.Summary, api.Fitting], [representatives], is_saved=is_array)
     found = api.fit_in(session, paths, settings, init)
     centres = found.assignment.centres
     numbers = list(range(len(centres)))
-    if format_suffix(run.output) == ".npy":
+    if is_array:
         run.file().write(api.centres_npy(centres, found.vectors.selection))
     else:
         run.write(api.centres_table(centres, found.vectors.selection, run.writer().format))

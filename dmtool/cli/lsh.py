@@ -1,12 +1,13 @@
 """dmtool lsh"""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from dmtool.cli.options import Paths, command
 from dmtool.errors import require
-from dmtool.jobs.lsh.settings import PAIRS, Emit, Settings
+from dmtool.jobs.lsh.settings import PAIRS, RECORDS, Emit, Settings
 from dmtool.options import CorpusFormat
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def lsh(
       dmtool lsh corpus.jsonl.gz --emit unique -o clean.jsonl.gz
     """
     from dmtool.api import lsh as api
+    from dmtool.io.compression import format_suffix
 
     for_pairs = emit in PAIRS
     require(for_pairs or not truth, "--truth needs --emit pairs or course")
@@ -48,19 +50,21 @@ def lsh(
         None if for_pairs else api.Cleaning,
         api.Update if update else None,
     )
-    session = run.start([*paths, *(against or ()), truth], summaries, may_write_folder=True)
+    reads, files_read = [*paths, *(against or ()), truth], partial(api.files_read, settings)
+    session = run.start(
+        reads, summaries, files_read=files_read, is_saved=emit in RECORDS, may_write_folder=True
+    )
     known = api.Truth(truth, run.options.encoding) if truth else None
     saved = run.enter_context(api.Index(index, settings, update)) if index else None
-    search = api.search_in(session, paths, settings, against or None, emit, saved)
+    written_as = ("jsonl" if run.flags.json else format_suffix(run.output)[1:]) if emit in RECORDS else ""
+    search = api.search_in(session, paths, settings, against or None, emit, saved, written_as)
     cleaning = None if for_pairs else search.clean()
     if for_pairs:
         api.write_pairs(search, run.writer(), emit == "course", known)
     elif emit == "clusters":
         run.write(search.clusters())
     else:
-        api.write_corpus(
-            search, run.folder or run.file(), paths, emit == "marked", run.flags.json, run.options.encoding
-        )
+        api.write_corpus(search, run.folder or run.file(), paths, emit == "marked", run.options.encoding)
     added = search.update_index(keeps_duplicates=for_pairs)
     if page := run.page():
         from dmtool.jobs.lsh.report import draw

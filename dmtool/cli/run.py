@@ -13,16 +13,17 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any
 
 from dmtool.api import Session, open_session
-from dmtool.cli.exits import NOT_MET, Stopped
+from dmtool.cli.exits import NOT_MET, Stopped, explain_bus_errors
 from dmtool.cli.options import Shared
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine import Advance
 from dmtool.engine.base import no_progress
 from dmtool.errors import require
 from dmtool.io import Output, Reading, Records, RecordWriter, Table
-from dmtool.io.folders import list_files, members_of
+from dmtool.io.folders import members_of, shards_read
 from dmtool.io.output import STDOUT, refuse_overwriting
 from dmtool.io.output_folder import LONE_SHARD, OutputFolder, is_folder_name
+from dmtool.io.records import refuse_unwritable_format
 from dmtool.io.sources import STDIN, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
 from dmtool.locations import is_url, local_path
@@ -56,10 +57,14 @@ class Run(ExitStack):
         reads: Iterable[str | None],
         summaries: Iterable[type | None],
         writes: Iterable[str | None] = (),
-        has_shards: bool = True,
+        files_read: Callable[[str, Options], Iterable[str]] = shards_read,
+        is_saved: bool = False,
         may_write_folder: bool = False,
     ) -> Session:
-        """Refuses all that can be refused before the work: unknown keys, missing inputs, bad outputs."""
+        """Refuses all that can be refused before the work: unknown keys, missing inputs, bad outputs.
+
+        `files_read` lists those of an input folder. `is_saved` says that the main output has a format of its own.
+        """
         flags = self.flags
         keys = [key for summary in summaries if summary for key in numeric_keys(summary)]
         keys += ["seed", "workers", "seconds"]
@@ -74,9 +79,12 @@ class Run(ExitStack):
         if may_write_folder and is_folder_name(self.output):
             self._open_folder(inputs, outputs[1:])
             outputs = outputs[1:]
-        folders = [path for path in inputs if has_shards and any(_may_hold(path, name) for name in outputs)]
-        shards = list_files(folders, self.options.include)[0]
-        refuse_overwriting([*inputs, *(file.location for file in shards)], outputs)
+        for name in filter(None, [None if is_saved else self.output, *writes]):
+            refuse_unwritable_format(name)
+        folders = [path for path in inputs if any(_may_hold(path, name) for name in outputs)]
+        refuse_overwriting(
+            [*inputs, *(file for path in folders for file in files_read(path, self.options))], outputs
+        )
         for name in dict.fromkeys(outputs):
             self._outputs[name] = Output(name)
             self.callback(self._outputs[name].discard)
@@ -93,6 +101,7 @@ class Run(ExitStack):
             logging.disable()  # What Dask would log becomes one message.
         self.session = self.enter_context(open_session(self.options, inputs, progress=self._progress))
         self.engine = self.session.engine
+        explain_bus_errors(self.engine.check_inputs)
         if not flags.quiet:
             os.environ[NOTICE_VARIABLE] = os.path.join(self.engine.scratch.folder, "compiling")
         return self.session

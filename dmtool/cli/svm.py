@@ -53,7 +53,7 @@ def train(
     require(test or not test_labels, "--test-labels needs --test")
     require(test_labels or not (test and labels), "--test with --labels needs --test-labels")
     summaries = api.Summary, api.Convergence, api.Accuracy if test else None
-    session = run.start([*paths, labels, test, test_labels], summaries, [weights])
+    session = run.start([*paths, labels, test, test_labels], summaries, [weights], is_saved=True)
     training, tested = api.train_in(session, paths, labels, settings, test, test_labels)
     model, data = training.model, training.data
     if run.flags.output:

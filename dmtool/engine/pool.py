@@ -180,6 +180,7 @@ def _prepare_worker(scratch: Scratch) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGBUS, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     threadpool_limits(1)
     threading.Thread(target=_exit_with_parent, args=(scratch,), daemon=True).start()

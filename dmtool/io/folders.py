@@ -10,6 +10,7 @@ from dmtool.errors import InputError, require, without_secrets
 from dmtool.io.compression import format_suffix
 from dmtool.io.sources import BINARY_MAGICS, File, open_source, reading
 from dmtool.locations import is_url, list_url
+from dmtool.options import Options
 
 SAMPLED_FILES = 24
 
@@ -45,6 +46,10 @@ def list_files(paths: Iterable[str], include: Sequence[str]) -> tuple[list[File]
         files += [file._replace(may_be_stray=has_strays) for file in shards]
         passed_over += sorted({file.name for file in members.values()} - {file.name for file in shards})
     return files, passed_over
+
+
+def shards_read(path: str, options: Options) -> list[str]:
+    return [file.location for file in list_files([path], options.include)[0]]
 
 
 def holds_documents(path: str, include: Sequence[str]) -> bool:

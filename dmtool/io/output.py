@@ -7,7 +7,7 @@ import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -47,10 +47,7 @@ class Output:
             elif is_hidden:
                 raw, self._path = io.FileIO(name, "w"), name
             else:
-                require(
-                    not os.path.exists(name) or os.stat(name).st_mode & 0o222,
-                    f"cannot write {name}: it is read-only",
-                )
+                refuse_read_only(name)
                 self._path, self._is_staged = claim(os.path.dirname(self._target), STAGING_PREFIX), True
                 raw = io.FileIO(
                     self._path, "r+"
@@ -111,6 +108,9 @@ class Output:
             self.write(b"")
         with named_in_errors(self._label):
             self._file.close()
+        if self._path and self._is_staged:  # Its permissions may have changed meanwhile.
+            refuse_read_only(self.name)
+            copy_access(self._target, self._path)
 
     def _put(self, data: Any) -> None:
         rest = memoryview(data).cast("B") if len(data) else b""
@@ -161,11 +161,22 @@ def without_figures(make: Callable[[Any], Any], task: Any) -> tuple[Any, None]:
 @contextmanager
 def in_turn(name: str) -> Iterator[None]:
     """Runs that update one file wait for each other here."""
+    folder, base = os.path.split(os.path.realpath(name))
+    with shared_lock(os.path.join(folder, f".{base}.lock")) if os.path.isfile(name) else nullcontext():
+        yield
+
+
+def shared_lock(path: str) -> AbstractContextManager[object]:
+    """One that another user's run can take too."""
     from filelock import FileLock
 
-    folder, base = os.path.split(os.path.realpath(name))
-    with FileLock(os.path.join(folder, f".{base}.lock")) if os.path.isfile(name) else nullcontext():
-        yield
+    return FileLock(path, mode=0o666)
+
+
+def refuse_read_only(name: str | os.PathLike[str]) -> None:
+    """Also for root, whom the system would let write."""
+    is_writable = not os.path.exists(name) or (os.stat(name).st_mode & 0o222 and os.access(name, os.W_OK))
+    require(is_writable, f"cannot write {name}: it is read-only")
 
 
 def copy_access(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> None:

@@ -49,10 +49,7 @@ class RecordWriter:
 
     def __init__(self, output: Output, as_json: bool = False) -> None:
         suffix = format_suffix(output.name)
-        require(
-            suffix not in (".npy", ".npz", ".xlsx"),
-            f"{output.name}: name this output .tsv, .csv, .jsonl or .parquet",
-        )
+        refuse_unwritable_format(output.name)
         self.output, self.format = (
             output,
             "jsonl" if as_json and suffix != ".parquet" else FORMATS.get(suffix, "tsv"),
@@ -92,6 +89,14 @@ class RecordWriter:
         elif self.format == "csv" and not self._has_started:
             self.output.write(header_of(table))
         self._has_started = True
+
+
+def refuse_unwritable_format(name: str) -> None:
+    suffix = format_suffix(name)
+    require(
+        suffix not in (".npy", ".npz", ".xlsx"),
+        f"{name}: these records cannot be {suffix}; name this output .tsv, .csv, .jsonl or .parquet",
+    )
 
 
 def table_of(rows: Sequence[Any], *fields: str) -> Table:

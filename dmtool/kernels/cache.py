@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import sys
+import zlib
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -41,28 +42,30 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Of the processes that miss, one compiles while the others wait for its result."""
         stem = self._choose_file(signature, context.codegen())
-        if loaded := self._loaded(signature, context):
+        if loaded := self._loaded(stem, signature, context):
             return loaded
         from filelock import FileLock
 
         with suppress(OSError, NotImplementedError):
             os.makedirs(self._cache_path, exist_ok=True)
             self.locks.enter_context(FileLock(f"{stem}.lock").acquire(LOCK_SECONDS, poll_interval=0.02))
-        if not (loaded := self._loaded(signature, context)):
+        if not (loaded := self._loaded(stem, signature, context)):
             _announce_compiling(self._notice_variable)
         return loaded
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        self._choose_file(signature, compiled.codegen)
+        stem = self._choose_file(signature, compiled.codegen)
         with suppress(OSError):
             self._cache_file.flush()  # Saving would read the old index, which may be damaged.
             self._save_overload(signature, compiled)
+            Path(f"{stem}.crc").write_text(_checksum(stem))
 
-    def _loaded(self, signature: Any, context: Any) -> Any:
+    def _loaded(self, stem: str, signature: Any, context: Any) -> Any:
         """numba's own method first imports its whole compiler, which doubles dmtool's start-up."""
         load = self._load_overload
         with suppress(Exception):  # A damaged file may raise anything, and only means compiling again.
-            return load(signature, context)
+            if Path(f"{stem}.crc").read_text() == _checksum(stem):
+                return load(signature, context)
         return None
 
     def _choose_file(self, signature: Any, codegen: Any) -> str:
@@ -73,6 +76,11 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             self._cache_path, name, _source_digest(self._py_func.__module__)
         )
         return os.path.join(self._cache_path, name)
+
+
+def _checksum(stem: str) -> str:
+    """Damaged machine code would load, and then crash."""
+    return str(zlib.crc32(Path(f"{stem}.1.nbc").read_bytes()))
 
 
 @functools.cache

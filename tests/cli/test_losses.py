@@ -43,6 +43,8 @@ def test_a_file_url_is_not_written_over(cli, name):
     ("text", "shown"),
     [
         ("https://ann:p@ss@host/a.gz?sig=x&t=1:2: no such file", "https://host/a.gz: no such file"),
+        ("HTTP://ann:pw@host/a?token, line 1", "HTTP://host/a, line 1"),
+        ("http://host/a?name=a b&sig=x: no such file", "http://host/a: no such file"),
         ("s3://data/rows.np?, line 1", "s3://data/rows.np?, line 1"),
         ("'ftp://ann:pw@host/a' and http://host/b?k=v", "'ftp://host/a' and http://host/b"),
     ],
@@ -158,3 +160,66 @@ def test_ctrl_c_does_not_wait_for_a_kernel(cli):
             assert process.wait(60) == 130 and not list(cli.scratch.iterdir())
         finally:
             process.kill()
+
+
+def test_a_usage_error_shows_no_secret(cli):
+    assert "hunter2" not in cli.refusal(
+        "imtrends", "search", "a", "b", "http://ann:hunter2@host/c?sig=hunter2"
+    )
+
+
+def test_a_picture_or_a_document_in_a_folder_is_not_written_over(cli):
+    cli.write("crawl/photo.jpg", (FIXTURES / "photo.jpg").read_bytes())
+    assert "also an input" in cli.refusal("imtrends", "hash", "crawl", "-o", "crawl/photo.jpg")
+    assert "also an input" in cli.refusal(
+        "imtrends", "build", "crawl", "-o", "t", "--summary", "crawl/photo.jpg"
+    )
+    for _ in range(2):
+        cli("imtrends", "hash", "crawl", "-o", "crawl/hashes.parquet")
+    for name in ("a.txt", "README.md"):
+        cli.write(f"docs/{name}", "Some words.")
+    assert "also an input" in cli.refusal("lsh", "docs", "-o", "docs/README.md")
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("kmeans fit - -k 2 -o centres.npz", "cannot be .npz"),
+        ("svm train - --weights weights.npy -o model.npz", "cannot be .npy"),
+        ("bandit replay - --policy bad.py", "bad.py, line 1: SyntaxError"),
+        ("lsh - --truth bad.py", "expected two ids"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_input_arrives(cli, command, cause):
+    cli.write("bad.py", "1 2 3 4\n" * 20)
+    process = cli.start(*command.split())
+    assert process.wait(120) == 2 and cause in process.communicate()[1].decode()
+
+
+def test_a_read_only_page_is_not_replaced(cli):
+    build = "imtrends", "build", FIXTURES / "photo.jpg", "-o", "trends"
+    cli(*build)
+    (cli.folder / "trends/index.html").chmod(0o444)
+    assert "read-only" in cli.refusal(*build)
+
+
+CUT_WHILE_MAPPED = """
+import os
+import numpy as np
+from dmtool.cli.exits import exit_statuses
+from dmtool.cli.options import Shared
+from dmtool.cli.run import Run
+from dmtool.api import Options, kmeans
+
+np.save("rows.npy", np.arange(90000.0)[:, None])
+with exit_statuses(), Run("", Shared(output="out.tsv"), Options(workers=1)) as run:
+    rows = kmeans.assign_in(run.start(["rows.npy"], []), [[0.0]], "rows.npy").vectors.matrix.load()
+    os.truncate("rows.npy", 200)
+    rows.sum()
+"""
+
+
+def test_an_array_that_is_cut_while_mapped_is_named(cli):
+    cli.write("cut.py", CUT_WHILE_MAPPED)
+    cli.env["PYTHONPATH"] += os.pathsep + str(cli.folder)
+    assert "rows.npy: the input changed" in cli.refusal(module="cut")

@@ -51,7 +51,7 @@ class Lsh:
 
     def unique(self, *arguments, **options):
         with whole_file(self.folder / "out") as output:
-            write_corpus(self.search(*arguments, emit="unique", **options), output, [], False, False, "utf-8")
+            write_corpus(self.search(*arguments, emit="unique", **options), output, [], False, "utf-8")
         return (self.folder / "out").read_bytes()
 
     def kept(self, *texts, **options):

@@ -55,6 +55,15 @@ def test_a_damaged_cache_is_filled_anew(tmp_path, suffix, size):
     assert [hits(run_in(tmp_path)) for _ in range(2)] == [0, 1]
 
 
+def test_damaged_machine_code_is_never_run(tmp_path):
+    hits(run_in(tmp_path))
+    for path in tmp_path.rglob("*.nbc"):
+        content = path.read_bytes()
+        code = content.index(b"\x7fELF") + 64
+        path.write_bytes(content[:code] + bytes(500) + content[code + 500 :])
+    assert [hits(run_in(tmp_path)) for _ in range(2)] == [0, 1]
+
+
 def test_an_unproven_numba_uses_its_own_cache(tmp_path):
     script = f"from dmtool.kernels import jit\njit.PROVEN_RELEASES = ()\n{SCRIPT}"
     assert [hits(run_in(tmp_path, script)) for _ in range(2)] == [0, 1]

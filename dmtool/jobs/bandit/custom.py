@@ -14,6 +14,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.errors import InputError, require
+from dmtool.io.sources import read_file
 from dmtool.jobs.bandit.kernels.policies import NO_MATCH, Events
 from dmtool.jobs.bandit.policy import Articles, Vocabulary
 
@@ -84,7 +85,7 @@ class CustomPolicy:
         try:
             with redirect_stdout(sys.stderr):
                 yield
-        except InputError:
+        except (InputError, MemoryError):
             raise
         except (Exception, SystemExit) as error:
             lines = [
@@ -98,6 +99,14 @@ class CustomPolicy:
         finally:
             self._generators = _swap_generators(callers)
             sys.path[:] = paths
+
+
+def check_syntax(path: str) -> None:
+    """So that a typing error shows before the log is read."""
+    try:
+        compile(read_file(path)[1], path, "exec")
+    except SyntaxError as error:
+        raise InputError(f"{path}, line {error.lineno}: {type(error).__name__}: {error.msg}") from None
 
 
 def _swap_generators(states: tuple[Any, Any]) -> tuple[Any, Any]:

@@ -18,6 +18,7 @@ from dmtool.io.formats.warc import Archive, open_archives
 from dmtool.io.sources import File, bundles, open_source
 from dmtool.io.splits import passed_over
 from dmtool.locations import absolute, is_url
+from dmtool.options import Options
 
 RANGE_BYTES = 4 << 20
 FILES_PER_TASK = 64
@@ -117,6 +118,11 @@ def _find_inputs(
             else:
                 (archives if file == path or _is_archive(file) else others).append(file)
     return images, archives, others
+
+
+def files_read(path: str, options: Options) -> list[str]:
+    images, archives, _ = _find_inputs([path], options.include)
+    return [file for file, _ in images] + archives
 
 
 def _is_archive(path: str) -> bool:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dmtool.engine.leftovers import claim, release
-from dmtool.errors import InputError, require, require_version
-from dmtool.io.output import STAGING_PREFIX, copy_access
+from dmtool.errors import require, require_version
+from dmtool.io.output import STAGING_PREFIX, copy_access, refuse_read_only, refusing_to_write
 from dmtool.io.sources import reading
 
 MANIFEST, PAGE = "trends.json", "index.html"
@@ -27,18 +27,18 @@ class TrendFolder:
     def __init__(self, name: str) -> None:
         self.path = Path(name)
         require(self.path.is_dir() or not self.path.exists(), f"{name} is a file, and -o needs a folder here")
-        self._old = read_manifest(name) if (self.path / MANIFEST).exists() else None
+        self._old = self._current()
+        for file in (MANIFEST, PAGE):
+            refuse_read_only(self.path / file)
         if (self.path / PAGE).exists():
             is_own = PAGE_MARK.encode() in (self.path / PAGE).read_bytes()
             require(
                 is_own, f"{self.path / PAGE} was not written by dmtool; move it, or choose another folder"
             )
         self._is_new = not self.path.exists()
-        try:
+        with refusing_to_write(name):
             self.path.mkdir(parents=True, exist_ok=True)
             self.staging = Path(claim(name, STAGING_PREFIX, is_folder=True))
-        except OSError as error:
-            raise InputError(f"cannot write {name}: {error.strerror}") from None
 
     def seal(self, page: str, about: dict[str, Any]) -> None:
         """`page` says {content} where it means the subfolder."""
@@ -58,6 +58,7 @@ class TrendFolder:
         (self.staging / PAGE).write_text(page.replace("{content}", self._content), "utf-8")
 
     def commit(self) -> None:
+        self._old = self._current()  # Another run may have ended meanwhile.
         (self.path / self._content).mkdir(exist_ok=True)
         old_content = self.path / (self._old["content"] if self._old else self._content)
         copy_access(old_content, self.path / self._content)
@@ -74,6 +75,9 @@ class TrendFolder:
                 (self.path / self._old["content"] / name).unlink(missing_ok=True)
             with suppress(OSError):  # The user has put something there.
                 (self.path / self._old["content"]).rmdir()
+
+    def _current(self) -> dict[str, Any] | None:
+        return read_manifest(str(self.path)) if (self.path / MANIFEST).exists() else None
 
     def __enter__(self) -> "TrendFolder":
         return self

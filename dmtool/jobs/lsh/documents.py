@@ -13,7 +13,7 @@ from dmtool.errors import InputError, require
 from dmtool.io import IN_MEMORY, Batch, Expected, Input, Request, Schema, Shard, Split, Strings, split_inputs
 from dmtool.io.columns import Cells
 from dmtool.io.fields import Field
-from dmtool.io.folders import holds_documents, members_of
+from dmtool.io.folders import holds_documents, members_of, shards_read
 from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
 from dmtool.io.formats.text import MAX_LINE_BYTES, SPLIT_BYTES
 from dmtool.io.sources import ENCODING_HINT, File, bundles, read_file
@@ -109,10 +109,7 @@ def split_texts(texts: Iterable[str | None], format: str, scratch: Scratch) -> l
 def split_corpus(
     engine: Engine, inputs: Input, options: Options, settings: Settings, is_lazy: bool
 ) -> Iterable[Split]:
-    is_table = bool(settings.text_field or settings.id_field not in (None, BY_SHARD))
-    expected = Expected(
-        "documents", options, ((settings.text_field or "text").split(",")[0].strip(),), is_table
-    )
+    expected = _expected(options, settings)
     if callable(inputs):
         return inputs(engine.scratch)
     groups: list[Iterable[Split]] = []
@@ -123,6 +120,12 @@ def split_corpus(
             groups.append(split_inputs(engine, list(paths), expected, is_lazy))
     splits = itertools.chain.from_iterable(groups)
     return list(splits) if all(isinstance(group, list) for group in groups) else splits
+
+
+def files_read(settings: Settings, path: str, options: Options) -> list[str]:
+    if _holds_documents(path, _expected(options, settings)):
+        return [file.location for file in (members_of(path, options.include) or {}).values()]
+    return shards_read(path, options)
 
 
 def readable_twice(engine: Engine, side: Side, keeps_records: bool) -> Side:
@@ -199,6 +202,11 @@ def _fields(schema: Schema, settings: Settings) -> tuple[list[Field], list[Field
 
 def _held(scratch: Scratch, settings: Settings, keeps_records: bool, split: Split) -> list[Split]:
     return split.held(scratch, None if keeps_records else request_for(split.schema, settings).columns)
+
+
+def _expected(options: Options, settings: Settings) -> Expected:
+    is_table = bool(settings.text_field or settings.id_field not in (None, BY_SHARD))
+    return Expected("documents", options, ((settings.text_field or "text").split(",")[0].strip(),), is_table)
 
 
 def _holds_documents(path: str, expected: Expected) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 
 from dmtool.errors import require
 from dmtool.io import Output, RecordWriter
-from dmtool.io.compression import format_suffix
 from dmtool.io.output_folder import OutputFolder
 from dmtool.jobs.lsh.corpus import Block
 from dmtool.jobs.lsh.findings import Search
@@ -44,7 +43,7 @@ def write_pairs(search: Search, writer: RecordWriter, as_course: bool, truth: Tr
 
 
 def write_corpus(
-    search: Search, output: Output | OutputFolder, inputs: Sequence[str], is_marked: bool, as_json: bool, encoding: str
+    search: Search, output: Output | OutputFolder, inputs: Sequence[str], is_marked: bool, encoding: str
 ) -> None:  # fmt: skip
     """The kept records as they came, or all of them marked. A folder's shards are named after the `inputs`."""
     engine, corpus, flag = search.engine, search.corpus, "--emit marked" if is_marked else "--emit unique"
@@ -52,20 +51,11 @@ def write_corpus(
     keepers[search.duplicates.seconds] = search.duplicates.firsts
     verdicts = Verdicts(engine.scratch.store(keepers)[0], search.names if is_marked else None, encoding)
     blocks = [block for block in corpus.blocks if len(block.mapped)] or corpus.blocks[:1]
-    for schema in {block.split.schema for block in blocks}:
-        _check_format(schema.format, "jsonl" if as_json else format_suffix(output.name)[1:], flag)
     if isinstance(output, OutputFolder):
         write_shards(engine, output, verdicts, corpus.blocks, inputs)
     else:
         _check_one_file(blocks, flag)
         write_records(engine, output, verdicts, [Stretch.of(block) for block in blocks])
-
-
-def _check_format(format: str, wanted: str, flag: str) -> None:
-    is_other = wanted in ("parquet", "jsonl") or (wanted == "csv" and format in ("parquet", "jsonl"))
-    require(
-        wanted == format or not is_other, f"{flag} keeps the input's format, which is {format}, not {wanted}"
-    )
 
 
 def _check_one_file(blocks: list[Block], flag: str) -> None:

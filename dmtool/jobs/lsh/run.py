@@ -28,10 +28,18 @@ from dmtool.options import Options
 
 def search(
     engine: Engine, inputs: Input, against: Input | None, options: Options, settings: Settings, emit: Emit,
-    index: Index | None = None,
+    index: Index | None = None, written_as: str = "",
 ) -> Search:  # fmt: skip
+    """`written_as` is the format that the output's name says, if it is to hold the input's records."""
     settings.check_use(emit, bool(against), index is not None)
     own, schema = _open(engine, inputs, options, settings, is_lazy=bool(against))
+    is_other = written_as in ("parquet", "jsonl") or (
+        written_as == "csv" and schema.format in ("parquet", "jsonl")
+    )
+    require(
+        written_as == schema.format or not is_other,
+        f"--emit {emit} keeps the input's format, which is {schema.format}, not {written_as}",
+    )
     own = replace(own, needs_ids=emit != "unique", needs_digest=index is not None, is_marked=emit == "marked")
     if against:
         other, _ = _open(engine, against, options, settings.for_other_side(), is_lazy=True)

@@ -15,7 +15,7 @@ from dmtool.engine.shuffle import Run, spill
 from dmtool.engine.storage import remove
 from dmtool.errors import InputError, require, require_version
 from dmtool.io import Schema, Split, whole_file
-from dmtool.io.output import refusing_to_write
+from dmtool.io.output import refusing_to_write, shared_lock
 from dmtool.io.scan import Scan
 from dmtool.io.sources import reading
 from dmtool.jobs.lsh.corpus import Block, Corpus, Mapped
@@ -132,10 +132,8 @@ class Index(ExitStack):
         )
 
     def _lock(self, holder: ExitStack) -> None:
-        from filelock import FileLock
-
         with suppress(*[] if self.is_updated else [OSError]):  # Nobody changes an index on a read-only disk.
-            holder.enter_context(FileLock(os.path.join(self._folder, ".lock")))
+            holder.enter_context(shared_lock(os.path.join(self._folder, ".lock")))
 
     def _read(self) -> Manifest:
         if not os.path.exists(path := os.path.join(self._folder, MANIFEST)):
