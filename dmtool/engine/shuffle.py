@@ -18,7 +18,7 @@ from dmtool.engine.base import Engine, Result, batched, task_count
 from dmtool.engine.storage import Array, Scratch, Shared, Stored, offsets_of
 
 FAN_IN = 256
-TASK_RECORDS = 1 << 17, 1 << 20  # The least and the most.
+TASK_RECORDS = 1 << 19, 1 << 20  # The least and the most.
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,10 @@ def _sorted_records(task: _KeyRange) -> tuple[Array, int, int]:
     first_rows = offsets_of([run.rows for run in runs]).tolist()
     row_bits = max(max(run.row_bits for run in runs) + task.bits, first_rows[-1].bit_length())
     lowest = np.uint64(task.prefix << (64 - task.bits))
-    highest = lowest | _low_bits(64 - task.bits)
+    # No record has all its row bits set, so none equals the upper bound.
+    bounds = np.array([lowest, lowest | _low_bits(64 - task.bits)])
     pieces = [
-        records[records.searchsorted(lowest) : records.searchsorted(highest, "right")]
+        records[slice(*records.searchsorted(bounds).tolist())]
         for records in Stored.load_all([run.records for run in runs])
     ]
     records, sizes = np.concatenate(pieces), list(map(len, pieces))

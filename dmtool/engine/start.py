@@ -28,7 +28,7 @@ def start_engine(
     """`inputs` are those that a cluster's workers must be able to see."""
     require(scratch is None or os.path.isdir(scratch), f"--scratch {scratch}: no such folder")
     with (
-        _scratch_folder(scratch) as folder,
+        _scratch_folder(scratch, scheduler is None) as folder,
         threadpool_limits(1),  # Tasks are the only parallelism, so sums never depend on a thread count.
         closing(_back_end(workers, folder, progress, scheduler, inputs)) as engine,
     ):
@@ -58,9 +58,9 @@ def _back_end(
 
 
 @contextmanager
-def _scratch_folder(parent: str | None) -> Iterator[Scratch]:
+def _scratch_folder(parent: str | None, is_local: bool) -> Iterator[Scratch]:
     folder = claim(os.path.abspath(parent or tempfile.gettempdir()), "dmtool-", is_folder=True, mode=0o700)
     try:
-        yield Scratch(folder)
+        yield Scratch(folder, is_local)
     finally:
         release(folder)

@@ -20,6 +20,7 @@ Array = NDArray[Any]
 Value = TypeVar("Value")
 
 ALIGNMENT = 64
+MAPPED_WRITE_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Stored:
     offset: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+    is_local: bool = False  # Whether its room is allocated, and only this machine writes there.
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -37,7 +39,13 @@ class Stored:
     def __getitem__(self, rows: slice) -> "Stored":
         start, stop, _ = rows.indices(len(self))
         row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        return Stored(self.path, self.offset + start * row_bytes, self.dtype, (stop - start, *self.shape[1:]))
+        return Stored(
+            self.path,
+            self.offset + start * row_bytes,
+            self.dtype,
+            (stop - start, *self.shape[1:]),
+            self.is_local,
+        )
 
     @property
     def nbytes(self) -> int:
@@ -64,8 +72,14 @@ class Stored:
 
     def write(self, values: Array) -> None:
         """Fills the array from its start. Tasks may fill separate slices of one array at once."""
+        data = _raw(values.astype(self.dtype, copy=False))
+        if (
+            self.is_local and len(data) >= MAPPED_WRITE_BYTES
+        ):  # Plain writes to one file would wait for each other.
+            with suppress(OSError):  # A file system that maps nothing.
+                Stored(self.path, self.offset, np.dtype(np.uint8), (len(data),)).load(writable=True)[:] = data
+                return
         with _writing(self.path, "r+b") as file:
-            data = _raw(values.astype(self.dtype, copy=False))
             # NFS keeps apart two machines' writes to one page only if each locks its range. Closing unlocks it.
             file.seek(self.offset)
             if hasattr(os, "lockf") and len(data):
@@ -100,6 +114,7 @@ class Scratch:
     """The run's temporary folder. Nothing stored is ever stored over, so any task is safe to run again."""
 
     folder: str
+    is_local: bool = True  # Else other machines use it too.
 
     @contextmanager
     def new_file(self) -> Iterator[BinaryIO]:
@@ -131,12 +146,16 @@ class Scratch:
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Stored:
         """An array of zeros."""
         with self.new_file() as file:
-            stored = Stored(file.name, 0, np.dtype(dtype), tuple(map(int, shape)))
-            file.truncate(stored.nbytes)
-            # A full disk must fail here: a write through a mapping would die of SIGBUS.
-            if stored.nbytes and hasattr(os, "posix_fallocate"):
-                os.posix_fallocate(file.fileno(), 0, stored.nbytes)
+            stored = Stored(file.name, 0, np.dtype(dtype), tuple(map(int, shape)), self.is_local)
+            make_room(file.fileno(), stored.nbytes)
         return stored
+
+
+def make_room(descriptor: int, size: int) -> None:
+    """Grows a file to this size. A full disk must fail here: a write through a mapping would die of SIGBUS."""
+    os.ftruncate(descriptor, size)
+    if size and hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(descriptor, 0, size)
 
 
 def remove(path: str) -> None:

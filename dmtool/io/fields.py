@@ -50,17 +50,19 @@ class Field:
     def texts(self, batch: Batch, numbers_are_text: bool = False, is_needed: bool = True) -> Strings:
         """Rejects the records that lack the field, or have no text in it. A null is the empty text."""
         column = batch.columns.get(self.column, NO_VALUES)
-        plain_kinds = [TEXT, MISSING, NUMBER] if numbers_are_text else [TEXT, MISSING]
-        if self.keys or not np.isin(column.kinds(), plain_kinds).all():
+        kinds = column.kinds()
+        if (
+            self.keys
+            or not ((kinds == TEXT) | (kinds == MISSING) | (kinds == NUMBER) & numbers_are_text).all()
+        ):
             found, is_present, is_text = _flattened(column, self.keys, numbers_are_text)
         else:
             found, is_present = column.texts(), np.ones(len(column), bool)
             is_text = is_present
         if is_needed:
-            batch.reject(
-                ~np.isin(np.arange(len(batch)), column.rows[is_present]),
-                f"the field {self.name!r} is missing",
-            )
+            is_missing = np.ones(len(batch), bool)
+            is_missing[column.rows[is_present]] = False
+            batch.reject(is_missing, f"the field {self.name!r} is missing")
         batch.reject(column.rows[~is_text], f"the field {self.name!r} is not text")
         return batch.spread(column.rows, found)
 

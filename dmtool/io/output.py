@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, offsets_of
+from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of
 from dmtool.engine.base import Task
 from dmtool.engine.leftovers import claim, release
+from dmtool.engine.storage import make_room
 from dmtool.errors import InputError, RunError, is_failure, named_in_errors, require
 from dmtool.io.compression import codec_named, compressed
 from dmtool.io.sources import STDIN
@@ -91,8 +92,13 @@ class Output:
             self.write_pieces(engine, partial(without_figures, make), tasks, "Writing")
             return
         offsets = (self._reserve(sum(sizes)) + offsets_of(sizes)).tolist()
-        placed = list(zip(tasks, offsets, offsets[1:], strict=False))
-        engine.run(partial(_make_in_place, self._path, self._label, make), placed, "Writing")
+        with named_in_errors(self._label):
+            make_room(self._file.fileno(), offsets[-1])
+        whole = Stored(self._path, 0, np.dtype(np.uint8), (offsets[-1],), is_local=True)
+        placed = [
+            (task, whole[start:end]) for task, start, end in zip(tasks, offsets, offsets[1:], strict=False)
+        ]
+        engine.run(partial(_make_in_place, self._label, make), placed, "Writing")
 
     def sync(self) -> None:
         """Makes what was written outlast a power cut."""
@@ -206,21 +212,18 @@ def _finished(
 def _move(path: str, label: str, task: tuple[Shared[Array], int]) -> None:
     piece, offset = task
     if os.path.exists(piece.whole.path):  # Else an earlier run of this task has finished.
-        _write_at(path, label, offset, piece.load())
+        with named_in_errors(label), open(path, "r+b") as file:
+            file.seek(offset)
+            file.write(piece.load().data)
         piece.discard()
 
 
-def _make_in_place(path: str, label: str, make: Callable[[Task], Any], placed: tuple[Task, int, int]) -> None:
-    task, start, end = placed
-    if len(piece := make(task)) != end - start:
-        raise RunError(f"{label}: a piece has {len(piece):,} bytes, where {end - start:,} were expected")
-    _write_at(path, label, start, piece)
-
-
-def _write_at(path: str, label: str, offset: int, piece: Any) -> None:
-    with named_in_errors(label), open(path, "r+b") as file:
-        file.seek(offset)
-        file.write(piece)
+def _make_in_place(label: str, make: Callable[[Task], Any], placed: tuple[Task, Stored]) -> None:
+    task, place = placed
+    if len(piece := np.frombuffer(make(task), np.uint8)) != len(place):
+        raise RunError(f"{label}: a piece has {len(piece):,} bytes, where {len(place):,} were expected")
+    with named_in_errors(label):
+        place.write(piece)
 
 
 def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str]) -> None:

@@ -136,3 +136,18 @@ def find_all(data: Array, byte: int, places: Array) -> None:
                 count + 1,
                 without_lowest_bit(found),
             )
+
+
+@kernel
+def copy_unusual_blocks(data: Array, blocks: Array) -> int:
+    """Leaves out the blocks of 64 bytes that are plain ASCII with no NUL, but for a space. It needs no padding."""
+    filled, whole, is_after_gap = 0, len(data) // 64 * 64, True
+    for at in range(0, whole, 64):
+        if ~mask_at_most(data, at, 0x7F) | mask_equal(data, at, 0):
+            copy_block(data, at, blocks, filled)
+            filled, is_after_gap = filled + 64, False
+        elif not is_after_gap:
+            blocks[filled], filled, is_after_gap = SPACE, filled + 1, True
+    for at in range(whole, len(data)):
+        blocks[filled], filled = data[at], filled + 1
+    return filled

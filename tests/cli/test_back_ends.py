@@ -22,6 +22,11 @@ from tests.support import FIXTURES, Cli, eventually
 
 JOBS = {
     "lsh": ["lsh {0}/corpus.jsonl -o out/pairs", "lsh {0}/corpus.jsonl --exact --emit unique -o out/clean"],
+    "lsh in production": [
+        "lsh {0}/corpus.jsonl --index out/index --update --emit marked -o out/marked/",
+        "lsh {0}/more.jsonl --index out/index --update --emit unique -o out/clean/",
+        "lsh {0}/more.jsonl --against {0}/corpus.jsonl -o out/leaks",
+    ],
     "kmeans": ["kmeans fit {0}/rows.npy -k 150 -o out/centres --representatives out/rows"],
     "svm": [
         "svm train {0}/labelled.npy --kernel rbf --features 400 --test {0}/labelled.npy -o out/model",
@@ -44,6 +49,7 @@ def data(tmp_path_factory):
     """Each is large enough for several tasks."""
     folder = tmp_path_factory.mktemp("data")
     write_corpus(folder / "corpus.jsonl", count=5000)
+    write_corpus(folder / "more.jsonl", count=3000, changed=0.05)
     write_mixture(folder / "rows.npy", 32_000, 200, clusters=10)
     rows = np.load(folder / "rows.npy")
     np.save(folder / "labelled.npy", np.c_[rows[:, :50].sum(axis=1) > 0, rows])

@@ -11,8 +11,10 @@ from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from dmtool.engine.shuffle import shuffle, spill
+from dmtool.engine.shuffle import shuffle, sort_runs, spill
 from dmtool.engine.start import start_engine
 from dmtool.errors import InputError
 from tests.engine import tasks
@@ -135,3 +137,15 @@ def test_a_write_waits_for_another_process_lock_on_its_range(inline):
 def test_only_one_large_item_is_held_at_a_time(inline):
     with inline.scratch.alone(True), inline.scratch.alone(False), pytest.raises(TimeoutError):
         inline.scratch.alone(True).acquire(timeout=0)
+
+
+@given(st.lists(st.lists(st.integers(0, 2**40 - 1), max_size=9), max_size=12))
+def test_sorted_runs_keep_their_keys_and_number_their_rows(inline, monkeypatch, lists):
+    monkeypatch.setattr("dmtool.engine.shuffle.FAN_IN", 3)
+    monkeypatch.setattr("dmtool.engine.shuffle.TASK_RECORDS", (4, 4))
+    runs = [
+        spill(inline.scratch, np.array(keys, np.uint64) << np.uint64(24), np.arange(len(keys)), len(keys))
+        for keys in lists
+    ]
+    found = [(record >> 24, record % 2**24) for record in sort_runs(inline, runs).records.load().tolist()]
+    assert found == sorted((key, row) for row, key in enumerate(key for keys in lists for key in keys))

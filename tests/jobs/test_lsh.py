@@ -42,11 +42,11 @@ def test_with_ample_bands_the_pairs_are_those_of_brute_force(
 
 @given(st.floats(0.01, 1))
 def test_the_default_banding_reaches_its_recall(threshold):
-    assert Settings(threshold).banding().recall(threshold) >= 0.999
+    assert Settings(threshold).banding.recall(threshold) >= 0.999
 
 
 def test_one_given_banding_flag_is_obeyed_and_the_other_chosen():
-    by_bands, by_rows = Settings(bands=10).banding(), Settings(rows=12).banding()
+    by_bands, by_rows = Settings(bands=10).banding, Settings(rows=12).banding
     assert (by_bands.bands, by_rows.rows) == (10, 12)
     assert min(by_bands.recall(0.85), by_rows.recall(0.85)) >= 0.999
 

@@ -14,53 +14,11 @@ from hypothesis import strategies as st
 
 from dmtool.errors import InputError
 from dmtool.io import Schema
-from dmtool.io.output import whole_file
 from dmtool.io.strings import Strings
-from dmtool.jobs.lsh.emit import write_corpus
 from dmtool.jobs.lsh.ngrams import shingles_of
-from dmtool.jobs.lsh.run import search
 from dmtool.jobs.lsh.settings import Settings
-from dmtool.options import Options
 from tests import naive
-from tests.support import rows_of
-
-
-class Lsh:
-    def __init__(self, engine, folder):
-        self.engine, self.folder = engine, folder
-
-    def search(self, content, against=None, format=None, emit="clusters", skip_bad=False, **settings):
-        def inputs(name, data):
-            (self.folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-            return [str(self.folder / name)]
-
-        other, options = (
-            None if against is None else inputs("other", against),
-            Options(format=format, skip_bad=skip_bad),
-        )
-        return search(self.engine, inputs("in", content), other, options, Settings(**settings), emit)
-
-    def pairs(self, *arguments, **options):
-        return rows_of(self.search(*arguments, emit="pairs", **options).pairs(), self.engine)
-
-    def keepers(self, *arguments, **options):
-        return {
-            member: kept
-            for kept, member in rows_of(self.search(*arguments, **options).clusters(), self.engine)
-        }
-
-    def unique(self, *arguments, **options):
-        with whole_file(self.folder / "out") as output:
-            write_corpus(self.search(*arguments, emit="unique", **options), output, [], False, "utf-8")
-        return (self.folder / "out").read_bytes()
-
-    def kept(self, *texts, **options):
-        return self.unique("\n".join(texts), format="lines", **options).decode().splitlines()
-
-
-@pytest.fixture
-def lsh(inline, tmp_path, small_splits):
-    return Lsh(inline, tmp_path)
+from tests.generate import documents
 
 
 def shingles(texts, unit="word", n=5):
@@ -286,3 +244,86 @@ def test_any_csv_is_read_or_refused(lsh, text):
     with suppress(InputError):
         clean = lsh.unique(f"id,text\n{text}", format="csv")
         assert lsh.unique(clean, format="csv") == clean
+
+
+@given(item_lists, st.lists(st.integers(0, 3), min_size=30, max_size=30), st.booleans())
+def test_the_preferred_record_stays_and_the_dropped_are_like_a_kept_one(lsh, items, scores, transitive):
+    sets = {f"d{n}": set(item) for n, item in enumerate(items)}
+    records = [
+        {"id": name, "text": " ".join(map(str, item)), "meta": {"score": s}}
+        for (name, item), s in zip(sets.items(), scores, strict=False)
+    ]
+    text = "".join(json.dumps(record) + "\n" for record in records)
+    for keep, rank in {
+        "max:meta.score": lambda record: -record["meta"]["score"],
+        "min:meta.score": lambda record: record["meta"]["score"],
+        "longest": lambda record: -len(record["text"]),
+    }.items():
+        preferred = {record["id"]: sets[record["id"]] for record in sorted(records, key=rank)}
+        found = lsh.keepers(
+            text, format="jsonl", keep=keep, ngram=1, threshold=0.5, exact=True, transitive=transitive
+        )
+        assert found == naive.keepers(preferred, 0.5, transitive)
+
+
+def test_keep_reads_dates_and_decimal_commas_and_puts_gaps_last(lsh):
+    assert lsh.keepers("text,day\na,\na,2024-02-01T01:00+02:00\na,2024/02/01\n", keep="max:day") == {
+        "0": "2",
+        "1": "2",
+    }
+    assert lsh.keepers("text;price\na;NA\na;10,5\na;9,75\n", keep="min:price") == {"0": "2", "1": "2"}
+    with pytest.raises(InputError, match="line 3: the field 'day' holds '03/04/2020', which is neither"):
+        lsh.keepers("text,day\na,2020-01-01\na,03/04/2020\n", keep="max:day")
+    with pytest.raises(InputError, match="no record has a value"):
+        lsh.keepers('{"text": "a", "meta": {"score": 1}}\n', keep="max:meta.scor")
+
+
+@pytest.mark.parametrize(
+    ("content", "marked"),
+    [
+        (
+            '{"id": "a\\"", "text": "x"} \r\n{"text": "x"}',
+            '{"id": "a\\"", "text": "x", "duplicate_of": null} \r\n{"text": "x", "duplicate_of": "a\\""}\n',
+        ),
+        (
+            'id;text;more\r\n"a;1";"x\ny"\r\nb;x y;2;;\r\nc;z;3\r\n',
+            'id;text;more;duplicate_of\r\n"a;1";"x\ny";;\r\nb;x y;2;"a;1"\r\nc;z;3;\r\n',
+        ),
+        ("id,text\n=1+1,x\nb,x\n", "id,text,duplicate_of\n=1+1,x,\nb,x,'=1+1\n"),
+        ("text\nso, yes\nso, yes\n", 'text,duplicate_of\n"so, yes",\n"so, yes",0\n'),
+        ("a 1 2\nb 2 1\n", "a 1 2\t\nb 2 1\ta\n"),
+    ],
+)
+def test_marked_records_gain_one_field(lsh, content, marked):
+    assert lsh.marked(content).decode() == marked
+
+
+def test_parquet_is_marked_once(lsh):
+    pq.write_table(pa.table({"text": ["a", "b", "a"]}), file := io.BytesIO())
+    marked = lsh.marked(file.getvalue())
+    assert pq.read_table(io.BytesIO(marked))["duplicate_of"].to_pylist() == [None, None, "0"]
+    with pytest.raises(InputError, match="has a field duplicate_of already"):
+        lsh.marked(marked)
+
+
+def test_names_match_through_spelling_but_not_through_other_numbers(lsh):
+    same = ["CISCO SYSTEMS INC.", "Wal Mart", "Nestle SA", "AT and T", "International Busines Machines"]
+    names = ["Cisco Systems, Inc", "Wal-Mart", "Nestlé S.A.", "AT&T", "International Business Machines"]
+    names += [
+        "iPhone 13 Pro Max 256 GB graphite",
+        "iPhone 14 Pro Max 256 GB graphite",
+        "Sysco Inc",
+        "C",
+        "C#",
+    ]
+    assert lsh.kept(*names, *same, preset="names") == names
+    assert "--preset names" in lsh.search("\n".join(names), format="lines").notes()[0]
+    assert not lsh.search("\n".join(names), format="lines", preset="names").notes()
+
+
+def test_unrelated_prose_gives_few_candidates_by_characters(lsh, monkeypatch):
+    monkeypatch.setattr("dmtool.io.formats.text.SPLIT_BYTES", 1 << 20)
+    text = "\n".join(documents(600, copies=0))
+    assert (
+        lsh.search(text, format="lines", unit="char", threshold=0.5).matcher.links.work.load().sum() < 3 * 600
+    )

@@ -55,7 +55,7 @@ def test_band_keys_match_their_twin(monkeypatch, shingles, bands, rows, seed):
     assert keys[0].tolist() == mix.py_func(terms[: bands * rows].reshape(bands, rows).sum(axis=1)).tolist()
 
 
-@pytest.mark.parametrize(("bands", "rows"), [(16, 16), (20, 5), (1, 1), (3, 2)])
+@pytest.mark.parametrize(("bands", "rows"), [(16, 16), (18, 7), (20, 5), (1, 1), (3, 2)])
 @pytest.mark.parametrize(("size", "shared"), [(2, 1), (3, 2), (7, 6), (37, 34), (100, 80), (200, 190)])
 def test_recall_follows_the_s_curve_on_consecutive_integers(bands, rows, size, shared):
     trials, union = 1500, 2 * size - shared

@@ -1,10 +1,16 @@
+import itertools
 import re
 
 import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from dmtool.io import Batch, Schema
+from dmtool.io.formats.lines import reject_undecodable
 from dmtool.io.strings import Strings, padded
+from dmtool.jobs.lsh.kernels import shingles
+from dmtool.jobs.lsh.ngrams import word_ngrams
+from dmtool.jobs.lsh.normalising import TEXT
 from dmtool.kernels.text import find_lines, hash_tokens
 
 PIECES = ["a", "b7", "é", "x" * 9, "y" * 63, " ", "\t", ",", '"', "\n", "\r", "\r\n"]
@@ -33,3 +39,57 @@ def test_tokens_are_those_of_a_regular_expression(text, separator):
 def test_similar_tokens_get_different_hashes():
     tokens = [f"{prefix}{number}" for prefix in ("", "0", "shingle_", "x" * 15) for number in range(50_000)]
     assert len(set(Strings.of(tokens).hashes().tolist())) == len(tokens)
+
+
+@given(
+    st.lists(
+        st.sampled_from([b"a" * 63, b"b" * 70, b"c", "é".encode(), b"\xc3", b"\xa9", b"\0"]), max_size=12
+    )
+)
+def test_text_is_what_python_can_decode(pieces):
+    text = b"".join(pieces)
+    is_text = b"\0" not in text and "\ufffd" not in text.decode(errors="replace")
+    reject_undecodable(
+        batch := Batch(Schema("", "lines"), np.array([0]), Strings.at(padded(text), np.array([0, len(text)])))
+    )
+    assert batch.is_good[0] == is_text
+
+
+WORD_PIECES = [
+    "a",
+    "Z9",
+    "eightchr",
+    "Sixteen0Letters1",
+    "x" * 63,
+    " ",
+    ",",
+    "^",
+    "~",
+    "=",
+    "é",
+    "\u0338",
+    "ﬁ",
+    "中",
+    "\0",
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(WORD_PIECES), max_size=40).map("".join), max_size=5))
+@example(["ab = c " * 1500, "a" * 63 + "=", "\u0338", "a " * 32, "é " * 1100])
+def test_words_found_by_masks_are_those_found_one_character_at_a_time(documents):
+    texts = Strings.of(documents)
+    normal, room = TEXT.for_texts(texts)
+    (fast, slow), (fast_ends, slow_ends) = (
+        np.zeros((2, room), np.uint64),
+        np.zeros((2, len(texts) + 1), np.int64),
+    )
+    shingles.hash_words(*texts.spans, normal, fast, fast_ends, shingles.Tokens.empty())
+    shingles.hash_units(*texts.spans, normal, shingles.WORDS, slow, slow_ends)
+    assert (fast.tolist(), fast_ends.tolist()) == (slow.tolist(), slow_ends.tolist())
+
+
+def test_similar_words_and_phrases_get_different_hashes():
+    words = ["".join(letters) for letters in itertools.product("ab1é", repeat=9)]
+    phrases = [" ".join(phrase) for phrase in itertools.product("abcde", repeat=7)]
+    for texts, n in (words, 1), (phrases, 7):
+        assert len(np.unique(word_ngrams(Strings.of(texts), n).hashes)) == len(texts)

@@ -1,5 +1,7 @@
 """The formats with a record a line. Some have an id and then text; the others are parsed further by their job."""
 
+import codecs
+
 import numpy as np
 
 from dmtool.engine import Array
@@ -10,7 +12,7 @@ from dmtool.io.sources import ENCODING_HINT
 from dmtool.io.strings import Strings
 from dmtool.kernels.bits import PADDING
 from dmtool.kernels.jit import read_only
-from dmtool.kernels.text import find_lines
+from dmtool.kernels.text import copy_unusual_blocks, find_lines
 
 TEXT_COLUMN, ID_COLUMN = 0, 1
 EMPTY_ROW = b' \t,;|"'  # All that a spreadsheet writes for one.
@@ -61,7 +63,8 @@ def reject_undecodable(batch: Batch) -> None:
 def are_comments(lines: Strings) -> Array:
     """`# note` and `#----` are comments; `#tag` may be an id."""
     is_comment = lines.data[lines.starts] == ord("#")
-    is_comment[is_comment] = np.isin(lines.data[lines.starts[is_comment] + 1], _AFTER_COMMENT_MARK)
+    if is_comment.any():
+        is_comment[is_comment] = np.isin(lines.data[lines.starts[is_comment] + 1], _AFTER_COMMENT_MARK)
     return is_comment
 
 
@@ -73,12 +76,9 @@ def _is_text(data: Array) -> bool:
     """UTF-8, with no NUL."""
     if data.view(np.int8).min(initial=1) > 0:
         return True
-    # Decoding is slow, so it skips the runs of ASCII, but for eight bytes of each.
-    words = data[: len(data) // 8 * 8].view(np.uint64)
-    is_needed = words & np.uint64(0x8080808080808080) != 0
-    is_needed[1:] |= is_needed[:-1]
+    blocks = np.empty(len(data) + 2 * PADDING, np.uint8)
+    size = copy_unusual_blocks(read_only(data), blocks)  # Decoding is slow, so it gets no more than it must.
     try:
-        (words[is_needed].tobytes() + data[words.nbytes :].tobytes()).decode()
+        return "\0" not in codecs.decode(blocks[:size].data, "utf-8")
     except UnicodeDecodeError:
         return False
-    return bool(data.min())

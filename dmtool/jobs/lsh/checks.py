@@ -21,7 +21,7 @@ from dmtool.jobs.lsh.sets import Sets
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.kernels.jit import read_only
 
-TASK_CANDIDATES = 1 << 13, 1 << 18  # The least and the most.
+TASK_CANDIDATES = 1 << 16, 1 << 18  # The least and the most.
 
 
 class Matches(NamedTuple):
@@ -84,7 +84,8 @@ class Checker:
         sets = hashes, read_only(starts[items]), read_only(sizes[items])
         order = np.arange(items.searchsorted(self.join.queries.start), len(items))
         if self.priorities is not None:
-            order = order[(-self.priorities.load()[items[order]]).argsort(kind="stable")]
+            priorities = self.priorities.load()[items[order]]
+            order = order[(-priorities).argsort(kind="stable")[: np.count_nonzero(~np.isnan(priorities))]]
         sketches = sketches._replace(rows=sketches.rows[items], key_rows=sketches.key_rows[items])
         rule = self.settings.least_similarity, self.settings.transitive, order
         keepers, similarities = np.full(len(items), UNSEEN, np.int32), np.zeros(len(items))

@@ -36,7 +36,7 @@ def thin_crowds(
 
 def _keys(scratch: Scratch, sets: Sets, crowded: Stored, settings: Settings, span: slice) -> Stored:
     """Those of the crowded items' bands."""
-    (hashes, starts, sizes), banding = sets.load(), settings.banding()
+    (hashes, starts, sizes), banding = sets.load(), settings.banding
     items = span.start + np.flatnonzero(crowded[span].load())
     keys = band_keys(
         hashes, starts[items], starts[items] + sizes[items], banding.bands, banding.rows, settings.seed

@@ -22,6 +22,7 @@ from dmtool.jobs.lsh.settings import Settings
 from dmtool.options import Options
 
 BY_SHARD = "shard:row"  # As --id-field.
+PRIORITY_COLUMN = -1  # Where a saved document says how it fared.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Side:
 class Documents(NamedTuple):
     texts: Strings
     ids: Strings  # An empty one stands for the record's position.
-    priorities: Array | None  # For --keep.
+    priorities: Array | None  # For --keep. One that is NaN can replace no other.
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,7 @@ def documents_of(batch: Batch, settings: Settings) -> Documents:
         by_field(batch, field, settings.keep.startswith("max"))
         for field in _priority_field(batch.schema, settings)
     ]
+    ranked += [batch.columns[PRIORITY_COLUMN].numbers()] if PRIORITY_COLUMN in batch.columns else []
     is_good = batch.is_good
     batch.drop_bad()
     text, id = _joined(texts, "\n", len(is_good))[is_good], _joined(ids, ",", len(is_good))[is_good]

@@ -151,7 +151,7 @@ class Search:
 
     def summary(self) -> Summary:
         settings, corpus, against = self.settings, self.corpus, self.against
-        banding = None if settings.exact or self.measure != "jaccard" else settings.banding()
+        banding = None if settings.exact or self.measure != "jaccard" else settings.banding
         unit, ngram = (None, None) if corpus.format == "shingles" else settings.shingling()
         return Summary(
             items=len(corpus.items),

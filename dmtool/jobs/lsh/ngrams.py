@@ -42,8 +42,7 @@ def word_ngrams(texts: Strings, n: int) -> Shingles:
     """A shorter document is one shingle, punctuation and all, since so little else tells it from the next."""
     normal, room = TEXT.for_texts(texts)
     hashes, offsets = np.empty(room, np.uint64), np.zeros(len(texts) + 1, np.int64)
-    edges = np.zeros((2, shingles.TOKENS_AT_ONCE + 128), np.int64)
-    shingles.hash_words(*texts.spans, normal, hashes, offsets, edges)
+    shingles.hash_words(*texts.spans, normal, hashes, offsets, shingles.Tokens.empty())
     short = np.flatnonzero((np.diff(offsets) < n) & (texts.lengths > 0))
     hashes, offsets, _ = _ngrams(hashes, offsets, n)
     if not len(short):

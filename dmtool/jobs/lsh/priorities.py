@@ -7,7 +7,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.io import Batch, Schema, Strings
-from dmtool.io.columns import Cells, as_number, is_missing
+from dmtool.io.columns import GROUPED, Cells, as_number, is_missing
 from dmtool.io.fields import Field
 
 
@@ -39,6 +39,8 @@ def _value(cell: str, schema: Schema) -> float | None:
     if is_missing(cell):
         return np.nan
     if (number := as_number(cell, schema.decimal, schema.has_thousands)) is not None:
+        return number
+    if not GROUPED.fullmatch(cell) and (number := as_number(cell, ",")) is not None:  # 1,234 could be either.
         return number
     with suppress(ValueError):
         moment = datetime.fromisoformat(cell.replace("/", "-").removesuffix(" UTC"))

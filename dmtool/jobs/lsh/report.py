@@ -19,7 +19,7 @@ def draw(page: Page, search: Search) -> None:
     summary, label = search.summary(), LABELS[search.measure]
     if summary.bands:
         with page.chart("Chance that a pair is found", label, "chance") as axes:
-            similarity, banding = np.linspace(0, 1, 401), search.settings.banding()
+            similarity, banding = np.linspace(0, 1, 401), search.settings.banding
             axes.plot(
                 similarity, banding.recall(similarity), label=f"{banding.bands} bands × {banding.rows} rows"
             )

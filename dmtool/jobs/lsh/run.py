@@ -112,12 +112,12 @@ def _signed(engine: Engine, side: Side, keeps_records: bool = False) -> Scan[Map
 
 
 def _priorities(engine: Engine, sides: list[Corpus]) -> Stored | None:
-    """An earlier batch's documents are kept whatever comes later."""
-    parts = [block.mapped.priorities for block in sides[-1].blocks if block.mapped.priorities is not None]
-    if not parts:
+    parts = [part for side in sides for part in side.scan.parts]
+    if all(part.priorities is None for part in parts):
         return None
+    (equal,) = engine.scratch.store(np.zeros(max(map(len, parts))))
     return engine.concatenate(
-        [*engine.scratch.store(np.full(sides[-1].items.start, np.inf)), *parts], np.float64
+        [equal[: len(part)] if part.priorities is None else part.priorities for part in parts], float
     )
 
 

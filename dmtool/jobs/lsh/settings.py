@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from dmtool.errors import require
@@ -34,8 +35,12 @@ class Banding:
 
     @property
     def is_affordable(self) -> bool:
-        # Low thresholds get more bands, or their bands would be so short that most pairs met by chance.
-        return self.bands * self.rows <= 256 and self.bands <= 32 if self.rows > 3 else self.bands <= 256
+        """Longer bands let fewer dissimilar pairs through, but past seven rows that seldom repays the signing."""
+        if (
+            self.rows <= 3
+        ):  # Low thresholds get more bands, or theirs would be so short that most pairs met by chance.
+            return self.bands <= 256
+        return self.bands <= 32 and self.bands * self.rows <= (256 if self.rows <= 7 else 128)
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,7 @@ class Settings:
             self.ngram is None or 1 <= self.ngram <= MAX_NGRAM, f"--ngram must be from 1 to {MAX_NGRAM:,}"
         )
         require(not (self.exact and (self.bands or self.rows)), "--exact uses no --bands or --rows")
-        banding = self.banding()
+        banding = self.banding
         remedy = "lower --bands or --rows" if self.bands or self.rows else "raise --threshold"
         require(
             self.exact or banding.bands * banding.rows <= MAX_SIGNATURE,
@@ -149,7 +154,7 @@ class Settings:
             self.against_text_field or self.text_field,
             self.against_id_field or self.id_field,
         )
-        return replace(_OtherSide(**vars(self)), text_field=text_field, id_field=id_field)
+        return replace(_OtherSide(**asdict(self)), text_field=text_field, id_field=id_field)
 
     def flag_for(self, field: Literal["text", "id"]) -> str:
         return f"--{field}-field"
@@ -157,11 +162,11 @@ class Settings:
     def for_saved_documents(self) -> "Settings":
         return replace(self, text_field=None, id_field=None, keep="first")
 
+    @cached_property
     def banding(self) -> Banding:
         """Obeys what is given, and picks the rest to reach the target recall at the threshold."""
         if self.rows:
             return Banding(self.bands or self._bands_needed(self.rows), self.rows)
-        # Longer bands let fewer dissimilar pairs through, but more of them are needed.
         options = [Banding(self._bands_needed(rows), rows) for rows in range(64, 0, -1)]
         if self.bands:
             return Banding(self.bands, next((o.rows for o in options if o.bands <= self.bands), 1))

@@ -13,7 +13,7 @@ KEYS_PER_RUN = 1 << 22
 
 def sign(scratch: Scratch, settings: Settings, shingles: Shingles) -> list[Run]:
     """An exact search has no bands."""
-    banding, (hashes, offsets, _), count = settings.banding(), shingles, len(shingles.offsets) - 1
+    banding, (hashes, offsets, _), count = settings.banding, shingles, len(shingles.offsets) - 1
     runs, step = [], max(KEYS_PER_RUN // banding.bands, 1)
     for first in range(0, 0 if settings.exact else count, step):
         rows = np.flatnonzero(np.diff(offsets[first : first + step + 1]))

@@ -175,7 +175,7 @@ class Index(ExitStack):
 
 def _deciding(settings: Settings) -> dict[str, Any]:
     """The settings that decide which records match."""
-    (unit, ngram), banding = settings.shingling(), {} if settings.exact else asdict(settings.banding())
+    (unit, ngram), banding = settings.shingling(), {} if settings.exact else asdict(settings.banding)
     return {
         "preset": settings.preset,
         "threshold": settings.least_similarity,

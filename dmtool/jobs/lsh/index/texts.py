@@ -13,12 +13,13 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Stored, offsets_of
 from dmtool.io import Batch, Request, Schema, Shard, Split, Strings, whole_file
-from dmtool.io.columns import Cells
+from dmtool.io.columns import Cells, Column
 from dmtool.io.compression import compressed, decompressed
 from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
 from dmtool.io.sources import reading
 from dmtool.io.strings import padded
 from dmtool.jobs.lsh.corpus import Block, Corpus, Names
+from dmtool.jobs.lsh.documents import PRIORITY_COLUMN
 
 FRAME_BYTES = 1 << 16  # Smaller ones pack worse, and larger ones take longer to get one document from.
 TASK_FRAMES = 64
@@ -76,6 +77,7 @@ class SavedDocuments(Split):
         batch.columns = {
             TEXT_COLUMN: Cells.of(Strings(data, text_starts, text_ends)),
             ID_COLUMN: Cells.of(Strings(data, id_starts, id_ends)),
+            PRIORITY_COLUMN: Column.of(np.where(is_duplicate, np.nan, np.inf)),
         }
         batch.keep((is_duplicate == 0) | self.with_duplicates)
         yield batch

@@ -6,13 +6,14 @@ loaded eight bytes at a time, gets the same hash as any spelling of it that must
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dmtool.engine import Array
 from dmtool.kernels.bits import (
     load_word,
     low_bits,
     mask_at_most,
     mask_equal,
-    multiply_high,
     trailing_zeros,
     without_lowest_bit,
 )
@@ -24,7 +25,7 @@ from dmtool.kernels.text import list_bits
 LETTER, LONER, MARK, FREE_MARK, PUNCTUATION, BLANK = range(6)
 KIND_BITS = 3
 WORDS, WORDS_AND_PUNCTUATION, CHARACTERS = range(3)
-STEP = 0x9E3779B97F4A7C15
+STEP = 3  # An n-gram is a polynomial in this. The units' hashes are well mixed, so a small and quick one will do.
 TOKENS_AT_ONCE = 1024
 
 _SYMBOLS = tuple(b"$+<=>^`|~")  # ASCII's loners.
@@ -37,6 +38,21 @@ class Normal(NamedTuple):
 
     spans: Array
     entries: Array
+
+
+class Tokens(NamedTuple):
+    """Room for those that are hashed at once."""
+
+    starts: Array
+    ends: Array
+    firsts: Array  # Each one's first eight bytes, and then its hash.
+    seconds: Array
+    is_plain: Array
+
+    @classmethod
+    def empty(cls) -> "Tokens":
+        kinds = np.int64, np.int64, np.uint64, np.uint64, np.uint8
+        return cls(*(np.zeros(TOKENS_AT_ONCE + 128, kind) for kind in kinds))
 
 
 @inlined
@@ -68,12 +84,6 @@ def count_code_points(data: Array, starts: Array, ends: Array, counts: Array, di
 
 
 @inlined
-def _absorb(state: Any, chunk: Any) -> Any:
-    """Both halves of a 128-bit product, so that every bit counts."""
-    return multiply_high(state ^ chunk, u64(STEP)) ^ (state ^ chunk) * u64(STEP)
-
-
-@inlined
 def _units(data: Array, at: int, end: int, normal: Normal, unit: int, hashes: Array, count: int) -> int:
     """Appends the hash of each word or character, for any text."""
     first, state, chunk, marks, is_open, is_after_blank = count, u64(0), u64(0), u64(0), False, False
@@ -87,21 +97,21 @@ def _units(data: Array, at: int, end: int, normal: Normal, unit: int, hashes: Ar
                 continue
             if not ((kind == LETTER and is_open) or (kind == MARK and chunk)):
                 if chunk:
-                    hashes[u64(count)], count = _absorb(state + marks, chunk), count + 1
+                    hashes[u64(count)], count = mix(state + marks ^ chunk), count + 1
                 is_gap = kind == BLANK or (kind == PUNCTUATION and unit == WORDS)
                 if unit == CHARACTERS and is_after_blank and not is_gap and count > first:
-                    hashes[u64(count)], count = u64(STEP), count + 1
+                    hashes[u64(count)], count = mix(u64(BLANK)), count + 1
                 state = chunk = marks = u64(0)
                 is_open, is_after_blank = kind == LETTER and unit != CHARACTERS, is_gap
                 if is_gap:
                     continue
             elif marks or code_point >= 0x80 or chunk & u64(0xFF):
-                state, chunk, marks = _absorb(state + marks, chunk), u64(0), u64(0)
+                state, chunk, marks = mix(state + marks ^ chunk), u64(0), u64(0)
             chunk = (
                 chunk >> u64(8) | code_point << u64(56) if code_point < 0x80 else entry << u64(8) | u64(0xFF)
             )
     if chunk:
-        hashes[u64(count)], count = _absorb(state + marks, chunk), count + 1
+        hashes[u64(count)], count = mix(state + marks ^ chunk), count + 1
     return count
 
 
@@ -136,49 +146,51 @@ def _classes(data: Array, at: int, end: int) -> tuple[Any, Any]:
 
 
 @inlined
-def _chunk(data: Array, at: int, length: int) -> Any:
-    """1 to 8 letters and digits, in lower case."""
-    return (load_word(data, at) | u64(_CASE_BITS)) << u64(64 - 8 * length)
+def _hash_plain(data: Array, tokens: Tokens, count: int) -> None:
+    """Hashes the tokens of up to 16 ASCII characters. All but the loads is vector code, with no branch on a length."""
+    starts, ends, firsts, seconds, is_plain = tokens
+    for token in range(count):
+        firsts[token], seconds[token] = load_word(data, starts[token]), load_word(data, starts[token] + 8)
+    for token in range(count):
+        length = ends[token] - starts[token]
+        first = (firsts[token] | u64(_CASE_BITS)) << u64(8 * max(8 - length, 0) & 63)
+        second = (seconds[token] | u64(_CASE_BITS)) << u64(8 * (16 - length) & 63) if length > 8 else u64(0)
+        is_caret = firsts[token] & u64(0xFF) == u64(_CARET)  # Its case bit would make it a tilde.
+        is_plain[token] = ((first | second) & u64(_HIGH_BITS) == u64(0)) & (length <= 16) & (not is_caret)
+        firsts[token] = mix(mix(first) ^ second) if length > 8 else mix(first)
 
 
 @kernel
 def hash_words(
-    data: Array, starts: Array, ends: Array, normal: Normal, hashes: Array, offsets: Array, edges: Array
+    data: Array, starts: Array, ends: Array, normal: Normal, hashes: Array, offsets: Array, tokens: Tokens
 ) -> None:
-    """As `hash_units`, but tokens are found 64 bytes at a time, and only those beyond ASCII are normalised.
-
-    `edges` is room for the starts and the ends of some tokens.
-    """
-    count, token_starts, token_ends = 0, edges[0], edges[1]
+    """As `hash_units`, but tokens are found 64 bytes at a time, and only the unusual ones are normalised."""
+    count = 0
     for document in range(len(starts)):
         end, opened, closed, joining_carry, alone_carry = ends[document], 0, 0, u64(0), u64(0)
         for at in range(starts[document], end, 64):
             joining, alone = _classes(data, at, end)
             follows = joining << u64(1) | joining_carry
-            opened = list_bits(joining & ~follows | alone, at, token_starts, opened)
-            closed = list_bits(follows & ~joining | alone << u64(1) | alone_carry, at, token_ends, closed)
+            opened = list_bits(joining & ~follows | alone, at, tokens.starts, opened)
+            closed = list_bits(follows & ~joining | alone << u64(1) | alone_carry, at, tokens.ends, closed)
             joining_carry, alone_carry = joining >> u64(63), alone >> u64(63)
             if end - at <= 64:
-                token_ends[closed], closed = end, opened
+                tokens.ends[closed], closed = end, opened
             elif closed < TOKENS_AT_ONCE:
                 continue
-            for token in range(closed):
-                start, stop = token_starts[u64(token)], token_ends[u64(token)]
-                seen = _chunk(data, start, min(stop - start, 8))
-                state = _absorb(u64(0), seen)
-                # Up to 16 bytes take no branch, since a word's length cannot be foretold.
-                second = _chunk(data, start + 8, max(min(stop - start - 8, 8), 1)) * u64(stop - start > 8)
-                state ^= (state ^ _absorb(state, second)) * u64(stop - start > 8)
-                for rest in range(start + 16, stop, 8):
-                    chunk = _chunk(data, rest, min(stop - rest, 8))
-                    state, seen = _absorb(state, chunk), seen | chunk
-                if (seen | second) & u64(_HIGH_BITS) or data[
-                    u64(start)
-                ] == _CARET:  # Its case bit would make it ~.
-                    count = _units(data, start, stop, normal, WORDS, hashes, count)
-                else:
-                    hashes[u64(count)], count = state, count + 1
-            token_starts[0], opened, closed = token_starts[closed], opened - closed, 0
+            _hash_plain(data, tokens, closed)
+            token = 0
+            while token < closed:
+                plain = min(trailing_zeros(mask_equal(tokens.is_plain, token, 0)), closed - token)
+                for place in range(u64(plain)):
+                    hashes[u64(count) + place] = tokens.firsts[u64(token) + place]
+                token, count = token + plain, count + plain
+                if plain < 64 and token < closed:
+                    count = _units(
+                        data, tokens.starts[token], tokens.ends[token], normal, WORDS, hashes, count
+                    )
+                    token += 1
+            tokens.starts[0], opened, closed = tokens.starts[closed], opened - closed, 0
         offsets[document + 1] = count
 
 
@@ -195,7 +207,9 @@ def roll(hashes: Array, offsets: Array, n: int, leaving: Any) -> None:
             window = window * u64(STEP) + hashes[u64(at)]
         for at in range(first + n, last):
             change = hashes[u64(at)] - hashes[u64(at - n)] * leaving
-            hashes[u64(filled)], filled, window = mix(window), filled + 1, window * u64(STEP) + change
+            hashes[u64(filled)], filled, window = window, filled + 1, window * u64(STEP) + change
         if last > first:
-            hashes[u64(filled)], filled = mix(window), filled + 1
+            hashes[u64(filled)], filled = window, filled + 1
+        for at in range(u64(offsets[document]), u64(filled)):
+            hashes[at] = mix(hashes[at])
         offsets[document + 1], first = filled, last
