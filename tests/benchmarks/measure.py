@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -97,6 +98,8 @@ def kernel_files():
 
 
 def run_once(command):
+    for output in Path().glob("clean*"):  # Freeing the last run's output is no part of the job.
+        shutil.rmtree(output) if output.is_dir() else output.unlink()
     started, peaks, ended = time.perf_counter(), [0], threading.Event()
     with subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as process:
         watcher = threading.Thread(target=watch_memory, args=(psutil.Process(process.pid), peaks, ended))

@@ -1,6 +1,7 @@
 """Text files of any layout: cut into runs of whole records, which a worker reads for itself."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -88,6 +89,8 @@ class TextSplit(Split):
     def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
         """Lines are counted only now, since only a message needs their numbers."""
         shard = self.shard_at(position)
+        if self.is_copy and not os.path.exists(self.path):  # It has streamed past.
+            return f"{shard.name}, line {shard.first} or later"
         before = [replace(self, start=self.start + shard.start, end=self.start + position, shards=(shard,))]
         for split in reversed(earlier):
             if before[-1].shards[0].first is not None or not isinstance(split, TextSplit):

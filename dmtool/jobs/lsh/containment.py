@@ -64,8 +64,7 @@ def find_inclusions(
     def is_spent(batch: Mapped) -> bool:
         return not len(batch.result[0]) or next(matched_batches) > SHOWN_BATCHES
 
-    streamed_side = replace(streamed_side, needs_ids=streamed_side.needs_ids and not is_own_held)
-    if is_reread := (keeps_records and not is_own_held) or streamed_side.needs_ids:
+    if is_reread := keeps_records and not is_own_held:
         streamed_side = readable_twice(engine, streamed_side, keeps_records)
     found = map_shingles(engine, streamed_side, match, "Matching", None if is_reread else is_spent)
     streamed = Corpus.of(found, streamed_side.settings, held.items.stop)
