@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from typing import Literal, get_args, get_origin
 
 import typer
 
@@ -23,12 +24,15 @@ def commands(command=None, name="dmtool"):
         yield from commands(inner, f"{name} {word}")
 
 
-def placeholder(parameter):
-    choices = getattr(parameter.type, "choices", None)
-    return parameter.metavar or ("|".join(map(str, choices)) if choices else "")
+def placeholder(command, parameter):
+    kind = get_args(command.callback.__annotations__[parameter.name])[0]
+    choices = [
+        choice for own in (kind, *get_args(kind)) if get_origin(own) is Literal for choice in get_args(own)
+    ]
+    return parameter.metavar or "|".join(choices)
 
 
-def table(parameters):
+def table(command, parameters):
     lines = ["| Option | Meaning |", "| --- | --- |"]
     for own in parameters:
         names = (
@@ -37,7 +41,7 @@ def table(parameters):
         default = (
             "" if own.default is None or isinstance(own.default, bool) else f" Default: `{own.default}`."
         )
-        cells = f"`{f'{names} {placeholder(own)}'.strip()}`", f"{own.help}{default}"
+        cells = f"`{f'{names} {placeholder(command, own)}'.strip()}`", f"{own.help}{default}"
         lines.append(f"| {' | '.join(cell.replace('|', chr(92) + '|') for cell in cells)} |")
     return "\n".join(lines)
 
@@ -48,12 +52,12 @@ def page():
         "# Reference",
         "Every command and option, as `--help` gives them. `python -m tests.reference` writes this page.",
         "## Shared options",
-        table(own for own in leaves["dmtool lsh"].params if own.name in SHARED),
+        table(leaves["dmtool lsh"], (own for own in leaves["dmtool lsh"].params if own.name in SHARED)),
     ]
     for name, command in leaves.items():
         purpose, _, example = inspect.cleandoc(command.help).partition("\n\n\b\nExample:\n")
         own = [each for each in command.params if each.name not in SHARED]
-        parts += [f"## {name}", purpose, f"    {example.strip()}", table(own)]
+        parts += [f"## {name}", purpose, f"    {example.strip()}", table(command, own)]
     return "\n\n".join(parts) + "\n"
 
 
