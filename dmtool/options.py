@@ -54,6 +54,10 @@ class Options:
         str | None,
         Flag("The labels. Default: a column named label, class or target, else the first.", "COLUMN"),
     ] = None
+    text_column: Annotated[
+        str | None, Flag("Columns of raw text, whose words become tf-idf features.", "LIST")
+    ] = None
+    keep_columns: Annotated[str | None, Flag("Columns to copy to the output, or all.", "LIST")] = None
     include: Annotated[
         Sequence[str], Flag("In a folder, read only the files that match. Repeatable.", "GLOB")
     ] = ()

@@ -49,7 +49,7 @@ class Sets:
 
 
 Items = Paths | Texts | Sets | Any  # Or a data frame, which is read as a file of it would be.
-Id = str | int  # As a file spells it; for data in memory, the position.
+Id = str | int  # As a file spells it; for Texts and Sets, the position.
 
 
 class Pair(NamedTuple):

@@ -13,21 +13,28 @@ from numpy.typing import ArrayLike
 from dmtool.api.session import Path, Paths, Session, as_arrow, is_frame, open_session, paths_in, vector_input
 from dmtool.engine import Array
 from dmtool.errors import require
-from dmtool.io import IN_MEMORY, Input, whole_file
+from dmtool.io import IN_MEMORY, Expected, Input, Table, whole_file
+from dmtool.io.arrivals import is_arriving_text
 from dmtool.io.formats.npy import split_array
+from dmtool.io.sources import STDIN
 from dmtool.jobs.svm import run
 from dmtool.jobs.svm import tune as tuning
+from dmtool.jobs.svm.evaluation import Accuracy
 from dmtool.jobs.svm.examples import Examples
-from dmtool.jobs.svm.model import Model
-from dmtool.jobs.svm.predict import Accuracy, Prediction
-from dmtool.jobs.svm.run import Convergence, Summary, Training, TrainingSet
+from dmtool.jobs.svm.explain import explain as explain_weights
+from dmtool.jobs.svm.model import Inputs, Model
+from dmtool.jobs.svm.predict import Prediction, Wanted
+from dmtool.jobs.svm.run import Convergence, Training
 from dmtool.jobs.svm.settings import Settings
+from dmtool.jobs.svm.stream import StreamedPrediction
+from dmtool.jobs.svm.training_set import Summary, TrainingSet
 from dmtool.jobs.svm.tune import Best, Trial
 from dmtool.options import Options
 
 __all__ = [
-    "Accuracy", "Best", "Convergence", "Model", "Prediction", "Settings", "Summary",
-    "load", "predict", "predict_in", "save", "score", "train", "train_in", "tune", "tune_in",
+    "Accuracy", "Best", "Convergence", "Model", "Prediction", "Settings", "Summary", "Wanted", "explain", "load",
+    "predict", "predict_in", "probabilities", "refit", "save", "score", "stream_in",
+    "train", "train_in", "tune", "tune_in",
 ]  # fmt: skip
 
 Rows = Paths | ArrayLike
@@ -74,6 +81,24 @@ def predict(model: Model, rows: Rows, options: Options = Options()) -> Array:
         return classes[predict_in(session, model, rows, None, needs_labels=False).classes()]
 
 
+def probabilities(model: Model, rows: Rows, options: Options = Options()) -> Array:
+    """Calibrated, with a column for each of `model.classes`.
+
+    >>> model = train([[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1])
+    >>> probabilities(model, [[0], [9]]).argmax(axis=1).tolist()
+    [0, 1]
+    """
+    require(not options.skip_bad, "skip_bad would put the probabilities out of line with the rows")
+    Wanted(probabilities=True).check(model)
+    with open_session(options, rows) as session:
+        return predict_in(session, model, rows, None, needs_labels=False).probabilities()
+
+
+def explain(model: Model, top: int = 20) -> Table:
+    """A linear model's heaviest features for each class, as the columns `feature`, `weight`, `label` and `per_unit`."""
+    return explain_weights(model, top)
+
+
 def score(model: Model, rows: Rows, labels: Labels = None, options: Options = Options()) -> Accuracy:
     """The share of these rows that the model gets right."""
     with open_session(options, rows) as session:
@@ -98,16 +123,30 @@ def train_in(
     settings: Settings,
     test: Rows | None = None,
     test_labels: Labels = None,
+    holdout: float | None = None,
 ) -> tuple[Training, Prediction | None]:
     """The test rows are read first, so that a fault in them wastes no training."""
-    engine, test_rows = session.engine, None
-    data = run.prepare(engine, _examples(session, rows, labels).read(engine), settings)
-    if test is not None:
-        test_rows = _examples(session, test, test_labels).read_for(
-            engine, data.vectors.selection, data.scaling, True
-        )
+    require(holdout is None or 0 < holdout < 1, "--holdout must be above 0 and under 1")
+    require(holdout is None or test is None, "give --holdout or --test, not both")
+    engine = session.engine
+    data = TrainingSet.of(engine, _examples(session, rows, labels).read(engine), settings, holdout or 0)
+    inputs = Inputs(data.vectors.selection, data.encoding, data.scaling)
+    test_rows = None if test is None else _examples(session, test, test_labels).read_for(engine, inputs, True)
     training = run.train(data)
+    if holdout:
+        return training, Prediction(engine, training.model, data.vectors, data.held_out)
     return training, Prediction(engine, training.model, test_rows) if test_rows else None
+
+
+def refit(data: TrainingSet, best: Best) -> Training:
+    """On all the rows, with what `tune_in` chose."""
+    return run.train(replace(data, settings=replace(data.settings, c=best.best_c, gamma=best.best_gamma)))
+
+
+def stream_in(session: Session, model: Model, paths: Sequence[str]) -> StreamedPrediction | None:
+    """None unless the rows are text that arrives on standard input."""
+    is_streamed = list(paths) == [STDIN] and is_arriving_text(Expected("vectors", session.options))
+    return StreamedPrediction(session.engine, model, session.options) if is_streamed else None
 
 
 def tune_in(
@@ -122,7 +161,7 @@ def tune_in(
     cs = list(map(float, c)) or ([settings.c] if settings.c else [])
     gammas = list(map(float, gamma)) or ([settings.gamma] if settings.gamma else [])
     settings = replace(settings, gamma=gammas[0] if gammas else None)
-    data = run.prepare(session.engine, _examples(session, rows, labels).read(session.engine), settings)
+    data = TrainingSet.of(session.engine, _examples(session, rows, labels).read(session.engine), settings)
     return data, *tuning.tune(data, cs, gammas, folds)
 
 
@@ -132,7 +171,7 @@ def predict_in(
     # A table to predict may have labels to spare. An array never has.
     is_labelled = needs_labels or (None if paths_in(rows) or is_frame(rows) else False)
     vectors = _examples(session, rows, labels, needs_labels).read_for(
-        session.engine, model.schema, model.features.scaling, is_labelled
+        session.engine, model.inputs, is_labelled
     )
     return Prediction(session.engine, model, vectors)
 

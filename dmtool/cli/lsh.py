@@ -55,6 +55,8 @@ def lsh(
         reads, summaries, files_read=files_read, is_saved=emit in RECORDS, may_write_folder=True
     )
     known = api.Truth(truth, run.options.encoding) if truth else None
+    if index:
+        run.refuse_inside_folder(index)
     saved = run.enter_context(api.Index(index, settings, update)) if index else None
     written_as = ("jsonl" if run.flags.json else format_suffix(run.output)[1:]) if emit in RECORDS else ""
     search = api.search_in(session, paths, settings, against or None, emit, saved, written_as)

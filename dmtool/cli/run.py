@@ -22,7 +22,7 @@ from dmtool.errors import require
 from dmtool.io import Output, Reading, Records, RecordWriter, Table
 from dmtool.io.folders import members_of, shards_read
 from dmtool.io.output import STDOUT, refuse_overwriting
-from dmtool.io.output_folder import LONE_SHARD, OutputFolder, is_folder_name
+from dmtool.io.output_folder import UNNAMED_SHARD, OutputFolder, is_folder_name
 from dmtool.io.records import refuse_unwritable_format
 from dmtool.io.sources import STDIN, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
@@ -76,6 +76,10 @@ class Run(ExitStack):
             if not (is_url(path) and members_of(path) is not None):
                 File.at(path)
         outputs = [name for name in (self.output, flags.summary, flags.report, *writes) if name is not None]
+        is_bare_folder = may_write_folder and os.path.isdir(self.output) and not is_folder_name(self.output)
+        require(
+            not is_bare_folder, f"{self.output} is a folder; to write shards there, give -o {self.output}/"
+        )
         if may_write_folder and is_folder_name(self.output):
             self._open_folder(inputs, outputs[1:])
             outputs = outputs[1:]
@@ -110,19 +114,22 @@ class Run(ExitStack):
         self.folder = folder = OutputFolder(self.output)
         self.callback(folder.discard)
         for name in other_outputs:
-            require(
-                not _is_inside(name, folder.name), f"cannot write {name}: {folder.name} holds only shards"
-            )
+            self.refuse_inside_folder(name)
         if existing := folder.existing_files():
             files = [file for path in inputs for file in (members_of(path) or {path: File.at(path)}).values()]
             refuse_overwriting([file.location for file in files], existing)
             folder.expect({os.path.basename(file.name) for file in files})
 
+    def refuse_inside_folder(self, name: str) -> None:
+        is_inside = self.folder and _is_inside(os.path.join(name, "any"), self.output)
+        require(not is_inside, f"cannot write {name}: {self.output} holds only shards")
+
     def file(self, name: str | None = None) -> Output:
         """An output that `start` was told of; by default the main one."""
         if (name := name or self.output) not in self._outputs and self.folder:
             self._outputs[name] = Output(
-                self.folder.path_of(LONE_SHARD + (".jsonl" if self.flags.json else ".tsv")), is_hidden=True
+                self.folder.path_of(f"{UNNAMED_SHARD}00000.{'jsonl' if self.flags.json else 'tsv'}"),
+                is_hidden=True,
             )
             self.callback(self._outputs[name].discard)
         return self._outputs[name]

@@ -1,7 +1,7 @@
 """dmtool svm"""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -25,10 +25,11 @@ app = Typer(
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model, as `train` saves it.")]
 Labels = Annotated[str | None, Option(metavar="FILE", help="Take the labels from here: text or .npy.")]
 reads_examples = command(*TABLE, "label_column", formats=VectorFormat)
+learns_examples = command(*TABLE, "label_column", "text_column", formats=VectorFormat)
 
 
 @app.command()
-@reads_examples
+@learns_examples
 def train(
     run: "Run",
     paths: Paths,
@@ -36,6 +37,10 @@ def train(
     labels: Labels = None,
     test: Annotated[str | None, Option(metavar="FILE", help="Score the model on these rows.")] = None,
     test_labels: Annotated[str | None, Option(metavar="FILE", help="A file of labels for --test.")] = None,
+    holdout: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Keep this share of each class out of training, and score on it."),
+    ] = None,
     weights: Annotated[
         str | None, Option(metavar="FILE", help="Also save a linear model as plain numbers.")
     ] = None,
@@ -48,13 +53,13 @@ def train(
     """
     from dmtool.api import svm as api
 
-    require(run.flags.output or test or weights, "name the model's file with -o")
+    require(run.flags.output or test or holdout is not None or weights, "name the model's file with -o")
     require(not weights or settings.kernel == "linear", "--weights needs --kernel linear")
     require(test or not test_labels, "--test-labels needs --test")
     require(test_labels or not (test and labels), "--test with --labels needs --test-labels")
-    summaries = api.Summary, api.Convergence, api.Accuracy if test else None
+    summaries = api.Summary, api.Convergence, api.Accuracy if test or holdout else None
     session = run.start([*paths, labels, test, test_labels], summaries, [weights], is_saved=True)
-    training, tested = api.train_in(session, paths, labels, settings, test, test_labels)
+    training, tested = api.train_in(session, paths, labels, settings, test, test_labels, holdout)
     model, data = training.model, training.data
     if run.flags.output:
         run.file().write(model.to_bytes())
@@ -68,20 +73,21 @@ def train(
 
         report.learning_curve(page, training.curve)
         shown = confusion or api.Prediction(run.engine, model, data.vectors).confusion()
-        report.confusion_matrix(page, shown, f" of the {'test' if test else 'training'} rows")
+        report.confusion_matrix(page, shown, f" of the {'test' if tested else 'training'} rows")
     notes = [*training.notes(), *(confusion.notes() if confusion else ())]
     run.finish(
         data.summary(),
         confusion and confusion.accuracy(),
         data.settings,
+        {"held_out_rows": len(data.held_out)} if holdout else None,
         training.convergence,
         notes=notes,
-        read_as={"input": data.vectors.reading, "test": tested.vectors.reading if tested else None},
+        read_as={"input": data.vectors.reading, "test": tested.vectors.reading if tested and test else None},
     )
 
 
 @app.command()
-@reads_examples
+@command(*TABLE, "label_column", "keep_columns", formats=VectorFormat)
 def predict(
     run: "Run",
     model: ModelPath,
@@ -89,6 +95,9 @@ def predict(
     labels: Labels = None,
     scores: Annotated[
         bool, Option("--scores", help="Add each class's score, or with two classes the second's.")
+    ] = False,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add each class's calibrated probability.")
     ] = False,
 ) -> None:
     """Print each row's label. Labels in the input are ignored.
@@ -100,8 +109,15 @@ def predict(
     from dmtool.api import svm as api
 
     session = run.start([model, *paths, labels], [api.Summary])
-    prediction = api.predict_in(session, api.load(model), paths, labels, needs_labels=False)
-    run.write(prediction.records(scores))
+    loaded, wanted = api.load(model), api.Wanted(scores, probabilities)
+    wanted.check(loaded)
+    prediction: Any = api.stream_in(session, loaded, paths) if run.output == "-" and not labels else None
+    if prediction:
+        for table, gaps in prediction.tables(wanted):
+            run.writer().write(table, gaps)
+    else:
+        prediction = api.predict_in(session, loaded, paths, labels, needs_labels=False)
+        run.write(prediction.records(wanted))
     if page := run.page():
         from dmtool.jobs.svm.report import predicted_classes
 
@@ -109,7 +125,7 @@ def predict(
     run.finish(
         prediction.summary(),
         {"labels": prediction.model.classes},
-        read_as={"input": prediction.vectors.reading},
+        read_as={"input": prediction.reading},
     )
 
 
@@ -149,7 +165,7 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
 
 
 @app.command()
-@reads_examples
+@learns_examples
 def tune(
     run: "Run",
     paths: Paths,
@@ -162,18 +178,24 @@ def tune(
     folds: Annotated[int, Option(metavar="N", help="Folds of cross-validation.")] = 5,
 ) -> None:
     """Choose C and gamma by cross-validation. Prints C, gamma, accuracy and its standard error for each trial.
+    With -o NAME.npz, it also trains on all the rows with the best values, and saves that model.
 
     \b
     Example:
       dmtool svm tune train.txt --kernel rbf -C 0.1,1,10
     """
     from dmtool.api import svm as api
+    from dmtool.io.compression import format_suffix
     from dmtool.io.records import table_of
 
     cs, gammas = number_list(c, "-C"), number_list(gamma, "--gamma")
-    session = run.start([*paths, labels], [api.Summary, api.Best])
+    is_saved = format_suffix(run.output) == ".npz"
+    session = run.start([*paths, labels], [api.Summary, api.Best], ["-"] * is_saved, is_saved=is_saved)
     data, trials, best = api.tune_in(session, paths, labels, settings, cs, gammas, folds)
-    run.write(table_of(trials, "c", "gamma", "accuracy", "error"))
+    run.write(table_of(trials, "c", "gamma", "accuracy", "error"), "-" if is_saved else None)
+    training = api.refit(data, best) if is_saved else None
+    if training:
+        run.file().write(training.model.to_bytes())
     if page := run.page():
         from dmtool.jobs.svm import report
 
@@ -182,4 +204,26 @@ def tune(
     notes = (
         [] if all(trial.converged for trial in trials) else ["Some trials had not converged; raise --epochs."]
     )
+    notes += training.notes() if training else data.notes
     run.finish(data.summary(), best, used, notes=notes, read_as={"input": data.vectors.reading})
+
+
+@app.command()
+@command()
+def explain(
+    run: "Run",
+    model: ModelPath,
+    top: Annotated[int, Option(metavar="N", help="How many features to print for each class.")] = 20,
+) -> None:
+    """Print a linear model's heaviest features. Columns: feature, weight, label and per_unit.
+
+    \b
+    Example:
+      dmtool svm explain model.npz --top 10
+    """
+    from dmtool.api import svm as api
+
+    run.start([model], [])
+    loaded = api.load(model)
+    run.write(api.explain(loaded, top))
+    run.finish({"features": loaded.features.width, "classes": len(loaded.classes)})

@@ -1,15 +1,15 @@
 """A matrix whose rows lie in many stored arrays."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dmtool.engine.base import spans
-from dmtool.engine.storage import Array, Stored, groups_of, offsets_of, take_ragged
+from dmtool.engine.base import Engine, spans
+from dmtool.engine.storage import Array, Scratch, Stored, groups_of, offsets_of, take_ragged
 
 WINDOW_VALUES = 1 << 22
 
@@ -78,6 +78,8 @@ class Matrix:
 
     def take(self, rows: Array) -> Array:
         """The rows at these positions in the block."""
+        if not len(rows):
+            return np.empty((0, self.dimensions))
         starts = offsets_of(self.parts[:, 2])
         part = starts.searchsorted(rows, "right") - 1
         files, firsts = self.parts[part, 0], self.parts[part, 1] + (rows - starts[part]) * self.dimensions
@@ -92,24 +94,85 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class SparseMatrix:
-    """Compressed sparse rows, as wide as int32 allows."""
+class SparseRows:
+    """Compressed sparse rows in memory. SciPy's are made only where needed, since it is slow to import."""
 
-    values: Stored
-    indices: Stored
-    offsets: Stored
-    width: int | None = None  # A file does not state it.
+    values: Array
+    indices: Array
+    offsets: Array
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def take(self, rows: Array) -> Any:
-        values, indices, offsets = Stored.load_all([self.values, self.indices, self.offsets])
-        taken, places = take_ragged(offsets, rows)
-        return csr_rows(values[places], indices[places], taken)
+    def __getitem__(self, is_kept: Array) -> "SparseRows":
+        if is_kept.all():
+            return self
+        offsets, places = take_ragged(self.offsets, np.flatnonzero(is_kept))
+        return SparseRows(self.values[places], self.indices[places], offsets)
+
+    def store(self, scratch: Scratch) -> "SparsePart":
+        values, indices, sizes = scratch.store(
+            self.values, self.indices, np.diff(self.offsets).astype(np.int32)
+        )
+        return SparsePart(
+            values, indices, sizes, int(self.indices.min(initial=1)), int(self.indices.max(initial=0))
+        )
+
+    def to_scipy(self, width: int) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.indices, self.offsets.astype(np.int32)), shape=(len(self), width))
 
 
-def csr_rows(values: Array, indices: Array, offsets: Array) -> Any:
-    from scipy.sparse import csr_array  # Slow to import, and dense input never needs it.
+@dataclass(frozen=True)
+class SparsePart:
+    values: Stored  # float64
+    indices: Stored  # int32
+    sizes: Stored
+    first_index: int  # 0 if any row has that index, else 1.
+    last_index: int
 
-    return csr_array((values, indices, offsets.astype(np.int32)), shape=(len(offsets) - 1, 2**31 - 1))
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """Sparse rows where their tasks stored them, as wide as int32 allows."""
+
+    values: Matrix  # This and the next have one column, and a row for each value.
+    indices: Matrix
+    offsets: Stored
+    first_index: int
+    last_index: int
+    width: int | None = None  # A file does not state it.
+
+    @classmethod
+    def of(cls, engine: Engine, parts: Sequence[SparsePart], width: int | None) -> "SparseMatrix":
+        sizes = engine.concatenate([part.sizes for part in parts], np.int32)
+        return cls(
+            Matrix.of((part.values for part in parts), 1),
+            Matrix.of((part.indices for part in parts), 1),
+            engine.scratch.store(offsets_of(sizes.load()))[0],
+            min(part.first_index for part in parts),
+            max(part.last_index for part in parts),
+            width,
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def take(self, rows: Array) -> SparseRows:
+        offsets = self.offsets.load()
+        if len(rows) and (np.diff(rows) == 1).all():
+            offsets = offsets[rows[0] : rows[-1] + 2]
+            if (span := slice(offsets[0], offsets[-1])).stop > span.start:
+                return SparseRows(
+                    self.values[span].load()[:, 0], self.indices[span].load()[:, 0], offsets - span.start
+                )
+        taken, places = take_ragged(self.offsets.load(), rows)
+        return SparseRows(
+            self.values.take(places)[:, 0],
+            self.indices.take(places)[:, 0].astype(np.int32, copy=False),
+            taken,
+        )

@@ -18,6 +18,7 @@ class Request:
     numbers: Sequence[int] = ()
     columns: Sequence[int] = ()
     hint: str = ""  # What to tell the user about text among the numbers.
+    allows_gaps: bool = False  # A number that is missing is then NaN, and no bad record.
 
 
 @dataclass

@@ -70,7 +70,7 @@ class Cells(Column):
     def kinds(self) -> Array:
         return np.full(len(self), TEXT)
 
-    def numbers(self) -> Array:
+    def numbers(self, decimal: str = ".", has_thousands: bool = False) -> Array:
         numbers, no_texts = np.empty((len(self) + 1, 1)), np.empty((len(self) + 1, 0, 2), np.int64)
         texts = self.texts()
         states = parse_records(
@@ -79,7 +79,7 @@ class Cells(Column):
             texts.ends,
             texts.ends,
             NO_SEPARATOR,
-            ord("."),
+            ord(decimal),
             np.zeros(1, np.int64),
             0,
             numbers,
@@ -87,7 +87,9 @@ class Cells(Column):
         )[2]
         if len(doubtful := np.flatnonzero(states)):
             cells, codes = texts[doubtful].categories()
-            values = [TRUTH_VALUES.get(cell.lower(), as_number(cell)) for cell in cells]
+            values = [
+                TRUTH_VALUES.get(cell.lower(), as_number(cell, decimal, has_thousands)) for cell in cells
+            ]
             numbers[doubtful, 0] = np.array(values, float)[codes]
         return numbers[:-1, 0]
 
@@ -113,6 +115,11 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     return bool(_NO_VALUE.fullmatch(cell))
+
+
+def is_gap(cell: str) -> bool:
+    """A value that is not known. An infinite one is a fault."""
+    return is_missing(cell := cell.strip()) and "inf" not in cell.lower()
 
 
 def as_number(cell: str, decimal: str = ".", has_thousands: bool = False) -> float | None:

@@ -9,7 +9,7 @@ from dmtool.errors import require
 from dmtool.io.output import STAGING_PREFIX, copy_access, refusing_to_write
 from dmtool.locations import is_url
 
-LONE_SHARD = "part-00000"  # The name of one that no input file gives a name.
+UNNAMED_SHARD = "part-"  # And then a number, for one that no input file gives a name.
 
 
 def is_folder_name(name: str) -> bool:
@@ -40,7 +40,11 @@ class OutputFolder:
 
     def expect(self, names: Collection[str]) -> None:
         """Refuses early a folder with files that the run will not write. These are those, without their folders."""
-        others = [path for path in self.existing_files() if not os.path.basename(path).startswith(LONE_SHARD)]
+        others = [
+            path
+            for path in self.existing_files()
+            if not os.path.basename(path).startswith(f"{UNNAMED_SHARD}0000")
+        ]
         self._refuse([path for path in others if os.path.basename(path) not in names])
 
     def path_of(self, inner: str) -> str:

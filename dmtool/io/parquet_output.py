@@ -40,8 +40,8 @@ class ParquetWriter:
         self._pieces: list[tuple[int, bytes]] = []
         output.write(PARQUET_MAGIC)
 
-    def write(self, table: Table) -> None:
-        pages, piece = self._encode(arrow_table(table))
+    def write(self, table: Table, gaps: Sequence[int] | Array = ()) -> None:
+        pages, piece = self._encode(arrow_table(table, gaps))
         self._output.write(pages)
         self._pieces.append(piece)
 

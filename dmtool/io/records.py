@@ -43,6 +43,17 @@ class Records:
             self.observe(figures)
             yield table
 
+    def tables_and_gaps(self, engine: Engine) -> Iterator[tuple[Table, Array]]:
+        """Each with the places among its rows before which one was skipped. There is one at least."""
+        for table, gaps, figures in map(self.with_gaps(engine), self.tasks or [slice(0, 0)]):
+            self.observe(figures)
+            yield _packed(table), gaps
+
+    def with_gaps(self, engine: Engine) -> Callable[[slice], tuple[Table, Array, Any]]:
+        dropped = np.empty(0, int) if self.dropped is None else self.dropped
+        (gaps,) = engine.scratch.store(dropped - np.arange(len(dropped)))
+        return partial(_with_gaps, self.make, gaps, self.tasks[-1].stop if self.tasks else 0)
+
 
 class RecordWriter:
     """Writes tables of one kind, in the format that the output's name says."""
@@ -57,16 +68,16 @@ class RecordWriter:
         self._parquet: Any = None
         self._has_started = False
 
-    def write(self, table: Table) -> None:
+    def write(self, table: Table, gaps: Sequence[int] | Array = ()) -> None:
+        """An empty record goes before each row of `gaps`."""
         self._start(table)
-        self._parquet.write(table) if self._parquet else self.output.write(formatted(table, self.format))
+        self._parquet.write(table, gaps) if self._parquet else self.output.write(
+            formatted(table, self.format, gaps)
+        )
 
     def write_records(self, engine: Engine, records: Records) -> None:
         self._start(records.make(slice(0, 0))[0] if self.format in ("csv", "parquet") else {})
-        dropped = np.empty(0, int) if records.dropped is None else records.dropped
-        (gaps,) = engine.scratch.store(dropped - np.arange(len(dropped)))
-        last = records.tasks[-1].stop if records.tasks else 0
-        make = partial(_with_gaps, records.make, gaps, last)
+        make = records.with_gaps(engine)
         if self._parquet:
             self._parquet.write_pieces(
                 engine, partial(_arrow_piece, make), records.tasks, records.phase, records.observe
@@ -134,6 +145,12 @@ def _arrow_piece(make: Callable[[slice], tuple[Table, Array, Any]], rows: slice)
 
 
 def _compact(make: Callable[[slice], tuple[Table, Any]], task: slice) -> tuple[Table, Any]:
-    """Strings may be a few spans of a large buffer, which must not travel."""
     table, figures = make(task)
-    return {name: c.packed() if isinstance(c, Strings) else c for name, c in table.items()}, figures
+    return _packed(table), figures
+
+
+def _packed(table: Table) -> Table:
+    """Strings may be a few spans of a large buffer, which must not travel."""
+    return {
+        name: column.packed() if isinstance(column, Strings) else column for name, column in table.items()
+    }

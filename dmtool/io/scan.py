@@ -80,6 +80,7 @@ def scan(
     skip_bad: bool,
     phase: str,
     is_spent: Callable[[Part], bool] | None = None,
+    may_be_empty: bool = False,
 ) -> Scan[Part]:
     """Maps every split, and stops at the first bad record or counts them all.
 
@@ -109,7 +110,10 @@ def scan(
             if tally.first_bad and not (skip_bad and (first_bad or records > len(found.dropped))):
                 first_bad = f"{found.place(len(found.parts) - 1, tally.first_bad[0])}: {tally.first_bad[1]}"
                 require(skip_bad, f"{first_bad} (--skip-bad skips such records)")
-    require(not first_bad or any(map(len, found.parts)), f"every record is bad; the first is {first_bad}")
+    require(
+        may_be_empty or not first_bad or any(map(len, found.parts)),
+        f"every record is bad; the first is {first_bad}",
+    )
     return found
 
 

@@ -61,6 +61,8 @@ class Columns:
     features: str | None = None
     id: str | None = None
     label: str | None = None
+    text: str | None = None
+    kept: str | None = None
     is_labelled: bool | None = False  # None: only if there is a column to spare.
     known: Selection | None = None  # A model's, or an earlier file's.
     ignored: tuple[str, ...] = ()  # Names of columns that are no features.
@@ -68,7 +70,13 @@ class Columns:
 
     @classmethod
     def of(cls, options: Options) -> "Columns":
-        return cls(options.columns, options.id_column, options.label_column)
+        return cls(
+            options.columns,
+            options.id_column,
+            options.label_column,
+            options.text_column,
+            options.keep_columns,
+        )
 
     def select(self, schema: Schema) -> Selection:
         if schema.arrays[:1] == (self.features,):
@@ -92,9 +100,11 @@ class Columns:
                 column for column, type in enumerate(schema.types) if type == VECTORS and column != label
             ]
             features = features or (lists if len(lists) == 1 else [])
+        words = self.text_columns(schema)
+        require(label not in words, "--text-column and --label-column name the same column")
         require(not self.features or id not in features, "--id-column is also among --columns")
 
-        taken = {*features, id, label, *schema.blank, *schema.named(*self.ignored)}
+        taken = {*features, *words, id, label, *schema.blank, *schema.named(*self.ignored)}
         ids = [
             column for column in _id_columns(schema, bool(self.is_labelled is False)) if column not in taken
         ]
@@ -108,9 +118,29 @@ class Columns:
             label = next((column for column in (*schema.named(*LABEL_NAMES), *free) if column in spare), None)
             require(label is not None, f"{schema.source}: no column is left for the label")
         features = [column for column in features or free if column not in (id, label)]
+        features += [column for column in words if column not in features]
         require(features, f"{schema.source}: no column is left for the features")
         is_list = len(features) == 1 and (bool(keys) or schema.types[features[0]] == VECTORS)
         return Selection(features, id, label, schema.width, schema.names, is_list, schema.format, keys)
+
+    def text_columns(self, schema: Schema) -> list[int]:
+        return schema.find_all(self.text, "--text-column") if self.text else []
+
+    def kept_columns(self, schema: Schema) -> dict[str, int]:
+        """By name."""
+        is_all = self.kept == "all" and not schema.named("all")
+        columns = (
+            range(schema.width)
+            if is_all
+            else schema.find_all(self.kept, "--keep-columns")
+            if self.kept
+            else ()
+        )
+        return {
+            (schema.names and schema.names[c]) or f"column_{c + 1}": c
+            for c in columns
+            if c not in schema.blank
+        }
 
     def _as_known(
         self, schema: Schema, id: int | None, label: int | None

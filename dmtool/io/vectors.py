@@ -1,12 +1,22 @@
 """Any input as one stored matrix, with its rows' ids and labels."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Matrix, Scratch, SparseMatrix, Stored, offsets_of
+from dmtool.engine import (
+    Array,
+    Engine,
+    Matrix,
+    Scratch,
+    SparseMatrix,
+    SparsePart,
+    SparseRows,
+    Stored,
+)
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import MISSING, Column
@@ -15,7 +25,7 @@ from dmtool.io.formats.libsvm import decode_pairs
 from dmtool.io.label_check import check_first_column
 from dmtool.io.labels import missing_labels
 from dmtool.io.reading import Reading
-from dmtool.io.scan import Input, Mapper, by_batch, name_of, record_positions, scan, split_inputs
+from dmtool.io.scan import Input, Mapper, Scan, by_batch, name_of, record_positions, scan, split_inputs
 from dmtool.io.schema import MAX_COLUMNS, NUMBERS, TYPE_NAMES, Schema
 from dmtool.io.selection import Columns, Selection
 from dmtool.io.sniff import Expected
@@ -40,6 +50,7 @@ class Vectors(Generic[Rows]):
     reading: Reading | None = None
     ids: StringTable | None = None
     labels: StringTable | None = None
+    kept: Mapping[str, StringTable] = field(default_factory=dict)  # Columns to copy to the output.
 
     def row_names(self, rows: Array) -> Any:
         """Ids, or else positions among the input's records, from 0."""
@@ -47,47 +58,25 @@ class Vectors(Generic[Rows]):
 
 
 @dataclass(frozen=True)
-class _Part:
-    arrays: list[Stored]  # The rows; or if they are sparse, their sizes, values and indices.
-    texts: list[StoredStrings]
+class Part:
+    """One batch's rows."""
+
+    rows: Stored | SparsePart
+    texts: list[StoredStrings]  # The ids, the labels and the kept columns, as far as there are any.
     largest: float
 
     def __len__(self) -> int:
-        return len(self.arrays[0])
+        return len(self.rows)
 
 
 def read_vectors(engine: Engine, inputs: Input, options: Options, columns: Columns) -> Vectors[Matrix]:
-    return cast(Vectors[Matrix], read_any_vectors(engine, inputs, options, columns, may_be_sparse=False))
+    """Of numbers alone."""
+    planner = Planner(engine.scratch, columns, may_be_sparse=False)
+    found = planner.scan(engine, inputs, options)
+    return cast(Vectors[Matrix], planner.vectors(found, found.parts, planner.dimensions))
 
 
-def read_any_vectors(
-    engine: Engine, inputs: Input, options: Options, columns: Columns, may_be_sparse: bool = True
-) -> Vectors[AnyMatrix]:
-    planner = _Planner(engine.scratch, columns, may_be_sparse)
-    splits = split_inputs(engine, inputs, Expected("vectors", options, columns=columns))
-    found = scan(engine, splits, planner.plan, options.skip_bad, "Reading")
-    parts, selection = found.parts, planner.first
-    if not (selection and any(parts)):
-        raise InputError(f"{name_of(inputs)}: no rows of numbers")
-    matrix: AnyMatrix
-    if selection.features:
-        matrix = Matrix.of((part.arrays[0] for part in parts), planner.dimensions)
-    else:
-        sizes, values, indices = (
-            engine.concatenate([part.arrays[place] for part in parts], dtype)
-            for place, dtype in enumerate((np.int32, np.float64, np.int32))
-        )
-        (offsets,) = engine.scratch.store(offsets_of(sizes.load()))
-        matrix = SparseMatrix(values, indices, offsets, planner.dimensions or None)
-    ids, labels = (
-        None if column is None else StringTable.of(engine, [part.texts[place] for part in parts])
-        for place, column in ((0, selection.id), (-1, selection.label))
-    )
-    largest, dropped = max(part.largest for part in parts), np.array(found.dropped, int)
-    return Vectors(matrix, largest, dropped, selection, found.reading(selection.roles()), ids, labels)
-
-
-class _Planner:
+class Planner:
     """Chooses each schema's columns, and holds later files to the first one's."""
 
     def __init__(self, scratch: Scratch, columns: Columns, may_be_sparse: bool) -> None:
@@ -96,9 +85,36 @@ class _Planner:
             columns.features or columns.known
         )  # The features are not simply all that there is.
         self.first: Selection | None = None
+        self.kept: list[str] = []
         self.dimensions = 0
 
-    def plan(self, split: Split) -> Mapper[_Part] | None:
+    def scan(self, engine: Engine, inputs: Input, options: Options, may_be_empty: bool = False) -> Scan[Any]:
+        splits = split_inputs(engine, inputs, Expected("vectors", options, columns=self.columns))
+        found = scan(engine, splits, self.plan, options.skip_bad, "Reading", may_be_empty=may_be_empty)
+        require(self.first and (may_be_empty or any(found.parts)), f"{name_of(inputs)}: no rows of numbers")
+        return found
+
+    def vectors(self, found: Scan[Any], parts: Sequence[Part], dimensions: int) -> Vectors[AnyMatrix]:
+        engine, selection, rows = (
+            found.engine,
+            cast(Selection, self.first),
+            cast(Any, [part.rows for part in parts]),
+        )
+        is_dense = isinstance(rows[0], Stored)
+        matrix = (
+            Matrix.of(rows, dimensions) if is_dense else SparseMatrix.of(engine, rows, dimensions or None)
+        )
+        tables = (
+            StringTable.of(engine, column) for column in zip(*(part.texts for part in parts), strict=True)
+        )
+        ids, labels = (None if column is None else next(tables) for column in (selection.id, selection.label))
+        largest, dropped = max(part.largest for part in parts), np.array(found.dropped, int)
+        kept = dict(zip(self.kept, tables, strict=True))
+        return Vectors(
+            matrix, largest, dropped, selection, found.reading(selection.roles()), ids, labels, kept
+        )
+
+    def plan(self, split: Split) -> Mapper[Any] | None:
         schema, columns = split.schema, self.columns
         if schema.format in ("libsvm", "sparse"):
             return self._plan_sparse(schema)
@@ -107,14 +123,6 @@ class _Planner:
         selection = columns.select(schema)
         if columns.is_labelled and not (columns.label or columns.known):
             check_first_column(split, selection)
-        if selection.is_list:
-            request = Request((), [*selection.features, *selection.texts])
-            lengths = (np.diff(_vector_items(selection, batch)[0]) for batch in split.batches(request))
-            dimensions = next((int(found[found > 0][0]) for found in lengths if found.any()), 0)
-            require(dimensions, f"{schema.source}: the lists of its first rows are all empty")
-        else:
-            request, dimensions = Request(selection.features, selection.texts, HINT), len(selection.features)
-            _require_numbers(schema, selection)
         takes_all = not (self.is_given or selection.is_list)
         if takes_all and self.first and schema.names:
             roles, names = selection.roles(), schema.names
@@ -123,13 +131,43 @@ class _Planner:
                     column in roles,
                     f"{schema.source} has a column {names[column]!r} that the files before it lack{HINT}",
                 )
+        kept = columns.kept_columns(schema)
+        self.kept = self.kept or list(kept)
+        require(
+            set(kept) == set(self.kept),
+            f"--keep-columns: {schema.source} has other columns than the files before it",
+        )
+        texts = [*selection.texts, *(kept[name] for name in self.kept)]
+        if not selection.is_list:
+            is_distinct = schema.format == "csv" or len(set(selection.names or ())) == len(
+                selection.names or ()
+            )
+            require(is_distinct, f"{schema.source}: two columns have the same name")
+            mapper = self.plan_table(schema, selection, texts, takes_all)
+            self._admit(selection, len(selection.features), schema.source)
+            return mapper
+        request = Request((), [*selection.features, *texts])
+        lengths = (np.diff(_vector_items(selection, batch)[0]) for batch in split.batches(request))
+        dimensions = next((int(found[found > 0][0]) for found in lengths if found.any()), 0)
+        require(dimensions, f"{schema.source}: the lists of its first rows are all empty")
         self._admit(selection, dimensions, schema.source)
-        return by_batch(request, partial(_dense_part, self.scratch, selection, dimensions, takes_all))
+        return by_batch(request, partial(_dense_part, self.scratch, selection, texts, dimensions, takes_all))
 
-    def _plan_sparse(self, schema: Schema) -> Mapper[_Part]:
+    def plan_table(
+        self, schema: Schema, selection: Selection, texts: list[int], takes_all: bool
+    ) -> Mapper[Any]:
+        """For one with a column a feature. `texts` are the columns to carry along."""
+        _require_numbers(schema, selection)
+        width = len(selection.features)
+        return by_batch(
+            Request(selection.features, texts, HINT),
+            partial(_dense_part, self.scratch, selection, texts, width, takes_all),
+        )
+
+    def _plan_sparse(self, schema: Schema) -> Mapper[Part]:
         columns, name, width = self.columns, schema.source, schema.sparse_width
         require(
-            not (columns.features or columns.id or columns.label),
+            not (columns.features or columns.id or columns.label or columns.text or columns.kept),
             f"{name}: a sparse format has no columns to choose",
         )
         if schema.format == "libsvm":
@@ -183,8 +221,6 @@ def _require_numbers(schema: Schema, selection: Selection) -> None:
             raise InputError(
                 f"{schema.source}: column {place} is of the type {holds}, not real numbers{HINT}"
             )
-    is_distinct = schema.format == "csv" or len(set(selection.names or ())) == len(selection.names or ())
-    require(is_distinct, f"{schema.source}: two columns have the same name")
 
 
 def _vector_items(selection: Selection, batch: Batch) -> tuple[Array, Column]:
@@ -192,11 +228,20 @@ def _vector_items(selection: Selection, batch: Batch) -> tuple[Array, Column]:
     return items.rows.searchsorted(np.arange(len(batch) + 1)), items
 
 
-def _dense_part(scratch: Scratch, selection: Selection, width: int, takes_all: bool, batch: Batch) -> _Part:
-    """Rejects rows with a NaN, an infinity or no label; and if it `takes_all` fields, those with one more."""
+def reject_unfit(batch: Batch, selection: Selection, takes_all: bool) -> None:
+    """The rows with no label; and if a table's features are all its fields, those with one more."""
     for late in range(selection.width, batch.schema.width) if takes_all else ():
         cause = f"the first records have no field {(batch.schema.names or ())[late]!r}; --columns names the features"
         batch.reject(batch.kinds(late) != MISSING, cause)
+    if selection.label is not None:
+        batch.reject(missing_labels(batch.texts(selection.label)), "the label is missing")
+
+
+def _dense_part(
+    scratch: Scratch, selection: Selection, texts: list[int], width: int, takes_all: bool, batch: Batch
+) -> Part:
+    """Rejects rows with a NaN or an infinity."""
+    reject_unfit(batch, selection, takes_all)
     if selection.is_list:
         offsets, items = _vector_items(selection, batch)
         lengths = np.diff(offsets)
@@ -204,52 +249,46 @@ def _dense_part(scratch: Scratch, selection: Selection, width: int, takes_all: b
         values = items.numbers() if batch.is_good.all() else items.numbers()[batch.is_good[items.rows]]
         batch.drop_bad()
         batch.numbers = values.reshape(-1, width)
-    if not (largest := _largest(batch.numbers)) <= LARGEST_VALUE:
+    if not (largest := largest_of(batch.numbers)) <= LARGEST_VALUE:
         is_bad: Any = ~(np.abs(batch.numbers).astype(np.float64) <= LARGEST_VALUE)
         batch.reject(
-            is_bad.any(axis=1), lambda row: _explain(selection, is_bad[row].argmax(), batch.numbers[row])
+            is_bad.any(axis=1), lambda row: explain_value(selection, is_bad[row].argmax(), batch.numbers[row])
         )
-    if selection.label is not None:
-        batch.reject(missing_labels(batch.texts(selection.label)), "the label is missing")
     batch.drop_bad()
-    return _Part(
-        scratch.store(batch.numbers) if batch.stored is None else [batch.stored],
-        [batch.texts(column).store(scratch) for column in selection.texts],
-        largest if largest <= LARGEST_VALUE else _largest(batch.numbers),
+    return Part(
+        scratch.store(batch.numbers)[0] if batch.stored is None else batch.stored,
+        [batch.texts(column).store(scratch) for column in texts],
+        largest if largest <= LARGEST_VALUE else largest_of(batch.numbers),
     )
 
 
-def _libsvm_part(scratch: Scratch, needs_labels: bool, batch: Batch) -> _Part:
+def _libsvm_part(scratch: Scratch, needs_labels: bool, batch: Batch) -> Part:
     rows, labels = decode_pairs(batch, LARGEST_VALUE)
     batch.reject((labels.lengths == 0) & needs_labels, "the label is missing")
     batch.reject(
         (labels.count(ord(",")) > 0) & needs_labels, "the row has several labels, and svm gives a row one"
     )
-    rows = rows if batch.is_good.all() else rows[batch.is_good]
-    arrays = scratch.store(np.diff(rows.indptr), rows.data, rows.indices)
-    return _Part(arrays, [labels[batch.is_good].store(scratch)], _largest(rows.data))
+    rows = rows[batch.is_good]
+    return Part(rows.store(scratch), [labels[batch.is_good].store(scratch)], largest_of(rows.values))
 
 
-def _matrix_part(scratch: Scratch, first_index: int | None, batch: Batch) -> _Part:
+def _matrix_part(scratch: Scratch, first_index: int | None, batch: Batch) -> Part:
     """From SciPy's sparse rows. Without a first index they are made dense."""
     rows: Any = batch.numbers
     bad_values = np.flatnonzero(~(np.abs(rows.data) <= LARGEST_VALUE))
     batch.reject(rows.indptr.searchsorted(bad_values, "right") - 1, "a value is NaN or infinite")
     rows = rows if batch.is_good.all() else rows[batch.is_good]
     if first_index is not None:
-        return _Part(
-            scratch.store(np.diff(rows.indptr), rows.data, rows.indices + first_index),
-            [],
-            _largest(rows.data),
-        )
+        indices = (rows.indices + first_index).astype(np.int32)
+        return Part(SparseRows(rows.data, indices, rows.indptr).store(scratch), [], largest_of(rows.data))
     require(
         np.prod(rows.shape) <= MAX_DENSE_VALUES,
         f"{batch.schema.source}: too wide and sparse to be made dense",
     )
-    return _Part(scratch.store(rows.toarray()), [], _largest(rows.data))
+    return Part(scratch.store(rows.toarray())[0], [], largest_of(rows.data))
 
 
-def _explain(selection: Selection, feature: int, row: Array) -> str:
+def explain_value(selection: Selection, feature: int, row: Array) -> str:
     place = f"column {selection.names[feature]!r}" if selection.names else ""
     place = place or (
         f"the vector's value {feature + 1}"
@@ -268,5 +307,5 @@ def _explain(selection: Selection, feature: int, row: Array) -> str:
     )
 
 
-def _largest(values: Array) -> float:
+def largest_of(values: Array) -> float:
     return float(np.maximum(values.max(initial=0), -values.min(initial=0)))

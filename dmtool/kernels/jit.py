@@ -19,6 +19,7 @@ f64: Any = np.float64
 NOTICE_VARIABLE = "DMTOOL_COMPILE_NOTICE"
 
 PROVEN_RELEASES = ((0, 68),)  # Those of numba whose internals cache.py and steps.py are tested with.
+_REORDERED_SUMS = {"reassoc", "contract", "nsz"}
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -28,12 +29,20 @@ def kernel(function: Function) -> Function:
 
 def summing_kernel(function: Function) -> Function:
     """A kernel whose float sums may be reordered and fused, so that they vectorise. NaN stays NaN."""
-    return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
+    return _compiled(function, fastmath=_REORDERED_SUMS)
 
 
 def inlined(function: Function) -> Function:
     """A small step that only kernels call."""
-    step = numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    return _step(function)
+
+
+def summing_step(function: Function) -> Function:
+    return _step(function, fastmath=_REORDERED_SUMS)
+
+
+def _step(function: Function, **options: Any) -> Function:
+    step = numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS, **options)(function)
     if _is_proven():
         from dmtool.kernels.steps import ignore_constants
 

@@ -14,22 +14,27 @@ MAX_INDEX = 2**31 - 2
 
 @kernel
 def parse_pairs(
-    data: Array, starts: Array, ends: Array, indices: Array, values: Array, places: Array
-) -> tuple[Array, Array, Array]:
-    """Fills `indices` and `values`. Gives the labels' starts and ends, and each line's offset.
+    data: Array,
+    starts: Array,
+    ends: Array,
+    indices: Array,
+    values: Array,
+    places: Array,
+    labels: Array,
+    offsets: Array,
+) -> bool:
+    """Fills `indices` and `values`, the labels' starts and ends, and each line's offset. Says if all indices ascend.
 
     A pair that the kernel is not sure of has the value NaN, and its place in `data` for another look.
     """
-    label_starts, label_ends = starts.copy(), starts.copy()
-    offsets = np.zeros(len(starts) + 1, np.int64)
-    count = 0
+    count, is_ascending = 0, True
     for line in range(len(starts)):
-        end = ends[line]
+        end, before = ends[line], -1
         at = stop = skip_blanks(data, starts[line], end, SPACE)
         while stop < end and data[stop] > SPACE and data[stop] != COLON:
             stop += 1
         if data[stop] != COLON:
-            label_starts[line], label_ends[line], at = at, stop, skip_blanks(data, stop, end, SPACE)
+            labels[0, line], labels[1, line], at = at, stop, skip_blanks(data, stop, end, SPACE)
         while at < end and data[u64(at)] != HASH:
             start, index, value = at, 0, np.nan
             while ZERO <= data[u64(at)] <= ZERO + 9 and index <= MAX_INDEX:
@@ -38,9 +43,9 @@ def parse_pairs(
                 value, at = parse_float(data, at + 1, POINT)
             while at < end and data[u64(at)] > SPACE and data[u64(at)] != HASH:
                 value, at = np.nan, at + 1
-            if not (data[start] == LOWER_Q and data[start + 3] == COLON):  # SVMlight's qid:N.
-                indices[count], values[count], places[count] = index, value, start
-                count += 1
+            if not (data[u64(start)] == LOWER_Q and data[start + 3] == COLON):  # SVMlight's qid:N.
+                indices[u64(count)], values[u64(count)], places[u64(count)] = index, value, start
+                count, is_ascending, before = count + 1, is_ascending & (index > before), index
             at = skip_blanks(data, at, end, SPACE)
         offsets[line + 1] = count
-    return label_starts, label_ends, offsets
+    return is_ascending

@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.kernels.bits import mask_equal, trailing_zeros
-from dmtool.kernels.jit import inlined, kernel, u64
+from dmtool.kernels.bits import load_word, low_bits, mask_equal, trailing_zeros
+from dmtool.kernels.jit import i64, inlined, kernel, u64
 from dmtool.kernels.numbers import parse_float
 from dmtool.kernels.text import CR, LF, QUOTE, SPACE
 
 IGNORED = -1  # A column's target: this, a place among the numbers, or TEXT - i for the i-th text.
 TEXT = -2
 NO_SEPARATOR = 0xFF  # It never occurs in UTF-8.
-PARSED, DOUBTFUL, UNCLOSED = range(3)
+PARSED, HAS_GAPS, DOUBTFUL, UNCLOSED = range(4)
+
+_GAPS = tuple(int.from_bytes(word, "little") for word in (b"?", b"NA", b"nan", b"NaN"))  # The commonest.
 
 
 @inlined
@@ -66,6 +68,13 @@ def _cell(data: Array, start: int, end: int, reach: int, separator: int) -> tupl
     return start, stop, after, is_open
 
 
+@inlined
+def _is_gap(data: Array, start: int, stop: int) -> bool:
+    return start == stop or (
+        stop - start < 4 and i64(load_word(data, start) & low_bits(8 * (stop - start))) in _GAPS
+    )
+
+
 @kernel
 def parse_records(
     data: Array, starts: Array, ends: Array, reaches: Array, separator: int, decimal: int, targets: Array,
@@ -87,7 +96,9 @@ def parse_records(
             value, is_plain_number = np.nan, False
             if target >= 0:
                 value, after = parse_float(data, at, decimal)
-                is_plain_number = after <= end and _ends_cell(data, after, end, separator)
+                is_plain_number = (
+                    after <= end and not np.isnan(value) and _ends_cell(data, after, end, separator)
+                )
             if not is_plain_number:
                 start, stop, after, is_open = _cell(data, at, end, reaches[line], separator)
                 state = UNCLOSED if is_open else state
@@ -95,12 +106,15 @@ def parse_records(
                     line, end = line + 1, ends[line + 1]
                 if target >= 0:
                     value, parsed = parse_float(data, start, decimal)
-                    value = value if parsed == stop else np.nan
+                    if parsed != stop or np.isnan(value):
+                        value, state = (
+                            np.nan,
+                            max(state, HAS_GAPS if _is_gap(data, start, stop) else DOUBTFUL),
+                        )
                 elif target != IGNORED:
                     spans[row, TEXT - target, 0], spans[row, TEXT - target, 1] = start, stop
             if target >= 0:
                 numbers[row, u64(target)] = value
-                state = max(state, DOUBTFUL * np.isnan(value))
             if after == end and column + 1 < least_cells:
                 state = max(state, DOUBTFUL)
             at = min(after + 1, end)

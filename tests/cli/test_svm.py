@@ -79,7 +79,7 @@ def test_refusals_name_the_cause(cli):
         return cli.refusal("svm", "train", "-", "-o", "m.npz", *flags, stdin=text)
 
     assert "needs two classes" in train(b"+1 2\n1.0 3\n")
-    assert "line 2: column 2 is NaN" in train(b"1 2\n0 nan\n1 3\n")
+    assert "line 2: column 2 is infinite" in train(b"1 2\n0 inf\n1 3\n")
     assert "line 2: the label is missing" in train(b"1 2\nNA 1\n0 3\n")
     assert "line 3: 3 columns" in train(b"1 2\n0 1\n1 3 4\n0 1\n1 1\n")
     assert "has 3 labels, but the input has 2 rows" in train(

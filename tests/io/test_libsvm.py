@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dmtool.encoding import read_encoded
 from dmtool.errors import InputError
 from dmtool.io.labels import Classes
 from dmtool.io.selection import Columns
 from dmtool.io.strings import Strings
-from dmtool.io.vectors import read_any_vectors
 from dmtool.options import Options
 
 
@@ -18,12 +18,12 @@ def read(inline, tmp_path, small_splits):
     def read(text, **options):
         (tmp_path / "rows").write_bytes(text.encode())
         inputs = [str(tmp_path / "rows")], Options(format="libsvm", **options)
-        vectors = read_any_vectors(inline, *inputs, Columns(is_labelled=True))
+        vectors = read_encoded(inline, *inputs, Columns(is_labelled=True)).vectors
         everything = np.arange(len(vectors.matrix))
         rows = vectors.matrix.take(everything)
         pairs = [
-            dict(zip(rows.indices[a:b], rows.data[a:b], strict=True))
-            for a, b in zip(rows.indptr, rows.indptr[1:], strict=False)
+            dict(zip(rows.indices[a:b], rows.values[a:b], strict=True))
+            for a, b in zip(rows.offsets, rows.offsets[1:], strict=False)
         ]
         return list(zip(vectors.labels.load().tolist(), pairs, strict=True))
 

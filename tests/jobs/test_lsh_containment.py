@@ -101,3 +101,7 @@ def test_a_compressed_corpus_streams_through_scratch_and_bad_lines_keep_their_nu
 def test_settings_for_another_side_need_one(settings):
     with pytest.raises(InputError, match="needs `against`"):
         Settings(**settings).check_use("pairs", False, False)
+
+
+def test_longer_input_is_pointed_to_contains(lsh):
+    assert "--measure contains" in lsh.search(as_jsonl(documents(3)), as_jsonl([QUESTION])).notes()[0]

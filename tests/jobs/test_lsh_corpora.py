@@ -315,6 +315,8 @@ def test_names_match_through_spelling_but_not_through_other_numbers(lsh):
         "Sysco Inc",
         "C",
         "C#",
+        "Aspirin 2.5 mg",
+        "Aspirin 25 mg",
     ]
     assert lsh.kept(*names, *same, preset="names") == names
     assert "--preset names" in lsh.search("\n".join(names), format="lines").notes()[0]

@@ -16,8 +16,9 @@ from dmtool.jobs.svm.examples import Examples
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.model import Model
 from dmtool.jobs.svm.objective import Objective, Problem
-from dmtool.jobs.svm.predict import Prediction
+from dmtool.jobs.svm.predict import Prediction, Wanted
 from dmtool.jobs.svm.settings import Settings
+from dmtool.jobs.svm.training_set import TrainingSet
 from dmtool.jobs.svm.tune import tune
 from dmtool.options import Options
 from tests import naive
@@ -41,7 +42,7 @@ class Svm:
         return Examples([str(path)], Options())
 
     def data(self, *rows, **settings):
-        return run.prepare(self.engine, self.source(*rows).read(self.engine), Settings(**settings))
+        return TrainingSet.of(self.engine, self.source(*rows).read(self.engine), Settings(**settings))
 
     def train(self, *rows, **settings):
         self.training = run.train(self.data(*rows, **settings))
@@ -52,7 +53,7 @@ class Svm:
         return Prediction(
             self.engine,
             model,
-            self.source(*rows).read_for(self.engine, model.schema, model.features.scaling, True),
+            self.source(*rows).read_for(self.engine, model.inputs, True),
         )
 
     def accuracy(self, model, *rows):
@@ -114,9 +115,9 @@ def test_each_solver_comes_within_two_per_cent_of_liblinear(svm, request, name, 
 def test_the_gradient_is_that_of_finite_differences(svm, inline, loss, kind):
     rows, labels = planes(40, 3, classes=3)
     data = svm.data(kind(rows), labels, loss=loss, c=2, scale=False)
-    design = data.design(data.settings, data.order)[1]
+    design = data.design(data.features(data.settings, data.order), data.order)
     weights = np.random.default_rng(1).normal(size=(3, 4))
-    values, gradients = Objective(inline, design, Problem.of(data.settings, design))(weights)
+    values, gradients = Objective(inline, design, Problem.of(data.settings, design.class_sizes))(weights)
     for label, own in enumerate(weights):
         value = [
             naive.svm_objective(rows, np.where(labels == label, 1, -1), w, loss, c=2)
@@ -194,9 +195,9 @@ def test_plain_weights_give_the_scores_from_the_transformed_input(svm, kind):
     size, sign = np.abs(rows), np.sign(rows)
     _, weights, bias = model.plain_weights()
     expected = np.c_[rows, sign * np.sqrt(size), sign * np.log1p(size), size, rows**2] @ weights + bias
-    assert next(svm.predict(model, rows, labels).records(True).tables(svm.engine))["scores"] == pytest.approx(
-        expected, abs=1e-4
-    )
+    assert next(svm.predict(model, rows, labels).records(Wanted(scores=True)).tables(svm.engine))[
+        "scores"
+    ] == pytest.approx(expected, abs=1e-4)
 
 
 def test_balanced_weights_find_a_rare_class_and_l1_drops_idle_columns(svm):

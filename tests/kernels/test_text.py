@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from dmtool.io import Batch, Schema
 from dmtool.io.formats.lines import reject_undecodable
 from dmtool.io.strings import Strings, padded
-from dmtool.jobs.lsh.kernels import shingles
-from dmtool.jobs.lsh.ngrams import word_ngrams
-from dmtool.jobs.lsh.normalising import TEXT
 from dmtool.kernels.text import find_lines, hash_tokens
+from dmtool.text import kernels
+from dmtool.text.ngrams import word_ngrams
+from dmtool.text.normalising import TEXT
 
 PIECES = ["a", "b7", "é", "x" * 9, "y" * 63, " ", "\t", ",", '"', "\n", "\r", "\r\n"]
 texts = st.lists(st.sampled_from(PIECES), max_size=120).map("".join).map(str.encode)
@@ -83,8 +83,8 @@ def test_words_found_by_masks_are_those_found_one_character_at_a_time(documents)
         np.zeros((2, room), np.uint64),
         np.zeros((2, len(texts) + 1), np.int64),
     )
-    shingles.hash_words(*texts.spans, normal, fast, fast_ends, shingles.Tokens.empty())
-    shingles.hash_units(*texts.spans, normal, shingles.WORDS, slow, slow_ends)
+    kernels.hash_words(*texts.spans, normal, fast, fast_ends, kernels.Tokens.empty())
+    kernels.hash_units(*texts.spans, normal, kernels.WORDS, slow, slow_ends, None)
     assert (fast.tolist(), fast_ends.tolist()) == (slow.tolist(), slow_ends.tolist())
 
 

@@ -2,37 +2,41 @@
 
 import math
 import re
-from typing import Any
 
 import numpy as np
 
-from dmtool.engine.matrix import csr_rows
+from dmtool.engine import SparseRows
 from dmtool.io.batch import Batch
 from dmtool.io.strings import Strings
 from dmtool.kernels.libsvm import MAX_INDEX, parse_pairs
 
 
-def decode_pairs(batch: Batch, largest: float) -> tuple[Any, Strings]:
+def decode_pairs(batch: Batch, largest: float) -> tuple[SparseRows, Strings]:
     """Each line's row and label. Bad lines are marked."""
     lines = batch.records
     most = lines.lengths.sum() // 2 + len(lines)
     indices, values, places = np.empty(most, np.int32), np.empty(most), np.empty(most, np.int32)
-    starts, ends, offsets = parse_pairs(*lines.spans, indices, values, places)
-    indices, values = indices[: offsets[-1]], values[: offsets[-1]]
-    line_of, faults = np.repeat(np.arange(len(lines)), np.diff(offsets)), dict[int, str]()
-    for pair in np.flatnonzero(~(np.abs(values) <= largest)):
-        rest = lines.data[places[pair] : lines.ends[line_of[pair]]][:2000].tobytes()
-        word = re.split(rb"[\s#]", rest)[0].decode(errors="replace")
+    labels, offsets = np.zeros((2, len(lines)), np.int64), np.zeros(len(lines) + 1, np.int64)
+    is_ascending = parse_pairs(*lines.spans, indices, values, places, labels, offsets)
+    indices, values, faults = indices[: offsets[-1]], values[: offsets[-1]], dict[int, str]()
+    doubtful = np.flatnonzero(~(np.abs(values) <= largest))
+    for pair, line in zip(doubtful, (offsets.searchsorted(doubtful, "right") - 1).tolist(), strict=True):
+        word = re.split(rb"[\s#]", lines.data[places[pair] : lines.ends[line]][:2000].tobytes())[0].decode(
+            errors="replace"
+        )
         indices[pair], values[pair] = _reconsider(word)
         if not abs(values[pair]) <= largest:
-            cause = f"expected index:value, with a finite value and an index under 2³¹, not {word[:40]!r}"
-            faults.setdefault(int(line_of[pair]), cause)
-    rows = csr_rows(values, indices, offsets)
-    rows.sort_indices()
-    for pair in np.flatnonzero((np.diff(rows.indices) == 0) & (np.diff(line_of) == 0)):
-        faults.setdefault(int(line_of[pair]), f"the index {rows.indices[pair]} is repeated")
+            faults.setdefault(
+                line, f"expected index:value, with a finite value and an index under 2³¹, not {word[:40]!r}"
+            )
+    if not is_ascending:
+        keys = np.repeat(np.arange(len(lines)), np.diff(offsets)) << 32 | indices
+        order = keys.argsort(kind="stable")
+        keys, indices, values = keys[order], indices[order], values[order]
+        for key in keys[1:][keys[1:] == keys[:-1]].tolist():
+            faults.setdefault(key >> 32, f"the index {key & 0xFFFFFFFF} is repeated")
     batch.reject(np.array(list(faults), int), faults.__getitem__)
-    return rows, Strings(lines.data, starts, ends)
+    return SparseRows(values, indices, offsets), Strings(lines.data, *labels)
 
 
 def _reconsider(word: str) -> tuple[int, float]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.io.batch import Batch, Request
-from dmtool.io.columns import Cells, as_number, is_missing, is_number
+from dmtool.io.columns import Cells, as_number, is_gap, is_missing, is_number
 from dmtool.io.formats.lines import EMPTY_ROW, are_comments, lines_of, reject_undecodable
 from dmtool.io.schema import Schema
 from dmtool.io.strings import Strings, separator_byte
 from dmtool.kernels.bits import PADDING
-from dmtool.kernels.tables import DOUBTFUL, IGNORED, TEXT, UNCLOSED, parse_records
+from dmtool.kernels.tables import DOUBTFUL, HAS_GAPS, IGNORED, PARSED, TEXT, UNCLOSED, parse_records
 from dmtool.kernels.text import LF, QUOTE
 
 _TOTALS = re.compile(rb'[\s,;|"]*((grand )?(totals?|sum|average)\b:?)', re.IGNORECASE)
@@ -48,8 +48,11 @@ def decode_table(data: Array, schema: Schema, request: Request, file_ends: Seque
         is_record = batch.is_good = starts < batch.tally.stop
     reject_undecodable(batch)
     row_of = has_row.cumsum() - has_row
-    if not request.numbers:  # Then a row of empty cells parses too.
-        states[(states == 0) & (spans[row_of, :, 0] == spans[row_of, :, 1]).all(axis=1)] = DOUBTFUL
+    if request.allows_gaps or not request.numbers:  # Then a row of empty cells parses too.
+        sure = np.flatnonzero(states == (HAS_GAPS if request.numbers else PARSED))
+        blank = sure[(spans[row_of[sure], :, 0] == spans[row_of[sure], :, 1]).all(axis=1)]
+        states[sure] = PARSED
+        states[blank[np.isnan(numbers[row_of[blank]]).all(axis=1)]] = DOUBTFUL
     batch.reject((states == UNCLOSED) & ~are_comments(batch.records), "a quote is never closed")
     _reject_totals(batch, file_ends if request.numbers and not schema.is_literal else [])
     _reject_joined_rows(batch)
@@ -94,11 +97,18 @@ def _reconsider(
         doubtful.tolist(), lines.tolist(), rows_of(lines, schema.separator), are_comments(lines), strict=True
     ):
         found.append(None)
-        has_all = least_cells <= len(cells) + line.endswith(schema.separator) * (least_cells > 1)
+        empties = (
+            len(line) - len(line.rstrip(schema.separator))
+            if request.allows_gaps
+            else line.endswith(schema.separator)
+        )
+        has_all = least_cells <= len(cells) + empties * (least_cells > 1)
         if not cells or (has_all and len(cells) <= schema.width):
             values = [
-                as_number(cells[c] if c < len(cells) else "", schema.decimal, schema.has_thousands)
-                for c in request.numbers
+                np.nan
+                if request.allows_gaps and is_gap(cell)
+                else as_number(cell, schema.decimal, schema.has_thousands)
+                for cell in (cells[c] if c < len(cells) else "" for c in request.numbers)
             ]
             if None not in values or not cells:
                 found[-1] = values if cells else None

@@ -16,10 +16,10 @@ from dmtool.jobs.lsh.documents import Side, readable_twice
 from dmtool.jobs.lsh.kernels import containment
 from dmtool.jobs.lsh.kernels.containment import HITS_NEEDED, SPREAD, Held, Postings, Tallies
 from dmtool.jobs.lsh.kernels.sets import sort_sets
-from dmtool.jobs.lsh.ngrams import Shingles
 from dmtool.jobs.lsh.prefixes import TASK_SHINGLES, count_all
 from dmtool.jobs.lsh.sets import Sets, read_sets, sort_long_sets, vacant_table
 from dmtool.kernels.jit import read_only
+from dmtool.text.ngrams import Shingles
 
 SHOWN_BATCHES = 8  # Those with a match that stay in scratch, for the report to read.
 PAIRS_AT_ONCE = 1 << 18

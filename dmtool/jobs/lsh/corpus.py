@@ -1,5 +1,7 @@
 """One side of a search, read once: its items numbered, named and located, and what a mapper made of their shingles."""
 
+import hashlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,12 +16,14 @@ from dmtool.io import Batch, Mapper, Split, StoredStrings, Strings, StringTable,
 from dmtool.io.formatting import spelled
 from dmtool.io.scan import Scan, record_positions
 from dmtool.jobs.lsh.documents import BY_SHARD, Side, documents_of, request_for
-from dmtool.jobs.lsh.ngrams import LARGE_BYTES, Shingles, shingles_of
+from dmtool.jobs.lsh.ngrams import LARGE_BYTES, shingles_of
 from dmtool.jobs.lsh.settings import MARK, Settings
 from dmtool.kernels.hashing import combine
 from dmtool.kernels.text import CR, LF
+from dmtool.text.ngrams import Shingles
 
 MAX_ITEMS = 2**30 - 1
+_DIGEST_BASE = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Mapped:
     priorities: Stored | None
     empty: int
     short: int
-    digest: int  # Of the ids and texts, in any order.
+    shingles: int
+    digest: int  # Of the ids and texts.
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -203,15 +208,30 @@ def _map_batch(scratch: Scratch, side: Side, mapper: Callable[[Shingles], Any], 
         None if priorities is None else scratch.store(priorities)[0],
         len(batch) - int(np.count_nonzero(sizes)),
         short,
+        int(sizes.sum()),
         _digest(ids, texts) if side.needs_digest else 0,
     )
 
 
+def digest_of(found: Scan[Mapped]) -> str:
+    """The same for the same records in the same order, however they are split.
+
+    Where they have no ids, only their files' names tell two batches apart.
+    """
+    total, firsts = 0, offsets_of(list(map(len, found.parts))).tolist()
+    for part, first in zip(found.parts, firsts, strict=False):
+        total += part.digest * pow(_DIGEST_BASE, first, 2**64)
+    has_ids = any(len(part.ids.data) for part in found.parts)
+    names = [] if has_ids else [os.path.basename(name) for name, _ in found.files]
+    return hashlib.sha256(repr((total % 2**64, firsts[-1], names)).encode()).hexdigest()[:16]
+
+
 def _digest(ids: Strings, texts: Strings) -> int:
+    """A polynomial, with a term for each record."""
     hashes = ids.hashes()
     for more in (texts.hashes(), texts.lengths.astype(np.uint64)):
         combine(hashes, more)
-    return int(hashes.sum())
+    return int(hashes @ np.full(len(hashes), _DIGEST_BASE, np.uint64).cumprod())
 
 
 def _keep_rows(rows: Array, sizes: Array) -> Array:

@@ -17,6 +17,7 @@ from dmtool.jobs.lsh.settings import TARGET_RECALL, Measure, Settings
 
 SIMILARITY_BINS = 100
 SAMPLE_PAIRS = 8
+LONGER = 1.5
 
 Sample = tuple[int, int, float]
 
@@ -26,6 +27,7 @@ class Summary:
     items: int
     against_items: int | None
     indexed_items: int | None
+    rerun: bool | None
     pairs: int
     empty: int
     skipped: int
@@ -157,6 +159,7 @@ class Search:
             items=len(corpus.items),
             against_items=len(against.items) if against else None,
             indexed_items=None if self.index is None else self.index.documents,
+            rerun=None if self.index is None else self.index.is_rerun,
             pairs=int(self.findings.histogram.sum()),
             empty=sum(part.empty for part in corpus.scan.parts),
             skipped=sum(side.scan.skipped for side in self.sides),
@@ -188,7 +191,23 @@ class Search:
             notes.append(
                 f"{self.index.name} has this batch already, so it was matched only with the ones before it."
             )
+        if (
+            self.measure == "within"
+            and not settings.measure
+            and _mean_size(self.corpus) > LONGER * _mean_size(self.sides[1]) > 0
+        ):
+            notes.append(
+                "The input's records are the longer ones. To find those that hold another, give --measure contains."
+            )
+        if self.index is not None and "duplicates" in vars(self) and (resent := self._resent()):
+            notes.append(f"{resent:,} of the duplicates have the id of their match, in an earlier batch.")
         return notes + self._notes_on_short_records()
+
+    def _resent(self) -> int:
+        kept, dropped = (
+            items[self.duplicates.firsts < self.corpus.items.start] for items in self.duplicates[:2]
+        )
+        return int((names_of(self.names, kept).hashes() == names_of(self.names, dropped).hashes()).sum())
 
     def _notes_on_short_records(self) -> list[str]:
         side = self.other if self.measure == "contains" and self.other else self.corpus
@@ -204,6 +223,10 @@ class Search:
                 f"{short:,} of the records looked for are {problem}, and are not found in longer ones; see --ngram."
             ]
         return []
+
+
+def _mean_size(side: Corpus) -> float:
+    return sum(part.shingles for part in side.scan.parts) / max(len(side.items), 1)
 
 
 def _pairs(

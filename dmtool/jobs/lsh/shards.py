@@ -1,5 +1,6 @@
 """A folder with a shard for each of the input's, under the same name, and stored in the same way."""
 
+import itertools
 import os
 import shutil
 from collections import Counter
@@ -11,10 +12,11 @@ from dmtool.engine import Engine, Scratch, spans_by_work
 from dmtool.errors import require
 from dmtool.io import IN_MEMORY, Shard, whole_file
 from dmtool.io.folders import common_folder, full_path
-from dmtool.io.output_folder import LONE_SHARD, OutputFolder
+from dmtool.io.output_folder import UNNAMED_SHARD, OutputFolder
 from dmtool.io.sources import STDIN_NAME, File, open_source
 from dmtool.jobs.lsh.corpus import Block
 from dmtool.jobs.lsh.records import Stretch, Verdicts, write_records
+from dmtool.locations import is_url
 
 TASK_BYTES = 1 << 20, 1 << 24
 OPENING_BYTES = 1 << 16  # What making a file is worth.
@@ -40,7 +42,9 @@ def write_shards(
     engine: Engine, folder: OutputFolder, verdicts: Verdicts, blocks: Sequence[Block], inputs: Sequence[str]
 ) -> None:
     """Names are those within the deepest folder that holds all the `inputs`."""
-    root = common_folder(inputs) if inputs else ""
+    named = [path for path in inputs if is_url(path) or os.path.isdir(path) or File.at(path).size is not None]
+    root, pipes = common_folder(named) if named else "", itertools.count()
+    unnamed = {STDIN_NAME, IN_MEMORY, *inputs} - {*named}
     shards, documents = list[_OutputShard](), list[tuple[File, str]]()
     for block in blocks:
         for source, stretch in Stretch.by_shard(block):
@@ -59,9 +63,9 @@ def write_shards(
             elif not source.is_start:
                 shards[-1].stretches.append(stretch)
             else:
-                is_unnamed = source.name in (STDIN_NAME, IN_MEMORY)
-                lone = LONE_SHARD + _SUFFIXES.get(format, ".txt") + source.codec
-                inner = lone if is_unnamed else os.path.relpath(full_path(source.name), root)
+                inner = os.path.relpath(full_path(source.name), root or os.sep)
+                if source.name in unnamed:
+                    inner = f"{UNNAMED_SHARD}{next(pipes):05}{_SUFFIXES.get(format, '.txt')}{source.codec}"
                 shards.append(_OutputShard(folder.path_of(inner), source, [stretch]))
     uses = Counter(shard.path for shard in shards)
     for shard in shards:

@@ -5,8 +5,8 @@ import numpy as np
 from dmtool.engine import Scratch
 from dmtool.engine.shuffle import Run, spill
 from dmtool.jobs.lsh.kernels.minhash import band_keys
-from dmtool.jobs.lsh.ngrams import Shingles
 from dmtool.jobs.lsh.settings import Settings
+from dmtool.text.ngrams import Shingles
 
 KEYS_PER_RUN = 1 << 22
 

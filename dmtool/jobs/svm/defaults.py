@@ -6,23 +6,43 @@ from typing import Any
 
 import numpy as np
 
+from dmtool.encoding import Encoding
 from dmtool.engine import Array, Engine
+from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.maps import Nystroem, squared_distances
-from dmtool.jobs.svm.settings import DEFAULT_FEATURES, Settings
+from dmtool.jobs.svm.scaling import RANGE_IN_SPREADS, Scaling
+from dmtool.jobs.svm.settings import Settings
 
-PILOT_ROWS = 1000
+PILOT_ROWS, LINEAR_PILOT_ROWS = 1000, 300
+WIDE, ROWS_PER_COLUMN = (
+    1000,
+    20,
+)  # Sparse data that is narrower than these say suits L-BFGS better than the dual.
+LEAST_VARIANCE = 0.02
+AMPLE_ROWS = 20  # For each feature.
+FEATURES, ROWS_PER_FEATURE, MAPPED_VALUES = (2000, 8000), 10, 10**9
 GAMMA_FACTORS = (1, 0.25, 4, 16)  # This and the next in order of preference.
 C_VALUES = (3.0, 1.0, 10.0, 0.3, 0.1)
 C_GROWTH = 0.3  # More rows than the pilot has can bear a closer fit.
 CLEARLY_BETTER = 0.97
 
 
-def completed(engine: Engine, settings: Settings, pilot: Any, labels: Array, rows: int) -> Settings:
-    """`pilot` is a random sample of the scaled rows."""
-    solver = settings.solver or ("sgd" if settings.penalty == "l1" else "lbfgs")
+def completed(
+    engine: Engine, settings: Settings, matrix: AnyMatrix, scaling: Scaling, encoding: Encoding | None, order: Array,
+    labels: Array,
+) -> Settings:  # fmt: skip
+    """`order` has the training rows, shuffled."""
+    rows = len(order)
+    is_wide = scaling.used is not None and scaling.width >= max(WIDE, rows / ROWS_PER_COLUMN)
+    is_dual = is_wide and settings.kernel == "linear" and settings.loss != "log"
+    solver = settings.solver or ("sgd" if settings.penalty == "l1" else "dual" if is_dual else "lbfgs")
     if settings.kernel == "linear":
-        return replace(settings, solver=solver, loss=settings.loss or "hinge", c=settings.c or 1.0)
-    map, features = settings.map or "nystroem", settings.features or DEFAULT_FEATURES
+        c: float | None = settings.c or (
+            _as_if_standardised(matrix, scaling, encoding, order) if settings.scale else 1.0
+        )
+        return replace(settings, solver=solver, loss=settings.loss or "squared-hinge", c=c)
+    pilot, labels = scaling.apply(matrix.take(order[:PILOT_ROWS])), labels[order[:PILOT_ROWS]]
+    map, features = settings.map or "nystroem", settings.features or _features_for(rows)
     gamma, c = settings.gamma, settings.c
     if not (gamma and c):
         gamma, c = _by_leave_one_out(engine, pilot, labels, settings)
@@ -37,6 +57,26 @@ def completed(engine: Engine, settings: Settings, pilot: Any, labels: Array, row
         gamma=gamma,
         c=c,
     )
+
+
+def _as_if_standardised(
+    matrix: AnyMatrix, scaling: Scaling, encoding: Encoding | None, order: Array
+) -> float:
+    """The C that acts as 1 would on numbers of variance 1; and less where there are few rows for each."""
+    if scaling.used is not None or (encoding and not len(encoding.fills)):
+        return 1.0
+    pilot = scaling.apply(matrix.take(order[:LINEAR_PILOT_ROWS]))[
+        :, : len(encoding.fills) if encoding else None
+    ]
+    variances = pilot.clip(-RANGE_IN_SPREADS, RANGE_IN_SPREADS).var(axis=0)
+    usual = max(float(np.median(variances[variances > 0])), LEAST_VARIANCE) if variances.any() else 1
+    plenty = float(np.clip((len(order) / (AMPLE_ROWS * scaling.width)) ** 2, 1 / scaling.width, 1))
+    return float(f"{plenty / usual:.2g}")
+
+
+def _features_for(rows: int) -> int:
+    """More rows can use more, as far as the mapped matrix stays handy."""
+    return int(np.clip(min(rows // ROWS_PER_FEATURE, MAPPED_VALUES // rows), *FEATURES))
 
 
 def _by_leave_one_out(engine: Engine, pilot: Any, labels: Array, settings: Settings) -> tuple[float, float]:

@@ -24,7 +24,11 @@ class Features:
 
     @property
     def width(self) -> int:
-        return self.map.width if self.map else len(self.scaling.scale)
+        return self.map.width if self.map else self.scaling.width
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.map is None and self.scaling.used is not None
 
     def of(self, rows: Any) -> Any:
         scaled = self.scaling.apply(rows)
@@ -33,10 +37,12 @@ class Features:
     def chunk_rows(self, matrix: AnyMatrix) -> int:
         """As many rows as make a handy amount, going in or coming out."""
         is_sparse = self.scaling.used is not None
-        going_in = matrix.dimensions if isinstance(matrix, Matrix) else len(matrix.values) // len(matrix)
+        going_in = (
+            matrix.dimensions if isinstance(matrix, Matrix) else len(matrix.values) // max(len(matrix), 1)
+        )
         widths = [
             going_in * max(len(self.scaling.transforms), 1),
-            0 if is_sparse else len(self.scaling.scale),
+            0 if is_sparse else self.scaling.width,
             self.map.width if self.map else 0,
             32,
         ]
@@ -67,27 +73,45 @@ class Design:
     width: int
     class_sizes: Array
     landmarks: int  # The first rows are the landmarks, if the features are plain kernel values; else 0.
+    is_mapped: bool
 
     @classmethod
-    def prepare(
-        cls, engine: Engine, matrix: AnyMatrix, labels: Array, order: Array, features: Features
+    def of(
+        cls,
+        scratch: Scratch,
+        matrix: AnyMatrix,
+        labels: Array,
+        order: Array,
+        features: Features,
+        class_sizes: Array,
     ) -> "Design":
-        """Features wait in the scratch folder if there is room. Else every pass makes them anew, to the same result."""
-        stored_order, stored_labels = engine.scratch.store(order, labels[order])
-        source, step = engine.scratch.share((matrix, features)), features.chunk_rows(matrix)
+        """For some rows. The `class_sizes` are those of all that training has."""
+        stored_order, stored_labels = scratch.store(order, labels[order])
+        source, step = scratch.share((matrix, features)), features.chunk_rows(matrix)
         spans = [slice(first, first + step) for first in range(0, len(order), step)]
         chunks = [Chunk(span.start, stored_order[span], stored_labels[span], source) for span in spans]
-        if (
-            not features.map
-            or 8 * len(order) * features.width < shutil.disk_usage(engine.scratch.folder).free
-        ):
-            chunks = list(engine.map(partial(_cached, engine.scratch), chunks, "Making features"))
         has_landmarks = isinstance(features.map, Nystroem) and features.map.whitening is None
-        return cls(chunks, features.width, np.bincount(labels), features.width * has_landmarks)
+        return cls(
+            chunks, features.width, class_sizes, features.width * has_landmarks, features.map is not None
+        )
+
+    def cached(self, engine: Engine) -> "Design":
+        """Features wait in the scratch folder if there is room. Else every pass makes them anew, to the same result."""
+        if self.is_mapped and 8 * self.rows * self.width >= shutil.disk_usage(engine.scratch.folder).free:
+            return self
+        return replace(
+            self, chunks=list(engine.map(partial(_cached, engine.scratch), self.chunks, "Making features"))
+        )
+
+    def joined(self, more: "Design") -> "Design":
+        return replace(
+            self,
+            chunks=self.chunks + [replace(chunk, first=self.rows + chunk.first) for chunk in more.chunks],
+        )
 
     @property
     def rows(self) -> int:
-        return int(self.class_sizes.sum())
+        return sum(map(len, self.chunks))
 
     @property
     def scorers(self) -> int:

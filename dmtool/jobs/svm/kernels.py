@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.kernels.jit import inlined, summing_kernel, u64
+from dmtool.kernels.jit import f32, inlined, kernel, summing_kernel, summing_step, u64
 
 HINGE, SQUARED_HINGE, LOG = range(3)
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
@@ -42,7 +42,7 @@ def _column(indices: Array | None, start: int, i: int) -> Any:
     return u64(indices[u64(start + i)])
 
 
-@summing_kernel
+@summing_step
 def _dot(values: Array, indices: Array | None, start: int, end: int, weights: Array) -> Any:
     total = weights.dtype.type(0)
     for i in range(end - start):
@@ -50,7 +50,7 @@ def _dot(values: Array, indices: Array | None, start: int, end: int, weights: Ar
     return total
 
 
-@summing_kernel
+@summing_step
 def _squared_length(values: Array, start: int, end: int) -> Any:
     total = values.dtype.type(0)
     for at in range(start, end):
@@ -58,7 +58,7 @@ def _squared_length(values: Array, start: int, end: int) -> Any:
     return total
 
 
-@summing_kernel
+@summing_step
 def _add(values: Array, indices: Array | None, start: int, end: int, factor: float, weights: Array) -> None:
     scale = weights.dtype.type(factor)
     for i in range(end - start):
@@ -174,3 +174,45 @@ def _adam_step(
     first[at] = mean = BETA_1 * first[at] + (1 - BETA_1) * slope
     second[at] = square = BETA_2 * second[at] + (1 - BETA_2) * slope * slope
     class_weights[at] = weight - rate * mean / (math.sqrt(square) + EPSILON)
+
+
+@summing_kernel
+def dual_epoch(
+    values: Array, indices: Array, offsets: Array, signs: Array, costs: Array, is_squared: bool, alphas: Array,
+    weights: Array, active: Array, lowest_before: float, highest_before: float,
+) -> tuple[int, float, float, float]:  # fmt: skip
+    """Sets each active row's alpha to its best value, and keeps weights = Σ alpha × sign × row.
+
+    A row at a bound whose gradient lies beyond all of the last epoch's is left out of `active`. Gives how many stay,
+    the extremes of the projected gradient, and the dual objective's gain.
+    """
+    count, lowest, highest, gain = 0, np.inf, -np.inf, 0.0
+    for turn in range(len(active)):
+        row = active[turn]
+        start, end, alpha = offsets[row], offsets[row + 1], alphas[row]
+        ridge, most = (0.5 / costs[row], np.inf) if is_squared else (0.0, costs[row])
+        gradient = signs[row] * (_dot(values, indices, start, end, weights) + weights[-1]) - 1 + ridge * alpha
+        if (alpha == 0 and gradient > highest_before) or (alpha == most and gradient < lowest_before):
+            continue
+        active[count], count = row, count + 1
+        projected = min(gradient, 0.0) if alpha == 0 else max(gradient, 0.0) if alpha == most else gradient
+        lowest, highest = min(lowest, projected), max(highest, projected)
+        if projected:
+            curvature = _squared_length(values, start, end) + 1 + ridge
+            alphas[row] = min(max(alpha - gradient / curvature, 0.0), most)
+            change = alphas[row] - alpha
+            gain -= change * (gradient + change * curvature / 2)
+            _add(values, indices, start, end, change * signs[row], weights)
+    return count, lowest, highest, gain
+
+
+@kernel
+def row_scores(
+    values: Array, indices: Array, offsets: Array, rows: Array, weights: Array, scores: Array
+) -> None:
+    """For one scorer, without its bias."""
+    for place, row in enumerate(rows):
+        total = f32(0)
+        for at in range(u64(offsets[row]), u64(offsets[row + 1])):
+            total += values[at] * weights[u64(indices[at])]
+        scores[place] = total

@@ -1,5 +1,6 @@
 """Preconditioned L-BFGS. Each class has its own search, and one pass over the data serves them all."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable
 
@@ -14,12 +15,14 @@ HISTORY_VALUES = 1 << 25
 PATIENCE = 5
 HINGE_ROUNDINGS = (1.0, 0.1)  # L-BFGS needs a smooth loss, and a rounder corner gives a quick start.
 
+History = deque[tuple[Array, Array, Array, float]]
+
 
 class _Search:
     """One class's state. A step is taken if it gains enough, and else shortened for the next pass."""
 
     def __init__(
-        self, weights: Array, value: float, gradient: Array, preconditioned: Array, memory: int
+        self, weights: Array, value: float, gradient: Array, preconditioned: Array, history: History
     ) -> None:
         self.weights, self.value, self.gradient, self.preconditioned = (
             weights,
@@ -27,7 +30,7 @@ class _Search:
             gradient,
             preconditioned,
         )
-        self.history: deque[tuple[Array, Array, Array, float]] = deque(maxlen=memory)
+        self.history = history
         self.step = self._direction()
         # The objective cannot fall below zero.
         self.step *= min(1, value / max(float(-self.step @ gradient), 1e-300))
@@ -73,18 +76,18 @@ def lbfgs(
     tolerance: float,
     epochs: int | None,
     advance: Advance,
+    start: Solution | None = None,
 ) -> Solution:
     """Stops when a few passes together gain less than `tolerance` of the objective."""
-    weights, settled = np.zeros(objective.shape), False
+    weights, settled = start.weights if start else np.zeros(objective.shape), False
     curve: list[tuple[int, float]] = []
     memory = int(np.clip(HISTORY_VALUES // (3 * weights.size), 3, 20))
     roundings = HINGE_ROUNDINGS if objective.problem.loss == HINGE else (0.0,)
-    for rounding in roundings:
+    for rounding in roundings[-1:] if start else roundings:
         values, gradients = objective(weights, rounding)
-        searches = [
-            _Search(*state, memory)
-            for state in zip(weights, values, gradients, precondition(gradients), strict=True)
-        ]
+        histories = start.histories if start else [History(maxlen=memory) for _ in weights]
+        states = zip(weights, values, gradients, precondition(gradients), histories, strict=True)
+        searches = list(itertools.starmap(_Search, states))
         totals, settled = [values.sum()], False
         enough = tolerance if rounding == roundings[-1] else 30 * tolerance
         while not settled and len(curve) < (epochs or MAX_EPOCHS):
@@ -100,4 +103,4 @@ def lbfgs(
             settled = bool(max(gained, promised) <= enough * totals[-1])
             advance()
         weights = np.array([search.weights for search in searches])
-    return Solution(weights, curve, settled)
+    return Solution(weights, curve, settled, histories)

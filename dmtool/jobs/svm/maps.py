@@ -11,6 +11,7 @@ from dmtool.errors import require
 
 MAX_MAP_VALUES = 250_000_000
 DENSE_ENOUGH = 0.05
+PROJECTED_COLUMNS, KEPT_VARIANCE = (200, 2048), 0.97
 LEAST_EXPONENT = -50  # Further down lie subnormal numbers, which are slow.
 
 
@@ -22,9 +23,11 @@ class Nystroem:
     landmarks: Any  # A column each.
     norms: Array
     whitening: Array | None = None
+    projection: Array | None = None  # Distances are taken after it.
 
     @classmethod
-    def at(cls, rows: Any, gamma: float) -> "Nystroem":
+    def at(cls, rows: Any, gamma: float, projection: Array | None = None) -> "Nystroem":
+        rows = rows if projection is None else rows @ projection
         if not isinstance(rows, np.ndarray) and rows.nnz > DENSE_ENOUGH * rows.shape[0] * rows.shape[1]:
             rows = rows.toarray()
         require(
@@ -34,6 +37,7 @@ class Nystroem:
             gamma,
             np.ascontiguousarray(rows.T) if isinstance(rows, np.ndarray) else rows.T.tocsr(),
             squared_norms(rows),
+            projection=projection,
         )
 
     @property
@@ -41,6 +45,7 @@ class Nystroem:
         return len(self.norms)
 
     def apply(self, rows: Any) -> Array:
+        rows = rows if self.projection is None else rows @ self.projection
         table = squared_distances(rows, self.landmarks, self.norms)
         table *= np.float32(-self.gamma)
         np.exp(table.clip(LEAST_EXPONENT, 0, out=table), out=table)
@@ -82,6 +87,16 @@ class Fourier:
         np.cos(table, out=table)
         table *= np.float32(np.sqrt(2 / self.width))
         return table
+
+
+def main_directions(sample: Array) -> Array | None:
+    """The principal axes that hold nearly all of the variance. None unless they are far fewer than the columns."""
+    if not PROJECTED_COLUMNS[0] <= sample.shape[1] <= PROJECTED_COLUMNS[1]:
+        return None
+    centred = sample - sample.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    count = int(variances[::-1].cumsum().searchsorted(KEPT_VARIANCE * variances.sum())) + 1
+    return np.ascontiguousarray(axes[:, -count:]) if 2 * count <= len(axes) else None
 
 
 def squared_norms(rows: Any) -> Array:

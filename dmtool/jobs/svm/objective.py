@@ -1,13 +1,14 @@
 """What training minimises, as LIBLINEAR does: the penalty on the weights + C × the sum of the losses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from dmtool.engine import Array, Engine, Stored, add
-from dmtool.jobs.svm.design import Chunk, Design, as_rows
+from dmtool.jobs.svm.design import Chunk, Design, Features, as_rows
 from dmtool.jobs.svm.kernels import add_gradients
 from dmtool.jobs.svm.settings import Loss, Settings
 
@@ -23,8 +24,7 @@ class Problem:
     held_out: tuple[int, int] | None = None  # A fold, and the number of folds.
 
     @classmethod
-    def of(cls, settings: Settings, design: Design, held_out: tuple[int, int] | None = None) -> "Problem":
-        sizes = design.class_sizes
+    def of(cls, settings: Settings, sizes: Array, held_out: tuple[int, int] | None = None) -> "Problem":
         costs = sizes.mean() / sizes if settings.class_weight == "balanced" else np.ones(len(sizes))
         assert settings.c
         return cls(get_args(Loss).index(settings.loss), settings.penalty == "l1", settings.c, costs, held_out)
@@ -42,6 +42,16 @@ class Solution:
     weights: Array  # A row a scorer, with the bias last.
     curve: list[tuple[int, float]]  # The objective, by epoch.
     converged: bool
+    histories: Sequence[Any] = ()  # What L-BFGS has learnt of each scorer's curvature.
+
+
+@dataclass(frozen=True)
+class Fit:
+    features: Features
+    solution: Solution
+    objective: float
+    scores: Array  # Of some rows, as they would be had training not seen them.
+    labels: Array
 
 
 class Objective:
@@ -63,21 +73,38 @@ class Objective:
         losses, loss_gradients = self.engine.reduce(sum_chunk, add, self.design.chunks)
         return values + losses, gradients + loss_gradients
 
-    def shortfalls(self, weights: Array) -> Array:
-        """How far each row is from the margin on its worst side, up to 1, times its class's weight."""
+    def scores(self, weights: Array, most: int | None = None) -> tuple[Array, Array]:
+        """And the labels: of the held-out rows if there are any, or else of all, or of about the first `most`."""
+        self._weights.write(weights)
+        chunks = [chunk for chunk in self.design.chunks if most is None or chunk.first < most]
+        scores, labels = zip(
+            *self.engine.map(partial(_scores, self.problem, self._weights), chunks), strict=True
+        )
+        return np.concatenate(scores)[:most], np.concatenate(labels)[:most]
+
+    def margins(self, weights: Array) -> Array:
         self._weights.write(weights)
         return np.concatenate(
-            list(self.engine.map(partial(_shortfalls, self.problem, self._weights), self.design.chunks))
+            list(self.engine.map(partial(_margins, self.problem, self._weights), self.design.chunks))
         )
 
 
-def _shortfalls(problem: Problem, stored: Stored, chunk: Chunk) -> Array:
-    weights = stored.load()
-    classes = np.arange(len(weights)) + (len(weights) == 1)
-    margins = (chunk.features() @ weights[:, :-1].T + weights[:, -1]) * np.where(
-        chunk.labels.load()[:, None] == classes, 1, -1
+def worst_margins(scores: Array, labels: Array) -> Array:
+    """Each row's least, over the scorers."""
+    classes = np.arange(scores.shape[1]) + (scores.shape[1] == 1)
+    return np.where(labels[:, None] == classes, scores, -scores).min(axis=1)
+
+
+def _scores(problem: Problem, stored: Stored, chunk: Chunk) -> tuple[Array, Array]:
+    weights, rows = (
+        stored.load(),
+        np.flatnonzero(problem.is_held_out(chunk)) if problem.held_out else slice(None),
     )
-    return (1 - margins.min(axis=1)).clip(0, 1) * problem.costs(chunk)
+    return chunk.features()[rows] @ weights[:, :-1].T + weights[:, -1], chunk.labels.load()[rows].copy()
+
+
+def _margins(problem: Problem, stored: Stored, chunk: Chunk) -> Array:
+    return worst_margins(*_scores(problem, stored, chunk))
 
 
 def _sums(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dmtool.jobs.svm.predict import Confusion
+from dmtool.jobs.svm.evaluation import Confusion
 from dmtool.jobs.svm.tune import Trial
 from dmtool.report import Page
 

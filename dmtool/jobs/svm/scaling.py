@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from dmtool.clustering.sampling import uniform_rows
-from dmtool.engine import Array, Engine, Matrix, Stored, spans
+from dmtool.encoding import Encoding
+from dmtool.engine import Array, Engine, Matrix, SparseMatrix, SparseRows, offsets_of, spans
 from dmtool.errors import require
 from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.settings import Settings
 
 SAMPLE_VALUES = 1 << 20
+RANGE_IN_SPREADS = 4  # A column's range, outliers aside, is about this many standard deviations.
 LARGEST_FEATURE = 1e15  # Its square must fit in float32.
 
 
@@ -21,72 +23,147 @@ LARGEST_FEATURE = 1e15  # Its square must fit in float32.
 class Scaling:
     dimensions: int
     transforms: tuple[str, ...]
-    shift: Array
+    shift: Array  # This and the next are empty where they would change nothing in sparse data.
     scale: Array
-    used: Array | None = None  # For sparse data, the indices that training saw. Only they get weights.
+    used: Array | range | None = (
+        None  # For sparse data, the indices that get weights. Training saw no others.
+    )
     first_index: int = 1
 
-    def apply(self, rows: Any) -> Any:
-        """Sparse if training's rows were, whichever these are."""
+    @property
+    def columns(self) -> int:
+        return self.dimensions if self.used is None else len(self.used)
+
+    @property
+    def width(self) -> int:
+        return self.columns * max(len(self.transforms), 1)
+
+    def apply(self, rows: Array | SparseRows) -> Any:
+        """A SciPy matrix if training's rows were sparse, whichever these are."""
+        if self.used is not None:
+            sparse = self.sparse(rows).to_scipy(self.width).copy()
+            sparse.eliminate_zeros()
+            sparse.sort_indices()
+            return sparse
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.used is None:
-                features = self.unscaled(rows) - self.shift
-                features = values = np.multiply(
-                    features, self.scale, out=np.empty(features.shape, np.float32), casting="unsafe"
-                )
-            else:
-                features = _transformed(self._compact(rows), self.transforms)
-                features.data = values = (features.data * self.scale[features.indices]).astype(np.float32)
-        is_in_range = max(values.max(initial=0), -values.min(initial=0)) < LARGEST_FEATURE
-        require(is_in_range, f"a feature is over {LARGEST_FEATURE:g} after its --transform and any scaling")
-        return features
+            shifted = self.unscaled(rows) - self.shift
+            return _in_range(
+                np.multiply(shifted, self.scale, out=np.empty(shifted.shape, np.float32), casting="unsafe")
+            )
 
-    def unscaled(self, rows: Any) -> Array:
-        return _transformed(self._dense(rows), self.transforms)
-
-    def _dense(self, rows: Any) -> Array:
+    def sparse(self, rows: Array | SparseRows) -> SparseRows:
+        """Each value gives one for each transform. One that has no weight becomes a zero."""
         if isinstance(rows, np.ndarray):
-            return rows
-        require(
-            rows.indices.min(initial=1) > 0,
-            "the model was trained on a table, whose columns count from 1, but the input has index 0",
-        )
-        return self._keep(rows, np.arange(1, self.dimensions + 1)).toarray()
-
-    def _compact(self, rows: Any) -> Any:
-        from scipy.sparse import csr_array
-
+            places = np.nonzero(
+                (rows != 0)
+                | (np.arange(rows.shape[1]) < np.flatnonzero(self.shift[: self.columns]).max(initial=-1) + 1)
+            )
+            offsets = offsets_of(np.bincount(places[0], minlength=len(rows)))
+            rows = SparseRows(
+                rows[places].astype(float), (places[1] + self.first_index).astype(np.int32), offsets
+            )
         assert self.used is not None
-        return (
-            csr_array(rows[:, self.used - self.first_index])
-            if isinstance(rows, np.ndarray)
-            else self._keep(rows, self.used)
-        )
+        (values, indices), offsets = _among(rows, self.used), rows.offsets
+        with np.errstate(over="ignore", invalid="ignore"):
+            if blocks := len(self.transforms):
+                values, offsets = (
+                    np.stack(list(_each_transform(values, self.transforms)), axis=1).reshape(-1),
+                    blocks * offsets,
+                )
+                indices = (indices[:, None] + self.columns * np.arange(blocks, dtype=np.int32)).reshape(-1)
+            values = values - self.shift[indices] if len(self.shift) else values
+            values = values * self.scale[indices] if len(self.scale) else values
+            return SparseRows(_in_range(values.astype(np.float32)), indices, offsets)
 
-    @staticmethod
-    def _keep(rows: Any, indices: Array) -> Any:
-        """rows[:, indices], in memory that does not grow with the highest index."""
-        places = np.minimum(indices.searchsorted(rows.indices), len(indices) - 1).astype(np.int32)
-        values = np.where(indices[places] == rows.indices, rows.data, 0)
-        kept = type(rows)((values, places, rows.indptr.copy()), shape=(rows.shape[0], len(indices)))
-        kept.eliminate_zeros()
-        return kept
+    def unscaled(self, rows: Array | SparseRows) -> Array:
+        """Dense, and of the first columns alone if the rows have more."""
+        if isinstance(rows, SparseRows):
+            require(
+                rows.indices.min(initial=1) > 0,
+                "the model was trained on a table, whose columns count from 1, but the input has index 0",
+            )
+            table, is_known = np.zeros((len(rows), self.dimensions)), rows.indices <= self.dimensions
+            owners = np.repeat(np.arange(len(rows)), np.diff(rows.offsets))
+            table[owners[is_known], rows.indices[is_known] - 1] = rows.values[is_known]
+            rows = table
+        return _transformed(rows[:, : self.dimensions], self.transforms)
 
 
-def fit_scaling(engine: Engine, matrix: AnyMatrix, settings: Settings) -> Scaling:
+def _among(rows: SparseRows, used: Array | range) -> tuple[Array, Array]:
+    """The values, and their places among the used indices. Memory does not grow with the highest index."""
+    if isinstance(used, range):
+        places = rows.indices - np.int32(used.start)
+        is_known = places.view(np.uint32) < len(used)
+    else:
+        places = used.searchsorted(rows.indices).astype(np.int32)
+        is_known = used.take(places, mode="clip") == rows.indices
+    return (rows.values, places) if is_known.all() else (rows.values * is_known, places * is_known)
+
+
+def _in_range(values: Array) -> Array:
+    is_in_range = np.maximum(values.max(initial=0), -values.min(initial=0)) < LARGEST_FEATURE
+    require(is_in_range, f"a feature is over {LARGEST_FEATURE:g} after its --transform and any scaling")
+    return values
+
+
+def fit_scaling(
+    engine: Engine, matrix: AnyMatrix, encoding: Encoding | None, settings: Settings, most_columns: int
+) -> tuple[Scaling, Settings]:
+    """And the settings, with the choice of whether to scale."""
+    is_sparse = isinstance(matrix, SparseMatrix) and encoding is None
+    if settings.scale is None:
+        settings = replace(settings, scale=not (is_sparse and _have_unit_length(matrix, settings.seed)))
+    if encoding and encoding.width > len(encoding.fills):
+        return _fit_encoded(engine, matrix, encoding, settings), settings
     if isinstance(matrix, Matrix):
-        return _fit_dense(engine, matrix, matrix.dimensions, settings)
+        return _fit_dense(engine, matrix, matrix.dimensions, settings), settings
     require(len(matrix.values), "no row has any feature")
-    tasks = [
-        (matrix.indices[span], matrix.values[span]) for span in spans(len(matrix.values), 1 << 18, 1 << 22)
-    ]
-    used, largest = engine.reduce(_largest_by_index, _merged_maxima, tasks, "Scaling")
-    last_index, first_index = matrix.width or int(used[-1]), min(int(used[0]), 1)
-    if first_index and 2 * len(matrix.values) > len(matrix) * last_index:
-        return _fit_dense(engine, matrix, last_index, settings)  # Sparse in its format alone.
-    ranges = _transformed(largest[None], settings.transforms)[0]  # No shift, since zeros must stay zeros.
-    scale = _reciprocal(ranges) if settings.scale else np.ones(len(ranges))
-    return Scaling(last_index + 1 - first_index, settings.transforms, np.zeros(0), scale, used, first_index)
+    last_index = matrix.width or matrix.last_index
+    if matrix.first_index and 2 * len(matrix.values) > len(matrix) * last_index:
+        return _fit_dense(engine, matrix, last_index, settings), settings  # Sparse in its format alone.
+    return _fit_sparse(engine, matrix, last_index, settings, most_columns), settings
+
+
+def _have_unit_length(matrix: AnyMatrix, seed: int) -> bool:
+    """As tf-idf has. Its weights are a scaling already."""
+    rows: Any = matrix.take(uniform_rows(len(matrix), 200, np.random.default_rng(seed)))
+    squares = np.bincount(np.repeat(np.arange(len(rows)), np.diff(rows.offsets)), rows.values**2)
+    return bool(squares.any() and (np.abs(squares[squares > 0] - 1) < 0.05).mean() > 0.9)
+
+
+def _fit_sparse(
+    engine: Engine, matrix: SparseMatrix, last_index: int, settings: Settings, most_columns: int
+) -> Scaling:
+    """No shift, since zeros must stay zeros. Where most indices are likely to occur, all of them get weights."""
+    every, count = range(matrix.first_index, last_index + 1), len(matrix.values)
+    is_full = len(every) <= min(count, most_columns // max(len(settings.transforms), 1))
+    scaling = Scaling(len(every), settings.transforms, np.zeros(0), np.zeros(0), every, every.start)
+    if is_full and not settings.scale:
+        return scaling
+    least = max(4 * len(every) * is_full, 1 << 18)
+    tasks = [(matrix.indices[span], matrix.values[span]) for span in spans(count, least, max(least, 1 << 22))]
+    if is_full:
+        largest = engine.reduce(partial(_largest_of_every, every), np.maximum, tasks, "Scaling")
+    else:
+        used, largest = engine.reduce(_largest_by_index, _merged_maxima, tasks, "Scaling")
+        scaling = replace(scaling, used=used)
+    return (
+        replace(scaling, scale=_reciprocal(_transformed(largest[None], settings.transforms)[0]))
+        if settings.scale
+        else scaling
+    )
+
+
+def _fit_encoded(engine: Engine, matrix: AnyMatrix, encoding: Encoding, settings: Settings) -> Scaling:
+    """Flags, categories and words stay as they are. Beside them, a number's spread should be about 1."""
+    count, blocks = len(encoding.fills), max(len(settings.transforms), 1)
+    shift, scale = np.zeros((blocks, encoding.width)), np.ones((blocks, encoding.width))
+    if count:
+        numbers = _fit_dense(engine, matrix, count, settings)
+        shift[:, :count] = numbers.shift.reshape(blocks, count)
+        scale[:, :count] = numbers.scale.reshape(blocks, count) * (RANGE_IN_SPREADS if settings.scale else 1)
+    used = range(1, encoding.width + 1) if encoding.is_sparse else None
+    return Scaling(encoding.width, settings.transforms, shift.reshape(-1), scale.reshape(-1), used)
 
 
 def _fit_dense(engine: Engine, matrix: AnyMatrix, dimensions: int, settings: Settings) -> Scaling:
@@ -131,18 +208,10 @@ def _reciprocal(ranges: Array) -> Array:
     return np.divide(1, ranges, out=np.zeros(len(ranges)), where=ranges > 1e-300)
 
 
-def _transformed(rows: Any, names: tuple[str, ...]) -> Any:
+def _transformed(rows: Array, names: tuple[str, ...]) -> Array:
     """The transforms side by side. Each keeps zero at zero, and all but abs and even powers keep the sign."""
-    if isinstance(rows, np.ndarray):
-        rows = rows.astype(np.float64, copy=False)
-        return np.hstack(list(_each_transform(rows, names))) if names else rows
-    from scipy.sparse import hstack
-
-    parts = [
-        type(rows)((values, rows.indices, rows.indptr), rows.shape)
-        for values in _each_transform(rows.data, names)
-    ]
-    return hstack(parts, format="csr") if names else rows
+    rows = rows.astype(np.float64, copy=False)
+    return np.hstack(list(_each_transform(rows, names))) if names else rows
 
 
 def _each_transform(values: Array, names: tuple[str, ...]) -> Iterator[Array]:
@@ -159,8 +228,14 @@ def _farthest_from(scaling: Scaling, matrix: AnyMatrix, columns: Array, count: i
     return np.abs(rows[:, columns] - scaling.shift[columns]).max(axis=0)
 
 
-def _largest_by_index(task: tuple[Stored, Stored]) -> tuple[Array, Array]:
-    return _maxima(task[0].load(), np.abs(task[1].load()))
+def _largest_of_every(every: range, task: tuple[Matrix, Matrix]) -> Array:
+    largest = np.zeros(every.stop)
+    np.maximum.at(largest, task[0].load()[:, 0], np.abs(task[1].load()[:, 0]))
+    return largest[every.start :]
+
+
+def _largest_by_index(task: tuple[Matrix, Matrix]) -> tuple[Array, Array]:
+    return _maxima(task[0].load()[:, 0], np.abs(task[1].load()[:, 0]))
 
 
 def _merged_maxima(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:

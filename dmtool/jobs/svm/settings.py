@@ -10,12 +10,11 @@ from dmtool.options import Flag, Seed, validate
 
 Kernel = Literal["linear", "rbf"]
 Map = Literal["nystroem", "fourier"]
-Solver = Literal["lbfgs", "sgd", "adam"]
+Solver = Literal["lbfgs", "dual", "sgd", "adam"]
 Loss = Literal["hinge", "squared-hinge", "log"]
 Penalty = Literal["l2", "l1"]
 ClassWeight = Literal["none", "balanced"]
 
-DEFAULT_FEATURES = 2000
 MAX_FEATURES = {"nystroem": 20_000, "fourier": 100_000}
 MAX_TRANSFORMS = 16
 
@@ -25,21 +24,21 @@ class Settings:
     kernel: Annotated[Kernel, Flag("A plane, or a curved boundary.")] = "linear"
     map: Annotated[Map | None, Flag("How rbf makes its features. Default: nystroem.")] = None
     features: Annotated[
-        int | None, Flag(f"How many features rbf makes. Default: {DEFAULT_FEATURES}.", "N")
+        int | None, Flag("How many features rbf makes. Default: by the number of rows.", "N")
     ] = None
     gamma: Annotated[float | None, Flag("The kernel is exp(-gamma·distance²). Default: chosen.", "X")] = None
-    c: Annotated[
-        float | None, Flag("The weight of errors. Default: 1, or chosen with rbf.", "X", ("-C",))
-    ] = None
-    loss: Annotated[Loss | None, Flag("The loss to minimise. Default: hinge, or squared-hinge with rbf.")] = (
-        None
-    )
+    c: Annotated[float | None, Flag("The weight of errors. Default: chosen.", "X", ("-C",))] = None
+    loss: Annotated[Loss | None, Flag("The loss to minimise. Default: chosen.")] = None
     penalty: Annotated[Penalty, Flag("The penalty on the weights; l1 sets some to zero.")] = "l2"
-    solver: Annotated[Solver | None, Flag("How to minimise. Default: lbfgs, or sgd with l1.")] = None
+    solver: Annotated[
+        Solver | None, Flag("How to minimise. Default: lbfgs; dual for wide sparse rows; sgd with l1.")
+    ] = None
     epochs: Annotated[int | None, Flag("The most passes. Default: until it converges.", "N")] = None
     class_weight: Annotated[ClassWeight, Flag("balanced makes every class count the same.")] = "none"
     transform: Annotated[str | None, Flag("sqrt, log, abs or a power; 1,sqrt joins two.", "LIST")] = None
-    scale: Annotated[bool, Flag("Give all features the same range.")] = True
+    scale: Annotated[
+        bool | None, Flag("Give all features the same range. Default: unless sparse rows have length 1.")
+    ] = None
     seed: Seed = 0
 
     def __post_init__(self) -> None:
@@ -54,7 +53,12 @@ class Settings:
             f"--features must be from 1 to {most:,} with this --map",
         )
         require(
-            not (self.solver == "lbfgs" and self.penalty == "l1"), "--penalty l1 needs --solver sgd or adam"
+            self.solver not in ("lbfgs", "dual") or self.penalty != "l1",
+            "--penalty l1 needs --solver sgd or adam",
+        )
+        require(
+            self.solver != "dual" or (self.kernel == "linear" and self.loss != "log"),
+            "--solver dual needs --kernel linear, and --loss hinge or squared-hinge",
         )
         require(len(self.transforms) <= MAX_TRANSFORMS, f"--transform takes at most {MAX_TRANSFORMS}")
         for name in self.transforms:

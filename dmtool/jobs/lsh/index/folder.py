@@ -18,7 +18,7 @@ from dmtool.io import Schema, Split, whole_file
 from dmtool.io.output import refusing_to_write, shared_lock
 from dmtool.io.scan import Scan
 from dmtool.io.sources import reading
-from dmtool.jobs.lsh.corpus import Block, Corpus, Mapped
+from dmtool.jobs.lsh.corpus import Block, Corpus, Mapped, digest_of
 from dmtool.jobs.lsh.index.keys import KeyTable, look_up, with_more
 from dmtool.jobs.lsh.index.texts import DUPLICATE, KEPT, LEFT_OUT, SavedBatch, save_texts, split_saved
 from dmtool.jobs.lsh.settings import Settings
@@ -49,7 +49,7 @@ class Index(ExitStack):
         super().__init__()
         require(not is_url(name), f"--index {name}: an index must be local")
         self.name, self.is_updated, self._folder = name, is_updated, os.path.abspath(name)
-        self._settings = _deciding(settings)
+        self._settings, self._keep = _deciding(settings), settings.keep
         self._manifest = self._pending = self._read()
         self._digest, self.is_rerun = "", False
         self._earlier: list[SavedBatch] = []
@@ -69,7 +69,7 @@ class Index(ExitStack):
 
     def candidates(self, batch: Scan[Mapped], with_duplicates: bool) -> list[Split]:
         """The earlier documents that share a band with the batch. One that is run again sees what it saw before."""
-        self._digest = f"{sum(part.digest for part in batch.parts) % 2**64:016x}-{sum(map(len, batch.parts))}"
+        self._digest = digest_of(batch)
         with ExitStack() as looking:
             self._lock(self if self.is_updated else looking)
             manifest = self._manifest = self._pending = self._read()
@@ -77,6 +77,12 @@ class Index(ExitStack):
             digests = [saved.digest for saved in manifest.batches]
             self.is_rerun = self._digest in digests
             self._earlier = manifest.batches[: digests.index(self._digest) if self.is_rerun else None]
+            for saved in manifest.batches[len(self._earlier) :][
+                :1
+            ]:  # Other survivors would not be those that it holds.
+                require(
+                    saved.keep == self._keep, f"{self.name} has this batch already, with --keep {saved.keep}"
+                )
             runs = [run for part in batch.parts for run in part.result]
             is_exact = self._settings["exact"]
             found = (
@@ -104,7 +110,7 @@ class Index(ExitStack):
             engine, os.path.join(self._folder, file := f"texts-{number}"), corpus, stored
         )
         records = len(corpus.items) + len(corpus.scan.dropped)
-        saved = SavedBatch(file, self._digest, self.documents, count, records, frames, size)
+        saved = SavedBatch(file, self._digest, self._keep, self.documents, count, records, frames, size)
         tables = with_more(
             engine,
             self._folder,

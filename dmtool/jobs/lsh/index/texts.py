@@ -30,6 +30,7 @@ LEFT_OUT, KEPT, DUPLICATE = range(3)  # What becomes of a record.
 class SavedBatch:
     file: str
     digest: str
+    keep: str
     first: int  # The number of its first document in the index.
     documents: int
     records: int  # All that it came with, saved or not.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dmtool.io import Strings
-from dmtool.jobs.lsh.kernels.shingles import (
+from dmtool.text.kernels import (
     BLANK,
     FREE_MARK,
     KIND_BITS,
@@ -82,4 +82,4 @@ def _in_a_name(character: str) -> str:
 
 TEXT = Normaliser(str)
 NAMES = Normaliser(_in_a_name)
-DIGITS = Normaliser(lambda character: character * character.isdecimal())
+DIGITS = Normaliser(lambda character: character if character.isdecimal() or character == "+" else " ")

@@ -84,10 +84,13 @@ def count_code_points(data: Array, starts: Array, ends: Array, counts: Array, di
 
 
 @inlined
-def _units(data: Array, at: int, end: int, normal: Normal, unit: int, hashes: Array, count: int) -> int:
-    """Appends the hash of each word or character, for any text."""
+def _units(
+    data: Array, at: int, end: int, normal: Normal, unit: int, hashes: Array, count: int, places: Array | None
+) -> int:
+    """Appends the hash of each word or character, for any text. `places` gets where each one starts."""
     first, state, chunk, marks, is_open, is_after_blank = count, u64(0), u64(0), u64(0), False, False
     while at < end:
+        start = at
         code, at = _code_point(data, at)
         for place in range(normal.spans[u64(code), 0], normal.spans[u64(code), 1]):
             entry = u64(normal.entries[u64(place)])
@@ -105,6 +108,8 @@ def _units(data: Array, at: int, end: int, normal: Normal, unit: int, hashes: Ar
                 is_open, is_after_blank = kind == LETTER and unit != CHARACTERS, is_gap
                 if is_gap:
                     continue
+                if places is not None:
+                    places[u64(count)] = start
             elif marks or code_point >= 0x80 or chunk & u64(0xFF):
                 state, chunk, marks = mix(state + marks ^ chunk), u64(0), u64(0)
             chunk = (
@@ -117,12 +122,19 @@ def _units(data: Array, at: int, end: int, normal: Normal, unit: int, hashes: Ar
 
 @kernel
 def hash_units(
-    data: Array, starts: Array, ends: Array, normal: Normal, unit: int, hashes: Array, offsets: Array
+    data: Array,
+    starts: Array,
+    ends: Array,
+    normal: Normal,
+    unit: int,
+    hashes: Array,
+    offsets: Array,
+    places: Array | None,
 ) -> None:
     """Hashes each document's words or characters, and notes where each document's hashes end."""
     for document in range(len(starts)):
         offsets[document + 1] = _units(
-            data, starts[document], ends[document], normal, unit, hashes, offsets[document]
+            data, starts[document], ends[document], normal, unit, hashes, offsets[document], places
         )
 
 
@@ -187,7 +199,7 @@ def hash_words(
                 token, count = token + plain, count + plain
                 if plain < 64 and token < closed:
                     count = _units(
-                        data, tokens.starts[token], tokens.ends[token], normal, WORDS, hashes, count
+                        data, tokens.starts[token], tokens.ends[token], normal, WORDS, hashes, count, None
                     )
                     token += 1
             tokens.starts[0], opened, closed = tokens.starts[closed], opened - closed, 0
