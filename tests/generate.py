@@ -1,5 +1,6 @@
 """Generated inputs, for tests and benchmarks. `python -m tests.generate` rewrites fixtures/."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -92,7 +93,40 @@ def write_mixture(path, rows, dimensions, clusters=300, seed=0):
         chunk[:] = centres[labels] + spreads[labels] * rng.standard_normal(chunk.shape, np.float32)
 
 
+def customers(count, seed=0):
+    """Rows whose churn follows from the plan, the spend, a gap in the age, and a word of the remark."""
+    rng = np.random.default_rng(seed)
+    for number in range(count):
+        plan, spend, age = (
+            str(rng.choice(["basic", "plus", "pro"])),
+            round(rng.lognormal(4, 0.5), 2),
+            int(rng.integers(18, 80)),
+        )
+        words, has_age = (
+            rng.choice(["slow", "fine", "quick", "bill", "phone", "help", "late", "good"], 3),
+            rng.random() > 0.1,
+        )
+        odds = 2 * (plan == "basic") - (spend - 60) / 20 + 2 * (not has_age) + 3 * ("slow" in words) - 2
+        yield {
+            "id": f"c{number}",
+            "joined": f"2020-{1 + number % 12:02}-{1 + number % 28:02}",
+            "plan": plan,
+            "spend": spend,
+            "age": age if has_age else None,
+            "remark": f"{words[0].title()}, {words[1]} and {words[2]}.",
+            "churn": "yes" if odds + rng.logistic() > 0 else "no",
+        }
+
+
+def write_table(path, rows, **options):
+    with open(path, "w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0], **{"lineterminator": "\n"} | options)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
 def write_fixtures():
+    write_table(FIXTURES / "customers.csv", list(customers(300)))
     rng = np.random.default_rng(0)
     points = np.repeat([[0, 0], [10, 0], [0, 10], [10, 10], [20, 5]], 100, axis=0) + rng.normal(size=(500, 2))
     np.savetxt(FIXTURES / "points.csv", rng.permutation(points), "%.3f", ",", header="x,y", comments="")

@@ -39,7 +39,9 @@ def formatted(table: Table, format: str, gaps: Sequence[int] | Array = ()) -> Ar
     empty = _SEPARATORS[format] * (len(_field_names(columns)) - 1) or '""' * (format == "csv")
     places = np.add(gaps, np.arange(len(gaps)))
     blanks = Strings.of([f"{_to_json(dict.fromkeys(columns)) if format == 'jsonl' else empty}\n"])[places * 0]
-    return lines[np.insert(np.arange(len(lines)), gaps, 0)].replaced(places, blanks).joined()
+    return (
+        lines[np.insert(np.arange(len(lines)), gaps, 0)].replaced(places, blanks) if len(lines) else blanks
+    ).joined()
 
 
 def header_of(table: Table) -> bytes:

@@ -57,6 +57,7 @@ def missing_labels(labels: Strings) -> Array:
     """NA or ? is a class among words, but a gap among numbers."""
     names, codes = labels.categories()
     are_numbers = all(is_number(name) or is_missing(name) for name in names)
+    are_numbers &= any(map(is_number, names)) or "none" not in map(str.lower, names)
     gaps = [is_missing(name) if are_numbers else name.lower() in ("", "nan", "#n/a") for name in names]
     return np.array(gaps, bool)[codes]
 

@@ -124,7 +124,11 @@ class Columns:
         return Selection(features, id, label, schema.width, schema.names, is_list, schema.format, keys)
 
     def text_columns(self, schema: Schema) -> list[int]:
-        return schema.find_all(self.text, "--text-column") if self.text else []
+        return (
+            schema.find_all(self.text, "the model's text" if self.known else "--text-column")
+            if self.text
+            else []
+        )
 
     def kept_columns(self, schema: Schema) -> dict[str, int]:
         """By name."""

@@ -11,7 +11,7 @@ from dmtool.kernels.bits import PADDING
 from dmtool.kernels.hashing import encode, hash_spans
 from dmtool.kernels.jit import read_only
 from dmtool.kernels.tables import NO_SEPARATOR, count_bytes, split_cells, undouble_quotes
-from dmtool.kernels.text import SPACE, join_rows, join_spans
+from dmtool.kernels.text import LF, SPACE, join_rows, join_spans
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,14 @@ class Strings:
 
     def split(self, separators: Array | int) -> tuple[Array, "Strings"]:
         """Each string's offset among the cells, and the cells without their quotes."""
-        marks, strings = np.full(len(self), separators, np.int64), self.packed()
+        lines = Strings(
+            self.data, self.starts, self.ends + 1
+        ).packed()  # A copy, in which no string follows another's quote.
+        lines.data[lines.ends - 1] = LF
+        marks, strings = (
+            np.full(len(self), separators, np.int64),
+            Strings(lines.data, lines.starts, lines.ends - 1),
+        )
         most = len(self) + sum(
             strings.count(mark * (mark != SPACE), mark).sum() for mark in np.unique(marks).tolist()
         )

@@ -17,6 +17,7 @@ import psutil
 
 PEERS = Path(__file__).parent / "peers"
 ROOT = PEERS.parents[2]
+PRINTED = "printed.txt"  # What the last program wrote to standard output.
 REPEATS = 5
 SECONDS_FOR_REPEATS = 30
 
@@ -101,7 +102,10 @@ def run_once(command):
     for output in Path().glob("clean*"):  # Freeing the last run's output is no part of the job.
         shutil.rmtree(output) if output.is_dir() else output.unlink()
     started, peaks, ended = time.perf_counter(), [0], threading.Event()
-    with subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL) as process:
+    with (
+        open(PRINTED, "w") as printed,
+        subprocess.Popen(command, env=environment(), stdout=printed) as process,
+    ):
         watcher = threading.Thread(target=watch_memory, args=(psutil.Process(process.pid), peaks, ended))
         watcher.start()
     seconds = time.perf_counter() - started

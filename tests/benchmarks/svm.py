@@ -1,4 +1,4 @@
-"""svm beside scikit-learn."""
+"""svm beside scikit-learn, Intel's SVC and multi-core LIBLINEAR."""
 
 import json
 from functools import partial
@@ -7,11 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from tests.benchmarks import fashion
-from tests.benchmarks.measure import dmtool, generated, peer
+from tests.benchmarks.measure import PRINTED, dmtool, generated, peer
+from tests.benchmarks.reviews import reviews
 
 
 def accuracy():
     return f"accuracy {json.loads(Path('summary.json').read_text())['accuracy']:.4f}"
+
+
+def printed_accuracy():
+    return f"accuracy {json.loads(Path(PRINTED).read_text())['accuracy']:.4f}"
 
 
 def write_centres(part, count, path):
@@ -51,9 +56,10 @@ def kernel():
     (x, y), (test_x, test_y) = arrays("train"), arrays("t10k")
     command = f"svm train {x} --labels {y} --test {test_x} --test-labels {test_y} -o model.npz --summary summary.json"
     return [
-        dmtool("dmtool, 8,000 features", f"{command} --kernel rbf --features 8000", accuracy),
-        dmtool("dmtool, default 2,000 features", f"{command} --kernel rbf", accuracy),
-        peer("SVC, C=10", f"svm.py svc {x} {y} {test_x} {test_y}", accuracy),
+        dmtool("dmtool", f"{command} --kernel rbf", accuracy),
+        peer(
+            "Intel's exact SVC, C=10", f"svm_kernel_sklearnex.py {x} {y} {test_x} {test_y}", printed_accuracy
+        ),
     ]
 
 
@@ -63,4 +69,54 @@ def fourier():
     return [dmtool("dmtool", f"{command} --kernel rbf --map fourier --features 20000", accuracy)]
 
 
-CASES = {"svm-linear": linear, "svm-kernel": kernel, "svm-fourier": fourier}
+def write_tf_idf(longest, part, path):
+    """20,000 IMDb reviews to train on, or the other 5,000."""
+    from sklearn.datasets import dump_svmlight_file
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    rows = [row for row in reviews() if row["source"] == "imdb"]
+    order = np.random.default_rng(0).permutation(len(rows))
+    texts, labels = [rows[row]["text"] for row in order], np.array([int(rows[row]["label"]) for row in order])
+    words = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, longest)).fit(texts[:20_000])
+    own = slice(20_000) if part == "train" else slice(20_000, None)
+    dump_svmlight_file(words.transform(texts[own]).sorted_indices(), labels[own], path, zero_based=False)
+
+
+def text(longest):
+    train, test = (
+        generated(f"imdb-{longest}-{part}.svm", partial(write_tf_idf, longest, part))
+        for part in ("train", "test")
+    )
+    return [
+        dmtool("dmtool", f"svm train {train} --test {test} --summary summary.json", accuracy),
+        peer("LIBLINEAR, multi-core", f"svm_linear.py liblinear {train} {test}", printed_accuracy),
+    ]
+
+
+def write_wide(count, path):
+    """Each row has 70 of a million columns, and 4 of the 500 that its class and the next one favour."""
+    rng = np.random.default_rng(count)
+    with open(path, "w") as file:
+        for label in rng.integers(100, size=count):
+            columns = (
+                np.unique(np.r_[rng.integers(10**6, size=70), 250 * label + rng.integers(500, size=4)]) + 1
+            )
+            print(label, *(f"{column}:{len(columns) ** -0.5:.5f}" for column in columns), file=file)
+
+
+def wide():
+    train, test = (generated(f"wide-{count}.svm", partial(write_wide, count)) for count in (50_000, 5_000))
+    return [
+        dmtool("dmtool", f"svm train {train} --test {test} --summary summary.json", accuracy),
+        peer("LIBLINEAR, multi-core", f"svm_linear.py liblinear {train} {test} 1", printed_accuracy),
+    ]
+
+
+CASES = {
+    "svm-linear": linear,
+    "svm-words": partial(text, 1),
+    "svm-pairs": partial(text, 2),
+    "svm-wide": wide,
+    "svm-kernel": kernel,
+    "svm-fourier": fourier,
+}

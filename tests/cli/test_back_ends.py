@@ -31,6 +31,7 @@ JOBS = {
     "svm": [
         "svm train {0}/labelled.npy --kernel rbf --features 400 --test {0}/labelled.npy -o out/model",
         "svm train {0}/labelled.npy --solver sgd --epochs 3 -o out/linear",
+        "svm train {0}/corpus.jsonl --labels {0}/labels.txt --text-column text --holdout 0.2 -o out/words",
     ],
     "bandit": [
         "bandit simulate --events 40000 -o out/log --best-policy out/best.py",
@@ -50,6 +51,7 @@ def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     write_corpus(folder / "corpus.jsonl", count=5000)
     write_corpus(folder / "more.jsonl", count=3000, changed=0.05)
+    (folder / "labels.txt").write_text("a\nb\nc\nd\n" * 1250)
     write_mixture(folder / "rows.npy", 32_000, 200, clusters=10)
     rows = np.load(folder / "rows.npy")
     np.save(folder / "labelled.npy", np.c_[rows[:, :50].sum(axis=1) > 0, rows])

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.errors import InputError
+from dmtool.io import Strings
 from dmtool.io.selection import Columns
 from dmtool.io.vectors import read_vectors
 from dmtool.options import Options
@@ -151,3 +152,7 @@ def test_skipped_rows_keep_the_others_their_positions(read):
 def test_any_text_is_read_or_refused(read, text, skip_bad):
     with suppress(InputError):
         assert np.isfinite(read(text, skip_bad=skip_bad).matrix.load()).all()
+
+
+def test_a_quote_at_the_end_of_one_string_does_not_open_the_next():
+    assert Strings.of(['a,"b"', 'c "é"" d,e']).split(ord(","))[1].tolist() == ["a", "b", 'c "é"" d', "e"]

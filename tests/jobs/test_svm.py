@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,12 +7,17 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import SVC, LinearSVC
 
 from dmtool.engine.start import start_engine
 from dmtool.errors import InputError
 from dmtool.jobs.svm import run
+from dmtool.jobs.svm.calibration import Calibration
 from dmtool.jobs.svm.cholesky import Inverse
 from dmtool.jobs.svm.examples import Examples
 from dmtool.jobs.svm.maps import Fourier, Nystroem
@@ -253,3 +260,97 @@ def test_tiled_cholesky_solves_as_numpy_does_with_any_workers(monkeypatch, size)
         with start_engine(workers) as engine:
             found.append(Inverse.of(engine, engine.scratch.store(matrix)[0]).times(engine, rows))
     assert np.array_equal(*found) and np.allclose(found[0], np.linalg.solve(matrix, rows.T).T)
+
+
+def wide_rows(count, classes=2, columns=3000):
+    """Of length 1, each with a few columns that its class favours."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(classes, size=count)
+    places = np.c_[
+        rng.integers(columns, size=(count, 12)), 60 * labels[:, None] + rng.integers(120, size=(count, 3))
+    ]
+    rows = sparse.csr_matrix((np.ones(places.size), (np.arange(count).repeat(15), places.reshape(-1))))
+    return normalize(rows), labels
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared-hinge"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_dual_solver_reaches_liblinears_objective(svm, loss, classes):
+    rows, labels = wide_rows(1500, classes)
+    peer = LinearSVC(loss=loss.replace("-", "_"), C=2, max_iter=20_000).fit(rows, labels)
+    model = svm.train(rows, labels, loss=loss, c=2)
+    assert (svm.training.data.settings.solver, svm.training.data.settings.scale) == ("dual", False)
+
+    def objective(weights):
+        signs = (np.where(labels == label, 1, -1) for label in range(classes == 2, classes))
+        return sum(
+            naive.svm_objective(rows.toarray(), *own, loss, c=2) for own in zip(signs, weights, strict=True)
+        )
+
+    reached = objective(np.c_[model.weights.T, model.bias])
+    assert reached <= 1.01 * objective(np.c_[peer.coef_, peer.intercept_])
+    assert svm.training.convergence.objective == pytest.approx(reached, rel=1e-4)
+    assert tune(svm.training.data, [1e-4, 1], [], 3)[1].best_c == 1
+
+
+@pytest.mark.parametrize(
+    "load", [datasets.load_iris, datasets.load_wine, datasets.load_breast_cancer, datasets.load_digits]
+)
+def test_linear_defaults_do_as_well_as_the_usual_pipeline(svm, load):
+    rows, labels = load(return_X_y=True)
+    gaps = []
+    for train, test in KFold(5, shuffle=True, random_state=0).split(rows):
+        peer = make_pipeline(StandardScaler(), LinearSVC(max_iter=20_000)).fit(rows[train], labels[train])
+        model = svm.train(rows[train], labels[train])
+        gaps.append(svm.accuracy(model, rows[test], labels[test]) - peer.score(rows[test], labels[test]))
+    assert np.mean(gaps) > -0.01
+
+
+@pytest.mark.parametrize(
+    ("make", "settings"),
+    [
+        (partial(planes, 6000, 5, 3), {"loss": "hinge"}),
+        (partial(planes, 2400, 200), {"solver": "sgd"}),
+        (partial(datasets.make_moons, 3000, noise=0.35, random_state=0), {"kernel": "rbf", "features": 200}),
+        (partial(wide_rows, 6000), {}),
+    ],
+)
+def test_probabilities_are_calibrated_on_new_rows(svm, make, settings):
+    train, test = halves(*make())
+    prediction = svm.predict(svm.train(*train, **settings), *test)
+    chances, figures = prediction.probabilities(), prediction.confusion().accuracy()
+    assert chances.max(axis=1).mean() == pytest.approx(figures.accuracy, abs=0.03)
+    assert figures.log_loss == pytest.approx(log_loss(test[1], chances))
+    ranked = chances if chances.shape[1] > 2 else chances[:, 1]
+    assert figures.auc == pytest.approx(roc_auc_score(test[1], ranked, multi_class="ovr"), abs=1e-6)
+
+
+def test_calibration_finds_the_slope_and_offsets_that_made_the_labels():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(20_000, 3))
+    labels = (2 * scores + [1, 0, -1] + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    found = Calibration.fitted(scores, labels)
+    assert [found.slope, *found.offsets] == pytest.approx([2, 1, 0, -1], abs=0.06)
+
+
+def test_a_working_set_in_fewer_directions_loses_nothing(svm, monkeypatch):
+    rows, labels = checkerboard()
+    train, test = halves(rows @ np.random.default_rng(0).normal(size=(2, 200)), labels)
+    settings = {"kernel": "rbf", "features": 400, "scale": False}
+    plain = svm.accuracy(svm.train(*train, **settings), *test)
+    monkeypatch.setattr("dmtool.jobs.svm.primal.WORKING_SET_ROWS", 1000)
+    monkeypatch.setattr("dmtool.jobs.svm.training_set.PROJECTED_ROWS", 1000)
+    model = svm.train(*train, **settings)
+    assert model.features.map.projection.shape == (200, 2) and svm.accuracy(model, *test) > plain - 0.015
+
+
+@given(
+    st.lists(st.integers(0, 3), min_size=25, max_size=60).filter(lambda labels: len(set(labels)) > 1),
+    st.floats(0.2, 0.8),
+)
+def test_a_holdout_takes_its_share_of_each_class(svm, labels, share):
+    encoded = svm.source(np.arange(len(labels))[:, None], np.array(labels)).read(svm.engine)
+    data = TrainingSet.of(svm.engine, encoded, Settings(), share)
+    assert sorted([*data.order, *data.held_out]) == list(range(len(labels)))
+    sizes = np.bincount(data.classes.codes)
+    assert data.class_sizes.all() and (np.abs(sizes - data.class_sizes - share * sizes) < 2).all()

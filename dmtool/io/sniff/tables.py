@@ -16,15 +16,18 @@ from dmtool.io.strings import Strings
 from dmtool.options import Options
 
 
-def table_of_values(sample: Sample, options: Options) -> tuple[Schema, int]:
+def table_of_values(sample: Sample, options: Options, text_column: str = "") -> tuple[Schema, int]:
     """The schema of a table whose header shows by having words above numbers, and where its records start."""
     sample = sample.without_idle_lines()
     if not sample.lines:
         return Schema(sample.name, "csv"), 0
-    separator = sample.separator()
-    rows = sample.rows(separator)
-    width = Schema(sample.name, "csv", _usual_width(rows[len(rows) // 2 :])).width
-    first = _heading_rows(rows, width)
+    named = named_header(sample, text_column) if text_column and options.header is not False else None
+    separator = sample.separator() if named is None else named[1] * (named[1] in sample.lines[named[0]])
+    rows = _with_last_gaps(sample, separator)
+    width = Schema(
+        sample.name, "csv", _usual_width(rows[len(rows) // 2 :]) if named is None else len(rows[named[0]])
+    ).width
+    first = _heading_rows(rows, width) if named is None else named[0] + 1  # Prose would confuse the guesses.
     # R gives its row names no heading.
     is_r_header = (
         first > 0 and len(rows[first - 1]) == width - 1 and (width > 2 or '"' in sample.lines[first - 1])
@@ -139,6 +142,18 @@ def _commented_header(
     (cells,) = rows_of(Strings.of([sample.last_comment.lstrip("# ")]), separator)
     is_likely = is_sure or (separator != " " and width > 1) or {"id", "label"} & set(map(str.lower, cells))
     return tuple(cells) if is_likely and len(cells) == width and is_words(cells) else None
+
+
+def _with_last_gaps(sample: Sample, separator: str) -> list[list[str]]:
+    """A record whose last cells are empty is as wide as the others. A title above them stays short."""
+    rows = sample.rows(separator)
+    width, has_started = max(map(len, rows)), False
+    padded = []
+    for line, row in zip(sample.lines, rows, strict=True):
+        has_started |= len(row) == width or any(map(is_number, row[1:]))
+        has_all = has_started and separator.strip(" ") and line.endswith(separator * (width - len(row)))
+        padded.append(row + [""] * (width - len(row)) if has_all else row)
+    return padded
 
 
 def _usual_width(rows: list[list[str]]) -> int:

@@ -11,7 +11,7 @@ from dmtool.engine import Array, Engine
 from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.maps import Nystroem, squared_distances
 from dmtool.jobs.svm.scaling import RANGE_IN_SPREADS, Scaling
-from dmtool.jobs.svm.settings import Settings
+from dmtool.jobs.svm.settings import Loss, Settings
 
 PILOT_ROWS, LINEAR_PILOT_ROWS = 1000, 300
 WIDE, ROWS_PER_COLUMN = (
@@ -19,7 +19,8 @@ WIDE, ROWS_PER_COLUMN = (
     20,
 )  # Sparse data that is narrower than these say suits L-BFGS better than the dual.
 LEAST_VARIANCE = 0.02
-AMPLE_ROWS = 20  # For each feature.
+HINGE_ROWS = 10_000
+AMPLE_ROWS, LEAST_SHARE = 20, 0.2  # With fewer rows for each feature, C shrinks to this share at most.
 FEATURES, ROWS_PER_FEATURE, MAPPED_VALUES = (2000, 8000), 10, 10**9
 GAMMA_FACTORS = (1, 0.25, 4, 16)  # This and the next in order of preference.
 C_VALUES = (3.0, 1.0, 10.0, 0.3, 0.1)
@@ -40,7 +41,8 @@ def completed(
         c: float | None = settings.c or (
             _as_if_standardised(matrix, scaling, encoding, order) if settings.scale else 1.0
         )
-        return replace(settings, solver=solver, loss=settings.loss or "squared-hinge", c=c)
+        loss: Loss = "hinge" if _suits_the_hinge(np.bincount(labels[order]), scaling) else "squared-hinge"
+        return replace(settings, solver=solver, loss=settings.loss or loss, c=c)
     pilot, labels = scaling.apply(matrix.take(order[:PILOT_ROWS])), labels[order[:PILOT_ROWS]]
     map, features = settings.map or "nystroem", settings.features or _features_for(rows)
     gamma, c = settings.gamma, settings.c
@@ -59,6 +61,15 @@ def completed(
     )
 
 
+def _suits_the_hinge(sizes: Array, scaling: Scaling) -> bool:
+    """It minds far mistakes less, which pays where rows abound. But it gives up on a class that is much outnumbered."""
+    return bool(
+        len(sizes) == 2
+        and 2 * sizes.min() >= sizes.max()
+        and sizes.sum() >= max(HINGE_ROWS, 100 * scaling.width)
+    )
+
+
 def _as_if_standardised(
     matrix: AnyMatrix, scaling: Scaling, encoding: Encoding | None, order: Array
 ) -> float:
@@ -70,7 +81,7 @@ def _as_if_standardised(
     ]
     variances = pilot.clip(-RANGE_IN_SPREADS, RANGE_IN_SPREADS).var(axis=0)
     usual = max(float(np.median(variances[variances > 0])), LEAST_VARIANCE) if variances.any() else 1
-    plenty = float(np.clip((len(order) / (AMPLE_ROWS * scaling.width)) ** 2, 1 / scaling.width, 1))
+    plenty = float(np.clip((len(order) / (AMPLE_ROWS * scaling.width)) ** 2, LEAST_SHARE, 1))
     return float(f"{plenty / usual:.2g}")
 
 
@@ -111,5 +122,6 @@ def _errors(distances: Any, labels: Array, cs: tuple[float, ...], gamma: float) 
             vectors @ (inverse[:, None] * (vectors.T @ signs)) / (np.square(vectors) @ inverse)[:, None]
         )
         margins = 1 - residuals * signs
-        errors.append(float((1 - np.tanh(5 * margins)).mean()))  # A smooth count of mistakes.
+        # A smooth count of mistakes. Where labels are noisy that hardly tells the values apart, and the loss does.
+        errors.append(float((1 - np.tanh(5 * margins) + 2 * np.square((1 - margins).clip(0))).mean()))
     return errors

@@ -27,7 +27,6 @@ class Examples:
         return self._read(engine, replace(Columns.of(self.options), is_labelled=True), None)
 
     def read_for(self, engine: Engine, inputs: Inputs, is_labelled: bool | None) -> Vectors[AnyMatrix]:
-        """For a model, which knows its columns of text."""
         schema, scaling, dimensions = inputs.schema, inputs.scaling, inputs.scaling.dimensions
         # LIBSVM's rows have no columns to be matched by.
         known = (
@@ -36,8 +35,7 @@ class Examples:
             else Selection.of_features(min(dimensions, MAX_COLUMNS), None)
         )
         columns = replace(
-            Columns.of(self.options),
-            text=None,
+            inputs.columns(self.options),
             is_labelled=is_labelled,
             known=known,
             first_index=scaling.first_index,

@@ -13,7 +13,8 @@ from dmtool.jobs.svm.objective import Objective, Solution
 MAX_EPOCHS = 1000
 HISTORY_VALUES = 1 << 25
 PATIENCE = 5
-HINGE_ROUNDINGS = (1.0, 0.1)  # L-BFGS needs a smooth loss, and a rounder corner gives a quick start.
+# L-BFGS needs a smooth loss, and a rounder corner gives a quick start. The rounder it is, the less precision pays.
+HINGE_ROUNDINGS = {1.0: 30, 0.1: 3}
 
 History = deque[tuple[Array, Array, Array, float]]
 
@@ -82,14 +83,14 @@ def lbfgs(
     weights, settled = start.weights if start else np.zeros(objective.shape), False
     curve: list[tuple[int, float]] = []
     memory = int(np.clip(HISTORY_VALUES // (3 * weights.size), 3, 20))
-    roundings = HINGE_ROUNDINGS if objective.problem.loss == HINGE else (0.0,)
+    roundings = tuple(HINGE_ROUNDINGS) if objective.problem.loss == HINGE else (0.0,)
     for rounding in roundings[-1:] if start else roundings:
         values, gradients = objective(weights, rounding)
         histories = start.histories if start else [History(maxlen=memory) for _ in weights]
         states = zip(weights, values, gradients, precondition(gradients), histories, strict=True)
         searches = list(itertools.starmap(_Search, states))
         totals, settled = [values.sum()], False
-        enough = tolerance if rounding == roundings[-1] else 30 * tolerance
+        enough = tolerance * HINGE_ROUNDINGS.get(rounding, 1)
         while not settled and len(curve) < (epochs or MAX_EPOCHS):
             values, gradients = objective(
                 np.array([search.weights + search.step for search in searches]), rounding

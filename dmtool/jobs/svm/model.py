@@ -8,14 +8,16 @@ import numpy as np
 
 from dmtool.encoding import Encoding
 from dmtool.engine import Array, SparseRows
-from dmtool.io import Selection, Table
+from dmtool.io import Columns, Selection, Table
 from dmtool.io.models import model_bytes, read_model
+from dmtool.io.schema import TEXTS
 from dmtool.jobs.svm.calibration import Calibration
 from dmtool.jobs.svm.design import Features
 from dmtool.jobs.svm.kernels import row_scores
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.scaling import Scaling
 from dmtool.kernels.jit import read_only
+from dmtool.options import Options
 
 FORMAT_VERSION = 2
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -28,6 +30,12 @@ class Inputs:
     schema: Selection | None
     encoding: Encoding | None
     scaling: Scaling
+
+    def columns(self, options: Options) -> Columns:
+        """The user's, with the model's first column of text, by which a header can be known."""
+        names, kinds = self.schema and self.schema.names, self.encoding.kinds if self.encoding else ""
+        name = names[kinds.index(TEXTS)] if names and TEXTS in kinds and not options.columns else ","
+        return replace(Columns.of(options), text=None if "," in name else name)
 
 
 @dataclass(frozen=True)

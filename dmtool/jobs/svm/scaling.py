@@ -16,6 +16,7 @@ from dmtool.jobs.svm.settings import Settings
 
 SAMPLE_VALUES = 1 << 20
 RANGE_IN_SPREADS = 4  # A column's range, outliers aside, is about this many standard deviations.
+FLAG_SCALE = 0.5  # Gaps tend to come together, and their flags must not outweigh the numbers.
 LARGEST_FEATURE = 1e15  # Its square must fit in float32.
 
 
@@ -155,13 +156,14 @@ def _fit_sparse(
 
 
 def _fit_encoded(engine: Engine, matrix: AnyMatrix, encoding: Encoding, settings: Settings) -> Scaling:
-    """Flags, categories and words stay as they are. Beside them, a number's spread should be about 1."""
+    """Categories and words stay as they are. Beside them, a number's spread should be about 1."""
     count, blocks = len(encoding.fills), max(len(settings.transforms), 1)
     shift, scale = np.zeros((blocks, encoding.width)), np.ones((blocks, encoding.width))
     if count:
         numbers = _fit_dense(engine, matrix, count, settings)
         shift[:, :count] = numbers.shift.reshape(blocks, count)
         scale[:, :count] = numbers.scale.reshape(blocks, count) * (RANGE_IN_SPREADS if settings.scale else 1)
+    scale[:, count : count + len(encoding.flagged)] = FLAG_SCALE if settings.scale else 1
     used = range(1, encoding.width + 1) if encoding.is_sparse else None
     return Scaling(encoding.width, settings.transforms, shift.reshape(-1), scale.reshape(-1), used)
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Shared
-from dmtool.io import Columns, Expected, Reading, Table
+from dmtool.io import Expected, Reading, Table
 from dmtool.io.arrivals import Arrival, arrivals
 from dmtool.jobs.svm.examples import Examples
 from dmtool.jobs.svm.model import Model
@@ -34,7 +34,10 @@ class StreamedPrediction:
         """With the places of the skipped rows. All that has arrived is answered before more is waited for."""
         schema, engine = self.model.schema, self.engine
         expected = Expected(
-            "vectors", self._options, (schema and schema.names) or (), columns=Columns.of(self._options)
+            "vectors",
+            self._options,
+            (schema and schema.names) or (),
+            columns=self.model.inputs.columns(self._options),
         )
         answer = partial(_answer, engine.scratch, engine.scratch.share(self.model), self._options, wanted)
         for pieces in arrivals(expected, engine.workers):

@@ -1,0 +1,106 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from dmtool.encoding import read_encoded
+from dmtool.engine import SparseRows
+from dmtool.errors import InputError
+from dmtool.io import Columns
+from dmtool.options import Options
+
+
+@pytest.fixture
+def encode(inline, tmp_path, small_splits):
+    def encode(content, like=None, **columns):
+        """The features by name, and all that was read."""
+        (path := tmp_path / "table").write_bytes(content if isinstance(content, bytes) else content.encode())
+        known = like and like.vectors.selection
+        found = read_encoded(
+            inline, [str(path)], Options(), Columns(known=known, **columns), like and like.encoding
+        )
+        rows = found.vectors.matrix.take(np.arange(len(found.vectors.matrix)))
+        rows = (
+            rows.to_scipy(found.encoding.width + 1).toarray()[:, 1:] if isinstance(rows, SparseRows) else rows
+        )
+        names = found.encoding.feature_names(found.vectors.selection.names)
+        return dict(zip(names, rows.T.tolist(), strict=True)), found
+
+    return encode
+
+
+TABLE = {"size": [1.5, None, 4.0, 9.0], "city": ["Oslo", "oslo ", None, "Rome"], "day": ["2020-01-01"] * 4}
+FEATURES = {
+    "size": [1.5, 4, 4, 9],
+    "size is missing": [0, 1, 0, 0],
+    "city=Oslo": [1, 1, 0, 0],
+    "city=Rome": [0, 0, 0, 1],
+    "city is missing": [0, 0, 1, 0],
+}
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda frame: frame.to_csv(index=False),
+        lambda frame: frame.to_csv(index=False, sep=";", decimal=",", na_rep="#N/A", lineterminator="\r\n"),
+        lambda frame: frame.to_csv(index=False, sep="\t", na_rep="?"),
+        lambda frame: frame.to_json(orient="records", lines=True),
+        lambda frame: frame.astype({"day": "datetime64[s]"}).to_parquet(),
+    ],
+)
+def test_every_format_gives_the_same_features(encode, save):
+    features, found = encode(save(pd.DataFrame(TABLE)))
+    assert features == FEATURES
+    assert found.notes == ["Left out as dates: day.", "Gaps were filled with the median, and flagged: size."]
+
+
+def test_later_rows_may_have_new_categories_and_new_gaps(encode):
+    _, first = encode("size,city\n1,Oslo\n2,Rome\n7,Rome\n")
+    assert encode("city,size\nLima,\nROME,3\n", first)[0] == {
+        "size": [2, 3],
+        "city=Oslo": [0, 0],
+        "city=Rome": [0, 1],
+    }
+
+
+def test_a_stray_word_among_numbers_is_no_gap(encode):
+    with pytest.raises(InputError, match="line 4: column 'size' holds 'big'"):
+        encode("size,n\n1,1\n2,1\nbig,1\n3,1\n")
+    with pytest.raises(InputError, match="line 3: column 'size' holds 'big'"):
+        encode("".join(json.dumps({"size": size}) + "\n" for size in (1, 2, "big", 3)))
+
+
+def test_empty_rows_stay_out_and_empty_cells_in(encode):
+    assert encode("a,b,c\n1,2,3\n,,\n4,,\n")[0]["a"] == [1, 4]
+
+
+def test_numbers_that_start_late_are_numbers_and_names_are_left_out(encode):
+    rows = "".join(f"{n % 2},{n if n >= 1000 else ''},Name {n}\n" for n in range(1003))
+    features, found = encode(f"a,late,name\n{rows}")
+    assert list(features) == ["a", "late", "late is missing"] and features["late"][-3:] == [1000, 1001, 1002]
+    assert "seldom repeat: name" in found.notes[0]
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["Owl", "owl,", "fox", "élan", "x1"]), min_size=1, max_size=6),
+        min_size=1,
+        max_size=30,
+    )
+)
+def test_words_get_scikit_learns_tf_idf(encode, documents):
+    texts = list(map(" ".join, documents))
+    features, _ = encode(pd.DataFrame({"n": 1, "text": texts}).to_csv(index=False), text="text")
+    peer = TfidfVectorizer(sublinear_tf=True).fit(texts)
+    expected = dict(zip(peer.get_feature_names_out(), peer.transform(texts).toarray().T, strict=True))
+    assert set(features) == {"n", *(f"text:{word}" for word in expected)}
+    assert all(features[f"text:{word}"] == pytest.approx(values) for word, values in expected.items())
+
+
+def test_a_last_column_that_is_mostly_empty_hides_no_row(encode):
+    assert encode("a,b,c\nx,y,\nz,w,\nx,w,v\nz,y,\nz,y,\n")[0]["a=x"] == [1, 0, 1, 0, 0]
