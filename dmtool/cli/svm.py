@@ -74,7 +74,11 @@ def train(
         report.learning_curve(page, training.curve)
         shown = confusion or api.Prediction(run.engine, model, data.vectors).confusion()
         report.confusion_matrix(page, shown, f" of the {'test' if tested else 'training'} rows")
-    notes = [*training.notes(), *(confusion.notes() if confusion else ())]
+    notes = [
+        *training.notes(),
+        *(tested.notes if tested and test else ()),
+        *(confusion.notes() if confusion else ()),
+    ]
     run.finish(
         data.summary(),
         confusion and confusion.accuracy(),
@@ -125,6 +129,7 @@ def predict(
     run.finish(
         prediction.summary(),
         {"labels": prediction.model.classes},
+        notes=prediction.notes,
         read_as={"input": prediction.reading},
     )
 
@@ -159,7 +164,7 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
         prediction.summary(),
         accuracy,
         tables,
-        notes=confusion.notes(),
+        notes=[*prediction.notes, *confusion.notes()],
         read_as={"input": prediction.vectors.reading},
     )
 
@@ -204,7 +209,7 @@ def tune(
     notes = (
         [] if all(trial.converged for trial in trials) else ["Some trials had not converged; raise --epochs."]
     )
-    notes += training.notes() if training else data.notes
+    notes += training.notes() if training else data.vectors.notes
     run.finish(data.summary(), best, used, notes=notes, read_as={"input": data.vectors.reading})
 
 

@@ -12,7 +12,7 @@ from dmtool.encoding.encoding import Encoding
 from dmtool.encoding.terms import Terms, Vocabulary
 from dmtool.engine import Array, Engine, Matrix, Scratch, Shared, SparseRows
 from dmtool.errors import require
-from dmtool.io import Columns, Input, Mapper, Schema, Selection, by_batch
+from dmtool.io import Columns, Input, Mapper, Schema, Selection, Split, by_batch
 from dmtool.io.columns import Cells
 from dmtool.io.schema import CATEGORIES, DATES, IDS, NUMBERS, TEXTS
 from dmtool.io.vectors import AnyMatrix, Part, Planner, Vectors
@@ -26,7 +26,6 @@ MOST_DENSE_FEATURES, MOST_DENSE_VALUES = 1000, 1 << 26
 class Encoded:
     vectors: Vectors[AnyMatrix]
     encoding: Encoding | None  # None for input that is vectors already.
-    notes: list[str]
 
 
 def read_encoded(
@@ -37,26 +36,36 @@ def read_encoded(
     planner = _TablePlanner(engine.scratch, columns, known, learns)
     found = planner.scan(engine, inputs, options, may_be_empty)
     if not planner.kinds:
-        return Encoded(planner.vectors(found, found.parts, planner.dimensions), None, [])
+        return Encoded(planner.vectors(found, found.parts, planner.dimensions), None)
     schema, parts, kinds = found.reading({}).schema, found.parts, planner.kinds
-    if known is None and schema.format in ("csv", "jsonl"):
-        parts, kinds = _with_late_numbers(engine, schema, parts, kinds)
+    if known is None:
+        parts, kinds = _with_late_numbers(engine, found.splits, planner.first, parts, kinds)
     encoding = known or _learn(engine, parts, kinds)
     require(
         encoding.width, f"{schema.source}: no column gives any feature; --text-column names columns of text"
     )
-    if encoding.width == len(encoding.fills) and all(part.has_gaps is None for part in parts):
-        encoded = [Part(part.numbers, part.texts, part.largest) for part in parts]
-    else:
-        encoded = list(
+    encoded, unseen = (
+        [Part(part.numbers, part.texts, part.largest) for part in parts],
+        np.zeros(len(encoding.vocabularies)),
+    )
+    if encoding.vocabularies or len(encoding.flagged) or any(part.has_gaps is not None for part in parts):
+        results = list(
             engine.map(partial(_encode, engine.scratch, engine.scratch.share(encoding)), parts, "Encoding")
         )
+        encoded, unseen = [part for part, _ in results], np.sum([counts for _, counts in results], axis=0)
     vectors = planner.vectors(found, encoded, encoding.width)
     assert vectors.selection and vectors.reading
-    roles, notes = _described(schema, vectors.selection, encoding)
-    return Encoded(
-        replace(vectors, reading=replace(vectors.reading, roles=roles)), encoding, [] if known else notes
+    roles, notes = _described(
+        schema,
+        vectors.selection,
+        encoding,
+        None if known is None else unseen > max(len(vectors.matrix) / 2, 10),
     )
+    if known and found.empty_rows:
+        notes.append(
+            f"Rows with no value in any cell are no records, and got no answer: {found.empty_rows:,}."
+        )
+    return Encoded(replace(vectors, reading=replace(vectors.reading, roles=roles), notes=notes), encoding)
 
 
 class _TablePlanner(Planner):
@@ -76,6 +85,14 @@ class _TablePlanner(Planner):
             )
         if self._known and count == len(self._known.kinds):
             self.kinds = self._known.kinds
+            # A comma in a bare line of text would pass for a separator.
+            is_bare = (
+                self.kinds == TEXTS and schema.format == "csv" and not (schema.names or self.columns.features)
+            )
+            require(
+                not (is_bare and self.columns.prose),
+                f"{schema.source} needs a header that names the column {self.columns.prose!r}",
+            )
         elif self._learns and not self._known:
             self.kinds = self.kinds or _kinds(schema, selection, self.columns.text_columns(schema))
         if len(self.kinds) != count:
@@ -100,14 +117,28 @@ def _kinds(schema: Schema, selection: Selection, texts: list[int]) -> str:
 
 
 def _with_late_numbers(
-    engine: Engine, schema: Schema, parts: list[RawPart], kinds: str
+    engine: Engine, splits: Sequence[Split], selection: Any, parts: list[RawPart], kinds: str
 ) -> tuple[list[RawPart], str]:
-    """A column whose first rows are all gaps was read as categories, but may turn out to hold numbers."""
+    """A column whose first rows are all gaps was read as categories, but may turn out to hold numbers.
+
+    Parquet has types, so there some shard must say so.
+    """
+    schemas = [schema for schema in dict.fromkeys(split.schema for split in splits) if schema.width]
+    schema = schemas[0]
+
+    def may_be_numbers(feature: int) -> bool:
+        if schema.format != "parquet":
+            return schema.format != "npy"
+        return any(
+            other.types[c] == NUMBERS for other in schemas for c in other.named(selection.names[feature])
+        )
+
     others = [column for column, kind in enumerate(kinds) if kind != NUMBERS]
     late = [
         place
         for place, column in enumerate(others)
         if kinds[column] == CATEGORIES
+        and may_be_numbers(column)
         and all(_as_numbers(schema, part.terms[place].load()) is not None for part in parts)
     ]
     if not late:
@@ -168,14 +199,24 @@ def _vocabulary(rows: int, task: tuple[list[Shared[Terms]], bool]) -> Vocabulary
     return Vocabulary.of([terms.load() for terms in task[0]], rows, task[1])
 
 
-def _encode(scratch: Scratch, encoding: Shared[Encoding], part: RawPart) -> Part:
-    rows = encoding.load().apply(part.numbers.load(), [terms.load() for terms in part.terms])
+def _encode(scratch: Scratch, shared: Shared[Encoding], part: RawPart) -> tuple[Part, Array]:
+    """And for each vocabulary, how many cells have a category that it lacks."""
+    encoding, terms = shared.load(), [own.load() for own in part.terms]
+    rows = encoding.apply(part.numbers.load(), terms)
     stored = rows.store(scratch) if isinstance(rows, SparseRows) else scratch.store(rows)[0]
-    return Part(stored, part.texts, max(part.largest, 1))
+    unseen = [
+        np.isin(own.hashes, np.append(known.hashes, np.uint64(0)), invert=True)[own.codes].sum()
+        if len(known) and known.idf is None
+        else 0
+        for known, own in zip(encoding.vocabularies, terms, strict=True)
+    ]
+    return Part(stored, part.texts, max(part.largest, 1)), np.array(unseen)
 
 
-def _described(schema: Schema, selection: Selection, encoding: Encoding) -> tuple[dict[Any, str], list[str]]:
-    """Each column's role, and notes on those that are left out or have gaps."""
+def _described(
+    schema: Schema, selection: Selection, encoding: Encoding, is_unseen: Array | None
+) -> tuple[dict[Any, str], list[str]]:
+    """Each column's role, and notes: on how it was learnt, or with `is_unseen`, on those that no longer fit."""
 
     def listed(columns: Sequence[int]) -> str:
         names = [(schema.names and schema.names[column]) or f"column {column + 1}" for column in columns]
@@ -205,4 +246,10 @@ def _described(schema: Schema, selection: Selection, encoding: Encoding) -> tupl
         "Left out, since their values seldom repeat: {}. --text-column uses a column's words.": distinct,
         "Gaps were filled with the median, and flagged: {}.": [numbers[place] for place in encoding.flagged],
     }
+    if is_unseen is not None:
+        notes = {
+            "Most values are ones that training never saw, in: {}.": [
+                others[place] for place in np.flatnonzero(is_unseen)
+            ]
+        }
     return roles, [note.format(listed(columns)) for note, columns in notes.items() if columns]

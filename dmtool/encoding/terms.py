@@ -8,7 +8,7 @@ import numpy as np
 
 from dmtool.engine import Array, groups_of
 from dmtool.io import Strings
-from dmtool.io.columns import is_gap, tidied
+from dmtool.io.columns import TRUTH_VALUES, is_gap, tidied
 from dmtool.io.labels import class_key
 from dmtool.kernels.hashing import encode
 from dmtool.text.ngrams import spelled_words
@@ -16,6 +16,7 @@ from dmtool.text.ngrams import spelled_words
 MAX_TERMS = 1 << 20  # Of one column. The rarest are left out.
 ROWS_PER_CATEGORY = 10  # With fewer, a category that occurs once is left out.
 
+_REAL_WORDS = ("na", "none")  # Among categories, they may mean North America or none at all.
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u205e\u3001-\u3003]+|\S")
 
 
@@ -33,7 +34,9 @@ class Terms:
     def of_categories(cls, cells: Strings) -> "Terms":
         """Spellings count as one category where they would as one label. A gap is the empty category."""
         spellings, codes = cells.categories()
-        spellings = ["" if is_gap(spelling := tidied(raw)) else spelling for raw in spellings]
+        spellings = [
+            "" if is_gap(own) and own.lower() not in _REAL_WORDS else own for own in map(tidied, spellings)
+        ]
         hashes = Strings.of(map(_key, spellings)).hashes()
         firsts, merged = encode(hashes)
         rows = np.arange(len(cells), dtype=np.int32)
@@ -68,7 +71,10 @@ class Vocabulary:
         is_kept = (counts > 1) | (
             are_words or len(hashes) <= max(rows / ROWS_PER_CATEGORY, ROWS_PER_CATEGORY)
         )
-        if not are_words and 2 * counts[is_kept].sum() < rows:  # Ids, names or free text.
+        is_filled = hashes != 0  # That is the empty text's hash.
+        if (
+            not are_words and 2 * counts[is_kept & is_filled].sum() < counts[is_filled].sum()
+        ):  # Ids, names or free text.
             is_kept[:] = False
         is_kept[(-counts).argsort(kind="stable")[MAX_TERMS:]] = False
         names = _spellings(batches, firsts[is_kept])
@@ -97,6 +103,7 @@ class Vocabulary:
 
 def _key(category: str) -> str:
     number, word = class_key(category)
+    number = TRUTH_VALUES.get(word, number)
     return word if number == np.inf else str(int(number) if number % 1 == 0 else number)
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import select
 import stat
 import sys
@@ -82,12 +83,16 @@ def _layout(text: bytes, expected: Expected, has_ended: bool) -> Layout | None:
     top = lines.removeprefix(codecs.BOM_UTF8).decode(errors="replace").casefold().splitlines()
     if expected.options.header is None and len(top) <= MAX_TITLE_LINES:
         names = [name.casefold() for name in expected.names]
-        has_names = bool(names) and any(all(name in line for name in names) for line in top)
+        has_names = bool(names) and any(_has_cells(line, names) for line in top)
         expected = replace(
             expected, options=replace(expected.options, header=has_names or None if names else False)
         )
     layout = sniff(lines, STDIN_NAME, expected)
     return layout if has_ended or lines[len(layout.preamble) :].strip() else None
+
+
+def _has_cells(line: str, names: list[str]) -> bool:
+    return all(re.search(rf'(^|[\s,;|"]){re.escape(name)}($|[\s,;|"])', line) for name in names)
 
 
 def _whole_records(text: bytes, start: int, schema: Schema, has_ended: bool) -> int:

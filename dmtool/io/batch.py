@@ -28,6 +28,7 @@ class Tally:
     bad: list[int] = field(default_factory=list)
     first_bad: tuple[int, str] | None = None
     dropped: Sequence[int] = ()  # The bad records' places among all the records.
+    empty_rows: int = 0  # Of a text table. They are no records.
     shard_sizes: Sequence[int] = ()  # The records of each shard, bad ones included.
     start: int | None = None  # These two are for formats whose splits can only guess where a record starts.
     stop: int | None = None

@@ -61,6 +61,7 @@ class Scan(Generic[Part]):
     split_of: list[int] = field(default_factory=list)  # For each part.
     dropped: list[int] = field(default_factory=list)  # The skipped records' places among all the records.
     skipped: int = 0
+    empty_rows: int = 0
     files: list[tuple[str, int]] = field(default_factory=list)  # Each one's name, and the records before it.
     passed_over: list[str] = field(default_factory=list)
 
@@ -104,6 +105,7 @@ def scan(
         ]
         for part, tally in results:
             found.parts.append(part)
+            found.empty_rows += tally.empty_rows
             found.split_of.append(len(found.splits) - 1)
             found.dropped += [records + place for place in tally.dropped]
             found.skipped, records = found.skipped + len(tally.bad), records + len(part) + len(tally.dropped)

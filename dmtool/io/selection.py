@@ -65,6 +65,9 @@ class Columns:
     kept: str | None = None
     is_labelled: bool | None = False  # None: only if there is a column to spare.
     known: Selection | None = None  # A model's, or an earlier file's.
+    prose: str = (
+        ""  # The name of a column of text. A line that has it is the header, and shows the separator.
+    )
     ignored: tuple[str, ...] = ()  # Names of columns that are no features.
     first_index: int = 1  # The LIBSVM index of a matrix's first column.
 
@@ -76,6 +79,7 @@ class Columns:
             options.label_column,
             options.text_column,
             options.keep_columns,
+            prose=(options.text_column or "").split(",")[0].strip(),
         )
 
     def select(self, schema: Schema) -> Selection:
@@ -124,11 +128,7 @@ class Columns:
         return Selection(features, id, label, schema.width, schema.names, is_list, schema.format, keys)
 
     def text_columns(self, schema: Schema) -> list[int]:
-        return (
-            schema.find_all(self.text, "the model's text" if self.known else "--text-column")
-            if self.text
-            else []
-        )
+        return schema.find_all(self.text, "--text-column") if self.text else []
 
     def kept_columns(self, schema: Schema) -> dict[str, int]:
         """By name."""

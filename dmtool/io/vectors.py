@@ -51,6 +51,7 @@ class Vectors(Generic[Rows]):
     ids: StringTable | None = None
     labels: StringTable | None = None
     kept: Mapping[str, StringTable] = field(default_factory=dict)  # Columns to copy to the output.
+    notes: Sequence[str] = ()
 
     def row_names(self, rows: Array) -> Any:
         """Ids, or else positions among the input's records, from 0."""

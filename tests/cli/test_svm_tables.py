@@ -70,6 +70,14 @@ def test_a_pipe_is_answered_row_by_row(cli):
     assert "rows=300 " in cli.stderr and "skipped=1 " in cli.stderr
 
 
+def test_rows_without_a_header_are_matched_by_place(cli):
+    cli(*TRAIN)
+    rows = b"".join(CUSTOMERS.read_bytes().splitlines(True)[1:4])
+    assert cli("svm", "predict", "m.npz", "-", "--scores", stdin=rows) == "".join(
+        cli("svm", "predict", "m.npz", CUSTOMERS, "--scores").splitlines(True)[:3]
+    )
+
+
 def test_a_long_pipe_gives_what_a_file_does_and_names_a_bad_line(cli):
     cli(*TRAIN)
     header, body = CUSTOMERS.read_bytes().split(b"\n", 1)

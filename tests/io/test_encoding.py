@@ -21,7 +21,11 @@ def encode(inline, tmp_path, small_splits):
         (path := tmp_path / "table").write_bytes(content if isinstance(content, bytes) else content.encode())
         known = like and like.vectors.selection
         found = read_encoded(
-            inline, [str(path)], Options(), Columns(known=known, **columns), like and like.encoding
+            inline,
+            [str(path)],
+            Options(),
+            Columns(known=known, prose=columns.get("text", ""), **columns),
+            like and like.encoding,
         )
         rows = found.vectors.matrix.take(np.arange(len(found.vectors.matrix)))
         rows = (
@@ -56,7 +60,10 @@ FEATURES = {
 def test_every_format_gives_the_same_features(encode, save):
     features, found = encode(save(pd.DataFrame(TABLE)))
     assert features == FEATURES
-    assert found.notes == ["Left out as dates: day.", "Gaps were filled with the median, and flagged: size."]
+    assert found.vectors.notes == [
+        "Left out as dates: day.",
+        "Gaps were filled with the median, and flagged: size.",
+    ]
 
 
 def test_later_rows_may_have_new_categories_and_new_gaps(encode):
@@ -83,7 +90,7 @@ def test_numbers_that_start_late_are_numbers_and_names_are_left_out(encode):
     rows = "".join(f"{n % 2},{n if n >= 1000 else ''},Name {n}\n" for n in range(1003))
     features, found = encode(f"a,late,name\n{rows}")
     assert list(features) == ["a", "late", "late is missing"] and features["late"][-3:] == [1000, 1001, 1002]
-    assert "seldom repeat: name" in found.notes[0]
+    assert "seldom repeat: name" in found.vectors.notes[0]
 
 
 @given(
@@ -104,3 +111,38 @@ def test_words_get_scikit_learns_tf_idf(encode, documents):
 
 def test_a_last_column_that_is_mostly_empty_hides_no_row(encode):
     assert encode("a,b,c\nx,y,\nz,w,\nx,w,v\nz,y,\nz,y,\n")[0]["a=x"] == [1, 0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"), [("True,False", "1,0"), ("1,0", "true,FALSE"), ("yes,no", "True,False")]
+)
+def test_truth_values_are_alike_in_any_spelling(encode, first, later):
+    def table(cells):
+        return "n,vip\n" + "".join(f"{n},{cell}\n" for n, cell in enumerate(cells.split(",")))
+
+    features, found = encode(table(first))
+    assert encode(table(later), found)[0] == features
+
+
+def test_words_that_may_be_categories_are(encode):
+    features, _ = encode("kids,region\n" + "1,NA\n2,EU\n4+,None\n1,\n" * 5)
+    assert {"kids=4+", "kids=1", "region=NA", "region=None", "region is missing"} <= set(features)
+
+
+def test_rare_remarks_are_pointed_out(encode):
+    _, found = encode("n,remark\n" + "".join(f"{n},{f'remark {n}' * (n % 3 == 0)}\n" for n in range(90)))
+    assert "seldom repeat: remark" in found.vectors.notes[0]
+
+
+def test_later_rows_that_do_not_fit_are_pointed_out(encode):
+    _, first = encode("n,city\n1,Oslo\n2,Rome\n")
+    assert encode("n,city\n" + "1,OSL\n" * 11 + ",\n", first)[1].vectors.notes == [
+        "Most values are ones that training never saw, in: city.",
+        "Rows with no value in any cell are no records, and got no answer: 1.",
+    ]
+
+
+def test_a_shard_of_nulls_does_not_make_numbers_categories(inline, tmp_path):
+    for name, values in {"a": [None, None], "b": [0.5, 1.5]}.items():
+        pd.DataFrame({"n": [1, 2], "z": values}).to_parquet(tmp_path / f"{name}.parquet")
+    assert read_encoded(inline, [str(tmp_path)], Options(), Columns()).encoding.kinds == "nn"

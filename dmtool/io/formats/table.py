@@ -9,7 +9,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.io.batch import Batch, Request
-from dmtool.io.columns import Cells, as_number, is_gap, is_missing, is_number
+from dmtool.io.columns import TRUTH_VALUES, Cells, as_number, is_gap, is_missing, is_number
 from dmtool.io.formats.lines import EMPTY_ROW, are_comments, lines_of, reject_undecodable
 from dmtool.io.schema import Schema
 from dmtool.io.strings import Strings, separator_byte
@@ -97,6 +97,7 @@ def _reconsider(
         doubtful.tolist(), lines.tolist(), rows_of(lines, schema.separator), are_comments(lines), strict=True
     ):
         found.append(None)
+        batch.tally.empty_rows += not cells
         empties = (
             len(line) - len(line.rstrip(schema.separator))
             if request.allows_gaps
@@ -105,9 +106,7 @@ def _reconsider(
         has_all = least_cells <= len(cells) + empties * (least_cells > 1)
         if not cells or (has_all and len(cells) <= schema.width):
             values = [
-                np.nan
-                if request.allows_gaps and is_gap(cell)
-                else as_number(cell, schema.decimal, schema.has_thousands)
+                _value(cell, schema, request.allows_gaps)
                 for cell in (cells[c] if c < len(cells) else "" for c in request.numbers)
             ]
             if None not in values or not cells:
@@ -124,6 +123,13 @@ def _reconsider(
             causes[record] = cause
     batch.reject(np.array(list(causes), int), causes.__getitem__)
     return found
+
+
+def _value(cell: str, schema: Schema, allows_gaps: bool) -> float | None:
+    """A table that may have gaps may also have truth values, as it could in JSON or Parquet."""
+    if allows_gaps and (is_gap(cell) or cell.lower() in TRUTH_VALUES):
+        return TRUTH_VALUES.get(cell.lower(), np.nan)
+    return as_number(cell, schema.decimal, schema.has_thousands)
 
 
 def _explain(cell: str, column: int, schema: Schema, hint: str) -> str:

@@ -124,7 +124,7 @@ def _are_numbers(items: Column) -> bool:
 
 
 def _table(sample: Sample, expected: Expected) -> tuple[Schema, int]:
-    return table_of_values(sample, expected.options, (expected.columns.text or "").split(",")[0].strip())
+    return table_of_values(sample, expected.options, expected.columns.prose)
 
 
 def _vectors(sample: Sample, expected: Expected) -> tuple[Schema, int]:
@@ -133,7 +133,7 @@ def _vectors(sample: Sample, expected: Expected) -> tuple[Schema, int]:
     )
     if is_sparse:
         return Schema(sample.name, "libsvm"), 0
-    return (not (expected.options.header or expected.columns.text) and table_of_words(sample)) or _table(
+    return (not (expected.options.header or expected.columns.prose) and table_of_words(sample)) or _table(
         sample, expected
     )
 

@@ -7,6 +7,7 @@ from dmtool.io.columns import NUMBER_PATTERN, is_missing, is_number
 from dmtool.io.schema import CATEGORIES, DATES, IDS, NUMBERS, TEXTS, VECTORS
 
 ID_NAME = re.compile(r"(?i).*id|id[_ .-].*|index")
+FEW_VALUES = 30
 
 _PLAIN_WORD = re.compile(
     r"(?i)(paid|acid|valid|grid|hybrid|fluid|liquid|solid|humid|lipid|rapid|covid|thyroid|(?<![a-z])(a|b|k|m)id)$"
@@ -30,7 +31,10 @@ def column_type(name: str, cells: Sequence[str]) -> str:
     numbers, words = len(cells) - len(words), [word for word in words if not is_missing(word)]
     if is_id(name, cells):
         return IDS
-    if numbers > len(words):
+    is_scale = len(set(cells)) <= FEW_VALUES and len(words) >= max(
+        3, len(cells) / 10
+    )  # Such as 1, 2, 3 and 4+.
+    if numbers > len(words) and not (is_scale and 2 * len(set(cells)) <= len(cells)):
         return NUMBERS
     for type, test in ((DATES, _DATE.fullmatch), (VECTORS, _VECTOR.match)):
         if 2 * sum(bool(test(word)) for word in words) > len(words):

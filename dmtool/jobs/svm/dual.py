@@ -37,7 +37,9 @@ class Rows:
     @classmethod
     def of(cls, data: TrainingSet) -> "Rows":
         matrix, scaling, scratch = data.vectors.matrix, data.scaling, data.engine.scratch
-        require(scaling.used is not None, "--solver dual is for sparse rows")
+        require(
+            scaling.used is not None, "--solver dual needs text or a sparse format, and these rows are dense"
+        )
         assert isinstance(matrix, SparseMatrix)
         offsets = matrix.offsets.load() * max(len(scaling.transforms), 1)
         values, indices = (scratch.allocate((offsets[-1],), kind) for kind in (np.float32, np.int32))

@@ -34,8 +34,11 @@ class Inputs:
     def columns(self, options: Options) -> Columns:
         """The user's, with the model's first column of text, by which a header can be known."""
         names, kinds = self.schema and self.schema.names, self.encoding.kinds if self.encoding else ""
-        name = names[kinds.index(TEXTS)] if names and TEXTS in kinds and not options.columns else ","
-        return replace(Columns.of(options), text=None if "," in name else name)
+        return replace(
+            Columns.of(options),
+            text=None,
+            prose=names[kinds.index(TEXTS)] if names and TEXTS in kinds else "",
+        )
 
 
 @dataclass(frozen=True)

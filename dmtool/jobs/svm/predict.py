@@ -54,7 +54,7 @@ class Prediction:
     ) -> None:  # fmt: skip
         """For all the rows, or for some. The model may be `shared` already."""
         self.engine, self.model, self.vectors, self._rows = engine, model, vectors, rows
-        self.reading = vectors.reading
+        self.reading, self.notes = vectors.reading, vectors.notes
         self.counts = np.zeros(len(model.classes), int)  # The rows given to each class so far.
         scratch, count = engine.scratch, len(vectors.matrix if rows is None else rows)
         stored = None if rows is None else scratch.store(rows)[0]

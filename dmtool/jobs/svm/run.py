@@ -27,7 +27,7 @@ class Training:
         warning = (
             f"Training had not converged after {self.convergence.epochs} epochs; raise --epochs or lower -C."
         )
-        return self.data.notes + [warning] * (not self.convergence.converged)
+        return [*self.data.vectors.notes] + [warning] * (not self.convergence.converged)
 
 
 def train(data: TrainingSet) -> Training:

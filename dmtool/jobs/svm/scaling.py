@@ -120,7 +120,7 @@ def fit_scaling(
         return _fit_dense(engine, matrix, matrix.dimensions, settings), settings
     require(len(matrix.values), "no row has any feature")
     last_index = matrix.width or matrix.last_index
-    if matrix.first_index and 2 * len(matrix.values) > len(matrix) * last_index:
+    if settings.solver != "dual" and matrix.first_index and 2 * len(matrix.values) > len(matrix) * last_index:
         return _fit_dense(engine, matrix, last_index, settings), settings  # Sparse in its format alone.
     return _fit_sparse(engine, matrix, last_index, settings, most_columns), settings
 

@@ -1,7 +1,7 @@
 """Predictions for a pipe, as its rows arrive."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,6 +22,7 @@ class _Answer:
     tables: list[tuple[Table, Array]]  # Each with the places of its skipped rows.
     counts: Array
     reading: Reading | None
+    notes: Sequence[str]
 
 
 class StreamedPrediction:
@@ -29,6 +30,7 @@ class StreamedPrediction:
         self.engine, self.model, self._options = engine, model, options
         self.counts, self._skipped = np.zeros(len(model.classes), int), 0
         self.reading: Reading | None = None
+        self.notes: Sequence[str] = ()  # Those of the first piece that had any.
 
     def tables(self, wanted: Wanted) -> Iterator[tuple[Table, Array]]:
         """With the places of the skipped rows. All that has arrived is answered before more is waited for."""
@@ -43,6 +45,7 @@ class StreamedPrediction:
         for pieces in arrivals(expected, engine.workers):
             for found in engine.map(answer, pieces) if len(pieces) > 1 else map(answer, pieces):
                 self.counts, self.reading = self.counts + found.counts, self.reading or found.reading
+                self.notes = self.notes or found.notes
                 self._skipped += sum(len(gaps) for _, gaps in found.tables)
                 yield from found.tables
 
@@ -66,5 +69,8 @@ def _answer(
         vectors = examples.read_for(engine, model.inputs, None)
         prediction = Prediction(engine, model, vectors, shared=shared)
         return _Answer(
-            list(prediction.records(wanted).tables_and_gaps(engine)), prediction.counts, vectors.reading
+            list(prediction.records(wanted).tables_and_gaps(engine)),
+            prediction.counts,
+            vectors.reading,
+            vectors.notes,
         )

@@ -33,7 +33,6 @@ class TrainingSet:
     engine: Engine
     vectors: Vectors[AnyMatrix]
     encoding: Encoding | None
-    notes: list[str]
     classes: Classes
     order: Array  # The rows that training may see.
     held_out: Array  # The others.
@@ -60,9 +59,7 @@ class TrainingSet:
         projection = (
             main_directions(scaling.apply(matrix.take(order[:PROJECTION_SAMPLE]))) if is_projected else None
         )
-        return cls(
-            engine, vectors, encoding, encoded.notes, classes, order, held_out, scaling, settings, projection
-        )
+        return cls(engine, vectors, encoding, classes, order, held_out, scaling, settings, projection)
 
     @property
     def class_sizes(self) -> Array:
