@@ -60,9 +60,9 @@ def count_opens(event, arguments):
 
 
 @contextmanager
-def watched_scratch(parent):
+def watched_scratch(*arguments):
     start_up = time.process_time()
-    with plain_scratch(parent) as scratch:
+    with plain_scratch(*arguments) as scratch:
         figures.folder = scratch.folder
         sys.addaudithook(count_opens)
         yield scratch

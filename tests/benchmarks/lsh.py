@@ -1,4 +1,4 @@
-"""lsh beside FastSketchLSH, rensa, datasketch and datatrove."""
+"""lsh beside FastSketchLSH, rensa and datasketch."""
 
 import gzip
 import itertools
@@ -156,14 +156,6 @@ def characters():
     ]
 
 
-def corpus_sample():
-    path = generated("corpus-25k.jsonl", partial(write_corpus, count=25_000, words=500))
-    return [
-        dmtool("dmtool, 16×8", f"lsh {path} --emit unique --bands 16 --rows 8 -o clean.jsonl", kept),
-        peer("datatrove, 16×8", f"dedup_datatrove.py {path} clean.jsonl", kept),
-    ]
-
-
 def write_exact_copies(path):
     Path(path).write_text(
         "".join(
@@ -203,6 +195,5 @@ CASES = {
     "lsh-leaks": leaks,
     "lsh-index": index,
     "lsh-characters": characters,
-    "lsh-datatrove": corpus_sample,
     "lsh-crowds": crowds,
 }
