@@ -3,6 +3,7 @@
 import codecs
 import itertools
 import re
+from bisect import bisect
 from collections import Counter
 from dataclasses import replace
 
@@ -15,12 +16,15 @@ from dmtool.io.sniff.types import column_type
 from dmtool.io.strings import Strings
 from dmtool.options import Options
 
+SNIFFED_BYTES, LEAST_ROWS = 1 << 17, 50
+
 
 def table_of_values(sample: Sample, options: Options, text_column: str = "") -> tuple[Schema, int]:
     """The schema of a table whose header shows by having words above numbers, and where its records start."""
     sample = sample.without_idle_lines()
     if not sample.lines:
         return Schema(sample.name, "csv"), 0
+    sample = sample[: max(bisect(sample.ends, SNIFFED_BYTES), LEAST_ROWS)]  # Each cell costs Python's time.
     named = named_header(sample, text_column) if text_column and options.header is not False else None
     separator = sample.separator() if named is None else named[1] * (named[1] in sample.lines[named[0]])
     rows = _with_last_gaps(sample, separator)

@@ -41,7 +41,7 @@ def completed(
         c: float | None = settings.c or (
             _as_if_standardised(matrix, scaling, encoding, order) if settings.scale else 1.0
         )
-        loss: Loss = "hinge" if _suits_the_hinge(np.bincount(labels[order]), scaling) else "squared-hinge"
+        loss: Loss = "hinge" if _suits_the_hinge(np.bincount(labels[order])) else "squared-hinge"
         return replace(settings, solver=solver, loss=settings.loss or loss, c=c)
     pilot, labels = scaling.apply(matrix.take(order[:PILOT_ROWS])), labels[order[:PILOT_ROWS]]
     map, features = settings.map or "nystroem", settings.features or _features_for(rows)
@@ -61,13 +61,9 @@ def completed(
     )
 
 
-def _suits_the_hinge(sizes: Array, scaling: Scaling) -> bool:
+def _suits_the_hinge(sizes: Array) -> bool:
     """It minds far mistakes less, which pays where rows abound. But it gives up on a class that is much outnumbered."""
-    return bool(
-        len(sizes) == 2
-        and 2 * sizes.min() >= sizes.max()
-        and sizes.sum() >= max(HINGE_ROWS, 100 * scaling.width)
-    )
+    return bool(len(sizes) == 2 and 2 * sizes.min() >= sizes.max() and sizes.sum() >= HINGE_ROWS)
 
 
 def _as_if_standardised(

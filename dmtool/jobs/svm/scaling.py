@@ -15,6 +15,7 @@ from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.settings import Settings
 
 SAMPLE_VALUES = 1 << 20
+CACHED_VALUES = 1 << 15  # As many are scaled at once, so that the steps between stay in the cache.
 RANGE_IN_SPREADS = 4  # A column's range, outliers aside, is about this many standard deviations.
 FLAG_SCALE = 0.5  # Gaps tend to come together, and their flags must not outweigh the numbers.
 LARGEST_FEATURE = 1e15  # Its square must fit in float32.
@@ -46,11 +47,13 @@ class Scaling:
             sparse.eliminate_zeros()
             sparse.sort_indices()
             return sparse
+        scaled, step = np.empty((len(rows), self.width), np.float32), CACHED_VALUES // self.width + 1
+        rows = self._dense(rows)
         with np.errstate(over="ignore", invalid="ignore"):
-            shifted = self.unscaled(rows) - self.shift
-            return _in_range(
-                np.multiply(shifted, self.scale, out=np.empty(shifted.shape, np.float32), casting="unsafe")
-            )
+            for at in range(0, len(rows), step):
+                shifted = self.unscaled(rows[at : at + step]) - self.shift
+                _in_range(np.multiply(shifted, self.scale, out=scaled[at : at + step], casting="unsafe"))
+        return scaled
 
     def sparse(self, rows: Array | SparseRows) -> SparseRows:
         """Each value gives one for each transform. One that has no weight becomes a zero."""
@@ -78,16 +81,19 @@ class Scaling:
 
     def unscaled(self, rows: Array | SparseRows) -> Array:
         """Dense, and of the first columns alone if the rows have more."""
-        if isinstance(rows, SparseRows):
-            require(
-                rows.indices.min(initial=1) > 0,
-                "the model was trained on a table, whose columns count from 1, but the input has index 0",
-            )
-            table, is_known = np.zeros((len(rows), self.dimensions)), rows.indices <= self.dimensions
-            owners = np.repeat(np.arange(len(rows)), np.diff(rows.offsets))
-            table[owners[is_known], rows.indices[is_known] - 1] = rows.values[is_known]
-            rows = table
-        return _transformed(rows[:, : self.dimensions], self.transforms)
+        return _transformed(self._dense(rows)[:, : self.dimensions], self.transforms)
+
+    def _dense(self, rows: Array | SparseRows) -> Array:
+        if isinstance(rows, np.ndarray):
+            return rows
+        require(
+            rows.indices.min(initial=1) > 0,
+            "the model was trained on a table, whose columns count from 1, but the input has index 0",
+        )
+        table, is_known = np.zeros((len(rows), self.dimensions)), rows.indices <= self.dimensions
+        owners = np.repeat(np.arange(len(rows)), np.diff(rows.offsets))
+        table[owners[is_known], rows.indices[is_known] - 1] = rows.values[is_known]
+        return table
 
 
 def _among(rows: SparseRows, used: Array | range) -> tuple[Array, Array]:
