@@ -76,6 +76,17 @@ def _multiply_high(_: Any, a: Any, b: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), generate
 
 
+def _prefetch(_: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        byte, number = ir.IntType(8), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer(), number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = _address(context, builder, array, arguments[0], arguments[1], byte, 1)
+        builder.call(hint, [address, number(0), number(3), number(1)])  # To be read, and soon, as data.
+
+    return types.void(array, types.int64), generate
+
+
 def _least_products(_: Any, values: Any, count: Any, factors: Any, least: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         number = ir.IntType(32)
@@ -99,6 +110,7 @@ def _least_products(_: Any, values: Any, count: Any, factors: Any, least: Any, a
 
 # (values, count, factors, least, at), all uint32: lowers least[i] to factors[i] × each value, for 64 i from `at`.
 least_products = intrinsic(_least_products)
+prefetch = intrinsic(_prefetch)  # (array, at): starts to bring that element into the cache.
 multiply_high = intrinsic(_multiply_high)  # (a, b): the upper word of their 128-bit product.
 load_word = intrinsic(_load_word)  # (data, at): eight bytes, the first one lowest.
 copy_block = intrinsic(_copy_block)  # (data, at, target, to): copies 64 bytes.

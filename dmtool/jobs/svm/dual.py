@@ -18,7 +18,7 @@ from dmtool.jobs.svm.scaling import Scaling
 from dmtool.jobs.svm.training_set import TrainingSet
 from dmtool.kernels.jit import read_only
 
-TOLERANCE, ROUGH_TOLERANCE = 0.2, 1.0  # Of the spread of the projected gradients, in units of the margin.
+TOLERANCE, ROUGH_TOLERANCE = 0.1, 1.0  # Of the spread of the projected gradients. The first is LIBLINEAR's.
 MAX_EPOCHS = 1000
 TASK_VALUES = 1 << 18, 1 << 20
 

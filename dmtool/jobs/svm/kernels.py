@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine import Array
+from dmtool.kernels.bits import prefetch
 from dmtool.kernels.jit import f32, inlined, kernel, summing_kernel, summing_step, u64
 
 HINGE, SQUARED_HINGE, LOG = range(3)
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 DENSE_SHRINK_ROWS = 16
+ROWS_AHEAD, VALUES_PER_CACHE_LINE = 2, 16
 
 
 @inlined
@@ -188,7 +190,12 @@ def dual_epoch(
     """
     count, lowest, highest, gain = 0, np.inf, -np.inf, 0.0
     for turn in range(len(active)):
-        row = active[turn]
+        row, later = active[turn], active[min(turn + ROWS_AHEAD, len(active) - 1)]
+        for at in range(
+            offsets[later], offsets[later + 1], VALUES_PER_CACHE_LINE
+        ):  # Shuffled rows lie far apart.
+            prefetch(values, at)
+            prefetch(indices, at)
         start, end, alpha = offsets[row], offsets[row + 1], alphas[row]
         ridge, most = (0.5 / costs[row], np.inf) if is_squared else (0.0, costs[row])
         gradient = signs[row] * (_dot(values, indices, start, end, weights) + weights[-1]) - 1 + ridge * alpha
