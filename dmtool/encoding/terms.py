@@ -1,6 +1,7 @@
 """The categories or the words of one column: as a batch has them, and as a vocabulary that a model keeps."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -102,7 +103,7 @@ class Vocabulary:
 
 
 def _key(category: str) -> str:
-    number, word = class_key(category)
+    number, word = class_key(unicodedata.normalize("NFKC", category))
     number = TRUTH_VALUES.get(word, number)
     return word if number == np.inf else str(int(number) if number % 1 == 0 else number)
 

@@ -146,3 +146,7 @@ def test_a_shard_of_nulls_does_not_make_numbers_categories(inline, tmp_path):
     for name, values in {"a": [None, None], "b": [0.5, 1.5]}.items():
         pd.DataFrame({"n": [1, 2], "z": values}).to_parquet(tmp_path / f"{name}.parquet")
     assert read_encoded(inline, [str(tmp_path)], Options(), Columns()).encoding.kinds == "nn"
+
+
+def test_unicodes_spellings_make_one_category(encode):
+    assert encode("n,city\n1,Malmö\n2,Malmo\u0308\n3,ＭＡＬＭÖ\n4,Lund\n")[0]["city=Malmö"] == [1, 1, 1, 0]
