@@ -103,7 +103,7 @@ class Vocabulary:
 
 
 def _key(category: str) -> str:
-    number, word = class_key(unicodedata.normalize("NFKC", category))
+    number, word = class_key(unicodedata.normalize("NFKC", category).removesuffix("."))
     number = TRUTH_VALUES.get(word, number)
     return word if number == np.inf else str(int(number) if number % 1 == 0 else number)
 

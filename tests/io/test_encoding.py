@@ -149,4 +149,10 @@ def test_a_shard_of_nulls_does_not_make_numbers_categories(inline, tmp_path):
 
 
 def test_unicodes_spellings_make_one_category(encode):
-    assert encode("n,city\n1,Malmö\n2,Malmo\u0308\n3,ＭＡＬＭÖ\n4,Lund\n")[0]["city=Malmö"] == [1, 1, 1, 0]
+    assert encode("n,city\n1,Malmö\n1,Malmö.\n2,Malmo\u0308\n3,ＭＡＬＭÖ\n4,Lund\n")[0]["city=Malmö"] == [
+        1,
+        1,
+        1,
+        1,
+        0,
+    ]
