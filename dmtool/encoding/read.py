@@ -13,12 +13,13 @@ from dmtool.encoding.terms import Terms, Vocabulary
 from dmtool.engine import Array, Engine, Matrix, Scratch, Shared, SparseRows
 from dmtool.errors import require
 from dmtool.io import Columns, Input, Mapper, Schema, Selection, Split, by_batch
-from dmtool.io.columns import Cells
-from dmtool.io.schema import CATEGORIES, DATES, IDS, NUMBERS, TEXTS
-from dmtool.io.vectors import AnyMatrix, Part, Planner, Vectors
+from dmtool.io.columns import Cells, is_gap
+from dmtool.io.schema import CATEGORIES, DATES, IDS, NUMBERS, TEXTS, VECTORS
+from dmtool.io.vectors import HINT, AnyMatrix, Part, Planner, Vectors
 from dmtool.options import Options
 
 SAMPLE_VALUES, LEAST_SAMPLE_ROWS = 1 << 17, 100  # For the medians.
+FEW_GAP_WORDS = 3
 MOST_DENSE_FEATURES, MOST_DENSE_VALUES = 1000, 1 << 26
 
 
@@ -106,13 +107,12 @@ def _kinds(schema: Schema, selection: Selection, texts: list[int]) -> str:
     types = [schema.types[column] for column in selection.features]
     if set(types) == {TEXTS} and not texts:
         return TEXTS * len(types)
+    require(VECTORS not in types, f"{schema.source}: a column of vectors must be the only feature{HINT}")
+    # An id is among the features only where it was asked for. In a text table it may yet turn out to be a number.
+    numeric = (NUMBERS, IDS) if schema.format == "parquet" else (NUMBERS,)
+    kinds = (NUMBERS if type in numeric else CATEGORIES for type in types)
     return "".join(
-        TEXTS
-        if column in texts
-        else NUMBERS
-        if type == NUMBERS or (type, schema.format) == (IDS, "parquet")
-        else CATEGORIES
-        for column, type in zip(selection.features, types, strict=True)
+        TEXTS if column in texts else kind for column, kind in zip(selection.features, kinds, strict=True)
     )
 
 
@@ -154,11 +154,12 @@ def _with_late_numbers(
 
 def _as_numbers(schema: Schema, terms: Terms) -> Array | None:
     """Each distinct term's. None if any is a word."""
-    first_bytes = terms.spellings.data[terms.spellings.starts[terms.spellings.lengths > 0]]
-    if (first_bytes > ord("9")).any():
+    first_bytes = terms.spellings.data[terms.spellings.starts]
+    if np.count_nonzero(first_bytes > ord("9")) > FEW_GAP_WORDS:  # Spares parsing a column of names.
         return None
     numbers = Cells.of(terms.spellings).numbers(schema.decimal, schema.has_thousands)
-    return numbers if np.isfinite(numbers[terms.spellings.lengths > 0]).all() else None
+    words = terms.spellings[~np.isfinite(numbers) | (first_bytes > ord("9"))]
+    return numbers if all(map(is_gap, words.tolist())) else None
 
 
 def _moved_to_numbers(

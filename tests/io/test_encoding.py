@@ -86,8 +86,9 @@ def test_empty_rows_stay_out_and_empty_cells_in(encode):
     assert encode("a,b,c\n1,2,3\n,,\n4,,\n")[0]["a"] == [1, 4]
 
 
-def test_numbers_that_start_late_are_numbers_and_names_are_left_out(encode):
-    rows = "".join(f"{n % 2},{n if n >= 1000 else ''},Name {n}\n" for n in range(1003))
+@pytest.mark.parametrize("gap", ["", "NA"])
+def test_numbers_that_start_late_are_numbers_and_names_are_left_out(encode, gap):
+    rows = "".join(f"{n % 2},{n if n >= 1000 else gap},Name {n}\n" for n in range(1003))
     features, found = encode(f"a,late,name\n{rows}")
     assert list(features) == ["a", "late", "late is missing"] and features["late"][-3:] == [1000, 1001, 1002]
     assert "seldom repeat: name" in found.vectors.notes[0]
@@ -156,3 +157,8 @@ def test_unicodes_spellings_make_one_category(encode):
         1,
         0,
     ]
+
+
+def test_a_vector_is_no_category(encode):
+    with pytest.raises(InputError, match="must be the only feature"):
+        encode('{"v": [1, 2], "text": "owl"}\n', text="text")
