@@ -43,7 +43,7 @@ JOBS = {
     "lsh": (
         videos,
         "lsh {} --format shingles --emit unique -o out",
-        ["_run_mapper", "_reduce", "_claim", "_finished"],
+        ["_run_mapper", "_reduce", "_claim", "_make_in_place"],
     ),
     "kmeans": (table, "kmeans fit {} -k 5 --method lloyd --max-iter 3 -o out", ["_run_mapper", "_assign"]),
     "svm": (table, "svm train {} --epochs 4 -o out", ["_run_mapper", "_cached", "_sums"]),
