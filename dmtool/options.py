@@ -57,6 +57,7 @@ class Options:
     text_column: Annotated[
         str | None, Flag("Columns of raw text, whose words become tf-idf features.", "LIST")
     ] = None
+    weight_column: Annotated[str | None, Flag("How much each row counts: a number from 0.", "COLUMN")] = None
     keep_columns: Annotated[str | None, Flag("Columns to copy to the output, or all.", "LIST")] = None
     include: Annotated[
         Sequence[str], Flag("In a folder, read only the files that match. Repeatable.", "GLOB")

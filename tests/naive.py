@@ -37,12 +37,16 @@ def partition_cost(points, weights, labels):
     return sum(w @ np.square(x - np.average(x, axis=0, weights=w)).sum(axis=1) for x, w in clusters)
 
 
-def hartigan_sweep(points, weights, labels, k):
+def spherical_cost(points, weights, labels):
+    sums = (weights[labels == c] @ points[labels == c] for c in set(labels))
+    return 2 * (weights.sum() - sum(map(np.linalg.norm, sums)))
+
+
+def hartigan_sweep(points, weights, labels, k, cost=partition_cost):
     labels = labels.copy()
     for row in range(len(points)):
         costs = [
-            partition_cost(points, weights, np.where(np.arange(len(points)) == row, to, labels))
-            for to in range(k)
+            cost(points, weights, np.where(np.arange(len(points)) == row, to, labels)) for to in range(k)
         ]
         labels[row] = np.argmin(costs)
     return labels

@@ -1,24 +1,26 @@
 """Representative centres."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.session import Paths, Session, open_session, vector_input
-from dmtool.engine import Array, Matrix
+from dmtool.api.session import Paths, Session, numbers, open_session, vector_input
+from dmtool.encoding import Encoded, columns_like, read_encoded
+from dmtool.engine import Array
 from dmtool.errors import require
-from dmtool.io import Columns, Selection
-from dmtool.io.vectors import Vectors, read_vectors
+from dmtool.io import Columns
 from dmtool.jobs.kmeans import run
-from dmtool.jobs.kmeans.centres import centres_npy, centres_table, read_centres
-from dmtool.jobs.kmeans.run import Clusters, Fitting, Summary
-from dmtool.jobs.kmeans.settings import Settings
+from dmtool.jobs.kmeans.model import Model
+from dmtool.jobs.kmeans.output import assignments, centres_table, representatives_table
+from dmtool.jobs.kmeans.run import Clusters, Fitting, Summary, Trial
+from dmtool.jobs.kmeans.settings import Metric, Settings
 from dmtool.options import Options
 
 __all__ = [
-    "Clustering", "Clusters", "Fitting", "Settings", "Summary",
-    "assign", "assign_in", "centres_npy", "centres_table", "fit", "fit_in",
+    "Clustering", "Clusters", "Fitting", "Model", "Settings", "Summary", "Trial",
+    "assign", "assign_in", "assignments", "centres_table", "fit", "fit_in", "representatives_table",
 ]  # fmt: skip
 
 Rows = Paths | ArrayLike
@@ -26,61 +28,107 @@ Rows = Paths | ArrayLike
 
 @dataclass(frozen=True)
 class Clustering:
-    centres: Array
-    labels: Array  # -1 for a row that was skipped.
-    squared_distances: Array
+    centres: Array  # In the input's own units. `model.names` has a table's features.
+    labels: Array  # -1 for a row that was skipped, or that has no direction.
+    squared_distances: Array  # After any scaling. Under cosine, twice the cosine distance.
     cost: float
-    schema: Selection | None = None  # The columns that the centres stand for.
+    model: Model  # Its `to_bytes()` is a file that `assign` and the command line open.
+    trials: Sequence[Trial] = ()  # One for each k, if there were several.
+    notes: Sequence[str] = ()
 
 
 def fit(
-    rows: Rows, settings: Settings, options: Options = Options(), *, init: Rows | None = None
-) -> Clustering:
-    """Finds k centres, from scratch or from those of `init`.
+    rows: Rows, settings: Settings, options: Options = Options(), *, init: Rows | Clustering | None = None,
+    weights: ArrayLike | None = None,
+) -> Clustering:  # fmt: skip
+    """Finds k centres, from scratch or from those of `init`. Of several k, it keeps the one with the best silhouette.
 
     >>> fit([[0], [2], [10]], Settings(k=2)).cost
     0.6666666666666666
+    >>> fit([[0], [4]], Settings(k=1), weights=[3, 1]).centres.tolist()
+    [[1.0]]
     """
     with open_session(options, rows, init) as session:
-        return _copied(fit_in(session, rows, settings, init))
+        return _copied(fit_in(session, rows, settings, init, weights))
 
 
-def assign(centres: Rows | Clustering, rows: Rows, options: Options = Options()) -> Clustering:
-    """Gives each row to its nearest centre. Given the result of `fit`, it matches a table's columns by name.
+def assign(
+    centres: Rows | Clustering, rows: Rows, options: Options = Options(), *, metric: Metric | None = None,
+    weights: ArrayLike | None = None,
+) -> Clustering:  # fmt: skip
+    """Gives each row to its nearest centre. Given a model or the result of `fit`, it treats rows as `fit` did.
 
     >>> assign([[0], [10]], [[9], [1]]).labels.tolist()
     [1, 0]
     """
     with open_session(options, centres, rows) as session:
-        return _copied(assign_in(session, centres, rows))
+        return _copied(assign_in(session, centres, rows, Settings(metric=metric).metric, weights))
 
 
-def fit_in(session: Session, rows: Rows, settings: Settings, init: Rows | None = None) -> Clusters:
-    require(settings.k or init is not None, "give the number of centres with -k")
-    start, known = (None, None) if init is None else _centres(session, init)
-    return run.fit(session.engine, _read_rows(session, rows, known), settings, start)
+def fit_in(
+    session: Session,
+    rows: Rows,
+    settings: Settings,
+    init: Rows | Clustering | None = None,
+    weights: ArrayLike | None = None,
+) -> Clusters:
+    require(settings.ks or init is not None, "give the number of centres with -k")
+    model = None if init is None else _model(session, init)
+    return run.fit(session.engine, _read_rows(session, rows, model, weights), settings, model)
 
 
-def assign_in(session: Session, centres: Rows | Clustering, rows: Rows) -> Clusters:
-    given, known = _centres(session, centres)
-    return run.assign(session.engine, _read_rows(session, rows, known), given)
+def assign_in(
+    session: Session,
+    centres: Rows | Clustering,
+    rows: Rows,
+    metric: Metric | None = None,
+    weights: ArrayLike | None = None,
+) -> Clusters:
+    model = _model(session, centres)
+    return run.assign(session.engine, _read_rows(session, rows, model, weights).vectors, model, metric)
 
 
-def _read_rows(session: Session, rows: Rows, known: Selection | None) -> Vectors[Matrix]:
-    columns = replace(Columns.of(session.options), known=known)
-    return read_vectors(session.engine, vector_input(rows), session.options, columns)
+def _read_rows(session: Session, rows: Rows, model: Model | None, weights: ArrayLike | None) -> Encoded:
+    columns, encoding = Columns.of(session.options), model.encoding if model else None
+    if model:
+        columns = replace(
+            columns_like(session.options, model.schema, encoding),
+            first_index=model.space.first_index if model.space else 1,
+        )
+    found = read_encoded(
+        session.engine, vector_input(rows), session.options, columns, encoding, not model, fills_arrays=False
+    )
+    is_encoded = encoding and encoding.width != len(encoding.fills)
+    require(
+        found.encoding or not is_encoded,
+        "the centres are of a table with categories, text or gaps, and need one",
+    )
+    if weights is None:
+        return found
+    vectors, given = found.vectors, numbers(weights, "weights").astype(float)
+    count = len(vectors.matrix) + len(vectors.dropped)
+    require(
+        given.shape == (count,), f"there are {count:,} rows, but the weights have the shape {given.shape}"
+    )
+    require(np.isfinite(given).all() and given.min() >= 0, "a weight is no number from 0 up")
+    return replace(
+        found,
+        vectors=replace(vectors, weights=session.engine.scratch.store(np.delete(given, vectors.dropped))[0]),
+    )
 
 
-def _centres(session: Session, centres: "Rows | Clustering") -> tuple[Array, Selection | None]:
-    if isinstance(centres, Clustering):
-        return centres.centres, centres.schema
-    return read_centres(session.engine, vector_input(centres))
+def _model(session: Session, centres: Rows | Clustering) -> Model:
+    return (
+        centres.model
+        if isinstance(centres, Clustering)
+        else Model.read(session.engine, vector_input(centres))
+    )
 
 
 def _copied(found: Clusters) -> Clustering:
     gaps = found.vectors.dropped - np.arange(len(found.vectors.dropped))
-    labels = np.insert(found.passes.labels.load(), gaps, -1)
-    distances = np.insert(found.passes.distances.load(), gaps, np.nan)
+    labels = np.insert(found.solution.labels.load(), gaps, -1)
+    distances = np.insert(found.solution.distances.load(), gaps, np.nan)
     return Clustering(
-        found.assignment.centres, labels, distances, found.summary().cost, found.vectors.selection
+        found.model.centres, labels, distances, found.summary().cost, found.model, found.trials, found.notes()
     )

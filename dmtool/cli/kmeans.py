@@ -1,11 +1,13 @@
 """dmtool kmeans"""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from dmtool.cli.options import TABLE, Paths, command
-from dmtool.jobs.kmeans.settings import Settings
+from dmtool.cli.options import TABLE, Paths, Without, as_option, command, number_list
+from dmtool.errors import require
+from dmtool.jobs.kmeans.settings import METRIC, K, Metric, Settings
 from dmtool.options import VectorFormat
 
 if TYPE_CHECKING:
@@ -21,22 +23,25 @@ app = Typer(
       dmtool kmeans fit points.npy -k 200 -o centers.npy
     """,
 )
-Centres = Annotated[str, Argument(metavar="CENTRES", help="A k×d array, as `fit` writes it.")]
+Centres = Annotated[str, Argument(metavar="CENTRES", help="A model or a k×d array, as `fit` writes them.")]
+MetricOption = Annotated[Metric | None, as_option(METRIC, "metric")]
 
 
 @app.command()
-@command(*TABLE, formats=VectorFormat)
+@command(*TABLE, "text_column", "weight_column", "keep_columns", formats=VectorFormat)
 def fit(
     run: "Run",
     paths: Paths,
-    settings: Settings,
+    settings: Annotated[Settings, Without("k")],
+    k: Annotated[str | None, as_option(K)] = None,
     init: Annotated[str | None, Option(metavar="FILE", help="Continue from these centres.")] = None,
     representatives: Annotated[
         str | None,
         Option(metavar="FILE", help="Save the row nearest to each centre, with its cluster's size."),
     ] = None,
 ) -> None:
-    """Find k centres, and write them as .npy or as text.
+    """Find k centres, and write them as a model (.npz), as .npy or as a table.
+    With several k, it prints the k, cost and silhouette of each, and -o gets the best.
 
     \b
     Example:
@@ -44,65 +49,79 @@ def fit(
     """
     from dmtool.api import kmeans as api
     from dmtool.io.compression import format_suffix
+    from dmtool.io.records import table_of
 
-    is_array = format_suffix(run.output) == ".npy"
-    session = run.start([*paths, init], [api.Summary, api.Fitting], [representatives], is_saved=is_array)
-    found = api.fit_in(session, paths, settings, init)
-    centres = found.assignment.centres
-    numbers = list(range(len(centres)))
-    if is_array:
-        run.file().write(api.centres_npy(centres, found.vectors.selection))
-    else:
-        run.write(api.centres_table(centres, found.vectors.selection, run.writer().format))
+    settings, suffix = replace(settings, k=number_list(k, "-k")), format_suffix(run.output)  # type: ignore[arg-type]
+    is_saved, is_search = suffix in (".npy", ".npz"), len(settings.ks) > 1
+    require(
+        representatives or not run.options.keep_columns,
+        "--keep-columns needs --representatives here; `assign` gives every row",
+    )
+    writes = [representatives, *["-"] * (is_search and run.output != "-")]
+    found = api.fit_in(
+        run.start([*paths, init], [api.Summary, api.Fitting], writes, is_saved=is_saved),
+        paths,
+        settings,
+        init,
+    )
+    model, note = found.model, None
+    if is_search:
+        run.write(table_of(found.trials, "k", "cost", "silhouette"), "-")
+    if is_saved:
+        run.file().write(model.to_bytes() if suffix == ".npz" else model.to_npy())
+    elif not (is_search and run.output == "-"):
+        run.write(api.centres_table(model, run.writer().format))
+        note = (
+            None
+            if model.is_plain
+            else "A table of centres lacks their metric, scaling and encoding; for `assign`, save -o NAME.npz."
+        )
     if representatives:
-        rows, vectors, sizes = found.representatives(), found.vectors, found.assignment.sizes.astype(int)
-        table = {
-            "cluster": numbers,
-            "size": sizes,
-            "row": vectors.row_names(rows),
-            "values": vectors.matrix.take(rows),
-        }
-        run.write(table, representatives)
-    _finish(run, found)
+        run.write(api.representatives_table(found, run.writer(representatives).format), representatives)
+    _finish(run, found, note)
 
 
 @app.command()
-@command(*TABLE, formats=VectorFormat)
-def assign(run: "Run", centres: Centres, paths: Paths) -> None:
-    """Print each row's cluster and squared distance. Its id follows, if it has one.
+@command(*TABLE, "keep_columns", formats=VectorFormat)
+def assign(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = None) -> None:
+    """Print each row's cluster and its squared or cosine distance. Its id or the kept columns follow.
 
     \b
     Example:
       dmtool kmeans assign centers.npy points.npy
     """
-    found = _assigned(run, centres, paths)
-    run.write(found.assignments())
+    from dmtool.api.kmeans import assignments
+
+    found = _assigned(run, centres, paths, metric)
+    run.write(assignments(found))
     _finish(run, found)
 
 
 @app.command()
-@command(*TABLE, formats=VectorFormat)
-def score(run: "Run", centres: Centres, paths: Paths) -> None:
-    """Print the cost: the mean squared distance to the nearest centre.
+@command(*TABLE, "weight_column", formats=VectorFormat)
+def score(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = None) -> None:
+    """Print the cost: the mean squared or cosine distance to the nearest centre.
 
     \b
     Example:
       dmtool kmeans score centers.npy points.npy --require 'cost<20'
     """
-    found = _assigned(run, centres, paths)
+    found = _assigned(run, centres, paths, metric)
     run.write({"cost": [found.summary().cost]})
     _finish(run, found)
 
 
-def _assigned(run: "Run", centres: str, paths: list[str]) -> "Clusters":
+def _assigned(run: "Run", centres: str, paths: list[str], metric: Metric | None) -> "Clusters":
     from dmtool.api import kmeans as api
 
-    return api.assign_in(run.start([centres, *paths], [api.Summary]), centres, paths)
+    return api.assign_in(run.start([centres, *paths], [api.Summary]), centres, paths, metric)
 
 
-def _finish(run: "Run", found: "Clusters") -> None:
+def _finish(run: "Run", found: "Clusters", note: str | None = None) -> None:
     if page := run.page():
         from dmtool.jobs.kmeans.report import draw
 
         draw(page, found)
-    run.finish(found.summary(), found.fitting, notes=found.notes(), read_as={"input": found.vectors.reading})
+    run.finish(
+        found.summary(), found.fitting, notes=[*found.notes(), note], read_as={"input": found.vectors.reading}
+    )

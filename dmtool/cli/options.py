@@ -145,11 +145,13 @@ def number_list(text: str | None, flag: str) -> list[float]:
     numbers: list[float] = []
     for part in text.split(",") if text is not None else []:
         try:
-            start, stop, step = map(Decimal, part.split(":") if ":" in part else (part, part, "1"))
+            start, stop, step = map(
+                Decimal, [*part.split(":"), *{0: [part, "1"], 1: ["1"]}.get(part.count(":"), [])]
+            )
             count = int((stop - start) // step) + 1 if stop >= start and step > 0 else 0
         except (ArithmeticError, ValueError):
             count = 0
-        require(count, f"{flag} {part!r}: expected a number, or START:STOP:STEP")
+        require(count, f"{flag} {part!r}: expected a number, START:STOP or START:STOP:STEP")
         require(len(numbers) + count <= MAX_LIST, f"{flag} takes at most {MAX_LIST:,} values")
         numbers += [float(start + index * step) for index in range(count)]
     return list(dict.fromkeys(numbers))

@@ -5,33 +5,32 @@ from dataclasses import replace
 
 import numpy as np
 
+from dmtool.clustering.effort import FEW_CENTRES, Effort
+from dmtool.clustering.index import CentreIndex
+from dmtool.clustering.kernels import means_of, sums_of
 from dmtool.clustering.partition import Partition
 from dmtool.clustering.passes import Assignment, Passes
-from dmtool.clustering.sampling import (
-    Sample,
-    by_importance,
-    cost_of_ordinary_rows,
-    gather,
-    sample_size,
-    uniform_rows,
-)
+from dmtool.clustering.points import Points
+from dmtool.clustering.sampling import by_importance, cost_of_ordinary_rows, gather, sample_size, uniform_rows
 from dmtool.clustering.seeding import kmeans_plus_plus, seeding_rows
 from dmtool.clustering.space import Projection, principal_axes
 from dmtool.clustering.swaps import cheapest_merges, search
 from dmtool.engine import Array, Engine, Matrix
+from dmtool.kernels.distances import own_distances
+from dmtool.kernels.jit import read_only
 
 COMPONENTS = 96
 SMALL_WORK = 1 << 25  # Multiplications a pass under which float64 costs nothing to speak of.
-PROBE_CENTRES = 256
-TOLERANCE = 5e-5
-PASSES_PER_ASSIGNMENT = 25
+MOST_LOST = 0.15  # Of the variance, where many centres will tell apart finer detail than a probe's few.
+SWEEPS_PER_PASS = 25
 STRAY = 10  # A row this many times as costly as the mean may deserve a centre.
 MAX_RESAMPLES = 3
+COPIED_VALUES = 1 << 23  # So few are projected once for the search, not at each sweep.
 
 
 def choose_projections(matrix: Matrix, largest: float, k: int, seed: int) -> tuple[Projection, Projection]:
     """A projection for all the rows, and one for the search, which drops dimensions if they matter little."""
-    rng, k = np.random.default_rng(seed), min(k, PROBE_CENTRES)
+    rng, is_fine, k = np.random.default_rng(seed), k > FEW_CENTRES, min(k, FEW_CENTRES)
     rows = matrix.take(
         uniform_rows(len(matrix), min(seeding_rows(k), (1 << 23) // matrix.dimensions + 2 * k), rng)
     )
@@ -46,41 +45,34 @@ def choose_projections(matrix: Matrix, largest: float, k: int, seed: int) -> tup
         unseen, points = points[1::2], points @ reduced.axes
         whole, kept = (float(part.var(axis=0, dtype=np.float64).sum()) for part in (unseen, points[1::2]))
         lost = 2 * (whole - kept) * len(unseen)
-    cost = Partition(points, weights, kmeans_plus_plus(points, weights, k, rng)[0]).cost
+    seeds = kmeans_plus_plus(points, weights, k, rng)[0]
+    labels = CentreIndex(seeds).candidates(points, 1).reshape(-1)
+    means = means_of(*sums_of(points, weights, labels, k), seeds)
+    cost = own_distances(read_only(points), read_only(means), labels).sum()
     if cost + lost <= 1e-4 * total:  # Fine detail far from the origin, which float32 would blur.
         projection = replace(projection, dtype=np.float64)
         return projection, projection
-    return projection, reduced if lost < cost else projection
+    return projection, reduced if lost < cost and not (is_fine and lost > MOST_LOST * total) else projection
 
 
-def starting_centres(engine: Engine, matrix: Matrix, projection: Projection, k: int, seed: int) -> Array:
-    width = matrix.dimensions if projection.axes is None else COMPONENTS
-    rows = uniform_rows(len(matrix), sample_size(len(matrix), k, width), np.random.default_rng(seed))
-    sample = gather(engine, matrix, projection, [(rows, np.ones(len(rows)))])
-    return solve(engine, projection, sample, k, seed)
-
-
-def solve(
-    engine: Engine, projection: Projection, sample: Sample, k: int, seed: int, start: Array | None = None
-) -> Array:
-    points = None if start is None else projection.points(start)
-    with engine.progress("Searching", None):
-        return projection.rows(search(engine, sample, k, np.random.default_rng(seed), points))
+def solve(passes: Passes, sample: Points, k: int, seed: int, start: Array | None = None) -> Array:
+    """Centres for all the rows, from a sample of their points."""
+    points = None if start is None else passes.points.project(start)
+    with passes.engine.progress("Searching", None):
+        found = search(passes.engine, sample, k, np.random.default_rng(seed), points)
+    return passes.points.centres_of(passes.points.origin + found.centre_rows())
 
 
 def with_strays(passes: Passes, assignment: Assignment, seed: int) -> Assignment:
     """A uniform sample misses rare, far rows. Where they cost more than a cluster saves, search again with them."""
-    matrix, projection, k = passes.matrix, passes.projection, len(assignment.centres)
+    points, k = passes.points, len(assignment.centres)
     for attempt in range(MAX_RESAMPLES):
-        floor = STRAY * assignment.total_cost / len(matrix)
-        stray_cost = sum(distances[distances > floor].sum() for _, _, distances in passes.by_block())
-        if stray_cost <= cheapest_merges(projection.points(assignment.centres), assignment.sizes)[1].min():
+        floor = STRAY * assignment.total_cost / len(points)
+        stray_cost = sum(costs[costs > floor].sum() for costs in _row_costs(passes))
+        if stray_cost <= cheapest_merges(points.project(assignment.centres), assignment.sizes)[1].min():
             break
-        sample = coreset(passes, assignment, sample_size(len(matrix), k, matrix.dimensions), seed + attempt)
-        before, assignment = (
-            assignment,
-            passes.assign(solve(passes.engine, projection, sample, k, seed, assignment.centres)),
-        )
+        sample = coreset(passes, assignment, sample_size(len(points), k, points.dimensions), seed + attempt)
+        before, assignment = assignment, passes.assign(solve(passes, sample, k, seed, assignment.centres))
         if assignment.total_cost > before.total_cost:
             return passes.assign(before.centres)
         if assignment.total_cost > 0.9 * before.total_cost:
@@ -88,56 +80,76 @@ def with_strays(passes: Passes, assignment: Assignment, seed: int) -> Assignment
     return assignment
 
 
-def coreset(passes: Passes, assignment: Assignment, size: int, seed: int) -> Sample:
-    rng = np.random.default_rng(seed)
-    cost = cost_of_ordinary_rows(lambda: (distances for _, _, distances in passes.by_block()), size)
+def coreset(passes: Passes, assignment: Assignment, size: int, seed: int) -> Points:
+    rng, cost = np.random.default_rng(seed), cost_of_ordinary_rows(lambda: _row_costs(passes), size)
 
     def drawn() -> Iterator[tuple[Array, Array]]:
         for block, labels, distances in passes.by_block():
-            rows, weights = by_importance(labels, distances, assignment.sizes, cost, size, rng)
-            yield block.first_row + rows, weights
+            own = block.load_weights()
+            rows, weights = by_importance(labels, distances * own, own, assignment.sizes, cost, size, rng)
+            yield block.rows.start + rows, weights
 
-    return gather(passes.engine, passes.matrix, passes.projection, drawn())
+    assert passes.points.projection
+    return gather(passes.engine, passes.points.matrix, passes.points.projection, drawn())
 
 
-def polish(passes: Passes, assignment: Assignment, max_passes: int) -> tuple[Assignment, bool]:
-    """Hartigan's moves while they pay, then Lloyd's steps, which cannot swing to and fro. Says if it converged."""
+def _row_costs(passes: Passes) -> Iterator[Array]:
+    return (distances * block.load_weights() for block, _, distances in passes.by_block())
+
+
+def polish(passes: Passes, partition: Partition, effort: Effort, max_sweeps: int) -> tuple[Assignment, bool]:
+    """Hartigan's moves on all the rows while they pay, and an exact pass now and then. Says if it converged."""
     with passes.engine.progress("Refining", None) as advance:
-        left = max_passes
-        while left:
-            before, assignment, left = assignment, passes.hartigan(assignment), left - 1
-            advance()
-            if before.total_cost - assignment.total_cost <= TOLERANCE * assignment.total_cost:
-                break
-            # The nearest few change as centres move.
-            if left and (max_passes - left) % PASSES_PER_ASSIGNMENT == 0:
-                assignment = passes.assign(assignment.centres)
-        assignment = passes.assign(
-            assignment.centres if assignment.total_cost < before.total_cost else passes.means(before)
-        )
-        while passes.lloyd_gain(assignment) > TOLERANCE * assignment.total_cost:
-            if not left:
-                return assignment, False
-            assignment, left = passes.assign(passes.means(assignment)), left - 1
-            advance()
-    return assignment, True
+        while True:
+            for _ in range(min(max_sweeps, SWEEPS_PER_PASS)):
+                is_settled = partition.sweep() <= effort.sweep_tolerance * max(partition.cost, 0)
+                passes.costs.append(max(partition.cost, 0))
+                max_sweeps -= 1
+                advance()
+                if is_settled:
+                    break
+            assignment = passes.assign(partition.centre_rows(), "Assigning")
+            partition.discard()
+            is_settled &= passes.lloyd_gain(assignment) <= effort.pass_tolerance * assignment.total_cost
+            if is_settled or not max_sweeps:
+                return assignment, is_settled
+            partition = passes.partition(passes.without_empty_clusters(assignment))
+
+
+def _first_partition(passes: Passes, projection: Projection, k: int, seed: int) -> Partition:
+    """From a search in this projection. If that sees all the rows, its labels and candidates carry over."""
+    engine, points = passes.engine, passes.points
+    width = points.dimensions if projection.axes is None else COMPONENTS
+    rows = uniform_rows(len(points), sample_size(len(points), k, width), np.random.default_rng(seed))
+    is_whole, sample = len(rows) == len(points), points
+    if not is_whole or projection.axes is not None or len(rows) * width < COPIED_VALUES:
+        sample = gather(engine, points.matrix, projection, [(rows, points.load_weights()[rows])])
+    with engine.progress("Searching", None):
+        found = search(engine, sample, k, np.random.default_rng(seed))
+    if sample is points:
+        return found
+    centres = projection.rows(found.centre_rows())
+    if is_whole:
+        return Partition(engine, points, found.labels, centres - points.origin, found.candidates).measured()
+    assignment = with_strays(passes, passes.assign(points.centres_of(centres), "Assigning"), seed)
+    return passes.partition(passes.without_empty_clusters(assignment))
 
 
 def fit(
     engine: Engine,
-    matrix: Matrix,
+    points: Points,
     largest: float,
     k: int,
     seed: int,
     start: Array | None = None,
-    max_passes: int = 300,
+    max_sweeps: int = 300,
 ) -> tuple[Passes, Assignment, bool]:
-    projection, search_projection = choose_projections(matrix, largest, k, seed)
-    passes = Passes(engine, matrix, projection, k, for_hartigan=True)
+    projection, search_projection = choose_projections(points.matrix, largest, k, seed)
+    effort = Effort.of(len(points), k, points.dimensions)
+    passes = Passes(engine, replace(points, projection=projection), k, effort.candidates)
     if start is None:
-        assignment = passes.assign(starting_centres(engine, matrix, search_projection, k, seed), "Assigning")
-        assignment = with_strays(passes, assignment, seed)
+        partition = _first_partition(passes, search_projection, k, seed)
     else:
-        assignment = passes.assign(start, "Assigning")
-    assignment, converged = polish(passes, passes.without_empty_clusters(assignment), max_passes)
+        partition = passes.partition(passes.without_empty_clusters(passes.assign(start, "Assigning")))
+    assignment, converged = polish(passes, partition, effort, max_sweeps)
     return passes, passes.without_empty_clusters(assignment), converged

@@ -1,10 +1,32 @@
 """The steps of k-means. A cluster is the float64 sum and total weight of its points."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dmtool.engine import Array
 from dmtool.kernels.distances import squared_distance
-from dmtool.kernels.jit import kernel, summing_kernel
+from dmtool.kernels.jit import i64, inlined, kernel, read_only, summing_kernel
+
+
+class Totals(NamedTuple):
+    means: Array  # In the points' precision.
+    sums: Array
+    sizes: Array
+    resultants: Array  # The length of each cluster's sum of rows. Empty unless the centres are spherical.
+
+
+def sums_of(points: Array, weights: Array, labels: Array, k: int) -> tuple[Array, Array]:
+    """Of points in memory: each cluster's sum and size."""
+    sums, sizes = np.zeros((k, points.shape[1])), np.zeros(k)
+    add_to_clusters(
+        read_only(points), read_only(np.zeros(points.shape[1])), read_only(weights), labels, sums, sizes
+    )
+    return sums, sizes
+
+
+def means_of(sums: Array, sizes: Array, otherwise: Array) -> Array:
+    return np.divide(sums, sizes[:, None], out=otherwise.copy(), where=sizes[:, None] > 0, casting="unsafe")
 
 
 @summing_kernel
@@ -33,34 +55,105 @@ def best_trial(table: Array, weights: Array, closest: Array) -> int:
     return best
 
 
+@inlined
+def _new_resultant(resultant: float, size: float, weight: float, distance: float) -> float:
+    """Once a row of length 1 joins, at this squared distance from the mean. It leaves if its weight is negative."""
+    return np.sqrt(
+        max((size + weight) * (resultant * resultant / size + weight) - size * weight * distance, 0.0)
+    )
+
+
+@inlined
+def _price(distance: float, weight: float, cluster: int, sizes: Array, resultants: Array) -> float:
+    """What a point adds to a cluster's cost, for each unit of its weight w.
+
+    Unlike Lloyd's step, it counts the shift of the mean: W/(W + w)·d² to join, and W/(W - w)·d² to stay.
+    """
+    size = sizes[cluster]
+    if not (len(resultants) and size):
+        return distance * size / (size + weight)
+    return (
+        2 - 2 * (_new_resultant(resultants[cluster], size, weight, distance) - resultants[cluster]) / weight
+    )
+
+
 @kernel
 def hartigan_sweep(
-    points: Array, weights: Array, candidates: Array, labels: Array, centres: Array, sums: Array, sizes: Array
+    points: Array, weights: Array, candidates: Array, labels: Array, totals: Totals, is_dry_run: bool
 ) -> float:
     """Moves each point to the candidate cluster that lowers the cost most, and gives the total gain.
 
-    Unlike Lloyd's step, it counts the shift of both means: a point of weight w costs w·W/(W - w)·d² where it
-    is, and w·W/(W + w)·d² where it could go.
+    A dry run changes the labels alone, so each point chooses as if it were the only one to move.
     """
+    means, sums, sizes, resultants = totals
     gain = 0.0
     for row in range(len(points)):
         point, weight, home = points[row], weights[row], labels[row]
         if sizes[home] <= weight * (1 + 1e-9):
             continue
-        staying = squared_distance(point, centres[home]) * sizes[home] / (sizes[home] - weight)
+        home_distance = best_distance = squared_distance(point, means[home])
+        staying = _price(home_distance, -weight, home, sizes, resultants)
         best, least = home, staying * (1 - 1e-6)  # Rounding must not swing a point to and fro.
         for other in candidates[row]:
             if other != home:
-                moving = squared_distance(point, centres[other]) * sizes[other] / (sizes[other] + weight)
+                distance = squared_distance(point, means[other])
+                moving = _price(distance, weight, other, sizes, resultants)
                 if moving < least:
-                    best, least = other, moving
-        if best != home:
-            labels[row] = best
+                    best, least, best_distance = other, moving, distance
+        labels[row] = best
+        if best != home and not is_dry_run:
             gain += weight * (staying - least)
-            for cluster, change in ((home, -weight), (best, weight)):
+            for cluster, change, distance in ((home, -weight, home_distance), (best, weight, best_distance)):
+                if len(resultants):
+                    before, size = resultants[cluster], sizes[cluster]
+                    resultants[cluster] = _new_resultant(before, size, change, distance) if size else change
                 sizes[cluster] += change
-                total, centre, share = sums[cluster], centres[cluster], 1 / sizes[cluster]
+                total, mean, share = sums[cluster], means[cluster], 1 / sizes[cluster]
                 for i in range(len(point)):
                     total[i] += change * point[i]
-                    centre[i] = total[i] * share
+                    mean[i] = total[i] * share
+    return gain
+
+
+@summing_kernel
+def sparse_sweep(
+    values: Array, indices: Array, offsets: Array, weights: Array, labels: Array, sums: Array, sizes: Array,
+    squares: Array, resultants: Array, is_dry_run: bool,
+) -> float:  # fmt: skip
+    """The same for sparse rows, among all clusters. `sums` has a column a cluster; `squares`, their norms²."""
+    products, gain = np.empty(len(sizes)), 0.0
+    for row in range(len(labels)):
+        weight, home, norm = weights[row], i64(labels[row]), 0.0
+        if sizes[home] <= weight * (1 + 1e-9):
+            continue
+        for cluster in range(len(sizes)):
+            products[cluster] = 0
+        for at in range(offsets[row], offsets[row + 1]):
+            value, totals = values[at], sums[indices[at]]
+            norm += value * value
+            for cluster in range(len(sizes)):
+                products[cluster] += value * totals[cluster]
+        best, least, staying = home, np.inf, 0.0
+        for cluster in range(len(sizes)):
+            share = 1 / sizes[cluster] if sizes[cluster] else 0.0
+            distance = max(norm - (2 * products[cluster] - squares[cluster] * share) * share, 0.0)
+            price = _price(distance, -weight if cluster == home else weight, cluster, sizes, resultants)
+            if cluster == home:
+                staying = price
+            elif price < least:
+                best, least = cluster, price
+        if not least < staying * (1 - 1e-6) - 1e-12 * norm:
+            continue
+        labels[row] = best
+        gain += weight * (staying - least)
+        if not is_dry_run:
+            for cluster, change in ((home, -weight), (best, weight)):
+                sizes[cluster] += change
+                squares[cluster] = max(
+                    squares[cluster] + change * (2 * products[cluster] + change * norm), 0.0
+                )
+                if len(resultants):
+                    resultants[cluster] = np.sqrt(squares[cluster])
+                for at in range(offsets[row], offsets[row + 1]):
+                    sums[indices[at], cluster] += change * values[at]
     return gain

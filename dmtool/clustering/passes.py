@@ -1,4 +1,4 @@
-"""Passes over all the rows, as map and reduce."""
+"""Exact passes over all the rows, as map and reduce."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,13 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.clustering.kernels import add_to_clusters, hartigan_sweep
-from dmtool.clustering.partition import LEAST_WORK, explained, means
-from dmtool.clustering.space import CANDIDATES, CentreIndex, Projection, few_of
-from dmtool.engine import Array, Engine, Matrix, Stored, add
+from dmtool.clustering.index import CentreIndex
+from dmtool.clustering.kernels import add_to_clusters, means_of
+from dmtool.clustering.partition import Partition
+from dmtool.clustering.points import Points
+from dmtool.engine import Array, Engine, Stored, add
 from dmtool.kernels.jit import read_only
-
-MAX_BLOCK_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -26,81 +25,84 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """What the last pass found for each row. A task fills its own stretch."""
+class Findings:
+    """What a pass found for each row, as in `Nearest`. A task fills its own stretch."""
 
     labels: Stored
     distances: Stored
-    candidates: Stored | None
+    candidates: Stored
+    floors: Stored
+
+    @classmethod
+    def allocate(cls, engine: Engine, rows: int, candidates: int, has_floors: bool) -> "Findings":
+        shapes = (rows,), (rows,), (rows, candidates), (rows, candidates * has_floors)
+        return cls(*map(engine.scratch.allocate, shapes, (np.int32, np.float64) * 2))
+
+    def __iter__(self) -> Iterator[Stored]:
+        return iter((self.labels, self.distances, self.candidates, self.floors))
+
+    def write(self, rows: slice, arrays: Iterator[Array]) -> None:
+        for stored, values in zip(self, arrays, strict=True):
+            if values.size:
+                stored[rows].write(values)
 
 
 class Passes:
     def __init__(
-        self, engine: Engine, matrix: Matrix, projection: Projection, k: int, for_hartigan: bool = False
+        self, engine: Engine, points: Points, k: int, candidates: int = 0, has_floors: bool = False
     ) -> None:
-        self.engine, self.matrix, self.projection = engine, matrix, projection
-        least = max(LEAST_WORK // ((k + 32) * (matrix.dimensions + 32)), 4 * k)
-        self.blocks = matrix.blocks(least, MAX_BLOCK_ROWS)
-        allocate, count = engine.scratch.allocate, len(matrix)
-        self.labels, self.distances = allocate((count,), np.int32), allocate((count,), np.float64)
-        self._candidates = allocate((count, min(k, CANDIDATES)), np.int32) if for_hartigan else None
-        self._spare_labels = allocate((count * for_hartigan,), np.int32)
-        self._clusters = allocate((k, matrix.dimensions), np.float64)
-        self.costs: list[float] = []  # The mean, after each pass.
+        self.engine, self.points, self.blocks = engine, points, points.blocks(k, k)
+        self.found = Findings.allocate(engine, len(points), min(k, candidates), has_floors)
+        self.centres = engine.scratch.allocate((k, points.dimensions), np.float64)
+        self.costs: list[float] = []  # The total, after each pass or sweep.
 
     def assign(self, centres: Array, phase: str = "") -> Assignment:
         """Gives every row to its nearest centre, exactly."""
-        rows = _Rows(self.labels, self.distances, self._candidates)
-        self._clusters.write(centres)
-        assign_block = partial(_assign, self.projection, self._clusters, rows)
-        sums, sizes, cost = self.engine.reduce(assign_block, add, self.blocks, phase)
-        self.costs.append(cost / len(self.matrix))
+        self.centres.write(centres)
+        sums, sizes, cost = self.engine.reduce(
+            partial(_assign, self.centres, self.found), add, self.blocks, phase
+        )
+        self.costs.append(cost)
         return Assignment(centres, sums, sizes, cost)
 
-    def means(self, assignment: Assignment) -> Array:
-        return self.projection.origin + means(
-            assignment.sums, assignment.sizes, assignment.centres - self.projection.origin
-        )
+    def partition(self, assignment: Assignment) -> Partition:
+        """That of the last pass."""
+        labels, means = self.found.labels.load(), assignment.centres - self.points.origin
+        totals = assignment.sums, assignment.sizes
+        partition = Partition(self.engine, self.points, labels, means, self.found.candidates, totals)
+        partition.cost = max(assignment.total_cost - self.lloyd_gain(assignment), 0)
+        return partition
 
-    def hartigan(self, assignment: Assignment) -> Assignment:
-        """Each block makes Hartigan's moves as if it were alone, and the reducer adds up the changes."""
-        assert self._candidates
-        self._clusters.write(self.means(assignment) - self.projection.origin)
-        move = partial(
-            _move,
-            self.projection,
-            self._clusters,
-            assignment.sizes,
-            self._candidates,
-            self.labels,
-            self._spare_labels,
-        )
-        sum_changes, size_changes, promised = self.engine.reduce(move, add, self.blocks)
-        sums, sizes = assignment.sums + sum_changes, assignment.sizes + size_changes
-        # Moves in different blocks can spoil each other, so the gain is checked against the new means.
-        gained = min(promised, explained(sums, sizes) - explained(assignment.sums, assignment.sizes))
-        cost = max(assignment.total_cost - self.lloyd_gain(assignment) - gained, 0)
-        # Two arrays take turns, since a rerun task needs its input whole.
-        self.labels, self._spare_labels = self._spare_labels, self.labels
-        self.costs.append(cost / len(self.matrix))
-        return Assignment(self.means(Assignment(assignment.centres, sums, sizes, cost)), sums, sizes, cost)
+    def next_centres(self, assignment: Assignment) -> Array:
+        """Lloyd's step."""
+        return self.points.centres_of(self._means(assignment))
 
     def lloyd_gain(self, assignment: Assignment) -> float:
-        """What moving each centre to its cluster's mean would save."""
-        return float(assignment.sizes @ np.square(self.means(assignment) - assignment.centres).sum(axis=1))
+        """What that step would save before any row moves."""
+        means = self._means(assignment)
+        before, after = (
+            np.square(means - c).sum(axis=1) for c in (assignment.centres, self.points.centres_of(means))
+        )
+        return float(assignment.sizes @ (before - after))
 
     def without_empty_clusters(self, assignment: Assignment) -> Assignment:
         """Moves idle centres, and so any duplicate, onto the farthest rows."""
         while len(idle := np.flatnonzero(assignment.sizes == 0)) and assignment.total_cost:
             farthest = self._farthest(len(idle))
             centres = assignment.centres.copy()
-            centres[idle[: len(farthest)]] = self.matrix.take(farthest)
+            centres[idle[: len(farthest)]] = self.points.matrix.take(farthest)
             assignment = self.assign(centres)
         return assignment
 
-    def by_block(self) -> Iterator[tuple[Matrix, Array, Array]]:
+    def by_block(self) -> Iterator[tuple[Points, Array, Array]]:
         """Each block with its labels and distances."""
-        return ((b, self.labels[b.rows].load(), self.distances[b.rows].load()) for b in self.blocks)
+        return (
+            (b, self.found.labels[b.rows].load(), self.found.distances[b.rows].load()) for b in self.blocks
+        )
+
+    def _means(self, assignment: Assignment) -> Array:
+        origin = self.points.origin
+        return origin + means_of(assignment.sums, assignment.sizes, assignment.centres - origin)
 
     def _farthest(self, count: int) -> Array:
         """Rows at equal distances are mostly copies, so one stands for them all."""
@@ -112,46 +114,17 @@ class Passes:
         return rows[distances > 0]
 
 
-def _assign(
-    projection: Projection, stored_centres: Stored, results: _Rows, block: Matrix
-) -> tuple[Array, Array, float]:
-    centres = stored_centres.load()
-    index = CentreIndex(projection.points(centres))
-    sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
-    labels, distances, candidates = np.empty(len(block), np.int32), np.empty(len(block)), []
-    for span, rows in block.chunks(index.chunk_rows()):
-        labels[span], distances[span], table = index.nearest(projection.points(rows), rows, centres)
-        add_to_clusters(
-            read_only(rows),
-            read_only(projection.origin),
-            read_only(np.ones(len(rows))),
-            labels[span],
-            sums,
-            sizes,
-        )
-        if results.candidates:
-            candidates.append(few_of(table))
-    results.labels[block.rows].write(labels)
-    results.distances[block.rows].write(distances)
-    if results.candidates:
-        results.candidates[block.rows].write(np.concatenate(candidates))
-    return sums, sizes, float(distances.sum())
-
-
-def _move(
-    projection: Projection,
-    stored_means: Stored,
-    sizes: Array,
-    candidates: Stored,
-    before: Stored,
-    after: Stored,
-    block: Matrix,
-) -> tuple[Array, Array, float]:
-    centres, first_sums = stored_means.load().astype(projection.dtype), stored_means.load() * sizes[:, None]
-    sums, new_sizes, gain = first_sums.copy(), sizes.copy(), 0.0
-    labels, nearby = before[block.rows].load().copy(), candidates[block.rows].load()
-    for span, rows in block.chunks(max((1 << 15) // block.dimensions, 64)):
-        points, weights = read_only(projection.points(rows)), read_only(np.ones(len(rows)))
-        gain += hartigan_sweep(points, weights, nearby[span], labels[span], centres, sums, new_sizes)
-    after[block.rows].write(labels)
-    return sums - first_sums, new_sizes - sizes, gain
+def _assign(stored_centres: Stored, results: Findings, block: Points) -> tuple[Array, Array, float]:
+    centres, origin = stored_centres.load(), read_only(block.origin)
+    index, count, has_floors = (
+        CentreIndex(block.project(centres)),
+        results.candidates.shape[1],
+        results.floors.nbytes,
+    )
+    sums, sizes, cost, parts = np.zeros(centres.shape), np.zeros(len(centres)), 0.0, []
+    for _, rows, weights in block.chunks(index.chunk_rows):
+        parts.append(found := index.nearest(block.project(rows), rows, centres, count, bool(has_floors)))
+        add_to_clusters(rows, origin, weights, found.labels, sums, sizes)
+        cost += float(found.distances @ weights)
+    results.write(block.rows, map(np.concatenate, zip(*parts, strict=True)))
+    return sums, sizes, cost

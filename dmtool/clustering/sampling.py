@@ -1,11 +1,12 @@
 """Weighted samples that stand for all the rows."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from dmtool.clustering.effort import FEW_CENTRES
+from dmtool.clustering.points import Points
 from dmtool.clustering.space import Projection
 from dmtool.engine import Array, Engine, Matrix, Shared, Stored, spans
 
@@ -13,16 +14,13 @@ SAMPLE_WORK = 1.6e9  # Multiplications in one pass over a sample.
 MAX_SAMPLE_BYTES = 256 << 20
 ROWS_PER_TASK = 8192
 MAX_SCALES = 8
-
-
-@dataclass(frozen=True)
-class Sample:
-    points: Stored
-    weights: Stored
+ALL_ROWS_PER_CENTRE = 100  # With fewer, a pass over a sample saves too little.
 
 
 def sample_size(rows: int, k: int, width: int) -> int:
     """Enough rows to place k centres, and more where they are cheap beside a pass over all."""
+    if k > FEW_CENTRES and rows <= ALL_ROWS_PER_CENTRE * k:
+        return rows
     affordable = max(int(SAMPLE_WORK / (k * (width + 32))), rows // 32, 20 * k)
     return min(rows, max(min(affordable, max(400 * k, 50_000), MAX_SAMPLE_BYTES // (4 * width)), 4 * k))
 
@@ -34,13 +32,19 @@ def uniform_rows(count: int, size: int, rng: np.random.Generator) -> Array:
 
 
 def by_importance(
-    labels: Array, distances: Array, sizes: Array, ordinary_cost: float, size: int, rng: np.random.Generator
+    labels: Array,
+    costs: Array,
+    weights: Array,
+    sizes: Array,
+    ordinary_cost: float,
+    size: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """A coreset's rows and weights. Far rows and those of small clusters are the likeliest to be drawn."""
-    shares = distances / ordinary_cost + 1 / (sizes[labels] * np.count_nonzero(sizes))
+    """A coreset's rows and weights. Costly rows and those of small clusters are the likeliest to be drawn."""
+    shares = costs / ordinary_cost + weights / (sizes[labels] * np.count_nonzero(sizes))
     chances = np.minimum(size * shares / 2, 1) if size < sizes.sum() else np.ones(len(labels))
     rows = np.flatnonzero(rng.random(len(labels)) < chances)
-    return rows, 1 / chances[rows]
+    return rows, weights[rows] / chances[rows]
 
 
 def cost_of_ordinary_rows(distances: Callable[[], Iterable[Array]], size: int) -> float:
@@ -56,7 +60,7 @@ def cost_of_ordinary_rows(distances: Callable[[], Iterable[Array]], size: int) -
 
 def gather(
     engine: Engine, matrix: Matrix, projection: Projection, drawn: Iterable[tuple[Array, Array]]
-) -> Sample:
+) -> Points:
     """Stores the drawn rows as points of the projection."""
     rows, weights = map(np.concatenate, zip(*drawn, strict=True))
     width = matrix.dimensions if projection.axes is None else projection.axes.shape[1]
@@ -64,7 +68,7 @@ def gather(
     shared, step = engine.scratch.share((matrix, projection)), ROWS_PER_TASK * 512 // matrix.dimensions
     tasks = [(rows[span], points[span]) for span in spans(len(rows), step // 8, step)]
     engine.run(partial(_copy, shared), tasks, "Sampling")
-    return Sample(points, engine.scratch.store(weights)[0])
+    return Points.stored(points, engine.scratch.store(weights)[0])
 
 
 def _copy(shared: Shared[tuple[Matrix, Projection]], task: tuple[Array, Stored]) -> None:

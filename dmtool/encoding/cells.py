@@ -9,10 +9,10 @@ import numpy as np
 from dmtool.encoding.terms import Terms
 from dmtool.engine import Array, Scratch, Shared, Stored
 from dmtool.io import Batch, Request, Schema, Selection, StoredStrings
-from dmtool.io.columns import Cells, is_gap
+from dmtool.io.columns import is_gap
 from dmtool.io.fields import Field
 from dmtool.io.schema import NUMBERS, TEXTS
-from dmtool.io.vectors import HINT, LARGEST_VALUE, largest_of, reject_unfit
+from dmtool.io.vectors import HINT, LARGEST_VALUE, largest_of, numbers_in, reject_unfit, stored_weights
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class RawPart:
     terms: list[Shared[Terms]]
     texts: list[StoredStrings]
     largest: float
+    weights: Stored | None
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -47,6 +48,7 @@ class TableReader:
         """A text table gives a column either as numbers or as text, and a partition only as text."""
         as_text = {
             *self.carried,
+            *self.selection.weights,
             *(c for c, kind in zip(self.selection.features, self.kinds, strict=True) if kind != NUMBERS),
         }
         as_text |= set(range(schema.width - schema.partitions, schema.width)) & set(self.numeric)
@@ -61,7 +63,7 @@ class TableReader:
         if len(request.numbers) < len(numeric := self.numeric):
             parsed = dict(zip(request.numbers, batch.numbers.T, strict=True))
             batch.numbers = np.stack(
-                [parsed[c] if c in parsed else _numbers(batch, c) for c in numeric], axis=1
+                [parsed[c] if c in parsed else numbers_in(batch, c) for c in numeric], axis=1
             )
             batch.stored = None
         has_gaps: Any = None
@@ -90,6 +92,7 @@ class TableReader:
             [self.scratch.share(own) for own in terms],
             [batch.texts(column).store(self.scratch) for column in self.carried],
             largest,
+            stored_weights(self.scratch, self.selection, batch),
         )
 
     def _reject_non_numbers(self, batch: Batch) -> None:
@@ -105,10 +108,6 @@ class TableReader:
         for place in np.flatnonzero(np.isnan(batch.numbers).any(axis=0)):
             if numeric[place] in batch.columns:
                 _reject_words(batch, numeric[place], np.flatnonzero(np.isnan(batch.numbers[:, place])))
-
-
-def _numbers(batch: Batch, column: int) -> Array:
-    return Cells.of(batch.texts(column)).numbers(batch.schema.decimal, batch.schema.has_thousands)
 
 
 def _reject_words(batch: Batch, column: int, rows: Array) -> None:

@@ -52,6 +52,29 @@ class Encoding:
         offsets = offsets_of(np.bincount(rows, minlength=count))
         return SparseRows(np.append(numbers, values)[order], (features[order] + 1).astype(np.int32), offsets)
 
+    def decode(self, rows: Array | SparseRows, columns: Sequence[str]) -> dict[str, Any]:
+        """Each column's cells, as far as the features tell them. Text and unused columns are left out."""
+        table = rows if isinstance(rows, np.ndarray) else rows.to_scipy(self.width + 1)[:, 1:]
+        numbers, first, cells = iter(range(len(self.fills))), len(self.fills) + len(self.flagged), {}
+        vocabularies, flags = (
+            iter(self.vocabularies),
+            dict(zip(self.flagged, range(len(self.fills), first), strict=True)),
+        )
+        dense = table[:, :first] if isinstance(table, np.ndarray) else table[:, :first].toarray()
+        for name, kind in zip(columns, self.kinds, strict=True):
+            if kind == NUMBERS:
+                values: Any = dense[:, number := next(numbers)]
+                cells[name] = (
+                    np.ma.array(values, mask=dense[:, flags[number]]).tolist() if number in flags else values
+                )
+                continue
+            vocabulary = next(vocabularies)
+            if len(vocabulary) and kind != TEXTS:
+                places = table[:, first : first + len(vocabulary)] @ np.arange(1, len(vocabulary) + 1)
+                cells[name] = Strings.of(["", *vocabulary.names.tolist()])[places.astype(int)]
+            first += len(vocabulary)
+        return cells
+
     def feature_names(self, columns: Sequence[str]) -> list[str]:
         """Such as `age`, `age is missing`, `city=Oslo` and `text:hello`."""
         numbers = [name for name, kind in zip(columns, self.kinds, strict=True) if kind == NUMBERS]

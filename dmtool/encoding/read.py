@@ -31,10 +31,13 @@ class Encoded:
 
 def read_encoded(
     engine: Engine, inputs: Input, options: Options, columns: Columns, known: Encoding | None = None,
-    learns: bool = True, may_be_empty: bool = False,
+    learns: bool = True, may_be_empty: bool = False, fills_arrays: bool = True,
 ) -> Encoded:  # fmt: skip
-    """With no encoding that is `known` or to be learnt, a table must hold numbers alone."""
-    planner = _TablePlanner(engine.scratch, columns, known, learns)
+    """With no encoding that is `known` or to be learnt, a table must hold numbers alone.
+
+    Without `fills_arrays`, so must an array: there a NaN is likelier a fault than a gap.
+    """
+    planner = _TablePlanner(engine.scratch, columns, known, learns, fills_arrays)
     found = planner.scan(engine, inputs, options, may_be_empty)
     if not planner.kinds:
         return Encoded(planner.vectors(found, found.parts, planner.dimensions), None)
@@ -46,7 +49,7 @@ def read_encoded(
         encoding.width, f"{schema.source}: no column gives any feature; --text-column names columns of text"
     )
     encoded, unseen = (
-        [Part(part.numbers, part.texts, part.largest) for part in parts],
+        [Part(part.numbers, part.texts, part.largest, part.weights) for part in parts],
         np.zeros(len(encoding.vocabularies)),
     )
     if encoding.vocabularies or len(encoding.flagged) or any(part.has_gaps is not None for part in parts):
@@ -69,10 +72,19 @@ def read_encoded(
     return Encoded(replace(vectors, reading=replace(vectors.reading, roles=roles), notes=notes), encoding)
 
 
+def columns_like(options: Options, schema: Selection | None, encoding: Encoding | None) -> Columns:
+    """The user's, for rows like a model's. Its first column of text is one by which a header can be known."""
+    names, kinds = schema and schema.names, encoding.kinds if encoding else ""
+    prose = names[kinds.index(TEXTS)] if names and TEXTS in kinds else ""
+    return replace(Columns.of(options), text=None, prose=prose, known=schema)
+
+
 class _TablePlanner(Planner):
-    def __init__(self, scratch: Scratch, columns: Columns, known: Encoding | None, learns: bool) -> None:
+    def __init__(
+        self, scratch: Scratch, columns: Columns, known: Encoding | None, learns: bool, fills_arrays: bool
+    ) -> None:
         super().__init__(scratch, columns, may_be_sparse=True)
-        self.kinds, self._known, self._learns = "", known, learns
+        self.kinds, self._known, self._learns, self._fills_arrays = "", known, learns, fills_arrays
 
     def plan_table(
         self, schema: Schema, selection: Selection, texts: list[int], takes_all: bool
@@ -94,7 +106,7 @@ class _TablePlanner(Planner):
                 not (is_bare and self.columns.prose),
                 f"{schema.source} needs a header that names the column {self.columns.prose!r}",
             )
-        elif self._learns and not self._known:
+        elif self._learns and not self._known and (self._fills_arrays or schema.format != "npy"):
             self.kinds = self.kinds or _kinds(schema, selection, self.columns.text_columns(schema))
         if len(self.kinds) != count:
             return super().plan_table(schema, selection, texts, takes_all)
@@ -211,7 +223,7 @@ def _encode(scratch: Scratch, shared: Shared[Encoding], part: RawPart) -> tuple[
         else 0
         for known, own in zip(encoding.vocabularies, terms, strict=True)
     ]
-    return Part(stored, part.texts, max(part.largest, 1)), np.array(unseen)
+    return Part(stored, part.texts, max(part.largest, 1), part.weights), np.array(unseen)
 
 
 def _described(

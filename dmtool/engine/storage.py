@@ -53,11 +53,17 @@ class Stored:
 
     def load(self, writable: bool = False) -> Array:
         """Maps the array, so it takes page cache and no private memory."""
+        return self._mapped(mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ)
+
+    def load_private(self) -> Array:
+        """A copy that takes memory only where it is changed."""
+        return self._mapped(mmap.ACCESS_COPY)
+
+    def _mapped(self, access: int) -> Array:
         lead = self.offset % mmap.ALLOCATIONGRANULARITY
-        pages: Any = bytearray(lead) if writable else bytes(lead)  # mmap rejects length 0.
+        pages: Any = bytes(lead) if access == mmap.ACCESS_READ else bytearray(lead)  # mmap rejects length 0.
         if self.nbytes:
-            access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
-            with open(self.path, "r+b" if writable else "rb", buffering=0) as file:
+            with open(self.path, "r+b" if access == mmap.ACCESS_WRITE else "rb", buffering=0) as file:
                 pages = mmap.mmap(file.fileno(), lead + self.nbytes, access=access, offset=self.offset - lead)
         return np.frombuffer(pages, self.dtype, math.prod(self.shape), lead).reshape(self.shape)
 
@@ -100,7 +106,12 @@ class Shared(Generic[Value]):
     count: int
 
     def load(self) -> Value:
-        whole = self.whole.load()
+        return self._unpickled(self.whole.load())
+
+    def load_private(self) -> Value:
+        return self._unpickled(self.whole.load_private())
+
+    def _unpickled(self, whole: Array) -> Value:
         table = whole[-16 * self.count :].view(np.int64).reshape(-1, 2).tolist()
         outline, *buffers = (whole[start : start + size].data for start, size in table)
         return pickle.loads(outline, buffers=buffers)

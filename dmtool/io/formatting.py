@@ -44,6 +44,14 @@ def formatted(table: Table, format: str, gaps: Sequence[int] | Array = ()) -> Ar
     ).joined()
 
 
+def beside(table: Table, input_columns: Table) -> Table:
+    """An input's column whose name is taken gets another."""
+    return {
+        **table,
+        **{name if table.get(name) is None else f"input_{name}": c for name, c in input_columns.items()},
+    }
+
+
 def header_of(table: Table) -> bytes:
     return f"{','.join(_escaped(name, 'csv') for name in _field_names(table))}\n".encode()
 

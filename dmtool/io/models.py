@@ -10,7 +10,8 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.errors import require, require_version
-from dmtool.io.sources import ZIP_MAGIC, read_file, reading
+from dmtool.io.folders import members_of
+from dmtool.io.sources import ZIP_MAGIC, File, read_file, reading
 
 
 def model_bytes(kind: str, version: int, about: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
@@ -19,6 +20,14 @@ def model_bytes(kind: str, version: int, about: Mapping[str, Any], arrays: Mappi
     present = {name: array for name, array in arrays.items() if array is not None}
     np.savez(file := io.BytesIO(), allow_pickle=False, about=np.array(text), **present)
     return file.getvalue()
+
+
+def is_model(path: str) -> bool:
+    """Leaves a pipe unread. A model's first member is its JSON."""
+    if members_of(path) is not None or (file := File.at(path)).size is None:
+        return False
+    head = read_file(file, 0)[1][:64]
+    return head.startswith(ZIP_MAGIC) and b"about.npy" in head
 
 
 @contextmanager

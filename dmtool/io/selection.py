@@ -20,6 +20,7 @@ class Selection:
     is_list: bool = False  # The one feature column holds each row's vector.
     format: str = ""
     keys: tuple[str, ...] = ()  # The path to the vectors within their column.
+    weight: int | None = None
 
     @classmethod
     def of_saved(cls, saved: dict[str, Any]) -> "Selection":
@@ -33,7 +34,7 @@ class Selection:
         return cls(list(range(count)), width=count, header=tuple(names) if names else None)
 
     def saved(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "weight"}
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -47,11 +48,13 @@ class Selection:
     def texts(self) -> list[int]:
         return [column for column in (self.id, self.label) if column is not None]
 
+    @property
+    def weights(self) -> list[int]:
+        return [] if self.weight is None else [self.weight]
+
     def roles(self) -> dict[int | None, str]:
-        return dict.fromkeys(self.features, "vector" if self.is_list else "feature") | {
-            self.id: "id",
-            self.label: "label",
-        }
+        features = dict.fromkeys(self.features, "vector" if self.is_list else "feature")
+        return {self.weight: "weight"} | features | {self.id: "id", self.label: "label"}
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Columns:
         ""  # The name of a column of text. A line that has it is the header, and shows the separator.
     )
     ignored: tuple[str, ...] = ()  # Names of columns that are no features.
+    weight: str | None = None
     first_index: int = 1  # The LIBSVM index of a matrix's first column.
 
     @classmethod
@@ -80,6 +84,7 @@ class Columns:
             options.text_column,
             options.keep_columns,
             prose=(options.text_column or "").split(",")[0].strip(),
+            weight=options.weight_column,
         )
 
     def select(self, schema: Schema) -> Selection:
@@ -91,6 +96,7 @@ class Columns:
         id = None if self.id is None else schema.find(self.id, "--id-column")
         label = None if self.label is None else schema.find(self.label, "--label-column")
         require(id is None or id != label, "--id-column and --label-column name the same column")
+        weight = None if self.weight is None else schema.find(self.weight, "--weight-column")
         keys: tuple[str, ...] = ()
         if self.features and schema.named(self.features.partition(".")[0]) and "," not in self.features:
             (field,) = Field.find_all(schema, self.features, "--columns")
@@ -108,7 +114,7 @@ class Columns:
         require(label not in words, "--text-column and --label-column name the same column")
         require(not self.features or id not in features, "--id-column is also among --columns")
 
-        taken = {*features, *words, id, label, *schema.blank, *schema.named(*self.ignored)}
+        taken = {*features, *words, id, label, weight, *schema.blank, *schema.named(*self.ignored)}
         ids = [
             column for column in _id_columns(schema, bool(self.is_labelled is False)) if column not in taken
         ]
@@ -125,7 +131,9 @@ class Columns:
         features += [column for column in words if column not in features]
         require(features, f"{schema.source}: no column is left for the features")
         is_list = len(features) == 1 and (bool(keys) or schema.types[features[0]] == VECTORS)
-        return Selection(features, id, label, schema.width, schema.names, is_list, schema.format, keys)
+        return Selection(
+            features, id, label, schema.width, schema.names, is_list, schema.format, keys, weight
+        )
 
     def text_columns(self, schema: Schema) -> list[int]:
         return schema.find_all(self.text, "--text-column") if self.text else []

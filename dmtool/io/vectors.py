@@ -19,7 +19,7 @@ from dmtool.engine import (
 )
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
-from dmtool.io.columns import MISSING, Column
+from dmtool.io.columns import MISSING, Cells, Column
 from dmtool.io.fields import Field
 from dmtool.io.formats.libsvm import decode_pairs
 from dmtool.io.label_check import check_first_column
@@ -52,6 +52,7 @@ class Vectors(Generic[Rows]):
     labels: StringTable | None = None
     kept: Mapping[str, StringTable] = field(default_factory=dict)  # Columns to copy to the output.
     notes: Sequence[str] = ()
+    weights: Stored | None = None
 
     def row_names(self, rows: Array) -> Any:
         """Ids, or else positions among the input's records, from 0."""
@@ -65,6 +66,7 @@ class Part:
     rows: Stored | SparsePart
     texts: list[StoredStrings]  # The ids, the labels and the kept columns, as far as there are any.
     largest: float
+    weights: Stored | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -111,8 +113,17 @@ class Planner:
         ids, labels = (None if column is None else next(tables) for column in (selection.id, selection.label))
         largest, dropped = max(part.largest for part in parts), np.array(found.dropped, int)
         kept = dict(zip(self.kept, tables, strict=True))
+        weights = cast(Any, None if selection.weight is None else [part.weights for part in parts])
         return Vectors(
-            matrix, largest, dropped, selection, found.reading(selection.roles()), ids, labels, kept
+            matrix,
+            largest,
+            dropped,
+            selection,
+            found.reading(selection.roles()),
+            ids,
+            labels,
+            kept,
+            weights=weights and engine.concatenate(weights, np.float64),
         )
 
     def plan(self, split: Split) -> Mapper[Any] | None:
@@ -147,7 +158,7 @@ class Planner:
             mapper = self.plan_table(schema, selection, texts, takes_all)
             self._admit(selection, len(selection.features), schema.source)
             return mapper
-        request = Request((), [*selection.features, *texts])
+        request = Request((), [*selection.features, *texts, *selection.weights])
         lengths = (np.diff(_vector_items(selection, batch)[0]) for batch in split.batches(request))
         dimensions = next((int(found[found > 0][0]) for found in lengths if found.any()), 0)
         require(dimensions, f"{schema.source}: the lists of its first rows are all empty")
@@ -161,14 +172,21 @@ class Planner:
         _require_numbers(schema, selection)
         width = len(selection.features)
         return by_batch(
-            Request(selection.features, texts, HINT),
+            Request(selection.features, [*texts, *selection.weights], HINT),
             partial(_dense_part, self.scratch, selection, texts, width, takes_all),
         )
 
     def _plan_sparse(self, schema: Schema) -> Mapper[Part]:
         columns, name, width = self.columns, schema.source, schema.sparse_width
         require(
-            not (columns.features or columns.id or columns.label or columns.text or columns.kept),
+            not (
+                columns.features
+                or columns.id
+                or columns.label
+                or columns.text
+                or columns.kept
+                or columns.weight
+            ),
             f"{name}: a sparse format has no columns to choose",
         )
         if schema.format == "libsvm":
@@ -236,6 +254,20 @@ def reject_unfit(batch: Batch, selection: Selection, takes_all: bool) -> None:
         batch.reject(batch.kinds(late) != MISSING, cause)
     if selection.label is not None:
         batch.reject(missing_labels(batch.texts(selection.label)), "the label is missing")
+    for column in selection.weights:
+        weights = numbers_in(batch, column)
+        batch.reject(
+            ~((weights >= 0) & (weights <= LARGEST_VALUE)), "the weight is missing, or no number from 0 up"
+        )
+
+
+def numbers_in(batch: Batch, column: int) -> Array:
+    """Of a column that was read as text."""
+    return Cells.of(batch.texts(column)).numbers(batch.schema.decimal, batch.schema.has_thousands)
+
+
+def stored_weights(scratch: Scratch, selection: Selection, batch: Batch) -> Stored | None:
+    return None if selection.weight is None else scratch.store(numbers_in(batch, selection.weight))[0]
 
 
 def _dense_part(
@@ -260,6 +292,7 @@ def _dense_part(
         scratch.store(batch.numbers)[0] if batch.stored is None else batch.stored,
         [batch.texts(column).store(scratch) for column in texts],
         largest if largest <= LARGEST_VALUE else largest_of(batch.numbers),
+        stored_weights(scratch, selection, batch),
     )
 
 

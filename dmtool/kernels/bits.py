@@ -16,7 +16,7 @@ _WORD = ir.IntType(64)
 _LANES = ir.VectorType(ir.IntType(8), 64)
 
 
-def _address(
+def address(
     context: Any, builder: Any, array_type: Any, array: Any, at: Any, value_type: Any, size: int
 ) -> Any:
     data = context.make_array(array_type)(context, builder, array)
@@ -28,20 +28,20 @@ def _address(
 
 def _load(context: Any, builder: Any, signature: Any, arguments: Any, value_type: Any, size: int) -> Any:
     return builder.load(
-        _address(context, builder, signature.args[0], arguments[0], arguments[1], value_type, size), align=1
+        address(context, builder, signature.args[0], arguments[0], arguments[1], value_type, size), align=1
     )
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    """A vector of 64 copies."""
-    first = builder.insert_element(ir.VectorType(value.type, 64)(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+def spread(builder: Any, value: Any, count: int = 64) -> Any:
+    """A vector of copies."""
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
 
 
 def _copy_block(_: Any, data: Any, at: Any, target: Any, to: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, target, arguments[2], arguments[3], _LANES, 64)
-        builder.store(_load(context, builder, signature, arguments, _LANES, 64), address, align=1)
+        place = address(context, builder, target, arguments[2], arguments[3], _LANES, 64)
+        builder.store(_load(context, builder, signature, arguments, _LANES, 64), place, align=1)
 
     return types.void(data, types.int64, target, types.int64), generate
 
@@ -53,9 +53,7 @@ def _load_word(_: Any, data: Any, at: Any) -> Any:
 def _byte_mask(comparison: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = _load(context, builder, signature, arguments, _LANES, 64)
-        return builder.bitcast(
-            builder.icmp_unsigned(comparison, lanes, _spread(builder, arguments[2])), _WORD
-        )
+        return builder.bitcast(builder.icmp_unsigned(comparison, lanes, spread(builder, arguments[2])), _WORD)
 
     return intrinsic(lambda _, data, at, byte: (types.uint64(data, types.int64, types.uint8), generate))
 
@@ -81,8 +79,8 @@ def _prefetch(_: Any, array: Any, at: Any) -> Any:
         byte, number = ir.IntType(8), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer(), number, number, number])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = _address(context, builder, array, arguments[0], arguments[1], byte, 1)
-        builder.call(hint, [address, number(0), number(3), number(1)])  # To be read, and soon, as data.
+        place = address(context, builder, array, arguments[0], arguments[1], byte, 1)
+        builder.call(hint, [place, number(0), number(3), number(1)])  # To be read, and soon, as data.
 
     return types.void(array, types.int64), generate
 
@@ -92,14 +90,14 @@ def _least_products(_: Any, values: Any, count: Any, factors: Any, least: Any, a
         number = ir.IntType(32)
         vector = ir.VectorType(number, 64)
         factors_at, least_at = (
-            _address(context, builder, signature.args[i], arguments[i], arguments[4], vector, 64)
+            address(context, builder, signature.args[i], arguments[i], arguments[4], vector, 64)
             for i in (2, 3)
         )
         multipliers = builder.load(factors_at, align=4)
         lowest = cgutils.alloca_once_value(builder, builder.load(least_at, align=4))
         with cgutils.for_range(builder, arguments[1]) as loop:
-            value = builder.load(_address(context, builder, values, arguments[0], loop.index, number, 1))
-            products, before = builder.mul(multipliers, _spread(builder, value)), builder.load(lowest)
+            value = builder.load(address(context, builder, values, arguments[0], loop.index, number, 1))
+            products, before = builder.mul(multipliers, spread(builder, value)), builder.load(lowest)
             builder.store(
                 builder.select(builder.icmp_unsigned("<", products, before), products, before), lowest
             )

@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dmtool.encoding import Encoded
 from dmtool.engine.matrix import Matrix
 from dmtool.errors import InputError
 from dmtool.io.vectors import Vectors
 from dmtool.jobs.kmeans import run as clusters
+from dmtool.jobs.kmeans.model import Model
+from dmtool.jobs.kmeans.output import representatives
 from dmtool.jobs.kmeans.settings import Method, Settings
 from tests import naive
 
@@ -20,7 +23,9 @@ def fit(inline):
     def fit(rows, k, start=None, **settings):
         matrix = Matrix.of(inline.scratch.store(rows), rows.shape[1])
         vectors = Vectors(matrix, np.abs(rows).max(), np.empty(0, int))
-        return clusters.fit(inline, vectors, Settings(k, **settings), start)
+        return clusters.fit(
+            inline, Encoded(vectors, None), Settings(k, **settings), None if start is None else Model(start)
+        )
 
     return fit
 
@@ -46,7 +51,7 @@ def test_sorted_and_shifted_rows_do_as_well_and_the_cost_is_that_of_the_centres(
     for arranged in (rows, np.random.default_rng(1).permutation(rows), rows + 1e8):
         result = fit(arranged, 20, method=method)
         assert result.summary().cost == pytest.approx(
-            naive.kmeans_cost(arranged, result.assignment.centres), rel=1e-12
+            naive.kmeans_cost(arranged, result.model.centres), rel=1e-12
         )
         assert result.summary().cost < best * (1.3 if method == "lloyd" else 1.01)
 
@@ -72,10 +77,10 @@ def test_fine_detail_in_groups_far_apart(fit):
 def test_lloyd_takes_the_textbook_steps(fit):
     rows = np.random.default_rng(0).normal(size=(500, 4))
     result = fit(rows, 6, rows[:6], method="lloyd", max_iter=3)
-    assert result.assignment.centres == pytest.approx(naive.lloyd(rows, rows[:6], 3))
+    assert result.model.centres == pytest.approx(naive.lloyd(rows, rows[:6], 3))
     assert result.fitting.converged is False
     result = fit(rows, 6, rows[:6], method="lloyd")
-    assert result.assignment.centres == pytest.approx(naive.lloyd(rows, rows[:6], 300))
+    assert result.model.centres == pytest.approx(naive.lloyd(rows, rows[:6], 300))
     assert result.fitting.converged
 
 
@@ -93,14 +98,15 @@ def test_no_centre_is_nan_empty_or_repeated(fit, points, k, method, scale, from_
             fit(rows, k, start, method=method)
         return
     result = fit(rows, k, start, method=method)
-    distances = naive.squared_distances(rows, result.assignment.centres)
+    distances = naive.squared_distances(rows, result.model.centres)
     assert len(set(distances.argmin(axis=1))) == k
     assert result.summary().cost == pytest.approx(distances.min(axis=1).mean(), rel=1e-9, abs=0)
-    assert distances[result.representatives(), np.arange(k)] == pytest.approx(distances.min(axis=0), abs=0)
+    assert distances[representatives(result), np.arange(k)] == pytest.approx(distances.min(axis=0), abs=0)
 
 
 def test_small_clusters_over_many_blocks_converge(fit, monkeypatch):
-    monkeypatch.setattr("dmtool.clustering.passes.LEAST_WORK", 1)
+    monkeypatch.setattr("dmtool.clustering.points.LEAST_WORK", 1)
+    monkeypatch.setattr("dmtool.clustering.partition.SPREAD_WORK", 1)
     rows = np.random.default_rng(0).normal(size=(4000, 32))
     result = fit(rows, 300, rows[:300])
     assert result.fitting.converged and result.fitting.passes < 60

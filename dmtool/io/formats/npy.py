@@ -22,7 +22,7 @@ from dmtool.io.splits import SMALL_BYTES, Shard, SmallFile, Split
 from dmtool.locations import is_url, open_binary, size_of
 
 SPLIT_BYTES = 16 << 20
-MAX_ABOUT_BYTES = 64 << 20
+HEADER_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def split_file(
             names = _chosen_arrays(archive, source.name, columns)
             members: list[Any] = [archive.open(f"{name}.npy") for name in names]
             array, *beside = (
-                Npy.open(Source(source.name, m.read(1 << 16), m, None), scratch) for m in members
+                Npy.open(Source(source.name, m.read(HEADER_BYTES), m, None), scratch) for m in members
             )
             labels = beside[0] if beside else None
     else:
@@ -164,6 +164,8 @@ def _chosen_arrays(archive: zipfile.ZipFile, name: str, columns: Columns) -> tup
     """The one matrix, unless --columns names one; and the labels, if they are an array of their own."""
     shapes = {m[:-4]: _header(archive.open(m))[0] for m in archive.namelist() if m.endswith(".npy")}
     require(shapes, f"{name}: a zip archive or a workbook with no arrays in it; save the table as text")
+    is_model = shapes.get("about") == () and columns.features not in shapes
+    require(not is_model, f"{name} is a saved model. It goes before the input, as a file and not a pipe")
     matrices = [array for array, shape in shapes.items() if len(shape) > 1] or list(shapes)
     matrices = [columns.features] if columns.features in shapes else matrices
     if len(matrices) != 1:
@@ -187,9 +189,11 @@ def _about(stored: Stored) -> str:
     """The text that npy_bytes put after the array. Other programs may have put anything there."""
     with reading(stored.path), open_binary(stored.path) as file:
         file.seek(stored.offset + stored.nbytes)
-        rest = io.BytesIO(file.read(MAX_ABOUT_BYTES))
-        is_text = rest.getvalue().startswith(NPY_MAGIC) and _header(rest)[2].kind == "S"
-        return rest.read().decode(errors="replace") if is_text else ""
+        head = io.BytesIO(file.read(HEADER_BYTES))
+        if not head.getvalue().startswith(NPY_MAGIC) or (dtype := _header(head)[2]).kind != "S":
+            return ""
+        text = head.read()
+        return (text + file.read(max(dtype.itemsize - len(text), 0))).decode(errors="replace")
 
 
 def _load(stored: Stored) -> Array:

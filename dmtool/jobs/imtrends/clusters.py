@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.clustering import fit as kmeans
+from dmtool.clustering.points import Points
 from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, groups_of, offsets_of
 from dmtool.jobs.imtrends.following import follow
 from dmtool.jobs.imtrends.neighbours import mean_shift_groups, radius_groups
@@ -103,7 +104,7 @@ def _kmeans(engine: Engine, seed: int, hashes: Array, counts: Array) -> Array:
     if k >= len(hashes):
         return np.arange(len(hashes))
     vectors = Matrix.of(engine.scratch.store(bits_of(np.repeat(hashes, counts)).astype(np.float32)), 64)
-    return kmeans.fit(engine, vectors, 1.0, k, seed)[0].labels.load()[offsets_of(counts)[:-1]]
+    return kmeans.fit(engine, Points(vectors), 1.0, k, seed)[0].found.labels.load()[offsets_of(counts)[:-1]]
 
 
 def bits_of(hashes: Array) -> Array:

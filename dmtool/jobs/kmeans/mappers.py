@@ -1,19 +1,22 @@
 """The one-pass methods: each mapper boils its block down to weighted points, and the reducer clusters them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from dmtool.clustering.fit import solve
-from dmtool.clustering.partition import Partition, means
+from dmtool.clustering.index import CentreIndex
+from dmtool.clustering.kernels import means_of, sums_of
 from dmtool.clustering.passes import Assignment, Passes
-from dmtool.clustering.sampling import Sample, by_importance, cost_of_ordinary_rows, sample_size, uniform_rows
+from dmtool.clustering.points import Points
+from dmtool.clustering.sampling import by_importance, cost_of_ordinary_rows, sample_size, uniform_rows
 from dmtool.clustering.seeding import kmeans_plus_plus, seeding_rows
-from dmtool.clustering.space import CentreIndex, Projection
-from dmtool.engine import Array, Matrix, Scratch, Stored
+from dmtool.engine import Array, Scratch, Stored, spans
 from dmtool.jobs.kmeans.settings import Settings
+from dmtool.kernels.distances import own_distances
+from dmtool.kernels.jit import read_only
 
 FEW_MAPPERS = 16  # Longer blocks give better centres, so only a large input gets more.
 BATCH_ROWS = 1024
@@ -22,72 +25,71 @@ STARTS = 5
 
 @dataclass(frozen=True)
 class Mapper:
-    projection: Projection
     settings: Settings
     k: int
     total_rows: int
     start: Array | None
 
-    def minibatch(self, block: Matrix, rng: np.random.Generator) -> tuple[Array, Array]:
+    def minibatch(self, block: Points, rng: np.random.Generator) -> tuple[Array, Array]:
         """Sculley's mini-batch k-means: each centre is the running mean of the points that it has won."""
         starts = (self._seeds(block, rng) for _ in range(STARTS))
         centres = (
-            min(starts, key=lambda start: start[1])[0]
-            if self.start is None
-            else self.projection.points(self.start)
+            min(starts, key=lambda start: start[1])[0] if self.start is None else block.project(self.start)
         )
         sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
         batch_rows = max(BATCH_ROWS, 2 * len(centres))
         for _ in range(min(self.settings.max_iter, 50 + 2 * len(block) // batch_rows)):
-            points = self.projection.points(block.take(uniform_rows(len(block), batch_rows, rng)))
-            batch = Partition(points, np.ones(len(points)), centres)
-            sums, sizes = sums + batch.sums, sizes + batch.sizes
-            centres = means(sums, sizes, centres)
-        sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
-        for points in self._chunks(block, CentreIndex(centres)):
-            chunk = Partition(points, np.ones(len(points)), centres)
-            sums, sizes = sums + chunk.sums, sizes + chunk.sizes
-        return means(sums, sizes, centres)[sizes > 0], sizes[sizes > 0]
+            _add_to_nearest(
+                CentreIndex(centres), *block.take(uniform_rows(len(block), batch_rows, rng)), sums, sizes
+            )
+            centres = means_of(sums, sizes, centres)
+        sums, sizes, index = np.zeros(centres.shape), np.zeros(len(centres)), CentreIndex(centres)
+        for _, rows, weights in block.chunks(4 * index.chunk_rows):
+            _add_to_nearest(index, block.project(rows), weights, sums, sizes)
+        return means_of(sums, sizes, centres)[sizes > 0], sizes[sizes > 0]
 
-    def coreset(self, block: Matrix, rng: np.random.Generator) -> tuple[Array, Array]:
+    def coreset(self, block: Points, rng: np.random.Generator) -> tuple[Array, Array]:
         """Rows drawn by their sensitivity under rough centres."""
-        centres = self._seeds(block, rng)[0]
-        index, labels, distances = CentreIndex(centres), [], []
-        for points in self._chunks(block, index):
-            table = index.table(points)
-            labels.append(table.argmin(axis=1))
-            distances.append(table.min(axis=1).astype(np.float64))
-        label, distance = np.concatenate(labels), np.concatenate(distances)
-        size = sample_size(self.total_rows, self.k, block.dimensions) * len(block) // self.total_rows
-        cost = cost_of_ordinary_rows(lambda: [distance], size + 64)
-        rows, weights = by_importance(label, distance, np.bincount(label), cost, size + 64, rng)
-        return self.projection.points(block.take(rows)), weights
+        centres = read_only(self._seeds(block, rng)[0])
+        index, found = CentreIndex(centres), []
+        for _, rows, weights in block.chunks(index.chunk_rows):
+            labels = index.candidates(points := block.project(rows), 1).reshape(-1)
+            found.append((labels, weights * own_distances(points, centres, labels), weights))
+        labels, costs, weights = map(np.concatenate, zip(*found, strict=True))
+        size = sample_size(self.total_rows, self.k, block.dimensions) * len(block) // self.total_rows + 64
+        cost = cost_of_ordinary_rows(lambda: [costs], size)
+        rows, weights = by_importance(labels, costs, weights, np.bincount(labels, weights), cost, size, rng)
+        return block.take(rows)[0], weights
 
-    def _seeds(self, block: Matrix, rng: np.random.Generator) -> tuple[Array, float]:
+    def _seeds(self, block: Points, rng: np.random.Generator) -> tuple[Array, float]:
         """Every start sees the same sample, so that their costs compare."""
         rows = uniform_rows(len(block), seeding_rows(self.k), np.random.default_rng(self.settings.seed))
-        return kmeans_plus_plus(self.projection.points(block.take(rows)), np.ones(len(rows)), self.k, rng)
-
-    def _chunks(self, block: Matrix, index: CentreIndex) -> Iterator[Array]:
-        return (self.projection.points(rows) for _, rows in block.chunks(4 * index.chunk_rows()))
+        return kmeans_plus_plus(*block.take(rows), self.k, rng)
 
 
 def map_and_merge(passes: Passes, settings: Settings, k: int, start: Array | None) -> Assignment:
     """Merges by clustering. Averaging the mappers' centres by index would mix unrelated clusters."""
-    engine, matrix = passes.engine, passes.matrix
-    mapper = Mapper(passes.projection, settings, k, len(matrix), start)
+    engine, points = passes.engine, passes.points
+    mapper = Mapper(settings, k, len(points), start)
     summarise = mapper.minibatch if settings.method == "minibatch" else mapper.coreset
-    blocks = matrix.blocks(max(min(len(matrix) // FEW_MAPPERS + 1, 1 << 16), 75 * k, 15_000), 1 << 22)
+    least = max(min(len(points) // FEW_MAPPERS + 1, 1 << 16), 75 * k, 15_000)
+    blocks = [points[span] for span in spans(len(points), least, 1 << 22)]
     parts = list(engine.map(partial(_store, engine.scratch, summarise, settings.seed), blocks, "Mapping"))
-    points = engine.concatenate([part[0] for part in parts], passes.projection.dtype)
-    sample = Sample(points, engine.concatenate([part[1] for part in parts], np.float64))
-    return passes.assign(solve(engine, passes.projection, sample, k, settings.seed, start), "Assigning")
+    merged, weights = zip(*parts, strict=True)
+    sample = Points.stored(engine.concatenate(merged, points.dtype), engine.concatenate(weights, np.float64))
+    return passes.assign(solve(passes, sample, k, settings.seed, start), "Assigning")
+
+
+def _add_to_nearest(index: CentreIndex, points: Array, weights: Array, sums: Array, sizes: Array) -> None:
+    more_sums, more_sizes = sums_of(points, weights, index.candidates(points, 1).reshape(-1), len(sizes))
+    sums += more_sums
+    sizes += more_sizes
 
 
 def _store(
     scratch: Scratch,
-    summarise: Callable[[Matrix, np.random.Generator], tuple[Array, Array]],
+    summarise: Callable[[Points, np.random.Generator], tuple[Array, Array]],
     seed: int,
-    block: Matrix,
+    block: Points,
 ) -> list[Stored]:
-    return scratch.store(*summarise(block, np.random.default_rng([seed, block.first_row])))
+    return scratch.store(*summarise(block, np.random.default_rng([seed, block.rows.start])))

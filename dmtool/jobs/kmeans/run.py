@@ -1,23 +1,25 @@
 """The job: fit centres to vectors, or assign vectors to given centres."""
 
-import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmtool.clustering import fit as hartigan
-from dmtool.clustering.passes import Assignment, Passes
+from dmtool.clustering.points import Points
 from dmtool.clustering.sampling import distinct_rows
-from dmtool.clustering.space import CentreIndex, Projection
-from dmtool.engine import Array, Engine, Matrix, Stored, spans
+from dmtool.encoding import Encoded
+from dmtool.engine import Array, Engine, Matrix, SparseMatrix
 from dmtool.errors import require
-from dmtool.io import TASK_ROWS, Records, StringTable, Table
-from dmtool.io.vectors import Vectors
-from dmtool.jobs.kmeans.lloyd import lloyd
-from dmtool.jobs.kmeans.mappers import map_and_merge
-from dmtool.jobs.kmeans.settings import MAX_CENTRE_VALUES, Settings
+from dmtool.io.vectors import AnyMatrix, Vectors
+from dmtool.jobs.kmeans import methods
+from dmtool.jobs.kmeans.methods import Solution
+from dmtool.jobs.kmeans.model import Model
+from dmtool.jobs.kmeans.rows import Rows, Space, standardised, variance_shares
+from dmtool.jobs.kmeans.settings import MAX_CENTRE_VALUES, Metric, Settings
+from dmtool.jobs.kmeans.silhouette import silhouette
+
+DOMINANT_SHARE = 0.9
+DENSE_WIDTH, DENSE_FILL = 128, 1 / 16  # Sparse rows this narrow or this full are quicker dense.
+MAX_DENSE_VALUES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,14 @@ class Summary:
     k: int
     cost: float
     skipped: int
+    metric: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    k: int
+    cost: float
+    silhouette: float | None  # One cluster has none.
 
 
 @dataclass(frozen=True)
@@ -35,113 +45,161 @@ class Fitting:
     max_iter: int
     passes: int
     converged: bool | None
+    scale: bool
+    silhouette: float | None  # Only where k was chosen.
 
 
 @dataclass(frozen=True)
 class Clusters:
-    vectors: Vectors[Matrix]
-    passes: Passes
-    assignment: Assignment
+    engine: Engine
+    vectors: Vectors[AnyMatrix]
+    rows: Rows
+    model: Model
+    solution: Solution
     fitting: Fitting | None = None
+    trials: tuple[Trial, ...] = ()
 
     def summary(self) -> Summary:
-        rows, (k, dimensions) = len(self.vectors.matrix), self.assignment.centres.shape
-        return Summary(rows, dimensions, k, self.assignment.total_cost / rows, len(self.vectors.dropped))
+        (k, dimensions), vectors = self.model.centres.shape, self.vectors
+        metric = "cosine" if self.rows.points.is_spherical else "euclidean"
+        return Summary(
+            len(vectors.matrix),
+            dimensions,
+            k,
+            self.rows.mean_cost(self.solution.total_cost),
+            len(vectors.dropped),
+            metric,
+        )
 
     def notes(self) -> list[str]:
-        if self.fitting and self.fitting.converged is False:
-            return [f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter."]
-        return []
-
-    def assignments(self) -> Records:
-        make = partial(_assignments, self.passes.labels, self.passes.distances, self.vectors.ids)
-        return Records(make, spans(len(self.vectors.matrix), *TASK_ROWS), dropped=self.vectors.dropped)
-
-    def representatives(self) -> Array:
-        """The row nearest to each centre."""
-        passes = self.passes
-        find = partial(
-            _nearest_rows, passes.projection, passes.engine.scratch.store(self.assignment.centres)[0]
-        )
-        return passes.engine.reduce(find, _closer, passes.blocks, "Finding representatives")[0]
-
-
-def fit(engine: Engine, vectors: Vectors[Matrix], settings: Settings, start: Array | None = None) -> Clusters:
-    matrix, k = vectors.matrix, _number_of_centres(engine, vectors.matrix, settings, start)
-    largest = vectors.largest if start is None else _check_centres(start, vectors)
-    converged = None
-    if settings.method == "hartigan":
-        passes, assignment, converged = hartigan.fit(
-            engine, matrix, largest, k, settings.seed, start, settings.max_iter
-        )
-    else:
-        passes = Passes(engine, matrix, hartigan.choose_projections(matrix, largest, k, settings.seed)[0], k)
-        if settings.method == "lloyd":
-            assignment, converged = lloyd(passes, settings, k, start)
-        else:
-            assignment = map_and_merge(passes, settings, k, start)
-        assignment = passes.without_empty_clusters(assignment)
-    require(
-        assignment.sizes.all(),
-        "the rows lie too close together for their squared distances to tell them apart",
-    )
-    return Clusters(
-        vectors, passes, assignment, Fitting(settings.method, settings.max_iter, len(passes.costs), converged)
-    )
-
-
-def assign(engine: Engine, vectors: Vectors[Matrix], centres: Array) -> Clusters:
-    projection = Projection.around(centres, _check_centres(centres, vectors))
-    passes = Passes(engine, vectors.matrix, projection, len(centres))
-    return Clusters(vectors, passes, passes.assign(centres, "Assigning"))
-
-
-def _number_of_centres(engine: Engine, matrix: Matrix, settings: Settings, start: Array | None) -> int:
-    k = settings.k or (0 if start is None else len(start))
-    if start is not None:
-        require(len(start) == k, f"--init has {len(start)} centres, but -k is {k}")
-    require(k <= len(matrix), f"-k {k} is more than the number of rows, {len(matrix):,}")
-    require(
-        k * matrix.dimensions <= MAX_CENTRE_VALUES,
-        f"-k × dimensions is over the limit of {MAX_CENTRE_VALUES:,}",
-    )
-    distinct = distinct_rows(engine, matrix, k)
-    require(distinct == k, f"-k {k} is more than the number of distinct rows, {distinct:,}")
-    return k
-
-
-def _check_centres(centres: Array, vectors: Vectors[Matrix]) -> float:
-    """Gives the largest value in either."""
-    width, expected = centres.shape[1], vectors.matrix.dimensions
-    require(width == expected, f"the centres have {width} dimensions, but the input has {expected}")
-    return max(vectors.largest, float(np.abs(centres).max()))
-
-
-def _assignments(
-    labels: Stored, distances: Stored, ids: StringTable | None, rows: slice
-) -> tuple[Table, None]:
-    table = {
-        "cluster": labels[rows].load(),
-        "squared_distance": distances[rows].load(),
-        "id": ids and ids.load()[rows],
-    }
-    return table, None
-
-
-def _nearest_rows(projection: Projection, stored_centres: Stored, block: Matrix) -> tuple[Array, Array]:
-    centres = stored_centres.load()
-    points = projection.points(centres)
-
-    def by_chunk() -> Iterator[tuple[Array, Array]]:
-        for span, rows in block.chunks(CentreIndex(points).chunk_rows()):
-            nearest, distances, _ = CentreIndex(projection.points(rows)).nearest(
-                points, centres, rows.astype(np.float64)
+        notes, space = list(self.vectors.notes), self.model.space or Space()
+        if count := len(self.rows.without_direction):
+            notes.append(
+                f"Rows of zeros have no direction, so they have the cluster -1 and no cost: {count:,}."
             )
-            yield nearest + np.int64(block.first_row + span.start), distances
+        if self.fitting and self.fitting.converged is False:
+            notes.append(
+                f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter."
+            )
+        if self.fitting and space.scale is None and (width := self.model.centres.shape[1]) > 1:
+            shares = variance_shares(self.vectors.matrix, width, space.first_index)
+            if shares.max() >= DOMINANT_SHARE:
+                notes.append(
+                    f"{self._feature_name(int(shares.argmax()))} holds {shares.max():.1%} of the variance, "
+                    "so the clusters follow it almost alone; --scale gives each column the same say."
+                )
+        return notes
 
-    return functools.reduce(_closer, by_chunk())
+    def sizes(self) -> Array:
+        """In rows."""
+        return np.bincount(self.solution.labels.load() + 1, minlength=len(self.model.centres) + 1)[1:]
+
+    def _feature_name(self, feature: int) -> str:
+        schema, encoding = self.model.schema, self.model.encoding
+        if not (schema and schema.features) or schema.is_list:
+            return f"Feature {feature + 1}"
+        names = schema.names or [str(column + 1) for column in schema.features]
+        return f"Column {(encoding.feature_names(names) if encoding else names)[feature]}"
 
 
-def _closer(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Of two rows for each centre, given with their distances."""
-    return np.where(second[1] < first[1], second[0], first[0]), np.minimum(first[1], second[1])
+def fit(engine: Engine, encoded: Encoded, settings: Settings, init: Model | None = None) -> Clusters:
+    """With several k, keeps the one with the best silhouette."""
+    vectors, encoding = encoded.vectors, encoded.encoding
+    space, start, width = _space(vectors.matrix, init, settings.metric)
+    if settings.scale and space.scale is None:
+        space = standardised(engine, vectors.matrix, space, width, len(encoding.fills) if encoding else None)
+    ks = settings.ks or [0 if start is None else len(start)]
+    if start is not None:
+        require(ks == [len(start)], f"--init has {len(start)} centres, but -k is {','.join(map(str, ks))}")
+        start = _as_points(start, space)
+    require(
+        ks[-1] * width <= MAX_CENTRE_VALUES, f"-k × dimensions is over the limit of {MAX_CENTRE_VALUES:,}"
+    )
+    rows = Rows.of(engine, vectors, space, width, _is_dense(vectors.matrix, width, settings.method))
+    points, largest = rows.counting(engine), max(rows.largest, 0 if start is None else np.abs(start).max())
+    require(ks[-1] <= len(points), f"-k {ks[-1]} is more than the number of rows, {len(points):,}")
+    if isinstance(points, Points):
+        distinct = distinct_rows(engine, points.matrix, ks[-1])
+        require(distinct == ks[-1], f"-k {ks[-1]} is more than the number of distinct rows, {distinct:,}")
+    solutions, trials = [], []
+    for k in ks:
+        solutions.append(found := methods.solve(engine, points, largest, settings, k, start))
+        mean_width = (
+            silhouette(engine, points, found.labels.load(), k, settings.seed) if len(ks) > 1 else None
+        )
+        trials.append(Trial(k, rows.mean_cost(found.total_cost), mean_width))
+    trial = max(trials, key=lambda own: -2 if own.silhouette is None else own.silhouette)
+    best = solutions[trials.index(trial)]
+    if len(points) < len(rows.points):
+        best = replace(_assigned(engine, rows, best.centres), costs=best.costs, converged=best.converged)
+    is_scaled = space.scale is not None
+    fitting = Fitting(
+        settings.method, settings.max_iter, len(best.costs), best.converged, is_scaled, trial.silhouette
+    )
+    model = Model(space.to_own_units(best.centres), space, vectors.selection, encoding)
+    return Clusters(engine, vectors, rows, model, best, fitting, tuple(trials) if len(ks) > 1 else ())
+
+
+def assign(
+    engine: Engine, vectors: Vectors[AnyMatrix], model: Model, metric: Metric | None = None
+) -> Clusters:
+    space, centres, width = _space(vectors.matrix, model, metric)
+    assert centres is not None
+    rows = Rows.of(engine, vectors, space, width, _is_dense(vectors.matrix, width))
+    return Clusters(engine, vectors, rows, model, _assigned(engine, rows, _as_points(centres, space)))
+
+
+def _assigned(engine: Engine, rows: Rows, centres: Array) -> Solution:
+    found = methods.assign(engine, rows.points, rows.largest, centres)
+    if len(rows.without_direction):
+        for stored, value in ((found.labels, -1), (found.distances, 2)):  # As far as a right angle.
+            values = stored.load().copy()
+            values[rows.without_direction] = value
+            stored.write(values)
+    return found
+
+
+def _as_points(centres: Array, space: Space) -> Array:
+    points = space.to_points(centres)
+    require(not space.is_spherical or points.any(axis=1).all(), "a centre is all zeros, and has no direction")
+    return points
+
+
+def _space(matrix: AnyMatrix, model: Model | None, metric: Metric | None) -> tuple[Space, Array | None, int]:
+    """With the model's centres, and their width. LIBSVM's rows have no width of their own, so the wider one counts."""
+    is_open = isinstance(matrix, SparseMatrix) and matrix.width is None
+    first_index = matrix.first_index if is_open and isinstance(matrix, SparseMatrix) else 1
+    space = (model and model.space) or Space(metric or "euclidean", first_index=first_index)
+    require(metric in (None, space.metric), f"the centres were fitted with --metric {space.metric}")
+    width = (
+        matrix.dimensions
+        if isinstance(matrix, Matrix)
+        else matrix.width or matrix.last_index + 1 - space.first_index
+    )
+    if isinstance(matrix, SparseMatrix):
+        require(
+            matrix.first_index >= space.first_index,
+            "the centres' indices count from 1, but the input has index 0",
+        )
+    if model is None:
+        require(width, "no row has any feature")
+        return space, None, width
+    own = model.centres.shape[1]
+    require(is_open or own == width, f"the centres have {own} dimensions, but the input has {width}")
+    more = max(width - own, 0)
+    require(
+        len(model.centres) * width <= MAX_CENTRE_VALUES,
+        f"k × dimensions is over the limit of {MAX_CENTRE_VALUES:,}",
+    )
+    return space.widened(more), np.pad(model.centres, ((0, 0), (0, more))), own + more
+
+
+def _is_dense(matrix: AnyMatrix, width: int, method: str = "hartigan") -> bool:
+    values = len(matrix) * width
+    if isinstance(matrix, Matrix) or width <= DENSE_WIDTH or len(matrix.values) >= DENSE_FILL * values:
+        return True
+    require(
+        method == "hartigan" or values <= MAX_DENSE_VALUES,
+        f"--method {method} needs dense rows, and these are too many for that; the default method keeps them sparse",
+    )
+    return method != "hartigan"

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.encoding import Encoding
+from dmtool.encoding import Encoding, columns_like
 from dmtool.engine import Array, SparseRows
 from dmtool.io import Columns, Selection, Table
 from dmtool.io.models import model_bytes, read_model
-from dmtool.io.schema import TEXTS
 from dmtool.jobs.svm.calibration import Calibration
 from dmtool.jobs.svm.design import Features
 from dmtool.jobs.svm.kernels import row_scores
@@ -32,13 +31,7 @@ class Inputs:
     scaling: Scaling
 
     def columns(self, options: Options) -> Columns:
-        """The user's, with the model's first column of text, by which a header can be known."""
-        names, kinds = self.schema and self.schema.names, self.encoding.kinds if self.encoding else ""
-        return replace(
-            Columns.of(options),
-            text=None,
-            prose=names[kinds.index(TEXTS)] if names and TEXTS in kinds else "",
-        )
+        return replace(columns_like(options, self.schema, self.encoding), known=None)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch, Shared, Stored
 from dmtool.errors import require
 from dmtool.io import Records, Strings, StringTable, Table
+from dmtool.io.formatting import beside
 from dmtool.io.labels import Classes
 from dmtool.io.vectors import AnyMatrix, Vectors
 from dmtool.jobs.svm.design import CHUNK_VALUES
@@ -139,8 +140,5 @@ def _predictions(
             f"probability_{name}": column for name, column in zip(model.classes, chances.T, strict=True)
         }
     carried = kept or ({"id": ids} if ids else {})
-    table |= {
-        name if table.get(name) is None else f"input_{name}": texts.load()[span]
-        for name, texts in carried.items()
-    }
-    return table, np.bincount(classes, minlength=len(model.classes))
+    columns = {name: texts.load()[span] for name, texts in carried.items()}
+    return beside(table, columns), np.bincount(classes, minlength=len(model.classes))
