@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dmtool.api.session import (
     LONE_COLUMN,
     Path,
@@ -18,6 +20,7 @@ from dmtool.api.session import (
     open_session,
     paths_in,
     table_input,
+    vector_input,
 )
 from dmtool.errors import require
 from dmtool.io import Columns, Input, Strings
@@ -31,7 +34,8 @@ from dmtool.jobs.lsh.truth import Scores, Truth
 from dmtool.options import Options
 
 __all__ = [
-    "Cleaning", "Inclusion", "Index", "Pair", "Scores", "Sets", "Settings", "Summary", "Texts", "Truth", "Update",
+    "Cleaning", "Cosine", "Inclusion", "Index", "Pair", "Scores", "Sets", "Settings",
+    "Summary", "Texts", "Truth", "Update",
     "duplicates", "files_read", "pairs", "search_in", "write_corpus", "write_pairs",
 ]  # fmt: skip
 
@@ -48,7 +52,7 @@ class Sets:
     sets: Iterable[Iterable[object]]
 
 
-Items = Paths | Texts | Sets | Any  # Or a data frame, which is read as a file of it would be.
+Items = Paths | Texts | Sets | Any  # Or a data frame or an array, read as a file of it would be.
 Id = str | int  # As a file spells it; for Texts and Sets, the position.
 
 
@@ -66,23 +70,31 @@ class Inclusion(NamedTuple):
     share: float
 
 
+class Cosine(NamedTuple):
+    """A pair of vectors."""
+
+    id_a: Id
+    id_b: Id
+    cosine: float
+
+
 def pairs(
     items: Items, settings: Settings = Settings(), options: Options = Options(), *,
     against: Items | None = None, index: Path | None = None, update: bool = False,
-) -> list[Pair | Inclusion]:  # fmt: skip
+) -> list[Pair | Inclusion | Cosine]:  # fmt: skip
     """Every pair that is at least as alike as the threshold.
 
     >>> pairs(Texts(["owl", "fox", "Owl"]))
     [Pair(id_a=0, id_b=2, jaccard=1.0)]
     >>> pairs(Texts(["What is two and two?"]), against=Texts(["Q: what is two and two? A: four"]))
     [Inclusion(id_a=0, id_b=0, share=1.0)]
+    >>> pairs(np.array([[3, 4], [4, 0], [6, 8]]))
+    [Cosine(id_a=0, id_b=2, cosine=1.0)]
     """
     require(not settings.transitive, "transitive is for duplicates(), not for pairs()")
     with _searched(items, settings, options, against, "pairs", index, update) as search:
-        kind, other = (
-            Pair if search.measure == "jaccard" else Inclusion,
-            items if against is None else against,
-        )
+        kind: Any = {"jaccard": Pair, "cosine": Cosine}.get(search.measure, Inclusion)
+        other = items if against is None else against
         return [
             kind(*pair)
             for table in search.pairs().tables(search.engine)
@@ -165,7 +177,11 @@ def _input(items: Items) -> Input:
         return partial(
             split_texts, (" ".join(map(_token, [] if row is None else row)) for row in sets), "shingles"
         )
-    require(paths_in(items) or is_frame(items), "expected paths, a data frame, Texts or Sets")
+    if isinstance(items, np.ndarray) and items.ndim > 1:
+        return vector_input(items)
+    require(
+        paths_in(items) or is_frame(items), "expected paths, a data frame, an array of vectors, Texts or Sets"
+    )
     if paths_in(items):
         return paths_in(items)
     table = as_arrow(items)
@@ -180,5 +196,5 @@ def _token(shingle: object) -> str:
 
 def _ids(items: Items, names: Strings) -> Iterable[Id]:
     """An index may also hold the ids of files."""
-    is_in_memory = isinstance(items, Texts | Sets)
+    is_in_memory = isinstance(items, Texts | Sets | np.ndarray)
     return [int(name) if is_in_memory and name.isdecimal() else name for name in names.tolist()]

@@ -31,7 +31,7 @@ def lsh(
         str | None, Option(metavar="FILE", help="Known pairs, to score the run against.")
     ] = None,
 ) -> None:
-    """Find near-duplicates among documents or sets of shingles, or write a corpus without them.
+    """Find near-duplicates among documents, sets of shingles or vectors, or write a corpus without them.
 
     \b
     Example:
@@ -65,6 +65,8 @@ def lsh(
         api.write_pairs(search, run.writer(), emit == "course", known)
     elif emit == "clusters":
         run.write(search.clusters())
+    elif emit == "marked" and search.corpus.format == "npy":
+        run.write(search.marks())
     else:
         api.write_corpus(search, run.folder or run.file(), paths, emit == "marked", run.options.encoding)
     added = search.update_index(keeps_duplicates=for_pairs)

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.clustering.effort import TOLERANCE
 from dmtool.clustering.index import CHUNK_VALUES
 from dmtool.clustering.kernels import means_of, sparse_sweep
 from dmtool.clustering.sampling import uniform_rows
 from dmtool.clustering.seeding import choose_seeds, seeding_rows
 from dmtool.clustering.space import unit_rows
-from dmtool.engine import Array, Engine, Shared, SparseMatrix, Stored, spans_by_work
+from dmtool.engine import Array, Engine, Scratch, Shared, SparseMatrix, Stored, spans_by_work
 from dmtool.kernels.jit import read_only
 
 LEAST_WORK, MOST_VALUES = 1 << 26, 1 << 24
 SPREAD_WORK = 1 << 28
+STARTS_WORK, MOST_STARTS, START_SWEEPS = 1 << 26, 8, 12
+TOLERANCE = 5e-6  # Words leave most of the cost, whatever the centres.
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,37 @@ def fit(
     engine: Engine, points: SparsePoints, k: int, seed: int, start: Array | None, max_sweeps: int
 ) -> tuple[Array, list[float], bool]:
     """The centres, the total cost after each sweep, and whether it converged."""
-    centres = _seeds(points, k, np.random.default_rng(seed)) if start is None else start
-    labels, spans = assign(engine, points, centres)[0].load().copy(), points.spans(k)
-    sums, sizes, norm = np.zeros((centres.shape[1], k)), np.zeros(k), 0.0
+    centres = _best_start(engine, points, k, np.random.default_rng(seed)) if start is None else start
+    labels = assign(engine, points, centres)[0].load().copy()
+    with engine.progress("Refining", None):
+        return _descend(engine, points, labels, centres, max_sweeps)
+
+
+def _best_start(engine: Engine, points: SparsePoints, k: int, rng: np.random.Generator) -> Array:
+    """Of a few descents on a sample."""
+    rows = uniform_rows(len(points), seeding_rows(k), rng)
+    matrix = SparseMatrix.of(engine, [points.matrix.take(rows).store(engine.scratch)], points.matrix.width)
+    sample = SparsePoints(matrix, engine.scratch.store(points.take(rows)[1])[0], points.is_spherical)
+    work = k * (len(matrix.values) + 4 * (matrix.width or 0))
+    seeds = rng.integers(1 << 62, size=min(max(STARTS_WORK // work, 1), MOST_STARTS)).tolist()
+    starts = engine.map(partial(_start, engine.scratch, sample, k), enumerate(seeds), "Searching")
+    return min(starts, key=lambda start: start[1])[0].load()
+
+
+def _start(scratch: Scratch, sample: SparsePoints, k: int, task: tuple[int, int]) -> tuple[Stored, float]:
+    """Every other one is from random labels, which suit words better than k-means++ does."""
+    engine, (number, seed) = Engine(scratch), task
+    centres = _seeds(*sample.take(slice(0, len(sample))), k, rng := np.random.default_rng(seed))
+    labels = rng.permutation(len(sample)) % k if number % 2 else assign(engine, sample, centres)[0].load()
+    centres, costs, _ = _descend(engine, sample, labels.astype(np.int32), centres, START_SWEEPS)
+    return scratch.store(centres)[0], costs[-1]
+
+
+def _descend(
+    engine: Engine, points: SparsePoints, labels: Array, centres: Array, max_sweeps: int
+) -> tuple[Array, list[float], bool]:
+    k, norm = len(centres), 0.0
+    sums, sizes, spans = np.zeros((centres.shape[1], k)), np.zeros(k), points.spans(k)
     for span in spans:
         rows, weights = points.take(span)
         owners = np.arange(len(weights)).repeat(np.diff(rows.indptr))
@@ -81,30 +110,25 @@ def fit(
         sizes += np.bincount(labels[span], weights, k)
         norm += _norms(rows) @ weights
     squares = np.einsum("ij,ij->j", sums, sums)
-    totals = sums, sizes, squares, np.sqrt(squares) if points.is_spherical else np.empty(0)
+    resultants = np.sqrt(squares) if points.is_spherical else np.empty(0)
     costs = [
-        2 * (sizes - totals[3]).sum()
+        2 * (sizes - resultants).sum()
         if points.is_spherical
-        else norm - means_of(squares[:, None], sizes, np.zeros((k, 1))).sum()
+        else norm - squares[sizes > 0] @ (1 / sizes[sizes > 0])
     ]
-    with engine.progress("Refining", None) as advance:
-        for _ in range(max_sweeps):
-            gain = sum(
-                _sweep(points, rows, labels, totals, False)
-                for rows in _movers(engine, points, spans, labels, totals)
-            )
-            costs.append(max(costs[-1] - gain, 0))
-            advance()
-            if (
-                is_settled := gain <= TOLERANCE / 10 * costs[-1]
-            ):  # Words leave most of the cost, whatever the centres.
-                break
+    totals, is_settled = (sums, sizes, squares, resultants), False
+    while len(costs) <= max_sweeps and not is_settled:
+        gain = sum(
+            _sweep(points, rows, labels, totals, False)
+            for rows in _movers(engine, points, spans, labels, totals)
+        )
+        costs.append(max(costs[-1] - gain, 0))
+        is_settled = bool(gain <= TOLERANCE * costs[-1])
     centres = means_of(sums.T, sizes, centres)
     return unit_rows(centres) if points.is_spherical else centres, costs, is_settled
 
 
-def _seeds(points: SparsePoints, k: int, rng: np.random.Generator) -> Array:
-    rows, weights = points.take(uniform_rows(len(points), seeding_rows(k), rng))
+def _seeds(rows: Any, weights: Array, k: int, rng: np.random.Generator) -> Array:
     columns, norms = rows.T.tocsr(), _norms(rows)
 
     def distances_from(drawn: Array) -> Array:

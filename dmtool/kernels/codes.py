@@ -117,6 +117,29 @@ def least_by_lane(codes: Codes, columns: Panels, visits: Visits, tag_bits: int, 
                 keep_least(tile, place, kept_bits, u32(panel), least, rows[first + place])
 
 
+def rough_table(points: Array, columns: Panels) -> Array:
+    """All the squared distances. Those past the last column are infinite."""
+    table = np.empty((len(points), PANEL * len(columns.words)), np.float32)
+    _fill_table(Codes.of(points), columns, Visits.of_all(len(points), 0).rows, table)
+    return table
+
+
+@kernel
+def _fill_table(codes: Codes, columns: Panels, rows: Array, table: Array) -> None:
+    (words, facts), (panels, sums, panel_facts), tile = (
+        codes,
+        columns,
+        np.empty((TILE_ROWS, PANEL), np.float32),
+    )
+    for panel in range(len(panels)):
+        for first in range(0, len(table), TILE_ROWS):
+            fill_tile(words, facts, rows, first, panels, sums, panel_facts, panel, tile)
+            for place in range(min(TILE_ROWS, len(table) - first)):
+                target = table[first + place, panel * PANEL :]
+                for lane in range(PANEL):
+                    target[lane] = tile[place, lane]
+
+
 @kernel
 def settle_contenders(
     rows: Array, centres: Array, least: Array, tag_bits: int, limits: Array, labels: Array, distances: Array

@@ -184,7 +184,7 @@ def test_a_picture_or_a_document_in_a_folder_is_not_written_over(cli):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("kmeans fit - -k 2 -o centres.npz", "cannot be .npz"),
+        ("kmeans fit - -k 2 -o centres.xlsx", "cannot be .xlsx"),
         ("svm train - --weights weights.npy -o model.npz", "cannot be .npy"),
         ("bandit replay - --policy bad.py", "bad.py, line 1: SyntaxError"),
         ("lsh - --truth bad.py", "expected two ids"),

@@ -16,10 +16,10 @@ from dmtool.engine import shuffle
 from dmtool.io.formats import text
 from dmtool.jobs.lsh import checks
 from dmtool.jobs.svm import design
-from dmtool.clustering import passes
+from dmtool.clustering import points
 text.SPLIT_BYTES, text.PROBE_BYTES = 1 << 14, 1 << 10
 shuffle.FAN_IN, shuffle.TASK_RECORDS, checks.TASK_CANDIDATES = 16, (2000, 2000), (50, 50)
-design.CHUNK_VALUES, passes.LEAST_WORK = 1 << 13, 1 << 19
+design.CHUNK_VALUES, points.LEAST_WORK = 1 << 13, 1 << 19
 from tests.probe import main
 main()
 """

@@ -68,7 +68,8 @@ def test_sparse_npz_and_folders_of_parquet(cli, centres):
 @pytest.mark.parametrize("cell", ["(1.50)", "12 34 56 78"])
 def test_what_only_looks_like_a_list_does_not_replace_the_features(cli, cell):
     cli.write("t.csv", lines("{},{}," + cell, "x,y,other"))
-    assert "column 'other'" in cli.refusal("kmeans", "fit", "t.csv", "-k", 2)
+    columns = cli.summary("kmeans", "fit", "t.csv", "-k", 2)["read_as"]["input"]["columns"]
+    assert [column["role"] for column in columns] == ["feature"] * 3
 
 
 def test_a_word_that_ends_in_id_names_a_feature(cli):

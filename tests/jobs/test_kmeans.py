@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dmtool.clustering.space import unit_rows
 from dmtool.encoding import Encoded
 from dmtool.engine.matrix import Matrix
 from dmtool.errors import InputError
@@ -110,3 +111,25 @@ def test_small_clusters_over_many_blocks_converge(fit, monkeypatch):
     rows = np.random.default_rng(0).normal(size=(4000, 32))
     result = fit(rows, 300, rows[:300])
     assert result.fitting.converged and result.fitting.passes < 60
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_lloyd_with_all_its_bounds_still_takes_the_textbook_steps(fit, metric):
+    rows, _ = blobs(9000, 20, 70, 0.5)
+    expected, rows = rows[:64], unit_rows(rows) if metric == "cosine" else rows
+    for _ in range(12):
+        expected = naive.lloyd(rows, unit_rows(expected) if metric == "cosine" else expected, 1)
+    result = fit(rows, 64, rows[:64], method="lloyd", max_iter=12, metric=metric)
+    assert result.model.centres == pytest.approx(
+        unit_rows(expected) if metric == "cosine" else expected, abs=1e-6
+    )
+    assert (np.diff(result.solution.costs) <= 0).all()
+
+
+def test_a_thousand_clusters_are_all_found_by_probing_and_the_labels_are_exact(fit, monkeypatch):
+    monkeypatch.setattr("dmtool.clustering.effort.CHEAP_PASS", 1e8)
+    rows, best = blobs(20_000, 1000, 24, 4)
+    result = fit(rows.astype(np.float32), 1000)
+    assert result.summary().cost < best * 0.96  # A centre takes a twentieth of its 20 rows' variance.
+    table = naive.squared_distances(rows[::40].astype(np.float32), result.model.centres)
+    assert np.array_equal(result.solution.labels.load()[::40], table.argmin(axis=1))

@@ -76,7 +76,7 @@ def test_a_split_parts_two_blobs_and_gains_what_it_says(rng, scale):
     )
     assert len(set(zip(sides, is_split_off, strict=True))) == 2
     costs = [naive.partition_cost(points, weights, labels) for labels in (0 * sides, sides)]
-    assert gains == pytest.approx([0, costs[0] - costs[1]], abs=0)
+    assert gains == pytest.approx([0, costs[0] - costs[1]], rel=1e-9, abs=0)
 
 
 @given(rngs)

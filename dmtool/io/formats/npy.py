@@ -126,6 +126,12 @@ def split_array(values: Array, name: str, scratch: Scratch) -> list[Split]:
     return list(_splits(_schema(name, array), array, None))
 
 
+def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    fields = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
+    np.lib.format.write_array_header_1_0(file := io.BytesIO(), fields)
+    return file.getvalue()
+
+
 def npy_bytes(array: Array, about: dict[str, Any] | None = None) -> bytes:
     """`about` follows as a second array, which numpy.load does not see."""
     np.save(file := io.BytesIO(), array, allow_pickle=False)

@@ -60,7 +60,8 @@ def binary_format(head: bytes, expected: Expected) -> str | None:
     if expected.options.format in ("npy", "npz", "parquet"):
         return expected.options.format
     format = next((format for magic, format in BINARY_MAGICS.items() if head.startswith(magic)), None)
-    return None if format in ("npy", "npz") and expected.records not in ("vectors", "labels") else format
+    readers = {"npy": ("vectors", "labels", "documents"), "npz": ("vectors", "labels")}
+    return None if format in readers and expected.records not in readers[format] else format
 
 
 def sniff(text: bytes, name: str, expected: Expected) -> Layout:

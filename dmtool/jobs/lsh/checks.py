@@ -1,8 +1,9 @@
 """The exact check of the candidates: for every pair, or only as far as it takes to choose what to keep."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -29,9 +30,30 @@ class Matches(NamedTuple):
     seconds: Array
     similarities: Array
 
+    @classmethod
+    def joined(cls, parts: Iterable["Matches"]) -> "Matches":
+        return cls(
+            *map(np.concatenate, zip((np.empty(0, int), np.empty(0, int), np.empty(0)), *parts, strict=True))
+        )
+
     def in_order(self) -> "Matches":
         order = (self.firsts << 32 | self.seconds).argsort()
         return Matches(*(column[order] for column in self))
+
+
+@dataclass(frozen=True)
+class Recall:
+    at_threshold: float = 1.0
+    measured: float | None = 1.0  # A sample may have no pair.
+    pairs: int | None = None  # In the sample, unless every pair was compared.
+
+
+class Matcher(Protocol):
+    def tasks(self) -> list[slice]: ...
+
+    def similar_pairs(self, task: slice, /) -> Matches: ...
+
+    def duplicates(self, engine: Engine) -> Matches: ...
 
 
 @dataclass(frozen=True)
@@ -65,11 +87,7 @@ class Checker:
         An earlier choice shapes later ones only among items that buckets connect, so a task takes whole components.
         """
         (tasks,) = engine.map(partial(_whole_components, engine.scratch), [self.links])
-        found = [
-            Matches(np.empty(0, int), np.empty(0, int), np.empty(0)),
-            *engine.map(self._claim, tasks, "Checking"),
-        ]
-        return Matches(*map(np.concatenate, zip(*found, strict=True))).in_order()
+        return Matches.joined(engine.map(self._claim, tasks, "Checking")).in_order()
 
     def _claim(self, stored_items: Stored) -> Matches:
         """Numbers the items anew, so that the task's memory follows from its own size."""

@@ -15,7 +15,7 @@ from dmtool.errors import InputError, require
 from dmtool.io import Batch, Mapper, Split, StoredStrings, Strings, StringTable, by_batch, scan
 from dmtool.io.formatting import spelled
 from dmtool.io.scan import Scan, record_positions
-from dmtool.jobs.lsh.documents import BY_SHARD, Side, documents_of, request_for
+from dmtool.jobs.lsh.documents import BY_SHARD, Documents, Side, documents_of, request_for
 from dmtool.jobs.lsh.ngrams import LARGE_BYTES, shingles_of
 from dmtool.jobs.lsh.settings import MARK, Settings
 from dmtool.kernels.hashing import combine
@@ -42,6 +42,42 @@ class Mapped:
     shingles: int
     digest: int  # Of the ids and texts.
 
+    @classmethod
+    def of(
+        cls,
+        scratch: Scratch,
+        side: Side,
+        batch: Batch,
+        documents: Documents,
+        result: Any,
+        sizes: Array,
+        short: int = 0,
+    ) -> "Mapped":
+        is_marked_twice = side.is_marked and batch.schema.named(MARK)
+        require(
+            not is_marked_twice,
+            f"{batch.schema.source} has a field {MARK} already, which --emit marked would add",
+        )
+        texts, ids, priorities = documents
+        named, (data, _, ends) = np.flatnonzero(ids.lengths), batch.records.spans
+        stops = ends + 1 + ((data[ends] == CR) & (data[ends + 1] == LF))
+        positions, stored_stops, counts = scratch.store(
+            *(a.astype(np.int32) for a in (batch.positions, stops, sizes))
+        )
+        return cls(
+            result,
+            ids.store(scratch),
+            spill(scratch, ids[named].hashes(), named, len(batch)) if side.needs_ids else None,
+            positions,
+            stored_stops,
+            counts,
+            None if priorities is None else scratch.store(priorities)[0],
+            len(batch) - int(np.count_nonzero(sizes)),
+            short,
+            int(sizes.sum()),
+            _digest(ids, texts) if side.needs_digest else 0,
+        )
+
     def __len__(self) -> int:
         return len(self.positions)
 
@@ -55,6 +91,8 @@ class Block:
 
     def texts(self, which: Array) -> Strings:
         """Reads some of its items again."""
+        if self.split.schema.format == "npy":
+            return Strings.empty(len(which))
         settings, positions = replace(self.settings, keep="first"), self.mapped.positions.load()[which]
         batches = self.split.batches(request_for(self.split.schema, settings), positions.astype(np.int64))
         return documents_of(next(filter(len, batches)), settings).texts
@@ -175,6 +213,13 @@ def map_shingles(
     def plan(split: Split) -> Mapper[Mapped]:
         return by_batch(request_for(split.schema, side.settings), map_batch)
 
+    return scan_side(engine, side, plan, phase, is_spent)
+
+
+def scan_side(
+    engine: Engine, side: Side, plan: Callable[[Split], Mapper[Mapped]], phase: str,
+    is_spent: Callable[[Mapped], bool] | None = None,
+) -> Scan[Mapped]:  # fmt: skip
     found = scan(engine, side.splits, plan, side.skip_bad, phase, is_spent)
     if any(map(len, found.parts)) and side.settings.keep != "first":
         has_any = any(np.isfinite(part.priorities.load()).any() for part in found.parts if part.priorities)
@@ -183,34 +228,12 @@ def map_shingles(
 
 
 def _map_batch(scratch: Scratch, side: Side, mapper: Callable[[Shingles], Any], batch: Batch) -> Mapped:
-    is_marked_twice = side.is_marked and batch.schema.named(MARK)
-    require(
-        not is_marked_twice,
-        f"{batch.schema.source} has a field {MARK} already, which --emit marked would add",
-    )
-    texts, ids, priorities = documents_of(batch, side.settings)
-    with scratch.alone(texts.lengths.sum() > LARGE_BYTES):
-        shingles = shingles_of(texts, batch.schema, side.settings)
+    documents = documents_of(batch, side.settings)
+    with scratch.alone(documents.texts.lengths.sum() > LARGE_BYTES):
+        shingles = shingles_of(documents.texts, batch.schema, side.settings)
         result, sizes, short = mapper(shingles), np.diff(shingles.offsets), shingles.short
         del shingles
-    named, (data, _, ends) = np.flatnonzero(ids.lengths), batch.records.spans
-    stops = ends + 1 + ((data[ends] == CR) & (data[ends + 1] == LF))
-    positions, stored_stops, counts = scratch.store(
-        *(a.astype(np.int32) for a in (batch.positions, stops, sizes))
-    )
-    return Mapped(
-        result,
-        ids.store(scratch),
-        spill(scratch, ids[named].hashes(), named, len(batch)) if side.needs_ids else None,
-        positions,
-        stored_stops,
-        counts,
-        None if priorities is None else scratch.store(priorities)[0],
-        len(batch) - int(np.count_nonzero(sizes)),
-        short,
-        int(sizes.sum()),
-        _digest(ids, texts) if side.needs_digest else 0,
-    )
+    return Mapped.of(scratch, side, batch, documents, result, sizes, short)
 
 
 def digest_of(found: Scan[Mapped]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch, Shared
 from dmtool.errors import InputError, require
 from dmtool.io import IN_MEMORY, Batch, Expected, Input, Request, Schema, Shard, Split, Strings, split_inputs
-from dmtool.io.columns import Cells
+from dmtool.io.columns import MISSING, Cells
 from dmtool.io.fields import Field
 from dmtool.io.folders import holds_documents, members_of, shards_read
 from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
@@ -22,6 +22,7 @@ from dmtool.jobs.lsh.settings import Settings
 from dmtool.options import Options
 
 BY_SHARD = "shard:row"  # As --id-field.
+LEAST_VECTOR, TELLING_RECORDS = 3, 20
 PRIORITY_COLUMN = -1  # Where a saved document says how it fared.
 
 
@@ -146,12 +147,18 @@ def readable_twice(engine: Engine, side: Side, keeps_records: bool) -> Side:
 
 
 def request_for(schema: Schema, settings: Settings) -> Request:
-    return Request(columns=list(roles_in(schema, settings)))
+    roles = roles_in(schema, settings)
+    return Request(columns=[] if schema.format == "npy" else list(roles))
 
 
 def roles_in(schema: Schema, settings: Settings) -> dict[int, str]:
+    if schema.format == "npy":
+        _fields(schema, settings)
+        return dict.fromkeys(range(schema.width), "feature")
     texts, ids = _fields(schema, settings)
+    vector = vector_field(schema, settings)
     roles = {field.column: "priority" for field in _priority_field(schema, settings)}
+    roles |= {vector.column: "vector"} if vector else {}
     return roles | {field.column: "id" for field in ids} | {field.column: "text" for field in texts}
 
 
@@ -176,6 +183,40 @@ def documents_of(batch: Batch, settings: Settings) -> Documents:
     return Documents(text, id, priorities)
 
 
+def vector_field(schema: Schema, settings: Settings) -> Field | None:
+    """An array has none, and neither has a file with no records."""
+    if (
+        settings.measure != "cosine"
+        or schema.format == "npy"
+        or not (schema.width or schema.format != "jsonl")
+    ):
+        return None
+    flag = settings.flag_for("vector")
+    require(
+        schema.format in ("csv", "jsonl", "parquet"),
+        f"{schema.source} holds no vectors: it is no array, and has no fields",
+    )
+    require(settings.vector_field, f"{schema.source}: {flag} names the field that holds its vectors")
+    field, *others = Field.find_all(schema, settings.vector_field or "", flag)
+    require(not others, f"{flag}: expected one field")
+    return field
+
+
+def refuse_vectors_as_text(split: Split, settings: Settings) -> None:
+    """Their digits would make shingles."""
+    for field in _fields(split.schema, settings)[0] if settings.text_field else ():
+        column = field.column_in(next(split.batches(Request(columns=[field.column]))))
+        column = column[np.flatnonzero(column.kinds() != MISSING)[:TELLING_RECORDS]]
+        numbers = column.items()[1].numbers() if len(column) else np.empty(0)
+        require(
+            len(numbers) < LEAST_VECTOR * len(column)
+            or not np.isfinite(numbers).all()
+            or not (numbers % 1).any(),
+            f"{split.schema.source}: {field.name!r} holds vectors, not text; "
+            f"give {settings.flag_for('vector')} {field.name}",
+        )
+
+
 def _priority_field(schema: Schema, settings: Settings) -> list[Field]:
     """One at most."""
     name, has_fields = settings.keep.partition(":")[2], schema.format in ("csv", "jsonl", "parquet")
@@ -193,12 +234,22 @@ def _joined(columns: list[Strings], mark: str, count: int) -> Strings:
 
 def _fields(schema: Schema, settings: Settings) -> tuple[list[Field], list[Field]]:
     """The text's and the id's."""
+    if schema.format == "npy":
+        require(
+            settings.measure == "cosine", f"{schema.source} holds vectors, which cannot be compared with text"
+        )
+        require(
+            settings.keep == "first", f"--keep {settings.keep}: {schema.source} has no text and no fields"
+        )
+        return [], []
     if schema.format not in ("csv", "jsonl", "parquet"):
         return [Field("text", TEXT_COLUMN)], [Field("id", ID_COLUMN)] * (settings.id_field != BY_SHARD)
     if not schema.width:
         return [], []
     id = settings.id_field or "id" * bool(schema.named("id"))
     ids = Field.find_all(schema, id, settings.flag_for("id")) if id and id != BY_SHARD else []
+    if settings.measure == "cosine" and not (settings.text_field or settings.keep == "longest"):
+        return [], ids
     return Field.find_all(schema, settings.text_field or "text", settings.flag_for("text")), ids
 
 
@@ -207,8 +258,9 @@ def _held(scratch: Scratch, settings: Settings, keeps_records: bool, split: Spli
 
 
 def _expected(options: Options, settings: Settings) -> Expected:
-    is_table = bool(settings.text_field or settings.id_field not in (None, BY_SHARD))
-    return Expected("documents", options, ((settings.text_field or "text").split(",")[0].strip(),), is_table)
+    field = settings.vector_field or settings.text_field
+    is_table = bool(field or settings.id_field not in (None, BY_SHARD))
+    return Expected("documents", options, ((field or "text").split(",")[0].strip(),), is_table)
 
 
 def _holds_documents(path: str, expected: Expected) -> bool:

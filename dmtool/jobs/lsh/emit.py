@@ -11,7 +11,7 @@ from dmtool.io import Output, RecordWriter
 from dmtool.io.output_folder import OutputFolder
 from dmtool.jobs.lsh.corpus import Block
 from dmtool.jobs.lsh.findings import Search
-from dmtool.jobs.lsh.records import KEPT, Stretch, Verdicts, write_records
+from dmtool.jobs.lsh.records import Stretch, Verdicts, write_records
 from dmtool.jobs.lsh.shards import write_shards
 from dmtool.jobs.lsh.truth import CourseNumbers, Truth
 
@@ -47,9 +47,7 @@ def write_corpus(
 ) -> None:  # fmt: skip
     """The kept records as they came, or all of them marked. A folder's shards are named after the `inputs`."""
     engine, corpus, flag = search.engine, search.corpus, "--emit marked" if is_marked else "--emit unique"
-    keepers = np.full(corpus.items.stop, KEPT, np.int32)
-    keepers[search.duplicates.seconds] = search.duplicates.firsts
-    verdicts = Verdicts(engine.scratch.store(keepers)[0], search.names if is_marked else None, encoding)
+    verdicts = Verdicts(search.keepers(), search.names if is_marked else None, encoding)
     blocks = [block for block in corpus.blocks if len(block.mapped)] or corpus.blocks[:1]
     if isinstance(output, OutputFolder):
         write_shards(engine, output, verdicts, corpus.blocks, inputs)
@@ -66,7 +64,14 @@ def _check_one_file(blocks: list[Block], flag: str) -> None:
         "write a folder, such as clean/",
     )
     for other in others:
-        forms = {(s.format, s.heading.removeprefix(codecs.BOM_UTF8).strip().lower()) for s in (first, other)}
+        forms = {
+            (
+                s.format,
+                s.details if s.format == "npy" else None,
+                s.heading.removeprefix(codecs.BOM_UTF8).strip().lower(),
+            )
+            for s in (first, other)
+        }
         require(
             len(forms) == 1,
             f"{flag} needs one format and one header, but {first.source} and {other.source} differ; "

@@ -8,12 +8,13 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Stored, spans
 from dmtool.io import TASK_ROWS, Reading, Records, Table
-from dmtool.jobs.lsh.checks import Checker, Matches
+from dmtool.jobs.lsh.checks import Matcher, Matches, Recall
 from dmtool.jobs.lsh.containment import Inclusions
 from dmtool.jobs.lsh.corpus import Corpus, Names, names_of
 from dmtool.jobs.lsh.documents import roles_in
 from dmtool.jobs.lsh.index import Index
-from dmtool.jobs.lsh.settings import TARGET_RECALL, Measure, Settings
+from dmtool.jobs.lsh.records import KEPT, Verdicts
+from dmtool.jobs.lsh.settings import COSINE_RECALL, MARK, TARGET_RECALL, Measure, Settings
 
 SIMILARITY_BINS = 100
 SAMPLE_PAIRS = 8
@@ -36,6 +37,8 @@ class Summary:
     bands: int | None
     rows: int | None
     recall_at_threshold: float
+    measured_recall: float | None
+    sampled_pairs: int | None
     format: str
     unit: str | None
     ngram: int | None
@@ -82,8 +85,9 @@ class Search:
     corpus: Corpus
     other: Corpus | None  # What it is held against, or the candidates from an index.
     measure: Measure
-    matcher: Checker | Inclusions
+    matcher: Matcher
     index: Index | None = None
+    recall: Recall | None = None  # For vectors.
     findings: Findings = field(default_factory=Findings)
 
     @property
@@ -126,6 +130,16 @@ class Search:
         kept, members = self.engine.scratch.store(*self.duplicates[:2])
         return Records(partial(_clusters, self.names, kept, members), spans(len(kept), *TASK_ROWS))
 
+    def marks(self) -> Records:
+        """Each item's id, and that of the one that replaces it."""
+        return Records(partial(_marks, self.names, self.keepers()), spans(len(self.corpus.items), *TASK_ROWS))
+
+    def keepers(self) -> Stored:
+        """For each item, the one that replaces it, or KEPT."""
+        keepers = np.full(self.corpus.items.stop, KEPT, np.int32)
+        keepers[self.duplicates.seconds] = self.duplicates.firsts
+        return self.engine.scratch.store(keepers)[0]
+
     def cluster_sizes(self) -> Array:
         return np.unique(self.duplicates.firsts, return_counts=True)[1] + 1
 
@@ -154,7 +168,7 @@ class Search:
     def summary(self) -> Summary:
         settings, corpus, against = self.settings, self.corpus, self.against
         banding = None if settings.exact or self.measure != "jaccard" else settings.banding
-        unit, ngram = (None, None) if corpus.format == "shingles" else settings.shingling()
+        unit, ngram = (None, None) if corpus.format == "shingles" or self.recall else settings.shingling()
         return Summary(
             items=len(corpus.items),
             against_items=len(against.items) if against else None,
@@ -167,7 +181,11 @@ class Search:
             threshold=settings.least_similarity,
             bands=banding.bands if banding else None,
             rows=banding.rows if banding else None,
-            recall_at_threshold=banding.recall(settings.least_similarity) if banding else 1.0,
+            recall_at_threshold=banding.recall(settings.least_similarity)
+            if banding
+            else (self.recall or Recall()).at_threshold,
+            measured_recall=self.recall.measured if self.recall else None,
+            sampled_pairs=self.recall.pairs if self.recall else None,
             format=corpus.format,
             unit=unit,
             ngram=ngram,
@@ -176,10 +194,21 @@ class Search:
 
     def notes(self) -> list[str]:
         summary, settings, notes = self.summary(), self.settings, []
-        if summary.empty == summary.items > 0:
-            notes.append("No item has any shingles. Is --format right?")
         if summary.against_items == 0:
             notes.append("--against has no items, so nothing could match.")
+        if self.recall:
+            empty = [f"Vectors that are empty or all zeros match nothing: {summary.empty:,}."] * bool(
+                summary.empty
+            )
+            is_low = (self.recall.measured or 1) < COSINE_RECALL
+            return (
+                notes
+                + empty
+                + [f"Only {self.recall.measured or 0:.1%} of a sample's pairs were found; --exact finds all."]
+                * is_low
+            )
+        if summary.empty == summary.items > 0:
+            notes.append("No item has any shingles. Is --format right?")
         if round(summary.recall_at_threshold, 3) < TARGET_RECALL:
             notes.append(
                 f"This banding finds {summary.recall_at_threshold:.1%} of the pairs at the threshold; "
@@ -230,7 +259,7 @@ def _mean_size(side: Corpus) -> float:
 
 
 def _pairs(
-    matcher: Checker | Inclusions, names: Sequence[Names], measure: Measure, digits: int | None, task: slice
+    matcher: Matcher, names: Sequence[Names], measure: Measure, digits: int | None, task: slice
 ) -> tuple[Table, Findings]:
     found = matcher.similar_pairs(task)
     values = found.similarities if digits is None else found.similarities.round(digits)
@@ -242,4 +271,12 @@ def _clusters(names: Sequence[Names], kept: Stored, members: Stored, span: slice
     return {
         "kept_id": names_of(names, kept[span].load()),
         "member_id": names_of(names, members[span].load()),
+    }, None
+
+
+def _marks(names: Sequence[Names], keepers: Stored, span: slice) -> tuple[Table, None]:
+    marks = Verdicts(keepers, names, "").marks(keepers[span].load()).tolist()
+    return {
+        "id": names_of(names, np.arange(span.start, span.stop)),
+        MARK: [mark or None for mark in marks],
     }, None

@@ -12,6 +12,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Stored
 from dmtool.errors import require
 from dmtool.io import Output, Request, Schema, Strings
+from dmtool.io.formats.npy import npy_header
 from dmtool.io.formatting import text_fields
 from dmtool.io.output import without_figures
 from dmtool.io.splits import ARROW_FILE, ARROW_STREAM, Shard
@@ -75,6 +76,9 @@ def write_records(
     schema = stretches[0].split.schema
     if schema.format == "parquet":
         _write_tables(engine, output, verdicts, stretches, shard)
+        return
+    if schema.format == "npy":
+        _write_arrays(engine, output, verdicts, stretches)
         return
     is_utf8 = schema.format == "folder" or codecs.lookup(verdicts.encoding).name.startswith("utf-8")
     heading = _marked_heading(schema) if verdicts.names and schema.heading else schema.heading
@@ -161,6 +165,19 @@ def _with_all_cells(records: Strings, schema: Schema) -> Strings:
         for row, count in zip(records[odd].tolist(), lacking[odd].tolist(), strict=True)
     )
     return records.replaced(odd, Strings.of(rows))
+
+
+def _write_arrays(engine: Engine, output: Output, verdicts: Verdicts, stretches: Sequence[Stretch]) -> None:
+    array, counts = stretches[0].split.array, [len(verdicts.of(stretch)[0]) for stretch in stretches]
+    dtype = array.stored.dtype
+    output.write(npy_header(dtype, (sum(counts), *array.shape[1:])))
+    sizes = [count * array.width * dtype.itemsize for count in counts]
+    output.write_sized(engine, partial(_array_rows, verdicts, dtype), stretches, sizes)
+
+
+def _array_rows(verdicts: Verdicts, dtype: Any, stretch: Stretch) -> Array:
+    split, rows = stretch.split, stretch.positions.load()[verdicts.of(stretch)[0]]
+    return np.ascontiguousarray(split.array.rows(split.rows)[rows], dtype).reshape(-1).view(np.uint8)
 
 
 def _write_tables(

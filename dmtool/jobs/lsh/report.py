@@ -12,7 +12,12 @@ from dmtool.report import MUTED, Markup, Page
 _WORDS = re.compile(r"[\u0e00-\u0eff\u2e80-\ua4cf]\s*|[^\s\u0e00-\u0eff\u2e80-\ua4cf]{1,40}\s*")
 MOST_WORDS = 2000
 CONTEXT_WORDS = 12
-LABELS = {"jaccard": "Jaccard similarity", "within": "Share within", "contains": "Share contained"}
+LABELS = {
+    "jaccard": "Jaccard similarity",
+    "within": "Share within",
+    "contains": "Share contained",
+    "cosine": "Cosine similarity",
+}
 
 
 def draw(page: Page, search: Search) -> None:
@@ -39,7 +44,7 @@ def draw(page: Page, search: Search) -> None:
     for first, second, value in search.samples():
         names, texts = zip(search.describe(first), search.describe(second), strict=True)
         if search.measure == "jaccard" or summary.unit is None:
-            shown = _marked(*texts, is_ordered=summary.unit is not None)
+            shown = _marked(*texts, is_ordered=summary.format != "shingles")
         else:
             step = 1 if search.measure == "within" else -1
             shown = _with_passage(*texts[::step])[::step]

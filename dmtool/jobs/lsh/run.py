@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Engine, Stored
+from dmtool.engine import Engine, Matrix, Stored
 from dmtool.errors import require
 from dmtool.io import Input, Schema, Split
 from dmtool.io.scan import Scan
@@ -16,7 +16,7 @@ from dmtool.jobs.lsh.checks import Checker
 from dmtool.jobs.lsh.containment import find_inclusions
 from dmtool.jobs.lsh.corpus import Corpus, Mapped, map_shingles
 from dmtool.jobs.lsh.crowds import thin_crowds
-from dmtool.jobs.lsh.documents import Side, readable_twice, request_for, split_corpus
+from dmtool.jobs.lsh.documents import Side, readable_twice, refuse_vectors_as_text, request_for, split_corpus
 from dmtool.jobs.lsh.findings import Search
 from dmtool.jobs.lsh.index import Index
 from dmtool.jobs.lsh.prefixes import bucket_by_prefixes
@@ -33,23 +33,57 @@ def search(
     """`written_as` is the format that the output's name says, if it is to hold the input's records."""
     settings.check_use(emit, bool(against), index is not None)
     own, schema = _open(engine, inputs, options, settings, is_lazy=bool(against))
-    is_other = written_as in ("parquet", "jsonl") or (
+    own.settings.check_use(emit, bool(against), index is not None)
+    is_other = written_as in ("parquet", "jsonl", "npy", "npz") or (
         written_as == "csv" and schema.format in ("parquet", "jsonl")
     )
+    if schema.format == "npy":  # An array has no room for a mark, so `marked` is a table.
+        is_other = emit == "unique" and written_as in ("parquet", "jsonl", "npz", "csv", "tsv", "txt")
+        require(
+            emit == "unique" or written_as != "npy",
+            "--emit marked gives a table for an array; name it .tsv or .csv",
+        )
     require(
         written_as == schema.format or not is_other,
         f"--emit {emit} keeps the input's format, which is {schema.format}, not {written_as}",
     )
     own = replace(own, needs_ids=emit != "unique", needs_digest=index is not None, is_marked=emit == "marked")
+    other = None
     if against:
-        other, _ = _open(engine, against, options, settings.for_other_side(), is_lazy=True)
-        found = _against(engine, own, replace(other, needs_ids=own.needs_ids), schema, emit)
+        other = replace(
+            _open(engine, against, options, own.settings.for_other_side(), True)[0], needs_ids=own.needs_ids
+        )
+        require(
+            other.settings.measure == own.settings.measure,
+            "--against holds vectors, but the input is read as text; see --vector-field",
+        )
+    if own.settings.measure == "cosine":
+        found = _by_cosine(engine, own, other, emit)
+    elif other:
+        found = _against(engine, own, other, schema, emit)
     elif index is not None:
         found = _with_index(engine, own, index, emit)
     else:
         corpus = Corpus.of(_signed(engine, own, emit in RECORDS), settings)
         found = Search(corpus, None, "jaccard", _checker(engine, [corpus], Join(corpus.items, corpus.items)))
     return found
+
+
+def _by_cosine(engine: Engine, own: Side, other: Side | None, emit: Emit) -> Search:
+    from dmtool.jobs.lsh.cosine.matcher import CosineMatcher
+    from dmtool.jobs.lsh.cosine.read import VectorReader
+    from dmtool.jobs.lsh.cosine.search import InvertedFile
+
+    reader, sides = VectorReader(engine), list[Corpus]()
+    for side in filter(None, (own, other)):
+        is_reread = (side is own and emit in RECORDS) or side.settings.text_field
+        found = reader.read(readable_twice(engine, side, emit in RECORDS) if is_reread else side)
+        sides.append(Corpus.of(found, side.settings, sides[0].items.stop if sides else 0))
+    matrix = Matrix.of((part.result for side in sides for part in side.scan.parts), reader.dimensions or 1)
+    join, priorities = Join(sides[0].items, sides[-1].items), _priorities(engine, sides)
+    file, recall = InvertedFile.build(engine, matrix, join, own.settings, priorities)
+    matcher = CosineMatcher.of(engine, file, join.queries, own.settings.transitive, emit in PAIRS)
+    return Search(sides[0], sides[1] if other else None, "cosine", matcher, recall=recall)
 
 
 def _against(engine: Engine, own: Side, other: Side, schema: Schema, emit: Emit) -> Search:
@@ -99,7 +133,14 @@ def _open(
     rest, opened = iter(splits), list[Split]()
     while not opened or opened[-1].schema.format == PASSED_OVER:
         opened.append(next(rest))
+    if opened[-1].schema.format == "npy":
+        require(
+            settings.measure in (None, "cosine"),
+            f"vectors are compared by cosine, not --measure {settings.measure}",
+        )
+        settings = replace(settings, measure="cosine")
     request_for(opened[-1].schema, settings)
+    refuse_vectors_as_text(opened[-1], settings)
     side = Side(
         splits if isinstance(splits, list) else itertools.chain(opened, rest), settings, options.skip_bad
     )

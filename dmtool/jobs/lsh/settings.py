@@ -13,6 +13,7 @@ TARGET_RECALL = 0.999
 MAX_SIGNATURE = 16_384
 DEFAULT_THRESHOLD, DEFAULT_NGRAM = 0.85, 5
 NAMES_THRESHOLD, NAMES_NGRAM = 0.7, 3
+COSINE_THRESHOLD, COSINE_RECALL = 0.95, 0.99
 MAX_NGRAM = 1000
 # Unrelated texts of one language have about this Jaccard similarity in characters. Few of them may become candidates.
 CHARACTER_BACKGROUND, BACKGROUND_RECALL, MAX_CHARACTER_BANDS = 0.12, 4e-4, 1024
@@ -20,7 +21,7 @@ CHARACTER_BACKGROUND, BACKGROUND_RECALL, MAX_CHARACTER_BANDS = 0.12, 4e-4, 1024
 Emit = Literal["pairs", "course", "clusters", "unique", "marked"]
 PAIRS, RECORDS = ("pairs", "course"), ("unique", "marked")
 MARK = "duplicate_of"  # The field that a marked record gains.
-Measure = Literal["jaccard", "within", "contains"]
+Measure = Literal["jaccard", "within", "contains", "cosine"]
 Unit = Literal["word", "char"]
 
 
@@ -46,13 +47,17 @@ class Banding:
 @dataclass(frozen=True)
 class Settings:
     threshold: Annotated[
-        float | None, Flag(f"The least similarity of a pair. Default: {DEFAULT_THRESHOLD}.", "J")
+        float | None,
+        Flag(
+            f"The least similarity of a pair. Default: {DEFAULT_THRESHOLD}, or for vectors {COSINE_THRESHOLD}.",
+            "J",
+        ),
     ] = None
     bands: Annotated[int | None, Flag("Bands a signature. Default: enough to find 99.9% of pairs.", "N")] = (
         None
     )
     rows: Annotated[int | None, Flag("MinHash values a band.", "N")] = None
-    exact: Annotated[bool, Flag("Miss no pair, by prefix filtering.")] = False
+    exact: Annotated[bool, Flag("Miss no pair, however long it takes.")] = False
     transitive: Annotated[bool, Flag("Join chains of pairs into one cluster.")] = False
     ngram: Annotated[int | None, Flag(f"Words or characters a shingle. Default: {DEFAULT_NGRAM}.", "N")] = (
         None
@@ -73,7 +78,7 @@ class Settings:
         Measure | None,
         Flag(
             "within: the share of a record's shingles that the other has; contains: the reverse. "
-            "Default: jaccard, but within for text with --against."
+            "Default: jaccard, but within for text with --against, and cosine for vectors."
         ),
     ] = None
     keep: Annotated[str, Flag("Which duplicate stays: first, longest, max:FIELD or min:FIELD.", "RULE")] = (
@@ -88,9 +93,23 @@ class Settings:
     against_id_field: Annotated[str | None, Flag("The --id-field of --against, if it differs.", "NAME")] = (
         None
     )
+    vector_field: Annotated[
+        str | None, Flag("The field that holds a vector, to compare by cosine. A .npy needs none.", "NAME")
+    ] = None
+    against_vector_field: Annotated[
+        str | None, Flag("The --vector-field of --against, if it differs.", "NAME")
+    ] = None
 
     def __post_init__(self) -> None:
         validate(self)
+        if self.vector_field or self.against_vector_field:
+            require(
+                self.measure in (None, "cosine"),
+                f"vectors are compared by cosine, not --measure {self.measure}",
+            )
+            object.__setattr__(self, "measure", "cosine")
+        for name in ("bands", "rows", "ngram", "unit", "preset") if self.measure == "cosine" else ():
+            require(getattr(self, name) is None, f"--{name} is for text, not for vectors")
         require(0 < self.least_similarity <= 1, "--threshold must be above 0 and at most 1")
         require(
             re.fullmatch(r"first|longest|(max|min):.+", self.keep),
@@ -115,17 +134,19 @@ class Settings:
 
     def check_use(self, emit: Emit, has_against: bool, has_index: bool) -> None:
         """Refuses what would have no effect in such a run."""
-        is_for_against = (
-            self.measure in ("within", "contains") or self.against_text_field or self.against_id_field
+        for name in ("text", "id", "vector"):
+            require(
+                has_against or not getattr(self, f"against_{name}_field"),
+                f"--against-{name}-field needs --against",
+            )
+        require(
+            has_against or self.measure not in ("within", "contains"),
+            f"--measure {self.measure} needs --against",
         )
-        flag = (
-            "--against-text-field"
-            if self.against_text_field
-            else "--against-id-field"
-            if self.against_id_field
-            else ""
+        require(
+            not (has_index and self.measure == "cosine"),
+            "--index holds texts, not vectors; give the earlier ones with --against",
         )
-        require(has_against or not is_for_against, f"{flag or f'--measure {self.measure}'} needs --against")
         require(not (has_against and has_index), "--index cannot be used with --against")
         for flag, is_given in ("--transitive", self.transitive), ("--keep", self.keep != "first"):
             require(not (is_given and emit in PAIRS), f"{flag} needs --emit clusters, unique or marked")
@@ -137,7 +158,13 @@ class Settings:
 
     @property
     def least_similarity(self) -> float:
-        default = NAMES_THRESHOLD if self.preset else DEFAULT_THRESHOLD
+        default = (
+            COSINE_THRESHOLD
+            if self.measure == "cosine"
+            else NAMES_THRESHOLD
+            if self.preset
+            else DEFAULT_THRESHOLD
+        )
         return default if self.threshold is None else self.threshold
 
     def shingling(self) -> tuple[Unit, int]:
@@ -150,13 +177,13 @@ class Settings:
 
     def for_other_side(self) -> "Settings":
         """Its fields are the input's, unless they are given."""
-        text_field, id_field = (
-            self.against_text_field or self.text_field,
-            self.against_id_field or self.id_field,
-        )
-        return replace(_OtherSide(**asdict(self)), text_field=text_field, id_field=id_field)
+        fields: Any = {
+            name: getattr(self, f"against_{name}") or getattr(self, name)
+            for name in ("text_field", "id_field", "vector_field")
+        }
+        return _OtherSide(**asdict(self) | fields)
 
-    def flag_for(self, field: Literal["text", "id"]) -> str:
+    def flag_for(self, field: str) -> str:
         return f"--{field}-field"
 
     def for_saved_documents(self) -> "Settings":
@@ -184,5 +211,5 @@ class Settings:
 
 
 class _OtherSide(Settings):
-    def flag_for(self, field: Literal["text", "id"]) -> str:
+    def flag_for(self, field: str) -> str:
         return f"--against-{field}-field"

@@ -20,7 +20,7 @@ from dmtool.locations import is_url
 
 TASK_BYTES = 1 << 20, 1 << 24
 OPENING_BYTES = 1 << 16  # What making a file is worth.
-_SUFFIXES = {"jsonl": ".jsonl", "csv": ".csv", "parquet": ".parquet"}
+_SUFFIXES = {"jsonl": ".jsonl", "csv": ".csv", "parquet": ".parquet", "npy": ".npy"}
 
 
 @dataclass(frozen=True)

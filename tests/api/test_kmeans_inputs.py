@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score, silhouette_score
+
+from dmtool.api import Options, kmeans
+from dmtool.errors import InputError
+from tests import naive
+
+INLINE = Options(workers=1)
+METHODS = ["hartigan", "lloyd", "minibatch", "coreset"]
+
+
+def fit(rows, k, weights=None, **settings):
+    return kmeans.fit(rows, kmeans.Settings(k, **settings), INLINE, weights=weights)
+
+
+def groups(count=300, width=6):
+    rng = np.random.default_rng(0)
+    labels = np.arange(count) % 4
+    return 8 * np.eye(width)[labels] + rng.normal(size=(count, width)), labels
+
+
+def topics(count=400, width=3000):
+    """Each row has 20 of its topic's 60 words, and 5 of any."""
+    rng, labels = np.random.default_rng(0), np.arange(count) % 4
+    words = np.c_[
+        rng.integers(60, size=(count, 20)) + 60 * labels[:, None], rng.integers(width, size=(count, 5))
+    ]
+    values = rng.uniform(1, 2, words.size)
+    return sparse.csr_array((values, (np.arange(count).repeat(25), words.ravel())), (count, width)), labels
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_cosine_ignores_lengths_and_leaves_zeros_out(method):
+    rows, labels = groups()
+    rows *= np.random.default_rng(1).lognormal(0, 3, (300, 1))
+    rows[7] = 0
+    found, has_direction = fit(rows, 4, metric="cosine", method=method), rows.any(axis=1)
+    assert found.labels[7] == -1 and "Rows of zeros" in found.notes[0]
+    assert adjusted_rand_score(labels[has_direction], found.labels[has_direction]) == 1
+    assert np.linalg.norm(found.centres, axis=1) == pytest.approx(1)
+    cosines = (
+        rows[has_direction] @ found.centres.T / np.linalg.norm(rows[has_direction], axis=1, keepdims=True)
+    )
+    assert found.cost == pytest.approx(1 - cosines.max(axis=1).mean())
+    assert np.array_equal(kmeans.assign(found, 3 * rows, INLINE).labels, found.labels)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_weight_counts_as_that_many_copies(method):
+    rows, _ = groups()
+    weights = np.arange(300) % 5
+    rows[0] = 1e6  # Its weight is 0.
+    found, copies = fit(rows, 4, weights, method=method), fit(rows.repeat(weights, axis=0), 4)
+    assert found.cost == pytest.approx(copies.cost, rel=1e-9 if method in METHODS[:2] else 0.02)
+    distances = naive.squared_distances(rows, found.centres)
+    assert found.cost == pytest.approx(np.average(distances.min(axis=1), weights=weights))
+    assert np.array_equal(found.labels, distances.argmin(axis=1))
+
+
+@pytest.mark.parametrize("weights", [[1, 2], [-1] * 300, [np.nan] * 300, [0] * 300])
+def test_unfit_weights_are_refused(weights):
+    with pytest.raises(InputError, match="weight"):
+        fit(groups()[0], 2, weights)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("is_spread", [False, True])
+def test_sparse_rows_are_clustered_as_dense_ones_are(metric, is_spread, monkeypatch):
+    if is_spread:
+        monkeypatch.setattr("dmtool.clustering.sparse.SPREAD_WORK", 1)
+        monkeypatch.setattr("dmtool.clustering.sparse.LEAST_WORK", 20_000)
+    rows, labels = topics()
+    weights = 1 + np.arange(400) % 3
+    found = fit(rows, 4, weights, metric=metric)
+    assert adjusted_rand_score(labels, found.labels) == 1
+    dense = kmeans.assign(found, rows.toarray(), INLINE, weights=weights)
+    assert np.array_equal(dense.labels, found.labels) and dense.cost == pytest.approx(found.cost)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_scaling_standardises_and_the_centres_stay_in_their_own_units(is_sparse):
+    rows = topics()[0] if is_sparse else np.c_[groups()[0] * [1e4, 1, 1, 1, 1e-3, 1] + 1e5, np.full(300, 0.1)]
+    found, dense = fit(rows, 4, scale=True), rows.toarray() if is_sparse else rows
+    spread = np.where(dense.std(axis=0) > 1e-9, dense.std(axis=0), 1)
+    distances = naive.squared_distances(dense / spread, found.centres / spread)
+    assert found.cost == pytest.approx(distances.min(axis=1).mean())
+    assert found.centres[0] == pytest.approx(dense[found.labels == 0].mean(axis=0), abs=1e-9)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("data", [groups, topics])
+def test_of_several_k_the_best_silhouette_is_kept(metric, data):
+    rows, _ = data()
+    found = fit(rows, range(1, 7), metric=metric)
+    assert [trial.k for trial in found.trials] == [1, 2, 3, 4, 5, 6] and found.trials[0].silhouette is None
+    assert len(found.centres) == 4 and found.trials[3].cost == found.cost
+    assert found.trials[3].silhouette == pytest.approx(silhouette_score(rows, found.labels, metric=metric))

@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+
+from dmtool.kernels import tiles
+from dmtool.kernels.codes import ERROR, SCALE, Codes, Panels, Visits, least_by_lane
+from tests.support import ROOT
+
+HOST = llvm.get_host_cpu_features().flatten().split(",")
+
+
+def check_lanes():
+    """Rows of equal values have the largest sums that a segment allows."""
+    rng = np.random.default_rng(0)
+    for width in (1, 13, 64, 203):
+        rows, columns = (rng.normal(size=(count, width)).astype(np.float32) for count in (17, 150))
+        rows[:3], columns[:3] = np.float32([[1], [-1], [0]]), np.float32([[2], [-3], [0]])
+        codes, panels, least = Codes.of(rows), Panels.of(columns), np.full((17, 192), 0xFFFFFFFF, np.uint32)
+        least_by_lane(codes, panels, Visits.of_all(17, 3), 2, least)
+        found = np.empty((17, 192), np.float32)
+        np.put_along_axis(found, (least & 3) * 64 + np.arange(192) % 64, least.view(np.float32), 1)
+
+        own = (codes.words.view(np.int8) - tiles.OFFSET) * codes.facts[:, SCALE, None].astype(float)
+        others = panels.words.swapaxes(1, 2).copy().view(np.int8).reshape(192, -1)[:150]
+        others = others * panels.facts[:, SCALE].reshape(-1, 1)[:150].astype(float) / -2
+        assert found[:, :150] == pytest.approx(np.square(own[:, None] - others).sum(axis=2), abs=1e-5 * width)
+        assert codes.facts[:, ERROR] == pytest.approx(np.linalg.norm(own[:, :width] - rows, axis=1), abs=1e-5)
+        assert (codes.facts[:, ERROR] <= 0.03 * np.linalg.norm(rows, axis=1)).all()
+
+
+def test_distances_are_those_of_the_rounded_vectors():
+    check_lanes()
+
+
+@pytest.mark.parametrize("feature", [name for name in tiles.INSTRUCTIONS if name in ("", *HOST)][1:])
+def test_so_are_those_of_the_slower_instructions_that_this_processor_has(feature, tmp_path):
+    code = (
+        "from dmtool.kernels import tiles; from tests.kernels.test_tiles import check_lanes;"
+        f"tiles.INSTRUCTIONS = {{'': tiles.INSTRUCTIONS[{feature!r}]}}; check_lanes()"
+    )
+    env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_BOUNDSCHECK": "0"}
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=env).returncode == 0
