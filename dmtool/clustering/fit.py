@@ -25,6 +25,7 @@ MOST_LOST = 0.15  # Of the variance, where many centres will tell apart finer de
 SWEEPS_PER_PASS = 25
 STRAY = 10  # A row this many times as costly as the mean may deserve a centre.
 MAX_RESAMPLES = 3
+LONELY_SHARE = 0.02
 COPIED_VALUES = 1 << 23  # So few are projected once for the search, not at each sweep.
 
 
@@ -120,16 +121,22 @@ def _first_partition(passes: Passes, projection: Projection, k: int, seed: int) 
     """From a search in this projection. If that sees all the rows, its labels and candidates carry over."""
     engine, points = passes.engine, passes.points
     width = points.dimensions if projection.axes is None else COMPONENTS
-    rows = uniform_rows(len(points), sample_size(len(points), k, width), np.random.default_rng(seed))
-    is_whole, sample = len(rows) == len(points), points
-    if not is_whole or projection.axes is not None or len(rows) * width < COPIED_VALUES:
-        sample = gather(engine, points.matrix, projection, [(rows, points.load_weights()[rows])])
-    with engine.progress("Searching", None):
-        found = search(engine, sample, k, np.random.default_rng(seed))
-    if sample is points:
+    size, rng = sample_size(len(points), k, width), np.random.default_rng(seed)
+
+    def searched(start: Array | None) -> Partition:
+        rows, sample = uniform_rows(len(points), size, rng), points
+        if size < len(points) or projection.axes is not None or size * width < COPIED_VALUES:
+            sample = gather(engine, points.matrix, projection, [(rows, points.load_weights()[rows])])
+        with engine.progress("Searching", None):
+            return search(engine, sample, k, np.random.default_rng(seed), start)
+
+    if (found := searched(None)).points is points:
         return found
+    # In many dimensions a centre can fit one row's noise. A fresh sample leaves it idle, and so puts it to use.
+    if size < len(points) and np.mean(np.bincount(found.labels, minlength=k) <= 2) > LONELY_SHARE:
+        found = searched(found.totals.means)
     centres = projection.rows(found.centre_rows())
-    if is_whole:
+    if size == len(points):
         return Partition(engine, points, found.labels, centres - points.origin, found.candidates).measured()
     assignment = with_strays(passes, passes.assign(points.centres_of(centres), "Assigning"), seed)
     return passes.partition(passes.without_empty_clusters(assignment))

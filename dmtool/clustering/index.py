@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.kernels.codes import ERROR, Codes, Panels, Visits, least_by_lane, settle_contenders
+from dmtool.kernels.codes import ERROR, SLACK, Codes, Panels, Visits, least_by_lane, settle_contenders
 from dmtool.kernels.distances import (
     add_norms,
     add_squared_differences,
@@ -108,8 +108,9 @@ class FloatTable:
     @cached_property
     def _prepared(self) -> tuple[Array, Array]:
         targets = self._targets
-        transposed = np.ascontiguousarray(-2 * targets.T if self._is_rough else targets.T)
-        return transposed, np.einsum("ij,ij->i", targets, targets)
+        return (-2 * targets).T if self._is_rough else np.ascontiguousarray(targets.T), np.einsum(
+            "ij,ij->i", targets, targets
+        )
 
     def _measure(self, points: Array) -> tuple[Array, Array]:
         norms, (transposed, target_norms) = np.zeros(len(points)), self._prepared
@@ -152,16 +153,26 @@ class _ByteTable:
         rows, centre_rows = read_only(rows), read_only(centre_rows)
         found.distances[:] = own_distances(rows, centre_rows, found.labels)
         _, norms, errors, growths = facts.T.astype(float)
-        lengths, rounding = np.sqrt(norms), 1e-4 * norms + 1e-36
+        lengths, rounding = np.sqrt(norms), SLACK * norms + 1e-36
         margins = growths + self._growth + 2 * (errors * self._length + lengths * self._error)
         reach = np.sqrt(found.distances) + errors
         reach = np.minimum(reach + self._error, (reach + self._share * lengths) / (1 - self._share))
-        limits = 1.0001 * np.minimum(reach**2, found.distances + margins) + rounding
-        settle_contenders(rows, centre_rows, least, self._tag_bits, limits, found.labels, found.distances)
+        limits = (1 + SLACK) * np.minimum(reach**2, found.distances + margins) + rounding
+        settle_contenders(
+            rows,
+            centre_rows,
+            facts,
+            self._panels.facts,
+            least,
+            self._tag_bits,
+            limits,
+            found.labels,
+            found.distances,
+        )
         if found.floors.size:
             keys[:, -1] = np.minimum(keys[:, -1], least[:, -PANEL:].min(axis=1))  # A full lane may hide more.
             ignored = max(self._tag_bits, 8)
-            squares = np.maximum((keys.T >> ignored << ignored).view(np.float32) * 0.9999 - rounding, 0)
+            squares = np.maximum((keys.T >> ignored << ignored).view(np.float32) * (1 - SLACK) - rounding, 0)
             rough = np.sqrt(squares)
             near = rough - errors - np.minimum(self._error, self._share * (rough + lengths))
             found.floors[:] = np.maximum(near, np.sqrt(np.maximum(squares - margins, 0))).T

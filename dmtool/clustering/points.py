@@ -11,6 +11,7 @@ from dmtool.engine import Array, Matrix, Stored
 from dmtool.kernels.jit import read_only
 
 LEAST_WORK = 1 << 30  # Multiplications that repay a task.
+ROW_WORK = 1 << 14  # What a row costs beside its distances.
 MAX_BLOCK_ROWS = 1 << 20
 
 
@@ -50,7 +51,7 @@ class Points:
 
     def blocks(self, k: int, measured: int) -> list["Points"]:
         """For tasks that load k centres, and measure each row against so many of them."""
-        least = max(LEAST_WORK // ((measured + 32) * (self.dimensions + 32)), 4 * k)
+        least = max(LEAST_WORK // ((measured + 32) * (self.dimensions + 32) + ROW_WORK), 4 * k)
         return [self[block.rows] for block in self.matrix.blocks(least, MAX_BLOCK_ROWS)]
 
     def load_weights(self) -> Array:

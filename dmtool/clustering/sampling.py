@@ -66,7 +66,7 @@ def gather(
     width = matrix.dimensions if projection.axes is None else projection.axes.shape[1]
     points = engine.scratch.allocate((len(rows), width), projection.dtype)
     shared, step = engine.scratch.share((matrix, projection)), ROWS_PER_TASK * 512 // matrix.dimensions
-    tasks = [(rows[span], points[span]) for span in spans(len(rows), step // 8, step)]
+    tasks = [(rows[span], points[span]) for span in spans(len(rows), step // 2, step)]
     engine.run(partial(_copy, shared), tasks, "Sampling")
     return Points.stored(points, engine.scratch.store(weights)[0])
 

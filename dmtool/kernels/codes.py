@@ -6,9 +6,10 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.kernels.distances import squared_distance
-from dmtool.kernels.jit import f32, kernel, read_only, summing_kernel, u32
+from dmtool.kernels.jit import f32, f64, i64, kernel, read_only, summing_kernel, u32
 from dmtool.kernels.tiles import GROUP, LEVELS, OFFSET, PANEL, SEGMENT, TILE_ROWS, fill_tile, keep_least
 
+SLACK = 1e-4  # Far more than float32's own rounding.
 SEGMENT_LENGTH = 176  # Rounding adds at most 4, and 180² fits 16 bits.
 # A vector's facts: its codes' unit, their squared length, how far off they are, and what that adds to the former.
 SCALE, NORM, ERROR, GROWTH = range(4)
@@ -142,24 +143,39 @@ def _fill_table(codes: Codes, columns: Panels, rows: Array, table: Array) -> Non
 
 @kernel
 def settle_contenders(
-    rows: Array, centres: Array, least: Array, tag_bits: int, limits: Array, labels: Array, distances: Array
-) -> None:
-    """Measures in float64 each centre within the row's limit, against the one in `labels`. The first wins a tie.
+    rows: Array, centres: Array, facts: Array, centre_facts: Array, least: Array, tag_bits: int, limits: Array,
+    labels: Array, distances: Array,
+) -> None:  # fmt: skip
+    """Measures in float64 each centre that may be nearer than the one in `labels`. The first wins a tie.
 
-    A row that may have more of them than `least` holds gets the label -1.
+    None is past the row's limit. A product is off by at most each vector's error times the other's length, which rules
+    out more. A row with too many left gets the label -1.
     """
     tags = u32((1 << tag_bits) - 1)
     for row in range(len(rows)):
-        first, keys, limit = labels[row], least[row], f32(limits[row]).view(np.uint32) | tags
-        for place in range(LEVELS * PANEL - 1, -1, -1):
-            if keys[place] <= limit:
-                centre = (keys[place] & tags) * PANEL + place % PANEL
-                if centre >= len(centres) or (
-                    place >= (LEVELS - 1) * PANEL and len(centres) > LEVELS * PANEL
-                ):
-                    labels[row] = -1
-                    break
-                if centre != first:
+        keys, limit, left = least[row], f32(limits[row]).view(np.uint32) | tags, len(centres) // 8 + 8
+        first, length = labels[row], np.sqrt(f64(facts[row, NORM]))
+        for place in range(LEVELS * PANEL):
+            if keys[place] > limit:
+                continue
+            panel, lane = i64(keys[place] & tags), place % PANEL
+            error = centre_facts[panel, ERROR, lane]
+            margin = facts[row, ERROR] * (np.sqrt(centre_facts[panel, NORM, lane]) + error) + length * error
+            margin = (
+                2 * margin + facts[row, GROWTH] + centre_facts[panel, GROWTH, lane] + SLACK * length * length
+            )
+            start = panel * PANEL + lane
+            stop = start + (
+                u32(keys[place] & ~tags).view(np.float32) <= (distances[row] + margin) * (1 + SLACK) + 1e-36
+            )
+            if place >= (LEVELS - 1) * PANEL and lane + LEVELS * PANEL < len(
+                centres
+            ):  # A full lane may hide more.
+                start, stop = lane, len(centres)
+            for centre in range(start, min(stop, len(centres)), PANEL):
+                if centre != first and (left := left - 1) >= 0:
                     distance = squared_distance(rows[row], centres[centre])
                     if (distance, centre) < (distances[row], labels[row]):
                         labels[row], distances[row] = centre, distance
+        if left < 0:
+            labels[row] = -1

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.benchmarks.kmeans import embeddings
 from tests.benchmarks.measure import dmtool, generated, peer, run_once
 from tests.benchmarks.reviews import reviews
 from tests.generate import documents, write_corpus, write_shards, write_videos
@@ -187,6 +188,15 @@ def crowds():
     ]
 
 
+def by_cosine():
+    path = embeddings()
+    return [
+        dmtool("dmtool", f"lsh {path} --threshold 0.9 -o pairs.tsv", pairs_found),
+        dmtool("dmtool, --exact", f"lsh {path} --threshold 0.9 --exact -o pairs.tsv", pairs_found),
+        peer("faiss, 4 of 1,024 lists", f"faiss_range.py {path} 0.9 pairs.tsv", pairs_found),
+    ]
+
+
 CASES = {
     "lsh-shingles": against_peers,
     "lsh-scaling": scaling,
@@ -196,4 +206,5 @@ CASES = {
     "lsh-index": index,
     "lsh-characters": characters,
     "lsh-crowds": crowds,
+    "lsh-cosine": by_cosine,
 }

@@ -80,10 +80,10 @@ def test_over_many_lists_cleaning_follows_the_pairs_that_are_found(monkeypatch, 
         "matcher.FIRST_ALLOWANCE": 2,
     }.items():
         monkeypatch.setattr(f"dmtool.jobs.lsh.cosine.{name}", value)
-    monkeypatch.setattr("dmtool.jobs.lsh.cosine.lists.BLOCK_VALUES", (10_000, 10_000))
+    monkeypatch.setattr("dmtool.jobs.lsh.cosine.directions.BLOCK_VALUES", (10_000, 10_000))
     rng = np.random.default_rng(0)
-    walks = (rng.normal(size=(8, 1, 16)) + step * rng.normal(size=(8, 150, 16)).cumsum(axis=1)).reshape(
-        -1, 16
+    walks = (rng.normal(size=(8, 1, 64)) + step * rng.normal(size=(8, 150, 64)).cumsum(axis=1)).reshape(
+        -1, 64
     )
     rows, settings = np.r_[walks[::2], rng.permutation(walks[1::2])], lsh.Settings(0.99)
     is_alike, is_found = cosines(rows, rows) >= 0.99, np.eye(1200, dtype=bool)

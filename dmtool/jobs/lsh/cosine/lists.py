@@ -11,52 +11,16 @@ from dmtool.clustering.points import Points
 from dmtool.clustering.sampling import uniform_rows
 from dmtool.clustering.seeding import seed
 from dmtool.clustering.space import unit_rows
-from dmtool.engine import Array, Engine, Matrix, Scratch, Shared, Stored, spans
-from dmtool.jobs.lsh.cosine.kernels import centre_directions
+from dmtool.engine import Array, Engine, Scratch, Shared, Stored, spans
+from dmtool.jobs.lsh.cosine.directions import Directions
 from dmtool.kernels.codes import Panels, rough_table
-from dmtool.kernels.jit import read_only
 
 AIM = 0.992  # Of made-up pairs just at the threshold.
 TRIAL_PAIRS = 4096
 LISTS_PER_ROOT = 1.5
 TABLE_ROWS = 384
 ROWS_PER_LIST, CANDIDATES, SWEEPS = 24, 5, 3
-BLOCK_VALUES = 1 << 19, 1 << 22
-TAKEN_ROWS = 512  # At a time, since each maps its neighbours in the file too.
 NO_LIST = -1
-
-
-@dataclass(frozen=True)
-class Directions:
-    """Every item's vector at length 1, less an origin that makes rounding cheaper."""
-
-    matrix: Matrix
-    origin: Array
-
-    @classmethod
-    def of(cls, matrix: Matrix) -> "Directions":
-        rows = matrix.take(np.arange(0, len(matrix), len(matrix) // 256 + 1))
-        return cls(matrix, unit_rows(rows.astype(float)).sum(axis=0) / max(len(rows), 1))
-
-    def blocks(self, items: range) -> list[slice]:
-        least, most = (values // (self.matrix.dimensions + 32) + 1 for values in BLOCK_VALUES)
-        return [
-            slice(items.start + span.start, items.start + span.stop)
-            for span in spans(len(items), most if len(items) > 8 * most else least, most)
-        ]
-
-    def of_rows(self, rows: Array) -> Array:
-        points = np.empty(rows.shape, np.float32)
-        centre_directions(read_only(rows), read_only(self.origin), points)
-        return points
-
-    def take(self, items: Array) -> Array:
-        points, order = np.empty((len(items), self.matrix.dimensions), np.float32), items.argsort()
-        for at in range(0, len(items), TAKEN_ROWS):
-            points[order[at : at + TAKEN_ROWS]] = self.of_rows(
-                self.matrix.take(items[order[at : at + TAKEN_ROWS]])
-            )
-        return points
 
 
 @dataclass(frozen=True)
@@ -67,6 +31,7 @@ class Lists:
     count: int
     gap: float = 0.0  # In squared distance.
     recall_at_threshold: float = 1.0
+    share_visited: float = 1.0
 
     @classmethod
     def single(cls, directions: Directions) -> "Lists":
@@ -97,7 +62,9 @@ class Lists:
         turned = threshold * own + math.sqrt(1 - threshold**2) * across
         gaps = lists.gaps_needed(directions.of_rows(own), directions.of_rows(turned))
         gap = float(np.quantile(gaps, AIM, method="higher"))
-        return replace(lists, gap=gap, recall_at_threshold=float(np.mean(gaps <= gap)))
+        is_visited = lists.gaps(directions.of_rows(own[:TABLE_ROWS]))[1][:, :count] <= gap
+        share = float(np.mean(is_visited @ partition.totals.sizes)) / len(rows)
+        return replace(lists, gap=gap, recall_at_threshold=float(np.mean(gaps <= gap)), share_visited=share)
 
     def gaps(self, points: Array) -> tuple[Array, Array]:
         """Each point's home, and how much farther every list is."""

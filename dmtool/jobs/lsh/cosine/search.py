@@ -9,7 +9,8 @@ import numpy as np
 from dmtool.engine import Array, Engine, Matrix, Shared, Stored
 from dmtool.jobs.lsh.buckets import Join
 from dmtool.jobs.lsh.checks import Matches, Recall
-from dmtool.jobs.lsh.cosine.lists import NO_LIST, Directions, Lists, Route, route
+from dmtool.jobs.lsh.cosine.directions import Directions
+from dmtool.jobs.lsh.cosine.lists import NO_LIST, Lists, Route, route
 from dmtool.jobs.lsh.cosine.shelves import NO_RANK, Shelf, Visitors, shelve
 from dmtool.jobs.lsh.settings import COSINE_RECALL, Settings
 
@@ -43,6 +44,8 @@ class InvertedFile:
         lists = (
             Lists.single(directions) if is_exact else Lists.learn(engine, directions, smaller, threshold, rng)
         )
+        if work >= CHEAP_SEARCH:
+            directions = directions.with_screen(threshold, lists.share_visited, rng)
         (ranks,) = engine.scratch.store(_ranks(join, priorities))
         file = cls(
             directions, threshold, ranks, lists.count * len(sides), route(engine, directions, lists, sides)

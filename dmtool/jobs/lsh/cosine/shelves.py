@@ -10,8 +10,8 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Shared, offsets_of, spans
 from dmtool.jobs.lsh.checks import Matches
+from dmtool.jobs.lsh.cosine.directions import TAKEN_ROWS, Directions
 from dmtool.jobs.lsh.cosine.kernels import Claims, cosines, list_candidates
-from dmtool.jobs.lsh.cosine.lists import TAKEN_ROWS, Directions
 from dmtool.kernels.codes import ERROR, Codes, Panels, Visits
 from dmtool.kernels.jit import read_only
 from dmtool.kernels.tiles import PANEL, TILE_ROWS
@@ -51,7 +51,11 @@ def shelve(
 def _shelf(scratch: Scratch, shared: Shared[Any], panels: slice) -> Shared[Shelf]:
     directions, lists, items, ranks = shared.load()
     own = slice(panels.start * PANEL, panels.stop * PANEL)
-    return scratch.share(Shelf(Panels.of(directions.take(items[own])), lists[panels], items[own], ranks[own]))
+    return scratch.share(
+        Shelf(
+            Panels.of(directions.screened(directions.take(items[own]))), lists[panels], items[own], ranks[own]
+        )
+    )
 
 
 @dataclass
@@ -76,7 +80,10 @@ class Visitors:
         visits = Visits(
             np.pad(self.visits & 0xFFFFFFFF, (0, TILE_ROWS)), bounds[:-1].copy(), bounds[1:].copy()
         )
-        codes, own = Codes.of(self.directions.of_rows(self.rows)), self._claims(self.ranks)
+        codes, own = (
+            Codes.of(self.directions.screened(self.directions.of_rows(self.rows))),
+            self._claims(self.ranks),
+        )
         pairs, held = np.empty(PANEL * len(self.items), np.int64), list[tuple[Array, Array]]()
         for shelf in map(Shared.load, shelves):
             reach = math.sqrt(2 - 2 * self.threshold) + float(shelf.panels.facts[:, ERROR].max())
