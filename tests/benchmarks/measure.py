@@ -130,6 +130,7 @@ def watch_memory(process, peaks, ended):
 def environment():
     """Gives every program its best BLAS kernel: faiss's own OpenBLAS knows no recent processor."""
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "PYTHONDONTWRITE"))}
-    if "avx512f" in Path("/proc/cpuinfo").read_text():
-        variables["OPENBLAS_CORETYPE"] = "SkylakeX"
+    features = Path("/proc/cpuinfo").read_text()
+    if "avx2" in features:
+        variables["OPENBLAS_CORETYPE"] = "SkylakeX" if "avx512f" in features else "Haswell"
     return variables | {"PYTHONPATH": str(ROOT)}
