@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from dmtool.api.session import Paths, Session, numbers, open_session, vector_input
 from dmtool.encoding import Encoded, columns_like, read_encoded
 from dmtool.engine import Array
-from dmtool.errors import require
+from dmtool.errors import InputError, require
 from dmtool.io import Columns
+from dmtool.io.vectors import AnyMatrix, Vectors
 from dmtool.jobs.kmeans import run
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.output import assignments, centres_table, representatives_table
@@ -95,25 +96,41 @@ def _read_rows(session: Session, rows: Rows, model: Model | None, weights: Array
             columns_like(session.options, model.schema, encoding),
             first_index=model.space.first_index if model.space else 1,
         )
-    found = read_encoded(
-        session.engine, vector_input(rows), session.options, columns, encoding, not model, fills_arrays=False
-    )
-    is_encoded = encoding and encoding.width != len(encoding.fills)
+    try:
+        found = read_encoded(
+            session.engine,
+            vector_input(rows),
+            session.options,
+            columns,
+            encoding,
+            not model,
+            fills_arrays=False,
+        )
+    except InputError as error:
+        if model and model.has_lost_encoding:
+            raise InputError(
+                f"the centres have categories or gaps, which need a model: fit with -o NAME.npz ({error})"
+            ) from None
+        raise
     require(
-        found.encoding or not is_encoded,
+        found.encoding or not encoding or encoding.is_plain,
         "the centres are of a table with categories, text or gaps, and need one",
     )
-    if weights is None:
-        return found
-    vectors, given = found.vectors, numbers(weights, "weights").astype(float)
+    vectors = (
+        found.vectors if weights is None else _weighted(session, found.vectors, numbers(weights, "weights"))
+    )
+    require(vectors.weights is None or vectors.weights.load().any(), "every row has the weight 0")
+    return replace(found, vectors=vectors)
+
+
+def _weighted(session: Session, vectors: Vectors[AnyMatrix], weights: Array) -> Vectors[AnyMatrix]:
     count = len(vectors.matrix) + len(vectors.dropped)
     require(
-        given.shape == (count,), f"there are {count:,} rows, but the weights have the shape {given.shape}"
+        weights.shape == (count,), f"there are {count:,} rows, but the weights have the shape {weights.shape}"
     )
-    require(np.isfinite(given).all() and given.min() >= 0, "a weight is no number from 0 up")
+    require(np.isfinite(weights).all() and weights.min() >= 0, "a weight is no number from 0 up")
     return replace(
-        found,
-        vectors=replace(vectors, weights=session.engine.scratch.store(np.delete(given, vectors.dropped))[0]),
+        vectors, weights=session.engine.scratch.store(np.delete(weights, vectors.dropped).astype(float))[0]
     )
 
 

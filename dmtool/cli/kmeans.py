@@ -37,7 +37,7 @@ def fit(
     init: Annotated[str | None, Option(metavar="FILE", help="Continue from these centres.")] = None,
     representatives: Annotated[
         str | None,
-        Option(metavar="FILE", help="Save the row nearest to each centre, with its cluster's size."),
+        Option(metavar="FILE", help="Save each cluster's most central row, with its size."),
     ] = None,
 ) -> None:
     """Find k centres, and write them as a model (.npz), as .npy or as a table.

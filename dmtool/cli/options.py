@@ -151,7 +151,7 @@ def number_list(text: str | None, flag: str) -> list[float]:
             count = int((stop - start) // step) + 1 if stop >= start and step > 0 else 0
         except (ArithmeticError, ValueError):
             count = 0
-        require(count, f"{flag} {part!r}: expected a number, START:STOP or START:STOP:STEP")
+        require(count, f"{flag} {part!r}: expected a number, or a rising START:STOP or START:STOP:STEP")
         require(len(numbers) + count <= MAX_LIST, f"{flag} takes at most {MAX_LIST:,} values")
         numbers += [float(start + index * step) for index in range(count)]
     return list(dict.fromkeys(numbers))

@@ -16,6 +16,14 @@ class Totals(NamedTuple):
     resultants: Array  # The length of each cluster's sum of rows. Empty unless the centres are spherical.
 
 
+class SparseTotals(NamedTuple):
+    sums: Array  # A column a cluster, with zeros for the heavy features.
+    heavy_sums: Array  # A row a cluster.
+    sizes: Array
+    squares: Array  # The squared lengths of `sums`.
+    resultants: Array
+
+
 def sums_of(points: Array, weights: Array, labels: Array, k: int) -> tuple[Array, Array]:
     """Of points in memory: each cluster's sum and size."""
     sums, sizes = np.zeros((k, points.shape[1])), np.zeros(k)
@@ -117,10 +125,11 @@ def hartigan_sweep(
 
 @summing_kernel
 def sparse_sweep(
-    values: Array, indices: Array, offsets: Array, weights: Array, labels: Array, sums: Array, sizes: Array,
-    squares: Array, resultants: Array, is_dry_run: bool,
+    values: Array, indices: Array, offsets: Array, heavy: Array, weights: Array, labels: Array, totals: SparseTotals,
+    is_dry_run: bool,
 ) -> float:  # fmt: skip
-    """The same for sparse rows, among all clusters. `sums` has a column a cluster; `squares`, their norms²."""
+    """The same for sparse rows, among all clusters."""
+    sums, heavy_sums, sizes, squares, resultants = totals
     products, gain = np.empty(len(sizes)), 0.0
     for row in range(len(labels)):
         weight, home, norm = weights[row], i64(labels[row]), 0.0
@@ -129,14 +138,16 @@ def sparse_sweep(
         for cluster in range(len(sizes)):
             products[cluster] = 0
         for at in range(offsets[row], offsets[row + 1]):
-            value, totals = values[at], sums[indices[at]]
+            value, column = values[at], sums[indices[at]]
             norm += value * value
             for cluster in range(len(sizes)):
-                products[cluster] += value * totals[cluster]
+                products[cluster] += value * column[cluster]
         best, least, staying = home, np.inf, 0.0
         for cluster in range(len(sizes)):
             share = 1 / sizes[cluster] if sizes[cluster] else 0.0
             distance = max(norm - (2 * products[cluster] - squares[cluster] * share) * share, 0.0)
+            for i in range(heavy.shape[1]):
+                distance += (heavy[row, i] - heavy_sums[cluster, i] * share) ** 2
             price = _price(distance, -weight if cluster == home else weight, cluster, sizes, resultants)
             if cluster == home:
                 staying = price
@@ -156,4 +167,6 @@ def sparse_sweep(
                     resultants[cluster] = np.sqrt(squares[cluster])
                 for at in range(offsets[row], offsets[row + 1]):
                     sums[indices[at], cluster] += change * values[at]
+                for i in range(heavy.shape[1]):
+                    heavy_sums[cluster, i] += change * heavy[row, i]
     return gain

@@ -27,10 +27,15 @@ class Encoding:
     def width(self) -> int:
         return len(self.fills) + len(self.flagged) + sum(map(len, self.vocabularies))
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the features are just the columns of numbers."""
+        return self.width == len(self.fills)
+
     def apply(self, numbers: Array, terms: Sequence[Terms]) -> Array | SparseRows:
         is_gap, count = np.isnan(numbers), len(numbers)
         numbers = np.where(is_gap, self.fills.astype(numbers.dtype), numbers)
-        if self.width == len(self.fills):
+        if self.is_plain:
             return numbers
         rows, flags = np.nonzero(is_gap[:, self.flagged])
         parts, first = (

@@ -70,7 +70,7 @@ def test_unfit_weights_are_refused(weights):
 def test_sparse_rows_are_clustered_as_dense_ones_are(metric, is_spread, monkeypatch):
     if is_spread:
         monkeypatch.setattr("dmtool.clustering.sparse.SPREAD_WORK", 1)
-        monkeypatch.setattr("dmtool.clustering.sparse.LEAST_WORK", 20_000)
+        monkeypatch.setattr("dmtool.clustering.sparse_points.LEAST_WORK", 20_000)
     rows, labels = topics()
     weights = 1 + np.arange(400) % 3
     found = fit(rows, 4, weights, metric=metric)
@@ -97,3 +97,22 @@ def test_of_several_k_the_best_silhouette_is_kept(metric, data):
     assert [trial.k for trial in found.trials] == [1, 2, 3, 4, 5, 6] and found.trials[0].silhouette is None
     assert len(found.centres) == 4 and found.trials[3].cost == found.cost
     assert found.trials[3].silhouette == pytest.approx(silhouette_score(rows, found.labels, metric=metric))
+
+
+def test_a_column_of_times_does_not_drown_sparse_rows():
+    (words, labels), times = topics(), 1.7e9 + 1e7 * (np.arange(400) // 200)
+    rows = sparse.hstack([words, times[:, None]]).tocsr()
+    found = fit(rows, 8)
+    distances = naive.squared_distances(rows.toarray(), found.centres)
+    assert np.array_equal(found.labels, distances.argmin(axis=1))
+    assert found.cost == pytest.approx(distances.min(axis=1).mean()) and found.cost < 1.1 * fit(words, 4).cost
+    assert adjusted_rand_score(labels + times, found.labels) > 0.7
+
+
+def test_scaling_and_its_note_count_the_weights():
+    rows, weights = groups()[0], np.arange(300) % 5
+    rows[0, 0] = 1e6
+    assert not fit(rows, 4, weights).notes
+    assert fit(rows, 4, weights, scale=True).cost == pytest.approx(
+        fit(rows.repeat(weights, axis=0), 4, scale=True).cost
+    )

@@ -177,3 +177,11 @@ def test_a_model_is_not_taken_for_what_it_is_not(cli, customers):
     assert "version 2" in cli.refusal("kmeans", "score", "later.npz", POINTS)
     refusal = cli.refusal("kmeans", "fit", customers, "-k", 2, "--weight-column", "age")
     assert "line 7" in refusal and "the weight is missing" in refusal
+
+
+def test_a_table_of_centres_is_matched_by_name_or_says_what_it_lacks(cli, customers):
+    cost = cli.summary("kmeans", "fit", POINTS, "-k", 5, "-o", "c.jsonl")["cost"]
+    cli.write("turned.csv", "y,x\n" + "".join(f"{y},{x}\n" for x, y in ROWS))
+    assert float(cli("kmeans", "score", "c.jsonl", "turned.csv")) == pytest.approx(cost)
+    cli("kmeans", "fit", customers, "-k", 3, "-o", "c.csv")
+    assert "fit with -o NAME.npz" in cli.refusal("kmeans", "score", "c.csv", customers)

@@ -72,7 +72,9 @@ def test_refusals_name_the_cause(cli):
     np.save(cli.folder / "wide.npy", np.ones((2, 4)))
     np.save(cli.folder / "nan.npy", [[1, 2], [np.nan, 1]])
     write_records(cli, "rows.jsonl")
+    cli.write("odd.jsonl", '{"e": [1, 2]}\n{"e": "none"}\n')
     for cause, arguments in {
+        "line 2: the field 'e' is no list": "odd.jsonl --vector-field e",
         "4 dimensions": "rows.npy --against wide.npy",
         "row 2: a value of the vector": "nan.npy",
         "--bands is for text": "rows.npy --bands 4",
@@ -95,3 +97,20 @@ def test_many_vectors_lose_under_a_hundredth_of_their_pairs_on_any_number_of_wor
     assert found <= exact and len(found) >= 0.99 * len(exact) > 2000
     assert summary["sampled_pairs"] > 100 and summary["measured_recall"] >= 0.99
     assert cli("lsh", "rows.npy", "--workers", 1) == cli.stdout
+
+
+@pytest.mark.parametrize("heading", ["", "id,text,embedding\n"])
+def test_a_file_with_no_records_is_no_error(cli, heading):
+    write_records(cli, "rows.csv")
+    flags = [cli.write("empty.csv", heading), "--vector-field", "embedding", "--emit", "clusters"]
+    assert cli("lsh", *flags) == cli("lsh", *flags, "--against", "rows.csv") == ""
+    assert cli("lsh", "rows.csv", *flags[1:], "--against", "empty.csv") == ""
+    assert cli("lsh", flags[0], "rows.csv", *flags[1:]) == "a\tc\nb\te\n"
+
+
+def test_nor_is_an_array_with_none(cli):
+    np.save(cli.folder / "empty.npy", ROWS[:0])
+    np.save(cli.folder / "rows.npy", ROWS)
+    assert cli("lsh", "empty.npy") == cli("lsh", "rows.npy", "--against", "empty.npy") == ""
+    cli("lsh", "empty.npy", "--emit", "unique", "-o", "clean.npy")
+    assert np.load(cli.folder / "clean.npy").shape == (0, 3)

@@ -102,7 +102,10 @@ def test_no_centre_is_nan_empty_or_repeated(fit, points, k, method, scale, from_
     distances = naive.squared_distances(rows, result.model.centres)
     assert len(set(distances.argmin(axis=1))) == k
     assert result.summary().cost == pytest.approx(distances.min(axis=1).mean(), rel=1e-9, abs=0)
-    assert distances[representatives(result), np.arange(k)] == pytest.approx(distances.min(axis=0), abs=0)
+    members = np.where(distances.argmin(axis=1)[:, None] == np.arange(k), distances, np.inf)
+    assert members[representatives(result), np.arange(k)] == pytest.approx(
+        members.min(axis=0), rel=1e-9, abs=0
+    )
 
 
 def test_small_clusters_over_many_blocks_converge(fit, monkeypatch):

@@ -5,7 +5,15 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from dmtool.clustering.index import CentreIndex, few_of
-from dmtool.clustering.kernels import Totals, best_trial, hartigan_sweep, means_of, sparse_sweep, sums_of
+from dmtool.clustering.kernels import (
+    SparseTotals,
+    Totals,
+    best_trial,
+    hartigan_sweep,
+    means_of,
+    sparse_sweep,
+    sums_of,
+)
 from dmtool.clustering.space import Projection, unit_rows
 from dmtool.clustering.split_kernels import split_clusters
 from tests import naive
@@ -55,8 +63,14 @@ def test_a_hartigan_sweep_makes_the_moves_that_recomputing_the_cost_would(rng, i
     lengths = np.linalg.norm(sums, axis=1)
     resultants = lengths if is_spherical else np.empty(0)
     if is_sparse:
-        rows, totals = csr_array(points), (sums.T.copy(), sizes, lengths**2, resultants)
-        gain = sparse_sweep(rows.data, rows.indices, rows.indptr, weights, labels, *totals, False)
+        light = 3 if is_spherical else 2
+        rows, own = csr_array(points[:, :light]), sums[:, :light]
+        totals = SparseTotals(
+            own.T.copy(), sums[:, light:].copy(), sizes, np.square(own).sum(axis=1), resultants
+        )
+        gain = sparse_sweep(
+            rows.data, rows.indices, rows.indptr, points[:, light:].copy(), weights, labels, totals, False
+        )
     else:
         totals = Totals(means_of(sums, sizes, sums), sums, sizes, resultants)
         gain = hartigan_sweep(

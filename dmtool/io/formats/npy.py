@@ -152,7 +152,7 @@ def _schema(name: str, array: Npy) -> Schema:
 
 def _splits(schema: Schema, array: Npy, labels: Npy | None) -> Iterator[Split]:
     step = max(SPLIT_BYTES // (4 * array.width + 64), 1)
-    for start in range(0, array.shape[0], step):
+    for start in range(0, max(array.shape[0], 1), step):
         yield ArraySplit(
             schema,
             (Shard(schema.source, 0, start + 1, is_start=not start),),

@@ -10,7 +10,7 @@ from dmtool.clustering import sparse
 from dmtool.clustering.passes import Passes
 from dmtool.clustering.points import Points
 from dmtool.clustering.space import Projection
-from dmtool.clustering.sparse import SparsePoints
+from dmtool.clustering.sparse_points import SparsePoints
 from dmtool.engine import Array, Engine, Stored
 from dmtool.errors import require
 from dmtool.jobs.kmeans.lloyd import lloyd
@@ -69,10 +69,7 @@ def solve(
 def assign(engine: Engine, points: Points | SparsePoints, largest: float, centres: Array) -> Solution:
     if isinstance(points, SparsePoints):
         return Solution(centres, *sparse.assign(engine, points, centres))
-    passes = Passes(engine, projected(points, largest, centres), len(centres))
+    projection = Projection.around(centres, max(largest, float(np.abs(centres).max())))
+    passes = Passes(engine, replace(points, projection=projection), len(centres))
     cost = passes.assign(centres, "Assigning").total_cost
     return Solution(centres, passes.found.labels, passes.found.distances, cost)
-
-
-def projected(points: Points, largest: float, centres: Array) -> Points:
-    return replace(points, projection=Projection.around(centres, max(largest, float(np.abs(centres).max()))))

@@ -39,10 +39,12 @@ class Model:
     @property
     def is_plain(self) -> bool:
         """Whether its numbers are all that `assign` needs."""
-        is_encoded = self.encoding and self.encoding.width > len(self.encoding.fills)
-        return not is_encoded and (
-            not self.space or (self.space.metric == "euclidean" and self.space.scale is None)
-        )
+        is_changed = self.space and (self.space.is_spherical or self.space.scale is not None)
+        return not is_changed and (not self.encoding or self.encoding.is_plain)
+
+    @property
+    def has_lost_encoding(self) -> bool:
+        return not self.encoding and any(re.search(r"=| is missing$", name) for name in self.names or ())
 
     def to_bytes(self) -> bytes:
         about, arrays = self._saved()
@@ -73,6 +75,12 @@ class Model:
                 require_version("the file of centres", about["format_version"], FORMAT_VERSION)
                 arrays = {name: np.array(values, dtype) for name, (dtype, values) in about["arrays"].items()}
                 return cls._of_saved(centres, about, arrays)
+        if (header := found.reading.schema.names or ())[:2] == ("cluster", "center") and len(
+            header
+        ) == 2 + centres.shape[1]:
+            names = tuple(
+                re.sub(r"^input_(?=(cluster|center)$)", "", name) for name in header[2:]
+            )  # As JSON Lines has them.
         is_named = names and not all(re.fullmatch(r"center(_\d+)?", name) for name in names)
         return cls(
             centres, None, Selection.of_features(centres.shape[1], names or None) if is_named else None

@@ -1,23 +1,18 @@
 """The tables that a run writes: centres, representatives and each row's cluster."""
 
-import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dmtool.clustering.index import CentreIndex
-from dmtool.clustering.points import Points
-from dmtool.clustering.sparse import SparsePoints
-from dmtool.engine import Array, Shared, SparseRows, Stored, spans
+from dmtool.engine import Array, SparseRows, Stored, spans
 from dmtool.io import TASK_ROWS, Records, StringTable, Table
 from dmtool.io.formatting import beside
-from dmtool.jobs.kmeans.methods import projected
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.run import Clusters
 
-CHUNK_VALUES, MOST_CHUNK_ROWS = 1 << 20, 4096
+MEMBER_ROWS = 1 << 19, 1 << 21
 MOST_NAMES = 2000  # Wider centres are written as one list.
 
 
@@ -62,18 +57,10 @@ def representatives_table(clusters: Clusters, format: str) -> Table:
 
 
 def representatives(clusters: Clusters) -> Array:
-    """The row nearest to each centre, of those that have a weight."""
-    engine, rows, centres = clusters.engine, clusters.rows, clusters.solution.centres
-    points, k, phase = rows.counting(engine), len(centres), "Finding representatives"
-    if isinstance(points, SparsePoints):
-        find = partial(_nearest_sparse_rows, points, engine.scratch.share(np.ascontiguousarray(centres.T)))
-        nearest = engine.reduce(find, _closer, points.spans(k), phase)[0]
-    else:
-        blocks = projected(points, rows.largest, centres).blocks(k, k)
-        nearest = engine.reduce(
-            partial(_nearest_rows, engine.scratch.share(centres)), _closer, blocks, phase
-        )[0]
-    return nearest if rows.points.weights is None else np.flatnonzero(rows.points.weights.load())[nearest]
+    """Each cluster's member that is nearest to its centre, of those that have a weight."""
+    solution, weights, k = clusters.solution, clusters.rows.points.weights, len(clusters.model.centres)
+    find = partial(_nearest_members, solution.labels, solution.distances, weights, k)
+    return clusters.engine.reduce(find, _closer, spans(len(solution.labels), *MEMBER_ROWS))[0]
 
 
 def _assignments(
@@ -85,25 +72,15 @@ def _assignments(
     return beside({"cluster": labels[rows].load(), **table}, columns), None
 
 
-def _nearest_rows(shared: Shared[Array], block: Points) -> tuple[Array, Array]:
-    centres = shared.load()
-    points = block.project(centres)
-
-    def by_chunk() -> Iterator[tuple[Array, Array]]:
-        for span, rows, _ in block.chunks(min(CHUNK_VALUES // block.dimensions + 1, MOST_CHUNK_ROWS)):
-            found = CentreIndex(block.project(rows)).nearest(points, centres, rows.astype(np.float64))
-            yield found.labels + np.int64(block.rows.start + span.start), found.distances
-
-    return functools.reduce(_closer, by_chunk())
-
-
-def _nearest_sparse_rows(points: SparsePoints, columns: Shared[Array], span: slice) -> tuple[Array, Array]:
-    def by_run(first: int) -> Iterator[tuple[Array, Array]]:
-        for table, _ in points.tables(span, columns.load()):
-            yield first + table.argmin(axis=0), table.min(axis=0)
-            first += len(table)
-
-    return functools.reduce(_closer, by_run(span.start))
+def _nearest_members(
+    labels: Stored, distances: Stored, weights: Stored | None, k: int, span: slice
+) -> tuple[Array, Array]:
+    rows = np.flatnonzero(weights[span].load()) if weights else np.arange(span.stop - span.start)
+    own, squared, least = labels[span].load()[rows], distances[span].load()[rows], np.full(k, np.inf)
+    np.minimum.at(least, own, squared)
+    nearest, is_least = np.full(k, span.stop), squared == least[own]
+    np.minimum.at(nearest, own[is_least], span.start + rows[is_least])
+    return nearest, least
 
 
 def _closer(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from dmtool.clustering.points import Points
 from dmtool.clustering.sampling import uniform_rows
 from dmtool.clustering.space import unit_rows
-from dmtool.clustering.sparse import SparsePoints
+from dmtool.clustering.sparse_points import SparsePoints, heavy_columns
 from dmtool.engine import Array, Engine, Matrix, Scratch, SparseMatrix, SparseRows, Stored, add, spans
 from dmtool.errors import require
 from dmtool.io.vectors import AnyMatrix, Vectors, largest_of
@@ -67,11 +67,13 @@ class Rows:
         weights, counted = None, len(matrix)
         if vectors.weights or len(zeros):
             given = vectors.weights.load().copy() if vectors.weights else np.ones(len(matrix))
-            require(given.any(), "every row has the weight 0")
             given[zeros] = 0
             require(counted := int(np.count_nonzero(given)), "every row is all zeros, and has no direction")
             (weights,) = engine.scratch.store(given * (counted / given.sum()))
-        return cls(_points(matrix, weights, space.is_spherical), largest, counted, zeros)
+        if isinstance(matrix, Matrix):
+            return cls(Points(matrix, None, weights, space.is_spherical), largest, counted, zeros)
+        heavy = heavy_columns(engine, matrix, 0 if space.is_spherical else largest)
+        return cls(SparsePoints(matrix, weights, space.is_spherical, heavy), largest, counted, zeros)
 
     def mean_cost(self, total: float) -> float:
         return self.in_metric(total) / self.counted
@@ -90,51 +92,61 @@ class Rows:
         parts = list(
             engine.map(partial(_counting, engine.scratch, matrix, points.weights), _spans(matrix, 0))
         )
-        return _points(
-            _joined(engine, parts, width), engine.scratch.store(weights[weights > 0])[0], points.is_spherical
-        )
+        counting: Any = _joined(engine, parts, width)
+        return replace(points, matrix=counting, weights=engine.scratch.store(weights[weights > 0])[0])
 
 
-def standardised(engine: Engine, matrix: AnyMatrix, space: Space, width: int, numbers: int | None) -> Space:
+def standardised(
+    engine: Engine, vectors: Vectors[AnyMatrix], space: Space, width: int, numbers: int | None
+) -> Space:
     """Scales the first `numbers` columns of an encoded table, or else all. Sparse zeros stay zeros."""
-    first = space.first_index
-    origin = _mean_and_variance(matrix, width, first)[0] * (
-        isinstance(matrix, Matrix) or np.arange(width) < (numbers or 0)
-    )
-    sums, squares = engine.reduce(partial(_moments, matrix, origin, first), add, _spans(matrix, 0), "Scaling")
-    mean = sums / len(matrix)
-    spread = np.sqrt(np.maximum(squares / len(matrix) - mean**2, 0))
     is_scaled = np.arange(width) < (width if numbers is None else numbers)
-    shift = (origin + mean) * (is_scaled & (isinstance(matrix, Matrix) or numbers is not None))
+    is_shifted = is_scaled & (isinstance(vectors.matrix, Matrix) or numbers is not None)
+    origin = _mean_and_variance(vectors, width, space.first_index)[0] * is_shifted
+    moments = partial(_moments, vectors.matrix, vectors.weights, origin, space.first_index)
+    sums, squares, size = engine.reduce(moments, add, _spans(vectors.matrix, 0), "Scaling")
+    mean = sums / size
+    spread = np.sqrt(np.maximum(squares / size - mean**2, 0))
     is_constant = spread <= 1e-13 * np.abs(origin) + 1e-7 * np.abs(mean)
-    return replace(space, shift=shift, scale=np.where(is_scaled & ~is_constant, spread, 1))
+    return replace(
+        space, shift=(origin + mean) * is_shifted, scale=np.where(is_scaled & ~is_constant, spread, 1)
+    )
 
 
-def variance_shares(matrix: AnyMatrix, width: int, first_index: int) -> Array:
-    variance = _mean_and_variance(matrix, width, first_index)[1]
+def variance_shares(vectors: Vectors[AnyMatrix], width: int, first_index: int) -> Array:
+    variance = _mean_and_variance(vectors, width, first_index)[1]
     return variance / (variance.sum() or 1)
 
 
-def _mean_and_variance(matrix: AnyMatrix, width: int, first_index: int) -> tuple[Array, Array]:
-    """Of a sample."""
+def _mean_and_variance(vectors: Vectors[AnyMatrix], width: int, first_index: int) -> tuple[Array, Array]:
+    """Of a sample, drawn by weight."""
+    matrix, rng = vectors.matrix, np.random.default_rng(0)
     size = max(SAMPLE_VALUES // width, 200) if isinstance(matrix, Matrix) else 2000
-    rows = matrix.take(uniform_rows(len(matrix), size, np.random.default_rng(0)))
-    if isinstance(rows, np.ndarray):
+    drawn = uniform_rows(len(matrix), size, rng)
+    if vectors.weights:
+        totals = vectors.weights.load().cumsum()
+        drawn = totals.searchsorted((np.arange(size) + 0.5) / size * totals[-1])
+    if isinstance(rows := matrix.take(drawn), np.ndarray):
         return rows.mean(axis=0, dtype=float), rows.var(axis=0, dtype=float)
-    mean, square = (
-        np.bincount(rows.indices - first_index, rows.values**power, width) / len(rows) for power in (1, 2)
-    )
-    return mean, np.maximum(square - mean**2, 0)
-
-
-def _moments(matrix: AnyMatrix, origin: Array, first_index: int, span: slice) -> tuple[Array, Array]:
-    rows = _load(matrix, span)
-    if isinstance(rows, np.ndarray):
-        offsets = rows - origin
-        return offsets.sum(axis=0), np.einsum("ij,ij->j", offsets, offsets)
     columns = rows.indices - first_index
+    mean = np.bincount(columns, rows.values, width) / len(rows)
+    zeros = len(rows) - np.bincount(columns, minlength=width)
+    return mean, (np.bincount(columns, (rows.values - mean[columns]) ** 2, width) + zeros * mean**2) / len(
+        rows
+    )
+
+
+def _moments(
+    matrix: AnyMatrix, stored_weights: Stored | None, origin: Array, first_index: int, span: slice
+) -> tuple[Array, Array, float]:
+    rows = _load(matrix, span)
+    weights = stored_weights[span].load() if stored_weights else np.ones(len(rows))
+    if isinstance(rows, np.ndarray):
+        return weights @ (offsets := rows - origin), weights @ offsets**2, weights.sum()
+    columns, own = rows.indices - first_index, weights[_owners(rows)]
     offsets = rows.values - origin[columns]
-    return np.bincount(columns, offsets, len(origin)), np.bincount(columns, offsets**2, len(origin))
+    sums, squares = (np.bincount(columns, own * offsets**power, len(origin)) for power in (1, 2))
+    return sums, squares, weights.sum()
 
 
 def _changed(
@@ -200,9 +212,3 @@ def _spans(matrix: AnyMatrix, dense_width: int) -> list[slice]:
 
 def _joined(engine: Engine, parts: Any, width: int) -> AnyMatrix:
     return Matrix.of(parts, width) if isinstance(parts[0], Stored) else SparseMatrix.of(engine, parts, width)
-
-
-def _points(matrix: AnyMatrix, weights: Stored | None, is_spherical: bool) -> Points | SparsePoints:
-    if isinstance(matrix, Matrix):
-        return Points(matrix, None, weights, is_spherical)
-    return SparsePoints(matrix, weights, is_spherical)

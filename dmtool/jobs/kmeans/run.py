@@ -82,7 +82,7 @@ class Clusters:
                 f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter."
             )
         if self.fitting and space.scale is None and (width := self.model.centres.shape[1]) > 1:
-            shares = variance_shares(self.vectors.matrix, width, space.first_index)
+            shares = variance_shares(self.vectors, width, space.first_index)
             if shares.max() >= DOMINANT_SHARE:
                 notes.append(
                     f"{self._feature_name(int(shares.argmax()))} holds {shares.max():.1%} of the variance, "
@@ -107,7 +107,7 @@ def fit(engine: Engine, encoded: Encoded, settings: Settings, init: Model | None
     vectors, encoding = encoded.vectors, encoded.encoding
     space, start, width = _space(vectors.matrix, init, settings.metric)
     if settings.scale and space.scale is None:
-        space = standardised(engine, vectors.matrix, space, width, len(encoding.fills) if encoding else None)
+        space = standardised(engine, vectors, space, width, len(encoding.fills) if encoding else None)
     ks = settings.ks or [0 if start is None else len(start)]
     if start is not None:
         require(ks == [len(start)], f"--init has {len(start)} centres, but -k is {','.join(map(str, ks))}")

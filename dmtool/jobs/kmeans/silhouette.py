@@ -8,7 +8,7 @@ import numpy as np
 from dmtool.clustering.index import FloatTable
 from dmtool.clustering.points import Points
 from dmtool.clustering.sampling import uniform_rows
-from dmtool.clustering.sparse import SparsePoints, distances_between
+from dmtool.clustering.sparse_points import SparsePoints
 from dmtool.engine import Array, Engine, Shared, add, spans
 
 SAMPLE_ROWS, ROWS_PER_CLUSTER = 4096, 16
@@ -24,6 +24,7 @@ def silhouette(
     _, starts, clusters = np.unique(labels[rows], return_index=True, return_inverse=True)
     if len(starts) < 2:
         return None
+    sample: Any
     sample, weights = points.take(rows)
     if isinstance(points, Points):
         sample = sample - np.median(sample[:: len(rows) // 256 + 1], axis=0)
@@ -40,7 +41,9 @@ def silhouette(
 def _widths(shared: Shared[Any], is_spherical: bool, rows: Array) -> tuple[float, float]:
     sample, weights, clusters, starts = shared.load()
     is_dense, places, own = isinstance(sample, np.ndarray), np.arange(len(rows)), clusters[rows]
-    squares = FloatTable(sample).table(sample[rows]) if is_dense else distances_between(sample[rows], sample)
+    squares = (
+        FloatTable(sample).table(sample[rows]) if is_dense else sample[rows].distances_to(sample.transposed())
+    )
     squares[places, rows] = 0
     sums = np.add.reduceat((squares if is_spherical else np.sqrt(squares)) * weights, starts, axis=1)
     sizes, has_company = np.add.reduceat(weights, starts), np.bincount(clusters)[own] > 1

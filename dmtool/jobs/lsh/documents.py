@@ -22,6 +22,7 @@ from dmtool.jobs.lsh.settings import Settings
 from dmtool.options import Options
 
 BY_SHARD = "shard:row"  # As --id-field.
+TABLES = ("csv", "jsonl", "parquet")
 LEAST_VECTOR, TELLING_RECORDS = 3, 20
 PRIORITY_COLUMN = -1  # Where a saved document says how it fared.
 
@@ -188,12 +189,12 @@ def vector_field(schema: Schema, settings: Settings) -> Field | None:
     if (
         settings.measure != "cosine"
         or schema.format == "npy"
-        or not (schema.width or schema.format != "jsonl")
+        or (schema.format in TABLES and not schema.width)
     ):
         return None
     flag = settings.flag_for("vector")
     require(
-        schema.format in ("csv", "jsonl", "parquet"),
+        schema.format in TABLES,
         f"{schema.source} holds no vectors: it is no array, and has no fields",
     )
     require(settings.vector_field, f"{schema.source}: {flag} names the field that holds its vectors")
@@ -219,7 +220,7 @@ def refuse_vectors_as_text(split: Split, settings: Settings) -> None:
 
 def _priority_field(schema: Schema, settings: Settings) -> list[Field]:
     """One at most."""
-    name, has_fields = settings.keep.partition(":")[2], schema.format in ("csv", "jsonl", "parquet")
+    name, has_fields = settings.keep.partition(":")[2], schema.format in TABLES
     require(has_fields or not name, f"--keep {settings.keep}: {schema.source} has no fields")
     fields = Field.find_all(schema, name, "--keep") if name and schema.width else []
     require(len(fields) <= 1, f"--keep {settings.keep}: expected one field")
@@ -242,7 +243,7 @@ def _fields(schema: Schema, settings: Settings) -> tuple[list[Field], list[Field
             settings.keep == "first", f"--keep {settings.keep}: {schema.source} has no text and no fields"
         )
         return [], []
-    if schema.format not in ("csv", "jsonl", "parquet"):
+    if schema.format not in TABLES:
         return [Field("text", TEXT_COLUMN)], [Field("id", ID_COLUMN)] * (settings.id_field != BY_SHARD)
     if not schema.width:
         return [], []

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Engine, Matrix, Stored
+from dmtool.engine import Engine, Stored
 from dmtool.errors import require
 from dmtool.io import Input, Schema, Split
 from dmtool.io.scan import Scan
@@ -71,15 +71,17 @@ def search(
 
 def _by_cosine(engine: Engine, own: Side, other: Side | None, emit: Emit) -> Search:
     from dmtool.jobs.lsh.cosine.matcher import CosineMatcher
-    from dmtool.jobs.lsh.cosine.read import VectorReader
+    from dmtool.jobs.lsh.cosine.read import matrix_of, read_side
     from dmtool.jobs.lsh.cosine.search import InvertedFile
 
-    reader, sides = VectorReader(engine), list[Corpus]()
+    sides: list[Corpus] = []
     for side in filter(None, (own, other)):
         is_reread = (side is own and emit in RECORDS) or side.settings.text_field
-        found = reader.read(readable_twice(engine, side, emit in RECORDS) if is_reread else side)
+        found = read_side(engine, readable_twice(engine, side, emit in RECORDS) if is_reread else side)
         sides.append(Corpus.of(found, side.settings, sides[0].items.stop if sides else 0))
-    matrix = Matrix.of((part.result for side in sides for part in side.scan.parts), reader.dimensions or 1)
+    matrix, empty = matrix_of(engine.scratch, sides), sum(part.empty for part in sides[0].scan.parts)
+    has_none = own.settings.vector_field and empty == len(sides[0].items) > 0
+    require(not has_none, f"no record has a vector in {own.settings.vector_field!r}")
     join, priorities = Join(sides[0].items, sides[-1].items), _priorities(engine, sides)
     file, recall = InvertedFile.build(engine, matrix, join, own.settings, priorities)
     matcher = CosineMatcher.of(engine, file, join.queries, own.settings.transitive, emit in PAIRS)

@@ -43,7 +43,7 @@ class Examples:
         encoded = self._read(engine, columns, inputs)
         vectors, is_plain = (
             encoded.vectors,
-            not inputs.encoding or inputs.encoding.width == len(inputs.encoding.fills),
+            not inputs.encoding or inputs.encoding.is_plain,
         )
         require(
             encoded.encoding or is_plain,
