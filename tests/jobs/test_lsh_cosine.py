@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 from dmtool.api import Options, lsh
+from dmtool.jobs.lsh.cosine import matcher
 
 INLINE = Options(workers=1)
 
@@ -97,3 +98,14 @@ def test_over_many_lists_cleaning_follows_the_pairs_that_are_found(monkeypatch, 
     assert lsh.duplicates(rows[:600], settings, INLINE, against=rows[600:]) == {
         a: b for a, b, _ in pairs[::-1]
     }
+
+
+def test_a_crowd_that_is_spread_over_lists_is_settled_at_once(monkeypatch):
+    monkeypatch.setattr("dmtool.jobs.lsh.cosine.search.CHEAP_SEARCH", 0)
+    rounds, first_matches = [], matcher._first_matches
+    monkeypatch.setattr(
+        matcher, "_first_matches", lambda *given: rounds.append(first_matches(*given)) or rounds[-1]
+    )
+    rows = 1 + 0.05 * np.random.default_rng(0).normal(size=(3000, 32))
+    assert lsh.duplicates(rows, options=INLINE) == dict.fromkeys(range(1, 3000), 0)
+    assert len(rounds) == 1 and len(rounds[0].firsts) < 100 * len(rows)

@@ -11,7 +11,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch, Shared
 from dmtool.errors import InputError, require
 from dmtool.io import IN_MEMORY, Batch, Expected, Input, Request, Schema, Shard, Split, Strings, split_inputs
-from dmtool.io.columns import MISSING, Cells
+from dmtool.io.columns import LIST, MISSING, OBJECT, Cells
 from dmtool.io.fields import Field
 from dmtool.io.folders import holds_documents, members_of, shards_read
 from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
@@ -208,7 +208,13 @@ def refuse_vectors_as_text(split: Split, settings: Settings) -> None:
     for field in _fields(split.schema, settings)[0] if settings.text_field else ():
         column = field.column_in(next(split.batches(Request(columns=[field.column]))))
         column = column[np.flatnonzero(column.kinds() != MISSING)[:TELLING_RECORDS]]
-        numbers = column.items()[1].numbers() if len(column) else np.empty(0)
+        if (
+            not len(column)
+            or OBJECT in column.kinds()
+            or {LIST, OBJECT} & set((items := column.items()[1]).kinds())
+        ):
+            continue
+        numbers = items.numbers()
         require(
             len(numbers) < LEAST_VECTOR * len(column)
             or not np.isfinite(numbers).all()

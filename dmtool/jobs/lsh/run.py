@@ -79,9 +79,7 @@ def _by_cosine(engine: Engine, own: Side, other: Side | None, emit: Emit) -> Sea
         is_reread = (side is own and emit in RECORDS) or side.settings.text_field
         found = read_side(engine, readable_twice(engine, side, emit in RECORDS) if is_reread else side)
         sides.append(Corpus.of(found, side.settings, sides[0].items.stop if sides else 0))
-    matrix, empty = matrix_of(engine.scratch, sides), sum(part.empty for part in sides[0].scan.parts)
-    has_none = own.settings.vector_field and empty == len(sides[0].items) > 0
-    require(not has_none, f"no record has a vector in {own.settings.vector_field!r}")
+    matrix = matrix_of(engine.scratch, sides)
     join, priorities = Join(sides[0].items, sides[-1].items), _priorities(engine, sides)
     file, recall = InvertedFile.build(engine, matrix, join, own.settings, priorities)
     matcher = CosineMatcher.of(engine, file, join.queries, own.settings.transitive, emit in PAIRS)

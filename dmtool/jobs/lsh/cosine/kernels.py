@@ -37,7 +37,7 @@ def cosines(rows: Array, others: Array, firsts: Array, seconds: Array, found: Ar
 
 
 class Claims(NamedTuple):
-    """Each item takes only so many candidates of lower rank. Its horizon is the lowest that it turned away."""
+    """An item takes its allowance of candidates, and then only ever lower ranks. None below its horizon is lost."""
 
     ranks: Array
     allowances: Array
@@ -48,10 +48,10 @@ class Claims(NamedTuple):
 def _takes(claims: Claims, place: int, rank: int) -> bool:
     if rank >= claims.horizons[place]:
         return False
-    if not claims.allowances[place]:
-        claims.horizons[place] = rank
-        return False
-    claims.allowances[place] -= 1
+    if claims.allowances[place]:
+        claims.allowances[place] -= 1
+    else:
+        claims.horizons[place] = rank + 1
     return True
 
 

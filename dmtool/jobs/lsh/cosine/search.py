@@ -77,8 +77,9 @@ class InvertedFile:
             _numbered(own.homes.load(), own.first_visited),
         )
         rows, ranks = self.directions.matrix[own.items].load(), self.ranks[own.items].load()
+        allowances = allowance, max(allowance // len(self.routes), 2)
         return Visitors(
-            self.directions, items, rows, ranks, homes, own.visits.load(), self.threshold, allowance
+            self.directions, items, rows, ranks, homes, own.visits.load(), self.threshold, *allowances
         )
 
 
@@ -126,6 +127,6 @@ def _all_matches(shared: Shared[tuple[InvertedFile, range, Array, Array]], shelf
     everywhere = (lists[:, None] << 32 | np.flatnonzero(rows.any(axis=1))).reshape(-1)
     ranks, homes = (np.full(len(items), value, np.int32) for value in (NO_RANK - 1, NO_LIST))
     visitors = Visitors(
-        file.directions, items, rows, ranks, homes, everywhere, file.threshold, SAMPLE_ALLOWANCE
+        file.directions, items, rows, ranks, homes, everywhere, file.threshold, SAMPLE_ALLOWANCE, 0
     )
     return visitors.matches([shelf], file.lists)

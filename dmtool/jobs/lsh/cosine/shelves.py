@@ -70,6 +70,7 @@ class Visitors:
     visits: Array  # list << 32 | place among these items, ascending.
     threshold: float
     allowance: int
+    member_allowance: int  # Less, since a member gets one in every block.
     horizons: list[tuple[Array, Array]] = field(
         default_factory=list
     )  # Of the items that turned candidates away.
@@ -82,12 +83,12 @@ class Visitors:
         )
         codes, own = (
             Codes.of(self.directions.screened(self.directions.of_rows(self.rows))),
-            self._claims(self.ranks),
+            self._claims(self.ranks, self.allowance),
         )
         pairs, held = np.empty(PANEL * len(self.items), np.int64), list[tuple[Array, Array]]()
         for shelf in map(Shared.load, shelves):
             reach = math.sqrt(2 - 2 * self.threshold) + float(shelf.panels.facts[:, ERROR].max())
-            others, panel = self._claims(shelf.ranks), 0
+            others, panel = self._claims(shelf.ranks, self.member_allowance), 0
             while panel < len(shelf.lists):
                 count, panel = list_candidates(
                     codes, visits, self.homes, own, shelf.panels, shelf.lists, others, reach, panel, pairs
@@ -117,8 +118,8 @@ class Visitors:
     def matches(self, shelves: Sequence[Shared[Shelf]], lists: int) -> Matches:
         return Matches.joined([self.checked(*batch) for batch in self.candidates(shelves, lists)])
 
-    def _claims(self, ranks: Array) -> Claims:
-        allowances = np.where(ranks == NO_RANK, 0, self.allowance)
+    def _claims(self, ranks: Array, allowance: int) -> Claims:
+        allowances = np.full(len(ranks), allowance)
         return Claims(read_only(ranks), allowances, np.where(ranks == NO_RANK, 0, NO_RANK))
 
     def _note_horizons(self, items: Array, claims: Claims) -> None:
