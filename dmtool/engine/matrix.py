@@ -110,6 +110,10 @@ class SparseRows:
         offsets, places = take_ragged(self.offsets, np.flatnonzero(is_kept))
         return SparseRows(self.values[places], self.indices[places], offsets)
 
+    def owners(self) -> Array:
+        """Each value's row."""
+        return np.arange(len(self)).repeat(np.diff(self.offsets))
+
     def store(self, scratch: Scratch) -> "SparsePart":
         values, indices, sizes = scratch.store(
             self.values, self.indices, np.diff(self.offsets).astype(np.int32)

@@ -143,7 +143,7 @@ def _moments(
     weights = stored_weights[span].load() if stored_weights else np.ones(len(rows))
     if isinstance(rows, np.ndarray):
         return weights @ (offsets := rows - origin), weights @ offsets**2, weights.sum()
-    columns, own = rows.indices - first_index, weights[_owners(rows)]
+    columns, own = rows.indices - first_index, weights[rows.owners()]
     offsets = rows.values - origin[columns]
     sums, squares = (np.bincount(columns, own * offsets**power, len(origin)) for power in (1, 2))
     return sums, squares, weights.sum()
@@ -160,7 +160,7 @@ def _changed(
         )
         rows = rows.to_scipy(width).toarray() if is_dense else _sparse_points(rows, space)
     if isinstance(rows, SparseRows):
-        sizes = np.bincount(_owners(rows), rows.values != 0, len(rows))
+        sizes = np.bincount(rows.owners(), rows.values != 0, len(rows))
         return (
             rows.store(scratch),
             largest_of(rows.values),
@@ -181,7 +181,7 @@ def _sparse_points(rows: SparseRows, space: Space) -> SparseRows:
     if space.shift is not None and space.scale is not None:
         values = (values - space.shift[rows.indices]) / space.scale[rows.indices]
     if space.is_spherical:
-        owners = _owners(rows)
+        owners = rows.owners()
         values = values / np.maximum(np.sqrt(np.bincount(owners, values**2)), 1e-300)[owners]
     return replace(rows, values=values)
 
@@ -189,10 +189,6 @@ def _sparse_points(rows: SparseRows, space: Space) -> SparseRows:
 def _counting(scratch: Scratch, matrix: AnyMatrix, weights: Stored, span: slice) -> Any:
     rows = _load(matrix, span)[weights[span].load() > 0]
     return rows.store(scratch) if isinstance(rows, SparseRows) else scratch.store(rows)[0]
-
-
-def _owners(rows: SparseRows) -> Array:
-    return np.arange(len(rows)).repeat(np.diff(rows.offsets))
 
 
 def _load(matrix: AnyMatrix, span: slice) -> Array | SparseRows:

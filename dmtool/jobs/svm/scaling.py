@@ -91,7 +91,7 @@ class Scaling:
             "the model was trained on a table, whose columns count from 1, but the input has index 0",
         )
         table, is_known = np.zeros((len(rows), self.dimensions)), rows.indices <= self.dimensions
-        owners = np.repeat(np.arange(len(rows)), np.diff(rows.offsets))
+        owners = rows.owners()
         table[owners[is_known], rows.indices[is_known] - 1] = rows.values[is_known]
         return table
 
@@ -134,7 +134,7 @@ def fit_scaling(
 def _have_unit_length(matrix: AnyMatrix, seed: int) -> bool:
     """As tf-idf has. Its weights are a scaling already."""
     rows: Any = matrix.take(uniform_rows(len(matrix), 200, np.random.default_rng(seed)))
-    squares = np.bincount(np.repeat(np.arange(len(rows)), np.diff(rows.offsets)), rows.values**2)
+    squares = np.bincount(rows.owners(), rows.values**2)
     return bool(squares.any() and (np.abs(squares[squares > 0] - 1) < 0.05).mean() > 0.9)
 
 

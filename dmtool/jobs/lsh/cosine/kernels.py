@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.engine import Array
+from dmtool.jobs.lsh.kernels.buckets import root_of
 from dmtool.kernels.bits import trailing_zeros, without_lowest_bit
 from dmtool.kernels.codes import ERROR, Codes, Panels, Visits
-from dmtool.kernels.jit import f32, f64, i64, inlined, kernel, summing_kernel
+from dmtool.kernels.jit import f32, f64, inlined, kernel, summing_kernel
 from dmtool.kernels.tiles import PANEL, TILE_ROWS, fill_tile, mask_below
 
 KEPT, UNDECIDED = -1, -2  # Any other verdict is the item that replaces this one.
@@ -113,20 +114,12 @@ def decide(
                 break
 
 
-@inlined
-def _root(parents: Array, item: int) -> int:
-    while parents[item] != item:
-        parents[item] = parents[parents[item]]
-        item = i64(parents[item])
-    return item
-
-
 @kernel
 def are_apart(parents: Array, firsts: Array, seconds: Array, joins: bool) -> Array:
     """Which pairs lie in two trees of a forest. If it `joins` them, the lower root stays."""
     found = np.empty(len(firsts), np.bool_)
     for pair in range(len(firsts)):
-        a, b = _root(parents, firsts[pair]), _root(parents, seconds[pair])
+        a, b = root_of(parents, firsts[pair]), root_of(parents, seconds[pair])
         found[pair] = a != b
         if joins:
             parents[max(a, b)] = min(a, b)

@@ -39,7 +39,7 @@ def list_candidates(candidates: Candidates, sketches: Sketches, start: int, stop
 
 
 @inlined
-def _root(parents: Array, item: int) -> int:
+def root_of(parents: Array, item: int) -> int:
     while parents[item] != item:
         parents[item] = item = parents[parents[item]]
     return item
@@ -57,7 +57,7 @@ def join_components(candidates: Candidates, roots: Array, is_linked: Array, is_j
             bucket = links[link]
             # Once a bucket's members are joined, the first stands for them all.
             for at in range(bounds[bucket], bounds[bucket] + 1 if is_joined[bucket] else bounds[bucket + 1]):
-                a, b = _root(roots, item), _root(roots, i64(members[at]))
+                a, b = root_of(roots, item), root_of(roots, i64(members[at]))
                 roots[max(a, b)], is_linked[item], is_linked[members[at]] = min(a, b), True, True
             is_joined[bucket] = True
     for item in range(len(roots)):
