@@ -20,6 +20,8 @@ def work_and_die(marker, function, task):
 
 
 def deadly_map(engine, function, tasks, phase="", map=Engine.map):
+    if type(engine) is Engine:  # Inside a task. Its steps would kill that one task again and again.
+        return map(engine, function, tasks, phase)
     if not hasattr(engine, "has_workers"):  # A pool starts only for two tasks or more.
         engine.has_workers = list(map(engine, abs, [0, 1]))
     inner = getattr(function, "func", function)
