@@ -27,7 +27,7 @@ class Flag:
 Seed = Annotated[int, Flag("The same seed gives the same bytes.", "N")]
 VectorFormat = Literal["text", "csv", "tsv", "jsonl", "npy", "npz", "parquet", "libsvm"]
 CorpusFormat = Literal["shingles", "text", "lines", "jsonl", "csv", "tsv", "parquet", "npy"]
-LogFormat = Literal["course", "r6a", "r6b", "csv", "parquet", "jsonl", "vw"]
+LogFormat = Literal["course", "r6a", "r6b", "csv", "parquet", "jsonl", "vw", "dsjson"]
 
 
 @dataclass(frozen=True)

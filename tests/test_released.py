@@ -25,6 +25,7 @@ def cells(printed):
 def test_a_stored_file_gives_the_same_answers(cli, case):
     release, command, printed = ANSWERS[case]
     words = [release / word if (release / word).exists() else word for word in command.split()]
+    words += ["--seed", 0] * ("recommend" in words)
     # Sums in float32 differ a little between processors.
     assert cells(cli(*words)) == pytest.approx(cells(printed), abs=1e-4)
 

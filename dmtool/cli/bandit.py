@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from dmtool.cli.options import Paths, Without, command, number_list
 from dmtool.errors import require
-from dmtool.jobs.bandit.settings import POLICIES, Fields, Settings, World
+from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, World
 from dmtool.options import LogFormat
 
 if TYPE_CHECKING:
@@ -36,9 +36,26 @@ def replay(
     paths: Paths,
     settings: Annotated[Settings, Without("policy")],
     fields: Fields,
+    comparison: Annotated[Comparison, Without("baseline")],
     policy: Annotated[
         list[str] | None,
-        Option(metavar="LIST", help=f"Some of {', '.join(POLICIES)}, or a .py file. Default: linucb."),
+        Option(
+            metavar="LIST",
+            help=f"Some of {', '.join(POLICIES)}; a .py file; a saved policy; or column:NAME. Default: linucb.",
+        ),
+    ] = None,
+    target_propensity_column: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN", help="Judge the policy that has these chances of picking the shown article."
+        ),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(
+            metavar="POLICY",
+            help="Print each gain over this: logged (the summary's default), random or a policy.",
+        ),
     ] = None,
     articles: ArticlesPath = None,
 ) -> None:
@@ -53,38 +70,46 @@ def replay(
     from dmtool.io.output import STDOUT, in_turn
     from dmtool.io.records import FORMATS, table_of
 
-    given = [name.strip() for text in policy or ["linucb"] for name in text.split(",")]
-    names = dict.fromkeys(name if name.endswith(".py") else name.lower() for name in given)
-    runs = [replace(settings, policy=name) for name in names]
-    files = [each.policy for each in runs if each.is_custom]
+    given = [f"probability:{target_propensity_column}"] * bool(target_propensity_column)
+    given += [name for text in policy or ([] if given else ["linucb"]) for name in text.split(",")]
+    runs = list(dict.fromkeys(replace(settings, policy=name) for name in given))
+    comparison = replace(comparison, baseline=baseline or "logged")
+    compared = [replace(settings, policy=comparison.baseline)] if comparison.baseline != "logged" else []
+    files = [each.policy for each in runs + compared if each.kind in ("file", "model")]
     is_saved = run.flags.output is not None and format_suffix(run.output) not in FORMATS
     require(
-        not is_saved or (len(runs) == 1 and not files),
+        not is_saved or (len(runs) == 1 and runs[0].policy in POLICIES),
         "-o saves one built-in policy; for the table, name a .tsv file",
     )
     session = run.start([*paths, articles, *files], [api.Summary, api.Estimate], [STDOUT], is_saved=is_saved)
-    replays = api.replay_in(session, paths, runs, articles, fields, is_saved)
-    estimates = [result.estimate for result in replays.runs]
+    replays = api.replay_in(session, paths, runs, comparison, articles, fields, is_saved)
+    estimates = replays.estimates
     if is_saved:
-        run.file().write(replays.runs[0].saved)
+        run.file().write(replays.saved)
         run.enter_context(in_turn(run.output))  # Else an update that is under way would write over it.
     if not (is_saved and run.output == STDOUT):
-        corrections = ("ips", "snips", "dr", "ess") * replays.is_corrected
-        run.write(table_of(estimates, "policy", *FIGURES, *corrections), STDOUT if is_saved else None)
+        corrections = ("ips", "snips", "dr", "ess") * (replays.summary.logging == "propensities")
+        gains = ("gain", "gain_low", "gain_high") * bool(baseline)
+        run.write(table_of(estimates, "policy", *FIGURES, *corrections, *gains), STDOUT if is_saved else None)
     if page := run.page():
         from dmtool.jobs.bandit import report
 
         report.by_policy(page, estimates)
         report.over_time(
-            page, replays.log.count, {result.estimate.policy: result.periods for result in replays.runs}
+            page,
+            replays.log.count,
+            {each.policy: found for each, found in zip(estimates, replays.periods, strict=True)},
         )
-    used = {"alpha": settings.alpha, "epsilon": settings.epsilon if "egreedy" in names else None}
+    used = {
+        "alpha": settings.alpha,
+        "epsilon": settings.epsilon if any(each.policy == "egreedy" for each in runs) else None,
+    }
     run.finish(
-        replays.summary(),
+        replays.summary,
         estimates[0],
         used,
         {"policies": list(map(asdict, estimates))},
-        notes=replays.notes(),
+        notes=replays.notes,
         read_as={"log": replays.log.reading},
     )
 
@@ -96,10 +121,10 @@ def tune(
     paths: Paths,
     settings: Annotated[Settings, Without("policy", "alpha", "epsilon")],
     fields: Fields,
+    comparison: Annotated[Comparison, Without("baseline")],
     alpha: Annotated[
         str, Option(metavar="LIST", help="Values, or START:STOP:STEP.")
     ] = "0.05,0.1,0.2,0.5,1,2",
-    repeats: Annotated[int, Option(metavar="N", help="Replays of each, with different seeds.")] = 1,
     policy: Annotated[Literal["linucb", "hybrid", "lints"], Option(help="The policy to tune.")] = "linucb",
     articles: ArticlesPath = None,
 ) -> None:
@@ -115,7 +140,7 @@ def tune(
     alphas = number_list(alpha, "--alpha")
     session = run.start([*paths, articles], [api.Summary, api.Trial, api.Choice])
     replays, tuning = api.tune_in(
-        session, paths, alphas, replace(settings, policy=policy), articles, fields, repeats
+        session, paths, alphas, replace(settings, policy=policy), articles, fields, comparison
     )
     run.write(table_of(tuning.trials, "alpha", *FIGURES, "verdict"))
     if page := run.page():
@@ -125,11 +150,11 @@ def tune(
         report.over_time(page, replays.log.count, {f"alpha {tuning.best.alpha}": tuning.periods})
     best = asdict(tuning.best) | {"verdict": None}
     run.finish(
-        replays.summary(),
+        replays.summary,
         {"policy": policy},
         tuning.choice,
         best,
-        notes=[*replays.notes(), *tuning.notes()],
+        notes=[*replays.notes, *tuning.notes()],
         read_as={"log": replays.log.reading},
     )
 
@@ -185,7 +210,7 @@ def simulate(
 
 
 @app.command()
-@command()
+@command(is_seeded=False)
 def recommend(
     run: "Run",
     model: ModelPath,
@@ -193,6 +218,19 @@ def recommend(
         str, Argument(metavar="[REQUESTS]", help='JSON Lines, such as {"user": [0.2, 1], "pool": [7, 9]}.')
     ] = "-",
     articles: ArticlesPath = None,
+    epsilon: Annotated[
+        float | None,
+        Option(
+            metavar="X", help="The share of requests that get a random article. Default: the policy's own."
+        ),
+    ] = None,
+    log: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Append each request to this file, with an id, its article and its propensity.",
+        ),
+    ] = None,
 ) -> None:
     """Answer each request with an article, at once.
 
@@ -201,24 +239,23 @@ def recommend(
       dmtool bandit recommend model.npz < requests.jsonl
     """
     from dmtool.api import bandit as api
+    from dmtool.io.output import refuse_overwriting
+    from dmtool.io.sources import File, arriving_lines
 
+    refuse_overwriting([model, requests, *filter(None, [articles])], filter(None, [log, run.output]))
     session = run.start([model, requests, articles], [api.Served])
-    recommender = api.recommender_in(session, model, articles, run.flags.seed)
-    for answers in recommender.answers(requests, run.options):
-        run.write(
-            {
-                "article": answers
-                if run.writer().format == "jsonl"
-                else [a if a is None else str(a) for a in answers]
-            }
-        )
+    recommender = api.recommender_in(session, model, articles, run.flags.seed, epsilon, log)
+    texts = arriving_lines(requests, run.options.encoding)
+    for answers in recommender.answers(texts, File.at(requests).name, run.options.skip_bad):
+        spell = (lambda article: article) if run.writer().format == "jsonl" else str
+        run.write({"article": [answer and spell(answer.article) for answer in answers]})
     run.finish(recommender.served)
 
 
 @app.command()
 @reads_logs
 def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles: ArticlesPath = None) -> None:
-    """Learn from feedback. That is a log of any layout, in which every event teaches. -o may be the model itself.
+    """Learn from feedback. That is any log, or that of `recommend --log` and rewards by id. -o may be the model.
 
     \b
     Example:
@@ -233,6 +270,8 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
     session = run.start([None if is_in_place else model, *paths, articles], [api.Served], is_saved=True)
     if is_in_place:
         run.enter_context(in_turn(run.output))
-    policy, feedback = api.update_in(session, model, paths, articles, fields, run.flags.seed)
+    policy, feedback = api.update_in(session, model, paths, articles, fields)
     run.file().write(policy.to_bytes())
-    run.finish(api.Served(feedback.count, feedback.skipped), read_as={"log": feedback.reading})
+    run.finish(
+        api.Served(feedback.count, feedback.skipped), notes=feedback.notes, read_as={"log": feedback.reading}
+    )

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -60,10 +61,13 @@ class Without(tuple[str, ...]):
         return super().__new__(cls, fields)
 
 
-def command(*reading: str, formats: Any = None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def command(
+    *reading: str, formats: Any = None, is_seeded: bool = True
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command a `Run` first. Typer sees a flag for each field of `Shared` and of any dataclass parameter.
 
     `reading` names the further fields of `Options` that the command takes, and `formats` its choices of --format.
+    Unless `is_seeded`, a run without --seed draws one.
     """
 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
@@ -91,10 +95,22 @@ def command(*reading: str, formats: Any = None) -> Callable[[Callable[..., None]
             list(_flags("shared", Shared, [field.name for field in dataclasses.fields(Shared)])),
         )
 
+        if not is_seeded:
+            fresh = Annotated[
+                int | None,
+                Option("--seed", metavar="N", help="Makes the draws repeatable. Default: a new one."),
+            ]
+            flags = groups["shared"][1]
+            flags[:] = [
+                f.replace(default=None, annotation=fresh) if f.name == "shared_seed" else f for f in flags
+            ]
+
         @functools.wraps(function)
         def wrapper(**values: Any) -> None:
             from dmtool.cli.run import Run
 
+            if values["shared_seed"] is None:
+                values["shared_seed"] = int.from_bytes(os.urandom(6))
             seed = values["shared_seed"]
             for group, (kind, flags) in groups.items():
                 given = {flag.name.removeprefix(f"{group}_"): values.pop(flag.name) for flag in flags}

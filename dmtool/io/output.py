@@ -149,6 +149,14 @@ def whole_file(
         output.discard()
 
 
+def append_to(name: str, data: bytes) -> None:
+    """In one write, so that the lines of several processes do not mix."""
+    require(not is_url(name), f"cannot write {name}: outputs must be local")
+    refuse_read_only(name)
+    with refusing_to_write(name), named_in_errors(name), open(name, "ab") as file:
+        file.write(compressed(data, codec_named(name)) if data else b"")
+
+
 @contextmanager
 def refusing_to_write(name: str) -> Iterator[None]:
     """An output that cannot even be opened is the user's to mend."""

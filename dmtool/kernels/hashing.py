@@ -42,6 +42,9 @@ def encode(hashes: Array) -> tuple[Array, Array]:
     codes, firsts, count = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.int64), 0
     table = np.full(1024, -1, np.int32)
     for at in range(len(hashes)):
+        if at and hashes[at] == hashes[at - 1]:
+            codes[at] = codes[at - 1]
+            continue
         slot = _slot(table, hashes, firsts, hashes[at])
         if table[slot] < 0:
             table[slot], firsts[count], count = count, at, count + 1

@@ -23,7 +23,8 @@ def test_several_policies_give_one_table(cli):
     )
     table = [line.split("\t") for line in cli.stdout.splitlines()]
     assert [row[0] for row in table] == ["linucb", "hybrid", "random"]
-    assert summary["ctr_low"] < summary["ctr"] == summary["clicks"] / summary["matches"] < summary["ctr_high"]
+    assert summary["ctr_low"] < summary["ctr"] < summary["ctr_high"]
+    assert summary["clicks"] == pytest.approx(summary["ctr"] * summary["matches"], abs=1)
     assert summary["logging"] == "uniform" and "taken as uniform" in cli.stderr
     assert (cli.folder / "r.html").read_text().count("<svg") == 2
     assert "give --articles" in cli.refusal("bandit", "replay", LOG, "--policy", "hybrid")
@@ -41,7 +42,9 @@ def test_a_policy_file_is_corrected_for_a_skewed_log(cli):
     flags = ["--events", 60_000, "--pool", 5, "--skew", 2, "--lifetime", 10**9, "--best-policy", "best.py"]
     truth = cli.summary("bandit", "simulate", *flags, "-o", "log.jsonl")
     found = cli.summary("bandit", "replay", "log.jsonl", "--policy", "best.py")
-    assert found["ctr_low"] < truth["best_ctr"] < found["ctr_high"] and found["ctr"] == found["snips"]
+    assert found["ctr_low"] < truth["best_ctr"] < found["ctr_high"] and found["ctr"] == pytest.approx(
+        found["snips"]
+    )
     assert found["ess"] < found["matches"]
     cli("bandit", "simulate", *flags, "-o", "log.csv")
     assert cli.summary("bandit", "replay", "log.csv", "--policy", "best.py")["ips"] == pytest.approx(

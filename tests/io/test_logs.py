@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.errors import InputError
-from dmtool.jobs.bandit.logs.read import read_log
+from dmtool.jobs.bandit.logs.read import Wanted, read_log
 from dmtool.jobs.bandit.settings import Fields
 from dmtool.options import Options
 
@@ -25,7 +25,7 @@ def read(inline, tmp_path, small_splits):
     def read(content, fields=None, **options):
         (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
         return read_log(
-            inline, [str(tmp_path / "log")], Options(**options), fields or Fields(user_features=2)
+            inline, [str(tmp_path / "log")], Options(**options), Wanted(fields or Fields(user_features=2))
         )
 
     return read
@@ -34,7 +34,8 @@ def read(inline, tmp_path, small_splits):
 def listed(log):
     """(features by name, shown, reward, pool) for each event."""
     found = []
-    for _, events, arm_of, feature_of in log:
+    for chunk in log:
+        events, arm_of, feature_of = chunk.events, chunk.arm_of, chunk.feature_of
         for e, pool in enumerate(events.pools):
             own = slice(*events.offsets[e : e + 2])
             user = {
@@ -105,7 +106,46 @@ def test_vw(read):
         ({"U^age": 0.5, "U^city=paris": 1, "V^x": 2}, "A fox", 1, ["A owl", "A fox"]),
         ({"y": 1}, " a", -0.5, [" a"]),
     ]
-    assert next(iter(log))[1].propensities[0] == 0.25
+    assert next(iter(log)).events.propensities[0] == 0.25
+
+
+def test_a_vw_action_with_an_id_may_change_its_features(read):
+    log = read("".join(f"shared | u\n0:-1:0.5 |A id=a age:{n}\n|A age:{n} id=b\n\n" for n in range(9)))
+    assert log.arms == ["a", "b"] and listed(log)[8] == ({"u": 1}, "a", 1, ["a", "b"])
+
+
+def test_vw_cb(read):
+    log = read("2:-1:0.5 | kind=2\r\n\r\n1:0.5:0.5 'tag|U x:3\n" * 9 + "1 3:0:0.5 | y\n")
+    assert listed(log)[-3:] == [
+        ({"kind=2": 1}, "2", 1, ["2", "1", "3"]),
+        ({"U^x": 3}, "1", -0.5, ["2", "1", "3"]),
+        ({"y": 1}, "3", 0, ["1", "3"]),
+    ]
+
+
+def test_dsjson(read):
+    context = {
+        "U": {"city": "New York", "age": 0.5, "_note": 1},
+        "_multi": [{"A": {"id": n, "new": True}} for n in "xy"],
+    }
+    record = {"_label_cost": -1, "_label_probability": 0.8, "_labelIndex": 1, "a": [2, 1], "c": context}
+    log = read(
+        "".join(
+            json.dumps(record | more) + "\n" for more in ({}, {"_skipLearn": True}, {"_skipLearn": False})
+        )
+    )
+    assert listed(log) == [({"U^city=New_York": 1, "U^age": 0.5}, "y", 1, ["x", "y"])] * 2
+    with pytest.raises(InputError, match="line 2: expected _label_cost"):
+        read(json.dumps(record) + "\n" + json.dumps(record | {"_labelIndex": 2}) + "\n")
+
+
+def test_ids_stay_as_spelled(read):
+    assert read("action,reward\n001,0\n1234567890123456001,1\n1,0\n").arms == [
+        "001",
+        "1234567890123456001",
+        "1",
+    ]
+    assert read(parquet([{"action": "New York", "reward": 1, "pool": ["New York"]}])).arms == ["New York"]
 
 
 ROWS = [

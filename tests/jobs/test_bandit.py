@@ -1,21 +1,32 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from dmtool.io.output import whole_file
-from dmtool.jobs.bandit.estimates import Estimator
-from dmtool.jobs.bandit.kernels.policies import CHOOSE, LEARN, MATCHES_ONLY, Events
+from dmtool.jobs.bandit import run
+from dmtool.jobs.bandit.estimates import Rates, Sums
+from dmtool.jobs.bandit.kernels.play import CHOOSE, EVERY_MATCH, LEARN, MATCHES_ONLY
+from dmtool.jobs.bandit.kernels.users import Events
 from dmtool.jobs.bandit.logs.articles import read_articles
 from dmtool.jobs.bandit.logs.events import typed
-from dmtool.jobs.bandit.logs.read import read_log
+from dmtool.jobs.bandit.logs.log import Chunk
+from dmtool.jobs.bandit.logs.read import Wanted, read_log
 from dmtool.jobs.bandit.policy import Policy, Vocabulary, common_features
-from dmtool.jobs.bandit.run import replay
-from dmtool.jobs.bandit.settings import POLICIES, Fields, Settings, World
+from dmtool.jobs.bandit.scaling import Rewards
+from dmtool.jobs.bandit.schedule import visits
+from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, World
 from dmtool.jobs.bandit.simulate import Site, simulate
-from dmtool.jobs.bandit.tune import compare, runs_for
+from dmtool.jobs.bandit.tune import candidates, compare
 from dmtool.options import Options
 from tests import naive
+
+
+def replay(engine, log, articles, policies, repeats=2):
+    return run.replay(engine, log, articles, policies, Comparison(repeats=repeats), {})
+
+
+def play(policy, chunk, mode):
+    translation, order = policy.scaling.translation(chunk.arm_of, chunk.feature_of), np.arange(len(chunk))
+    return policy.play(chunk.events, translation, order, policy.next_ticks(len(chunk)), mode, EVERY_MATCH)
 
 
 @pytest.fixture
@@ -26,7 +37,7 @@ def simulated(inline, tmp_path):
             summary = simulate(inline, site, layout, output)
         (tmp_path / "articles").write_text(site.articles_file())
         log = read_log(
-            inline, [str(tmp_path / "log")], Options(), Fields(user_features=site.world.user_features)
+            inline, [str(tmp_path / "log")], Options(), Wanted(Fields(user_features=site.world.user_features))
         )
         return log, read_articles(inline, str(tmp_path / "articles"), Options()), summary
 
@@ -37,7 +48,7 @@ def choices(log, articles, mode, **settings):
     policy = Policy(
         Settings(**settings), Vocabulary(log.arms, log.features, common_features(articles), None), articles
     )
-    return [log.arms[arm] for _, *block in log for arm in policy.play(*block, mode)]
+    return [log.arms[arm] for chunk in log for arm in play(policy, chunk, mode)]
 
 
 def dense_events(users, shown, rewards, arms, propensities=None):
@@ -101,7 +112,7 @@ def test_inverses_stay_accurate_over_ten_million_updates():
     events = dense_events(users, np.zeros(len(users)), rng.random(len(users)) < 0.05, 1)
     policy = Policy(Settings(), Vocabulary(["a"], list("1234"), [], None), {})
     for _ in range(20):
-        policy.play(events, np.zeros(1, np.int32), np.arange(4, dtype=np.int32), LEARN)
+        play(policy, Chunk(0, events, np.zeros(1, np.int32), np.arange(4, dtype=np.int32)), LEARN)
     gram = np.eye(4) + 20 * users.T @ users
     assert policy.state.per_arm.inverse[0] == pytest.approx(np.linalg.inv(gram), rel=1e-4)
     assert users[:99] @ policy.state.per_arm.weights[0] == pytest.approx(
@@ -111,17 +122,13 @@ def test_inverses_stay_accurate_over_ten_million_updates():
 
 def test_hybrid_wins_where_effects_are_shared_and_articles_short_lived(inline, simulated):
     log, articles, _ = simulated(events=300_000, pool=10, lifetime=200, shared=1)
-    linucb, hybrid = (
-        run.estimate for run in replay(inline, log, articles, [Settings("linucb"), Settings("hybrid")]).runs
-    )
+    linucb, hybrid = replay(inline, log, articles, [Settings("linucb"), Settings("hybrid")], 1).estimates
     assert hybrid.ctr_low > linucb.ctr_high
 
 
 def test_every_learner_beats_random_and_none_the_best_policy(inline, simulated):
     log, articles, truth = simulated(events=400_000, pool=5, lifetime=10**9, shared=0)
-    *learners, random = (
-        run.estimate for run in replay(inline, log, articles, list(map(Settings, POLICIES))).runs
-    )
+    *learners, random = replay(inline, log, articles, list(map(Settings, POLICIES)), 1).estimates
     assert random.ctr_low < truth.random_ctr < random.ctr_high
     assert all(truth.random_ctr < each.ctr and each.ctr_low < truth.best_ctr for each in learners)
     assert learners[0].lift == pytest.approx(learners[0].ctr / truth.random_ctr, rel=0.02)
@@ -136,35 +143,50 @@ def test_the_interval_covers_a_fixed_policy_95_times_in_100(skew, pick):
     ).mean()
     for trial in range(500):
         batch = site.batch(range(10**6 + trial * 5000, 10**6 + (trial + 1) * 5000))
-        estimator = Estimator(
-            SimpleNamespace(count=5000, arms=range(8)), is_corrected=skew > 0, is_uniform=False
-        )
-        events = dense_events(batch.users, batch.shown, batch.clicks, 8, batch.propensities)
-        estimator.add(0, events, np.arange(8, dtype=np.int32), pick(batch.rates, axis=1).astype(np.int32))
-        estimates.append(found := estimator.estimate("fixed"))
-        covered += found.ctr_low <= truth <= found.ctr_high
+        weights = (pick(batch.rates, axis=1) == batch.shown) / batch.propensities
+        sums = Sums.of(weights[None], batch.clicks.astype(float))
+        estimates.append(found := Rates(sums, Rewards(0, 1, 0.1, 0.3, True), [[]]).interval(0))
+        covered += found.low <= truth <= found.high
     assert 0.92 <= covered / 500 <= 0.98
-    if skew:
-        assert np.mean([(e.ips, e.snips, e.dr) for e in estimates], axis=0) == pytest.approx(
-            [truth] * 3, rel=0.04
-        )
+    assert np.mean([found.value for found in estimates]) == pytest.approx(truth, rel=0.04)
+
+
+@pytest.mark.parametrize("window", [1, 7, 700, 3000])
+def test_a_repeat_meets_each_event_once_and_within_its_window(simulated, small_splits, window):
+    log, *_ = simulated(events=300, pool=2)
+    for turn in (0, 0.3, 0.9):
+        order = np.concatenate([log.parts[part].first + places for part, places in visits(log, window, turn)])
+        assert sorted(order) == list(range(300)) and np.array_equal(order // window, np.arange(300) // window)
+        assert order[0] == int(turn * min(window, 300))
 
 
 def test_tuning_tells_apart_what_a_large_log_can(inline, simulated):
     log, *_ = simulated(events=200_000, pool=5, lifetime=10**9, shared=0)
     alphas = [0.5, 0.55, 1000]
-    tuning = compare(replay(inline, log, None, runs_for(Settings(), alphas, repeats=2)).runs, alphas)
+    tuning = compare(replay(inline, log, None, candidates(Settings(), alphas), 4), alphas)
     assert sorted(trial.verdict for trial in tuning.trials) == ["best", "tied", "worse"]
     assert tuning.choice.decisive and tuning.choice.best_alpha < 1
 
 
 def test_a_saved_policy_goes_on_as_the_original_would(inline, simulated, tmp_path):
     log, articles, _ = simulated(events=4000, pool=4, lifetime=900)
-    ((_, *block),) = log
+    (chunk,) = log
     policy = Policy(
         Settings("hybrid"), Vocabulary(log.arms, log.features, common_features(articles), 6), articles
     )
-    policy.play(*block, CHOOSE)
+    play(policy, chunk, CHOOSE)
     (tmp_path / "model").write_bytes(policy.to_bytes())
     loaded = Policy.load(str(tmp_path / "model"), 0).grown([*log.arms, "new"], [*log.features, "7"], {})
-    assert np.array_equal(loaded.play(*block, CHOOSE), policy.play(*block, CHOOSE))
+    assert np.array_equal(play(loaded, chunk, CHOOSE), play(policy, chunk, CHOOSE))
+
+
+def test_hybrid_takes_articles_of_sparse_features(simulated, tmp_path):
+    log, articles, _ = simulated(events=1500, pool=4, lifetime=500, user_features=3)
+    articles = {arm: {str(n): float(n == int(arm) % 3) for n in range(3)} for arm in articles}
+    reference = naive.Hybrid(0.3, 3, {arm: list(features.values()) for arm, features in articles.items()})
+    lines = (tmp_path / "log").read_text().splitlines()
+    for line, chosen in zip(lines, choices(log, articles, CHOOSE, policy="hybrid", alpha=0.3), strict=True):
+        user, (shown, click, *pool) = np.array(line.split()[1:4], float), line.split()[4:]
+        assert reference.score(chosen, user) == pytest.approx(max(reference.score(arm, user) for arm in pool))
+        if chosen == shown:
+            reference.update(shown, user, int(click))

@@ -25,7 +25,7 @@ def decode_lines(data: Array, schema: Schema, only: Array | None = None) -> Batc
     if schema.format == "vw":  # Its records span lines, so it must see the bad ones too.
         return batch
     lines = batch.records
-    if schema.format in ("libsvm", "course", "yahoo"):
+    if schema.format in ("libsvm", "course", "yahoo", "cb"):
         batch.keep(data[lines.starts] != ord("#"))
     else:
         batch.keep(batch.is_good if schema.format == "lines" else ~are_comments(lines))

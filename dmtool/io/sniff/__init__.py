@@ -22,7 +22,10 @@ from dmtool.options import Options
 _TELLING_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s*#.*\n)*\s*(\[\s*)?\{\s*["}]')
 _YAHOO_EVENT = re.compile(rb"^(\xef\xbb\xbf)?\d+[ \t]+\S+[ \t]+\S+[ \t]*\|[uU]ser", re.MULTILINE)
-_VW_EVENT = re.compile(rb"^(\xef\xbb\xbf)?(shared[ \t]*\||\S*:\S+:[\d.eE-]+[ \t]+\S*\|)", re.MULTILINE)
+_VW_EVENT = re.compile(
+    rb"^(\xef\xbb\xbf)?(shared[ \t]*\||(\d+ )*\S*:\S+:[\d.eE-]+( \d+)*[ \t]+\S*\|)", re.MULTILINE
+)
+_CB_EVENT = re.compile(r"[\d ]*\d:\S+:[^|]*\|")
 _EVENT_START = re.compile(r'\s*"?[\d.]+"?[\s,;]+"?(id-)?[-+.\d]')
 _SENTENCE_BREAK = re.compile(r" [^\W\d_]+ [^\W\d_]{2,}[.,!?]\W?(?: [^\W\d_]+ |$)")
 _COUNTING = re.compile(rb"\W?0\W1(\W2|\s*$)")
@@ -74,7 +77,9 @@ def sniff(text: bytes, name: str, expected: Expected) -> Layout:
         format or not (json_start and json_start[1]),
         f"{name}: a JSON array; `jq -c '.[]'` makes it JSON Lines",
     )
-    if format == "jsonl" or (not format and (json_start or format_suffix(name) in (".jsonl", ".ndjson"))):
+    if format in ("jsonl", "dsjson") or (
+        not format and (json_start or format_suffix(name) in (".jsonl", ".ndjson"))
+    ):
         schema, start = _json_lines(sample), 0
     else:
         by_job = {"vectors": _vectors, "documents": _documents, "events": _events, "labels": _labels}
@@ -174,8 +179,10 @@ def _events(sample: Sample, expected: Expected) -> tuple[Schema, int]:
     """The course's layout is what is left."""
     head, format = sample.text[:HEAD_BYTES], expected.options.format
     format = format or ("r6a" if _YAHOO_EVENT.search(head) else "vw" if _VW_EVENT.search(head) else None)
-    if format == "vw":
-        return Schema(sample.name, format), 0
+    if format == "vw":  # In --cb_adf text, at most every other line has a label.
+        lines = [line for line in sample.lines if line[:1] != "#"]
+        is_cb = 3 * sum(bool(_CB_EVENT.match(line)) for line in lines) > 2 * len(lines)
+        return Schema(sample.name, "cb" if is_cb else format), 0
     if format in (None, "csv"):
         schema, start = _table(sample, expected)
         is_named = (

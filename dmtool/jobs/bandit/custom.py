@@ -1,12 +1,13 @@
 """A user's own policy: a Python file with set_articles, recommend and update."""
 
+import ast
 import itertools
 import os
 import random
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
@@ -15,13 +16,17 @@ import numpy as np
 from dmtool.engine import Array
 from dmtool.errors import InputError, require
 from dmtool.io.sources import read_file
-from dmtool.jobs.bandit.kernels.policies import NO_MATCH, Events
+from dmtool.jobs.bandit.kernels.play import NO_MATCH
+from dmtool.jobs.bandit.logs.log import Chunk
 from dmtool.jobs.bandit.policy import Articles, Vocabulary
 
 
 class CustomPolicy:
-    def __init__(self, path: str, seed: int, vocabulary: Vocabulary, articles: Articles) -> None:
-        self.path, self.events_seen = path, 0
+    def __init__(
+        self, path: str, seed: int, vocabulary: Vocabulary, articles: Articles, withheld: Collection[str] = ()
+    ) -> None:
+        self.path, self.events_seen, self.learns = path, 0, learns(path)
+        self._withheld, self._rng = set(withheld), np.random.default_rng([seed, 1])
         are_numbers = all(arm.isdecimal() and arm == str(int(arm[:100])) for arm in vocabulary.arms)
         self._ids: list[Any] = list(map(int, vocabulary.arms)) if are_numbers else vocabulary.arms
         self._arms = {id: arm for arm, id in enumerate(self._ids)}
@@ -33,6 +38,9 @@ class CustomPolicy:
         self._generators = random.Random(seed).getstate(), np.random.RandomState(seed % 2**32).get_state()
         with self._running():
             self._module = runpy.run_path(path)
+            self._module.setdefault(
+                "recommend", self._module.get("reccomend")
+            )  # As the course of 2014 spelled it.
             for name in ("set_articles", "recommend", "update"):
                 require(callable(self._module.get(name)), f"{path} has no function {name}")
             names = vocabulary.article_features
@@ -43,37 +51,35 @@ class CustomPolicy:
                 }
             )
 
-    def play(self, events: Events, arm_of: Array, feature_of: Array, mode: int) -> Array:
-        count, recommend, update = len(events.shown), self._module["recommend"], self._module["update"]
-        ids = [self._ids[arm] for arm in arm_of[events.pool_arms].tolist()]
+    def play(self, chunk: Chunk, order: Array, acceptances: Array) -> Array:
+        """The arm chosen at each event of `order`. The file is told of a match with the event's acceptance."""
+        events, recommend, update = chunk.events, self._module["recommend"], self._module["update"]
+        ids = [self._ids[arm] for arm in chunk.pools.arms.tolist()]
         pools = [ids[start:end] for start, end in itertools.pairwise(events.pool_offsets.tolist())]
-        places, values = self._places[feature_of[events.features]].tolist(), events.values.tolist()
-        times = np.where(np.isnan(events.times), self.events_seen + np.arange(count), events.times)
-        columns = (
-            times,
-            events.pools,
-            arm_of[events.shown],
-            events.rewards,
-            events.offsets[:-1],
-            events.offsets[1:],
-        )
+        places, values = self._places[chunk.feature_of[events.features]].tolist(), events.values.tolist()
+        times = np.where(np.isnan(events.times), chunk.first + np.arange(len(chunk)), events.times)
+        told = np.where(self._rng.random(len(chunk)) < acceptances, events.rewards, NO_MATCH)
+        is_judged = acceptances[order] > 0
+        columns = times, events.pools, chunk.shown, told, events.offsets[:-1], events.offsets[1:]
         chosen = []
         with self._running():
             for time, pool, shown, reward, start, end in zip(
-                *(column.tolist() for column in columns), strict=True
+                *(column[order[is_judged]].tolist() for column in columns), strict=True
             ):
                 user = [0.0] * self._width
                 for at in range(start, end):
                     user[places[at]] += values[at]
                 choice = recommend(_plain(time), user, pools[pool].copy())
-                if choice not in pools[pool]:
+                if choice not in pools[pool] and str(choice) not in self._withheld:
                     raise InputError(
                         f"{self.path}: recommend gave {choice!r:.40}, which is not among its choices"
                     )
-                chosen.append(self._arms[choice])
+                chosen.append(self._arms.get(choice, NO_MATCH))
                 update(_plain(reward) if chosen[-1] == shown else NO_MATCH)
-        self.events_seen += count
-        return np.array(chosen, np.int32)
+        self.events_seen += len(order)
+        arms = np.full(len(order), NO_MATCH, np.int32)
+        arms[is_judged] = chosen
+        return arms
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -101,12 +107,17 @@ class CustomPolicy:
             sys.path[:] = paths
 
 
-def check_syntax(path: str) -> None:
-    """So that a typing error shows before the log is read."""
+def learns(path: str) -> bool:
+    """A policy whose `update` is empty does not. This also shows a typing error, before the log is read."""
     try:
-        compile(read_file(path)[1], path, "exec")
+        module = ast.parse(read_file(path)[1], path)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {type(error).__name__}: {error.msg}") from None
+    updates = [node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == "update"]
+    nodes = (node for update in updates for statement in update.body for node in ast.walk(statement))
+    return not updates or not all(
+        isinstance(node, ast.Pass | ast.Return | ast.Expr | ast.Constant) for node in nodes
+    )
 
 
 def _swap_generators(states: tuple[Any, Any]) -> tuple[Any, Any]:

@@ -1,125 +1,111 @@
-"""From a policy's choices to its click rate, with an interval."""
+"""From policies' weights for the events to their click rates, and how sure those are."""
 
-import math
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.jobs.bandit.kernels.policies import Events, reward_model
-from dmtool.jobs.bandit.logs.read import Log
-from dmtool.kernels.jit import read_only
+from dmtool.jobs.bandit.intervals import Interval, Z, difference, ratio, student, wilson
+from dmtool.jobs.bandit.scaling import Rewards
 
-Z = 1.959964
-PERIODS = 50
+# Repeats learn from the same clicks, so some of their luck does not average out: this share of their variance, and at
+# most this share of the noise's. Both come from simulated sites whose true rates are known.
+SHARED_LUCK, MOST_SHARED_LUCK = 0.15, 0.6
+LOGGED, UNIFORM = -2, -1  # These two follow the user's policies in every array.
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """None where nothing matched."""
+    """A policy's figures. Those that the log cannot give are None."""
 
     policy: str
     matches: int
     clicks: float
-    ctr: float | None
-    ctr_low: float | None
-    ctr_high: float | None
-    lift: float | None
-    ips: float | None
-    snips: float | None
-    dr: float | None
-    ess: float | None
+    ctr: float | None = None
+    ctr_low: float | None = None
+    ctr_high: float | None = None
+    lift: float | None = None
+    lift_low: float | None = None
+    lift_high: float | None = None
+    gain: float | None = None
+    gain_low: float | None = None
+    gain_high: float | None = None
+    ips: float | None = None
+    snips: float | None = None
+    dr: float | None = None
+    ess: float | None = None
 
 
-class Estimator:
-    """Plain replay weighs each match by 1. Corrected replay weighs it by the policy's chance over the log's."""
+class Sums(NamedTuple):
+    """Over events, with w a policy's weight for one and r its reward."""
 
-    def __init__(self, log: Log, is_corrected: bool, is_uniform: bool) -> None:
-        self.events, self.is_corrected = log.count, is_corrected
-        self._is_uniform = is_uniform  # Then the policy's chances are known, which beats its draws.
-        self._sums: Counter[str] = Counter()
-        self._model = np.zeros(len(log.arms) + 1), np.zeros(len(log.arms) + 1)
-        self._range = 0.0, 0.0
-        self.periods = np.zeros((2, PERIODS))  # Each one's weighted rewards, and weights.
+    weighted: Array  # [k, policy]: the sum of w·rᵏ, for k up to 2.
+    paired: Array  # [k, policy, other]: the sum of w·w′·rᵏ.
 
-    def add(self, first: int, events: Events, arm_of: Array, chosen: Array) -> None:
-        is_match, rewards = chosen == arm_of[events.shown], events.rewards
-        uniform = (1 / np.diff(events.pool_offsets).clip(1))[events.pools]
-        weights, baseline = is_match, uniform
-        if self.is_corrected:
-            baseline = uniform / events.propensities
-            weights = baseline if self._is_uniform else is_match / events.propensities
-            of_shown, of_policy = reward_model(
-                Events(*map(read_only, events)), read_only(arm_of), chosen, self._is_uniform, *self._model
-            )
-            self._sums.update(dr=of_policy.sum() + weights @ (rewards - of_shown))
-        counted = np.flatnonzero(weights)
-        w, r = weights[counted].astype(float), rewards[counted]
-        self._sums.update(
-            matches=is_match.sum(),
-            clicks=rewards[is_match].sum(),
-            baseline=baseline.sum(),
-            baseline_r=baseline @ rewards,
+    @classmethod
+    def of(cls, weights: Array, rewards: Array) -> "Sums":
+        rewarded = np.flatnonzero(rewards != 0)  # Most events have none.
+        w, r = weights[:, rewarded], rewards[rewarded]
+        wr = w * r
+        weighted = weights.sum(axis=1), wr.sum(axis=1), wr @ r
+        return cls(np.array(weighted), np.array([weights @ weights.T, wr @ w.T, wr @ wr.T]))
+
+
+class Rates:
+    """The policies' click rates. They vary with the noise in the log's clicks, and with the luck of learning."""
+
+    def __init__(self, sums: Sums, rewards: Rewards, repeats: Sequence[Sequence[float]]) -> None:
+        """`repeats` has each policy's rate in each of its runs, if it has several."""
+        totals = np.where(sums.weighted[0] > 0, sums.weighted[0], np.nan)
+        self.values, self.rewards = (rates := sums.weighted[1] / totals), rewards
+        self.ess = totals**2 / sums.paired[0].diagonal()
+        ww, wwr, wwrr = sums.paired
+        noise = (wwrr - np.add.outer(rates, rates) * wwr + np.outer(rates, rates) * ww) / np.outer(
+            totals, totals
         )
-        self._sums.update(
-            w=w.sum(), wr=w @ r, wrr=w @ (r * r), ww=w @ w, wwr=w * w @ r, wwrr=(w * r) @ (w * r)
-        )
-        self._range = min(self._range[0], rewards.min()), max(self._range[1], rewards.max())
-        periods = (first + counted) * PERIODS // self.events
-        self.periods += np.bincount(periods, w * r, PERIODS), np.bincount(periods, w, PERIODS)
-
-    def mean_weight(self) -> float:
-        """Of a uniform policy. Far from 1, the propensities do not fit the pools."""
-        return self._sums["baseline"] / self.events if self.is_corrected else 1.0
-
-    def estimate(self, policy: str) -> Estimate:
-        sums = {name: float(value) for name, value in self._sums.items()}
-        clicks = int(sums["clicks"]) if sums["clicks"].is_integer() else sums["clicks"]
-        if not sums["w"]:
-            return Estimate(policy, 0, 0, None, None, None, None, None, None, None, None)
-        rate, ess, random = (
-            sums["wr"] / sums["w"],
-            sums["w"] ** 2 / sums["ww"],
-            sums["baseline_r"] / sums["baseline"],
-        )
-        variance = (sums["wwrr"] - 2 * rate * sums["wwr"] + rate**2 * sums["ww"]) / sums["w"] ** 2
         # That is too hopeful while heavy weights have met no click. The variance at equal spread makes up for it.
-        even = (sums["wrr"] / sums["w"] - rate**2) / ess
-        variance = (variance + even + max(variance, even)) / 3
-        lowest, highest = self._range
-        low, high = wilson(rate, variance, ess, float(lowest), float(highest if highest > lowest else 1))
-        lift = rate / random if random > 0 and lowest >= 0 else None
-        if not self.is_corrected:
-            return Estimate(
-                policy, int(sums["matches"]), clicks, rate, low, high, lift, None, None, None, None
-            )
-        return Estimate(
-            policy,
-            int(sums["matches"]),
-            clicks,
-            rate,
-            low,
-            high,
-            lift,
-            sums["wr"] / self.events,
-            rate,
-            sums["dr"] / self.events,
-            ess,
-        )
+        found, even = noise.diagonal().clip(0), (sums.weighted[2] / totals - rates**2).clip(0) / self.ess
+        widening = np.sqrt((found + even + np.maximum(found, even)) / 3 / found.clip(1e-300))
+        self._runs = max(map(len, repeats))
+        luck = np.zeros((len(rates), self._runs))
+        for policy, runs in enumerate(repeats):
+            luck[policy, : len(runs)] = np.nan_to_num(np.array(runs) - rates[policy]) * (len(runs) > 1)
+        self._noise = noise * np.outer(widening, widening)
+        self._luck = luck @ luck.T / max(self._runs * (self._runs - 1), 1)
+        shared = SHARED_LUCK * self._runs * self._luck.diagonal()
+        self._noise += np.diag(np.minimum(shared, MOST_SHARED_LUCK * self._noise.diagonal()))
+        reach = student(self._runs - 1) / Z if self._luck.any() else 1
+        self._covariance = self._noise + reach**2 * self._luck
 
+    def interval(self, policy: int) -> Interval | None:
+        if np.isnan(self.values[policy]):
+            return None
+        lowest, highest = min(self.rewards.lowest, 0), max(self.rewards.highest, 0)
+        figures = self.values[policy], self._covariance[policy, policy], self.ess[policy]
+        rate, variance, ess = map(float, figures)
+        return wilson(rate, variance, ess, lowest, highest if highest > lowest else 1)
 
-def wilson(mean: float, variance: float, ess: float, lowest: float, highest: float) -> tuple[float, float]:
-    """Wilson's 95% interval, for as many plain trials as would have this variance (Korn and Graubard, 1998)."""
-    span = highest - lowest
-    share = min(max((mean - lowest) / span, 0), 1)
-    trials = (
-        share * (1 - share) * span**2 / variance
-        if variance > 1e-12 * span**2 / ess and 0 < share < 1
-        else ess
-    )
-    centre = (share + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
-    reach = Z * math.sqrt(share * (1 - share) / trials + (Z / (2 * trials)) ** 2) / (1 + Z**2 / trials)
-    return min(lowest + span * max(centre - reach, 0), mean), max(
-        lowest + span * min(centre + reach, 1), mean
-    )
+    def gain(self, policy: int, baseline: int) -> Interval | None:
+        first, second = self.interval(policy), self.interval(baseline)
+        if first and policy == baseline:
+            return Interval(0.0, 0.0, 0.0)
+        return first and second and difference(first, second, self._correlation(policy, baseline))
+
+    def lift(self, policy: int) -> Interval | None:
+        first, second = self.interval(policy), self.interval(UNIFORM)
+        if not (first and second and second.low > 0 and self.rewards.lowest >= 0):
+            return None
+        return ratio(first, second, self._correlation(policy, UNIFORM))
+
+    def differ(self, policy: int, other: int, pairs: int) -> bool:
+        """Whether the two are further apart than any of so many pairs would be by chance, 19 times in 20."""
+        signs, both, level = np.array([1, -1]), np.ix_([policy, other], [policy, other]), 1 - 0.05 / pairs
+        reaches = student(10**6, level), student(max(2 * self._runs - 2, 1), level)
+        covariance = reaches[0] ** 2 * self._noise[both] + reaches[1] ** 2 * self._luck[both]
+        return bool((self.values[policy] - self.values[other]) ** 2 > signs @ covariance @ signs)
+
+    def _correlation(self, policy: int, other: int) -> float:
+        product = self._covariance[policy, policy] * self._covariance[other, other]
+        return min(float(self._covariance[policy, other] / np.sqrt(product)), 1.0) if product > 0 else 0.0

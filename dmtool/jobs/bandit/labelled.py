@@ -26,7 +26,7 @@ def log_from_table(
     selection, write = columns.select(schema), output.write
     classes = Classes.of(Strings.of(row[selection.label or 0] for row in table))
     require(len(classes.names) > 1, f"every row has the label {classes.names[0]!r}; see --label-column")
-    taken = {name for names in USUAL_NAMES.values() for name in names} | {"constant"}
+    taken = {name for part, names in USUAL_NAMES.items() for name in names if part != "id"} | {"constant"}
     names = [
         f"{name}_" if name.lower() in taken else name
         for name in selection.names or [f"x{c}" for c in selection.features]

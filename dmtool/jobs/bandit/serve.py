@@ -1,27 +1,32 @@
 """A saved policy at work: it answers requests, and learns from feedback."""
 
 import json
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dmtool.engine import offsets_of
+from dmtool.engine import Array, offsets_of
 from dmtool.errors import InputError, require
-from dmtool.io import Batch, Request, Schema
+from dmtool.io import Batch, Request, Schema, Strings
 from dmtool.io.formats.jsonl import decode_jsonl
 from dmtool.io.formats.text import count_lines
-from dmtool.io.sources import File, arriving_lines
+from dmtool.io.output import append_to
 from dmtool.io.strings import padded
-from dmtool.jobs.bandit.kernels.policies import CHOOSE, LEARN
+from dmtool.jobs.bandit.kernels.play import CHOOSE, EVERY_MATCH, LEARN, NEVER
 from dmtool.jobs.bandit.logs.events import Parsed, reject_faults, select, with_all_arms
-from dmtool.jobs.bandit.logs.fields import find_roles
-from dmtool.jobs.bandit.logs.read import Log
+from dmtool.jobs.bandit.logs.fields import USUAL_NAMES, find_roles
+from dmtool.jobs.bandit.logs.log import Log
+from dmtool.jobs.bandit.logs.read import known_as
 from dmtool.jobs.bandit.logs.tables import arm_name, parse_table
 from dmtool.jobs.bandit.policy import Articles, Policy
 from dmtool.jobs.bandit.settings import Fields
-from dmtool.options import Options
+
+SPARE_ARMS = 256
+
+_OUTCOME_KEYS = {name for part in ("action", "reward", "propensity", "id") for name in USUAL_NAMES[part]}
 
 
 @dataclass
@@ -30,70 +35,131 @@ class Served:
     skipped: int = 0
 
 
-class Recommender:
-    def __init__(self, policy: Policy, articles: Articles) -> None:
-        self.served = Served()
-        self._policy, self._articles, self._trained_arms = policy, articles, len(policy.vocabulary.arms)
-        self._arms = {arm: number for number, arm in enumerate(policy.vocabulary.arms)}
-        self._features = {name: number for number, name in enumerate(policy.vocabulary.features)}
-        self._columns = {name.partition("=")[0] for name in self._features}
+@dataclass(frozen=True)
+class Recommendation:
+    article: Any  # As the request's pool spells it.
+    id: str | None = None  # These two only where requests are logged.
+    propensity: float | None = None
 
-    def answers(self, path: str, options: Options) -> Iterator[list[Any]]:
-        """The articles for the requests that have arrived, as those spell them. A skipped request gets None."""
-        name, first_line = File.at(path).name, 1
-        for text in arriving_lines(path, options.encoding):
+
+class Recommender:
+    def __init__(
+        self, policy: Policy, articles: Articles, epsilon: float | None = None, log: str | None = None
+    ) -> None:
+        """`epsilon` is a share of random picks, in place of the policy's own. Each request is appended to `log`."""
+        require(epsilon is None or 0 <= epsilon <= 1, "--epsilon must be from 0 to 1")
+        self.served, self._policy, self._articles, self._log = Served(), policy, articles, log
+        policy.epsilon = policy.epsilon if epsilon is None else epsilon
+        self._stems = {name.partition("=")[0] for name in policy.vocabulary.features}
+        if log is not None:
+            append_to(log, b"")
+
+    def answers(
+        self, texts: Iterable[bytes], name: str, skip_bad: bool
+    ) -> Iterator[list[Recommendation | None]]:
+        """For each run of JSON lines, as it arrives. A skipped request gets None."""
+        first_line = 1
+        for text in texts:
             batch = decode_jsonl(padded(text), Schema(name, "jsonl"))
-            answers, tally = self._choose(batch), batch.closed()
+            parsed, tally = self._parse(batch), batch.closed()
+            stop = tally.first_bad if not skip_bad else None
+            answers: list[Recommendation | None] = [
+                *self._choose(
+                    batch, parsed, batch.is_good & (batch.positions < (stop[0] if stop else len(text)))
+                )
+            ]
+            if stop:
+                yield answers
+                line = first_line + count_lines(text[: stop[0]])
+                raise InputError(f"{name}, line {line}: {stop[1]} (--skip-bad skips such records)")
+            self.served.events += len(answers)
+            self.served.skipped += len(tally.bad)
             for place in tally.dropped:
                 answers.insert(place, None)  # The caller waits for an answer even so.
-            if tally.first_bad and not options.skip_bad:
-                yield answers[: tally.dropped[0]]
-                line = first_line + count_lines(text[: tally.first_bad[0]])
-                raise InputError(f"{name}, line {line}: {tally.first_bad[1]} (--skip-bad skips such records)")
-            self.served.events += len(answers) - len(tally.bad)
-            self.served.skipped += len(tally.bad)
             first_line += count_lines(text)
             yield answers
 
-    def _choose(self, batch: Batch) -> list[Any]:
+    def _parse(self, batch: Batch) -> Parsed:
         known = self._policy.vocabulary
-        roles = find_roles(batch.schema, Fields(), known.features, needed=())
-        roles = replace(roles, parts={part: column for part, column in roles.parts.items() if part == "pool"})
-        parsed = parse_table(batch, Request(), roles, known.width, keeps_zeros=True)
-        reject_faults(batch, parsed)
-        self._reject_strangers(batch, parsed)
-        self._admit([arm for arm in parsed.arms if arm not in self._arms])
-        events = select(parsed.events, batch.is_good)
-        feature_of = np.array([self._features.get(name, -1) for name in parsed.features], np.int32)
-        is_known = feature_of[events.features] >= 0  # Nothing was ever learnt of the others.
-        events = events._replace(
-            offsets=offsets_of(is_known)[events.offsets],
-            features=events.features[is_known],
-            values=events.values[is_known],
+        roles = find_roles(batch.schema, Fields(), known.features, is_request=True)
+        roles = replace(
+            roles, parts={part: column for part, column in roles.parts.items() if part in ("pool", "id")}
         )
-        arm_of = np.array([self._arms[arm] for arm in parsed.arms], np.int32)
-        if (events.pools < 0).any():
-            events, arm_of = with_all_arms(events, arm_of, self._trained_arms)
-        names = [
-            self._policy.vocabulary.arms[arm] for arm in self._policy.play(events, arm_of, feature_of, CHOOSE)
-        ]
-        return list(map(_as_spelled, names, batch.texts(roles.parts.get("pool"))[batch.is_good].tolist()))
+        parsed = parse_table(batch, Request(), roles, known.width, is_request=True)
+        reject_faults(batch, parsed)
+        stems = np.array([name.partition("=")[0] for name in parsed.features], object)
 
-    def _reject_strangers(self, batch: Batch, parsed: Parsed) -> None:
-        is_familiar = np.array([name.partition("=")[0] in self._columns for name in parsed.features], bool)
-        familiar = np.diff(offsets_of(is_familiar[parsed.events.features])[parsed.events.offsets])
-        if self._features:
+        def lack(is_wanted: Array) -> Array:
+            return np.diff(offsets_of(is_wanted[parsed.events.features])[parsed.events.offsets]) == 0
+
+        if known.features:
+            is_familiar = np.array([stem in self._stems for stem in stems], bool)
             batch.reject(
-                familiar == 0,
-                f"the request has none of the policy's features, such as {next(iter(self._features))!r}",
+                lack(is_familiar),
+                f"the request has none of the policy's features, such as {known.features[0]!r}",
             )
+        for stem in known.required:
+            batch.reject(lack(stems == stem), f"the request lacks the feature {stem!r}")
+        return parsed
 
-    def _admit(self, arms: list[str]) -> None:
-        """An article that the policy has never seen starts fresh."""
-        if arms:
-            known = self._policy.vocabulary
-            self._arms |= {arm: len(known.arms) + place for place, arm in enumerate(arms)}
-            self._policy = self._policy.grown([*known.arms, *arms], known.features, self._articles)
+    def _choose(self, batch: Batch, parsed: Parsed, is_answered: Array) -> list[Recommendation]:
+        policy, events = self._policy, select(parsed.events, is_answered)
+        trained, arm_of = policy.vocabulary.arms, policy.numbers_of(parsed.arms, self._articles)
+        names = dict(zip(arm_of.tolist(), parsed.arms, strict=True))
+        if (events.pools < 0).any():
+            events, arm_of = with_all_arms(events, arm_of, len(trained))
+        translation = policy.scaling.translation(arm_of, policy.columns_of(parsed.features))
+        pools, ids = (_cells(batch, part)[is_answered].tolist() for part in ("pool", "id"))
+        ids = [id or uuid.uuid4().hex for id in ids] if self._log else ids
+        # An id goes into the draw, so that even under one seed no two calls repeat it.
+        ticks = policy.next_ticks(len(ids)) + Strings.of(ids).hashes().view(np.int64)
+        chosen = policy.play(events, translation, np.arange(len(ids)), ticks, CHOOSE, NEVER)
+        articles = [
+            _as_spelled(names.get(arm) or trained[arm], pool)
+            for arm, pool in zip(chosen.tolist(), pools, strict=True)
+        ]
+        if self._log is None:
+            return list(map(Recommendation, articles))
+        answers = list(
+            map(Recommendation, articles, ids, policy.chances(events, translation, ticks, chosen).tolist())
+        )
+        append_to(self._log, "".join(map(_record, batch.records[is_answered].tolist(), answers)).encode())
+        return answers
+
+
+def update(policy: Policy, feedback: Log, articles: Articles) -> Policy:
+    """Every event teaches."""
+    policy.require_features(feedback, "the policy")
+    known, arms = policy.vocabulary, known_as(feedback, policy.vocabulary.arms)
+    names = (
+        list(dict.fromkeys(old + new))
+        for old, new in ((known.arms, arms), (known.features, feedback.features))
+    )
+    policy = policy.grown(next(names), next(names), {**feedback.articles, **articles})
+    numbers, columns = policy.numbers_of(arms, {}), policy.columns_of(feedback.features)
+    for chunk in feedback:
+        translation = policy.scaling.translation(numbers[chunk.arm_of], columns[chunk.feature_of])
+        policy.play(
+            chunk.events,
+            translation,
+            np.arange(len(chunk)),
+            policy.next_ticks(len(chunk)),
+            LEARN,
+            EVERY_MATCH,
+        )
+    return policy
+
+
+def _cells(batch: Batch, part: str) -> Strings:
+    return batch.texts(next(iter(batch.schema.named(*USUAL_NAMES[part])), None))
+
+
+def _record(request: str, answer: Recommendation) -> str:
+    kept = {key: value for key, value in json.loads(request).items() if key.casefold() not in _OUTCOME_KEYS}
+    return (
+        json.dumps({"id": answer.id, **kept, "action": answer.article, "propensity": answer.propensity})
+        + "\n"
+    )
 
 
 def _as_spelled(name: str, pool: str) -> Any:
@@ -102,21 +168,3 @@ def _as_spelled(name: str, pool: str) -> Any:
         return next(id for id in json.loads(pool) if arm_name(str(id)) == name)
     except (ValueError, TypeError, StopIteration):  # The pool is no JSON list.
         return name
-
-
-def update(policy: Policy, feedback: Log, articles: Articles) -> Policy:
-    """Every event teaches. `feedback` must number its arms and features as the policy does."""
-    known = policy.vocabulary
-    require(
-        None in (known.width, feedback.width) or known.width == feedback.width,
-        f"the feedback has {feedback.width} user features, but the policy has {known.width}",
-    )
-    shares_features = any((feature_of < len(known.features)).any() for *_, feature_of in feedback)
-    require(
-        shares_features or not known.features,
-        f"the feedback has none of the policy's features, such as {next(iter(known.features), '')!r}",
-    )
-    policy = policy.grown(feedback.arms, feedback.features, {**feedback.articles, **articles})
-    for _, events, arm_of, feature_of in feedback:
-        policy.play(events, arm_of, feature_of, LEARN)
-    return policy

@@ -1,42 +1,76 @@
 """What the user may choose."""
 
+import os
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from dmtool.errors import require
 from dmtool.options import Flag, Seed, validate
 
 POLICIES = ("linucb", "hybrid", "lints", "ucb1", "egreedy", "random")  # In the kernels' order.
 LINEAR_POLICIES = POLICIES[:3]
+Kind = Literal["learner", "random", "file", "model", "column", "probability"]
 
 
 @dataclass(frozen=True)
 class Settings:
-    policy: str = "linucb"  # Or the path of a Python file.
+    policy: str = "linucb"  # Or a Python file, a saved policy, column:NAME or probability:NAME.
     alpha: Annotated[float, Flag("How much linucb, hybrid and lints explore.", "X")] = 0.2
     epsilon: Annotated[float, Flag("How often egreedy explores.", "X")] = 0.1
-    intercept: Annotated[bool, Flag("Add a constant feature.")] = False
+    intercept: Annotated[bool, Flag("Add a constant feature, even if the log needs none.")] = False
+    textbook: Annotated[
+        bool, Flag("Learn from rewards and features as they are: no scaling or added constant.")
+    ] = False
     use_propensities: Annotated[
         bool,
         Flag(
-            "Correct for the log's propensities, if it has them.", names=("--propensities/--no-propensities",)
+            "Correct for how the log chose its articles. Else it is taken as uniform.",
+            names=("--propensities/--no-propensities",),
         ),
     ] = True
     seed: Seed = 0
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "policy", policy_name(self.policy))
         require(
-            self.policy in POLICIES or self.is_custom,
-            f"--policy {self.policy!r}: expected {', '.join(POLICIES)} or a .py file",
+            self.kind != "model" or self.policy.endswith(".npz") or os.path.exists(self.policy),
+            f"--policy {self.policy!r}: expected {', '.join(POLICIES)}, a .py or .npz file, or column:NAME",
         )
-        require("://" not in self.policy, f"--policy {self.policy}: a policy must be a local file")
+        require(
+            self.kind != "file" or "://" not in self.policy,
+            f"--policy {self.policy}: a policy must be a local file",
+        )
         validate(self)
         require(0 <= self.alpha < 1e100, "--alpha must be a number, at least 0")
         require(0 <= self.epsilon <= 1, "--epsilon must be from 0 to 1")
 
     @property
-    def is_custom(self) -> bool:
-        return self.policy.endswith(".py")
+    def kind(self) -> Kind:
+        if self.policy in POLICIES:
+            return "random" if self.policy == "random" else "learner"
+        if self.policy.startswith(("column:", "probability:")):
+            return "column" if self.policy.startswith("column:") else "probability"
+        return "file" if self.policy.endswith(".py") else "model"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How policies are judged."""
+
+    baseline: str = "logged"  # Or random, or any policy.
+    repeats: Annotated[
+        int | None, Flag("Replays of a learner, each from other events. Default: 8 to 32.", "N")
+    ] = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "baseline", policy_name(self.baseline))
+        require(self.repeats is None or 1 <= self.repeats <= 1000, "--repeats must be from 1 to 1,000")
+
+
+def policy_name(text: str | os.PathLike[str]) -> str:
+    """Built-in names may be in any letter case."""
+    name = os.fspath(text).strip()
+    return name.lower() if name.lower() in (*POLICIES, "logged") else name
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dmtool.engine import Array
+from dmtool.kernels.bits import load_word
 from dmtool.kernels.hashing import hash_bytes
 from dmtool.kernels.jit import inlined, kernel, u64
 from dmtool.kernels.numbers import parse_nearly
@@ -58,7 +59,7 @@ def parse_events(
             if np.isnan(value):
                 fault = BAD_FEATURE
                 break
-            features[count], values[count], count = feature + 1, value, count + 1
+            features[count], values[count], count = feature, value, count + 1
         spans[line, 0], spans[line, 1] = at, _word_end(data, at, end, separator)
         click, at = _number(data, _next_word(data, spans[line, 1], end, separator), end, separator, decimal)
         if not fault and click != 0 and click != 1:
@@ -80,6 +81,19 @@ def parse_events(
         numbers[line, 0], numbers[line, 1], spans[line, 2], offsets[line + 1] = time, click, at, count
         faults[line] = BAD_TIME if np.isnan(time) else fault
     return faults
+
+
+@kernel
+def differ_from_previous(data: Array, starts: Array, ends: Array) -> Array:
+    differs = np.ones(len(starts), np.bool_)
+    for span in range(1, len(starts)):
+        size, start, before = ends[span] - starts[span], starts[span], starts[span - 1]
+        if size == ends[span - 1] - before and size >= 8:
+            bits = load_word(data, start + size - 8) ^ load_word(data, before + size - 8)
+            for at in range(0, size - 8, 8):
+                bits |= load_word(data, start + at) ^ load_word(data, before + at)
+            differs[span] = bits != 0
+    return differs
 
 
 @kernel

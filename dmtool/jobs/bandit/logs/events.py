@@ -7,7 +7,7 @@ import numpy as np
 from dmtool.engine import Array, offsets_of
 from dmtool.io import Batch
 from dmtool.jobs.bandit.kernels.events import outside_pool
-from dmtool.jobs.bandit.kernels.policies import Events
+from dmtool.jobs.bandit.kernels.users import Events
 
 LARGEST_VALUE = 1e100
 _DTYPES = Events(*map(np.dtype, ["f8", "i4", "f8", "f8", "i4", "i8", "i4", "i8", "i4", "f8"]))  # type: ignore[arg-type]
@@ -25,13 +25,20 @@ class Parsed:
     features: list[str]
     width: int | None = None  # The length of the users' vectors, if they are plain lists.
     articles: dict[str, dict[str, float]] = field(default_factory=dict)
+    required: frozenset[str] = frozenset()  # What every user has: numbers, and columns of categories.
+    ids: Array | None = None  # Hashed, with 0 for none.
+    targets: dict[str, Array] = field(
+        default_factory=dict
+    )  # Policies' chances, or their places in `choices`.
+    choices: list[str] = field(default_factory=list)
 
 
 def reject_faults(batch: Batch, parsed: Parsed) -> None:
-    """Marks the events that break a rule of every log."""
+    """Marks the events that break a rule of every log. One with an id may get its reward from feedback."""
     events, arms = parsed.events, parsed.arms
-    if "" in arms:
-        batch.reject(events.shown == arms.index(""), "the shown article is missing")
+    is_waiting = np.zeros(len(batch), bool)
+    if parsed.ids is not None:
+        is_waiting = (parsed.ids != 0) & np.isnan(events.rewards) & (events.shown >= 0)
     is_outside = outside_pool(events.shown, events.pools, events.pool_offsets, events.pool_arms)
     batch.reject(
         is_outside, lambda e: f"the shown article {arms[events.shown[e]]!r} is not in the event's pool"
@@ -40,9 +47,14 @@ def reject_faults(batch: Batch, parsed: Parsed) -> None:
     batch.reject(
         is_impossible, lambda event: f"the propensity {events.propensities[event]} is outside (0, 1]"
     )
-    batch.reject(~(np.abs(events.rewards) < LARGEST_VALUE), "the reward is missing or not finite")
-    bad_values = np.flatnonzero(~(np.abs(events.values) < LARGEST_VALUE))
-    batch.reject(events.offsets.searchsorted(bad_values, "right") - 1, "a feature is missing or not finite")
+    batch.reject(
+        ~(np.abs(events.rewards) < LARGEST_VALUE) & ~is_waiting, "the reward is missing or not finite"
+    )
+    if not max(events.values.max(initial=0), -events.values.min(initial=0)) < LARGEST_VALUE:
+        bad_values = np.flatnonzero(~(np.abs(events.values) < LARGEST_VALUE))
+        batch.reject(
+            events.offsets.searchsorted(bad_values, "right") - 1, "a feature is missing or not finite"
+        )
 
 
 def with_all_arms(events: Events, arm_of: Array, arms: int) -> tuple[Events, Array]:
@@ -89,4 +101,8 @@ def only_good(parsed: Parsed, is_good: Array) -> Parsed:
         shown=shown, pool_arms=pool_arms, pool_offsets=offsets_of(sizes * is_used), features=feature_codes
     )
     arms, features = [parsed.arms[arm] for arm in used_arms], [parsed.features[f] for f in used_features]
-    return replace(parsed, events=typed(events), arms=arms, features=features)
+    ids, targets = (
+        None if parsed.ids is None else parsed.ids[is_good],
+        {k: v[is_good] for k, v in parsed.targets.items()},
+    )
+    return replace(parsed, events=typed(events), arms=arms, features=features, ids=ids, targets=targets)

@@ -13,9 +13,10 @@ from dmtool.jobs.bandit.settings import Fields
 USUAL_NAMES = {
     "action": ("action", "article", "arm", "item_id", "article_id", "shown", "shown_id", "item"),
     "reward": ("reward", "click", "clicked"),
-    "propensity": ("propensity", "propensity_score", "pscore", "probability", "prob"),
+    "propensity": ("propensity", "propensity_score", "pscore", "probability", "prob", "action_prob"),
     "pool": ("pool", "choices", "candidates"),
     "time": ("timestamp", "time", "datetime", "date"),
+    "id": ("request_id", "event_id", "id"),
 }
 USER_NAMES = ("user", "user_features", "features", "context")  # Their contents need no prefix.
 _NO_FEATURE = re.compile(rf"{ROW_NUMBERS.pattern}|ts|(.*[_ -])?(id|timestamp|date)|.*_at", re.IGNORECASE)
@@ -36,22 +37,30 @@ def find_roles(
     schema: Schema,
     fields: Fields,
     known_features: Sequence[str] = (),
-    needed: Sequence[str] = ("action", "reward"),
+    targets: Sequence[str] = (),
+    is_request: bool = False,
 ) -> Roles:
-    """`known_features` are a saved policy's, which show what it took for categories."""
-    parts: dict[str, int] = {}
+    """`known_features` are a saved policy's, which show what it took for categories.
+
+    `targets` are the policies that are columns, such as column:new_item.
+    """
+    is_feedback = not is_request and _is_feedback(schema, fields)
+    parts = {
+        target: schema.find(target.partition(":")[2], f"--policy {target}")
+        for target in targets
+        if not is_feedback
+    }
     for part, usual in USUAL_NAMES.items():
-        if given := getattr(fields, part, None):
+        given = getattr(fields, part, None)
+        if given and (part == "reward" or not is_feedback):
             parts[part] = schema.find(given, f"--{part}-column")
         elif found := schema.named(*usual):
             parts[part] = found[0]
-        elif part in needed:
-            raise InputError(
-                f"{schema.source} has no column named {' or '.join(usual[:3])}; name it with --{part}-column"
-            )
     names = schema.names or tuple(str(column + 1) for column in range(schema.width))
     taken = {*parts.values(), *schema.blank}
     free = [column for column in range(schema.width) if column not in taken]
+    if is_feedback:
+        return Roles(names, parts, [], frozenset())
     if fields.features:
         features = [column for column in schema.find_all(fields.features, "--columns") if column not in taken]
     else:  # The Open Bandit Dataset's other columns describe items and slots, not the user.
@@ -69,6 +78,26 @@ def find_roles(
     known = {name.partition("=")[0] for name in known_features if "=" in name}
     categorical += [column for column in features if feature_name(names[column]) in known]
     return Roles(names, parts, features, frozenset(categorical))
+
+
+def require_events(schema: Schema, roles: Roles) -> None:
+    """With an id, the article and the reward may be in different records."""
+    lacking = [part for part in ("action", "reward") if part not in roles.parts]
+    if lacking and (len(lacking) == 2 or "id" not in roles.parts):
+        raise InputError(no_column(schema.source, lacking[0]))
+
+
+def no_column(source: str, part: str) -> str:
+    return f"{source} has no column named {' or '.join(USUAL_NAMES[part][:3])}; name it with --{part}-column"
+
+
+def _is_feedback(schema: Schema, fields: Fields) -> bool:
+    """It has an id and no article."""
+    has_article = (
+        schema.named(fields.action or "action", *USUAL_NAMES["action"])
+        or (fields.action or "").lstrip("-").isdigit()
+    )
+    return bool(schema.named(*USUAL_NAMES["id"])) and not has_article
 
 
 def feature_name(column: str, inner: object = None) -> str:

@@ -13,10 +13,11 @@ from dmtool.jobs.bandit.kernels.events import (
     BAD_FEATURE,
     BAD_TIME,
     NO_USER,
+    differ_from_previous,
     hash_after_bars,
     parse_events,
 )
-from dmtool.jobs.bandit.kernels.policies import Events
+from dmtool.jobs.bandit.kernels.users import Events
 from dmtool.jobs.bandit.logs.events import Parsed, select, typed
 from dmtool.kernels.hashing import encode
 from dmtool.kernels.text import hash_tokens
@@ -33,8 +34,14 @@ _ARTICLE_FEATURE = re.compile(r"(?<!\S)(\d{1,9}):([-+]?(?:\d{1,20}\.?\d*|\.\d+)(
 def parse_spaced(batch: Batch, user_features: int) -> Parsed:
     separator, width = batch.schema.separator, user_features if batch.schema.format == "course" else 0
     events, shown, pool_texts = _parse_lines(batch, width)
-    firsts, pools = encode(pool_texts.hashes())  # Pools change slowly, so each is read once.
-    pool_texts = pool_texts[firsts]
+    changes = np.flatnonzero(
+        differ_from_previous(*pool_texts.spans)
+    )  # Pools change slowly, so each is read once.
+    firsts, pools = encode(pool_texts[changes].hashes())
+    pools, pool_texts = (
+        np.repeat(pools, np.diff(changes, append=len(pool_texts))),
+        pool_texts[changes[firsts]],
+    )
     hashes = np.empty(pool_texts.lengths.sum() // 2 + len(firsts), np.uint64)
     pool_offsets = (
         hash_tokens(*pool_texts.spans, ord(separator), hashes)
@@ -48,8 +55,10 @@ def parse_spaced(batch: Batch, user_features: int) -> Parsed:
         pool_texts, pool_offsets, firsts[firsts < listed], word if width else r'\|[\0- "]*([^\0- "|]+)([^|]*)'
     )
     arms = [name for name, _ in entries] + shown[firsts[firsts >= listed] - listed].tolist()
-    feature_firsts, features = encode(events.features)
-    names = list(map(str, events.features[feature_firsts].tolist()))
+    features, names = events.features, list(map(str, range(1, width + 1)))
+    if not width:
+        feature_firsts, features = encode(events.features.astype(np.uint64))
+        names = list(map(str, events.features[feature_firsts].tolist()))
     events = events._replace(
         shown=codes[listed:],
         pools=pools,
@@ -62,7 +71,7 @@ def parse_spaced(batch: Batch, user_features: int) -> Parsed:
         for name, rest in entries
         if rest
     }
-    return Parsed(typed(events), arms, names, width or None, articles)
+    return Parsed(typed(events), arms, names, width or None, articles, frozenset(names if width else ()))
 
 
 def _parse_lines(batch: Batch, width: int) -> tuple[Events, Strings, Strings]:
@@ -73,7 +82,7 @@ def _parse_lines(batch: Batch, width: int) -> tuple[Events, Strings, Strings]:
         np.empty((count, 3), np.int64),
         np.zeros(count + 1, np.int64),
     )
-    features, values = np.empty(len(lines.data) // 2, np.uint64), np.empty(len(lines.data) // 2)
+    features, values = np.empty(most := count * width or len(lines.data) // 2, np.int32), np.empty(most)
     faults = parse_events(*lines.spans, width, *marks, numbers, spans, features, values, offsets)
     none, used = np.full(count, np.nan), slice(offsets[-1])
     events = Events(

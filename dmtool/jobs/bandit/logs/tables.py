@@ -9,7 +9,7 @@ from dmtool.engine import Array, groups_of, offsets_of
 from dmtool.io import Batch, Numbering, Request, Schema, Strings
 from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, TEXT, Column
 from dmtool.io.schema import NUMBERS
-from dmtool.jobs.bandit.kernels.policies import Events
+from dmtool.jobs.bandit.kernels.users import Events
 from dmtool.jobs.bandit.logs.events import Parsed, typed
 from dmtool.jobs.bandit.logs.fields import USER_NAMES, USUAL_NAMES, Roles, category, feature_name
 from dmtool.kernels.hashing import encode
@@ -20,7 +20,10 @@ HINT = "; --categorical names columns of categories"
 def request_for(schema: Schema, roles: Roles) -> Request:
     """A text table's numbers are parsed as its cells are found."""
     used = sorted({*roles.features, *roles.parts.values()})
-    textual = {*roles.categorical, roles.parts.get("action"), roles.parts.get("pool")}
+    named = [
+        c for part, c in roles.parts.items() if part in ("action", "pool", "id") or part.startswith("column:")
+    ]
+    textual = {*roles.categorical, *named}
     numeric = {c for c in used if schema.types[c] == NUMBERS and c not in textual} | {
         roles.parts.get("propensity")
     }
@@ -29,12 +32,12 @@ def request_for(schema: Schema, roles: Roles) -> Request:
 
 
 def parse_table(
-    batch: Batch, request: Request, roles: Roles, width: int | None = None, keeps_zeros: bool = False
+    batch: Batch, request: Request, roles: Roles, width: int | None = None, is_request: bool = False
 ) -> Parsed:
-    """`width` is the length that the users' lists must have, if it is known."""
+    """`width` is the length that the users' lists must have, if it is known. A request has no article or reward."""
     batch.columns |= dict(zip(request.numbers, map(Column.of, batch.numbers.T), strict=True))
     for part, place in roles.parts.items() if batch.schema.format == "jsonl" else ():
-        for alias in set(batch.schema.named(*USUAL_NAMES[part])) & set(batch.columns) - {place}:
+        for alias in set(batch.schema.named(*USUAL_NAMES.get(part, ()))) & set(batch.columns) - {place}:
             _take_over(batch, place, alias)
     columns = {part: batch.columns[c] for part, c in roles.parts.items() if c in batch.columns}
     arms, names, count = Numbering(), Numbering(), len(batch)
@@ -55,21 +58,55 @@ def parse_table(
 
     if "time" in columns and (columns["time"].kinds() != NUMBER).any():
         del columns["time"]
-    shown = np.full(count, -1)
-    if "action" in roles.parts:
-        batch.reject(batch.kinds(roles.parts["action"]) > TEXT, "the shown article is a list or an object")
-        shown = _arm_numbers(batch.texts(roles.parts["action"]), arms)
+    ids = batch.texts(roles.parts["id"]).hashes() if "id" in roles.parts else None
+    shown = np.full(count, -1) if is_request else _shown(batch, roles, ids, arms)
     pools = _pools(batch, columns.get("pool", Column.of(np.empty(0))), arms)
-    rewards = numbers("reward") if "reward" in roles.parts else np.zeros(count)
+    rewards = np.zeros(count) if is_request else numbers("reward", np.inf)
     events = Events(
         numbers("time"),
         shown,
         rewards,
         numbers("propensity", 0),
         *pools,
-        *_by_event(found, count, keeps_zeros),
+        *_by_event(found, count, is_request),
     )
-    return Parsed(typed(events), list(arms), list(names), width)
+
+    targets, choices = {}, Numbering()
+    for target in (part for part in roles.parts if ":" in part):
+        if target.startswith("column:"):
+            texts = batch.texts(roles.parts[target])
+            targets[target], is_fine = _arm_numbers(texts, choices), texts.lengths > 0
+        else:
+            targets[target] = chances = numbers(target)
+            is_fine = (chances >= 0) & (chances <= 1)
+        batch.reject(
+            ~is_fine & (shown >= 0), f"{target} is missing{' or outside [0, 1]' * target.startswith('p')}"
+        )
+    required = _in_every_event(found, shown >= 0, list(names))
+    return Parsed(typed(events), list(arms), list(names), width, {}, required, ids, targets, list(choices))
+
+
+def _shown(batch: Batch, roles: Roles, ids: Array | None, arms: Numbering) -> Array:
+    """-1 for feedback, which has an id and a reward in its place."""
+    texts, shown = batch.texts(roles.parts.get("action")), np.full(len(batch), -1)
+    batch.reject(batch.kinds(roles.parts.get("action")) > TEXT, "the shown article is a list or an object")
+    has_article = texts.lengths > 0
+    is_feedback = np.zeros(len(batch), bool)
+    if ids is not None:
+        is_feedback = (batch.kinds(roles.parts.get("action"), absent=-1) < 0) & (ids != 0)
+    batch.reject(~has_article & ~is_feedback, "the shown article is missing")
+    shown[has_article] = _arm_numbers(texts[has_article], arms)
+    return shown
+
+
+def _in_every_event(found: list[tuple[Array, Any, Any]], is_event: Array, names: list[str]) -> frozenset[str]:
+    """The numbers, and the columns of categories, of which each event has exactly one value."""
+    stems = {
+        names[int(np.ravel(feature)[0])].partition("=")[0]
+        for rows, feature, _ in found
+        if len(rows) and (np.bincount(rows, minlength=len(is_event))[is_event] == 1).all()
+    }
+    return frozenset(stems - {name[:-1] for name in names if name.endswith("=")})
 
 
 def _take_over(batch: Batch, place: int, alias: int) -> None:
