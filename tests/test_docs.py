@@ -21,16 +21,39 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
+def shell_examples(page):
+    """Each command, with the output that a `console` block shows for it."""
+    for language, block in re.findall(
+        r"^```(sh|console)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
+    ):
+        shown = [example.split("\n", 1) for example in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
+        yield from shown if language == "console" else [(block, None)]
+
+
+def cells(text):
+    """Sums of floats differ a little between processors."""
+    return [
+        float(cell) if re.fullmatch(r"-?\d+\.\d+", cell) else cell
+        for cell in re.split(r"[\s,]+", text.strip())
+    ]
+
+
 def run_examples(page, folder, env):
     shutil.copytree(FIXTURES, folder / "fixtures", dirs_exist_ok=True)
-    commands = [
-        ["bash", "-euc", "".join(blocks(page, "sh"))],
-        ["python", "-c", "".join(blocks(page, "python"))],
-    ]
+    examples = list(shell_examples(page))
+    script = "".join(
+        f"{{ {command}\n}} > .printed-{number}\n" for number, (command, _) in enumerate(examples)
+    )
+    commands = [["bash", "-euo", "pipefail", "-c", script], ["python", "-c", "".join(blocks(page, "python"))]]
     runs = [subprocess.run(own, cwd=folder, env=env, capture_output=True, text=True) for own in commands]
     for run in runs:
         assert run.returncode == 0 and "Traceback" not in run.stderr and "dmtool: " not in run.stderr, (
             run.stderr
+        )
+    for number, (command, shown) in enumerate(examples):
+        printed = (folder / f".printed-{number}").read_text("utf-8")
+        assert shown is None or cells(printed) == pytest.approx(cells(shown), rel=1e-3), (
+            f"{command}\n{printed}"
         )
     return runs[0].stderr
 
@@ -40,7 +63,9 @@ def env(cli):
     return cli.env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "(?:sh|console|python)")], ids=lambda page: page.name
+)
 def test_examples_run(cli, env, cluster, page):
     run_examples(page, cli.folder, env | {"SCHEDULER": cluster.address, "SHARED": str(cli.scratch)})
 
