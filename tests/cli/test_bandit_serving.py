@@ -132,3 +132,25 @@ def test_a_policy_file_may_misspell_recommend_and_is_repeated_only_if_it_learns(
             "bandit", "replay", "log.csv", "--policy", cli.write("mine.py", source.format(body))
         )
         assert (found["ctr"], found["repeats"]) == (1, repeats)
+
+
+def test_columns_of_other_names_and_feedback_as_people_save_it(cli):
+    events = [
+        {"x": 1, "offers": ["a", "b", "c"], "action": "abc"[n % 3], "reward": int(n % 3 == 0)}
+        for n in range(90)
+    ]
+    model, log = cli.folder / "model.npz", cli.folder / "served.jsonl"
+    bandit.replay(
+        cli.write("log.jsonl", lines(events)),
+        options=ALONE,
+        fields=bandit.Fields(pool="offers"),
+        save_to=model,
+    )
+    answers = bandit.recommend(model, [{"id": n, "x": 1, "offers": ["b", "c"]} for n in range(40)], log=log)
+    assert {answer.article for answer in answers} <= {"b", "c"}
+    rows = "".join(f"{n}.0,b,{int(n > 0) * 5}\n" for n in [*range(20), 99])
+    fields = bandit.Fields(pool="offers", reward="revenue")
+    found = bandit.compare(
+        [log, cli.write("f.csv", f"id,action,revenue\n{rows}")], [bandit.Settings()], ALONE, fields=fields
+    )
+    assert (found.summary.events, found.summary.skipped, found.summary.logged_ctr) == (40, 1, 95 / 40)

@@ -177,3 +177,36 @@ def test_vw_actions_that_never_recur_are_scored_by_their_features(rng, tmp_path)
         ]
     (tmp_path / "log.vw").write_text("\n".join(events))
     assert bandit.replay(tmp_path / "log.vw", options=ALONE, repeats=2).ctr > 0.68
+
+
+def test_picks_that_the_log_cannot_judge_pass_no_gate(rng):
+    is_phone = rng.random(8000) < 0.5
+    log = {
+        "phone": is_phone,
+        "action": rng.integers(2, size=8000),
+        "click": clicks(rng, 0.02 + 0.28 * is_phone),
+    }
+    found = judge(log | {"pick": np.where(is_phone | (rng.random(8000) < 0.5), 0, 7)}, "column:pick")
+    assert covers(found.estimates[0], 0, "gain") and found.estimates[0].judged == pytest.approx(
+        0.75, abs=0.02
+    )
+    assert "can judge only 7" in " ".join(found.notes)
+
+
+def test_logging_that_follows_a_sum_of_features(rng):
+    users = rng.normal(size=(6, 30_000))
+    keenness = 1 / (1 + np.exp(-2 * users.sum(axis=0) / 6**0.5))
+    log = {
+        "action": clicks(rng, 0.1 + 0.8 * keenness),
+        "click": clicks(rng, 0.4 * keenness),
+        "pick": np.ones(30_000, int),
+    }
+    (found,) = judge(log | {f"x{n}": user for n, user in enumerate(users)}, "column:pick").estimates
+    assert found.ctr == pytest.approx(0.2, rel=0.04)
+
+
+def test_logging_that_favours_the_best_of_each_pool(rng):
+    pools = np.sort(rng.random((30_000, 20)).argsort(axis=1)[:, :4])
+    actions = pools[np.arange(30_000), np.where(rng.random(30_000) < 0.7, 3, rng.integers(4, size=30_000))]
+    found = judge({"pool": pools.tolist(), "action": actions, "click": clicks(rng, 0.02 * actions)}, "random")
+    assert found.estimates[0].ctr == pytest.approx(0.19, rel=0.04)

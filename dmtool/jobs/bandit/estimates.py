@@ -36,6 +36,7 @@ class Estimate:
     snips: float | None = None
     dr: float | None = None
     ess: float | None = None
+    judged: float | None = None  # The share of its picks that the log can judge.
 
 
 class Sums(NamedTuple):
@@ -56,8 +57,11 @@ class Sums(NamedTuple):
 class Rates:
     """The policies' click rates. They vary with the noise in the log's clicks, and with the luck of learning."""
 
-    def __init__(self, sums: Sums, rewards: Rewards, repeats: Sequence[Sequence[float]]) -> None:
-        """`repeats` has each policy's rate in each of its runs, if it has several."""
+    def __init__(
+        self, sums: Sums, rewards: Rewards, repeats: Sequence[Sequence[float]], unjudged: Sequence[float] = ()
+    ) -> None:
+        """`repeats` has each policy's rate in each of its runs, if it has several; `unjudged` a share of its picks."""
+        self.unjudged = dict(enumerate(unjudged))
         totals = np.where(sums.weighted[0] > 0, sums.weighted[0], np.nan)
         self.values, self.rewards = (rates := sums.weighted[1] / totals), rewards
         self.ess = totals**2 / sums.paired[0].diagonal()
@@ -85,7 +89,10 @@ class Rates:
         lowest, highest = min(self.rewards.lowest, 0), max(self.rewards.highest, 0)
         figures = self.values[policy], self._covariance[policy, policy], self.ess[policy]
         rate, variance, ess = map(float, figures)
-        return wilson(rate, variance, ess, lowest, highest if highest > lowest else 1)
+        highest, unjudged = highest if highest > lowest else 1, self.unjudged.get(policy, 0)
+        _, low, high = wilson(rate, variance, ess, lowest, highest)
+        # The picks that the log cannot judge might earn anything.
+        return Interval(rate, low + unjudged * (lowest - low), high + unjudged * (highest - high))
 
     def gain(self, policy: int, baseline: int) -> Interval | None:
         first, second = self.interval(policy), self.interval(baseline)

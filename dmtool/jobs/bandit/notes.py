@@ -52,15 +52,14 @@ def about_policies(
         yield f"The log is too small or too uneven to follow a learner past visitor {horizon:,}."
     for name in dict.fromkeys(estimate.policy for estimate in estimates if estimate.ctr is None):
         yield f"{name} never picked the logged article, so its click rate is unknown."
-    if horizon >= SHORT_HORIZON:
-        if not 0.75 < (mean := scores.weighted[0, UNIFORM] / horizon) < 1.33:
-            yield f"The weights average {mean:.2f}, not 1, so the log's propensities do not fit its pools."
-        shares = dict(
-            zip((estimate.policy for estimate in estimates), scores.weighted[0] / horizon, strict=False)
-        )
-        for name, share in shares.items():
-            if 0 < share < 0.7 * min(mean, 1):
-                yield f"The log can judge only about {share:.0%} of the picks of {name}; its figures are for those."
+    if horizon >= SHORT_HORIZON and not 0.75 < (mean := scores.weighted[0, UNIFORM] / horizon) < 1.33:
+        yield f"The weights average {mean:.2f}, not 1, so the log's propensities do not fit its pools."
+    for estimate, weight in zip(estimates, scores.weighted[0], strict=False):
+        share = estimate.judged or 1
+        if share == 1 and horizon >= SHORT_HORIZON and 0 < weight < 0.7 * scores.weighted[0, UNIFORM]:
+            share = weight / scores.weighted[0, UNIFORM]
+        if share < 0.995:
+            yield f"The log can judge only {share:.0%} of the picks of {estimate.policy}; its ctr is for those."
 
 
 def _listed(names: Sequence[str]) -> str:

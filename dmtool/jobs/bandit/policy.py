@@ -37,6 +37,7 @@ class Vocabulary:
     required: list[str] = field(
         default_factory=list
     )  # What every user had: numbers, and columns of categories.
+    pool_column: str | None = None  # As the log named it.
 
     def table(self, arms: Sequence[str], articles: Articles) -> Array:
         """The arms' features, a row each."""
@@ -159,7 +160,10 @@ class Policy:
             names = about["arms"], about["features"], about["article_features"]
             listed = about["features"] if about["width"] else []
             vocabulary = Vocabulary(
-                *names, about["width"], about.get("required", [n for n in listed if n.isdigit()])
+                *names,
+                about["width"],
+                about.get("required", [n for n in listed if n.isdigit()]),
+                about.get("pool_column"),
             )
             scaling = None  # Version 1 has none.
             if "reward_scale" in arrays:

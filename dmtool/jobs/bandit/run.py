@@ -72,7 +72,12 @@ def replay(
 
     runs, saved = _replay_all(engine, course, policies, is_saved)
     scores = _score_all(engine, logging, course, sample, policies, runs, models)
-    rates = Rates(scores.sums, logging.census.rewards(), [[run.rate for run in each] for each in runs])
+    rates = Rates(
+        scores.sums,
+        logging.census.rewards(),
+        [[run.rate for run in each] for each in runs],
+        (scores.unjudged / log.count).tolist(),
+    )
 
     baseline = {**{name: place for place, name in enumerate(names)}, "logged": LOGGED, "random": UNIFORM}
     estimates = [
@@ -132,7 +137,9 @@ def _course(
     log, settings = logging.log, policies[0]
     # Articles that the log never offers are kept too: a saved policy may be asked about them.
     arms = list(dict.fromkeys([*log.arms, *articles]))
-    vocabulary = Vocabulary(arms, log.features, common_features(articles), log.width, log.required)
+    vocabulary = Vocabulary(
+        arms, log.features, common_features(articles), log.width, log.required, log.pool_column
+    )
     if _is_textbook(log, settings):
         scaling = Scaling.textbook(len(log.features), len(vocabulary.article_features), settings.intercept)
     else:
@@ -217,7 +224,7 @@ def _estimate(name: str, policy: int, rates: Rates, scores: Scores, baseline: in
     )
     if not (ctr := rates.interval(policy)):
         return estimate
-    figures: dict[str, Any] = {}
+    figures: dict[str, Any] = {"judged": 1 - rates.unjudged[policy]}
     for key, found in (("ctr", ctr), ("lift", rates.lift(policy)), ("gain", rates.gain(policy, baseline))):
         figures |= dict(zip((key, f"{key}_low", f"{key}_high"), found or (), strict=False))
     weights, rewards, robust = scores.inverse[:, policy].tolist()

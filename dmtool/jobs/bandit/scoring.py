@@ -10,6 +10,7 @@ from dmtool.engine import Array, Engine, Shared
 from dmtool.engine.base import add
 from dmtool.jobs.bandit.estimates import LOGGED, UNIFORM, Sums
 from dmtool.jobs.bandit.judged import Judged
+from dmtool.jobs.bandit.kernels.events import outside_pool
 from dmtool.jobs.bandit.kernels.play import Teaching
 from dmtool.jobs.bandit.logs.log import Log, Part
 from dmtool.jobs.bandit.reward_model import RewardModel
@@ -24,6 +25,7 @@ class Scores(NamedTuple):
     paired: Array
     matches: Array
     clicks: Array
+    unjudged: Array  # Events at which it picks an article that the log does not offer.
     inverse: Array  # The sums of the plain inverse-propensity weights, of the rewards under them, and of dr's terms.
     periods: Array  # Each period's weighted rewards, and weights.
 
@@ -58,8 +60,8 @@ def _score(
     rewards, propensities, count = chunk.events.rewards, chunk.events.propensities, len(policies)
     of_match, weights = weights_of(teaching, propensities), np.empty((count + 2, len(chunk)))
     weights[LOGGED], weights[UNIFORM] = 1, of_match / chunk.pools.sizes.clip(1)
-    matches, clicks, inverse, periods = (
-        *np.zeros((2, count)),
+    matches, clicks, unjudged, inverse, periods = (
+        *np.zeros((3, count)),
         np.zeros((3, count)),
         np.zeros((count, 2, PERIODS)),
     )
@@ -67,10 +69,15 @@ def _score(
         picks = policy.picks(part, chunk)
         weights[place] = picks.shares * of_match
         matches[place], clicks[place] = picks.matches.sum(), picks.matches @ rewards
+        if picks.arms is not None:
+            arms, pools = picks.arms.astype(np.int32), chunk.pools
+            unjudged[place] = (outside_pool(arms, pools.codes, pools.offsets, pools.arms) | (arms < 0)) @ (
+                of_match > 0
+            ).astype(int)
         counted = np.flatnonzero(picks.shares != 0)
         periods[place] = by_period(chunk.first + counted, events, weights[place, counted], rewards[counted])
         if model:
             plain, (of_shown, of_choices) = picks.shares / propensities, picks.expected(model, chunk)
             correction = weights[place] @ (rewards - of_shown) / teaching.acceptance
             inverse[:, place] = plain.sum(), plain @ rewards, of_choices.sum() + correction
-    return Scores(*Sums.of(weights, rewards), matches, clicks, inverse, periods)
+    return Scores(*Sums.of(weights, rewards), matches, clicks, unjudged, inverse, periods)

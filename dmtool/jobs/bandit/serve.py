@@ -81,7 +81,9 @@ class Recommender:
 
     def _parse(self, batch: Batch) -> Parsed:
         known = self._policy.vocabulary
-        roles = find_roles(batch.schema, Fields(), known.features, is_request=True)
+        roles = find_roles(
+            batch.schema, Fields(pool=self._pool_column(batch)), known.features, is_request=True
+        )
         roles = replace(
             roles, parts={part: column for part, column in roles.parts.items() if part in ("pool", "id")}
         )
@@ -102,6 +104,10 @@ class Recommender:
             batch.reject(lack(stems == stem), f"the request lacks the feature {stem!r}")
         return parsed
 
+    def _pool_column(self, batch: Batch) -> str | None:
+        name = self._policy.vocabulary.pool_column
+        return name if name and batch.schema.named(name) else None
+
     def _choose(self, batch: Batch, parsed: Parsed, is_answered: Array) -> list[Recommendation]:
         policy, events = self._policy, select(parsed.events, is_answered)
         trained, arm_of = policy.vocabulary.arms, policy.numbers_of(parsed.arms, self._articles)
@@ -109,7 +115,8 @@ class Recommender:
         if (events.pools < 0).any():
             events, arm_of = with_all_arms(events, arm_of, len(trained))
         translation = policy.scaling.translation(arm_of, policy.columns_of(parsed.features))
-        pools, ids = (_cells(batch, part)[is_answered].tolist() for part in ("pool", "id"))
+        pools = _cells(batch, self._pool_column(batch) or "pool", *USUAL_NAMES["pool"])[is_answered].tolist()
+        ids = _cells(batch, *USUAL_NAMES["id"])[is_answered].tolist()
         ids = [id or uuid.uuid4().hex for id in ids] if self._log else ids
         # An id goes into the draw, so that even under one seed no two calls repeat it.
         ticks = policy.next_ticks(len(ids)) + Strings.of(ids).hashes().view(np.int64)
@@ -150,8 +157,8 @@ def update(policy: Policy, feedback: Log, articles: Articles) -> Policy:
     return policy
 
 
-def _cells(batch: Batch, part: str) -> Strings:
-    return batch.texts(next(iter(batch.schema.named(*USUAL_NAMES[part])), None))
+def _cells(batch: Batch, *names: str) -> Strings:
+    return batch.texts(next(iter(batch.schema.named(*names)), None))
 
 
 def _record(request: str, answer: Recommendation) -> str:

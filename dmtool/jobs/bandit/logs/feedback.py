@@ -12,6 +12,8 @@ from dmtool.jobs.bandit.kernels.users import Events
 from dmtool.jobs.bandit.logs.events import Parsed, only_good
 from dmtool.jobs.bandit.logs.fields import no_column
 
+FEW_ZEROS = 0.1
+
 
 @dataclass(frozen=True)
 class Block:
@@ -60,6 +62,7 @@ class Block:
 class _Answers:
     ids: Array  # Of the requests, ascending.
     rewards: Array  # NaN leaves one out.
+    have_propensities: bool
 
     def places(self, ids: Array) -> Array:
         """-1 for an id that no request has."""
@@ -85,33 +88,41 @@ def join_feedback(
     bare = [tuple(Stored.load_all(block.feedback)) for block in blocks if block.feedback]
     ids, rewards = map(np.concatenate, zip(*records, *bare, strict=True))
     is_waiting, bare_count = np.isnan(rewards), sum(len(each[0]) for each in bare)
-    answers = _Answers(np.sort(ids[is_waiting]), np.full(is_waiting.sum(), np.nan))
+    answers = _Answers(
+        np.sort(ids[is_waiting]),
+        np.full(is_waiting.sum(), np.nan),
+        any(b.waiting and b.with_propensity for b in blocks),
+    )
     places = np.where(is_waiting, -1, answers.places(ids))
     answers.rewards[places[places >= 0]] = rewards[
         places >= 0
     ]  # Of several for one request, the last counts.
-    unanswered, strays = np.isnan(answers.rewards), int((places[len(ids) - bare_count :] < 0).sum())
+    unanswered = np.isnan(answers.rewards)
 
     has_feedback, has_events = (places >= 0).any(), (~is_waiting).sum() > bare_count
     if not has_feedback and not (skip_bad and has_events):
         require(
             not bare,
-            f"{name}: no reward has the id of a request; give the log of `recommend --log` too, or --action-column",
+            f"{name}: no reward has the id of a request"
+            + "; give the log of `recommend --log` too, or --action-column" * (not len(answers.ids)),
         )
         lacking = f"{name}: {len(answers.ids):,} events have no reward (--skip-bad skips such records)"
         require(False, lacking if has_events else f"{no_column(name, 'reward')}, or add a file of feedback")
     require(not has_feedback or np.diff(answers.ids).all(), f"{name}: several requests have the same id")
-    notes = [f"Left out {strays:,} rewards whose ids no request has."] * bool(strays)
+    notes = []
     if has_feedback and unanswered.any():
-        # Feedback that reports no zeros is a list of the clicks. Else a request without any is not yet settled.
-        is_only_clicks = answers.rewards[~unanswered].all()
+        # Feedback with hardly any zeros is a list of the clicks. Else a request without any is not yet settled.
+        is_only_clicks = np.mean(answers.rewards[~unanswered] == 0) < FEW_ZEROS
         answers.rewards[unanswered] = 0 if is_only_clicks else np.nan
-        outcome = "count as no click" if is_only_clicks else "are left out, since the feedback has zeros too"
+        outcome = (
+            "count as no click" if is_only_clicks else "are left out, since the feedback reports misses too"
+        )
         notes.append(f"{unanswered.sum():,} requests have no feedback, and {outcome}.")
-    joined = engine.map(
-        partial(_joined, engine.scratch, engine.scratch.share(answers)), [b for b in blocks if b.count]
-    )
-    return [block for block in joined if block.count], strays + int(np.isnan(answers.rewards).sum()), notes
+    join = partial(_joined, engine.scratch, engine.scratch.share(answers))
+    joined = [block for block in engine.map(join, [block for block in blocks if block.count]) if block.count]
+    skipped = sum(map(len, blocks)) - sum(map(len, joined)) - int((places >= 0).sum())
+    strays = skipped - int(np.isnan(answers.rewards).sum())
+    return joined, skipped, notes + [f"Left out {strays:,} rewards whose ids no request has."] * bool(strays)
 
 
 def _joined(scratch: Scratch, shared: Shared[_Answers], block: Block) -> Block:
@@ -123,6 +134,8 @@ def _joined(scratch: Scratch, shared: Shared[_Answers], block: Block) -> Block:
     rewards[places >= 0] = np.where(
         np.isnan(rewards[places >= 0]), answers.rewards[places[places >= 0]], np.nan
     )
+    if answers.have_propensities:  # Then it is none of the log's, even if its request is not there.
+        rewards[(parsed.ids != 0) & np.isnan(parsed.events.propensities)] = np.nan
     return Block.of(
         scratch,
         only_good(replace(parsed, events=parsed.events._replace(rewards=rewards)), ~np.isnan(rewards)),

@@ -45,6 +45,10 @@ def find_roles(
     `targets` are the policies that are columns, such as column:new_item.
     """
     is_feedback = not is_request and _is_feedback(schema, fields)
+    is_reply = (
+        bool(schema.named(*USUAL_NAMES["id"])) and schema.width < 4
+    )  # Feedback that repeats the article.
+    is_served = bool(schema.named("id") and schema.named("action") and schema.named("propensity"))
     parts = {
         target: schema.find(target.partition(":")[2], f"--policy {target}")
         for target in targets
@@ -52,7 +56,8 @@ def find_roles(
     }
     for part, usual in USUAL_NAMES.items():
         given = getattr(fields, part, None)
-        if given and (part == "reward" or not is_feedback):
+        is_elsewhere = is_served if part == "reward" else is_feedback or (part != "action" and is_reply)
+        if given and not (is_elsewhere and not schema.named(given)):
             parts[part] = schema.find(given, f"--{part}-column")
         elif found := schema.named(*usual):
             parts[part] = found[0]
@@ -84,7 +89,11 @@ def require_events(schema: Schema, roles: Roles) -> None:
     """With an id, the article and the reward may be in different records."""
     lacking = [part for part in ("action", "reward") if part not in roles.parts]
     if lacking and (len(lacking) == 2 or "id" not in roles.parts):
-        raise InputError(no_column(schema.source, lacking[0]))
+        part = "reward" if "id" in roles.parts and len(roles.names) < 4 else lacking[0]
+        raise InputError(
+            no_column(schema.source, part)
+            + "; feedback needs a column id" * (part != "reward" and "reward" in roles.parts)
+        )
 
 
 def no_column(source: str, part: str) -> str:

@@ -101,6 +101,11 @@ class Log:
     notes: list[str]
 
     @property
+    def pool_column(self) -> str | None:
+        names = self.reading.schema.names or ()
+        return next((names[c] for c, role in self.reading.roles.items() if role == "pool" and names), None)
+
+    @property
     def count(self) -> int:
         return self.parts[-1].first + len(self.parts[-1])
 

@@ -18,6 +18,7 @@ CIRCUMSTANCES = 4
 class Sample:
     contexts: Array  # A row for each circumstance, and then for each feature.
     shown: Array
+    rewards: Array
     pools: Pools
 
     def __len__(self) -> int:
@@ -39,7 +40,10 @@ def sample_of(engine: Engine, log: Log) -> Sample:
         np.concatenate([part.pools.arms for part in parts]),
     )
     return Sample(
-        np.hstack([part.contexts for part in parts]), np.concatenate([part.shown for part in parts]), pools
+        np.hstack([part.contexts for part in parts]),
+        np.concatenate([part.shown for part in parts]),
+        np.concatenate([part.rewards for part in parts]),
+        pools,
     )
 
 
@@ -76,4 +80,9 @@ def _sample(rows: Array, step: int, part: Part) -> Sample:
     places = places[(places >= 0) & (places < len(part))]
     pools = Pools(chunk.pools.codes[places], chunk.pools.offsets, chunk.pools.arms)
     shown = chunk.arm_of[chunk.events.shown[places]]
-    return Sample(contexts_of(chunk, places, rows), shown, pools.by_group(np.zeros(len(places), int))[0])
+    return Sample(
+        contexts_of(chunk, places, rows),
+        shown,
+        chunk.events.rewards[places],
+        pools.by_group(np.zeros(len(places), int))[0],
+    )

@@ -58,7 +58,7 @@ def parse_table(
 
     if "time" in columns and (columns["time"].kinds() != NUMBER).any():
         del columns["time"]
-    ids = batch.texts(roles.parts["id"]).hashes() if "id" in roles.parts else None
+    ids = _whole(batch.texts(roles.parts["id"])).hashes() if "id" in roles.parts else None
     shown = np.full(count, -1) if is_request else _shown(batch, roles, ids, arms)
     pools = _pools(batch, columns.get("pool", Column.of(np.empty(0))), arms)
     rewards = np.zeros(count) if is_request else numbers("reward", np.inf)
@@ -84,6 +84,16 @@ def parse_table(
         )
     required = _in_every_event(found, shown >= 0, list(names))
     return Parsed(typed(events), list(arms), list(names), width, {}, required, ids, targets, list(choices))
+
+
+def _whole(ids: Strings) -> Strings:
+    """Without the .0 of a table that has passed through floats."""
+    data, starts, ends = ids.spans
+    return Strings(
+        data,
+        starts,
+        ends - 2 * ((ids.lengths > 2) & (data[ends - 2] == ord(".")) & (data[ends - 1] == ord("0"))),
+    )
 
 
 def _shown(batch: Batch, roles: Roles, ids: Array | None, arms: Numbering) -> Array:
