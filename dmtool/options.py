@@ -34,8 +34,10 @@ LogFormat = Literal["course", "r6a", "r6b", "csv", "parquet", "jsonl", "vw", "ds
 class Options:
     """Where to run and how to read."""
 
-    workers: Annotated[int | None, Flag("Worker processes. Default: usable CPUs.", "N")] = None
-    scheduler: Annotated[str | None, Flag("Run on this Dask cluster instead.", "ADDRESS")] = None
+    workers: Annotated[int | None, Flag("The number of worker processes. Default: usable CPUs.", "N")] = None
+    scheduler: Annotated[
+        str | None, Flag("Run on this Dask cluster, and not on this machine's cores.", "ADDRESS")
+    ] = None
     scratch: Annotated[str | None, Flag("Where temporary files go. Default: $TMPDIR.", "FOLDER")] = None
     format: Annotated[Literal[VectorFormat, CorpusFormat, LogFormat] | None, Flag("The input's format.")] = (
         None
@@ -52,12 +54,17 @@ class Options:
     id_column: Annotated[str | None, Flag("The column that names each row.", "COLUMN")] = None
     label_column: Annotated[
         str | None,
-        Flag("The labels. Default: a column named label, class or target, else the first.", "COLUMN"),
+        Flag(
+            "The column of the labels. Default: a column named label, class or target, else the first.",
+            "COLUMN",
+        ),
     ] = None
     text_column: Annotated[
         str | None, Flag("Columns of raw text, whose words become tf-idf features.", "LIST")
     ] = None
-    weight_column: Annotated[str | None, Flag("How much each row counts: a number from 0.", "COLUMN")] = None
+    weight_column: Annotated[str | None, Flag("The column that says how much each row counts.", "COLUMN")] = (
+        None
+    )
     keep_columns: Annotated[str | None, Flag("Columns to copy to the output, or all.", "LIST")] = None
     include: Annotated[
         Sequence[str], Flag("In a folder, read only the files that match. Repeatable.", "GLOB")

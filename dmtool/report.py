@@ -23,18 +23,23 @@ _CHART_STYLE: Any = {
         color=[ACCENT, "#ea580c", "#059669", "#9333ea", "#dc2626", "#0891b2", "#ca8a04", MUTED]
     ),
     "legend.frameon": False,
+    "font.size": 11,
 }
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #0f172a; max-width: 56rem; margin: 2rem auto;
-  padding: 0 1rem; background: #fff }
-dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(10rem, 1fr)); gap: .6rem }
-dl div { background: #f1f5f9; border-radius: .4rem; padding: .5rem .8rem; overflow-wrap: anywhere }
-dt { color: #475569; font-size: .85rem } dd { margin: 0; font-size: 1.15rem; font-weight: 600 }
-h2 { margin-top: 2rem; font-size: 1.15rem } svg { max-width: 100%; height: auto }
-table { border-collapse: collapse; width: 100% } mark { background: #fde68a } th { white-space: nowrap }
-td, th { border-bottom: 1px solid #e2e8f0; padding: .3rem .6rem; text-align: left; vertical-align: top;
-  overflow-wrap: anywhere }
+body { font: 15px/1.5 system-ui, sans-serif; color: #0f172a; max-width: 60rem; margin: 2rem auto;
+  padding: 0 1rem; background: #fff; overflow-wrap: anywhere }
+h1 { font-size: 1.5rem; line-height: 1.25; margin: .2rem 0 .6rem } h2 { font-size: 1.1rem; margin: 0 }
+header p, figcaption, caption { color: #475569; margin: 0; text-align: left }
+main { display: grid; gap: 2rem; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr));
+  margin: 2rem 0 }
+figure { margin: 0 } svg { width: 100%; height: auto } section { grid-column: 1 / -1; overflow-x: auto }
+table { border-collapse: collapse; width: 100% } mark { background: #fde68a }
+td, th { border-bottom: 1px solid #e2e8f0; padding: .3rem .5rem; text-align: left; vertical-align: top }
+th, .number { overflow-wrap: normal }
+dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)); gap: .6rem }
+dt { color: #475569; font-size: .85rem } dd { margin: 0; font-weight: 600 }
 """
+CHART_INCHES = 4.4  # So that its text keeps its size on a phone.
 
 
 class Markup(str):
@@ -47,30 +52,50 @@ class Page:
         self._sections: list[str] = []
 
     @contextmanager
-    def chart(self, title: str, x_label: str, y_label: str, height: float = 3.6) -> Iterator[Axes]:
+    def chart(
+        self, title: str, caption: str, x_label: str, y_label: str, height: float = 3.2
+    ) -> Iterator[Axes]:
         with matplotlib.rc_context(_CHART_STYLE):
-            figure = Figure(figsize=(8.5, height), layout="constrained")
-            yield figure.add_subplot(xlabel=x_label, ylabel=y_label)
+            figure = Figure(figsize=(CHART_INCHES, height), layout="constrained")
+            yield (axes := figure.add_subplot(xlabel=x_label, ylabel=y_label))
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() == "log":  # Its usual labels are LaTeX.
+                    low, high = sorted(axis.get_view_interval())
+                    axis.set_major_formatter("{x:g}")
+                    axis.set_minor_formatter("{x:g}" if high < 8 * low else "")
             svg = io.StringIO()
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-        _, tag, drawing = svg.getvalue().partition("<svg")
-        self._sections.append(f"<h2>{escape(title)}</h2>{tag}{drawing}")
+        self._sections.append(
+            f"<figure><h2>{escape(title)}</h2><figcaption>{escape(caption)}</figcaption>"
+            f'<svg role="img" aria-label="{escape(title)}"{svg.getvalue().partition("<svg")[2]}</figure>'
+        )
 
-    def table(self, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    def table(
+        self, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]], caption: str = ""
+    ) -> None:
+        def cell(value: Any) -> str:
+            return f"<td{' class=number' * (not isinstance(value, str))}>{_cell(value)}</td>"
+
         head = "".join(f"<th>{escape(name)}</th>" for name in header)
-        body = "".join(f"<tr>{''.join(f'<td>{_cell(value)}</td>' for value in row)}</tr>" for row in rows)
-        self._sections.append(f"<h2>{escape(title)}</h2><table><tr>{head}</tr>{body}</table>")
+        body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
+        self._sections.append(
+            f"<section><h2>{escape(title)}</h2><table><caption>{escape(caption)}</caption>"
+            f"<tr>{head}</tr>{body}</table></section>"
+        )
 
-    def html(self, figures: Mapping[str, Any]) -> str:
+    def html(self, result: str, inputs: str, notes: Sequence[str], figures: Mapping[str, Any]) -> str:
         shown = {key: value for key, value in figures.items() if value is not None}
         cells = "".join(
             f"<div><dt>{escape(key)}</dt><dd>{_cell(value)}</dd></div>" for key, value in shown.items()
         )
+        remarks = "".join(f"<li>{escape(note)}</li>" for note in notes)
         return (
             '<!doctype html><html lang="en"><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f"<title>{self._title}</title><style>{_STYLE}</style>"
-            f"<h1>{self._title}</h1><dl>{cells}</dl>{''.join(self._sections)}</html>\n"
+            f"<header><h1>{escape(result)}</h1><p>{self._title}{escape(f', on {inputs}' * bool(inputs))}</p>"
+            f"{f'<ul>{remarks}</ul>' * bool(notes)}</header><main>{''.join(self._sections)}</main>"
+            f"<details><summary>All figures and settings</summary><dl>{cells}</dl></details></html>\n"
         )
 
 

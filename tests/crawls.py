@@ -37,6 +37,23 @@ def landscape(seed, size=(160, 120)):
     return image.resize(size, Image.Resampling.LANCZOS)
 
 
+def photograph(seed, size=(320, 240)):
+    """Colour with detail at every scale, as a real one has."""
+    rng, pixels = np.random.default_rng(seed), np.full((size[1], size[0], 3), 128.0)
+    for step, strength in ((96, 34), (40, 24), (16, 17), (6, 10), (2, 5)):
+        shape = size[1] // step + 2, size[0] // step + 2
+        noise = (128 + 30 * (rng.normal(size=(*shape, 1)) + rng.normal(size=(*shape, 3)) / 2)).clip(0, 255)
+        pixels += (
+            (
+                np.asarray(Image.fromarray(noise.astype(np.uint8)).resize(size, Image.Resampling.BICUBIC))
+                - 128.0
+            )
+            * strength
+            / 30
+        )
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
 def encoded(image, format="JPEG", **options):
     image.save(file := io.BytesIO(), format, **options)
     return file.getvalue()

@@ -1,5 +1,7 @@
 """The manual stays true: its commands run, its links lead somewhere, and its reference is the program's."""
 
+import importlib
+import inspect
 import os
 import re
 import shutil
@@ -104,3 +106,19 @@ def test_an_option_has_one_form_everywhere():
             if own.param_type_name == "option" and not name.endswith("tune"):
                 forms[own.opts[0]].add((tuple(own.opts), own.metavar, own.is_flag))
     assert not {flag: found for flag, found in forms.items() if len(found) > 1}
+
+
+def test_help_is_grouped_by_topic(cli):
+    assert re.findall(r"^(\w[\w ]*):$", cli("svm", "train", "--help"), re.MULTILINE) == [
+        "Arguments", "Method", "Input", "Judging", "Output", "Summary and gates", "Running",
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("job", ["lsh", "svm", "kmeans", "bandit", "imtrends"])
+def test_every_api_function_has_a_docstring(job):
+    module = importlib.import_module(f"dmtool.api.{job}")
+    assert [
+        name
+        for name in module.__all__
+        if inspect.isfunction(own := getattr(module, name)) and not own.__doc__
+    ] == []

@@ -3,6 +3,8 @@
 import io
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,64 +15,73 @@ from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.io.sources import read_file
 from dmtool.jobs.imtrends import run
+from dmtool.jobs.imtrends import search as searching
 from dmtool.jobs.imtrends.clusters import label
 from dmtool.jobs.imtrends.counting import Counts
 from dmtool.jobs.imtrends.crawl import files_read
-from dmtool.jobs.imtrends.folder import TrendFolder
+from dmtool.jobs.imtrends.folder import TrendFolder, in_turn
 from dmtool.jobs.imtrends.hashing import hashes_of, usable_picture
+from dmtool.jobs.imtrends.pictures import Picture
 from dmtool.jobs.imtrends.run import Crawl, Published, publish, read_crawl
+from dmtool.jobs.imtrends.search import COLUMNS as SEARCH_COLUMNS
 from dmtool.jobs.imtrends.settings import Grouping, Hash, Hashing, Rank
 from dmtool.jobs.imtrends.store import Store, Summary
 from dmtool.jobs.imtrends.table import write_table
 from dmtool.options import Options
 
 __all__ = [
-    "Counts",
-    "Crawl",
-    "Grouping",
-    "Hashing",
-    "Published",
-    "Store",
-    "Summary",
-    "TrendFolder",
-    "build",
-    "files_read",
-    "group",
-    "hash_in",
-    "hashes",
-    "history",
-    "publish",
-    "read_crawl",
-    "top",
+    "SEARCH_COLUMNS", "Counts", "Crawl", "Grouping", "Hashing", "Published", "Store", "Summary", "TrendFolder", "build",
+    "files_read", "group", "hash_in", "hashes", "hashing_for", "open_folder", "publish", "read_crawl", "search", "top",
     "write_table",
 ]  # fmt: skip
 
 
 def build(
-    crawls: Paths,
-    folder: Path,
-    hashing: Hashing = Hashing(),
-    grouping: Grouping = Grouping(),
-    options: Options = Options(),
-) -> Counts:
-    """Hashes and groups a crawl's images, and writes the folder with its page."""
-    with TrendFolder(os.fspath(folder)) as target:
+    crawls: Paths, folder: Path, hashing: Hashing = Hashing(), grouping: Grouping = Grouping(),
+    options: Options = Options(), *, add: bool = False,
+) -> Counts:  # fmt: skip
+    """Hashes and groups a crawl's images, and writes the folder with its page. With `add`, it keeps what it has."""
+    with ExitStack() as stack:
+        target, earlier = open_folder(stack, os.fspath(folder), add)
         with open_session(options, crawls) as session:
-            crawl = hash_in(session, crawls, hashing)
+            crawl = hash_in(session, crawls, hashing_for(hashing, grouping, earlier), earlier)
             publish(session.engine, crawl, grouping, target)
         target.commit()
     return crawl.counts
 
 
-def hash_in(session: Session, crawls: Paths, hashing: Hashing) -> Crawl:
+def open_folder(stack: ExitStack, name: str, is_added_to: bool) -> tuple[TrendFolder, Store | None]:
+    """The folder to write, until the stack closes; and its trends so far, if they are to be kept."""
+    if is_added_to:
+        stack.enter_context(in_turn(name))
+    folder = stack.enter_context(TrendFolder(name))
+    return folder, Store(name) if is_added_to and folder.has_trends else None
+
+
+def hashing_for(hashing: Hashing, grouping: Grouping, earlier: Store | None) -> Hashing:
+    """Only copies need more than the hashes."""
+    is_by_copies = run.grouping_for(grouping, earlier).method == "copies"
+    is_asked = is_by_copies and (earlier or grouping.method)
+    require(not (is_asked and hashing.hashes_only), "--method copies needs more than --hashes-only keeps")
+    return hashing if is_by_copies else replace(hashing, hashes_only=True)
+
+
+def hash_in(session: Session, crawls: Paths, hashing: Hashing, earlier: Store | None = None) -> Crawl:
+    """The first half of `build`, on a running session."""
     require(paths_in(crawls), "expected the paths of archives or folders")
-    return run.hash_crawl(session.engine, paths_in(crawls), hashing, session.options)
+    return run.hash_crawl(session.engine, paths_in(crawls), hashing, session.options, earlier)
 
 
-def history(store: Store, picture: str, radius: int | None = None) -> dict[str, list[Any]]:
-    """Month by month, the clusters that have a member near the picture in this file."""
-    name, data = read_file(picture, Hashing.max_bytes)
-    return store.history(usable_picture(data, name, Hashing()), radius)
+def search(
+    folder: Path, pictures: Iterable[Path | bytes | Array], radius: int | None = None
+) -> list[list[dict[str, Any]]]:
+    """For each picture, the months of the clusters that have a copy of it, with the copy's `distance` and `url`.
+
+    Pictures are as for `hashes`. With a `radius`, they are compared by their hashes alone.
+    """
+    store = Store(os.fspath(folder))
+    is_by_hash = radius is not None or store.about["method"] != "copies"
+    return searching.search(store, _decoded(pictures, Hashing(hashes_only=is_by_hash)), radius)
 
 
 def top(
@@ -88,14 +99,7 @@ def hashes(
 ) -> Array:
     """Of image files, of their bytes, or of uint8 pixels in grey, RGB or RGBA."""
     require(hash in ("phash", "ahash"), "hash must be phash or ahash")
-    is_one = isinstance(pictures, str | bytes) or (
-        isinstance(pictures, np.ndarray) and pictures.shape[2:] in ((), (3,), (4,))
-    )
-    require(not is_one, "give a list of pictures, even for one")
-    decoded = [
-        usable_picture(_as_file(given), f"picture {place}", hashing) for place, given in enumerate(pictures)
-    ]
-    return getattr(hashes_of(decoded), hash)
+    return getattr(hashes_of(_decoded(pictures, replace(hashing, hashes_only=True))), hash)
 
 
 def group(
@@ -112,8 +116,26 @@ def group(
     )
     if not len(distinct):
         return codes
+    require(grouping.method != "copies", "copies are found from pictures, not from hashes")
     with open_session(options) as session:
-        return np.unique(label(session.engine, grouping, distinct, counts), return_inverse=True)[1][codes]
+        return np.unique(
+            label(session.engine, grouping.used(are_described=False), distinct, counts), return_inverse=True
+        )[1][codes]
+
+
+def _decoded(pictures: Iterable[Path | bytes | Array], hashing: Hashing) -> list[Picture]:
+    is_one = isinstance(pictures, str | bytes | os.PathLike) or (
+        isinstance(pictures, np.ndarray) and pictures.shape[2:] in ((), (3,), (4,))
+    )
+    require(not is_one, "give a list of pictures, even for one")
+    return [
+        usable_picture(
+            _as_file(given),
+            str(given) if isinstance(given, str | os.PathLike) else f"picture {place}",
+            hashing,
+        )
+        for place, given in enumerate(pictures)
+    ]
 
 
 def _as_file(picture: Path | bytes | Array) -> bytes:

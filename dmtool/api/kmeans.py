@@ -73,6 +73,7 @@ def fit_in(
     init: Rows | Clustering | None = None,
     weights: ArrayLike | None = None,
 ) -> Clusters:
+    """`fit` on a running session."""
     require(settings.ks or init is not None, "give the number of centres with -k")
     model = None if init is None else _model(session, init)
     return run.fit(session.engine, _read_rows(session, rows, model, weights), settings, model)
@@ -85,6 +86,7 @@ def assign_in(
     metric: Metric | None = None,
     weights: ArrayLike | None = None,
 ) -> Clusters:
+    """`assign` on a running session."""
     model = _model(session, centres)
     return run.assign(session.engine, _read_rows(session, rows, model, weights).vectors, model, metric)
 

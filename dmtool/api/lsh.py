@@ -136,6 +136,7 @@ def search_in(
     index: Index | None = None,
     written_as: str = "",
 ) -> Search:
+    """`pairs` or `duplicates` on a running session, whose result is read in pieces."""
     require(
         Columns.of(session.options) == Columns(), "lsh names its columns in Settings: text_field and id_field"
     )

@@ -19,7 +19,7 @@ from dmtool.io.formats.npy import split_array
 from dmtool.io.sources import STDIN
 from dmtool.jobs.svm import run
 from dmtool.jobs.svm import tune as tuning
-from dmtool.jobs.svm.evaluation import Accuracy
+from dmtool.jobs.svm.evaluation import Accuracy, Confusion
 from dmtool.jobs.svm.examples import Examples
 from dmtool.jobs.svm.explain import explain as explain_weights
 from dmtool.jobs.svm.model import Inputs, Model
@@ -32,8 +32,8 @@ from dmtool.jobs.svm.tune import Best, Trial
 from dmtool.options import Options
 
 __all__ = [
-    "Accuracy", "Best", "Convergence", "Model", "Prediction", "Settings", "Summary", "Wanted", "explain", "load",
-    "predict", "predict_in", "probabilities", "refit", "save", "score", "stream_in",
+    "Accuracy", "Best", "Confusion", "Convergence", "Model", "Prediction", "Settings", "Summary", "Wanted", "explain",
+    "load", "predict", "predict_in", "probabilities", "refit", "save", "score", "stream_in",
     "train", "train_in", "tune", "tune_in",
 ]  # fmt: skip
 
@@ -158,6 +158,7 @@ def tune_in(
     gamma: Sequence[float],
     folds: int,
 ) -> tuple[TrainingSet, list[Trial], Best]:
+    """`tune` on a running session."""
     cs = list(map(float, c)) or ([settings.c] if settings.c else [])
     gammas = list(map(float, gamma)) or ([settings.gamma] if settings.gamma else [])
     settings = replace(settings, gamma=gammas[0] if gammas else None)
@@ -168,6 +169,7 @@ def tune_in(
 def predict_in(
     session: Session, model: Model, rows: Rows, labels: Labels, needs_labels: bool = True
 ) -> Prediction:
+    """`predict` on a running session, whose result is read in pieces."""
     # A table to predict may have labels to spare. An array never has.
     is_labelled = needs_labels or (None if paths_in(rows) or is_frame(rows) else False)
     vectors = _examples(session, rows, labels, needs_labels).read_for(

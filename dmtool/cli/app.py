@@ -12,6 +12,7 @@ import typer
 
 from dmtool import __version__
 from dmtool.cli.exits import exit_statuses
+from dmtool.cli.help import Grouped
 
 # Each has a module of its name here, whose `app` is a Typer group or a single command.
 SUBCOMMANDS = {
@@ -54,9 +55,11 @@ def build_app(wanted: Container[str] = SUBCOMMANDS) -> typer.Typer:
     for name, purpose in SUBCOMMANDS.items():
         subcommand = importlib.import_module(f"dmtool.cli.{name}").app if name in wanted else lambda: None
         if isinstance(subcommand, typer.Typer):
+            for command in subcommand.registered_commands:
+                command.cls = Grouped
             app.add_typer(subcommand, name=name, short_help=purpose)
         else:
-            app.command(name, short_help=purpose)(subcommand)
+            app.command(name, cls=Grouped, short_help=purpose)(subcommand)
     return app
 
 

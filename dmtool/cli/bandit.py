@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import Paths, Without, command, number_list
+from dmtool.cli.words import counted
 from dmtool.errors import require
 from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, World
 from dmtool.options import LogFormat
 
 if TYPE_CHECKING:
+    from dmtool.api.bandit import Estimate
     from dmtool.cli.run import Run
 
 app = Typer(
@@ -24,7 +26,9 @@ app = Typer(
     """,
 )
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A policy, as `replay -o` saves it.")]
-ArticlesPath = Annotated[str | None, Option(metavar="FILE", help="Each article's id and features.")]
+ArticlesPath = Annotated[
+    str | None, Option(metavar="FILE", help="A file with each article's id and features.")
+]
 FIGURES = ("matches", "clicks", "ctr", "ctr_low", "ctr_high", "lift")
 reads_logs = command("header", "decimal", formats=LogFormat)
 
@@ -41,7 +45,8 @@ def replay(
         list[str] | None,
         Option(
             metavar="LIST",
-            help=f"Some of {', '.join(POLICIES)}; a .py file; a saved policy; or column:NAME. Default: linucb.",
+            help=f"The policies to judge: {', '.join(POLICIES)}; a .py file; a saved policy; "
+            "or column:NAME. Default: linucb.",
         ),
     ] = None,
     target_propensity_column: Annotated[
@@ -105,6 +110,7 @@ def replay(
         "epsilon": settings.epsilon if any(each.policy == "egreedy" for each in runs) else None,
     }
     run.finish(
+        _verdict(estimates[0], comparison.baseline),
         replays.summary,
         estimates[0],
         used,
@@ -123,7 +129,7 @@ def tune(
     fields: Fields,
     comparison: Annotated[Comparison, Without("baseline")],
     alpha: Annotated[
-        str, Option(metavar="LIST", help="Values, or START:STOP:STEP.")
+        str, Option(metavar="LIST", help="The alphas to try: values, or START:STOP:STEP.")
     ] = "0.05,0.1,0.2,0.5,1,2",
     policy: Annotated[Literal["linucb", "hybrid", "lints"], Option(help="The policy to tune.")] = "linucb",
     articles: ArticlesPath = None,
@@ -146,10 +152,12 @@ def tune(
     if page := run.page():
         from dmtool.jobs.bandit import report
 
-        report.by_alpha(page, tuning.trials)
+        report.by_alpha(page, tuning.trials, tuning.choice.decisive)
         report.over_time(page, replays.log.count, {f"alpha {tuning.best.alpha}": tuning.periods})
     best = asdict(tuning.best) | {"verdict": None}
+    result = f"Alpha {tuning.best.alpha:g} is the best, with a click rate of {tuning.best.ctr or 0:.4g}."
     run.finish(
+        result if tuning.choice.decisive or len(tuning.trials) == 1 else "No alpha is clearly the best.",
         replays.summary,
         {"policy": policy},
         tuning.choice,
@@ -168,11 +176,14 @@ def simulate(
         str | None, Argument(metavar="[TABLE]", help="Turn this labelled table into a CSV log instead.")
     ] = None,
     events: Annotated[
-        int | None, Option(metavar="N", help=f"Default: {World.events:,}, or the table's rows.")
+        int | None,
+        Option(
+            metavar="N", help=f"How many events to write. Default: {World.events:,}, or the table's rows."
+        ),
     ] = None,
     format: Annotated[
         Literal["course", "r6a", "csv", "jsonl", "vw"] | None,
-        Option(help="Default: by -o's name, else course."),
+        Option(help="The log's layout. Default: by -o's name, else course."),
     ] = None,
     articles: Annotated[str | None, Option(metavar="FILE", help="Save the articles' features.")] = None,
     best_policy: Annotated[
@@ -199,14 +210,15 @@ def simulate(
     if table:
         is_plain = layout == "csv" and not (articles or best_policy) and world == World(seed=world.seed)
         require(is_plain, "a table becomes a CSV log, and takes only --events and --label-column")
-        run.finish(api.log_from_table(run.engine, table, run.options, events, world.seed, run.file()))
+        summary = api.log_from_table(run.engine, table, run.options, events, world.seed, run.file())
+        run.finish(f"Wrote {counted(summary.events, 'event')}.", summary)
         return
     site = api.Site.of(sized)
     summary = api.simulate(run.engine, site, layout, run.file())
     for name, content in ((articles, site.articles_file), (best_policy, site.best_policy)):
         if name:
             run.file(name).write(content().encode())
-    run.finish(summary, asdict(sized), {"format": layout})
+    run.finish(f"Wrote {counted(summary.events, 'event')}.", summary, asdict(sized), {"format": layout})
 
 
 @app.command()
@@ -249,7 +261,7 @@ def recommend(
     for answers in recommender.answers(texts, File.at(requests).name, run.options.skip_bad):
         spell = (lambda article: article) if run.writer().format == "jsonl" else str
         run.write({"article": [answer and spell(answer.article) for answer in answers]})
-    run.finish(recommender.served)
+    run.finish(f"Answered {counted(recommender.served.events, 'request')}.", recommender.served)
 
 
 @app.command()
@@ -273,5 +285,25 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
     policy, feedback = api.update_in(session, model, paths, articles, fields)
     run.file().write(policy.to_bytes())
     run.finish(
-        api.Served(feedback.count, feedback.skipped), notes=feedback.notes, read_as={"log": feedback.reading}
+        f"Learnt from {counted(feedback.count, 'event')}.",
+        api.Served(feedback.count, feedback.skipped),
+        notes=feedback.notes,
+        read_as={"log": feedback.reading},
     )
+
+
+def _verdict(found: "Estimate", baseline: str) -> str:
+    if found.ctr is None:
+        return f"The log cannot judge {found.policy}."
+    rate = f"{found.policy} has a click rate of {found.ctr:.4g}"
+    rate += f" (95% interval: {found.ctr_low:.4g} to {found.ctr_high:.4g})"
+    if found.gain_low is None or found.gain_high is None or found.policy == baseline:
+        return f"{rate}."
+    verdict = (
+        "better than"
+        if found.gain_low > 0
+        else "worse than"
+        if found.gain_high < 0
+        else "not clearly apart from"
+    )
+    return f"{rate}, which is {verdict} {'the logged policy' if baseline == 'logged' else baseline}."

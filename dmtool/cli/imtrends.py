@@ -1,13 +1,14 @@
 """dmtool imtrends"""
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import astuple, dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import as_option, command
-from dmtool.errors import require
+from dmtool.cli.words import counted
+from dmtool.errors import require, without_secrets
 from dmtool.jobs.imtrends.settings import RADIUS, Grouping, Hashing, Rank
 
 if TYPE_CHECKING:
@@ -24,15 +25,22 @@ app = Typer(
     """,
 )
 Crawls = Annotated[
-    list[str], Argument(metavar="INPUT", help="WARC, ARC or WACZ files, or folders of images.")
+    list[str], Argument(metavar="INPUT", help="WARC, ARC, WACZ or tar files, or folders of images.")
 ]
-Folder = Annotated[str, Argument(metavar="FOLDER", help="As `build` or `cluster` writes it.")]
-Month = Annotated[str | None, Option(metavar="YYYY-MM", help="Default: every month.")]
+Folder = Annotated[
+    str, Argument(metavar="FOLDER", help="A folder of trends, as `build` or `cluster` writes it.")
+]
+Month = Annotated[str | None, Option(metavar="YYYY-MM", help="The month to list. Default: every month.")]
+AddTo = Annotated[
+    str | None,
+    Option(metavar="FOLDER", help="Add to this folder of trends, keeping its pictures and their numbers."),
+]
 
 
 @dataclass(frozen=True)
 class Clusters:
     clusters: int
+    added: int | None
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class Found:
 
 @app.command()
 @command()
-def build(run: "Run", paths: Crawls, hashing: Hashing, grouping: Grouping) -> None:
+def build(run: "Run", paths: Crawls, hashing: Hashing, grouping: Grouping, add_to: AddTo = None) -> None:
     """Hash and cluster a crawl, and write FOLDER/index.html.
 
     \b
@@ -51,8 +59,9 @@ def build(run: "Run", paths: Crawls, hashing: Hashing, grouping: Grouping) -> No
     """
     from dmtool.api import imtrends as api
 
-    folder = _start_folder(run, paths)
-    _publish(run, folder, api.hash_in(run.session, paths, hashing), grouping, hashing)
+    folder, earlier = _start_folder(run, paths, add_to)
+    hashing = api.hashing_for(hashing, grouping, earlier)
+    _publish(run, folder, api.hash_in(run.session, paths, hashing, earlier), grouping, hashing)
 
 
 @app.command("hash")
@@ -68,25 +77,33 @@ def hash_images(run: "Run", paths: Crawls, hashing: Hashing) -> None:
     from dmtool.io.compression import format_suffix
     from dmtool.io.records import FORMATS
 
+    suffix = format_suffix(run.output)
+    is_table = suffix == ".parquet" or not (run.output == "-" or run.flags.json or suffix in FORMATS)
+    hashing = hashing if is_table else replace(hashing, hashes_only=True)  # No more is printed.
     crawl = api.hash_in(
         run.start(paths, [api.Counts], files_read=api.files_read, is_saved=True), paths, hashing
     )
-    suffix = format_suffix(run.output)
-    is_text = run.output == "-" or run.flags.json or suffix in FORMATS
-    if suffix == ".parquet" or not is_text:
+    if is_table:
         api.write_table(run.engine, crawl.images, run.file())
     else:
         run.write(crawl.images.records())
     _draw(run, crawl)
-    run.finish(crawl.counts, hashing, notes=crawl.notes(), read_as={"crawl": crawl.reading})
+    run.finish(
+        f"Hashed {counted(crawl.counts.images, 'image')}{_dropped(crawl)}.",
+        crawl.counts,
+        hashing,
+        notes=crawl.notes(),
+        read_as={"crawl": crawl.reading},
+    )
 
 
 @app.command()
 @command()
 def cluster(
     run: "Run",
-    paths: Annotated[list[str], Argument(metavar="TABLE", help="As `hash` writes them.")],
+    paths: Annotated[list[str], Argument(metavar="TABLE", help="Tables of hashes, as `hash` writes them.")],
     grouping: Grouping,
+    add_to: AddTo = None,
 ) -> None:
     """Cluster tables of hashes, and write FOLDER/index.html.
 
@@ -96,8 +113,8 @@ def cluster(
     """
     from dmtool.api import imtrends as api
 
-    folder = _start_folder(run, paths)
-    _publish(run, folder, api.read_crawl(run.engine, paths, run.options), grouping)
+    folder, earlier = _start_folder(run, paths, add_to)
+    _publish(run, folder, api.read_crawl(run.engine, paths, run.options, earlier), grouping)
 
 
 @app.command()
@@ -106,8 +123,12 @@ def top(
     run: "Run",
     folder: Folder,
     month: Month = None,
-    rank: Annotated[Rank, Option(help="By copies, by distinct hosts, or by the gain in copies.")] = "count",
-    limit: Annotated[int, Option("--limit", "-n", metavar="N", help="Pictures a month.")] = 10,
+    rank: Annotated[
+        Rank, Option(help="Rank by copies, by distinct hosts, or by the gain in copies.")
+    ] = "count",
+    limit: Annotated[
+        int, Option("--limit", "-n", metavar="N", help="How many pictures to print for each month.")
+    ] = 10,
 ) -> None:
     """Print each month's top pictures. Columns: month, cluster, count, hosts, rising, url, width and height.
 
@@ -127,7 +148,7 @@ def members(
     run: "Run",
     folder: Folder,
     month: Month = None,
-    cluster: Annotated[int | None, Option(metavar="N", help="Default: all.")] = None,
+    cluster: Annotated[int | None, Option(metavar="N", help="The cluster to list. Default: all.")] = None,
 ) -> None:
     """Print each image's url, month and cluster.
 
@@ -146,10 +167,10 @@ def members(
 def search(
     run: "Run",
     folder: Folder,
-    image: Annotated[str, Argument(metavar="IMAGE", help="The picture to look for.")],
+    images: Annotated[list[str], Argument(metavar="IMAGE", help="The pictures to look for.")],
     radius: Annotated[int | None, as_option(RADIUS)] = None,
 ) -> None:
-    """Print a picture's history. Columns: month, cluster, count, hosts, distance and url.
+    """Print pictures' histories. Columns: month, cluster, count, hosts, distance, url; and, of several, picture.
 
     \b
     Example:
@@ -157,26 +178,33 @@ def search(
     """
     from dmtool.api import imtrends as api
 
-    store = _open(run, folder, image)
-    history = api.history(store, image, radius)
+    store = _open(run, folder, *images)
+    found = zip(images, api.search(folder, images, radius), strict=True)
+    rows: list[dict[str, Any]] = [
+        row | {"picture": without_secrets(image)} for image, history in found for row in history
+    ]
+    history = {
+        column: [row[column] for row in rows]
+        for column in (*api.SEARCH_COLUMNS, *["picture"] * (len(images) > 1))
+    }
     run.write(history)
     counts: Counter[str] = Counter()
-    for month, count in sorted(zip(history["month"], history["count"], strict=True)):
+    for month, _, count in sorted({(row["month"], row["cluster"], row["count"]) for row in rows}):
         counts[month] += count
     _finish_query(run, store, "Copies per month", counts, Found(counts.total()))
 
 
-def _start_folder(run: "Run", paths: list[str]) -> "TrendFolder":
+def _start_folder(run: "Run", paths: list[str], add_to: str | None) -> tuple["TrendFolder", "Store | None"]:
     from dmtool.api import imtrends as api
     from dmtool.locations import is_url
 
-    require(run.output != "-", "name the output folder with -o")
-    require(not is_url(run.output), f"cannot write {run.output}: outputs must be local")
-    name, run.output = run.output, "-"
+    require((run.output != "-") != bool(add_to), "name the output folder with -o, or else with --add-to")
+    name, run.output = add_to or run.output, "-"
+    require(not is_url(name), f"cannot write {name}: outputs must be local")
     run.start(paths, [api.Counts, Clusters], files_read=api.files_read)
-    folder = run.enter_context(api.TrendFolder(name))
+    folder, earlier = api.open_folder(run, name, bool(add_to))
     run.before_commit = folder.commit
-    return folder
+    return folder, earlier
 
 
 def _publish(
@@ -186,15 +214,24 @@ def _publish(
 
     published = api.publish(run.engine, crawl, grouping, folder)
     _draw(run, crawl)
-    notes = [*crawl.notes(), *published.notes(), f"The page is {folder.path / 'index.html'}"]
+    notes = [*crawl.notes(), *published.notes, f"The page is {folder.path / 'index.html'}"]
+    found = f"{counted(published.clusters, 'picture')} among {counted(crawl.counts.images, 'image')}"
     run.finish(
+        f"Found {found}{_dropped(crawl)}."
+        if published.added is None
+        else f"Added {counted(published.added, 'image')}, for {found}.",
         crawl.counts,
-        Clusters(published.clusters),
+        Clusters(published.clusters, published.added),
         hashing,
-        grouping.used(),
+        published.grouping,
         notes=notes,
         read_as={"crawl": crawl.reading},
     )
+
+
+def _dropped(crawl: "Crawl") -> str:
+    count = sum(astuple(crawl.counts.dropped))
+    return f", and dropped {count:,}" * bool(count)
 
 
 def _draw(run: "Run", crawl: "Crawl") -> None:
@@ -204,10 +241,10 @@ def _draw(run: "Run", crawl: "Crawl") -> None:
         draw(page, crawl)
 
 
-def _open(run: "Run", folder: str, image: str | None = None) -> "Store":
+def _open(run: "Run", folder: str, *images: str) -> "Store":
     from dmtool.api import imtrends as api
 
-    run.start([folder, image], [api.Summary, Found if image else None])
+    run.start([folder, *images], [api.Summary, Found if images else None])
     return api.Store(folder)
 
 
@@ -218,8 +255,14 @@ def _finish_query(
         from dmtool.jobs.imtrends.report import by_month
 
         by_month(page, title, counts)
-    run.finish(
-        store.summary(),
-        found,
-        notes=["The crawl has no such picture." if found and not found.matches else None],
+    summary = store.summary()
+    result = (
+        f"The folder has {counted(summary.clusters, 'picture')} among {counted(summary.images, 'image')}."
     )
+    if found:
+        result = (
+            f"Found {counted(found.matches, 'copy', 'copies')}."
+            if found.matches
+            else "The crawl has no such picture."
+        )
+    run.finish(result, summary, found)

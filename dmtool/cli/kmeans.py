@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import TABLE, Paths, Without, as_option, command, number_list
+from dmtool.cli.words import counted
 from dmtool.errors import require
 from dmtool.jobs.kmeans.settings import METRIC, K, Metric, Settings
 from dmtool.options import VectorFormat
@@ -122,6 +123,14 @@ def _finish(run: "Run", found: "Clusters", note: str | None = None) -> None:
         from dmtool.jobs.kmeans.report import draw
 
         draw(page, found)
+    summary = found.summary()
+    clusters = (
+        f"{counted(summary.rows, 'row')} in {counted(summary.k, 'cluster')}, at a cost of {summary.cost:.6g}."
+    )
     run.finish(
-        found.summary(), found.fitting, notes=[*found.notes(), note], read_as={"input": found.vectors.reading}
+        f"Put {clusters}",
+        summary,
+        found.fitting,
+        notes=[*found.notes(), note],
+        read_as={"input": found.vectors.reading},
     )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from dmtool.cli.options import Paths, command
+from dmtool.cli.words import counted
 from dmtool.errors import require
 from dmtool.jobs.lsh.settings import PAIRS, RECORDS, Emit, Settings
 from dmtool.options import CorpusFormat
@@ -19,9 +20,14 @@ def lsh(
     run: "Run",
     paths: Paths,
     settings: Settings,
-    emit: Annotated[Emit, Option(help="What to print.")] = "pairs",
+    emit: Annotated[
+        Emit, Option(help="What to write: the pairs, the clusters, the kept records, or all records marked.")
+    ] = "pairs",
     against: Annotated[
-        list[str] | None, Option(metavar="FILES", help="Match the input only with these.")
+        list[str] | None,
+        Option(
+            metavar="FILES", help="Match the input only with the records of these files, and not with itself."
+        ),
     ] = None,
     index: Annotated[
         str | None, Option(metavar="FOLDER", help="Also match the input with the earlier batches saved here.")
@@ -74,8 +80,15 @@ def lsh(
         from dmtool.jobs.lsh.report import draw
 
         draw(page, search)
+    summary = search.summary()
+    result = f"Found {counted(summary.pairs, 'pair')} among {counted(summary.items, 'item')}"
+    if cleaning:
+        result = f"Kept {cleaning.kept:,} of {counted(summary.items, 'item')}"
+    if others := summary.against_items or summary.indexed_items:
+        result += f", matched with {others:,} {'other' if against else 'earlier'} {'one' if others == 1 else 'ones'}"
     run.finish(
-        search.summary(),
+        f"{result}.",
+        summary,
         cleaning,
         added,
         known and known.scores(),

@@ -117,7 +117,7 @@ def command(
                 values[group] = kind(**given | ({"seed": seed} if hasattr(kind, "seed") else {}))
             try:
                 with Run(
-                    f"dmtool {function.__module__.rpartition('.')[2]}",
+                    _title(function),
                     values.pop("shared"),
                     values.pop("options"),
                 ) as run:
@@ -134,6 +134,12 @@ def command(
         return wrapper
 
     return decorate
+
+
+def _title(function: Callable[..., None]) -> str:
+    """Such as `dmtool svm train`."""
+    words = "dmtool", function.__module__.rpartition(".")[2], function.__name__.partition("_")[0]
+    return " ".join(dict.fromkeys(words))
 
 
 def as_option(flag: Flag, name: str = "", is_two_way: bool = False) -> Any:

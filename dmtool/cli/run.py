@@ -18,13 +18,13 @@ from dmtool.cli.options import Shared
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine import Advance
 from dmtool.engine.base import no_progress
-from dmtool.errors import require
+from dmtool.errors import require, without_secrets
 from dmtool.io import Output, Reading, Records, RecordWriter, Table
 from dmtool.io.folders import members_of, shards_read
 from dmtool.io.output import STDOUT, refuse_overwriting
 from dmtool.io.output_folder import UNNAMED_SHARD, OutputFolder, is_folder_name
 from dmtool.io.records import refuse_unwritable_format
-from dmtool.io.sources import STDIN, File
+from dmtool.io.sources import STDIN, STDIN_NAME, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
 from dmtool.locations import is_url, local_path
 from dmtool.options import Options
@@ -71,6 +71,7 @@ class Run(ExitStack):
         self._requirements = [Requirement(text, keys) for text in flags.require or []]
 
         inputs = [path for path in reads if path is not None]
+        self._inputs = _listed(inputs)
         require(inputs.count(STDIN) <= 1, "standard input can be read only once")
         for path in inputs:
             if not (is_url(path) and members_of(path) is not None):
@@ -156,24 +157,26 @@ class Run(ExitStack):
 
     def finish(
         self,
+        result: str,
         *summaries: Any,
         notes: Iterable[str | None] = (),
         read_as: Mapping[str, Reading | None] | None = None,
     ) -> None:
-        """Each part of the summary is a dataclass, a dict or None."""
+        """The result is a sentence. Each part of the summary is a dataclass, a dict or None."""
         summary: dict[str, Any] = {}
         for part in filter(None, summaries):
             summary |= part if isinstance(part, dict) else dataclasses.asdict(part)
         summary["seed"] = self.flags.seed
+        remarks = list(filter(None, notes))
         if page := self.page():
-            self.file(self.flags.report).write(page.html(flatten(summary)).encode())
+            self.file(self.flags.report).write(
+                page.html(result, self._inputs, remarks, flatten(summary)).encode()
+            )
         summary |= {"workers": self.engine.workers, "seconds": round(time.perf_counter() - self._started, 3)}
-        readings, remarks = (
-            {kind: found for kind, found in (read_as or {}).items() if found},
-            list(filter(None, notes)),
-        )
+        readings = {kind: found for kind, found in (read_as or {}).items() if found}
         if self.flags.summary is not None:
             saved = summary | {
+                "result": result,
                 "notes": remarks,
                 "read_as": {kind: found.details() for kind, found in readings.items()},
             }
@@ -192,7 +195,7 @@ class Run(ExitStack):
         figures = flatten(summary)
         if not self.flags.quiet:
             lines = [found.sentence(KINDS.get(kind, kind)) for kind, found in readings.items()]
-            print(_closing_summary(figures), *lines, *remarks, sep="\n", file=sys.stderr)
+            print(result, *remarks, *lines, _closing_summary(figures), sep="\n", file=sys.stderr)
         failures = [failure for each in self._requirements if (failure := each.failure(figures))]
         if failures:
             print(*(f"dmtool: {failure}" for failure in failures), sep="\n", file=sys.stderr)
@@ -205,6 +208,15 @@ class Run(ExitStack):
         if self._bars:
             self._bars.close()
             self._bars = None
+
+
+def _listed(inputs: list[str]) -> str:
+    """By their names alone, since a report may be passed on."""
+    names = [
+        STDIN_NAME if path == STDIN else os.path.basename(without_secrets(path).rstrip("/"))
+        for path in inputs
+    ]
+    return ", ".join(names[:4]) + f" and {len(names) - 4:,} more" * (len(names) > 4)
 
 
 def _may_hold(folder: str, name: str) -> bool:

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import TABLE, Paths, Without, command, number_list
+from dmtool.cli.words import counted
 from dmtool.errors import require
 from dmtool.jobs.svm.settings import Settings
 from dmtool.options import VectorFormat
 
 if TYPE_CHECKING:
+    from dmtool.api.svm import Confusion
     from dmtool.cli.run import Run
 
 app = Typer(
@@ -23,7 +25,9 @@ app = Typer(
     """,
 )
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model, as `train` saves it.")]
-Labels = Annotated[str | None, Option(metavar="FILE", help="Take the labels from here: text or .npy.")]
+Labels = Annotated[
+    str | None, Option(metavar="FILE", help="A file of labels, as text or .npy, if the input has none.")
+]
 reads_examples = command(*TABLE, "label_column", formats=VectorFormat)
 learns_examples = command(*TABLE, "label_column", "text_column", formats=VectorFormat)
 
@@ -79,8 +83,13 @@ def train(
         *(tested.notes if tested and test else ()),
         *(confusion.notes() if confusion else ()),
     ]
+    summary = data.summary()
+    result = f"Trained on {counted(summary.rows - len(data.held_out), 'row')} of {summary.classes:,} classes"
     run.finish(
-        data.summary(),
+        f"{result}; {_right(confusion, 'held-out row' if holdout else 'test row')}."
+        if confusion
+        else f"{result}.",
+        summary,
         confusion and confusion.accuracy(),
         data.settings,
         {"held_out_rows": len(data.held_out)} if holdout else None,
@@ -127,6 +136,7 @@ def predict(
 
         predicted_classes(page, prediction.model.classes, prediction.counts.tolist())
     run.finish(
+        f"Labelled {counted(prediction.summary().rows, 'row')}.",
         prediction.summary(),
         {"labels": prediction.model.classes},
         notes=prediction.notes,
@@ -161,6 +171,7 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
         confusion_matrix(page, confusion)
     tables = {"labels": confusion.labels, "confusion": confusion.counts.tolist()}
     run.finish(
+        f"{_right(confusion, 'row')}.",
         prediction.summary(),
         accuracy,
         tables,
@@ -176,11 +187,14 @@ def tune(
     paths: Paths,
     settings: Annotated[Settings, Without("c", "gamma")],
     labels: Labels = None,
-    c: Annotated[str | None, Option("-C", metavar="LIST", help="Values to try, such as 0.1,1,10.")] = None,
-    gamma: Annotated[
-        str | None, Option(metavar="LIST", help="Values to try. Default: three near the chosen one.")
+    c: Annotated[
+        str | None, Option("-C", metavar="LIST", help="The values of C to try, such as 0.1,1,10.")
     ] = None,
-    folds: Annotated[int, Option(metavar="N", help="Folds of cross-validation.")] = 5,
+    gamma: Annotated[
+        str | None,
+        Option(metavar="LIST", help="The values of gamma to try. Default: three near the chosen one."),
+    ] = None,
+    folds: Annotated[int, Option(metavar="N", help="The number of folds in cross-validation.")] = 5,
 ) -> None:
     """Choose C and gamma by cross-validation. Prints C, gamma, accuracy and its standard error for each trial.
     With -o NAME.npz, it also trains on all the rows with the best values, and saves that model.
@@ -210,7 +224,11 @@ def tune(
         [] if all(trial.converged for trial in trials) else ["Some trials had not converged; raise --epochs."]
     )
     notes += training.notes() if training else data.vectors.notes
-    run.finish(data.summary(), best, used, notes=notes, read_as={"input": data.vectors.reading})
+    chosen = f"C = {best.best_c:g}" + (f" with gamma = {best.best_gamma:g}" if best.best_gamma else "")
+    result = (
+        f"{chosen} is the best of {counted(len(trials), 'trial')}, with an accuracy of {best.accuracy:.1%}."
+    )
+    run.finish(result, data.summary(), best, used, notes=notes, read_as={"input": data.vectors.reading})
 
 
 @app.command()
@@ -231,4 +249,11 @@ def explain(
     run.start([model], [])
     loaded = api.load(model)
     run.write(api.explain(loaded, top))
-    run.finish({"features": loaded.features.width, "classes": len(loaded.classes)})
+    run.finish(
+        f"The model weighs {counted(loaded.features.width, 'feature')}.",
+        {"features": loaded.features.width, "classes": len(loaded.classes)},
+    )
+
+
+def _right(confusion: "Confusion", row: str) -> str:
+    return f"{confusion.accuracy().accuracy:.1%} of {counted(int(confusion.counts.sum()), row)} are labelled right"

@@ -44,10 +44,13 @@ def codec_of(head: bytes) -> str:
     )
 
 
-def decompressor(stream: BinaryIO, codec: str) -> BinaryIO:
+def decompressor(stream: BinaryIO, codec: str, dictionary: bytes = b"") -> BinaryIO:
     module = importlib.import_module(CODECS[codec].module)
     if codec == ".zst":  # `zstd --long=31` needs a window of 2 GiB, which is refused unless asked for.
-        return module.open(stream, "rb", options={module.DecompressionParameter.window_log_max: 31})
+        options = {module.DecompressionParameter.window_log_max: 31}
+        return module.open(
+            stream, "rb", options=options, zstd_dict=module.ZstdDict(dictionary) if dictionary else None
+        )
     return module.open(stream, "rb")
 
 

@@ -127,8 +127,9 @@ def write_stored_table(
     """One of dmtool's own formats, which names its kind and version. URLs and hashes seldom repeat."""
     about = {"dmtool": json.dumps({"kind": kind, "format_version": version})}
     schema = pa.schema({name: pa.type_for_alias(type) for name, type in columns.items()}, about)
-    repetitive = [name for name, type in columns.items() if name != "url" and type != "u8"]
-    write_parquet(engine, output, schema, make, tasks, use_dictionary=repetitive)
+    repetitive = [name for name, type in columns.items() if name != "url" and type not in ("u8", "binary")]
+    codecs = {name: "zstd" if type == "binary" else "snappy" for name, type in columns.items()}
+    write_parquet(engine, output, schema, make, tasks, use_dictionary=repetitive, compression=codecs)
 
 
 def arrow_strings(strings: Strings, is_null: Array | None = None) -> Any:

@@ -116,6 +116,10 @@ def read_file(file: File | str, most: float = math.inf) -> tuple[str, bytes]:
         return source.name, bytes(content)
 
 
+def is_tar(head: bytes) -> bool:
+    return head[257:263] in (b"ustar\0", b"ustar ")
+
+
 def after_last_line(block: bytes) -> int:
     """0 where no line ends. A final CR does not count, since its LF may follow."""
     return block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1

@@ -1,7 +1,9 @@
-"""imtrends beside warcio with imagehash, and beside faiss's binary range search."""
+"""imtrends beside FastWARC with pHash and PDQ, and beside faiss's binary range search."""
 
+import functools
 import itertools
 import json
+import multiprocessing
 import subprocess
 from functools import partial
 from pathlib import Path
@@ -13,8 +15,8 @@ from PIL import Image
 from dmtool.engine.start import start_engine
 from dmtool.io.output import whole_file
 from dmtool.io.strings import Strings
-from dmtool.jobs.imtrends.table import IMAGE, ROW, Images, Part, write_table
-from tests import crawls
+from dmtool.jobs.imtrends.table import IMAGE, Images, Part, new_rows, write_table
+from tests import crawls, edits
 from tests.benchmarks.measure import Entry, dmtool, generated, peer, probed, serial_share
 
 
@@ -43,33 +45,43 @@ def write_photographs(path):
             )
 
 
-def distinct_pictures():
-    """The packages hold some pictures twice, and frames of one scene. Those are told by their pixels, not by a hash."""
-    kept = np.empty((0, 256))
-    for _, image in crawls.real_pictures():
-        pixels = np.asarray(
-            crawls.on_white(image).convert("L").resize((16, 16), Image.Resampling.BOX), float
-        ).reshape(-1)
-        pixels = (pixels - pixels.mean()) / (16 * pixels.std() or 1)
-        if (kept @ pixels).max(initial=0) < 0.9:
-            kept = np.vstack([kept, pixels])
-            yield image
+def write_reposts(path, count):
+    """Collages of four real photographs. Half are edited copies of another, by Zipf's law, over a year."""
+    with multiprocessing.Pool() as pool, open(path, "wb") as file:
+        file.writelines(pool.imap(partial(reposts, count), range(0, count, 1000)))
 
 
-def write_versions(pictures, path):
-    with open(path, "wb") as file:
-        for number, image in enumerate(pictures):
-            file.write(
-                crawls.gzipped(
-                    crawls.record(f"http://a.example/{number}/{n}", data)
-                    for n, data in enumerate(crawls.versions(image))
-                )
+@functools.cache
+def backgrounds():
+    found = (
+        image for source, image in crawls.real_pictures() if source.suffix == ".jpg" and image.width >= 400
+    )
+    return [image.convert("RGB").resize((500, 375)) for image in found]
+
+
+def reposts(count, start):
+    records = []
+    for number in range(start, min(start + 1000, count)):
+        rng = np.random.default_rng(number)
+        picture = int((count / 2) ** rng.random()) * 2 if number % 2 else number
+        choices, image = np.random.default_rng([picture, 1]), Image.new("RGB", (400, 300))
+        for corner in ((0, 0), (200, 0), (0, 150), (200, 150)):
+            x, y = choices.integers((300, 225))
+            image.paste(
+                backgrounds()[choices.integers(len(backgrounds()))].crop((x, y, x + 200, y + 150)), corner
             )
+        image = list(edits.EDITS.values())[rng.integers(7)](image, rng) if number % 2 else image
+        url, month = (
+            f"http://site{number % 997}.example/{picture}/{number}.jpg",
+            f"2014-{rng.integers(1, 13):02}",
+        )
+        records.append(crawls.record(url, crawls.encoded(image, quality=int(rng.integers(70, 90))), month))
+    return crawls.gzipped(records, 1)
 
 
 def write_hashes(path, count, months):
     """Half copy another, by Zipf's law, with about two bits changed. Like pHashes, all have 32 ones."""
-    rng, rows = np.random.default_rng(0), np.zeros(count, ROW)
+    rng, rows = np.random.default_rng(0), new_rows(count)
     halves = np.tile(np.arange(63) < 31, (100_000, 1))
     drawn = np.concatenate(
         [
@@ -119,24 +131,38 @@ def many_photographs():
 
 def hashing():
     path = photographs()
-    command = f"imtrends hash {path} -o hashes.parquet --summary summary.json"
+    command, lines = (
+        f"imtrends hash {path} -o hashes.parquet --summary summary.json",
+        partial(count_lines, "peer.tsv"),
+    )
     return [
         dmtool("dmtool", command, figure("images")),
-        dmtool("dmtool, --full-decode", f"{command} --full-decode", figure("images")),
-        peer("warcio + imagehash", f"image_hashes.py {path}", figure("images")),
+        peer("FastWARC + simplejpeg + PDQ", f"warc_hash.py pdq {path} peer.tsv", lines),
+        dmtool("dmtool, --hashes-only", f"{command} --hashes-only", figure("images")),
+        peer("FastWARC + simplejpeg + pHash", f"warc_hash.py phash {path} peer.tsv", lines),
     ]
 
 
-def quality():
-    distinct = generated("distinct.warc.gz", partial(write_versions, distinct_pictures()))
-    every = generated(
-        "versions.warc.gz", partial(write_versions, (image for _, image in crawls.real_pictures()))
-    )
-    flags = ["--method radius", "--method meanshift", "--method kmeans", "--method exact", "--hash ahash"]
-    return [
-        *(dmtool(f"dmtool, {flag}", f"imtrends build {distinct} -o trends {flag}", f1) for flag in flags),
-        dmtool("dmtool, look-alikes left in", f"imtrends build {every} -o trends", f1),
-    ]
+def count_lines(path):
+    return f"{len(Path(path).read_text().splitlines()):,} images"
+
+
+def copies():
+    entries = []
+    for count in (20_000, 200_000):
+        path, table = (
+            generated(f"reposts-{count}.warc.gz", partial(write_reposts, count=count)),
+            f"reposts-{count}.parquet",
+        )
+        entries += [
+            dmtool(f"hash, {count:,}", f"imtrends hash {path} -o {table}", partial(bytes_each, table, count)),
+            dmtool(f"cluster, {count:,}", f"imtrends cluster {table} -o trends", f1),
+        ]
+    return entries
+
+
+def bytes_each(path, count):
+    return f"{Path(path).stat().st_size / count:.0f} bytes a picture"
 
 
 def one_month():
@@ -148,23 +174,23 @@ def grouping():
     distinct = generated(
         "month.npy", lambda name: np.save(name, np.unique(pq.read_table(path, columns=["phash"])[0]))
     )
-    command = f"imtrends cluster {path} -o trends --summary summary.json"
+    command = f"imtrends cluster {path} -o trends --method radius --summary summary.json"
     return [
         dmtool("dmtool, table to page", command, figure("clusters")),
-        dmtool("dmtool, --method meanshift", f"{command} --method meanshift", figure("clusters")),
+        dmtool("dmtool, --method meanshift", command.replace("radius", "meanshift"), figure("clusters")),
         peer("faiss, 3 tables", f"range_search.py {distinct} 3", figure("pairs")),
     ]
 
 
 def all_months():
     path = generated("months.parquet", partial(write_hashes, count=10_300_000, months=200))
-    command = probed(f"imtrends cluster {path} -o trends --summary summary.json")
+    command = probed(f"imtrends cluster {path} -o trends --method radius --summary summary.json")
     return [Entry("dmtool, table to page", command, lambda: f"{figure('clusters')()}, {serial_share()}")]
 
 
 CASES = {
     "imtrends-hashing": hashing,
-    "imtrends-quality": quality,
+    "imtrends-copies": copies,
     "imtrends-grouping": grouping,
     "imtrends-full": all_months,
 }

@@ -5,14 +5,19 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from dmtool.jobs.imtrends.dates import NO_MONTH, month_at, month_name, time_of
 from dmtool.jobs.imtrends.hashing import hashes_of
+from dmtool.jobs.imtrends.hosts import host_of
 from dmtool.jobs.imtrends.pictures import Unusable, decode, thumbnail
-from dmtool.jobs.imtrends.sightings import NO_MONTH, host_of, month_name, month_of
+from dmtool.jobs.imtrends.settings import Hashing
 from tests.crawls import encoded, landscape
 
 
 def hashes(data, is_full=False):
-    return [int(own[0]) for own in hashes_of([decode(data, 10**7, 16, is_full)])]
+    return [
+        int(own[0])
+        for own in hashes_of([decode(data, Hashing(max_pixels=10**7, full_decode=is_full, hashes_only=True))])
+    ]
 
 
 def distance(a, b):
@@ -42,7 +47,7 @@ def test_exif_rotation_is_applied(turn):
     upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
     assert distance(data, encoded(upright, "PNG")) <= 2
     assert (
-        decode(data, 10**7, 16, False).width
+        decode(data, Hashing()).width
         == upright.width
         == Image.open(io.BytesIO(thumbnail(data, 256, 10**7))).width
     )
@@ -115,20 +120,45 @@ def test_why_an_image_is_dropped(data, reason):
     ],
 )
 def test_any_spelling_of_a_date_gives_its_month_in_utc(text):
-    assert month_name(month_of(text)) == "2014-03"
+    assert month_name(month_at(time_of(text))) == "2014-03"
 
 
 @pytest.mark.parametrize(
     "text", [None, "", "0", "-1", "now", "Thu, 01 Jan 1970 00:00:00 GMT", "Mon, 99 Mar 2014 10:00:00 GMT"]
 )
 def test_nonsense_is_undated(text):
-    assert month_of(text) == NO_MONTH
+    assert month_at(time_of(text)) == NO_MONTH
 
 
-def test_hosts():
-    assert {host_of(url) for url in ("http://A.example/x", "https://me@www.a.example:8080?y")} == {
-        "a.example"
-    }
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("https://me@WWW.a.example:8080?y", "a.example"),
+        ("http://img7.cdn.bbc.co.uk./x", "bbc.co.uk"),
+        ("http://a.ann.github.io/x", "ann.github.io"),
+        ("http://192.0.2.7/x", "192.0.2.7"),
+        ("http://localhost/x", "localhost"),
+        ("photos/a.jpg", ""),
+    ],
+)
+def test_a_host_is_a_registered_domain(url, host):
+    assert host_of(url) == host
+
+
+@pytest.mark.parametrize("format", ["GIF", "WEBP", "PNG"])
+def test_an_animation_is_not_known_by_its_opening(format):
+    for opening in ([Image.new("RGB", (160, 120), "white")], [landscape(9)] * 2):
+        data = encoded(opening[0], format, save_all=True, append_images=[*opening[1:], landscape(1)])
+        assert distance(data, encoded(landscape(1), "PNG")) <= 4
+
+
+def test_both_kinds_of_run_give_nearly_the_same_hash():
+    files = [encoded(landscape(seed, (501, 375)), format) for seed in range(10) for format in ("JPEG", "PNG")]
+    described = hashes_of([decode(data, Hashing()) for data in files]).phash.tolist()
+    assert (
+        np.mean([(hashes(data)[1] ^ other).bit_count() for data, other in zip(files, described, strict=True)])
+        < 1.5
+    )
 
 
 @pytest.mark.parametrize("error", [MemoryError(), OSError("out of memory when reading image file")])
@@ -139,4 +169,4 @@ def test_a_lack_of_memory_is_not_damage(monkeypatch, error):
     Image.linear_gradient("L").save(file := io.BytesIO(), "PNG")
     monkeypatch.setattr("PIL.ImageFile.ImageFile.load", load)
     with pytest.raises(type(error)):
-        decode(file.getvalue(), 10**8, 1, False)
+        decode(file.getvalue(), Hashing())

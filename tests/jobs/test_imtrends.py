@@ -1,8 +1,11 @@
 import gzip
+import importlib
 import io
 import lzma
 import os
+import tarfile
 import zipfile
+import zlib
 from dataclasses import asdict
 
 import brotlicffi
@@ -11,6 +14,7 @@ import pytest
 from PIL import Image
 
 from dmtool.errors import InputError
+from dmtool.io.compression import CODECS, compressed
 from dmtool.jobs.imtrends.clusters import find_trends, top
 from dmtool.jobs.imtrends.run import hash_crawl
 from dmtool.jobs.imtrends.settings import Grouping, Hashing
@@ -63,7 +67,33 @@ def arc_records():
         )
 
 
+def arc2(record):
+    line, rest = record.split(b"\n", 1)
+    start, _, length = line.rpartition(b" ")
+    return b"%s 200 - - 0 a.arc %s\n%s" % (start, length, rest)
+
+
+def with_dictionary():
+    zstd = importlib.import_module(CODECS[".zst"].module)
+    dictionary = zstd.train_dict([each[:600] for each in RECORDS] * 20, 1024)
+    packed = zstd.compress(dictionary.dict_content)
+    return b"\x5d\x2a\x4d\x18%s%s" % (len(packed).to_bytes(4, "little"), packed) + b"".join(
+        zstd.compress(each, zstd_dict=dictionary) for each in RECORDS
+    )
+
+
+def tar(files, mode="w"):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode=mode) as archive:
+        for name, data in files.items():
+            (member := tarfile.TarInfo(name)).size, member.mtime = len(data), 1394000000
+            archive.addfile(member, io.BytesIO(data))
+    return file.getvalue()
+
+
 CONTAINERS = {
+    "arc 2": b"".join(map(arc2, arc_records())),
+    "zstd with a dictionary": with_dictionary(),
+    "in a tar": tar({"a.warc.gz": gzipped(RECORDS), "notes.txt": b"x"}),
     "warc": b"".join(RECORDS),
     "warc.gz": gzipped(RECORDS),
     "gzipped whole": gzip.compress(b"".join(RECORDS)),
@@ -123,11 +153,17 @@ def test_bodies_as_servers_send_them(hashed):
         (body, {"Transfer_Encoding": "chunked"}),
         (gzip.compress(body), {"Content_Encoding": "gzip"}),
         (brotlicffi.compress(body), {"Content_Encoding": "br"}),
+        (compressed(body, ".zst"), {"Content_Encoding": "zstd"}),
+        (zlib.compress(body), {"Content_Encoding": "deflate"}),
+        (body, {"Content_Encoding": "gzip"}),
+        (body, {"Content_Type": None}),
+        (gzip.compress(body), {"Content_Type": "application/octet-stream", "Content_Encoding": "gzip"}),
+        (body, {"status": 206, "Content_Range": f"bytes 0-{len(body) - 1}/{len(body)}"}),
     ]
     rows = hashed(
         gzipped(record(f"http://a.example/{n}", data, **headers) for n, (data, headers) in enumerate(sent))
     ).rows
-    assert len(rows) == 5 and len({row[2] for row in rows}) == 1
+    assert len(rows) == 11 and len({row[2] for row in rows}) == 1
 
 
 def test_what_counts(hashed):
@@ -168,10 +204,79 @@ def test_what_counts(hashed):
         "too_many_bytes": 1,
         "undecodable": 1,
         "no_original": 1,
+        "unsuccessful": 1,
     }
     assert ("http://a.example/undated", "2020-06") in [
         row[:2] for row in hashed(gzipped(first), date="crawl").rows
     ]
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lzma.compress])
+def test_what_can_be_read_of_a_cut_off_file_that_was_compressed_whole(hashed, pack):
+    for cut, least in ((len(whole := pack(CONTAINERS["warc"])) * 3 // 4, 4), (-3, 7)):
+        with pytest.raises(InputError, match="cut off"):
+            hashed(whole[:cut])
+        counts = hashed(whole[:cut], skip_bad=True).counts
+        assert counts.images >= least and counts.skipped == 1
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_a_tar_is_read_like_a_folder(hashed, mode):
+    whole = tar({"0.jpg": BODIES[0], "0.json": b"{}", "./1": BODIES[1], "2.png": b"oops"}, mode)
+    found = hashed(whole)
+    assert [row[:2] for row in found.rows] == [("crawl0/0.jpg", "2014-03"), ("crawl0/1", "2014-03")]
+    assert found.dropped == {"undecodable": 1}
+    with pytest.raises(InputError, match="cut off"):
+        hashed(whole[: len(whole) // 3 if mode == "w" else -99])
+
+
+def plain(kind, url, block, **fields):
+    fields = {"Type": kind, "Target-URI": url, "Date": "2014-04-01T00:00:00Z"} | fields
+    head = "".join(f"WARC-{name.replace('_', '-')}: {value}\r\n" for name, value in fields.items())
+    return f"WARC/1.1\r\n{head}Content-Length: {len(block)}\r\n\r\n".encode() + block + b"\r\n\r\n"
+
+
+def test_records_of_other_kinds(hashed):
+    block = RECORDS[1].partition(b"\r\n\r\n")[2][:-4]
+    records = [
+        plain("resource", "ftp://a.example/0", BODIES[0]),
+        plain("response", "http://a.example/1", block[:900], Segment_Number=1, Record_ID="<urn:1>"),
+        plain("resource", "urn:view:http://a.example/", BODIES[2]),
+        plain(
+            "continuation", "http://a.example/1", block[900:], Segment_Number=2, Segment_Origin_ID="<urn:1>"
+        ),
+        record("http://a.example/future", BODIES[3], "2037-12"),
+        record("http://a.example/part", BODIES[4][:99], status=206, Content_Range="bytes 0-98/9999"),
+        record("http://a.example/tiff", encoded(landscape(0), "TIFF"), Content_Type="text/plain"),
+        record("http://a.example/text", b"words", Content_Type="text/plain"),
+    ]
+    found = hashed(gzipped(records), date="crawl")
+    assert [row[1] for row in found.rows] == ["2014-04", "2014-03", "2020-06"]
+    assert found.dropped == {"screenshot": 1, "partial": 1, "undecodable": 1}
+
+
+def test_not_modified_means_the_picture_of_the_time_referred_to(hashed):
+    def crawled(month, body):
+        return record("http://a.example/", body, None, warc={"WARC-Date": f"2014-{month}-01T00:00:00Z"})
+
+    empty = "sha1:3I42H3S6NNFQ2MSVX7XZKYAYSCX5QBYJ"
+    records = [
+        crawled("06", BODIES[0]),
+        crawled("04", BODIES[1]),
+        plain("revisit", "http://a.example/", b"", Date="2014-07-01T00:00:00Z", Payload_Digest=empty),
+        plain(
+            "revisit",
+            "http://a.example/",
+            b"",
+            Date="2014-08-01T00:00:00Z",
+            Refers_To_Date="2014-04-01T00:00:00Z",
+        ),
+        plain(
+            "response", "http://a.example/", b"HTTP/1.1 304 Not Modified\r\n\r\n", Date="2014-05-01T00:00:00Z"
+        ),
+    ]
+    june, april, *later = (row[2] for row in hashed(gzipped(records), date="crawl").rows)
+    assert later == [june, april, april]
 
 
 def test_a_folder_is_dated_by_exif_and_else_by_its_files(inline, tmp_path):
@@ -217,7 +322,8 @@ def clusters_by_row(trends):
 
 
 @pytest.mark.parametrize(
-    ("method", "least"), [("radius", 0.98), ("meanshift", 0.98), ("kmeans", 0.5), ("exact", 0.2)]
+    ("method", "least"),
+    [("copies", 0.98), ("radius", 0.98), ("meanshift", 0.98), ("kmeans", 0.5), ("exact", 0.2)],
 )
 @pytest.mark.parametrize("months", [["2014-03"] * 5, ["2014-03", "2014-04", "2014-03", "2015-01", "2014-04"]])
 def test_versions_of_a_picture_are_one_cluster_in_and_across_months(inline, hashed, method, least, months):
@@ -229,7 +335,7 @@ def test_versions_of_a_picture_are_one_cluster_in_and_across_months(inline, hash
     found = hashed(
         gzipped(record(f"http://a.example/{n}", data, month) for n, (_, data, month) in enumerate(files))
     )
-    trends = find_trends(inline, found.images, Grouping(method))
+    trends = find_trends(inline, found.images, Grouping(method).used())
     assert crawls.pairwise_f1([file[0] for file in files], clusters_by_row(trends)) >= least
     if method == "kmeans" and len(set(months)) == 1:
         assert trends.clusters == 100
@@ -248,7 +354,7 @@ def test_rankings(inline, hashed):
         for picture, month, hosts in shown
         for n, host in enumerate(hosts)
     ]
-    trends = find_trends(inline, hashed(gzipped(records)).images, Grouping())
+    trends = find_trends(inline, hashed(gzipped(records)).images, Grouping().used())
     march = trends.groups[trends.months[1].groups].load()
     best = {
         rank: march[top(march, rank, 1)][["count", "hosts", "rising"]].item()

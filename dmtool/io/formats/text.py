@@ -28,6 +28,7 @@ from dmtool.io.sources import (
     Source,
     after_last_line,
     as_utf8,
+    is_tar,
     open_source,
     reading,
 )
@@ -119,7 +120,7 @@ class Text:
 
     def __init__(self, source: Source, options: Options) -> None:
         self.name, self._path = source.name, source.path if options.is_utf8 else None
-        is_archive = source.head.startswith(ZIP_MAGIC) or source.head[257:263] in (b"ustar\0", b"ustar ")
+        is_archive = source.head.startswith(ZIP_MAGIC) or is_tar(source.head)
         require(
             not is_archive, f"{self.name}: a zip or tar archive, or a workbook; unpack it or save it as text"
         )

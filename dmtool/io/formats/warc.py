@@ -1,52 +1,51 @@
-"""WARC, ARC and WACZ files, record by record from any byte. warcio parses each record.
+"""WARC and ARC files, record by record from any byte.
 
-dmtool finds the records itself: that lets workers share one file, and shows where a file is cut off.
+dmtool reads the records itself: that lets workers share one file, shows where a file is cut off, and leaves more time
+for the pictures than a general library does.
 """
 
 import io
 import re
-import struct
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
 
 from isal import isal_zlib
-from warcio.recordloader import ArcWarcRecordLoader
 
-from dmtool.engine import Scratch
-from dmtool.errors import ignoring_damage, require
-from dmtool.io.compression import codec_of, decompressor
-from dmtool.io.sources import ZIP_MAGIC, File, Source, open_source, reading
-from dmtool.locations import open_binary, size_of
+from dmtool.errors import ignoring_damage
+from dmtool.io.sources import reading
+from dmtool.locations import open_binary
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 READ_BYTES = 1 << 16
-_HEADER = rb"WARC/[01]\.\d+\r?\n|[a-z]{3,8}:[^\n]{1,60000}? \S+ \d{12,17} \S+ \d+\r?\n"
+MOST_FIELDS = 1000
+SEGMENT_REACH = 100  # Units within which a record's next segment is looked for.
+
+# The URL, date, type and length of a record of ARC 1 or 2.
+_ARC_LINE = rb"([a-z]{3,8}:[^\n]{1,60000}?) \S+ (\d{12,17}) (\S+) (?:[^\n]{1,1000} )?(\d+)\r?\n"
+RECORD_START = re.compile(rb"WARC/[01]\.\d+\r?\n|" + _ARC_LINE)
 
 
-class _Loader(ArcWarcRecordLoader):  # type: ignore[misc]
-    def _ensure_target_uri_format(self, headers: Any) -> Any:
-        """As warcio's own, which also logs a warning for every URL with a space."""
-        if uri := headers.get_header("WARC-Target-URI"):
-            uri = uri[1:-1] if uri[0] + uri[-1] == "<>" else uri
-            headers.replace_header("WARC-Target-URI", uri := uri.replace(" ", "%20"))
-        return uri
-
-
-_loader = _Loader(verify_http=False, arc2warc=False)
+class TarFile(NamedTuple):
+    name: str
+    offset: int
+    size: int
+    modified: float
 
 
 @dataclass(frozen=True)
 class Archive:
-    """A run of records, plain or gzipped one by one, that lies in a file."""
+    """A run of records, plain or gzipped one by one, that lies in a file. Or a tar of `files`."""
 
     name: str
     path: str
     start: int
     size: int
     is_gzipped: bool
+    is_cut: bool = False  # Whether this is all that could be unpacked of something longer.
+    files: Sequence[TarFile] | None = None
 
     @contextmanager
     def opened(self) -> Iterator["Reader"]:
@@ -68,7 +67,9 @@ class Reader:
     def next_start(self, start: int, end: int) -> int | None:
         """The first place in the range that looks like a record's start. It may lie inside another record."""
         is_gzipped = self.archive.is_gzipped
-        pattern = re.compile(re.escape(GZIP_MAGIC) if is_gzipped else rb"(?<=\n)(?:%s)" % _HEADER)
+        pattern = re.compile(
+            re.escape(GZIP_MAGIC) if is_gzipped else rb"(?<=\n)(?:%s)" % RECORD_START.pattern
+        )
         for at in range(start, end, 4 * READ_BYTES):
             for found in pattern.finditer(self.read(at - 1, 5 * READ_BYTES), 1):
                 offset = at - 1 + found.start()
@@ -79,7 +80,7 @@ class Reader:
     def starts_member(self, offset: int) -> bool:
         with ignoring_damage():
             return bool(
-                re.match(_HEADER, isal_zlib.decompressobj(31).decompress(self.read(offset, 8192), 5000))
+                RECORD_START.match(isal_zlib.decompressobj(31).decompress(self.read(offset, 8192), 5000))
             )
         return False
 
@@ -88,21 +89,19 @@ class Unit:
     """What starts at one offset: a plain record, or a gzip member, which as a rule holds one."""
 
     def __init__(self, reader: Reader, offset: int) -> None:
-        self._reader, self._is_gzipped = reader, reader.archive.is_gzipped
-        self._raw = (_Member if self._is_gzipped else _Plain)(reader, offset)
+        self._reader, self._offset, self._is_gzipped = reader, offset, reader.archive.is_gzipped
+        self._raw = (_Member if self._is_gzipped else Plain)(reader, offset)
         self._stream = io.BufferedReader(self._raw, READ_BYTES if self._is_gzipped else 4096)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator["Record"]:
         """Raises EOFError if a record is cut off."""
         while line := _next_line(self._stream):
-            if not re.match(_HEADER, line):
+            if not (start := RECORD_START.match(line)):
                 raise EOFError if not line.endswith(b"\n") else ValueError("no record starts here")
-            record = _loader.parse_record_stream(self._stream, line)
-            yield record
-            while record.raw_stream.read(1 << 20):
+            yield (record := Record(self._stream, start, self._reader, self._offset))
+            while record.read(1 << 20):
                 pass
-            is_short = record.length is None or record.raw_stream.limit
-            if is_short and record.rec_type != "arc_header":
+            if record.remaining and not line.startswith(b"filedesc:"):
                 raise EOFError
             if not self._is_gzipped:
                 return
@@ -115,7 +114,90 @@ class Unit:
         return end
 
 
-class _Plain(io.RawIOBase):
+class Record:
+    """Its `fields` have WARC's names in lower case. Its block is read in order."""
+
+    def __init__(self, stream: Any, start: re.Match[bytes], reader: Reader, offset: int) -> None:
+        self._stream, self._reader, self._offset = stream, reader, offset
+        if start[1]:
+            names = "warc-target-uri", "warc-date", "content-type", "content-length"
+            self.fields = dict(zip(names, map(_text, start.groups()), strict=True))
+            self.fields["warc-type"] = "warcinfo" if start[1].startswith(b"filedesc:") else "response"
+        else:
+            self.fields = _fields(partial(stream.readline, READ_BYTES), must_end=True)
+        self.fields["warc-target-uri"] = (
+            self.fields.get("warc-target-uri", "").strip("<>").replace(" ", "%20")
+        )
+        if not (length := self.fields.get("content-length", "")).isdecimal():
+            raise ValueError("a record has no length")
+        self.remaining, self._unread = int(length), b""
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(min(size, self.remaining))
+        self.remaining, data, self._unread = self.remaining - len(data), self._unread + data, b""
+        return data
+
+    def http(self) -> tuple[str, dict[str, str]]:
+        """The status and headers that the block starts with, if it does."""
+        line = self._line()
+        if not line.startswith((b"HTTP/", b"ICY ")):
+            self._unread = line
+            return "", {}
+        return _text(b"".join(line.split()[1:2])), _fields(self._line, must_end=False)
+
+    def continuation(self, most: int) -> bytes:
+        """A record's later segments, as far as they follow in this archive, and up to about `most` bytes."""
+        if self.fields.get("warc-segment-number") != "1":
+            return b""
+        segments, offset, misses = list[bytes](), self._offset, 0
+        with ignoring_damage():  # It is reported where it is met.
+            while (
+                offset < self._reader.archive.size
+                and misses < SEGMENT_REACH
+                and sum(map(len, segments)) <= most
+            ):
+                for record in (unit := Unit(self._reader, offset)):
+                    if record._continues(self, len(segments) + 2):
+                        segments, misses = [*segments, record.read(most)], 0
+                        if "warc-segment-total-length" in record.fields:
+                            return b"".join(segments)
+                offset, misses = unit.end(), misses + 1
+        return b"".join(segments)
+
+    def _continues(self, first: "Record", number: int) -> bool:
+        origin = self.fields.get("warc-segment-origin-id")
+        is_same = (
+            origin == first.fields.get("warc-record-id")
+            if origin
+            else self.fields["warc-target-uri"] == first.fields["warc-target-uri"]
+        )
+        return is_same and self.fields.get("warc-segment-number") == str(number)
+
+    def _line(self) -> bytes:
+        line = self._stream.readline(min(READ_BYTES, self.remaining))
+        self.remaining -= len(line)
+        return line
+
+
+def _fields(read_line: Callable[[], bytes], must_end: bool) -> dict[str, str]:
+    """Lines of `Name: value`, up to a blank one. Of several with one name, the first counts."""
+    fields: dict[str, str] = {}
+    for _line in range(MOST_FIELDS):
+        line = read_line()
+        if must_end and not line.endswith(b"\n"):
+            raise EOFError
+        if not (line := line.strip()):
+            break
+        name, _, value = _text(line).partition(":")
+        fields.setdefault(name.rstrip().lower(), value.lstrip())
+    return fields
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+class Plain(io.RawIOBase):
     def __init__(self, reader: Reader, offset: int) -> None:
         self._reader, self.position = reader, offset
 
@@ -136,7 +218,7 @@ class _Plain(io.RawIOBase):
         return data
 
 
-class _Member(_Plain):
+class _Member(Plain):
     def __init__(self, reader: Reader, offset: int) -> None:
         super().__init__(reader, offset)
         self._inflater = isal_zlib.decompressobj(31)
@@ -154,70 +236,7 @@ class _Member(_Plain):
         return data
 
 
-def open_archives(given: File, scratch: Scratch, wanted: str | None = None) -> Iterator[tuple[str, Archive]]:
-    """Each archive in the file, with its name inside a WACZ. What cannot be read by range is unpacked to scratch."""
-    with open_source(given, unpack=False) as source:
-        name, is_zip = source.name, source.head.startswith(ZIP_MAGIC)
-        require(source.head, f"{name}: the file is empty")
-        file = source.as_file(scratch)
-    if not is_zip:
-        yield "", _archive(name, file, 0, (size_of(file) or 0), scratch)
-        return
-    with reading(name):
-        container = zipfile.ZipFile(open_binary(file))
-    with container:
-        members = [
-            m
-            for m in container.infolist()
-            if re.search(r"\.w?arc(\.gz)?$", m.filename, re.IGNORECASE) and m.file_size
-        ]
-        require(members, f"{name}: a zip file with no web archive in it")
-        for member in (member for member in members if wanted in (None, member.filename)):
-            label = f"{name}/{member.filename}"
-            if member.compress_type == zipfile.ZIP_STORED:
-                yield (
-                    member.filename,
-                    _archive(label, file, _data_offset(file, member), member.file_size, scratch),
-                )
-            else:
-                with reading(label):
-                    stream: Any = container.open(member)
-                yield (
-                    member.filename,
-                    _archive(
-                        label, Source(label, b"", stream, None).as_file(scratch), 0, member.file_size, scratch
-                    ),
-                )
-
-
-def _archive(name: str, path: str, start: int, size: int, scratch: Scratch) -> Archive:
-    with Archive(name, path, start, size, is_gzipped=True).opened() as reader:
-        head = reader.read(0, READ_BYTES)
-        if head.startswith(GZIP_MAGIC) and _is_gzipped_by_record(reader):
-            return reader.archive
-        stream: Any = io.BufferedReader(_Plain(reader, 0))
-        if codec := codec_of(head):
-            copy = Source(name, b"", decompressor(stream, codec), None).as_file(scratch)
-            return _archive(name, copy, 0, (size_of(copy) or 0), scratch)
-    require(re.match(_HEADER, head), f"{name}: not a WARC, ARC or WACZ file")
-    return Archive(name, path, start, size, is_gzipped=False)
-
-
-def _is_gzipped_by_record(reader: Reader) -> bool:
-    with ignoring_damage():  # The workers will report any damage.
-        for index, _ in enumerate(Unit(reader, 0)):
-            if index:
-                return False
-    return reader.starts_member(0)
-
-
 def _next_line(stream: Any) -> bytes:
     while (line := stream.readline(READ_BYTES)) and not line.strip():
         pass
     return line
-
-
-def _data_offset(path: str, member: zipfile.ZipInfo) -> int:
-    with open_binary(path) as file:
-        file.seek(member.header_offset + 26)
-        return member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))

@@ -78,16 +78,32 @@ class Fields:
     """A log's columns, as the user names them."""
 
     action: Annotated[
-        str | None, Flag("The article shown. Default: action, item_id, ...", "COLUMN", ("--action-column",))
+        str | None,
+        Flag(
+            "The column of the article that was shown. Default: action, item_id, ...",
+            "COLUMN",
+            ("--action-column",),
+        ),
     ] = None
     reward: Annotated[
-        str | None, Flag("The reward. Default: reward or click.", "COLUMN", ("--reward-column",))
+        str | None,
+        Flag("The column of the reward. Default: reward or click.", "COLUMN", ("--reward-column",)),
     ] = None
     propensity: Annotated[
-        str | None, Flag("The chance that the article was shown.", "COLUMN", ("--propensity-column",))
+        str | None,
+        Flag(
+            "The column of the chance that the article had of being shown.",
+            "COLUMN",
+            ("--propensity-column",),
+        ),
     ] = None
     pool: Annotated[
-        str | None, Flag("The articles on offer. Default: pool, or all.", "COLUMN", ("--pool-column",))
+        str | None,
+        Flag(
+            "The column that lists the articles on offer. Default: pool, or all.",
+            "COLUMN",
+            ("--pool-column",),
+        ),
     ] = None
     features: Annotated[
         str | None, Flag("The feature columns. Default: all others but ids.", "LIST", ("--columns",))

@@ -103,6 +103,7 @@ class Site:
 
 
 def simulate(engine: Engine, site: Site, layout: str, output: Output) -> Simulated:
+    """Writes the site's log in this layout."""
     world = site.world
     require(
         not world.skew or layout in ("csv", "jsonl", "vw"),

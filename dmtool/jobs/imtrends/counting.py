@@ -1,5 +1,6 @@
 """Decides which rows count: a revisit as its original, and a URL with one picture once a month."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,11 +8,21 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored, add
 from dmtool.engine.shuffle import Run, shuffle, spill
-from dmtool.jobs.imtrends.sightings import MONTHS, NO_MONTH
-from dmtool.jobs.imtrends.table import IMAGE, REASONS, REVISIT, UNTYPED_REVISIT, Images
+from dmtool.jobs.imtrends.dates import MONTHS, NO_MONTH
+from dmtool.jobs.imtrends.table import IMAGE, NO_IMAGE, REASONS, REVISIT, UNTYPED_REVISIT, Images
 from dmtool.kernels.hashing import combine
 
-_FROM_ORIGINAL = ("width", "height", "bytes", "ahash", "phash", "source", "offset", "record", "state")
+_FROM_ORIGINAL = (
+    "width", "height", "bytes", "ahash", "phash", "descriptor", "version", "source", "offset", "record", "state",
+)  # fmt: skip
+SAME_PICTURE = "url", "phash", "ahash", "month"
+SAME_FILE = (
+    "url",
+    "bytes",
+    "width",
+    "height",
+    "month",
+)  # For rows that were hashed by other settings or releases.
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,9 @@ class Dropped:
     undated: int
     repeated: int
     no_original: int
+    partial: int
+    unsuccessful: int
+    screenshot: int
 
 
 @dataclass(frozen=True)
@@ -36,13 +50,22 @@ class Counts:
     dropped: Dropped
 
 
-def settle(engine: Engine, images: Images, records: int, skipped: int = 0) -> Counts:
-    """Changes the rows in place."""
+def settle(
+    engine: Engine,
+    images: Images,
+    records: int,
+    skipped: int = 0,
+    identities: Sequence[Sequence[str]] = (SAME_PICTURE,),
+) -> Counts:
+    """Changes the rows in place. Of rows that agree in all the fields of an identity, the first counts."""
     if images.has_revisits:
         _resolve_revisits(images.rows.load(writable=True))
-    runs = list(engine.map(partial(_date, engine.scratch, images.rows), images.tasks()))
-    repeated = np.concatenate([np.empty(0, int), *shuffle(engine, runs, partial(_repeats, images.rows))])
-    images.rows.load(writable=True)["state"][repeated] = REASONS.index("repeated")
+    for fields in identities:
+        runs = list(engine.map(partial(_date, engine.scratch, images.rows, fields), images.tasks()))
+        repeated = np.concatenate(
+            [np.empty(0, int), *shuffle(engine, runs, partial(_repeats, images.rows, fields))]
+        )
+        images.rows.load(writable=True)["state"][repeated] = REASONS.index("repeated")
     reasons, months = engine.reduce(
         _count, add, [images.rows[span] for span in images.tasks()] or [images.rows]
     )
@@ -50,7 +73,7 @@ def settle(engine: Engine, images: Images, records: int, skipped: int = 0) -> Co
     return Counts(records, int(months.sum()), int(np.count_nonzero(months)), skipped, dropped)
 
 
-def _date(scratch: Scratch, stored: Stored, span: slice) -> Run:
+def _date(scratch: Scratch, stored: Stored, fields: Sequence[str], span: slice) -> Run:
     """Gives the undated their crawl's month, if any, and spills a key for each image. A second run changes nothing."""
     rows = stored[span].load()
     if len(undated := np.flatnonzero((rows["state"] == IMAGE) & (rows["month"] == NO_MONTH))):
@@ -59,20 +82,21 @@ def _date(scratch: Scratch, stored: Stored, span: slice) -> Run:
         rows["state"][undated[rows["month"][undated] == NO_MONTH]] = REASONS.index("undated")
         stored[span].write(rows)
     kept = np.flatnonzero(rows["state"] == IMAGE)
-    return spill(scratch, _keys(rows)[kept], kept, len(rows))
+    return spill(scratch, _keys(rows, fields)[kept], kept, len(rows))
 
 
-def _keys(rows: Array) -> Array:
-    """Equal for one URL with one picture in one month."""
+def _keys(rows: Array, fields: Sequence[str]) -> Array:
     keys = rows["month"].astype(np.uint64)
-    for field in ("url", "phash", "ahash", "month"):
+    for field in fields:
         combine(keys, rows[field].astype(np.uint64))
     return keys
 
 
-def _repeats(stored: Stored, places: Array, sizes: Array) -> Array:
+def _repeats(stored: Stored, fields: Sequence[str], places: Array, sizes: Array) -> Array:
     """The shuffle compares only part of each key, so the whole is checked here."""
-    return np.delete(places, np.unique(_keys(stored.load()[places]), return_index=True)[1])
+    rows = stored.load()[places]
+    is_first = np.isin(np.arange(len(rows)), np.unique(_keys(rows, fields), return_index=True)[1])
+    return places[~is_first & (rows["cluster"] < 0)]  # A folder loses none that it has.
 
 
 def _count(stored: Stored) -> tuple[Array, Array]:
@@ -84,16 +108,24 @@ def _count(stored: Stored) -> tuple[Array, Array]:
 
 
 def _resolve_revisits(rows: Array) -> None:
-    """By the payload's digest. Where either side lacks one, by the latest earlier response from the URL referred to."""
+    """By the payload's digest. Where either side lacks one, by the URL and the time referred to."""
     is_revisit = np.isin(rows["state"], (REVISIT, UNTYPED_REVISIT))
     revisits = np.flatnonzero(is_revisit)
     if not len(revisits):
         return
     originals, digests = np.flatnonzero(~is_revisit), rows["digest"]
+    turns = np.argsort(
+        in_time := np.lexsort((is_revisit, rows["time"])) if rows["time"].any() else np.arange(len(rows))
+    )
     found = _latest(digests[originals], originals, digests[revisits], revisits)
-    by_url = _latest(rows["url"][originals], originals, rows["refers_to"][revisits], revisits)
+    by_url = _latest(rows["url"][originals], turns[originals], rows["refers_to"][revisits], turns[revisits])
+    by_url = np.where(by_url < 0, -1, in_time[by_url])
     is_uncheckable = (digests[revisits] == 0) | (digests[by_url] == 0)
     found = np.where((found < 0) & is_uncheckable, by_url, found)
+    waiting = revisits[found < 0]
+    firsts = np.unique(_keys(rows[waiting], ("url", "digest", "time", "crawl_month")), return_index=True)[1]
+    again = np.delete(waiting, firsts)
+    rows["state"][again] = np.where(rows["state"][again] == REVISIT, REASONS.index("no_original"), NO_IMAGE)
     revisits, found = revisits[found >= 0], found[found >= 0]
     for field in _FROM_ORIGINAL:
         rows[field][revisits] = rows[field][found]

@@ -1,7 +1,6 @@
 """A crawl as splits: ranges of its archives, and batches of its image files."""
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,19 +13,16 @@ from dmtool.io import Schema, Shard, Split, Tally
 from dmtool.io.changes import change_check
 from dmtool.io.compression import format_suffix
 from dmtool.io.folders import members_of
-from dmtool.io.formats.warc import Archive, open_archives
-from dmtool.io.sources import File, bundles, open_source
+from dmtool.io.formats.archives import open_archives
+from dmtool.io.formats.warc import Archive, TarFile
+from dmtool.io.sources import File, bundles, is_tar, open_source
 from dmtool.io.splits import passed_over
+from dmtool.jobs.imtrends.sightings import IMAGE_NAME, IMAGE_START
 from dmtool.locations import absolute, is_url
 from dmtool.options import Options
 
 RANGE_BYTES = 4 << 20
 FILES_PER_TASK = 64
-
-_IMAGE_NAME = re.compile(
-    r".*\.(jpe?g|jpe|jfif|a?png|gif|webp|bmp|ico|avif|svg|tiff?|heic)", re.IGNORECASE | re.DOTALL
-)
-_IMAGE_START = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|....ftypavif", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,16 @@ class ArchiveRanges(Split):
         return replace(self, start=before_tally.stop or 0, is_sure=True)
 
 
+@dataclass(frozen=True)
+class TarFiles(Split):
+    """Some of the images in a tar, such as a WebDataset shard."""
+
+    archives: dict[tuple[str, str], Archive]  # The one tar, with just these files.
+
+    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+        return self.shards[0].name
+
+
 def split_crawl(engine: Engine, paths: Sequence[str], include: Sequence[str]) -> list[Split]:
     images, archives, others = _find_inputs(paths, include)
     splits: list[Split] = [
@@ -78,6 +84,33 @@ def _split_archives(scratch: Scratch, files: dict[File, str]) -> list[Split]:
         for file, path in files.items()
         for member, archive in open_archives(file, scratch)
     }
+    tars = {source: archives.pop(source) for source in list(archives) if archives[source].files is not None}
+    return [split for tar in tars.items() for split in _split_tar(*tar)] + (
+        _ranges(archives) if archives else []
+    )
+
+
+def _split_tar(source: tuple[str, str], tar: Archive) -> list[Split]:
+    images, others = list[TarFile](), []
+    with tar.opened() as reader:
+        for file in tar.files or ():
+            is_image = IMAGE_NAME.fullmatch(file.name) or IMAGE_START.match(
+                reader.read(file.offset, min(file.size, 12))
+            )
+            if is_image:
+                images.append(file)
+            else:
+                others.append(f"{tar.name}/{file.name}")
+    batches = batched(images, FILES_PER_TASK) or [[]]
+    pieces = (replace(tar, files=batch, is_cut=tar.is_cut and batch is batches[-1]) for batch in batches)
+    splits: list[Split] = [
+        TarFiles(Schema("", "tar"), (Shard(tar.name, is_start=not place),), {source: piece})
+        for place, piece in enumerate(pieces)
+    ]
+    return splits + [passed_over(others)] * bool(others)
+
+
+def _ranges(archives: dict[tuple[str, str], Archive]) -> list[Split]:
     schema, starts = (
         Schema("", "warc"),
         offsets_of([archive.size + 1 for archive in archives.values()]).tolist(),
@@ -121,15 +154,16 @@ def _find_inputs(
 
 
 def files_read(path: str, options: Options) -> list[str]:
+    """The images and archives that a run would read in this folder."""
     images, archives, _ = _find_inputs([path], options.include)
     return [file for file, _ in images] + archives
 
 
 def _is_archive(path: str) -> bool:
-    if format_suffix(path) in (".warc", ".arc", ".wacz"):
+    if format_suffix(path) in (".warc", ".arc", ".wacz", ".tar"):
         return True
-    with suppress(InputError), open_source(path, 16) as source:
-        return source.head.startswith((b"WARC/", b"filedesc:"))
+    with suppress(InputError), open_source(path, 512) as source:
+        return source.head.startswith((b"WARC/", b"filedesc:")) or is_tar(source.head)
     return False
 
 
@@ -143,8 +177,8 @@ def _bases(paths: Sequence[str]) -> list[str]:
 
 def _is_image(path: str) -> bool:
     """A download may be named `a.jpg?w=300`, or have no suffix at all."""
-    if _IMAGE_NAME.fullmatch(path) or not os.path.isfile(path) or path.startswith("/dev/"):
-        return bool(_IMAGE_NAME.fullmatch(path))
+    if IMAGE_NAME.fullmatch(path) or not os.path.isfile(path) or path.startswith("/dev/"):
+        return bool(IMAGE_NAME.fullmatch(path))
     with suppress(OSError), open(path, "rb") as file:
-        return bool(_IMAGE_START.match(file.read(12)))
+        return bool(IMAGE_START.match(file.read(12)))
     return False

@@ -4,18 +4,18 @@ import hashlib
 import json
 import os
 import re
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 from dmtool.engine.leftovers import claim, release
 from dmtool.errors import require, require_version
-from dmtool.io.output import STAGING_PREFIX, copy_access, refuse_read_only, refusing_to_write
+from dmtool.io.output import STAGING_PREFIX, copy_access, refuse_read_only, refusing_to_write, shared_lock
 from dmtool.io.sources import reading
 
 MANIFEST, PAGE = "trends.json", "index.html"
 PAGE_MARK = '<meta name="generator" content="dmtool">'
-KIND, FORMAT_VERSION = "imtrends folder", 1
+KIND, FORMAT_VERSION = "imtrends folder", 2
 
 
 class TrendFolder:
@@ -28,6 +28,7 @@ class TrendFolder:
         self.path = Path(name)
         require(self.path.is_dir() or not self.path.exists(), f"{name} is a file, and -o needs a folder here")
         self._old = self._current()
+        self.has_trends = self._old is not None
         for file in (MANIFEST, PAGE):
             refuse_read_only(self.path / file)
         if (self.path / PAGE).exists():
@@ -87,6 +88,14 @@ class TrendFolder:
         if self._is_new:
             with suppress(OSError):
                 self.path.rmdir()
+
+
+def in_turn(name: str) -> AbstractContextManager[object]:
+    """Runs that add to one folder wait for each other here."""
+    parent, base = os.path.split(os.path.realpath(name))
+    with refusing_to_write(name):
+        os.makedirs(parent, exist_ok=True)
+    return shared_lock(os.path.join(parent, f".{base}.lock"))
 
 
 def read_manifest(folder: str) -> dict[str, Any]:

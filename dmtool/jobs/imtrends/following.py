@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Engine, Scratch, Stored
+from dmtool.engine import Array, Engine, Scratch, Stored
 from dmtool.jobs.imtrends.neighbours import radius_groups
 
 
@@ -25,9 +25,19 @@ def follow(engine: Engine, months: list[Stored], radius: int) -> tuple[list[Stor
     totals = np.bincount(np.concatenate(list(Stored.load_all(pictures))), counts).astype(np.int64)
     seen, numbers = np.flatnonzero(totals), np.empty(len(totals), np.int32)
     numbers[np.sort(-totals[seen] << 32 | seen) & 0xFFFFFFFF] = np.arange(len(seen), dtype=np.int32)
+    return _with_rises(engine, months, pictures, numbers), len(seen)
+
+
+def rises(engine: Engine, months: list[Stored], clusters: int) -> list[Stored]:
+    """For groups that have their `cluster` already."""
+    pictures = engine.scratch.store(*(groups["cluster"] for groups in Stored.load_all(months)))
+    return _with_rises(engine, months, pictures, np.arange(clusters)) if months else []
+
+
+def _with_rises(engine: Engine, months: list[Stored], pictures: list[Stored], numbers: Array) -> list[Stored]:
     current = list(zip(months, pictures, strict=True))
     tasks = list(zip([(months[0][:0], pictures[0][:0]), *current], current, strict=False))
-    return list(engine.map(partial(_numbered, scratch, scratch.store(numbers)[0]), tasks)), len(seen)
+    return list(engine.map(partial(_numbered, engine.scratch, engine.scratch.store(numbers)[0]), tasks))
 
 
 def _codes(scratch: Scratch, hashes: Stored, groups: Stored) -> Stored:

@@ -1,22 +1,26 @@
 """Phase 1, the map: archives and folders become rows of hashes."""
 
 import os
-import time
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array, Scratch
 from dmtool.errors import InputError, is_failure
-from dmtool.io import Strings, Tally
+from dmtool.io import Split, Strings, Tally
 from dmtool.io.formats.warc import Unit
-from dmtool.jobs.imtrends.crawl import ArchiveRanges, ImageFiles
+from dmtool.jobs.imtrends.copies.descriptor import DESCRIPTOR
+from dmtool.jobs.imtrends.crawl import ArchiveRanges, ImageFiles, TarFiles
+from dmtool.jobs.imtrends.dates import NO_MONTH, month_at
 from dmtool.jobs.imtrends.kernels.image_hashes import average_hashes, perceptual_hashes
 from dmtool.jobs.imtrends.pictures import Picture, Unusable, decode
 from dmtool.jobs.imtrends.settings import Hashing
-from dmtool.jobs.imtrends.sightings import NO_MONTH, Sighting, month_of, payload, sighting
-from dmtool.jobs.imtrends.table import IMAGE, REASONS, REVISIT, ROW, UNTYPED_REVISIT, Part
+from dmtool.jobs.imtrends.sightings import Sighting, sighting
+from dmtool.jobs.imtrends.table import IMAGE, REASONS, REVISIT, UNTYPED_REVISIT, Part, new_rows
+
+CUT_OFF = "the file is cut off"
 
 
 class Hashes(NamedTuple):
@@ -24,15 +28,10 @@ class Hashes(NamedTuple):
     phash: Array
 
 
-def hash_split(
-    scratch: Scratch, settings: Hashing, split: ArchiveRanges | ImageFiles
-) -> Iterator[tuple[Part, Tally]]:
+def hash_split(scratch: Scratch, settings: Hashing, split: Split) -> Iterator[tuple[Part, Tally]]:
     batch, tally = _Batch(scratch, settings), Tally()
-    sources = (
-        _add_files(batch, tally, split)
-        if isinstance(split, ImageFiles)
-        else _add_archives(batch, tally, split)
-    )
+    add: Any = {ImageFiles: _add_files, TarFiles: _add_tar, ArchiveRanges: _add_archives}[type(split)]
+    sources = add(batch, tally, split)
     tally.shard_sizes = [0] * len(split.shards)  # Nothing here is named by its row.
     yield batch.part(sources), tally
 
@@ -45,65 +44,69 @@ class _Batch:
     def add_unit(self, unit: Unit, source: int, offset: int) -> None:
         count = 0
         for count, record in enumerate(unit, 1):
-            if seen := sighting(record):
-                self.add(
-                    seen,
-                    (source, offset, count - 1),
-                    b"" if seen.is_revisit else payload(record, self.settings.max_bytes),
-                )
+            if seen := sighting(record, self.settings.max_bytes):
+                self.add(*seen, (source, offset, count - 1))
         self.records += count
 
-    def add(self, seen: Sighting, place: tuple[int, int, int], data: bytes) -> None:
+    def add(self, seen: Sighting, data: bytes, place: tuple[int, int, int]) -> None:
         """`place` is the source, the offset, and the record at that offset."""
-        state, picture, settings = IMAGE, None, self.settings
+        state, picture = IMAGE, None
         try:
-            if seen.is_revisit:
-                state = REVISIT if seen.content_type else UNTYPED_REVISIT
-            elif len(data) > settings.max_bytes:
-                raise Unusable("too_many_bytes")
+            if seen.flaw or len(data) > self.settings.max_bytes:
+                raise Unusable(seen.flaw or "too_many_bytes")
+            if seen.refers_to:
+                state = REVISIT if seen.is_surely_image else UNTYPED_REVISIT
             else:
-                picture = decode(
-                    data, settings.max_pixels, settings.min_size, settings.full_decode, self.scratch.alone
-                )
+                picture = decode(data, self.settings, self.scratch.alone)
         except Unusable as reason:
             state = REASONS.index("svg" if "svg" in seen.content_type else reason.args[0])
         self.found.append((seen, place, state, len(data), picture))
 
     def part(self, sources: list[tuple[str, str]]) -> Part:
-        rows, sightings = np.zeros(len(self.found), ROW), [found[0] for found in self.found]
+        rows, sightings = new_rows(len(self.found)), [found[0] for found in self.found]
         is_by_crawl = self.settings.date == "crawl"
-        rows[["month", "crawl_month", "source", "offset", "record", "state", "bytes"]] = [
-            (_month(seen, picture), month_of(seen.crawled) if is_by_crawl else NO_MONTH, *place, state, size)
+        rows[["month", "crawl_month", "time", "source", "offset", "record", "state", "bytes"]] = [
+            (
+                _month(seen, picture),
+                month_at(seen.crawled * is_by_crawl),
+                seen.original_time,
+                *place,
+                state,
+                size,
+            )
             for seen, place, state, size, picture in self.found
         ]
         rows["digest"] = Strings.of(seen.digest for seen in sightings).hashes()
-        rows["refers_to"] = Strings.of(
-            seen.refers_to if seen.is_revisit else "" for seen in sightings
-        ).hashes()
-        if pictures := [found[-1] for found in self.found if found[-1]]:
-            decoded = rows["state"] == IMAGE
-            rows["width"][decoded], rows["height"][decoded] = np.array(
+        rows["refers_to"] = Strings.of(seen.refers_to for seen in sightings).hashes()
+        pictures, is_decoded = [found[-1] for found in self.found if found[-1]], rows["state"] == IMAGE
+        if pictures:
+            rows["width"][is_decoded], rows["height"][is_decoded] = np.array(
                 [(p.width, p.height) for p in pictures]
             ).T
-            rows["ahash"][decoded], rows["phash"][decoded] = hashes_of(pictures)
-        return Part.of(self.scratch, rows, Strings.of(seen.url for seen in sightings), sources, self.records)
+            rows["ahash"][is_decoded], rows["phash"][is_decoded] = hashes_of(pictures)
+        descriptors = np.frombuffer(
+            b"".join(p.descriptor.tobytes() for p in pictures if p.descriptor is not None), DESCRIPTOR
+        )
+        described = descriptors, is_decoded & bool(len(descriptors))
+        return Part.of(
+            self.scratch, rows, Strings.of(seen.url for seen in sightings), sources, self.records, described
+        )
 
 
 def _month(seen: Sighting, picture: Picture | None) -> int:
     """A file is dated by its EXIF first; a response never is."""
-    is_dated_file = picture and not seen.content_type and picture.exif_month != NO_MONTH
-    return picture.exif_month if picture and is_dated_file else seen.month
+    return picture.exif_month if picture and seen.is_file and picture.exif_month != NO_MONTH else seen.month
 
 
 def usable_picture(data: bytes, name: str, settings: Hashing) -> Picture:
     """For a picture that the user gives alone, and that may be of any smallness."""
     try:
-        return decode(data, settings.max_pixels, 1, settings.full_decode)
+        return decode(data, replace(settings, min_size=1))
     except Unusable as reason:
         raise InputError(f"{name}: not a usable picture ({reason})") from None
 
 
-def hashes_of(pictures: list[Picture]) -> Hashes:
+def hashes_of(pictures: Sequence[Picture]) -> Hashes:
     small = np.frombuffer(b"".join(picture.small for picture in pictures), np.uint8)
     large = np.frombuffer(b"".join(picture.large for picture in pictures), np.uint8)
     return Hashes(average_hashes(small.reshape(-1, 8, 8)), perceptual_hashes(large.reshape(-1, 32, 32)))
@@ -124,14 +127,12 @@ def _add_archives(batch: _Batch, tally: Tally, split: ArchiveRanges) -> list[tup
                     if is_failure(error) or isinstance(error, OSError):
                         raise
                     del batch.found[before:]
-                    cause = (
-                        "the file is cut off"
-                        if isinstance(error, EOFError)
-                        else f"damaged ({str(error)[:80]})"
-                    )
+                    cause = CUT_OFF if isinstance(error, EOFError) else f"damaged ({str(error)[:80]})"
                     tally.reject([shard.start + offset], cause)
                     offset = reader.next_start(offset + 1, end)
             tally.stop = offset
+        if archive.is_cut and end == archive.size and offset is not None:  # It was cut between two records.
+            tally.reject([shard.start + end], CUT_OFF)
     return list(split.archives)
 
 
@@ -141,7 +142,7 @@ def _add_files(batch: _Batch, tally: Tally, split: ImageFiles) -> list[tuple[str
         try:
             with open(path, "rb") as file:
                 changed, data = (
-                    time.gmtime(os.fstat(file.fileno()).st_mtime),
+                    os.fstat(file.fileno()).st_mtime,
                     file.read(batch.settings.max_bytes + 1),
                 )
         except OSError as error:
@@ -149,6 +150,23 @@ def _add_files(batch: _Batch, tally: Tally, split: ImageFiles) -> list[tuple[str
                 raise
             tally.reject([source], str(error.strerror))
             continue
-        month = 12 * changed.tm_year + changed.tm_mon - 1 if 1970 < changed.tm_year < 2100 else NO_MONTH
-        batch.add(Sighting(shard.name, month, "", "", False, "", ""), (source, -1, 0), data)
+        batch.add(Sighting(shard.name, month_at(changed), is_file=True), data, (source, -1, 0))
     return [(path, "") for path in split.paths]
+
+
+def _add_tar(batch: _Batch, tally: Tally, split: TarFiles) -> list[tuple[str, str]]:
+    (tar,) = split.archives.values()
+    with tar.opened() as reader:
+        for file in tar.files or ():
+            seen = Sighting(
+                f"{os.path.basename(tar.name)}/{file.name}", month_at(file.modified), is_file=True
+            )
+            batch.add(
+                seen,
+                reader.read(file.offset, min(file.size, batch.settings.max_bytes + 1)),
+                (0, file.offset, 0),
+            )
+            batch.records += 1
+    if tar.is_cut:
+        tally.reject([0], CUT_OFF)
+    return list(split.archives)

@@ -1,27 +1,34 @@
 """Decodes an image to what a viewer sees."""
 
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, ImageStat
+import simplejpeg
+from PIL import Image, ImageOps, ImageSequence
 
+from dmtool.engine import Array
 from dmtool.errors import ignoring_damage, is_failure
-from dmtool.jobs.imtrends.sightings import NO_MONTH
+from dmtool.jobs.imtrends.copies.describe import SIDE, describe
+from dmtool.jobs.imtrends.dates import NO_MONTH
+from dmtool.jobs.imtrends.kernels.pixels import flattened, lanczos
+from dmtool.jobs.imtrends.settings import Hashing
+from dmtool.kernels.jit import read_only
 
 # Not EPS, say, whose decoder starts Ghostscript.
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "ICO", "AVIF")
 MANY_PIXELS = 16_000_000
 BYTES_PER_PIXEL = 16  # The most that a decoder needs.
 LEAST_CONTRAST = 4
-NEARLY_WHITE = 235
+MOST_FRAMES = 48
+HASHED_SIDE, REDUCED_SIDE = 32, 96
 _ORIENTATION, _DATE, _EXIF, _DATE_TAKEN = 0x0112, 0x0132, 0x8769, 0x9003
-_LANCZOS = Image.Resampling.LANCZOS
 
 
 Alone = Callable[[bool], AbstractContextManager[object]]  # As Scratch.alone.
@@ -38,37 +45,91 @@ class Picture:
     small: bytes  # 8×8 grey.
     large: bytes  # 32×32 grey.
     exif_month: int
+    descriptor: Array | None
 
 
-def decode(data: bytes, max_pixels: int, min_size: int, is_full: bool, alone: Alone = nullcontext) -> Picture:
-    with _opened(data, max_pixels, alone) as image:
-        if min(image.size) < min_size:
-            raise Unusable("tiny")
-        width, height = image.size
-        # A JPEG can decode at an eighth of its size.
-        drafted = None if is_full else image.draft("L", (32, 32))
-        exif = _exif(image)
-        turn = exif.get(_ORIENTATION, 1)
-        grey = _as_seen(image, "L", turn)
-        box = drafted[1] if drafted and turn == 1 else None
-        large = grey.resize((32, 32), _LANCZOS, box, None if is_full else 3.0)
-        small = (grey if is_full else large).resize((8, 8), _LANCZOS)
-    darkest, brightest = cast(tuple[int, int], large.getextrema())
-    if brightest - darkest < LEAST_CONTRAST:
+class _Seen(NamedTuple):
+    pixels: Array  # Rows, columns and one or three bands.
+    size: tuple[int, int]  # In the file.
+    factor: float  # By which `pixels` are smaller.
+    exif_month: int = NO_MONTH
+
+    @property
+    def edges(self) -> tuple[float, float]:
+        """The last pixels may stand for fewer than the others."""
+        height, width = map(float, self.pixels.shape[:2])
+        return min(self.size[0] / self.factor, width), min(self.size[1] / self.factor, height)
+
+
+def decode(data: bytes, settings: Hashing, alone: Alone = nullcontext) -> Picture:
+    mode, side = ("L", HASHED_SIDE) if settings.hashes_only else ("RGB", SIDE)
+    seen = _plain_jpeg(data, settings, mode, side) or _any_picture(data, settings, mode, side, alone)
+    pixels, descriptor = read_only(seen.pixels), None
+    large = read_only(lanczos(pixels, *seen.edges, HASHED_SIDE))
+    if int(large.max()) - int(large.min()) < LEAST_CONTRAST:
         raise Unusable("blank")
-    size = (height, width) if turn in (5, 6, 7, 8) else (width, height)
-    return Picture(*size, small.tobytes(), large.tobytes(), _month(exif) if exif else NO_MONTH)
+    hashed = lanczos(large, float(HASHED_SIDE), float(HASHED_SIDE), 8).tobytes(), large.tobytes()
+    if not settings.hashes_only:
+        descriptor = describe(pixels, *seen.edges, min(seen.size))
+    small, large = _as_imagehash(data, settings, alone) if settings.full_decode else hashed
+    return Picture(*seen.size, small, large, seen.exif_month, descriptor)
+
+
+def _as_imagehash(data: bytes, settings: Hashing, alone: Alone) -> tuple[bytes, bytes]:
+    with _opened(data, settings.max_pixels, alone) as image:
+        grey = _as_seen(image, "L", _exif(image).get(_ORIENTATION, 1), 1)
+        small, large = (
+            grey.resize((side, side), Image.Resampling.LANCZOS).tobytes() for side in (8, HASHED_SIDE)
+        )
+    return small, large
 
 
 def thumbnail(data: bytes, side: int, max_pixels: int, alone: Alone = nullcontext) -> bytes:
     """A new JPEG, with none of the original's bytes or metadata."""
     with _opened(data, max_pixels, alone) as image:
         image.draft("RGB", (side, side))
-        seen = _as_seen(image, "RGB", _exif(image).get(_ORIENTATION, 1))
+        seen = _as_seen(
+            image, "RGB", _exif(image).get(_ORIENTATION, 1), max(max(image.size) // (2 * side), 1)
+        )
         seen.thumbnail((side, side))
         seen.info = {}
         seen.save(file := io.BytesIO(), "JPEG", quality=80)
     return file.getvalue()
+
+
+def _plain_jpeg(data: bytes, settings: Hashing, mode: str, side: int) -> _Seen | None:
+    """Most pictures are sound JPEGs with no EXIF, and simplejpeg decodes those in two thirds of Pillow's time."""
+    head = data[: data.find(b"\xff\xda")] if data.startswith(b"\xff\xd8") else b""
+    if not head or b"Exif" in head or b":Orientation" in head:
+        return None
+    with suppress(ValueError):
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        is_usual = settings.min_size <= min(width, height) and width * height <= min(
+            settings.max_pixels, MANY_PIXELS
+        )
+        if is_usual and colours in ("YCbCr", "Gray"):
+            scale = 1 << min(max(min(width, height) // side, 1).bit_length() - 1, 3)
+            if min(width, height) >= 2 * scale * REDUCED_SIDE:  # Pillow shrinks it further.
+                return None
+            pixels = simplejpeg.decode_jpeg(
+                data, "GRAY" if mode == "L" else mode, False, True, -(-height // scale), -(-width // scale)
+            )
+            return _Seen(pixels, (width, height), scale)
+    return None
+
+
+def _any_picture(data: bytes, settings: Hashing, mode: str, side: int, alone: Alone) -> _Seen:
+    with _opened(data, settings.max_pixels, alone) as image:
+        if min(size := image.size) < settings.min_size:
+            raise Unusable("tiny")
+        drafted = image.draft(mode, (side, side))  # A JPEG can decode at an eighth of its size.
+        exif, factor = _exif(image), max(min(image.size) // REDUCED_SIDE, 1)
+        turn = exif.get(_ORIENTATION, 1)
+        pixels = np.atleast_3d(np.asarray(_as_seen(image, mode, turn, factor)))
+    shown, month = (size[1], size[0]) if turn in (5, 6, 7, 8) else size, _month(exif) if exif else NO_MONTH
+    return _Seen(
+        np.ascontiguousarray(pixels), shown, factor * (size[0] / drafted[1][2] if drafted else 1), month
+    )
 
 
 @contextmanager
@@ -110,27 +171,45 @@ def _webp_pixels(data: bytes) -> int:
     return (sides % 2**bits) * ((sides >> step) % 2**bits)
 
 
-def _as_seen(image: Image.Image, mode: str, turn: Any) -> Image.Image:
+def _as_seen(image: Image.Image, mode: str, turn: Any, factor: int) -> Image.Image:
+    """Shrunk by the factor."""
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        image = _typical_frame(image)
     if turn in range(2, 9):
         ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):  # Sixteen bits, which convert() would clip.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if not image.has_transparency_data:
-        return image if image.mode == mode else image.convert(mode)
-    image = image if image.mode == "RGBA" else image.convert("RGBA")
-    colour, alpha = image.convert(mode), image.getchannel("A")
-    grey = colour if mode == "L" else image.convert("L")
-    visible = ImageStat.Stat(_sampled(grey), _sampled(alpha).point([0] * 32 + [255] * 224))
-    # On a white page, as most are. What is nearly white itself was made for a dark one.
-    page = Image.new(
-        mode, image.size, "black" if visible.count[0] and visible.mean[0] > NEARLY_WHITE else "white"
+    if image.has_transparency_data:
+        image = image if image.mode == "RGBA" else image.convert("RGBA")
+        if image.width * image.height > MANY_PIXELS:  # NumPy's copy would double its memory.
+            image, factor = image.reduce(factor), 1
+        image, factor = Image.fromarray(flattened(np.asarray(image).view("<u4")[..., 0], factor)), 1
+    image = image if image.mode == mode else image.convert(mode)
+    return image.reduce(factor) if factor > 1 else image
+
+
+def _typical_frame(animation: Image.Image) -> Image.Image:
+    """The one most like the others. Many animations open on a blank, or on a title that they share with others."""
+    frames = []
+    with ignoring_damage():  # A viewer shows the frames before it.
+        for frame in itertools.islice(ImageSequence.Iterator(animation), _frames_affordable(animation)):
+            frames.append(
+                np.asarray(frame.resize((16, 16), Image.Resampling.NEAREST).convert("RGBA"), int).reshape(
+                    -1, 4
+                )
+            )
+    pixels = np.array(frames)
+    distances = np.abs(pixels[:, None] - pixels).mean(axis=(2, 3))
+    is_blank, is_opening = np.ptp(pixels, axis=1).max(axis=1) < LEAST_CONTRAST, distances[0] < 1
+    is_wanted = next(mask for mask in (~is_blank & ~is_opening, ~is_blank, is_opening) if mask.any())
+    animation.seek(
+        int(np.flatnonzero(is_wanted)[distances[np.ix_(is_wanted, is_wanted)].sum(axis=1).argmin()])
     )
-    page.paste(colour, mask=alpha)
-    return page
+    return animation.convert("RGBA")
 
 
-def _sampled(band: Image.Image) -> Image.Image:
-    return band.resize((min(band.width, 64), min(band.height, 64)), Image.Resampling.NEAREST)
+def _frames_affordable(animation: Image.Image) -> int:
+    return min(max(MANY_PIXELS // (animation.width * animation.height), 2), MOST_FRAMES)
 
 
 def _exif(image: Image.Image) -> dict[int, Any]:

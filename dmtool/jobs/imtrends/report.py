@@ -5,14 +5,14 @@ from dataclasses import asdict
 
 import numpy as np
 
+from dmtool.jobs.imtrends.dates import month_name
 from dmtool.jobs.imtrends.run import Crawl
-from dmtool.jobs.imtrends.sightings import month_name
 from dmtool.jobs.imtrends.table import IMAGE
 from dmtool.report import Page
 
 
 def by_month(page: Page, title: str, counts: Mapping[str, int]) -> None:
-    with page.chart(title, "month", "images") as axes:
+    with page.chart(title, "A month is that in which an image was last modified.", "year", "images") as axes:
         axes.plot(
             [int(name[:4]) + (int(name[5:]) - 1) / 12 for name in counts], list(counts.values()), marker="."
         )
@@ -26,6 +26,8 @@ def draw(page: Page, crawl: Crawl) -> None:
     by_month(
         page, "Images per month", dict(zip(map(month_name, months.tolist()), counts.tolist(), strict=True))
     )
-    with page.chart("Images dropped", "images", "") as axes:
+    with page.chart(
+        "Images dropped", "What might have been an image and is not counted.", "images", "reason"
+    ) as axes:
         axes.barh(list(reasons), list(reasons.values()))
         axes.invert_yaxis()

@@ -1,10 +1,6 @@
-"""What the page shows: the pictures that top some month or year, their variants, and their thumbnails."""
+"""What the page shows: the pictures that top some period, their variants, and each month's cards and charts."""
 
-import itertools
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,23 +9,19 @@ from typing import Any, get_args
 import numpy as np
 
 from dmtool.clustering.space import principal_plane
-from dmtool.engine import Array, Engine, Scratch, Stored, batched, groups_of
-from dmtool.errors import InputError, ignoring_damage
-from dmtool.io.formats.warc import Archive, Unit, open_archives
-from dmtool.io.sources import File
+from dmtool.engine import Array, Engine, batched, groups_of
 from dmtool.jobs.imtrends.clusters import Month, Trends, bits_of, top
-from dmtool.jobs.imtrends.pictures import thumbnail
-from dmtool.jobs.imtrends.settings import Hashing, Rank
-from dmtool.jobs.imtrends.sightings import month_name, payload
-from dmtool.jobs.imtrends.table import Images
-from dmtool.locations import absolute, is_url
+from dmtool.jobs.imtrends.copies.compare import EDIT_NAMES, EDITS, MARKED, compare_all, new_room
+from dmtool.jobs.imtrends.dates import month_name
+from dmtool.jobs.imtrends.periods import TOP, find_leaders, host_returns
+from dmtool.jobs.imtrends.settings import Rank
+from dmtool.jobs.imtrends.thumbnails import Originals, cluster_of, make_thumbnails, names_of
+from dmtool.kernels.hashing import combine
 
-TOP = 24
-VARIANTS = 6
-URLS = 8
+VARIANTS = 8
+URLS = 100
 SCATTER_CLUSTERS, SCATTER_POINTS = 10, 40
-THUMBNAIL_SIDE = 256
-THUMBNAILS_PER_TASK = PICTURES_PER_TASK = 32
+PICTURES_PER_TASK = 32
 
 
 @dataclass(frozen=True)
@@ -41,164 +33,109 @@ class Showcase:
     missing_thumbnails: int
 
 
-@dataclass(frozen=True)
-class Originals:
-    """Where the pictures' bytes are."""
-
-    archives: dict[tuple[str, str], Archive]  # Those that this run has opened.
-    tables: Sequence[str] = ()  # An archive that has moved is looked for beside these.
-
-
 def showcase(engine: Engine, trends: Trends, originals: Originals, folder: Path) -> Showcase:
-    """Writes the thumbnails into `folder`."""
-    years = [list(months) for _, months in itertools.groupby(trends.months, lambda month: month.number // 12)]
-    found = list(engine.map(partial(_year, trends), years[::-1], "Ranking"))[
-        ::-1
-    ]  # The busiest tend to come last.
-    (chosen,) = engine.scratch.store(np.concatenate([np.arange(TOP), *(best for _, best in found)]))
-    parts = engine.map(
-        partial(_groups_of_pictures, chosen), [trends.groups[month.groups] for month in trends.months]
-    )
-    shown = np.concatenate([trends.groups[:0].load(), *parts])
+    """Writes the thumbnails into `folder`. A picture that had one keeps its page."""
+    leaders, groups = find_leaders(engine, trends), trends.groups.load()
+    shown = groups[
+        np.isin(groups["cluster"], [*leaders.clusters, *(cluster_of(path.name) for path in originals.kept)])
+    ]
     tasks = batched([shown[places] for places in groups_of(shown["cluster"])], PICTURES_PER_TASK)
     pictures = [picture for batch in engine.map(partial(_pictures, trends), tasks) for picture in batch]
-    variants = {
-        f"{picture['id']}-{place}.jpg": variant
-        for picture in pictures
-        for place, variant in enumerate(picture["variants"])
-    }
-    names = {variant.pop("row"): name for name, variant in variants.items()}
-    for row, data in _thumbnails_of(engine, trends.images, originals, list(names)):
-        (folder / names[row]).write_bytes(data)
-        variants[names[row]]["thumbnail"] = names[row]
-    missing = sum("thumbnail" not in variant for variant in variants.values())
-    return Showcase([month for months, _ in found for month in months], pictures, missing)
+    months = list(engine.map(partial(_month, trends), trends.months))
+    for month, left_out in zip(months, leaders.most_left_out.tolist(), strict=True):
+        month["leftOut"] = left_out
+
+    cards = [card for picture in pictures for card in picture["variants"]]
+    cards += [card for month in months for card in month["cards"].values()]
+    wanted = {
+        card["thumbnail"]: card.pop("row") for card in sorted(cards, key=lambda card: card["row"])
+    }  # The newest.
+    files = make_thumbnails(engine, trends.images, originals, wanted, folder)
+    for card in cards:
+        card["thumbnail"] = files.get(card["thumbnail"])
+    return Showcase(months, pictures, len(wanted) - len(files))
 
 
-def _year(trends: Trends, months: list[Month]) -> tuple[list[dict[str, Any]], Array]:
-    """What the page shows of each month; and the pictures that top the year, or a month by any rank."""
-    by_month = [trends.groups[month.groups].load() for month in months]
-    best = [groups["cluster"][top(groups, rank, TOP)] for groups in by_month for rank in get_args(Rank)]
-    year = trends.groups[months[0].groups.start : months[-1].groups.stop].load()
-    totals = np.bincount(year["cluster"], year["count"])
-    seen = np.flatnonzero(totals)
-    best.append(seen[np.argsort(-totals[seen], kind="stable")[:TOP]])
-    return [_month(trends, groups) for groups in by_month], np.concatenate(best)
-
-
-def _groups_of_pictures(pictures: Stored, stored: Stored) -> Array:
-    groups = stored.load()
-    return groups[np.isin(groups["cluster"], pictures.load())]
+def _cards(trends: Trends, places: Array, clusters: Array | int) -> list[dict[str, Any]]:
+    rows = trends.images.rows.load()[places]
+    columns = {"row": places.tolist(), "url": trends.images.urls.load()[places].tolist()}
+    columns |= {name: rows[name].tolist() for name in ("width", "height", "bytes")}
+    columns["thumbnail"] = names_of(rows, clusters)
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
 def _pictures(trends: Trends, batch: list[Array]) -> list[dict[str, Any]]:
     places = {month.number: place for place, month in enumerate(trends.months)}
-    return [_picture(trends, groups, places) for groups in batch]
+    returns = defaultdict[tuple[int, int], list[int]](list)
+    for cluster, month, *figures in host_returns(trends, np.concatenate(batch)).tolist():
+        returns[cluster, month] += figures
+    pictures = [_picture(trends, groups) for groups in batch]
+    for picture, groups in zip(pictures, batch, strict=True):
+        months = [(places[month], count) for month, count in groups[["month", "count"]].tolist()]
+        picture["history"] = [[month, count, *returns[picture["id"], month]] for month, count in months]
+    return pictures
 
 
-def _picture(trends: Trends, groups: Array, places: dict[int, int]) -> dict[str, Any]:
-    rows, urls = trends.images.rows.load(), trends.images.urls.load()
-    members = _members(trends, groups[np.argsort(-groups["count"], kind="stable")])
-    firsts, counts = np.unique(rows[trends.settings.hash][members], return_index=True, return_counts=True)[1:]
-    common = np.lexsort((firsts, -counts))[:VARIANTS]
-    examples = members[firsts[common]]
-    variants = [
-        {
-            "row": row,
-            "url": url,
-            "count": count,
-            **{name: int(rows[name][row]) for name in ("width", "height", "bytes")},
-        }
-        for row, url, count in zip(
-            examples.tolist(), urls[examples].tolist(), counts[common].tolist(), strict=True
-        )
-    ]
-    by_host = np.sort(np.unique(rows["host"][members], return_index=True)[1])
-    sources = dict.fromkeys(urls[np.concatenate([members[by_host[:URLS]], members[:URLS]])].tolist())
-    history = [[places[month], *figures] for month, *figures in groups[["month", "count", "hosts"]].tolist()]
-    figures = {"id": int(groups["cluster"][0]), "hosts": len(by_host), "versions": len(firsts)}
-    return figures | {"history": history, "variants": variants, "urls": list(sources)[:URLS]}
-
-
-def _month(trends: Trends, groups: Array) -> dict[str, Any]:
-    best, hashes = (
-        groups[top(groups, "count", SCATTER_CLUSTERS)],
-        trends.images.rows.load()[trends.settings.hash],
+def _picture(trends: Trends, groups: Array) -> dict[str, Any]:
+    members, id = (
+        trends.members_of(groups[np.argsort(-groups["count"], kind="stable")]),
+        int(groups["cluster"][0]),
     )
-    clouds = []
-    for place in range(len(best)):
-        distinct, counts = np.unique(hashes[_members(trends, best[place : place + 1])], return_counts=True)
+    edits, keys = _variants(trends, members)
+    firsts, counts = np.unique(keys, return_index=True, return_counts=True)[1:]
+    common = np.lexsort((firsts, -counts))[:VARIANTS]
+    variants = _cards(trends, members[firsts[common]], id)
+    for variant, edit, count in zip(
+        variants, edits[firsts[common]].tolist(), counts[common].tolist(), strict=True
+    ):
+        variant |= {
+            "count": count,
+            "edits": [name for bit, name in zip(EDITS, EDIT_NAMES, strict=True) if edit & bit],
+        }
+    by_host = np.sort(np.unique(trends.hosts.load()[members], return_index=True)[1])
+    by_url = np.sort(np.unique(trends.images.rows.load()["url"][members], return_index=True)[1])
+    listed = members[np.append(by_host[:URLS], by_url[:URLS])]  # Every host first.
+    urls = list(dict.fromkeys(trends.images.urls.load()[listed].tolist()))[:URLS]
+    figures = {"id": id, "hosts": len(by_host), "versions": len(firsts), "moreUrls": len(by_url) - len(urls)}
+    return figures | {"variants": variants, "urls": urls}
+
+
+def _variants(trends: Trends, members: Array) -> tuple[Array, Array]:
+    """Each member's edits, and a key that is equal for one size with the same edits and the same words on it."""
+    rows, edits = trends.images.rows.load()[members], np.zeros(len(members), np.int64)
+    keys = rows[trends.settings.hash].copy()
+    if trends.centres is not None:
+        firsts, codes = np.unique(rows["version"], return_index=True, return_inverse=True)[1:]
+        descriptors, found = trends.images.descriptors.load(), np.empty((len(firsts), 2), np.int64)
+        centre = descriptors[rows["descriptor"][[trends.centres.load()[members].argmax()]]][0]
+        compare_all(centre, descriptors[rows["descriptor"][firsts]], new_room(), found)
+        keys[(edits := found[codes, 1]) & MARKED == 0] = 0
+    for figure in (rows["width"], rows["height"], edits):
+        combine(keys, figure.astype(np.uint64))
+    return edits, keys
+
+
+def _month(trends: Trends, month: Month) -> dict[str, Any]:
+    groups = trends.groups[month.groups].load()
+    best = [top(groups, rank, TOP) for rank in get_args(Rank)]
+    carded, drawn = (
+        groups[np.unique(np.concatenate([b[:count] for b in best]))] for count in (TOP, SCATTER_CLUSTERS)
+    )
+    hashes, clouds = trends.images.rows.load()[trends.settings.hash], []
+    for place in range(len(drawn)):
+        distinct, counts = np.unique(hashes[trends.members_of(drawn[place : place + 1])], return_counts=True)
         common = np.argsort(-counts, kind="stable")[:SCATTER_POINTS]
         clouds.append((bits_of(distinct[common]).astype(float), counts[common]))
     plane = principal_plane(np.concatenate([bits for bits, _ in clouds]))
-    scatter = [
-        {"id": id, "points": np.c_[plane(bits).T.round(2), counts].tolist()}
-        for id, (bits, counts) in zip(best["cluster"].tolist(), clouds, strict=True)
-    ]
-    sizes = np.bincount(np.log2(groups["count"]).astype(int)).tolist()  # Clusters of 1, 2-3, 4-7, ... images.
+    scatter = [np.c_[plane(bits).T.round(2), counts].tolist() for bits, counts in clouds]
+    cards = _cards(trends, carded["row"], carded["cluster"])
     return {
-        "name": month_name(int(groups["month"][0])),
+        "name": month_name(month.number),
         "images": int(groups["count"].sum()),
         "clusters": len(groups),
-        "sizes": sizes,
-        "scatter": scatter,
+        "sizes": np.bincount(
+            np.log2(groups["count"]).astype(int)
+        ).tolist(),  # Clusters of 1, 2-3, 4-7, ... images.
+        "scatter": dict(zip(drawn["cluster"].tolist(), scatter, strict=True)),
+        "cards": dict(zip(carded["cluster"].tolist(), cards, strict=True)),
     }
-
-
-def _members(trends: Trends, groups: Array) -> Array:
-    members = trends.members.load()
-    return np.concatenate(
-        [members[first : first + count] for first, count in groups[["first", "count"]].tolist()]
-    )
-
-
-def _thumbnails_of(
-    engine: Engine, images: Images, originals: Originals, wanted: list[int]
-) -> Iterator[tuple[int, bytes]]:
-    rows, sources, by_source = images.rows.load(), images.sources.load(), defaultdict(list)
-    for row in wanted:
-        by_source[int(rows["source"][row])].append((row, *rows[["offset", "record", "bytes"]][row].tolist()))
-    wants: list[Any] = []
-    for source, examples in by_source.items():
-        file, member = sources[source]
-        holder = originals.archives.get((file, member)) or _find(
-            engine, originals, file, member, is_archive=examples[0][1] >= 0
-        )
-        wants += [(holder, *want) for want in examples] if holder else []
-    for thumbnails in engine.map(
-        partial(_thumbnails, engine.scratch), batched(wants, THUMBNAILS_PER_TASK), "Making thumbnails"
-    ):
-        yield from thumbnails
-
-
-def _find(
-    engine: Engine, originals: Originals, file: str, member: str, is_archive: bool
-) -> Archive | str | None:
-    beside = (
-        os.path.join(
-            table if os.path.isdir(table) else os.path.dirname(absolute(table)), os.path.basename(file)
-        )
-        for table in originals.tables
-    )
-    path = next((path for path in (file, *beside) if is_url(path) or os.path.isfile(path)), None)
-    if path and is_archive:
-        with suppress(InputError):
-            return dict(open_archives(File.at(path), engine.scratch, member or None)).get(member)
-    return None if is_archive else path
-
-
-def _thumbnails(
-    scratch: Scratch, wants: list[tuple[Archive | str, int, int, int, int]]
-) -> list[tuple[int, bytes]]:
-    made = []
-    for holder, row, offset, record, size in wants:
-        with ignoring_damage():  # The file has changed since it was hashed. The page shows a blank.
-            if isinstance(holder, str):
-                data = Path(holder).read_bytes()
-            else:
-                with holder.opened() as reader:
-                    records = iter(Unit(reader, offset))
-                    data = payload(next(itertools.islice(records, record, None)), size)
-            if len(data) == size:
-                made.append((row, thumbnail(data, THUMBNAIL_SIDE, 4 * Hashing.max_pixels, scratch.alone)))
-    return made

@@ -1,104 +1,129 @@
-"""What a record says about its image. A month is a number: 12 × year + the month from 0."""
+"""What a record says about its image."""
 
+import base64
+import hashlib
 import io
 import re
-from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
-from typing import Any
 
-from dmtool.errors import InputError
+from dmtool.errors import ignoring_damage
+from dmtool.io.formats.warc import Record
+from dmtool.jobs.imtrends.dates import NO_MONTH, month_at, time_of
 
-NO_MONTH = -1
-MONTHS = 12 * 10_000  # A year has four digits.
-FIRST_WEB_YEAR = 1990  # Earlier dates come from servers without a clock.
+IMAGE_NAME = re.compile(
+    r".*\.(jpe?g|jpe|jfif|a?png|gif|webp|bmp|ico|avif|svg|tiff?|heic|jxl)", re.IGNORECASE | re.DOTALL
+)
+IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|....ftyp(avi[fs]|hei[cx]|mif1)|BM....\0\0\0\0|\0\0\1\0.\0|II\*\0|MM\0\*"
+    rb"|\xff\x0a|....JXL |(<\?xml[^>]*>)?\s*(<!DOCTYPE svg|<svg)",
+    re.DOTALL,
+)
+SNIFFED_BYTES = 256
+CLOCK_ERROR = 86_400  # Seconds.
+
+_GENERIC_TYPE = re.compile(
+    r"$|text/plain|[^/]*$|.*(octet|unknown|binary|download|\*|null|/(x-)?(jpe?g|png|gif|webp|image))"
+)
+_CRAWLERS_OWN = re.compile(r"(urn|screenshot|thumbnail|metadata):")
+_WHOLE_RANGE = re.compile(r"bytes[ =]0-(\d+)/(\d+)")
+_NOTHING = [hashlib.new(name, usedforsecurity=False).digest() for name in ("sha1", "sha256", "md5")]
+# A record of "not modified" may carry the digest of its own empty body.
+_EMPTY_DIGESTS = {
+    form.lower().rstrip("=") for d in _NOTHING for form in (d.hex(), base64.b32encode(d).decode())
+}
 
 
 @dataclass(frozen=True)
 class Sighting:
     url: str
-    month: int
-    crawled: str
-    digest: str
-    is_revisit: bool
-    content_type: str
-    refers_to: str  # The URL of a revisit's original.
+    month: int  # When it was last modified.
+    content_type: str = ""
+    crawled: int = 0  # Unix times; 0 for none.
+    original_time: int = 0  # When a revisit's original was crawled, or else `crawled`.
+    digest: str = ""
+    refers_to: str = ""  # The URL of a revisit's original. Empty for any other record.
+    flaw: str = ""  # A reason for dropping it.
+    is_file: bool = False
+
+    @property
+    def is_surely_image(self) -> bool:
+        return self.content_type.startswith("image") or bool(IMAGE_NAME.fullmatch(self.url.partition("?")[0]))
 
 
-def sighting(record: Any) -> Sighting | None:
-    """For a successful response that says it is an image, or a revisit that may be of one."""
-    headers, http = record.rec_headers, record.http_headers
-    is_revisit, status = record.rec_type == "revisit", http and http.get_statuscode()
-    content_type = (http and http.get_header("Content-Type", "").strip().strip("\"'").lower()) or ""
-    if is_revisit:
-        is_wanted = status in (None, "", "200", "203", "304") and (
-            not content_type or content_type.startswith("image")
-        )
-    else:
-        is_wanted = (
-            record.rec_type == "response" and status in ("200", "203") and content_type.startswith("image")
-        )
-    if not is_wanted:
+def sighting(record: Record, most: int) -> tuple[Sighting, bytes] | None:
+    """For whatever may be an image; with its bytes, up to one past `most`."""
+    fields, kind = record.fields, record.fields.get("warc-type")
+    if kind not in ("response", "resource", "revisit"):
         return None
-    url = headers.get_header("WARC-Target-URI") or headers.get_header("uri") or ""
-    crawled = headers.get_header("WARC-Date") or headers.get_header("archive-date")
-    digest = headers.get_header("WARC-Payload-Digest", "").lower()
-    original = headers.get_header("WARC-Refers-To-Target-URI", "").strip("<>") or url
-    return Sighting(
-        url,
-        month_of(http and http.get_header("Last-Modified")),
-        crawled or "",
-        digest,
-        is_revisit,
-        content_type,
-        original,
+    status, headers = record.http()
+    stated = (
+        headers.get("content-type", "") if status or kind == "revisit" else fields.get("content-type", "")
     )
+    content_type, url = stated.strip("\"'").lower(), fields.get("warc-target-uri", "")
+    if not (content_type.startswith("image") or _GENERIC_TYPE.match(content_type)):
+        return None
+    is_revisit = kind == "revisit" or status == "304"
+    data = (
+        b"" if is_revisit else payload(record, headers, most, is_sniffed=not content_type.startswith("image"))
+    )
+    if data is None:
+        return None
+    crawled, modified = time_of(fields.get("warc-date")), time_of(headers.get("last-modified"))
+    digest = fields.get("warc-payload-digest", "").lower()
+    seen = Sighting(
+        url,
+        NO_MONTH if crawled and modified > crawled + CLOCK_ERROR else month_at(modified),
+        content_type,
+        crawled,
+        time_of(fields.get("warc-refers-to-date")) or crawled,
+        "" if digest.partition(":")[2].rstrip("=") in _EMPTY_DIGESTS else digest,
+        (fields.get("warc-refers-to-target-uri", "").strip("<>") or url or " ") * is_revisit,
+        _flaw(url, status, headers),
+    )
+    return None if is_revisit and seen.flaw and not seen.is_surely_image else (seen, data)
 
 
-def payload(record: Any, most: int) -> bytes:
-    """The body as a browser gets it, up to one byte past `most`."""
-    for name in ("Transfer-Encoding", "Content-Encoding"):
-        if value := record.http_headers.get_header(name):
-            record.http_headers.replace_header(name, value.strip().lower())
-    with redirect_stderr(
-        io.StringIO()
-    ):  # warcio prints what it cannot decompress, and the image then fails to decode.
-        return record.content_stream().read(most + 1)
+def payload(record: Record, headers: dict[str, str], most: int, is_sniffed: bool = False) -> bytes | None:
+    """The body as a browser gets it, up to one byte past `most`. None if it `is_sniffed`, and is no image."""
+    coding, is_chunked = (
+        headers.get("content-encoding", "").lower(),
+        "chunked" in headers.get("transfer-encoding", "").lower(),
+    )
+    body = record.read(1 << 14 if is_sniffed else most + 1 + most // 8 * is_chunked)
+    if is_sniffed:
+        if not IMAGE_START.match(_decoded(body, coding, is_chunked, SNIFFED_BYTES)):
+            return None
+        body += record.read(most + most // 8)
+    return _decoded(body + record.continuation(most), coding, is_chunked, most + 1)
 
 
-def month_of(text: str | None) -> int:
-    """In UTC, from any of HTTP's three spellings, ISO 8601, ARC's 14 digits or Unix time."""
-    text = (text or "").partition(";")[0].strip(" \"'")
-    text = re.sub(r"(GMT|UTC) ?(?=[-+]\d)", "", re.sub(r"(?<=GMT),.*", "", text))
-    for parse in (_from_digits,) if text.isdecimal() else (datetime.fromisoformat, parsedate_to_datetime):
-        with suppress(ValueError, OverflowError):
-            moment = parse(text)
-            moment = moment.astimezone(UTC) if moment.tzinfo else moment
-            return 12 * moment.year + moment.month - 1 if FIRST_WEB_YEAR <= moment.year < 2100 else NO_MONTH
-    return NO_MONTH
+def _flaw(url: str, status: str, headers: dict[str, str]) -> str:
+    if status == "206":
+        whole = _WHOLE_RANGE.match(headers.get("content-range", ""))
+        return "" if whole and int(whole[1]) + 1 == int(whole[2]) else "partial"
+    if _CRAWLERS_OWN.match(url):
+        return "screenshot"
+    return "" if status in ("", "200", "203", "304") else "unsuccessful"
 
 
-def month_name(month: int) -> str:
-    return f"{month // 12:04}-{month % 12 + 1:02}"
+def _decoded(body: bytes, coding: str, is_chunked: bool, most: int) -> bytes:
+    """Some crawlers keep the headers of codings that they have undone. Such a body is taken as it is."""
+    body = _unchunked(body) if is_chunked else body
+    if coding and not IMAGE_START.match(body):
+        from urllib3 import HTTPResponse
+
+        with ignoring_damage():
+            return HTTPResponse(io.BytesIO(body), {"content-encoding": coding}, preload_content=False).read(
+                most
+            )
+    return body[:most]
 
 
-def month_number(name: str) -> int:
-    found = re.fullmatch(r"(\d{4})[-/.](0?[1-9]|1[0-2])", name.strip())
-    if not found:
-        raise InputError(f"{name!r} is no month; write it as 2014-03")
-    return 12 * int(found[1]) + int(found[2]) - 1
+def _unchunked(body: bytes) -> bytes:
+    chunks, at = [], 0
+    while (line := _CHUNK.match(body, at)) and (size := int(line[1], 16)):
+        chunks.append(body[line.end() : (at := line.end() + size)])
+    return b"".join(chunks) if chunks else body
 
 
-def host_of(url: str) -> str:
-    found = _HOST.match(url)
-    return found[1].lower().rstrip(".").removeprefix("www.") if found else ""
-
-
-_HOST = re.compile(r"\w+://(?:[^/?#]*@)?(\[[^\]]*\]|[^/?#:]*)")
-
-
-def _from_digits(text: str) -> datetime:
-    if re.fullmatch(r"\d{9,10}", text):
-        return datetime.fromtimestamp(int(text), UTC)
-    return datetime.strptime(text[:12] if re.fullmatch(r"\d{12,17}", text) else "", "%Y%m%d%H%M")
+_CHUNK = re.compile(rb"(?:\r?\n)?([0-9a-fA-F]{1,10})[ \t]*(?:;[^\r\n]*)?\r?\n")

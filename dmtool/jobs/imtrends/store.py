@@ -12,16 +12,15 @@ import pyarrow as pa
 
 from dmtool.engine import Array, Engine, spans
 from dmtool.errors import require
-from dmtool.io import TASK_ROWS, whole_file
+from dmtool.io import TASK_ROWS, Strings, whole_file
 from dmtool.io.formats.parquet import read_batches
 from dmtool.io.parquet_output import arrow_strings, write_stored_table
 from dmtool.jobs.imtrends.clusters import Trends, top
+from dmtool.jobs.imtrends.dates import NO_MONTH, month_name, month_number
 from dmtool.jobs.imtrends.folder import FORMAT_VERSION, read_manifest
-from dmtool.jobs.imtrends.hashing import hashes_of
-from dmtool.jobs.imtrends.pictures import Picture
-from dmtool.jobs.imtrends.settings import MAX_RADIUS, Rank
-from dmtool.jobs.imtrends.sightings import month_name, month_number
-from dmtool.jobs.imtrends.table import month_names
+from dmtool.jobs.imtrends.settings import Grouping, Rank
+from dmtool.jobs.imtrends.table import IMAGE, Part, month_names, new_rows, read_tables, write_table
+from dmtool.options import Options
 
 _PICTURE = {"width": "i4", "height": "i4", "hash": "u8"}
 _FIGURES = ("cluster", "count", "hosts", "rising")
@@ -30,6 +29,8 @@ GROUPS = {"month": "string", **dict.fromkeys(_FIGURES, "i4"), "url": "string", *
 
 
 def write_tables(engine: Engine, trends: Trends, folder: Path) -> None:
+    with whole_file(folder / "images.parquet") as output:
+        write_table(engine, trends.images, output, *engine.scratch.store(trends.grouped()))
     for name, columns, make, rows in (
         ("groups", GROUPS, _group_columns, trends.groups),
         ("members", MEMBERS, _member_columns, trends.members),
@@ -84,7 +85,7 @@ class Store:
             cluster is None or 0 <= cluster < count,
             f"--cluster {cluster}: the {count:,} clusters count from 0",
         )
-        for batch in self._batches("members", month, ["url", "month", "cluster"]):
+        for batch in self.batches("members", month, ["url", "month", "cluster"]):
             yield (
                 batch if cluster is None else batch.filter(batch["cluster"].to_numpy() == cluster)
             ).to_pydict()
@@ -94,7 +95,7 @@ class Store:
         require(count >= 1, "--limit must be at least 1")
         require(rank in get_args(Rank), f"the rank must be one of {', '.join(get_args(Rank))}")
         best: dict[str, Any] = {}
-        for batch in self._batches("groups", month, list(GROUPS)[:-1]):
+        for batch in self.batches("groups", month, list(GROUPS)[:-1]):
             names = batch["month"].dictionary_encode()
             for code, name in enumerate(names.dictionary.to_pylist()):
                 rows = pa.concat_batches(
@@ -106,31 +107,38 @@ class Store:
                 best[name] = [rows.take(top(figures, rank, count))]
         return (rows.to_pydict() for (rows,) in best.values())
 
-    def history(self, picture: Picture, radius: int | None) -> dict[str, list[Any]]:
-        """Month by month, the clusters that have a member near this picture, the nearest first."""
-        radius = self.about["radius"] if radius is None else radius
-        require(0 <= radius <= MAX_RADIUS, f"--radius must be from 0 to {MAX_RADIUS}")
-        hash = getattr(hashes_of([picture]), self.about["hash"])[0]
-        distances: dict[int, int] = {}
-        for batch in self._batches("members", None, ["cluster", "hash"]):
-            bits = np.bitwise_count(batch["hash"].to_numpy() ^ hash)
-            for cluster, distance in zip(
-                batch["cluster"].to_numpy()[bits <= radius].tolist(),
-                bits[bits <= radius].tolist(),
-                strict=True,
-            ):
-                distances[cluster] = min(distance, distances.get(cluster, 64))
-        columns = ["month", "cluster", "count", "hosts", "url"]
-        found = [
-            row
-            for b in self._batches("groups", None, columns)
-            for row in b.filter(np.isin(b["cluster"], list(distances))).to_pylist()
+    def thumbnails(self) -> list[Path]:
+        return [
+            path
+            for name in self.about["files"]
+            if name.endswith(".jpg") and (path := self._content / name).exists()
         ]
-        found = sorted(
-            (row | {"distance": distances[row["cluster"]]} for row in found),
-            key=lambda row: (row["distance"], row["cluster"]),
-        )
-        return {column: [row[column] for row in found] for column in (*columns[:-1], "distance", "url")}
+
+    def grouping(self) -> Grouping:
+        return Grouping(*(self.about[name] for name in ("method", "hash", "radius", "seed")))
+
+    def parts(self, engine: Engine) -> list[Part]:
+        """Its images, with their clusters. Version 1 knows only their URLs, months, sizes and one hash."""
+        if self.about["format_version"] > 1:
+            return read_tables(engine, [self._table("images")], Options(), is_grouped=True)
+        parts = []
+        for batch in self.batches("members", None, list(MEMBERS)):
+            rows = new_rows(len(batch))
+            for name in ("cluster", "width", "height"):
+                rows[name] = batch[name].to_numpy()
+            rows["month"] = list(map(month_number, batch["month"].to_pylist()))
+            rows[self.about["hash"]], rows["state"], rows["crawl_month"] = (
+                batch["hash"].to_numpy(),
+                IMAGE,
+                NO_MONTH,
+            )
+            parts.append(
+                Part.of(engine.scratch, rows, Strings.of(batch["url"].to_pylist()), [("", "")], len(rows))
+            )
+        return parts
+
+    def _table(self, name: str) -> str:
+        return str(self._content / f"{name}.parquet")
 
     def _known_month(self, spelled: str) -> str:
         month, known = month_name(month_number(spelled)), list(self.about["months"])
@@ -138,10 +146,9 @@ class Store:
         require(month in known, f"--month {spelled}: the crawl has no images from then; {span}")
         return month
 
-    def _batches(self, table: str, month: str | None, columns: list[str]) -> Iterator[Any]:
+    def batches(self, table: str, month: str | None, columns: list[str]) -> Iterator[Any]:
         month = None if month is None else self._known_month(month)
-        path = str(self._content / f"{table}.parquet")
-        for batch in read_batches(path, columns):
+        for batch in read_batches(self._table(table), columns):
             yield (
                 batch
                 if month is None

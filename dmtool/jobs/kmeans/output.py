@@ -27,6 +27,7 @@ def centres_table(model: Model, format: str) -> Table:
 
 
 def assignments(clusters: Clusters) -> Records:
+    """Each row's cluster and distance, as records."""
     vectors, solution = clusters.vectors, clusters.solution
     carried = vectors.kept or ({"id": vectors.ids} if vectors.ids else {})
     make = partial(

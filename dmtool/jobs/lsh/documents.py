@@ -126,6 +126,7 @@ def split_corpus(
 
 
 def files_read(settings: Settings, path: str, options: Options) -> list[str]:
+    """The files that a run would read in this folder."""
     if _holds_documents(path, _expected(options, settings)):
         return [file.location for file in (members_of(path, options.include) or {}).values()]
     return shards_read(path, options)

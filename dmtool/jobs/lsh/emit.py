@@ -17,6 +17,7 @@ from dmtool.jobs.lsh.truth import CourseNumbers, Truth
 
 
 def write_pairs(search: Search, writer: RecordWriter, as_course: bool, truth: Truth | None) -> None:
+    """Writes a search's pairs, and scores them against any known ones."""
     records, numbers = search.pairs(digits=6), CourseNumbers()
     if not (as_course or truth):
         writer.write_records(search.engine, records)

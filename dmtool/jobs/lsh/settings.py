@@ -53,15 +53,15 @@ class Settings:
             "J",
         ),
     ] = None
-    bands: Annotated[int | None, Flag("Bands a signature. Default: enough to find 99.9% of pairs.", "N")] = (
-        None
-    )
-    rows: Annotated[int | None, Flag("MinHash values a band.", "N")] = None
+    bands: Annotated[
+        int | None, Flag("The number of bands in a signature. Default: enough to find 99.9% of pairs.", "N")
+    ] = None
+    rows: Annotated[int | None, Flag("The number of MinHash values in a band.", "N")] = None
     exact: Annotated[bool, Flag("Miss no pair, however long it takes.")] = False
     transitive: Annotated[bool, Flag("Join chains of pairs into one cluster.")] = False
-    ngram: Annotated[int | None, Flag(f"Words or characters a shingle. Default: {DEFAULT_NGRAM}.", "N")] = (
-        None
-    )
+    ngram: Annotated[
+        int | None, Flag(f"The number of words or characters in a shingle. Default: {DEFAULT_NGRAM}.", "N")
+    ] = None
     unit: Annotated[Unit | None, Flag("What a shingle of text is made of. Default: word.")] = None
     text_field: Annotated[
         str | None,
@@ -85,7 +85,8 @@ class Settings:
         "first"
     )
     preset: Annotated[
-        Literal["names"] | None, Flag("For short strings, such as names of companies or products.")
+        Literal["names"] | None,
+        Flag("Settings that suit short strings, such as names of companies or products."),
     ] = None
     against_text_field: Annotated[
         str | None, Flag("The --text-field of --against, if it differs.", "NAME")

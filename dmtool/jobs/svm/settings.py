@@ -21,19 +21,28 @@ MAX_TRANSFORMS = 16
 
 @dataclass(frozen=True)
 class Settings:
-    kernel: Annotated[Kernel, Flag("A plane, or a curved boundary.")] = "linear"
+    kernel: Annotated[Kernel, Flag("linear parts the classes by a plane, and rbf by a curved boundary.")] = (
+        "linear"
+    )
     map: Annotated[Map | None, Flag("How rbf makes its features. Default: nystroem.")] = None
     features: Annotated[
         int | None, Flag("How many features rbf makes. Default: by the number of rows.", "N")
     ] = None
-    gamma: Annotated[float | None, Flag("The kernel is exp(-gamma·distance²). Default: chosen.", "X")] = None
-    c: Annotated[float | None, Flag("The weight of errors. Default: chosen.", "X", ("-C",))] = None
-    loss: Annotated[Loss | None, Flag("The loss to minimise. Default: chosen.")] = None
+    gamma: Annotated[
+        float | None, Flag("The kernel is exp(-gamma·distance²). Default: chosen from the data.", "X")
+    ] = None
+    c: Annotated[float | None, Flag("The weight of errors. Default: chosen from the data.", "X", ("-C",))] = (
+        None
+    )
+    loss: Annotated[Loss | None, Flag("The loss to minimise. Default: chosen from the data.")] = None
     penalty: Annotated[Penalty, Flag("The penalty on the weights; l1 sets some to zero.")] = "l2"
     solver: Annotated[
-        Solver | None, Flag("How to minimise. Default: lbfgs; dual for wide sparse rows; sgd with l1.")
+        Solver | None,
+        Flag("How to minimise the loss. Default: lbfgs; dual for wide sparse rows; sgd with l1."),
     ] = None
-    epochs: Annotated[int | None, Flag("The most passes. Default: until it converges.", "N")] = None
+    epochs: Annotated[
+        int | None, Flag("The most passes over the rows. Default: until it converges.", "N")
+    ] = None
     class_weight: Annotated[ClassWeight, Flag("balanced makes every class count the same.")] = "none"
     transform: Annotated[str | None, Flag("sqrt, log, abs or a power; 1,sqrt joins two.", "LIST")] = None
     scale: Annotated[

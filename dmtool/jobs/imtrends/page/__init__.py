@@ -5,7 +5,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from dmtool.jobs.imtrends.showcase import TOP, Showcase
+from dmtool.jobs.imtrends.periods import TOP
+from dmtool.jobs.imtrends.showcase import Showcase
 
 PICTURES_PER_FILE = 128
 
@@ -13,13 +14,15 @@ PICTURES_PER_FILE = 128
 def write_page(shown: Showcase, folder: Path) -> str:
     """Writes all that the page loads, and gives the page itself."""
     package = files(__name__)
-    for name in ("style.css", "charts.js", "app.js"):
+    for name in ("style.css", "ranking.js", "charts.js", "views.js", "app.js"):
         (folder / name).write_bytes((package / name).read_bytes())
     pictures = shown.pictures
     index = {
         "top": TOP,
         "perFile": PICTURES_PER_FILE,
-        "months": [{key: month[key] for key in ("name", "images", "clusters")} for month in shown.months],
+        "months": [
+            {key: month[key] for key in ("name", "images", "clusters", "leftOut")} for month in shown.months
+        ],
         "pictures": [{key: picture[key] for key in ("id", "history")} for picture in pictures],
     }
     _write_data(folder, "index", index)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.jobs.lsh.kernels.buckets import root_of
 from dmtool.kernels.bits import trailing_zeros, without_lowest_bit
 from dmtool.kernels.codes import ERROR, Codes, Panels, Visits
+from dmtool.kernels.components import root_of
 from dmtool.kernels.jit import f32, f64, inlined, kernel, summing_kernel
 from dmtool.kernels.tiles import PANEL, TILE_ROWS, fill_tile, mask_below
 

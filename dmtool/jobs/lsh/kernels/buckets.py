@@ -11,7 +11,8 @@ import numpy as np
 from dmtool.engine import Array
 from dmtool.jobs.lsh.kernels.sets import jaccard
 from dmtool.jobs.lsh.kernels.sketches import Sketches, are_apart, share_a_band
-from dmtool.kernels.jit import i64, inlined, kernel, u64
+from dmtool.kernels.components import root_of
+from dmtool.kernels.jit import i64, kernel, u64
 
 UNSEEN = -1
 
@@ -36,13 +37,6 @@ def list_candidates(candidates: Candidates, sketches: Sketches, start: int, stop
                 if not are_apart(sketches, item, other) and share_a_band(sketches, item, other):
                     pairs[count], count = item << 32 | other, count + 1
     return count
-
-
-@inlined
-def root_of(parents: Array, item: int) -> int:
-    while parents[item] != item:
-        parents[item] = item = parents[parents[item]]
-    return item
 
 
 @kernel

@@ -1,0 +1,47 @@
+"""--help, with a command's options grouped by topic."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from typer.core import TyperCommand
+
+METHOD = "Method"  # The topic of any other option.
+TOPICS = {
+    "Other collections": r"against.*|index|update",
+    "Output": r"output|emit|json|keep-columns|scores|probabilities|weights|representatives|log"
+    r"|best-policy|add-to|top|limit",
+    "Judging": r"test|test-labels|holdout|truth|folds|baseline|repeats|target-propensity-column|propensities",
+    "Input": r"format|encoding|skip-bad|include|header|decimal|columns|.*-column|.*-field|labels|categorical"
+    r"|user-features|articles|date|max-bytes|max-pixels|min-size",
+    "Summary and gates": r"summary|require|report|quiet",
+    "Running": r"workers|scheduler|scratch|seed|help",
+}
+_ORDER = (
+    "Arguments",
+    METHOD,
+    "Input",
+    "Other collections",
+    "Judging",
+    "Output",
+    "Summary and gates",
+    "Running",
+)
+
+
+class Grouped(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        records = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                records[topic_of(parameter)].append(record)
+        for topic in filter(records.__contains__, _ORDER):
+            with formatter.section(topic):
+                formatter.write_dl(records[topic])
+
+
+def topic_of(parameter: Any) -> str:
+    if parameter.param_type_name == "argument":
+        return "Arguments"
+    name = max(parameter.opts, key=len).lstrip("-")
+    return next((topic for topic, names in TOPICS.items() if re.fullmatch(names, name)), METHOD)
