@@ -24,7 +24,7 @@ CASES = {
     **back_ends.CASES,
     **shards.CASES,
 }
-TABLES = {"per-item": per_item.table}
+TABLES = {"per-item": per_item.table, "bandit-coverage": bandit.coverage}
 
 parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES | TABLES)}")
 parser.add_argument("cases", nargs="*", default=[""])

@@ -1,9 +1,12 @@
 """bandit beside a NumPy LinUCB and Vowpal Wabbit."""
 
 import json
+import multiprocessing
 import subprocess
+from functools import partial
 from pathlib import Path
 
+from tests import clicks
 from tests.benchmarks.measure import dmtool, generated, peer
 
 
@@ -26,18 +29,37 @@ def run(name, arguments):
 def replay():
     path = log(2_000_000)
     return [
-        run("dmtool, linucb", f"replay {path}"),
-        run("dmtool, hybrid", f"replay {path} --policy hybrid --articles articles-2000000.txt"),
-        run("dmtool, twenty alphas", f"tune {path} --alpha 0.1:2:0.1"),
-        run("dmtool, linucb, ten times the log", f"replay {log(20_000_000)}"),
-        peer("NumPy LinUCB", f"linucb.py {path}", rate),
-        peer("Vowpal Wabbit, --explore_eval", f"vw.py {log(2_000_000, 'vw')}", lambda: "another policy"),
-        run("dmtool, on that --cb_adf text", f"replay {log(2_000_000, 'vw')}"),
+        run("dmtool, 8 repeats (the default)", f"replay {path}"),
+        run("dmtool, --repeats 1", f"replay {path} --repeats 1"),
+        peer("NumPy LinUCB, one replay", f"linucb.py {path}", rate),
     ]
+
+
+def vw():
+    path = log(300_000, "vw")
+    return [
+        run("dmtool, 8 repeats (the default)", f"replay {path}"),
+        peer("Vowpal Wabbit, --explore_eval", f"vw.py {path}", lambda: "another policy"),
+    ]
+
+
+def coverage():
+    lines = [
+        "| Log | LinUCB: estimate / truth | Covered | Fixed policy: estimate / truth | Covered |",
+        "| --- | --: | --: | --: | --: |",
+    ]
+    sites = [clicks.Site(kind, seed) for seed, kind in enumerate(clicks.KINDS, 100)]
+    with multiprocessing.Pool() as pool:
+        found = pool.map(partial(clicks.calibration, logs=200, events=10_000), sites, 1)
+    for site, results in zip(sites, found, strict=True):
+        lines.append(
+            f"| {site.kind} | {' | '.join(f'{bias:.3f} | {covered:.1%}' for bias, covered in results.values())} |"
+        )
+    return "\n".join(lines)
 
 
 def layouts():
     return [run(layout, f"replay {log(1_000_000, layout)}") for layout in ("csv", "jsonl")]
 
 
-CASES = {"bandit-replay": replay, "bandit-layouts": layouts}
+CASES = {"bandit-replay": replay, "bandit-vw": vw, "bandit-layouts": layouts}

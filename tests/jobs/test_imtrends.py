@@ -301,7 +301,7 @@ def test_a_folder_is_dated_by_exif_and_else_by_its_files(inline, tmp_path):
         ("aut-example.warc.gz", 46, {"tiny": 9}),
         ("ukwa-govuk-1.warc.gz", 7, {}),
         ("ukwa-govuk-2.warc.gz ukwa-govuk-1.warc.gz", 7, {"repeated": 7}),
-        ("pywb-iana.warc.gz", 1, {"svg": 32}),
+        ("pywb-iana.warc.gz", 1, {"svg": 32, "no_original": 1}),
         ("pywacz-lists.warc", 0, {"svg": 3}),
         ("swb-brotli.warc.gz btrix-example.wacz", 0, {}),
     ],

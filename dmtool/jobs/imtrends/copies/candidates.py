@@ -27,8 +27,8 @@ VOTE_BITS = 5
 MOST_COMPARED, ENOUGH_LINKS = 16, 4
 TASK_VERSIONS = 1 << 10, 1 << 13
 
-# Low frequencies change least in a copy. Each band has two thirds of the lowest thirty.
-_SUREST = sorted(range(1, 64), key=lambda bit: ((bit % 8) ** 2 + (bit // 8) ** 2, bit))[:30]
+# Low frequencies change least in a copy. Each band has two thirds of the lowest 24.
+_SUREST = sorted(range(1, 64), key=lambda bit: ((bit % 8) ** 2 + (bit // 8) ** 2, bit))[:24]
 _MASKS = np.array(
     [sum(1 << bit for i, bit in enumerate(_SUREST) if i % BANDS != band) for band in range(BANDS)], "u8"
 )

@@ -74,7 +74,7 @@ def _check(
         4 if is_exact or found.alike < 0.08 else 12
     )
     if is_mirrored or not is_whole:  # Plain shapes fit each other in many ways.
-        is_clean &= found.alike >= (0.2 if blobs < 3 else 0.07 if blobs < 8 or is_mirrored else 0.0)
+        is_clean &= found.alike >= (0.2 if blobs < 3 else 0.07 if blobs < (16 if is_mirrored else 8) else 0.0)
     is_marked = has_detail and colour_error < 12 and found.alike >= (0.07 if blobs >= 4 else 0.2)
     is_marked &= found.unlike + 0.2 * found.unlike_in_bands <= 0.75 * found.alike
     if not (is_clean or is_marked):

@@ -13,7 +13,8 @@ from dmtool.kernels.components import components
 from dmtool.kernels.jit import inlined, kernel
 
 FREE = -1
-NOMINEES = 12  # A centre is the one of so many neighbours that is most like the others.
+BRIDGING_ROUNDS = 3
+NOMINEES, ELECTORATE = 16, 1024  # A centre is the most typical of so many, from among so many neighbours.
 DETOUR, MOST_MISSES = 2, 64  # How far past versions that are no copies a centre looks, and at how many.
 TASK_VERSIONS = 1 << 10, 1 << 15
 
@@ -48,12 +49,12 @@ def group_copies(engine: Engine, images: Images, rows: Array) -> Copies:
     links = np.vstack(
         [find_links(engine, versions, centres == FREE), np.c_[settled, centres[settled]]]
     ).astype(np.int64)
+    links, roots = _bridged(engine, versions, links)
     both_ways = np.unique(np.append(links[:, 0] << 32 | links[:, 1], links[:, 1] << 32 | links[:, 0]))
     graph = Graph(
         offsets_of(np.bincount(both_ways >> 32, minlength=count)), both_ways & 0xFFFFFFFF, counts[order]
     )
 
-    roots = components(count, links)
     linked = np.flatnonzero(np.isin(roots, roots[(centres == FREE) & (np.diff(graph.offsets) > 0)]))
     linked = linked[np.argsort(roots[linked], kind="stable")]
     sizes = np.unique(roots[linked], return_counts=True)[1]
@@ -71,6 +72,21 @@ def are_described(images: Images) -> bool:
     return bool((rows["descriptor"][rows["state"] == IMAGE] >= 0).all())
 
 
+def _bridged(engine: Engine, versions: Versions, links: Array) -> tuple[Array, Array]:
+    """A crowd of one edit links only to itself. So one version of each component looks for the others.
+
+    Gives all the links, and each version's component.
+    """
+    roots = components(len(versions.places), links)
+    for _ in range(BRIDGING_ROUNDS):
+        envoys = np.flatnonzero(np.bincount(roots) > 1)
+        theirs = versions._replace(places=engine.scratch.store(versions.places.load()[envoys])[0])
+        if not len(bridges := envoys[find_links(engine, theirs, np.ones(len(envoys), bool))]):
+            break
+        roots = components(len(roots), links := np.vstack([links, bridges]))
+    return links, roots
+
+
 def _group(versions: Versions, shared: Shared[tuple[Graph, Array]], members: Array) -> Array:
     """Of whole components of the graph."""
     graph, centres = shared.load_private()
@@ -82,47 +98,51 @@ def _group(versions: Versions, shared: Shared[tuple[Graph, Array]], members: Arr
 def _grow_all(
     descriptors: Array, places: Array, graph: Graph, members: Array, centres: Array, stamps: Array, room: Room
 ) -> None:
-    queue, nominees, stamp = np.empty((len(members), 2), np.int64), np.empty((2, NOMINEES), np.int64), 0
+    queue, scores, stamp = np.empty((len(members), 2), np.int64), np.empty(NOMINEES, np.int64), 0
     for is_new in (False, True):  # Earlier centres choose first.
         for version in members:
             is_due = centres[version] == (FREE if is_new else version)
             while is_due:
-                centre = (
-                    _medoid(descriptors, places, graph, version, centres, nominees, room)
-                    if is_new
-                    else version
-                )
-                stamp += 1
+                centre, stamp = version, stamp + 2
+                if is_new:
+                    count = _nominate(graph, version, centres, stamps, stamp - 1, queue)
+                    centre = _medoid(descriptors, places, graph, queue, count, scores, room)
                 _grow(descriptors, places, graph, centre, centres, stamps, stamp, queue, room)
                 is_due = centres[version] == FREE
 
 
 @inlined
-def _medoid(
-    descriptors: Array, places: Array, graph: Graph, seed: int, centres: Array, nominees: Array, room: Room
-) -> int:
-    """Among the free versions nearest the seed: the one with the most copies, and then the nearest ones."""
-    near, scores, count, done = nominees[0], nominees[1], 1, 0
-    for place in range(NOMINEES):
-        near[place], scores[place] = seed, 0
-    while done < count < NOMINEES:
-        for at in range(graph.offsets[near[done]], graph.offsets[near[done] + 1]):
-            is_new = count < NOMINEES and centres[graph.neighbours[at]] == FREE
-            for place in range(count):
-                is_new &= near[place] != graph.neighbours[at]
-            if is_new:
-                near[count], count = graph.neighbours[at], count + 1
+def _nominate(graph: Graph, seed: int, centres: Array, stamps: Array, stamp: int, queue: Array) -> int:
+    """Leaves in the queue the seed and an even sample of the free versions around it, and gives their number."""
+    queue[0, 0], stamps[seed], count, done = seed, stamp, 1, 0
+    while done < count < ELECTORATE:
+        for at in range(graph.offsets[queue[done, 0]], graph.offsets[queue[done, 0] + 1]):
+            other = graph.neighbours[at]
+            if centres[other] == FREE and stamps[other] != stamp:
+                queue[count, 0], stamps[other], count = other, stamp, count + 1
         done += 1
+    nominees = min(count, NOMINEES)
+    for place in range(nominees):
+        queue[place, 0] = queue[place * count // nominees, 0]
+    return nominees
+
+
+@inlined
+def _medoid(
+    descriptors: Array, places: Array, graph: Graph, queue: Array, count: int, scores: Array, room: Room
+) -> int:
+    """The nominee with the most copies among them, and then the nearest ones."""
     best = 0
     for i in range(count):
-        scores[i] += 300 * graph.counts[near[i]]
+        scores[i] = 300 * graph.counts[queue[i, 0]]
+    for i in range(count):
         for j in range(i + 1, count):
-            gap = compare(descriptors[places[near[i]]], descriptors[places[near[j]]], room)[0]
+            gap = compare(descriptors[places[queue[i, 0]]], descriptors[places[queue[j, 0]]], room)[0]
             if gap != DIFFERENT:
-                scores[i] += (300 - gap) * graph.counts[near[j]]
-                scores[j] += (300 - gap) * graph.counts[near[i]]
+                scores[i] += (300 - gap) * graph.counts[queue[j, 0]]
+                scores[j] += (300 - gap) * graph.counts[queue[i, 0]]
         best = i if scores[i] > scores[best] else best
-    return near[best]
+    return queue[best, 0]
 
 
 @inlined
