@@ -140,6 +140,13 @@ def arrow_strings(strings: Strings, is_null: Array | None = None) -> Any:
     return pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, buffers))
 
 
+def arrow_numbers(values: Array, is_null: Array | None = None) -> Any:
+    """`pa.array` would import pandas, if it is there, which takes a quarter of a second."""
+    validity = None if is_null is None else pa.py_buffer(np.packbits(~is_null, bitorder="little"))
+    buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
 def _piece(
     encode: Callable[[Any], Any], make: Callable[[Any], tuple[Any, Any]], task: Any
 ) -> tuple[Any, Any]:

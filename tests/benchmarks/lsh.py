@@ -1,4 +1,4 @@
-"""lsh beside FastSketchLSH, rensa and datasketch."""
+"""lsh beside FastSketchLSH and faiss."""
 
 import gzip
 import itertools
@@ -30,8 +30,6 @@ def against_peers():
         dmtool("dmtool, 16×16", f"lsh {path} --bands 16 --rows 16 -o pairs.tsv", pairs_found),
         dmtool("dmtool, default banding", f"lsh {path} -o pairs.tsv", pairs_found),
         peer("FastSketchLSH, 16×16", f"lsh_minhash.py fastsketch shingles {path} pairs.tsv", pairs_found),
-        peer("rensa, 16×16", f"lsh_minhash.py rensa shingles {path} pairs.tsv", pairs_found),
-        peer("datasketch, 16×16", f"minhash.py {path} pairs.tsv", pairs_found),
     ]
 
 
@@ -79,7 +77,6 @@ def corpus():
         dmtool("dmtool", f"lsh {path} --emit unique -o clean.jsonl", kept),
         dmtool("dmtool, --exact", f"lsh {path} --emit unique --exact -o clean.jsonl", kept),
         peer("FastSketchLSH, 16×8", f"lsh_minhash.py fastsketch jsonl {path} clean.jsonl", kept),
-        peer("rensa, 16×8", f"lsh_minhash.py rensa jsonl {path} clean.jsonl", kept),
     ]
 
 

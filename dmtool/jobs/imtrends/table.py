@@ -232,7 +232,7 @@ def _copy_rows(task: tuple[Stored, Array, int, Stored]) -> None:
 def _saved_columns(images: Images, grouped: Stored | None, span: slice) -> dict[str, Any]:
     import pyarrow as pa
 
-    from dmtool.io.parquet_output import arrow_strings
+    from dmtool.io.parquet_output import arrow_numbers, arrow_strings
 
     places, rows = images.chosen(span, IMAGE, REVISIT, UNTYPED_REVISIT)
     used, sources = np.unique(rows["source"], return_inverse=True)
@@ -257,7 +257,7 @@ def _saved_columns(images: Images, grouped: Stored | None, span: slice) -> dict[
     if grouped is not None:
         columns |= {name: grouped.load()[name][places] for name in GROUPED.names or ()}
     return columns | {
-        name: pa.array(rows[name].copy(), mask=is_waiting if "hash" in name else None) for name in _SAVED
+        name: arrow_numbers(rows[name], is_waiting if "hash" in name else None) for name in _SAVED
     }
 
 
