@@ -10,9 +10,12 @@ from pathlib import Path
 
 import psutil
 
+from tests.forking import run_forked
+
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
 SHARED = ROOT.parent / "shared" / "data"
+PIPE_BYTES = 4096
 
 
 class Cli:
@@ -28,6 +31,7 @@ class Cli:
             "NUMBA_BOUNDSCHECK": "0",
             "PYTHONPATH": str(ROOT),
         }
+        self._usual_env = dict(self.env)
 
     def start(self, *arguments, module="dmtool", **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -35,15 +39,26 @@ class Cli:
         return psutil.Popen(command, cwd=self.folder, env=self.env, start_new_session=True, **pipes | options)
 
     def wait(self, process, status=0, stdin=None):
-        stdout, stderr = process.communicate(stdin, timeout=600)
+        printed = process.communicate(stdin, timeout=600)
+        return self._checked(status, process.returncode, *printed)
+
+    def _checked(self, wanted, status, stdout, stderr):
         self.stderr = (stderr or b"").decode()
         assert "Traceback" not in self.stderr, self.stderr
-        assert process.returncode == status, self.stderr
+        assert status == wanted, self.stderr
         assert not list(self.scratch.glob("dmtool-*"))
         assert not list(self.folder.rglob(".dmtool-*"))
         return (stdout or b"").decode()
 
     def __call__(self, *arguments, status=0, stdin=b"", **options):
+        """Any option, even `module`, or any change to `env` gets a new interpreter."""
+        if (
+            sys.platform == "linux"
+            and not options
+            and self.env == self._usual_env
+            and len(stdin or b"") <= PIPE_BYTES
+        ):
+            return self._checked(status, *run_forked(arguments, self.folder, self.env, stdin or b""))
         return self.wait(self.start(*arguments, **options), status, stdin)
 
     def rows(self, *arguments, **options):

@@ -69,7 +69,7 @@ def results(cli, job, data, *flags, **options):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_every_back_end_gives_the_same_bytes_even_if_a_worker_dies_in_each_phase(cli, cluster, data, job):
-    expected = results(cli, job, data, "--workers", 1)
+    expected = results(cli, job, data, "--workers", 1, module="dmtool")
     for flags in (["--workers", 2], ["--scheduler", cluster.address]):
         assert results(cli, job, data, *flags) == expected
         assert results(cli, job, data, *flags, module="tests.killing") == expected

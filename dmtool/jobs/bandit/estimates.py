@@ -12,7 +12,7 @@ from dmtool.jobs.bandit.scaling import Rewards
 
 # Repeats learn from the same clicks, so some of their luck does not average out: this share of their variance, and at
 # most this share of the noise's. Both come from simulated sites whose true rates are known.
-SHARED_LUCK, MOST_SHARED_LUCK = 0.15, 0.6
+SHARED_LUCK, MOST_SHARED_LUCK = 0.15, 0.5
 LOGGED, UNIFORM = -2, -1  # These two follow the user's policies in every array.
 
 
@@ -78,8 +78,9 @@ class Rates:
             luck[policy, : len(runs)] = np.nan_to_num(np.array(runs) - rates[policy]) * (len(runs) > 1)
         self._noise = noise * np.outer(widening, widening)
         self._luck = luck @ luck.T / max(self._runs * (self._runs - 1), 1)
-        shared = SHARED_LUCK * self._runs * self._luck.diagonal()
-        self._noise += np.diag(np.minimum(shared, MOST_SHARED_LUCK * self._noise.diagonal()))
+        if self._luck.any():  # On a skewed log, each repeat is taught by other events.
+            most = MOST_SHARED_LUCK * np.sqrt(self.ess[UNIFORM] / self.ess[LOGGED]) * self._noise.diagonal()
+            self._noise += np.diag(np.minimum(SHARED_LUCK * self._runs * self._luck.diagonal(), most))
         reach = student(self._runs - 1) / Z if self._luck.any() else 1
         self._covariance = self._noise + reach**2 * self._luck
 
