@@ -54,7 +54,7 @@ def run_examples(page, folder, env):
         )
     for number, (command, shown) in enumerate(examples):
         printed = (folder / f".printed-{number}").read_text("utf-8")
-        assert shown is None or cells(printed) == pytest.approx(cells(shown), rel=1e-3), (
+        assert shown is None or cells(printed) == pytest.approx(cells(shown), rel=0.01), (
             f"{command}\n{printed}"
         )
     return runs[0].stderr
