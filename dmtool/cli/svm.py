@@ -84,7 +84,7 @@ def train(
         *(confusion.notes() if confusion else ()),
     ]
     summary = data.summary()
-    result = f"Trained on {counted(summary.rows - len(data.held_out), 'row')} of {summary.classes:,} classes"
+    result = f"Trained on {counted(summary.rows, 'row')} of {summary.classes:,} classes"
     run.finish(
         f"{result}; {_right(confusion, 'held-out row' if holdout else 'test row')}."
         if confusion

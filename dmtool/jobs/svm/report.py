@@ -49,7 +49,7 @@ def confusion_matrix(page: Page, confusion: Confusion, rows_meant: str = "") -> 
                 va="center",
                 size=10 if len(shown) < 6 else 8,
             )
-    figures = [column.tolist() for column in confusion.figures()]
+    figures = [column.round(3).tolist() for column in confusion.figures()]
     page.table(
         "Classes",
         ["label", "rows", "precision", "recall", "F1"],
