@@ -1,9 +1,10 @@
 """Trending images."""
 
 import io
+import itertools
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from PIL import Image
 
 from dmtool.api.session import Path, Paths, Session, open_session, paths_in
 from dmtool.engine import Array
-from dmtool.errors import require
+from dmtool.errors import InputError, require
 from dmtool.io.sources import read_file
 from dmtool.jobs.imtrends import run
 from dmtool.jobs.imtrends import search as searching
@@ -31,7 +32,8 @@ from dmtool.options import Options
 
 __all__ = [
     "SEARCH_COLUMNS", "Counts", "Crawl", "Grouping", "Hashing", "Published", "Store", "Summary", "TrendFolder", "build",
-    "files_read", "group", "hash_in", "hashes", "hashing_for", "open_folder", "publish", "read_crawl", "search", "top",
+    "files_read", "group", "hash_in", "hashes", "hashing_for", "open_folder", "pictures_in",
+    "publish", "read_crawl", "search", "top",
     "write_table",
 ]  # fmt: skip
 
@@ -84,6 +86,17 @@ def search(
     return searching.search(store, _decoded(pictures, Hashing(hashes_only=is_by_hash)), radius)
 
 
+def pictures_in(paths: Iterable[str], options: Options) -> list[str]:
+    """With each folder's images in its place; and with `skip_bad`, only the usable ones."""
+    found = []
+    listed = (files_read(path, options) if os.path.isdir(path) else [path] for path in paths)
+    for path in itertools.chain.from_iterable(listed):
+        with suppress(InputError):
+            _decoded([path] * options.skip_bad, Hashing(hashes_only=True))
+            found.append(path)
+    return found
+
+
 def top(
     folder: Path, month: str | None = None, rank: Rank = "count", limit: int = 10
 ) -> list[dict[str, Any]]:
@@ -106,14 +119,17 @@ def group(
     hashes: Iterable[int | str], grouping: Grouping = Grouping(), options: Options = Options()
 ) -> Array:
     """A group's number for each 64-bit hash, given as a number or as the hex digits that `hash` prints."""
-    values = (
-        hashes
-        if isinstance(hashes, np.ndarray) and hashes.dtype.kind in "iu"
-        else [int(given, 16) if isinstance(given, str) else given for given in hashes]
-    )
-    distinct, codes, counts = np.unique(
-        np.asarray(values, np.uint64), return_inverse=True, return_counts=True
-    )
+    try:
+        values = (
+            hashes
+            if isinstance(hashes, np.ndarray) and hashes.dtype.kind in "iu"
+            else [int(given, 16) if isinstance(given, str) else given for given in hashes]
+        )
+        distinct, codes, counts = np.unique(
+            np.asarray(values, np.uint64), return_inverse=True, return_counts=True
+        )
+    except (ValueError, OverflowError, TypeError) as error:
+        raise InputError(f"expected unsigned 64-bit hashes ({error})") from None
     if not len(distinct):
         return codes
     require(grouping.method != "copies", "copies are found from pictures, not from hashes")
@@ -127,7 +143,7 @@ def _decoded(pictures: Iterable[Path | bytes | Array], hashing: Hashing) -> list
     is_one = isinstance(pictures, str | bytes | os.PathLike) or (
         isinstance(pictures, np.ndarray) and pictures.shape[2:] in ((), (3,), (4,))
     )
-    require(not is_one, "give a list of pictures, even for one")
+    require(isinstance(pictures, Iterable) and not is_one, "give a list of pictures, even for one")
     return [
         usable_picture(
             _as_file(given),

@@ -167,7 +167,9 @@ def members(
 def search(
     run: "Run",
     folder: Folder,
-    images: Annotated[list[str], Argument(metavar="IMAGE", help="The pictures to look for.")],
+    images: Annotated[
+        list[str], Argument(metavar="IMAGE", help="The pictures to look for, or folders of them.")
+    ],
     radius: Annotated[int | None, as_option(RADIUS)] = None,
 ) -> None:
     """Print pictures' histories. Columns: month, cluster, count, hosts, distance, url; and, of several, picture.
@@ -179,6 +181,7 @@ def search(
     from dmtool.api import imtrends as api
 
     store = _open(run, folder, *images)
+    images = api.pictures_in(images, run.options)
     found = zip(images, api.search(folder, images, radius), strict=True)
     rows: list[dict[str, Any]] = [
         row | {"picture": without_secrets(image)} for image, history in found for row in history

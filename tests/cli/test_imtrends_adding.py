@@ -84,6 +84,7 @@ def test_a_released_folder_can_be_added_to_and_a_released_table_clusters_by_its_
             add=True,
         )
         assert clusters(folder) == before | {"http://a.example/new/0": 3}
+        assert imtrends.Store(str(folder)).summary().images == len(before) + 1
     assert {path.name for path in release.rglob("*.jpg")} < {path.name for path in folder.rglob("*.jpg")}
     summary = cli.summary("imtrends", "cluster", release / "hashes.parquet", "-o", "again")
     assert summary["method"] == "radius" and clusters(cli.folder / "again") == before
@@ -99,6 +100,9 @@ def test_search_finds_edited_pictures_and_names_the_member_that_matched(cli):
     ]
     found = cli.rows("imtrends", "search", "t", *(path.name for path in wanted))
     assert [(row[2], row[5][-1], row[6]) for row in found] == [("3", "2", "0.jpg"), ("1", "3", "1.jpg")]
+    cli.write("wanted/broken.jpg", "no picture")
+    cli.write("wanted/a.jpg", encoded(a))
+    assert len(cli.rows("imtrends", "search", "t", "wanted", "--skip-bad")) == 1
     assert found[0][4] == "0" != found[1][4]
     assert [[row["url"] for row in rows] for rows in imtrends.search(cli.folder / "t", wanted)] == [
         [row[5]] for row in found

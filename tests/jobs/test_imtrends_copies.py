@@ -74,6 +74,8 @@ def test_flags_and_dialogs_stay_apart_and_their_copies_do_not(grouped):
         draw.rectangle((0, 0, 99, 200), left)
         draw.rectangle((200, 0, 300, 200), right)
         graphics.append(flag)
+    for letter in "BEFOQ":
+        graphics.append(edits.written(Image.new("RGB", (192, 192), "#39c"), letter, 0.5, 0.5, "white", None))
     for seed in range(8):
         draw = ImageDraw.Draw(dialog := Image.new("RGB", (400, 300), "#eee"))
         draw.rectangle((0, 0, 400, 40), "#246")

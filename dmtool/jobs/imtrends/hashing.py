@@ -155,11 +155,17 @@ def _add_files(batch: _Batch, tally: Tally, split: ImageFiles) -> list[tuple[str
 
 
 def _add_tar(batch: _Batch, tally: Tally, split: TarFiles) -> list[tuple[str, str]]:
-    (tar,) = split.archives.values()
+    (((path, _), tar),) = split.archives.items()
+    packed = int(os.path.getmtime(path)) if os.path.isfile(path) else 0  # For `--date crawl`.
     with tar.opened() as reader:
         for file in tar.files or ():
             seen = Sighting(
-                f"{os.path.basename(tar.name)}/{file.name}", month_at(file.modified), is_file=True
+                f"{os.path.basename(tar.name)}/{file.name}",
+                month_at(file.modified),
+                "",
+                packed,
+                packed,
+                is_file=True,
             )
             batch.add(
                 seen,

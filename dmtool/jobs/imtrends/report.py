@@ -8,16 +8,15 @@ import numpy as np
 from dmtool.jobs.imtrends.dates import month_name
 from dmtool.jobs.imtrends.run import Crawl
 from dmtool.jobs.imtrends.table import IMAGE
-from dmtool.report import Page
+from dmtool.report import ACCENT, Page
 
 
 def by_month(page: Page, title: str, counts: Mapping[str, int]) -> None:
     with page.chart(title, "A month is that in which an image was last modified.", "year", "images") as axes:
-        axes.plot(
-            [int(name[:4]) + (int(name[5:]) - 1) / 12 for name in counts], list(counts.values()), marker="."
-        )
+        years = [int(name[:4]) + (int(name[5:]) - 1) / 12 for name in counts]
+        axes.bar(years, list(counts.values()), width=1 / 15, align="edge", edgecolor=ACCENT, linewidth=0.6)
         axes.ticklabel_format(axis="x", useOffset=False)
-        axes.set_ylim(0)
+        axes.locator_params(integer=True, min_n_ticks=1)
 
 
 def draw(page: Page, crawl: Crawl) -> None:

@@ -32,7 +32,9 @@ class Crawl:
     earlier: Store | None = None  # The folder that it is added to. Its images are among these.
 
     def notes(self) -> list[str]:
-        is_mostly_undated = self.counts.dropped.undated > self.counts.images
+        is_mostly_undated = self.counts.dropped.undated > self.counts.images and bool(
+            self.images.rows.load()["time"].any()
+        )
         return ["Most images have no date; --date crawl dates them by the crawl."] * is_mostly_undated
 
 
@@ -111,7 +113,8 @@ def _crawl(
     images = Images.joined(engine, (earlier.parts(engine) if earlier else []) + parts)
     identities: list[Sequence[str]] = [SAME_PICTURE]
     if earlier or len(originals.tables) > 1:
-        knows_bytes = not earlier or earlier.about["format_version"] > 1
+        rows = images.rows.load()
+        knows_bytes = rows["bytes"][rows["cluster"] >= 0].all()  # Those from a folder of version 1 have none.
         identities.append([field for field in SAME_FILE if knows_bytes or field != "bytes"])
     counts = settle(engine, images, sum(map(len, parts)), skipped, identities)
     return Crawl(

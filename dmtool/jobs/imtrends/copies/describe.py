@@ -80,26 +80,31 @@ def _ycbcr(rgb: Array) -> Array:
 
 @inlined
 def _inside_bars(grey: Array, start: int, end: int) -> tuple[int, int]:
-    """The rows between two plain bars of one shade, as in a letterbox. Plain stripes, as in a flag, are kept whole."""
+    """The rows between two plain bars of one shade, as in a letterbox.
+
+    A flag's stripes and an emblem's ground are no bars: what lies between bars has detail, and runs along them.
+    """
     shade, first, stop = grey[0, start], 0, len(grey)
-    while first < stop and _is_plain(grey, first, start, end, shade):
+    while first < stop and not _off_shade(grey, first, start, end, shade):
         first += 1
-    while stop > first and _is_plain(grey, stop - 1, start, end, shade):
+    while stop > first and not _off_shade(grey, stop - 1, start, end, shade):
         stop -= 1
-    middle = (first + stop) // 2
     if min(first, len(grey) - stop) < LEAST_BAR * len(grey) or stop - first < 8:
         return 0, len(grey)
-    return (
-        (0, len(grey)) if _is_plain(grey, middle, start, end, grey[middle, start]) else (first + 1, stop - 1)
+    middle, first, stop = (first + stop) // 2, first + 1, stop - 1
+    along = min(_off_shade(grey, first + 1, start, end, shade), _off_shade(grey, stop - 2, start, end, shade))
+    is_boxed = (
+        5 * along >= 3 * (end - start) and _off_shade(grey, middle, start, end, grey[middle, start]) > 0
     )
+    return (first, stop) if is_boxed else (0, len(grey))
 
 
 @inlined
-def _is_plain(grey: Array, row: int, start: int, end: int, shade: float) -> bool:
-    x = start
-    while x < end and abs(grey[u64(row), u64(x)] - shade) <= BAR_NOISE:
-        x += 1
-    return x == end
+def _off_shade(grey: Array, row: int, start: int, end: int, shade: float) -> int:
+    count = 0
+    for x in range(u64(start), u64(end)):
+        count += abs(grey[u64(row), x] - shade) > BAR_NOISE
+    return count
 
 
 @summing_kernel

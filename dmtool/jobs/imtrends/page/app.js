@@ -38,8 +38,14 @@ function go(from, to, rank) {
 }
 
 function makeControls() {
-  const picker = (id, text, change) => html("label", {}, `${text} `,
-    html("select", { id, change: (event) => change(event.target.selectedIndex) }, names.map((name) => html("option", {}, name))));
+  // Each key of a typed year is a choice, so the period's other end is that from before the first.
+  const picker = (id, text, change) => {
+    let before = null;
+    return html("label", {}, `${text} `, html("select", {
+      id, focus: () => (before = chosen), pointerdown: () => (before = chosen), blur: () => (before = null),
+      change: (event) => change(event.target.selectedIndex, before ?? chosen),
+    }, names.map((name) => html("option", {}, name))));
+  };
   const step = (id, text, by) => html("button", {
     id, class: "button", "aria-label": id, click: () => names[chosen.from + by] && names[chosen.to + by] && go(chosen.from + by, chosen.to + by),
   }, text);
@@ -50,8 +56,8 @@ function makeControls() {
   const title = html("h2", { class: "title", tabindex: -1 }), back = link("back", "‹ Back to the list");
   const groups = [
     html("div", { class: "group" }, step("earlier", "‹", -1),
-      picker("from", "From", (place) => go(place, chosen.from === chosen.to ? place : Math.max(place, chosen.to))),
-      picker("to", "to", (place) => go(Math.min(place, chosen.from), place)), step("later", "›", 1), link("all", "All")),
+      picker("from", "From", (place, { from, to }) => go(place, from === to ? place : Math.max(place, to))),
+      picker("to", "to", (place, { from }) => go(Math.min(place, from), place)), step("later", "›", 1), link("all", "All")),
     html("div", { class: "group" }, Object.entries(RANKS).map(([key, text]) => link(key, text))),
   ];
   main.replaceChildren(overview, html("nav", { class: "controls", "aria-label": "Period and ranking" }, title, back, groups), content);
@@ -73,7 +79,10 @@ function showControls(title, isPicture) {
 }
 
 async function list(query) {
-  const start = query.get("month") ?? query.get("from"), end = query.get("month") ?? query.get("to");
+  const typed = (text, month) => text?.replace(/^(\d{4})(?:\D(\d\d?))?$/, (_, year, own) => `${year}-${(own ?? month).padStart(2, "0")}`);
+  const ends = ["from", "to"].map((key) => query.get("month") ?? query.get(key));
+  if (ends.every(Boolean) && typed(ends[0], "1") > typed(ends[1], "12")) ends.reverse();
+  const start = typed(ends[0], "1"), end = typed(ends[1], "12");
   const busiest = index.months.reduce((best, month, place) => (month.images >= index.months[best].images ? place : best), 0);
   const from = start ? names.findIndex((name) => name >= start) : end ? 0 : busiest;
   const to = end ? names.findLastIndex((name) => name <= end) : start ? names.length - 1 : busiest;
