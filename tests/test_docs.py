@@ -32,12 +32,16 @@ def shell_examples(page):
         yield from shown if language == "console" else [(block, None)]
 
 
-def cells(text):
-    """Sums of floats differ a little between processors."""
+def cells(text, read=float):
     return [
-        float(cell) if re.fullmatch(r"-?\d+\.\d+", cell) else cell
+        read(cell) if re.fullmatch(r"-?\d+\.\d+", cell) else cell
         for cell in re.split(r"[\s,]+", text.strip())
     ]
+
+
+def roughly(cell):
+    """Sums of floats differ a little between processors."""
+    return pytest.approx(float(cell), rel=0.01)
 
 
 def run_examples(page, folder, env):
@@ -54,9 +58,7 @@ def run_examples(page, folder, env):
         )
     for number, (command, shown) in enumerate(examples):
         printed = (folder / f".printed-{number}").read_text("utf-8")
-        assert shown is None or cells(printed) == pytest.approx(cells(shown), rel=0.01), (
-            f"{command}\n{printed}"
-        )
+        assert shown is None or cells(printed) == cells(shown, roughly), f"{command}\n{printed}"
     return runs[0].stderr
 
 

@@ -73,7 +73,7 @@ def test_the_api_changes_no_global_state(tmp_path):
         "def recommend(t, u, choices): return random.choice(choices)\n"
     )
     script = f"""
-import csv, logging, os, random, sys, warnings, numpy, PIL.Image, numba, pyarrow, warcio
+import csv, logging, os, random, sys, warnings, numpy, PIL.Image, numba, pyarrow
 def state():
     generators = random.getstate(), str(numpy.random.get_state())
     limits = csv.field_size_limit(), PIL.Image.MAX_IMAGE_PIXELS, logging.getLogger("warcio").level

@@ -76,8 +76,8 @@ def test_the_report_shows_the_passage_as_text(lsh):
         page := Page(""),
         search := lsh.search(as_jsonl([QUESTION]), as_jsonl([f"{before} <b> {QUESTION} {after}"])),
     )
-    assert search.measure == "within" and f"&lt;b&gt; <mark>{QUESTION} </mark>" in page.html({})
-    assert before[:200] not in page.html({})
+    assert search.measure == "within" and f"&lt;b&gt; <mark>{QUESTION} </mark>" in page.html("", "", [], {})
+    assert before[:200] not in page.html("", "", [], {})
 
 
 def test_items_that_are_too_short_to_be_found_are_counted(lsh):

@@ -8,7 +8,6 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from dmtool.engine import Scratch
@@ -91,19 +90,28 @@ def _unpacked(reader: Reader, codec: str, scratch: Scratch) -> tuple[str, bool]:
             dictionary = reader.read(8, min(int.from_bytes(head[4:], "little"), _MOST_DICTIONARY_BYTES))
             if codec_of(dictionary):
                 dictionary = decompressor(io.BytesIO(dictionary), codec).read(_MOST_DICTIONARY_BYTES)
-        stream: Any = decompressor(io.BufferedReader(Plain(reader, 0)), codec, dictionary)
     with scratch.new_file() as copy:
-        blocks = iter(partial(stream.read1, 4096), b"")  # The block with the damage is lost.
-        while True:
-            block = None
-            with ignoring_damage():
-                block = next(blocks, b"")
-            if not block:
-                require(
-                    block is not None or copy.tell(), f"{reader.archive.name}: the file is cut off or damaged"
-                )
-                return copy.name, block is None
-            copy.write(block)
+        # The block with the damage is lost, so a second reading creeps up to it.
+        for block_bytes in (READ_BYTES, 16):
+            with reading(reader.archive.name):
+                stream: Any = decompressor(io.BufferedReader(Plain(reader, 0)), codec, dictionary)
+            skipped, known = 0, copy.tell()
+            while block := _read(stream, min(known - skipped, READ_BYTES) or block_bytes):
+                if skipped < known:
+                    skipped += len(block)
+                else:
+                    copy.write(block)
+            if block is not None:
+                return copy.name, False
+        require(copy.tell(), f"{reader.archive.name}: the file is cut off or damaged")
+        return copy.name, True
+
+
+def _read(stream: Any, size: int) -> bytes | None:
+    """None at damage."""
+    with ignoring_damage():
+        return stream.read1(size)
+    return None
 
 
 def _with_files(tar: Archive) -> Archive:
