@@ -128,7 +128,7 @@ def after_last_line(block: bytes) -> int:
 def arriving_lines(path: str, encoding: str) -> Iterator[bytes]:
     """Whole lines in UTF-8, as soon as they arrive."""
     with open_source(path, MAGIC_BYTES) as source, reading(source.name):
-        blocks, waiting = iter(partial(_Rewound(source.head, source.rest).read, HEAD_BYTES), b""), b""
+        blocks, waiting = iter(partial(_Rewound(source.head, source.rest).read, 1 << 20), b""), b""
         for block in as_utf8(blocks, source.name, encoding):
             waiting += block
             if cut := after_last_line(waiting):

@@ -1,6 +1,6 @@
 """How well imtrends finds copies and parts look-alikes, on real pictures: python -m tests.benchmarks.copies [0|1]
 
-The thresholds were tuned on half 0. Half 1 is the default.
+Half 0 is for tuning. Half 1 is the default.
 """
 
 import sys

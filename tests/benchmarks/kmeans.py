@@ -45,7 +45,6 @@ def on_fashion():
     peers = {
         "faiss": "faiss, defaults",
         "superkmeans": "SuperKMeans, 25 passes",
-        "sklearn": "scikit-learn KMeans",
     }
     return entries(fashion_pixels(), ["hartigan", "lloyd", "minibatch", "coreset"], peers)
 

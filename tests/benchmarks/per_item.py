@@ -1,12 +1,11 @@
 """What one more item costs each job, from a run at one size and a run at ten times that."""
 
 import json
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tests.benchmarks import bandit, imtrends, lsh
+from tests.benchmarks import bandit, lsh
 from tests.benchmarks.measure import generated, probed, run_once
 from tests.generate import write_mixture
 
@@ -21,10 +20,6 @@ def labels(count):
     )
 
 
-def hashes(count):
-    return generated(f"hashes-{count}.parquet", partial(imtrends.write_hashes, count=count, months=20))
-
-
 JOBS = {
     "lsh, an item of 100 shingles": (500_000, lambda n: f"lsh {lsh.videos(n)} -o pairs.tsv"),
     "kmeans, a row of 100 floats": (400_000, lambda n: f"kmeans fit {vectors(n)} -k 200 -o centres.npy"),
@@ -32,8 +27,7 @@ JOBS = {
         400_000,
         lambda n: f"svm train {vectors(n)} --labels {labels(n)} -o model.npz",
     ),
-    "bandit, an event": (2_000_000, lambda n: f"bandit replay {bandit.log(n)}"),
-    "imtrends cluster, an image": (200_000, lambda n: f"imtrends cluster {hashes(n)} -o trends"),
+    "bandit, an event": (200_000, lambda n: f"bandit replay {bandit.log(n)}"),
 }
 
 

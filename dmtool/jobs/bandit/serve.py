@@ -1,12 +1,14 @@
 """A saved policy at work: it answers requests, and learns from feedback."""
 
+import functools
 import json
-import uuid
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from dmtool.engine import Array, offsets_of
 from dmtool.errors import InputError, require
@@ -35,8 +37,7 @@ class Served:
     skipped: int = 0
 
 
-@dataclass(frozen=True)
-class Recommendation:
+class Recommendation(NamedTuple):
     article: Any  # As the request's pool spells it.
     id: str | None = None  # These two only where requests are logged.
     propensity: float | None = None
@@ -117,7 +118,7 @@ class Recommender:
         translation = policy.scaling.translation(arm_of, policy.columns_of(parsed.features))
         pools = _cells(batch, self._pool_column(batch) or "pool", *USUAL_NAMES["pool"])[is_answered].tolist()
         ids = _cells(batch, *USUAL_NAMES["id"])[is_answered].tolist()
-        ids = [id or uuid.uuid4().hex for id in ids] if self._log else ids
+        ids = [id or os.urandom(16).hex() for id in ids] if self._log else ids
         # An id goes into the draw, so that even under one seed no two calls repeat it.
         ticks = policy.next_ticks(len(ids)) + Strings.of(ids).hashes().view(np.int64)
         chosen = policy.play(events, translation, np.arange(len(ids)), ticks, CHOOSE, NEVER)
@@ -130,7 +131,10 @@ class Recommender:
         answers = list(
             map(Recommendation, articles, ids, policy.chances(events, translation, ticks, chosen).tolist())
         )
-        append_to(self._log, "".join(map(_record, batch.records[is_answered].tolist(), answers)).encode())
+        requests = batch.records[is_answered].tolist()
+        if _OUTCOME_KEYS.intersection(map(str.casefold, batch.schema.names or ())):
+            requests = list(map(_without_outcome, requests))
+        append_to(self._log, b"".join(map(_record, requests, answers)))
         return answers
 
 
@@ -161,14 +165,29 @@ def _cells(batch: Batch, *names: str) -> Strings:
     return batch.texts(next(iter(batch.schema.named(*names)), None))
 
 
-def _record(request: str, answer: Recommendation) -> str:
-    kept = {key: value for key, value in json.loads(request).items() if key.casefold() not in _OUTCOME_KEYS}
-    return (
-        json.dumps({"id": answer.id, **kept, "action": answer.article, "propensity": answer.propensity})
-        + "\n"
+def _without_outcome(request: str) -> str:
+    return json.dumps(
+        {key: value for key, value in json.loads(request).items() if key.casefold() not in _OUTCOME_KEYS}
     )
 
 
+def _record(request: str, answer: Recommendation) -> bytes:
+    """The request's own fields stay as they are spelled."""
+    article = (
+        json.dumps(answer.article).encode()
+        if isinstance(answer.article, int | float)
+        else orjson.dumps(answer.article)
+    )
+    fields = request.strip()[1:-1].strip().encode()
+    return b'{"id": %s, %s"action": %s, "propensity": %a}\n' % (
+        orjson.dumps(answer.id),
+        fields and fields + b", ",
+        article,
+        answer.propensity,
+    )
+
+
+@functools.lru_cache(1 << 14)
 def _as_spelled(name: str, pool: str) -> Any:
     """A number, if the request's pool has the article as one."""
     try:

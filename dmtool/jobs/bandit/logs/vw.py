@@ -40,19 +40,24 @@ def parse_cb(batch: Batch) -> Parsed:
 
     def example(line: bytes) -> tuple[str, Choice]:
         head, bar, features = line.decode().partition("|")
-        words = head.split()[: None if head[-1:].isspace() else -1]  # A word that touches the bar is a tag.
-        words = [word for word in words or head.split() if word[0] != "'"]
-        labels, pool = (
-            [word for word in words if word.count(":") == 2],
-            tuple(word.partition(":")[0] for word in words),
-        )
-        if not bar or len(labels) != 1:
-            raise ValueError("expected one action:cost:probability before a |")
-        cost, propensity = _label(labels[0])
-        return features, Choice(labels[0].partition(":")[0], 0 - cost, propensity, pool * (len(pool) > 1))
+        return features, _labelled(head if bar else "")
 
     batch.drop_bad()
-    return parse_examples(batch, map(batch.records.raw, range(len(batch))), example, are_described=False)
+    return parse_examples(batch, lines_of(batch), example, are_described=False)
+
+
+@functools.lru_cache(1 << 14)
+def _labelled(head: str) -> Choice:
+    words = head.split()[: None if head[-1:].isspace() else -1]  # A word that touches the bar is a tag.
+    words = [word for word in words or head.split() if word[0] != "'"]
+    labels, pool = (
+        [word for word in words if word.count(":") == 2],
+        tuple(word.partition(":")[0] for word in words),
+    )
+    if len(labels) != 1:
+        raise ValueError("expected one action:cost:probability before a |")
+    cost, propensity = _label(labels[0])
+    return Choice(labels[0].partition(":")[0], 0 - cost, propensity, pool * (len(pool) > 1))
 
 
 def parse_examples(
@@ -93,6 +98,13 @@ def parse_examples(
     events = typed(Events._make([*columns, *pool_arrays, offsets_of(sizes.astype(int)), features, values]))
     articles = {arm: _features(described[arm]) for arm in arms} if are_described else {}
     return Parsed(events, list(arms), list(names), articles=articles)
+
+
+def lines_of(batch: Batch) -> list[bytes]:
+    text, records = batch.records.data.tobytes(), batch.records
+    return [
+        text[start:end] for start, end in zip(records.starts.tolist(), records.ends.tolist(), strict=True)
+    ]
 
 
 def choice_among(actions: Sequence[str], shown: int, cost: float, propensity: float) -> Choice:
@@ -150,6 +162,7 @@ def _label(label: str) -> tuple[float, ...]:
     return values
 
 
+@functools.lru_cache(1 << 12)
 def _features(text: str) -> dict[str, float]:
     """Named `namespace^feature`, as Vowpal Wabbit does. `city:paris` is a category."""
     features: dict[str, float] = {}

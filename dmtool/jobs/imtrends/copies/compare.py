@@ -1,7 +1,7 @@
 """Whether two descriptors are of one picture: lay one on the other, and check all of their overlap.
 
 A copy either agrees everywhere, or agrees in so much fine detail that the rest can only have been written over.
-The thresholds come from half of some real photographs, flags, icons and screenshots, and were tested on the other.
+The thresholds come from real photographs, flags, icons and screenshots; tests/benchmarks/copies.py measures them.
 """
 
 import math
