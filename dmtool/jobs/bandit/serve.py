@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from dmtool.engine import Array, offsets_of
+from dmtool.engine import Array
 from dmtool.errors import InputError, require
 from dmtool.io import Batch, Request, Schema, Strings
 from dmtool.io.formats.jsonl import decode_jsonl
@@ -52,6 +52,7 @@ class Recommender:
         self.served, self._policy, self._articles, self._log = Served(), policy, articles, log
         policy.epsilon = policy.epsilon if epsilon is None else epsilon
         self._stems = {name.partition("=")[0] for name in policy.vocabulary.features}
+        self._required = {stem: place for place, stem in enumerate(policy.vocabulary.required)}
         if log is not None:
             append_to(log, b"")
 
@@ -90,19 +91,25 @@ class Recommender:
         )
         parsed = parse_table(batch, Request(), roles, known.width, is_request=True)
         reject_faults(batch, parsed)
-        stems = np.array([name.partition("=")[0] for name in parsed.features], object)
-
-        def lack(is_wanted: Array) -> Array:
-            return np.diff(offsets_of(is_wanted[parsed.events.features])[parsed.events.offsets]) == 0
-
+        stems, events = [name.partition("=")[0] for name in parsed.features], parsed.events
+        rows = np.repeat(np.arange(len(batch)), np.diff(events.offsets))
         if known.features:
-            is_familiar = np.array([stem in self._stems for stem in stems], bool)
+            is_familiar = np.array([stem in self._stems for stem in stems], bool)[events.features]
+            example = known.features[0]
             batch.reject(
-                lack(is_familiar),
-                f"the request has none of the policy's features, such as {known.features[0]!r}",
+                np.bincount(rows, is_familiar, len(batch)) == 0,
+                f"the request has none of the policy's features, such as {example!r}",
             )
-        for stem in known.required:
-            batch.reject(lack(stems == stem), f"the request lacks the feature {stem!r}")
+        is_lacking = np.ones(
+            (len(batch), len(known.required) + 1), bool
+        )  # The last column takes all other features.
+        is_lacking[rows, np.array([self._required.get(stem, -1) for stem in stems], int)[events.features]] = (
+            False
+        )
+        batch.reject(
+            np.asarray(is_lacking[:, :-1].any(axis=1)),
+            lambda row: f"the request lacks the feature {known.required[is_lacking[row].argmax()]!r}",
+        )
         return parsed
 
     def _pool_column(self, batch: Batch) -> str | None:

@@ -82,7 +82,7 @@ def parse_table(
         batch.reject(
             ~is_fine & (shown >= 0), f"{target} is missing{' or outside [0, 1]' * target.startswith('p')}"
         )
-    required = _in_every_event(found, shown >= 0, list(names))
+    required = _in_every_event([] if is_request else found, shown >= 0, list(names))
     return Parsed(typed(events), list(arms), list(names), width, {}, required, ids, targets, list(choices))
 
 
@@ -153,8 +153,13 @@ def _features(
             places = (np.arange(len(items)) - np.repeat(offsets[:-1], np.diff(offsets)) + 1) * (
                 items.kinds() != TEXT
             )
+            numbers = items.numbers() if not is_categorical and (items.kinds() == NUMBER).all() else None
             for group in groups_of(places.astype(np.min_scalar_type(places.max(initial=0)))):
-                inner[feature_name(name, places[group[0]]) if places[group[0]] else name] = items[group]
+                key = feature_name(name, places[group[0]]) if places[group[0]] else name
+                if numbers is None:
+                    inner[key] = items[group]
+                else:  # Parsing them all at once keeps a lone request quick.
+                    yield items.rows[group], names[feature_name(key)], numbers[group]
         elif kind == TEXT or (kind == NUMBER and is_categorical):
             texts, codes = values.texts().categories()
             table = np.array(
