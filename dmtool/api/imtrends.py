@@ -92,7 +92,8 @@ def pictures_in(paths: Iterable[str], options: Options) -> list[str]:
     listed = (files_read(path, options) if os.path.isdir(path) else [path] for path in paths)
     for path in itertools.chain.from_iterable(listed):
         with suppress(InputError):
-            _decoded([path] * options.skip_bad, Hashing(hashes_only=True))
+            if options.skip_bad:
+                _decoded([path], Hashing(hashes_only=True))
             found.append(path)
     return found
 

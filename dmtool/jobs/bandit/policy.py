@@ -18,7 +18,6 @@ from dmtool.jobs.bandit.kernels.users import Events, Translation, new_user
 from dmtool.jobs.bandit.logs.log import Log
 from dmtool.jobs.bandit.scaling import Scaling, Units
 from dmtool.jobs.bandit.settings import LINEAR_POLICIES, POLICIES, Settings
-from dmtool.kernels.jit import read_only
 
 FORMAT_VERSION = 2
 MAX_STATE_VALUES = 125_000_000
@@ -88,14 +87,22 @@ class Policy:
         teaching: Teaching,
     ) -> Array:
         """The arm chosen at each event of `order`."""
-        frozen = Events(*map(read_only, events))
         return play(
-            self.state, self._rule(), teaching, mode, frozen, translation, order, ticks, self._visit()
+            self.state,
+            self._rule(),
+            teaching,
+            mode,
+            events.read_only(),
+            translation,
+            order,
+            ticks,
+            self._visit(),
         )
 
     def chances(self, events: Events, translation: Translation, ticks: Array, chosen: Array) -> Array:
-        frozen = Events(*map(read_only, events))
-        return chances(self.state, self._rule(), frozen, translation, ticks, self._visit(), chosen)
+        return chances(
+            self.state, self._rule(), events.read_only(), translation, ticks, self._visit(), chosen
+        )
 
     def next_ticks(self, count: int) -> Array:
         self.events_seen += count

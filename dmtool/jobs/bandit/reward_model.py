@@ -94,7 +94,7 @@ def _squares(scaling: Scaling, arms: int, part: Part) -> tuple[Array, Array]:
 
 def _inputs(scaling: Scaling, chunk: Chunk) -> tuple[Events, Translation]:
     features = chunk.feature_of if scaling.dimensions > 1 else np.full(len(chunk.feature_of), -1)
-    return Events(*map(read_only, chunk.events)), scaling.translation(chunk.arm_of, features)
+    return chunk.events.read_only(), scaling.translation(chunk.arm_of, features)
 
 
 def _halves(chunk: Chunk) -> Array:

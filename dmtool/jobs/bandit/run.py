@@ -85,15 +85,15 @@ def replay(
         for place, name in enumerate(names)
     ]
     summary = Summary(
-        *(
-            log.count,
-            log.skipped,
-            len(log.arms),
-            len(log.features),
-            logging.kind,
-            float(rates.values[LOGGED]),
-        ),
-        *(comparison.baseline, logging.horizon, max(1, *map(len, runs))),
+        log.count,
+        log.skipped,
+        len(log.arms),
+        len(log.features),
+        logging.kind,
+        float(rates.values[LOGGED]),
+        comparison.baseline,
+        logging.horizon,
+        max(1, *map(len, runs)),
     )
     periods = [
         np.sum([run.periods for run in each], axis=0) if each else scores.periods[i]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.kernels.jit import inlined, kernel, u64
+from dmtool.kernels.jit import inlined, kernel, read_only, u64
 
 
 class Events(NamedTuple):
@@ -21,6 +21,9 @@ class Events(NamedTuple):
     offsets: Array
     features: Array
     values: Array
+
+    def read_only(self) -> "Events":
+        return Events(*map(read_only, self))
 
 
 class Translation(NamedTuple):

@@ -84,16 +84,16 @@ def read_log(engine: Engine, inputs: Input, options: Options, wanted: Wanted) ->
         }
     required = sorted(frozenset.intersection(*(block.names.required for block in blocks)))
     return Log(
-        *(
-            parts,
-            found.skipped + unjoined,
-            list(arms),
-            list(features),
-            required,
-            articles,
-            bool(with_propensity),
-        ),
-        *(next(iter(widths), None), found.reading(next(iter(roles_found), {})), notes),
+        parts,
+        found.skipped + unjoined,
+        list(arms),
+        list(features),
+        required,
+        articles,
+        bool(with_propensity),
+        next(iter(widths), None),
+        found.reading(next(iter(roles_found), {})),
+        notes,
     )
 
 
