@@ -183,7 +183,11 @@ def offsets_of(sizes: Array | Sequence[int]) -> Array:
 
 def take_ragged(offsets: Array, rows: Array) -> tuple[Array, Array]:
     """For some rows of a ragged array: their new offsets, and the places of their values."""
-    starts, sizes = offsets[rows], offsets[rows + 1] - offsets[rows]
+    return take_spans(offsets[rows], offsets[rows + 1] - offsets[rows])
+
+
+def take_spans(starts: Array, sizes: Array) -> tuple[Array, Array]:
+    """For stretches of an array, laid end to end: their new offsets, and the places of their values."""
     taken = offsets_of(sizes)
     return taken, np.repeat(starts - taken[:-1], sizes) + np.arange(taken[-1])
 

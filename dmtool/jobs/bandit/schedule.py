@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dmtool.engine import Array, offsets_of
+from dmtool.engine import Array
+from dmtool.engine.storage import take_spans
 from dmtool.jobs.bandit.logging_policy.census import Census
 from dmtool.jobs.bandit.logs.log import Log
 
@@ -37,8 +38,5 @@ def visits(log: Log, window: int, turn: float) -> Iterator[tuple[int, Array]]:
     cuts, sizes = cuts[order], sizes[order]
     parts = firsts.searchsorted(cuts, "right") - 1
     for pieces in np.split(np.arange(len(cuts)), np.flatnonzero(np.diff(parts)) + 1):
-        part, before = int(parts[pieces[0]]), offsets_of(sizes[pieces])
-        yield (
-            part,
-            np.repeat(cuts[pieces] - firsts[part] - before[:-1], sizes[pieces]) + np.arange(before[-1]),
-        )
+        part = int(parts[pieces[0]])
+        yield part, take_spans(cuts[pieces] - firsts[part], sizes[pieces])[1]

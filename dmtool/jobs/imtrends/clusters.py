@@ -11,6 +11,7 @@ import numpy as np
 from dmtool.clustering import fit as kmeans
 from dmtool.clustering.points import Points
 from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, groups_of, offsets_of
+from dmtool.engine.storage import take_spans
 from dmtool.jobs.imtrends.copies.groups import group_copies
 from dmtool.jobs.imtrends.following import follow, rises
 from dmtool.jobs.imtrends.hosts import find_hosts
@@ -54,10 +55,7 @@ class Trends:
     centres: Stored | None = None  # For copies: whether each row is a version at a centre.
 
     def members_of(self, groups: Array) -> Array:
-        starts = offsets_of(groups["count"])
-        return self.members.load()[
-            np.repeat(groups["first"] - starts[:-1], groups["count"]) + np.arange(starts[-1])
-        ]
+        return self.members.load()[take_spans(groups["first"], groups["count"])[1]]
 
     def grouped(self) -> Array:
         """Each row's GROUPED."""
