@@ -10,8 +10,8 @@ from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
 from dmtool.kernels.bits import PADDING
 from dmtool.kernels.hashing import encode, hash_spans
 from dmtool.kernels.jit import read_only
-from dmtool.kernels.tables import NO_SEPARATOR, count_bytes, split_cells, undouble_quotes
-from dmtool.kernels.text import LF, SPACE, join_rows, join_spans
+from dmtool.kernels.tables import NO_SEPARATOR, count_bytes, find_first_cells, split_cells, undouble_quotes
+from dmtool.kernels.text import LF, join_rows, join_spans
 
 
 @dataclass(frozen=True)
@@ -106,25 +106,16 @@ class Strings:
 
     def split(self, separators: Array | int) -> tuple[Array, "Strings"]:
         """Each string's offset among the cells, and the cells without their quotes."""
-        lines = Strings(
-            self.data, self.starts, self.ends + 1
-        ).packed()  # A copy, in which no string follows another's quote.
+        # In this copy a line feed follows each string, so that no string starts right after another's quote.
+        lines = Strings(self.data, self.starts, self.ends + 1).packed()
         lines.data[lines.ends - 1] = LF
-        marks, strings = (
-            np.full(len(self), separators, np.int64),
-            Strings(lines.data, lines.starts, lines.ends - 1),
-        )
-        most = len(self) + sum(
-            strings.count(mark * (mark != SPACE), mark).sum() for mark in np.unique(marks).tolist()
-        )
-        cells = np.empty((3, most), np.int64)
-        offsets = split_cells(*strings.spans, marks, most, cells)
-        return offsets, Strings(strings.data, *cells[:2, : offsets[-1]]).unquoted()
+        strings = Strings(lines.data, lines.starts, lines.ends - 1)
+        offsets, cells = split_cells(*strings.spans, np.full(len(self), separators, np.int64))
+        return offsets, Strings(strings.data, cells[:, 0], cells[:, 1]).unquoted()
 
     def first_cells(self, separator: int) -> tuple["Strings", "Strings"]:
         """Each string's first cell, and its rest."""
-        starts, ends, rests = cells = np.empty((3, len(self)), np.int64)
-        split_cells(*self.spans, np.full(len(self), separator), 1, cells)
+        starts, ends, rests = find_first_cells(*self.spans, separator)
         return Strings(self.data, starts, ends), Strings(self.data, rests, self.ends)
 
     def unquoted(self) -> "Strings":

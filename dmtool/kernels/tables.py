@@ -127,20 +127,42 @@ def parse_records(
 
 
 @kernel
-def split_cells(data: Array, starts: Array, ends: Array, separators: Array, most: int, cells: Array) -> Array:
-    """Fills a column of `cells` with each cell's start, its end, and the next one's start; gives each span's offset.
+def split_cells(data: Array, starts: Array, ends: Array, separators: Array) -> tuple[Array, Array]:
+    """Split each span into cells, at the span's own separator.
 
-    Each span has its own separator, and yields its first `most` cells.
+    Returns each span's offset among the cells, and a row for each cell with its start and its end. Only the
+    tokeniser can tell how many cells there are, so it grows its own buffer.
     """
-    offsets, count = np.zeros(len(starts) + 1, np.int64), 0
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    cells = np.empty((2 * len(starts) + 1, 2), np.int64)
+    count = 0
     for span in range(len(starts)):
-        at, end, separator = starts[span], ends[span], separators[span]
-        while at <= end and count - offsets[span] < most:
-            start, stop, after, _ = _cell(data, skip_blanks(data, at, end, separator), end, end, separator)
-            cells[0, count], cells[1, count], cells[2, count] = start, stop, min(after + 1, end)
-            at, count = after + 1, count + 1
+        at = starts[span]
+        end = ends[span]
+        separator = separators[span]
+        while at <= end:
+            if count == len(cells):
+                cells = np.concatenate((cells, cells))
+            at = skip_blanks(data, at, end, separator)
+            cells[count, 0], cells[count, 1], after, _ = _cell(data, at, end, end, separator)
+            at = after + 1
+            count += 1
         offsets[span + 1] = count
-    return offsets
+    return offsets, cells[:count]
+
+
+@kernel
+def find_first_cells(data: Array, starts: Array, ends: Array, separator: int) -> tuple[Array, Array, Array]:
+    """Return the start and the end of each span's first cell, and where the rest of the span starts."""
+    cell_starts = np.empty(len(starts), np.int64)
+    cell_ends = np.empty(len(starts), np.int64)
+    rest_starts = np.empty(len(starts), np.int64)
+    for span in range(len(starts)):
+        end = ends[span]
+        at = skip_blanks(data, starts[span], end, separator)
+        cell_starts[span], cell_ends[span], after, _ = _cell(data, at, end, end, separator)
+        rest_starts[span] = min(after + 1, end)
+    return cell_starts, cell_ends, rest_starts
 
 
 @kernel
