@@ -7,11 +7,12 @@ from typing import Literal, get_args, get_origin
 import typer
 
 from dmtool.cli.app import build_app
-from dmtool.cli.options import EVERY_COMMAND, Shared
+from dmtool.cli.flags import CommonFlags
+from dmtool.cli.options import EVERY_COMMAND
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "reference.md"
-SHARED = [f"shared_{field.name}" for field in dataclasses.fields(Shared)] + [
+SHARED = [f"shared_{field.name}" for field in dataclasses.fields(CommonFlags)] + [
     f"options_{name}" for name in EVERY_COMMAND
 ]
 

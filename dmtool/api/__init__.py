@@ -7,5 +7,6 @@ results that lie in its scratch folder; the command line streams those. The othe
 from dmtool.api.session import Session, open_session
 from dmtool.errors import InputError, RunError
 from dmtool.options import Options
+from dmtool.outcome import Outcome
 
-__all__ = ["InputError", "Options", "RunError", "Session", "open_session"]
+__all__ = ["InputError", "Options", "Outcome", "RunError", "Session", "open_session"]

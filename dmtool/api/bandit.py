@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.session import Path, Paths, Session, is_frame, numbers, open_session, paths_in, table_input
+from dmtool.api.inputs import Path, Paths, is_frame, numbers, paths_in, table_input
+from dmtool.api.session import Session, open_session
 from dmtool.errors import require
 from dmtool.io import Input, whole_file
 from dmtool.io.output import in_turn

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dmtool.api.session import Path, Paths, Session, open_session, paths_in
+from dmtool.api.inputs import Path, Paths, paths_in
+from dmtool.api.session import Session, open_session
 from dmtool.engine import Array
 from dmtool.errors import InputError, require
 from dmtool.io.sources import read_file

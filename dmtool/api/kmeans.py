@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.session import Paths, Session, numbers, open_session, vector_input
+from dmtool.api.inputs import Paths, numbers, vector_input
+from dmtool.api.session import Session, open_session
 from dmtool.encoding import Encoded, columns_like, read_encoded
 from dmtool.engine import Array
 from dmtool.errors import InputError, require

@@ -10,18 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmtool.api.session import (
+from dmtool.api.inputs import (
     LONE_COLUMN,
     Path,
     Paths,
-    Session,
     as_arrow,
     is_frame,
-    open_session,
     paths_in,
     table_input,
     vector_input,
 )
+from dmtool.api.session import Session, open_session
 from dmtool.errors import require
 from dmtool.io import Columns, Input, Strings
 from dmtool.jobs.lsh import run

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.session import Path, Paths, Session, as_arrow, is_frame, open_session, paths_in, vector_input
+from dmtool.api.inputs import Path, Paths, as_arrow, is_frame, paths_in, vector_input
+from dmtool.api.session import Session, open_session
 from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.io import IN_MEMORY, Expected, Input, Table, whole_file

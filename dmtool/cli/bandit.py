@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import Paths, Without, command, number_list
-from dmtool.cli.words import counted
 from dmtool.errors import require
 from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, World
 from dmtool.options import LogFormat
+from dmtool.wording import counted
 
 if TYPE_CHECKING:
     from dmtool.api.bandit import Estimate
@@ -109,7 +109,7 @@ def replay(
         "alpha": settings.alpha,
         "epsilon": settings.epsilon if any(each.policy == "egreedy" for each in runs) else None,
     }
-    run.finish(
+    run.old_finish(
         _verdict(estimates[0], comparison.baseline),
         replays.summary,
         estimates[0],
@@ -156,7 +156,7 @@ def tune(
         report.over_time(page, replays.log.count, {f"alpha {tuning.best.alpha}": tuning.periods})
     best = asdict(tuning.best) | {"verdict": None}
     result = f"Alpha {tuning.best.alpha:g} is the best, with a click rate of {tuning.best.ctr or 0:.4g}."
-    run.finish(
+    run.old_finish(
         result if tuning.choice.decisive or len(tuning.trials) == 1 else "No alpha is clearly the best.",
         replays.summary,
         {"policy": policy},
@@ -211,14 +211,14 @@ def simulate(
         is_plain = layout == "csv" and not (articles or best_policy) and world == World(seed=world.seed)
         require(is_plain, "a table becomes a CSV log, and takes only --events and --label-column")
         summary = api.log_from_table(run.engine, table, run.options, events, world.seed, run.file())
-        run.finish(f"Wrote {counted(summary.events, 'event')}.", summary)
+        run.old_finish(f"Wrote {counted(summary.events, 'event')}.", summary)
         return
     site = api.Site.of(sized)
     summary = api.simulate(run.engine, site, layout, run.file())
     for name, content in ((articles, site.articles_file), (best_policy, site.best_policy)):
         if name:
             run.file(name).write(content().encode())
-    run.finish(f"Wrote {counted(summary.events, 'event')}.", summary, asdict(sized), {"format": layout})
+    run.old_finish(f"Wrote {counted(summary.events, 'event')}.", summary, asdict(sized), {"format": layout})
 
 
 @app.command()
@@ -261,7 +261,7 @@ def recommend(
     for answers in recommender.answers(texts, File.at(requests).name, run.options.skip_bad):
         spell = (lambda article: article) if run.writer().format == "jsonl" else str
         run.write({"article": [answer and spell(answer.article) for answer in answers]})
-    run.finish(f"Answered {counted(recommender.served.events, 'request')}.", recommender.served)
+    run.old_finish(f"Answered {counted(recommender.served.events, 'request')}.", recommender.served)
 
 
 @app.command()
@@ -284,7 +284,7 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
         run.enter_context(in_turn(run.output))
     policy, feedback = api.update_in(session, model, paths, articles, fields)
     run.file().write(policy.to_bytes())
-    run.finish(
+    run.old_finish(
         f"Learnt from {counted(feedback.count, 'event')}.",
         api.Served(feedback.count, feedback.skipped),
         notes=feedback.notes,

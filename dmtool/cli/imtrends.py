@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import as_option, command
-from dmtool.cli.words import counted
 from dmtool.errors import require, without_secrets
 from dmtool.jobs.imtrends.settings import RADIUS, Grouping, Hashing, Rank
+from dmtool.wording import counted
 
 if TYPE_CHECKING:
     from dmtool.api.imtrends import Crawl, Store, TrendFolder
@@ -88,7 +88,7 @@ def hash_images(run: "Run", paths: Crawls, hashing: Hashing) -> None:
     else:
         run.write(crawl.images.records())
     _draw(run, crawl)
-    run.finish(
+    run.old_finish(
         f"Hashed {counted(crawl.counts.images, 'image')}{_dropped(crawl)}.",
         crawl.counts,
         hashing,
@@ -219,7 +219,7 @@ def _publish(
     _draw(run, crawl)
     notes = [*crawl.notes(), *published.notes, f"The page is {folder.path / 'index.html'}"]
     found = f"{counted(published.clusters, 'picture')} among {counted(crawl.counts.images, 'image')}"
-    run.finish(
+    run.old_finish(
         f"Found {found}{_dropped(crawl)}."
         if published.added is None
         else f"Added {counted(published.added, 'image')}, for {found}.",
@@ -268,4 +268,4 @@ def _finish_query(
             if found.matches
             else "The crawl has no such picture."
         )
-    run.finish(result, summary, found)
+    run.old_finish(result, summary, found)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import TABLE, Paths, Without, as_option, command, number_list
-from dmtool.cli.words import counted
 from dmtool.errors import require
 from dmtool.jobs.kmeans.settings import METRIC, K, Metric, Settings
 from dmtool.options import VectorFormat
+from dmtool.wording import counted
 
 if TYPE_CHECKING:
     from dmtool.api.kmeans import Clusters
@@ -127,7 +127,7 @@ def _finish(run: "Run", found: "Clusters", note: str | None = None) -> None:
     clusters = (
         f"{counted(summary.rows, 'row')} in {counted(summary.k, 'cluster')}, at a cost of {summary.cost:.6g}."
     )
-    run.finish(
+    run.old_finish(
         f"Put {clusters}",
         summary,
         found.fitting,

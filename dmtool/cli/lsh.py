@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from dmtool.cli.options import Paths, command
-from dmtool.cli.words import counted
 from dmtool.errors import require
 from dmtool.jobs.lsh.settings import PAIRS, RECORDS, Emit, Settings
 from dmtool.options import CorpusFormat
+from dmtool.wording import counted
 
 if TYPE_CHECKING:
     from dmtool.cli.run import Run
@@ -86,7 +86,7 @@ def lsh(
         result = f"Kept {cleaning.kept:,} of {counted(summary.items, 'item')}"
     if others := summary.against_items or summary.indexed_items:
         result += f", matched with {others:,} {'other' if against else 'earlier'} {'one' if others == 1 else 'ones'}"
-    run.finish(
+    run.old_finish(
         f"{result}.",
         summary,
         cleaning,

@@ -5,15 +5,15 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, get_args, get_origin
 
 from typer import Argument, Option
 
 from dmtool.cli.exits import CLOSED_PIPE, Stopped
+from dmtool.cli.flags import CommonFlags
 from dmtool.errors import require
-from dmtool.options import Flag, Options, Seed, validate
+from dmtool.options import Flag, Options
 
 MAX_LIST = 1000
 
@@ -33,27 +33,6 @@ EVERY_COMMAND = (
 TABLE = ("columns", "id_column", "header", "decimal")
 
 
-@dataclass(frozen=True)
-class Shared:
-    """What only the command line has."""
-
-    output: Annotated[
-        str | None,
-        Flag("The file, model or folder to write. Default: standard output.", "FILE", ("--output", "-o")),
-    ] = None
-    json: Annotated[bool, Flag("Print JSON Lines, not tab-separated records.")] = False
-    summary: Annotated[str | None, Flag("Save the run's figures as JSON.", "FILE")] = None
-    require: Annotated[
-        list[str] | None, Flag("Exit with 1 unless KEY OP NUMBER holds in the summary. Repeatable.", "EXPR")
-    ] = None
-    report: Annotated[str | None, Flag("Save a page of charts.", "FILE.html")] = None
-    seed: Seed = 0
-    quiet: Annotated[bool, Flag("No progress bars or closing summary.", names=("--quiet", "-q"))] = False
-
-    def __post_init__(self) -> None:
-        validate(self)
-
-
 class Without(tuple[str, ...]):
     """Marks the fields of a dataclass of settings that a command has no flags for, or flags of its own."""
 
@@ -64,7 +43,7 @@ class Without(tuple[str, ...]):
 def command(
     *reading: str, formats: Any = None, is_seeded: bool = True
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command a `Run` first. Typer sees a flag for each field of `Shared` and of any dataclass parameter.
+    """Gives a command a `Run` first. Typer sees a flag for each field of `CommonFlags` and of any dataclass parameter.
 
     `reading` names the further fields of `Options` that the command takes, and `formats` its choices of --format.
     Unless `is_seeded`, a run without --seed draws one.
@@ -91,8 +70,8 @@ def command(
         option_names = [*["format"] * bool(formats), *reading, *EVERY_COMMAND]
         groups["options"] = Options, list(_flags("options", Options, option_names, formats))
         groups["shared"] = (
-            Shared,
-            list(_flags("shared", Shared, [field.name for field in dataclasses.fields(Shared)])),
+            CommonFlags,
+            list(_flags("shared", CommonFlags, [field.name for field in dataclasses.fields(CommonFlags)])),
         )
 
         if not is_seeded:

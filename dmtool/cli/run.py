@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from dmtool.api import Session, open_session
 from dmtool.cli.exits import NOT_MET, Stopped, explain_bus_errors
-from dmtool.cli.options import Shared
+from dmtool.cli.flags import CommonFlags
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine import Advance
 from dmtool.engine.base import no_progress
@@ -28,6 +28,7 @@ from dmtool.io.sources import STDIN, STDIN_NAME, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
 from dmtool.locations import is_url, local_path
 from dmtool.options import Options
+from dmtool.outcome import Outcome
 
 if TYPE_CHECKING:
     from dmtool.cli.progress import Bars
@@ -39,7 +40,7 @@ KINDS = {"against": "other collection", "test": "test rows"}  # Of input, as a s
 class Run(ExitStack):
     """A command calls `start`, does its work and calls `finish`. Only then do its files appear."""
 
-    def __init__(self, title: str, flags: Shared, options: Options) -> None:
+    def __init__(self, title: str, flags: CommonFlags, options: Options) -> None:
         super().__init__()
         self.title = title
         self._page: Page | None = None
@@ -155,7 +156,13 @@ class Run(ExitStack):
             self._page = Page(self.title)
         return self._page
 
-    def finish(
+    def finish(self, outcome: Outcome) -> None:
+        """Write the report and the summary, put every output in place, and check the requirements."""
+        if outcome.draw and (page := self.page()):
+            outcome.draw(page)
+        self.old_finish(outcome.sentence, outcome.figures, notes=outcome.notes, read_as=outcome.read_as)
+
+    def old_finish(
         self,
         result: str,
         *summaries: Any,

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import TABLE, Paths, Without, command, number_list
-from dmtool.cli.words import counted
 from dmtool.errors import require
 from dmtool.jobs.svm.settings import Settings
 from dmtool.options import VectorFormat
+from dmtool.wording import counted
 
 if TYPE_CHECKING:
     from dmtool.api.svm import Confusion
@@ -85,7 +85,7 @@ def train(
     ]
     summary = data.summary()
     result = f"Trained on {counted(summary.rows, 'row')} of {summary.classes:,} classes"
-    run.finish(
+    run.old_finish(
         f"{result}; {_right(confusion, 'held-out row' if holdout else 'test row')}."
         if confusion
         else f"{result}.",
@@ -135,7 +135,7 @@ def predict(
         from dmtool.jobs.svm.report import predicted_classes
 
         predicted_classes(page, prediction.model.classes, prediction.counts.tolist())
-    run.finish(
+    run.old_finish(
         f"Labelled {counted(prediction.summary().rows, 'row')}.",
         prediction.summary(),
         {"labels": prediction.model.classes},
@@ -170,7 +170,7 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
 
         confusion_matrix(page, confusion)
     tables = {"labels": confusion.labels, "confusion": confusion.counts.tolist()}
-    run.finish(
+    run.old_finish(
         f"{_right(confusion, 'row')}.",
         prediction.summary(),
         accuracy,
@@ -228,7 +228,7 @@ def tune(
     result = (
         f"{chosen} is the best of {counted(len(trials), 'trial')}, with an accuracy of {best.accuracy:.1%}."
     )
-    run.finish(result, data.summary(), best, used, notes=notes, read_as={"input": data.vectors.reading})
+    run.old_finish(result, data.summary(), best, used, notes=notes, read_as={"input": data.vectors.reading})
 
 
 @app.command()
@@ -249,7 +249,7 @@ def explain(
     run.start([model], [])
     loaded = api.load(model)
     run.write(api.explain(loaded, top))
-    run.finish(
+    run.old_finish(
         f"The model weighs {counted(loaded.features.width, 'feature')}.",
         {"features": loaded.features.width, "classes": len(loaded.classes)},
     )

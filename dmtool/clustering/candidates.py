@@ -8,7 +8,7 @@ import numpy as np
 from dmtool.clustering.index import CentreIndex
 from dmtool.clustering.kernels import means_of, sums_of
 from dmtool.clustering.points import Points
-from dmtool.engine import Array, Engine, Shared, Stored, offsets_of
+from dmtool.engine import Array, Engine, Stored, StoredObject, offsets_of
 from dmtool.kernels.tiles import PANEL
 
 LEAST_PROBES, MOST_PROBES = 3, 32
@@ -31,7 +31,7 @@ def find_candidates(engine: Engine, points: Points, centres: Array, count: int, 
     if share < 1 and 2 * probes < panels:
         groups = _grouped(centres, panels, max(probes, LEAST_PROBES))
     found = engine.scratch.allocate((len(points), min(count, len(centres))), np.int32)
-    shared = engine.scratch.share(groups)
+    shared = engine.scratch.store_object(groups)
     engine.run(
         partial(_find, shared, found), points.blocks(len(centres) // 2, groups.probes * PANEL or len(centres))
     )
@@ -66,7 +66,7 @@ def _seated(choices: Array, room: Array) -> Array:
     return labels
 
 
-def _find(shared: Shared[_Groups], found: Stored, block: Points) -> None:
+def _find(shared: StoredObject[_Groups], found: Stored, block: Points) -> None:
     groups, parts = shared.load(), []
     index, coarse = CentreIndex(groups.centres), CentreIndex(groups.means)
     for _, rows, _ in block.chunks(index.chunk_rows):

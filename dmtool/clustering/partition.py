@@ -13,7 +13,7 @@ import numpy as np
 from dmtool.clustering.candidates import find_candidates
 from dmtool.clustering.kernels import Totals, add_to_clusters, hartigan_sweep, means_of
 from dmtool.clustering.points import Points
-from dmtool.engine import Array, Engine, Shared, Stored, add
+from dmtool.engine import Array, Engine, Stored, StoredObject, add
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
 
@@ -101,13 +101,13 @@ class Partition:
         shared.discard()
         return total
 
-    def _share(self, value: Any) -> Shared[Any]:
+    def _share(self, value: Any) -> StoredObject[Any]:
         self._published.write(self.labels)
-        return self.engine.scratch.share(value)
+        return self.engine.scratch.store_object(value)
 
 
 def _on_block(
-    function: Callable[[Points, Array, Any], Any], labels: Stored, shared: Shared[Any], block: Points
+    function: Callable[[Points, Array, Any], Any], labels: Stored, shared: StoredObject[Any], block: Points
 ) -> Any:
     return function(block, labels[block.rows].load().copy(), shared.load_private())
 

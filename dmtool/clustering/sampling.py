@@ -8,7 +8,7 @@ import numpy as np
 from dmtool.clustering.effort import FEW_CENTRES
 from dmtool.clustering.points import Points
 from dmtool.clustering.space import Projection
-from dmtool.engine import Array, Engine, Matrix, Shared, Stored, spans
+from dmtool.engine import Array, Engine, Matrix, Stored, StoredObject, spans
 
 SAMPLE_WORK = 1.6e9  # Multiplications in one pass over a sample.
 MAX_SAMPLE_BYTES = 256 << 20
@@ -65,13 +65,13 @@ def gather(
     rows, weights = map(np.concatenate, zip(*drawn, strict=True))
     width = matrix.dimensions if projection.axes is None else projection.axes.shape[1]
     points = engine.scratch.allocate((len(rows), width), projection.dtype)
-    shared, step = engine.scratch.share((matrix, projection)), ROWS_PER_TASK * 512 // matrix.dimensions
+    shared, step = engine.scratch.store_object((matrix, projection)), ROWS_PER_TASK * 512 // matrix.dimensions
     tasks = [(rows[span], points[span]) for span in spans(len(rows), step // 2, step)]
     engine.run(partial(_copy, shared), tasks, "Sampling")
     return Points.stored(points, engine.scratch.store(weights)[0])
 
 
-def _copy(shared: Shared[tuple[Matrix, Projection]], task: tuple[Array, Stored]) -> None:
+def _copy(shared: StoredObject[tuple[Matrix, Projection]], task: tuple[Array, Stored]) -> None:
     (matrix, projection), (rows, target) = shared.load(), task
     target.write(projection.points(matrix.take(rows)))
 

@@ -12,7 +12,7 @@ from dmtool.clustering.index import CentreIndex, FloatTable
 from dmtool.clustering.kernels import Totals, best_trial, hartigan_sweep, means_of, sums_of
 from dmtool.clustering.partition import Partition
 from dmtool.clustering.points import Points
-from dmtool.engine import Array, Engine, Shared, offsets_of, spans_by_work
+from dmtool.engine import Array, Engine, StoredObject, offsets_of, spans_by_work
 from dmtool.kernels.jit import read_only
 
 SEEDING_ROWS_PER_CENTRE, LOCAL_ROWS_PER_CENTRE = 8, 32
@@ -27,7 +27,7 @@ def seed(engine: Engine, points: Points, k: int, rng: np.random.Generator) -> Ar
     regions = Partition.around(engine, points, coarse, 1)
     members, starts = members_of(regions.labels, count)
     shares = _apportion(regions.cluster_costs(), np.diff(starts), k)
-    shared = engine.scratch.share((points, members, starts, shares))
+    shared = engine.scratch.store_object((points, members, starts, shares))
     tasks = spans_by_work(shares * (shares + 100) * (points.dimensions + 32), 1 << 21, 1 << 62)
     centres = np.concatenate(
         list(engine.map(partial(_seed_regions, shared, int(rng.integers(1 << 62))), tasks))
@@ -82,7 +82,9 @@ def _apportion(costs: Array, sizes: Array, k: int) -> Array:
     return np.bincount(region[np.argpartition(-claims, min(k, len(region) - 1))[:k]], minlength=len(sizes))
 
 
-def _seed_regions(shared: Shared[tuple[Points, Array, Array, Array]], entropy: int, regions: slice) -> Array:
+def _seed_regions(
+    shared: StoredObject[tuple[Points, Array, Array, Array]], entropy: int, regions: slice
+) -> Array:
     points, members, starts, shares = shared.load()
     found = [np.empty((0, points.dimensions), points.dtype)]
     for region in regions.start + np.flatnonzero(shares[regions]):

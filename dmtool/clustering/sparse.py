@@ -12,7 +12,7 @@ from dmtool.clustering.sampling import uniform_rows
 from dmtool.clustering.seeding import choose_seeds, seeding_rows
 from dmtool.clustering.space import unit_rows
 from dmtool.clustering.sparse_points import Parted, SparsePoints
-from dmtool.engine import Array, Engine, Scratch, Shared, SparseMatrix, Stored
+from dmtool.engine import Array, Engine, Scratch, SparseMatrix, Stored, StoredObject
 from dmtool.kernels.jit import read_only
 
 SPREAD_WORK = 1 << 28
@@ -23,7 +23,7 @@ TOLERANCE = 5e-6  # Words leave most of the cost, whatever the centres.
 def assign(engine: Engine, points: SparsePoints, centres: Array) -> tuple[Stored, Stored, float]:
     """Each row's nearest centre and its squared distance, and the total cost."""
     labels, distances = (engine.scratch.allocate((len(points),), dtype) for dtype in (np.int32, np.float64))
-    shared = engine.scratch.share(points.parted(centres).transposed())
+    shared = engine.scratch.store_object(points.parted(centres).transposed())
     cost = sum(
         engine.map(
             partial(_assign, points, shared, labels, distances), points.spans(len(centres)), "Assigning"
@@ -118,7 +118,7 @@ def _totals(points: SparsePoints, spans: list[slice], labels: Array, k: int) -> 
 
 
 def _assign(
-    points: SparsePoints, centres: Shared[Parted], labels: Stored, distances: Stored, span: slice
+    points: SparsePoints, centres: StoredObject[Parted], labels: Stored, distances: Stored, span: slice
 ) -> float:
     found = [
         (table.argmin(axis=1), table.min(axis=1), own) for table, own in points.tables(span, centres.load())
@@ -136,12 +136,12 @@ def _movers(
     if len(points.matrix.values) * len(totals.sizes) < SPREAD_WORK:
         yield from (np.arange(span.start, span.stop) for span in spans)
         return
-    shared = engine.scratch.share((labels, totals))
+    shared = engine.scratch.store_object((labels, totals))
     yield from filter(len, engine.map(partial(_propose, points, shared), spans))
     shared.discard()
 
 
-def _propose(points: SparsePoints, shared: Shared[Any], span: slice) -> Array:
+def _propose(points: SparsePoints, shared: StoredObject[Any], span: slice) -> Array:
     labels, totals = shared.load_private()
     rows = np.arange(span.start, span.stop)
     before = labels[rows]

@@ -10,7 +10,7 @@ from dmtool.clustering.partition import Partition
 from dmtool.clustering.points import LEAST_WORK, Points
 from dmtool.clustering.seeding import members_of, seed
 from dmtool.clustering.split_kernels import split_clusters
-from dmtool.engine import Array, Engine, Shared, spans_by_work
+from dmtool.engine import Array, Engine, StoredObject, spans_by_work
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
 
@@ -123,7 +123,7 @@ def _splits(partition: Partition) -> tuple[Array, Array]:
     """What each cluster's best split gains, and the points on one side of it."""
     engine, points, means = partition.engine, partition.points, partition.totals.means
     members, starts = members_of(partition.labels, len(means))
-    shared = engine.scratch.share((points, means, members, starts))
+    shared = engine.scratch.store_object((points, means, members, starts))
     tasks = spans_by_work(
         np.diff(starts) * (points.dimensions + 32) + 1, LEAST_WORK // 512, LEAST_WORK // 256
     )
@@ -135,7 +135,7 @@ def _splits(partition: Partition) -> tuple[Array, Array]:
 
 
 def _split_clusters(
-    shared: Shared[tuple[Points, Array, Array, Array]], clusters: slice
+    shared: StoredObject[tuple[Points, Array, Array, Array]], clusters: slice
 ) -> tuple[Array, Array]:
     points, means, members, starts = shared.load()
     starts = starts[clusters.start : clusters.stop + 1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dmtool.encoding.terms import Terms
-from dmtool.engine import Array, Scratch, Shared, Stored
+from dmtool.engine import Array, Scratch, Stored, StoredObject
 from dmtool.io import Batch, Request, Schema, Selection, StoredStrings
 from dmtool.io.columns import is_gap
 from dmtool.io.fields import Field
@@ -19,7 +19,7 @@ from dmtool.io.vectors import HINT, LARGEST_VALUE, largest_of, numbers_in, rejec
 class RawPart:
     numbers: Stored
     has_gaps: Array | None  # For each column of numbers, if any has.
-    terms: list[Shared[Terms]]
+    terms: list[StoredObject[Terms]]
     texts: list[StoredStrings]
     largest: float
     weights: Stored | None
@@ -89,7 +89,7 @@ class TableReader:
         return RawPart(
             self.scratch.store(batch.numbers)[0] if batch.stored is None else batch.stored,
             has_gaps if has_gaps is not None and has_gaps.any() else None,
-            [self.scratch.share(own) for own in terms],
+            [self.scratch.store_object(own) for own in terms],
             [batch.texts(column).store(self.scratch) for column in self.carried],
             largest,
             stored_weights(self.scratch, self.selection, batch),

@@ -10,7 +10,7 @@ import numpy as np
 from dmtool.encoding.cells import RawPart, TableReader
 from dmtool.encoding.encoding import Encoding
 from dmtool.encoding.terms import Terms, Vocabulary
-from dmtool.engine import Array, Engine, Matrix, Scratch, Shared, SparseRows
+from dmtool.engine import Array, Engine, Matrix, Scratch, SparseRows, StoredObject
 from dmtool.errors import require
 from dmtool.io import Columns, Input, Mapper, Schema, Selection, Split, by_batch
 from dmtool.io.columns import Cells, is_gap
@@ -54,7 +54,9 @@ def read_encoded(
     )
     if encoding.vocabularies or len(encoding.flagged) or any(part.has_gaps is not None for part in parts):
         results = list(
-            engine.map(partial(_encode, engine.scratch, engine.scratch.share(encoding)), parts, "Encoding")
+            engine.map(
+                partial(_encode, engine.scratch, engine.scratch.store_object(encoding)), parts, "Encoding"
+            )
         )
         encoded, unseen = [part for part, _ in results], np.sum([counts for _, counts in results], axis=0)
     vectors = planner.vectors(found, encoded, encoding.width)
@@ -208,11 +210,11 @@ def _medians(numbers: Matrix) -> Array:
     return np.nan_to_num(medians)
 
 
-def _vocabulary(rows: int, task: tuple[list[Shared[Terms]], bool]) -> Vocabulary:
+def _vocabulary(rows: int, task: tuple[list[StoredObject[Terms]], bool]) -> Vocabulary:
     return Vocabulary.of([terms.load() for terms in task[0]], rows, task[1])
 
 
-def _encode(scratch: Scratch, shared: Shared[Encoding], part: RawPart) -> tuple[Part, Array]:
+def _encode(scratch: Scratch, shared: StoredObject[Encoding], part: RawPart) -> tuple[Part, Array]:
     """And for each vocabulary, how many cells have a category that it lacks."""
     encoding, terms = shared.load(), [own.load() for own in part.terms]
     rows = encoding.apply(part.numbers.load(), terms)

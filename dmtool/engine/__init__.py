@@ -2,9 +2,25 @@
 
 from dmtool.engine.base import Advance, Engine, add, batched, spans, spans_by_work, task_count
 from dmtool.engine.matrix import Matrix, SparseMatrix, SparsePart, SparseRows
-from dmtool.engine.storage import Array, Scratch, Shared, Stored, groups_of, offsets_of, take_ragged
+from dmtool.engine.storage import Array, Scratch, Stored, StoredObject, groups_of, offsets_of, take_ragged
 
 __all__ = [
-    "Advance", "Array", "Engine", "Matrix", "Scratch", "Shared", "SparseMatrix", "SparsePart", "SparseRows",
-    "Stored", "add", "batched", "groups_of", "offsets_of", "spans", "spans_by_work", "take_ragged", "task_count",
+    "Advance",
+    "Array",
+    "Engine",
+    "Matrix",
+    "Scratch",
+    "SparseMatrix",
+    "SparsePart",
+    "SparseRows",
+    "Stored",
+    "StoredObject",
+    "add",
+    "batched",
+    "groups_of",
+    "offsets_of",
+    "spans",
+    "spans_by_work",
+    "take_ragged",
+    "task_count",
 ]  # fmt: skip

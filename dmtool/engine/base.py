@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dmtool.engine.storage import Array, Scratch, Shared, Stored, offsets_of
+from dmtool.engine.storage import Array, Scratch, Stored, StoredObject, offsets_of
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -52,7 +52,8 @@ class Engine:
     ) -> Iterator[Result]:
         """Yields `function(task)` in the tasks' order, drawing only a few tasks ahead.
 
-        Bind what all tasks share with `functools.partial`. A named phase shows its progress.
+        Bind what all tasks share with `functools.partial`, however large it is: the engine hands it to the
+        workers once, and frees it afterwards. Tasks must not change it. A named phase shows its progress.
         """
         progress = self.progress if phase else no_progress
         with progress(phase, len(tasks) if isinstance(tasks, Sized) else None) as advance:
@@ -84,12 +85,12 @@ class Engine:
             return _fold(combine, self.map(function, tasks, phase))
         stored = results = list(self.map(work, parts, phase))
         while len(results) > 2 and sum(result.whole.nbytes for result in results) > COPY_BYTES:
-            merge = partial(_reduce_subtree, self.scratch, Shared.load, combine)
+            merge = partial(_reduce_subtree, self.scratch, StoredObject.load, combine)
             results = list(
                 self.map(merge, batched(results, min(_power_of_two(len(results) - 1), REDUCE_FAN_IN)))
             )
             stored = stored + results
-        result = _fold(combine, map(Shared.load, results))
+        result = _fold(combine, map(StoredObject.load, results))
         for partial_result in stored:
             partial_result.discard()
         return result
@@ -160,8 +161,8 @@ def _reduce_subtree(
     function: Callable[[Any], Result],
     combine: Callable[[Any, Any], Any],
     tasks: Sequence[Any],
-) -> Shared[Result]:
-    return scratch.share(_fold(combine, map(function, tasks)))
+) -> StoredObject[Result]:
+    return scratch.store_object(_fold(combine, map(function, tasks)))
 
 
 def _power_of_two(most: int) -> int:

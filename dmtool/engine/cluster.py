@@ -26,6 +26,7 @@ from threadpoolctl import ThreadpoolController
 
 from dmtool import __version__
 from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
+from dmtool.engine.broadcast import broadcast
 from dmtool.engine.storage import Scratch, remove
 from dmtool.errors import InputError, RunError, require
 from dmtool.locations import absolute, is_url, list_url, size_of
@@ -59,6 +60,10 @@ class ClusterEngine(Engine):
             raise
 
     def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
+        with broadcast(self.scratch, function) as stand_in:
+            yield from self._run_on_cluster(stand_in, tasks)
+
+    def _run_on_cluster(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
         waiting: deque[tuple[list[Task], Any]] = deque()
         in_flight = TASKS_IN_FLIGHT_PER_WORKER * self.workers
         for bundle in _bundles(tasks, in_flight):

@@ -23,6 +23,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from dmtool.engine.base import MAX_ATTEMPTS, TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
+from dmtool.engine.broadcast import broadcast
 from dmtool.engine.storage import Scratch
 from dmtool.errors import RunError, require
 
@@ -51,9 +52,13 @@ class PoolEngine(Engine):
         if len(first) < 2 and self._pool is None:  # One task does not repay a pool.
             yield from map(function, first)
             return
+        with broadcast(self.scratch, function) as stand_in:
+            yield from self._run_on_pool(stand_in, itertools.chain(first, tasks))
+
+    def _run_on_pool(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
         waiting: deque[int] = deque()
         try:
-            for task in itertools.chain(first, tasks):
+            for task in tasks:
                 waiting.append(next(self._tickets))
                 self._submit(waiting[-1], _Call(function, task))
                 if len(waiting) >= TASKS_IN_FLIGHT_PER_WORKER * self.workers:

@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine.base import Engine, Result, batched, task_count
-from dmtool.engine.storage import Array, Scratch, Shared, Stored, offsets_of
+from dmtool.engine.storage import Array, Scratch, Stored, StoredObject, offsets_of
 
 FAN_IN = 256
 TASK_RECORDS = 1 << 19, 1 << 20  # The least and the most.
@@ -32,7 +32,7 @@ class Run:
 class _KeyRange:
     """The records of some runs whose keys start with these `bits` bits."""
 
-    runs: Shared[Sequence[Run]]
+    runs: StoredObject[Sequence[Run]]
     bits: int
     prefix: int
 
@@ -81,7 +81,9 @@ def _key_ranges(scratch: Scratch, batches: Sequence[Sequence[Run]]) -> list[_Key
     records = sum(len(run.records) for batch in batches for run in batch)
     bits = (max(task_count(records, *TASK_RECORDS) - 1, 0) // max(len(batches), 1)).bit_length()
     return [
-        _KeyRange(runs, bits, prefix) for runs in map(scratch.share, batches) for prefix in range(1 << bits)
+        _KeyRange(runs, bits, prefix)
+        for runs in map(scratch.store_object, batches)
+        for prefix in range(1 << bits)
     ]
 
 

@@ -99,7 +99,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Shared(Generic[Value]):
+class StoredObject(Generic[Value]):
     """An object that lies in scratch, pickled for this run alone. Its arrays are mapped, not copied."""
 
     whole: Stored  # The pickle, its arrays, and last the table of where they all lie.
@@ -137,14 +137,21 @@ class Scratch:
         with _writing(os.path.join(self.folder, _process_name(os.getpid())), "ab") as file:
             return _write_arrays(file, arrays)
 
-    def share(self, value: Value) -> Shared[Value]:
-        """Stores any object in a file of its own, which can be discarded."""
+    def store_object(self, value: Value) -> StoredObject[Value]:
+        """Store any object in a file of its own, which can be discarded.
+
+        This is for what must outlive one map, such as a task's result. The engine itself shares a map's arguments.
+        """
         buffers: list[pickle.PickleBuffer] = []
         outline = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        return self.store_pickle(outline, buffers)
+
+    def store_pickle(self, outline: bytes, buffers: Sequence[pickle.PickleBuffer]) -> StoredObject[Any]:
+        """Store an object that was pickled with its arrays' `buffers` kept apart."""
         parts = [np.frombuffer(part.raw(), np.uint8) for part in (pickle.PickleBuffer(outline), *buffers)]
         with self.new_file() as file:
             _write_arrays(file, [np.array([(part.offset, len(part)) for part in _write_arrays(file, parts)])])
-            return Shared(Stored(file.name, 0, np.dtype(np.uint8), (file.tell(),)), len(parts))
+            return StoredObject(Stored(file.name, 0, np.dtype(np.uint8), (file.tell(),)), len(parts))
 
     def alone(self, is_large: bool) -> AbstractContextManager[object]:
         """Of a machine's workers, one at a time does what takes much memory."""

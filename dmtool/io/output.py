@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of
 from dmtool.engine.base import Task
 from dmtool.engine.leftovers import claim, release
 from dmtool.engine.storage import make_room
@@ -68,13 +68,13 @@ class Output:
         Workers compress the pieces. Once a piece's offset is known, one of them also copies it there, if it can.
         """
 
-        def left_to_workers() -> Iterator[tuple[Shared[Array], int]]:
+        def left_to_workers() -> Iterator[tuple[StoredObject[Array], int]]:
             scratch = None if type(engine) is Engine else engine.scratch
             for piece, size, figures in engine.map(
                 partial(_finished, scratch, self._codec, make), tasks, phase
             ):
                 observe(figures)
-                if not isinstance(piece, Shared):
+                if not isinstance(piece, StoredObject):
                     self._put(piece)
                 elif self._path and engine.is_local:
                     yield piece, self._reserve(size)
@@ -214,10 +214,14 @@ def _finished(
 ) -> tuple[Any, int, Any]:
     data, figures = make(task)
     piece = np.frombuffer(compressed(data, codec) if len(data) else b"", np.uint8)
-    return scratch.share(piece) if scratch and len(piece) >= MESSAGE_BYTES else piece, len(piece), figures
+    return (
+        scratch.store_object(piece) if scratch and len(piece) >= MESSAGE_BYTES else piece,
+        len(piece),
+        figures,
+    )
 
 
-def _move(path: str, label: str, task: tuple[Shared[Array], int]) -> None:
+def _move(path: str, label: str, task: tuple[StoredObject[Array], int]) -> None:
     piece, offset = task
     if os.path.exists(piece.whole.path):  # Else an earlier run of this task has finished.
         with named_in_errors(label), open(path, "r+b") as file:

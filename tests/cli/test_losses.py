@@ -207,12 +207,12 @@ CUT_WHILE_MAPPED = """
 import os
 import numpy as np
 from dmtool.cli.exits import exit_statuses
-from dmtool.cli.options import Shared
+from dmtool.cli.flags import CommonFlags
 from dmtool.cli.run import Run
 from dmtool.api import Options, kmeans
 
 np.save("rows.npy", np.arange(90000.0)[:, None])
-with exit_statuses(), Run("", Shared(output="out.tsv"), Options(workers=1)) as run:
+with exit_statuses(), Run("", CommonFlags(output="out.tsv"), Options(workers=1)) as run:
     rows = kmeans.assign_in(run.start(["rows.npy"], []), [[0.0]], "rows.npy").vectors.matrix.load()
     os.truncate("rows.npy", 200)
     rows.sum()

@@ -77,3 +77,7 @@ class TooLarge:
 
 def too_large_to_receive(_):
     return TooLarge()
+
+
+def describe_shared(values, place):
+    return values[place], values.flags.writeable

@@ -149,3 +149,24 @@ def test_sorted_runs_keep_their_keys_and_number_their_rows(inline, monkeypatch, 
     ]
     found = [(record >> 24, record % 2**24) for record in sort_runs(inline, runs).records.load().tolist()]
     assert found == sorted((key, row) for row, key in enumerate(key for keys in lists for key in keys))
+
+
+@pytest.mark.parametrize("size", [10, 1_000_000])
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_a_bound_argument_reaches_every_task_as_it_is_and_is_then_freed(engine, size, is_writable):
+    values = np.arange(size) * 3
+    values.flags.writeable = is_writable
+    results = list(engine.map(partial(tasks.describe_shared, values), range(10)))
+    assert results == [(3 * place, is_writable) for place in range(10)]
+    assert sum(file.stat().st_size for file in os.scandir(engine.scratch.folder)) < 1000
+
+
+def test_a_large_argument_is_written_once_and_freed_when_a_map_is_abandoned(engine):
+    values = np.arange(1_000_000)
+    results = engine.map(partial(tasks.describe_shared, values), range(100))
+    next(results)
+    files = list(os.scandir(engine.scratch.folder))
+    large = [file.path for file in files if file.stat().st_size >= values.nbytes]
+    assert len(large) == (0 if engine.workers == 1 else 1)
+    results.close()
+    assert not any(map(os.path.exists, large))

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dmtool.engine import Array, Scratch, Shared, offsets_of
+from dmtool.engine import Array, Scratch, StoredObject, offsets_of
 from dmtool.errors import InputError, require, require_version
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, TEXT, Cells, Column
@@ -131,14 +131,14 @@ class RowGroups(ArrowSplit):
             if columns is None
             else [c for c in columns if c < self.schema.width - self.schema.partitions]
         ):
-            splits.append(StoredTable(self.schema, (shard,), scratch.share(table)))
+            splits.append(StoredTable(self.schema, (shard,), scratch.store_object(table)))
             shard = shard._replace(first=(shard.first or 1) + len(table), is_start=False)
         return splits
 
 
 @dataclass(frozen=True)
 class StoredTable(ArrowSplit):
-    table: Shared[Any]
+    table: StoredObject[Any]
 
     @property
     def size(self) -> int:
@@ -287,7 +287,7 @@ def _joined(scratch: Scratch, schema: Schema, shards: tuple[Shard, ...], tables:
         tables = list(map(_with_wide_indices, tables))
     batches = [batch for table in tables for batch in table.to_batches()]
     whole = pa.concat_batches(batches) if batches else pa.RecordBatch.from_pylist([], tables[0].schema)
-    return StoredTable(schema, shards, scratch.share(whole))
+    return StoredTable(schema, shards, scratch.store_object(whole))
 
 
 def _with_wide_indices(table: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Scratch, Shared, spans_by_work
+from dmtool.engine import Array, Scratch, StoredObject, spans_by_work
 from dmtool.errors import require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.schema import Schema
@@ -17,7 +17,7 @@ TASK_VALUES = 1 << 18, 1 << 20  # The least and the most.
 
 @dataclass(frozen=True)
 class SparseSplit(Split):
-    rows: Shared[Any]
+    rows: StoredObject[Any]
 
     def read(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
         """The batch's numbers are the sparse rows."""
@@ -36,5 +36,6 @@ def split_sparse(matrix: Any, name: str, scratch: Scratch) -> list[Split]:
     schema = Schema(name, "sparse", sparse_width=rows.shape[1])
     tasks = spans_by_work(np.diff(rows.indptr) + 1, *TASK_VALUES)
     return [
-        SparseSplit(schema, (Shard(name, 0, span.start + 1),), scratch.share(rows[span])) for span in tasks
+        SparseSplit(schema, (Shard(name, 0, span.start + 1),), scratch.store_object(rows[span]))
+        for span in tasks
     ]

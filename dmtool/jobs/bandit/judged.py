@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dmtool.engine import Array, Shared, Stored
+from dmtool.engine import Array, Stored, StoredObject
 from dmtool.jobs.bandit.kernels.play import CHOOSE, MATCHES_ONLY, NEVER
 from dmtool.jobs.bandit.logs.log import Chunk, Part
 from dmtool.jobs.bandit.policy import Policy
@@ -34,7 +34,7 @@ class Judged(Protocol):
 class Replayed:
     """A policy that has been through the log, once or more."""
 
-    matches: Shared[
+    matches: StoredObject[
         dict[int, list[Stored]]
     ]  # For each part, by its first event: the places of all runs' matches.
     runs: int
@@ -69,7 +69,7 @@ class Chances:
 class Frozen:
     """A policy that learns no more, with its numbers for the log's arms and features."""
 
-    shared: Shared[tuple[Policy, Array, Array]]
+    shared: StoredObject[tuple[Policy, Array, Array]]
 
     def picks(self, part: Part, chunk: Chunk) -> Picks:
         chosen, arms = self.play(chunk, CHOOSE)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Scratch, Shared, Stored
+from dmtool.engine import Array, Scratch, Stored, StoredObject
 from dmtool.jobs.bandit.custom import CustomPolicy
 from dmtool.jobs.bandit.kernels.play import EVERY_MATCH, MATCHES_ONLY, Teaching
 from dmtool.jobs.bandit.logs.log import Chunk, Log
@@ -53,7 +53,7 @@ class Run(NamedTuple):
         return rewards / weights if weights else np.nan
 
 
-def replay_once(scratch: Scratch, shared: Shared[Course], task: Task) -> Run:
+def replay_once(scratch: Scratch, shared: StoredObject[Course], task: Task) -> Run:
     course = shared.load()
     log, settings = course.log, replace(task.settings, seed=(task.settings.seed + task.repeat) % 2**63)
     policy = (

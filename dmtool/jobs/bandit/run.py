@@ -172,7 +172,9 @@ def _replay_all(
     tasks += [Task(policies[0], is_saved=True)] * is_saved
     runs = iter(
         list(
-            engine.map(partial(replay_once, engine.scratch, engine.scratch.share(course)), tasks, "Replaying")
+            engine.map(
+                partial(replay_once, engine.scratch, engine.scratch.store_object(course)), tasks, "Replaying"
+            )
         )
     )
     return [[next(runs) for _ in range(count)] for count in counts], next(runs).saved if is_saved else None
@@ -194,7 +196,7 @@ def _score_all(
             matches = defaultdict[int, list[Stored]](list)
             for first, places in (item for run in its_runs for item in run.matches.items()):
                 matches[first] += places
-            all_judged.append(judged.Replayed(engine.scratch.share(matches), len(its_runs)))
+            all_judged.append(judged.Replayed(engine.scratch.store_object(matches), len(its_runs)))
         elif settings.kind in ("column", "probability"):
             all_judged.append(judged.Chosen(name) if settings.kind == "column" else judged.Chances(name))
         else:
@@ -202,7 +204,7 @@ def _score_all(
             if name in models:
                 policy.require_features(log, name)
             arms = policy.numbers_of(known_as(log, policy.vocabulary.arms), course.articles)
-            shared = engine.scratch.share((policy, arms, policy.columns_of(log.features)))
+            shared = engine.scratch.store_object((policy, arms, policy.columns_of(log.features)))
             all_judged.append(
                 judged.Frozen(shared) if name in models else judged.Random(shared, is_corrected)
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Shared
+from dmtool.engine import Array, Engine, StoredObject
 from dmtool.engine.base import add
 from dmtool.jobs.bandit.estimates import LOGGED, UNIFORM, Sums
 from dmtool.jobs.bandit.judged import Judged
@@ -37,7 +37,7 @@ class Scores(NamedTuple):
 def score_log(
     engine: Engine, log: Log, teaching: Teaching, policies: Sequence[Judged], model: RewardModel | None
 ) -> Scores:
-    shared = engine.scratch.share((policies, model))
+    shared = engine.scratch.store_object((policies, model))
     return Scores(*engine.reduce(partial(_score, shared, teaching, log.count), add, log.parts, "Scoring"))
 
 
@@ -54,7 +54,10 @@ def by_period(places: Array, events: int, weights: Array, rewards: Array) -> Arr
 
 
 def _score(
-    shared: Shared[tuple[Sequence[Judged], RewardModel | None]], teaching: Teaching, events: int, part: Part
+    shared: StoredObject[tuple[Sequence[Judged], RewardModel | None]],
+    teaching: Teaching,
+    events: int,
+    part: Part,
 ) -> Scores:
     (policies, model), chunk = shared.load(), part.load()
     rewards, propensities, count = chunk.events.rewards, chunk.events.propensities, len(policies)

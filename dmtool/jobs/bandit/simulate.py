@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Shared
+from dmtool.engine import Array, Engine, StoredObject
 from dmtool.errors import require
 from dmtool.io import Output
 from dmtool.jobs.bandit.settings import World
@@ -118,12 +118,16 @@ def simulate(engine: Engine, site: Site, layout: str, output: Output) -> Simulat
     blocks = (range(start, min(start + step, world.events)) for start in range(0, world.events, step))
     totals = np.zeros(3)
     output.write_pieces(
-        engine, partial(_block, engine.scratch.share(site), layout), blocks, "Simulating", totals.__iadd__
+        engine,
+        partial(_block, engine.scratch.store_object(site), layout),
+        blocks,
+        "Simulating",
+        totals.__iadd__,
     )
     return Simulated(world.events, world.articles, int(totals[0]), *(totals[1:] / world.events).tolist())
 
 
-def _block(shared: Shared[Site], layout: str, events: range) -> tuple[bytes, Array]:
+def _block(shared: StoredObject[Site], layout: str, events: range) -> tuple[bytes, Array]:
     site = shared.load()
     batch = site.batch(events)
     return "".join(_lines(site, batch, layout)).encode(), np.array(

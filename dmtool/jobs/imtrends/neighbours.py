@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Shared, Stored, offsets_of, spans, task_count
+from dmtool.engine import Array, Engine, Stored, StoredObject, offsets_of, spans, task_count
 from dmtool.jobs.imtrends.kernels.hamming import (
     UNCOVERED,
     Index,
@@ -28,13 +28,13 @@ _DEALING = _DEALT.reshape(8, 8) @ (
     np.arange(256, dtype=np.uint64) >> np.arange(8, dtype=np.uint64)[:, None] & 1
 )
 
-SharedIndex = Shared[tuple[Index, Array, Array]]  # With the hashes and their weights.
+SharedIndex = StoredObject[tuple[Index, Array, Array]]  # With the hashes and their weights.
 
 
 class Neighbourhood:
     def __init__(self, engine: Engine, hashes: Array, weights: Array, radius: int) -> None:
         self.engine = engine
-        self._shared = engine.scratch.share(
+        self._shared = engine.scratch.store_object(
             (_index(engine, hashes, radius), hashes, weights.astype(np.int32))
         )
         probes = self._load()[0].probes

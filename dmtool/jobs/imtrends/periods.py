@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Shared, Stored, batched
+from dmtool.engine import Array, Engine, Stored, StoredObject, batched
 from dmtool.jobs.imtrends.clusters import Month, Trends, top
 from dmtool.jobs.imtrends.settings import Rank
 
@@ -47,7 +47,7 @@ def find_leaders(engine: Engine, trends: Trends) -> Leaders:
     ]
     returns = host_returns(trends, theirs)
     returns[:, 0] = contenders.searchsorted(returns[:, 0])
-    rank = partial(_of_periods, engine.scratch.share((numbers, counts.cumsum(axis=0), returns)))
+    rank = partial(_of_periods, engine.scratch.store_object((numbers, counts.cumsum(axis=0), returns)))
     found = engine.map(rank, batched(range(len(numbers) - 1), STARTS_PER_TASK))
     tops = [best for best, _, _ in months]
     return Leaders(
@@ -84,7 +84,7 @@ def _of_month(trends: Trends, totals: Stored, month: Month) -> tuple[Array, Arra
     return np.concatenate(best), groups["cluster"][(total > groups["count"]) & (total >= least)], least
 
 
-def _of_periods(shared: Shared[tuple[Array, Array, Array]], starts: range) -> Array:
+def _of_periods(shared: StoredObject[tuple[Array, Array, Array]], starts: range) -> Array:
     """The contenders that top a period of two months or more from one of these starts."""
     (numbers, before, returns), found = shared.load(), []
     size = before.shape[1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of, spans
 from dmtool.errors import require, without_secrets
 from dmtool.io import (
     TASK_ROWS,
@@ -121,7 +121,7 @@ class Images:
     rows: Stored
     descriptors: Stored
     urls: StringTable
-    sources: Shared[list[tuple[str, str]]]
+    sources: StoredObject[list[tuple[str, str]]]
     has_revisits: bool
 
     @classmethod
@@ -134,7 +134,7 @@ class Images:
             for part, first, start in zip(parts, described, starts, strict=False)
         ]
         engine.run(_copy_rows, tasks)
-        pairs = engine.scratch.share([source.partition("\0")[::2] for source in sources])
+        pairs = engine.scratch.store_object([source.partition("\0")[::2] for source in sources])
         return cls(
             rows,
             engine.concatenate([part.descriptors for part in parts], DESCRIPTOR),

@@ -9,7 +9,7 @@ from dmtool.clustering.index import FloatTable
 from dmtool.clustering.points import Points
 from dmtool.clustering.sampling import uniform_rows
 from dmtool.clustering.sparse_points import SparsePoints
-from dmtool.engine import Array, Engine, Shared, add, spans
+from dmtool.engine import Array, Engine, StoredObject, add, spans
 
 SAMPLE_ROWS, ROWS_PER_CLUSTER = 4096, 16
 TABLE_VALUES = 1 << 21
@@ -30,7 +30,7 @@ def silhouette(
         sample = sample - np.median(sample[:: len(rows) // 256 + 1], axis=0)
         is_wide = sample.shape[1] > 32
         sample = (sample / (np.abs(sample).max() or 1)).astype(np.float32 if is_wide else np.float64)
-    shared = engine.scratch.share((sample, weights, clusters, starts))
+    shared = engine.scratch.store_object((sample, weights, clusters, starts))
     judged, step = np.arange(len(rows))[:: -(-len(rows) // SAMPLE_ROWS)], max(TABLE_VALUES // len(rows), 64)
     tasks = [judged[span] for span in spans(len(judged), step, step)]
     total, weight = engine.reduce(partial(_widths, shared, points.is_spherical), add, tasks)
@@ -38,7 +38,7 @@ def silhouette(
     return float(total / weight)
 
 
-def _widths(shared: Shared[Any], is_spherical: bool, rows: Array) -> tuple[float, float]:
+def _widths(shared: StoredObject[Any], is_spherical: bool, rows: Array) -> tuple[float, float]:
     sample, weights, clusters, starts = shared.load()
     is_dense, places, own = isinstance(sample, np.ndarray), np.arange(len(rows)), clusters[rows]
     squares = (

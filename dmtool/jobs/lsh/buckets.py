@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of, spans
 from dmtool.engine.shuffle import shuffle
 from dmtool.jobs.lsh.corpus import Block
 from dmtool.jobs.lsh.kernels.buckets import Candidates
@@ -81,7 +81,7 @@ def link(engine: Engine, parts: list[Buckets], items: int) -> Links:
     members, sizes = (
         engine.concatenate([getattr(p, name) for p in parts], np.int32) for name in ("members", "sizes")
     )
-    shared = scratch.share(([part.links for part in parts], firsts, sizes))
+    shared = scratch.store_object(([part.links for part in parts], firsts, sizes))
     tasks = spans(items, items * LEAST_LINKS // (sum(len(part.links) for part in parts) + 1), items)
     found = list(engine.map(partial(_link, scratch, shared), tasks, "Linking"))
     links, counts, work = (
@@ -138,7 +138,9 @@ def _marks(scratch: Scratch, items: int, found: list[tuple[Buckets, Stored]]) ->
     return scratch.store(candidates | crowded, crowded)
 
 
-def _link(scratch: Scratch, shared: Shared[tuple[list[Stored], Array, Stored]], items: slice) -> list[Stored]:
+def _link(
+    scratch: Scratch, shared: StoredObject[tuple[list[Stored], Array, Stored]], items: slice
+) -> list[Stored]:
     """For some items: their buckets end to end, how many each has, and how many members those have."""
     parts, firsts, sizes = shared.load()
     pieces = [

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans_by_work, take_ragged
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of, spans_by_work, take_ragged
 from dmtool.jobs.lsh.buckets import Join, Links
 from dmtool.jobs.lsh.kernels.buckets import (
     UNSEEN,
@@ -60,7 +60,7 @@ class Matcher(Protocol):
 class Checker:
     links: Links
     sets: Sets
-    sketches: Shared[Sketches]
+    sketches: StoredObject[Sketches]
     settings: Settings
     join: Join
     priorities: Stored | None  # For --keep.

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of, spans, spans_by_work
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of, spans, spans_by_work
 from dmtool.engine.shuffle import Run, sort_runs, spill
 from dmtool.io import TASK_ROWS, Split
 from dmtool.jobs.lsh.checks import Matches
@@ -77,7 +77,7 @@ class _Table:
     """The held side."""
 
     keys: Run
-    directory: Shared[tuple[Array, Array]]
+    directory: StoredObject[tuple[Array, Array]]
     sets: Sets
     is_part: bool
 
@@ -131,7 +131,7 @@ def _keys(scratch: Scratch, sets: Sets, counts: Stored | None, threshold: float,
     return spill(scratch, keys * np.uint64(SPREAD), items, len(sizes))
 
 
-def _directory(scratch: Scratch, keys: Run) -> Shared[tuple[Array, Array]]:
+def _directory(scratch: Scratch, keys: Run) -> StoredObject[tuple[Array, Array]]:
     """Most shingles have no list, and one bit in 32 or fewer is set, so most are ruled out by one look."""
     count = len(keys.records)
     directory, present = (
@@ -139,7 +139,7 @@ def _directory(scratch: Scratch, keys: Run) -> Shared[tuple[Array, Array]]:
         np.zeros(min(count // 2 + 4096, 1 << 26), np.uint64),
     )
     containment.fill_directory(Postings(keys.records.load(), keys.row_bits, directory, present))
-    return scratch.share((directory.cumsum(out=directory), present))
+    return scratch.store_object((directory.cumsum(out=directory), present))
 
 
 def _match(

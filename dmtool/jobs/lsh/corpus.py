@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored, offsets_of
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of
 from dmtool.engine.shuffle import Run, shuffle, spill
 from dmtool.errors import InputError, require
 from dmtool.io import Batch, Mapper, Split, StoredStrings, Strings, StringTable, by_batch, scan
@@ -106,7 +106,9 @@ class Names:
     dropped: Stored
     items: range
     first_position: int
-    files: Shared[tuple[Strings, Array]] | None  # To name records by: the files, and the records before each.
+    files: (
+        StoredObject[tuple[Strings, Array]] | None
+    )  # To name records by: the files, and the records before each.
 
     def of(self, items: Array) -> Strings:
         ids = self.ids.load()[items - self.items.start].packed()
@@ -158,7 +160,7 @@ class Corpus:
             engine.scratch.store(np.array(found.dropped, int))[0],
             range(first_item, firsts[-1]),
             first_position,
-            engine.scratch.share(by_file) if settings.id_field == BY_SHARD else None,
+            engine.scratch.store_object(by_file) if settings.id_field == BY_SHARD else None,
         )
         corpus = cls(found, blocks, names, settings)
         corpus._refuse_repeated_ids()

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored, spans_by_work
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, spans_by_work
 from dmtool.jobs.lsh.buckets import CROWD, Buckets
 from dmtool.jobs.lsh.kernels.minhash import band_keys
 from dmtool.jobs.lsh.kernels.sketches import Sketches, fill_sketches
@@ -22,7 +22,7 @@ MAX_SKETCH_WORDS = 1024
 
 def thin_crowds(
     engine: Engine, crowds: list[list[Buckets]], sets: Sets, crowded: Stored, settings: Settings
-) -> tuple[list[Buckets], Shared[Sketches]]:
+) -> tuple[list[Buckets], StoredObject[Sketches]]:
     merged = engine.map(partial(_merge_large_buckets, engine.scratch, len(sets.sizes)), crowds)
     buckets = [part for parts in merged for part in parts]
     is_signed = crowded.load() & bool(crowds and not settings.exact)
@@ -62,7 +62,7 @@ def _merge_large_buckets(scratch: Scratch, items: int, parts: list[Buckets]) -> 
 
 def _sketch(
     scratch: Scratch, sets: Sets, threshold: float, crowded: Stored, keys: list[Stored], parts: list[Buckets]
-) -> Shared[Sketches]:
+) -> StoredObject[Sketches]:
     hashes, starts, sizes = sets.load()
     rows = np.full(len(sizes), -1, np.int32)
     for part in parts:
@@ -78,7 +78,7 @@ def _sketch(
     if keys:
         all_keys = np.concatenate(list(Stored.load_all(keys)))
         key_rows[crowded.load()] = np.arange(len(all_keys))
-    return scratch.share(Sketches(rows, bits, spare, key_rows, all_keys))
+    return scratch.store_object(Sketches(rows, bits, spare, key_rows, all_keys))
 
 
 def _in_large_buckets(part: Buckets) -> tuple[Array, Array, Array]:

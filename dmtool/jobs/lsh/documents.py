@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared
+from dmtool.engine import Array, Engine, Scratch, StoredObject
 from dmtool.errors import InputError, require
 from dmtool.io import IN_MEMORY, Batch, Expected, Input, Request, Schema, Shard, Split, Strings, split_inputs
 from dmtool.io.columns import LIST, MISSING, OBJECT, Cells
@@ -82,7 +82,7 @@ class DocumentFiles(Split):
 class StoredTexts(Split):
     """Documents from memory."""
 
-    texts: Shared[Strings]
+    texts: StoredObject[Strings]
 
     @property
     def size(self) -> int:
@@ -106,7 +106,9 @@ def split_texts(texts: Iterable[str | None], format: str, scratch: Scratch) -> l
         batches[-1].append(text or "")
         size += len(text or "") + 64
     schema = Schema(IN_MEMORY, format)
-    return [StoredTexts(schema, (Shard(IN_MEMORY),), scratch.share(Strings.of(batch))) for batch in batches]
+    return [
+        StoredTexts(schema, (Shard(IN_MEMORY),), scratch.store_object(Strings.of(batch))) for batch in batches
+    ]
 
 
 def split_corpus(

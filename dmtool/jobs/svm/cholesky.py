@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Shared, Stored
+from dmtool.engine import Array, Engine, Stored, StoredObject
 
 TILE = 256
 
@@ -33,7 +33,7 @@ class Inverse:
 
     def times(self, engine: Engine, rows: Array) -> Array:
         """Each row times the matrix's inverse."""
-        shared = engine.scratch.share(np.ascontiguousarray(rows.T, self.panels[0].dtype))
+        shared = engine.scratch.store_object(np.ascontiguousarray(rows.T, self.panels[0].dtype))
         # A short panel and a long one make tasks of even work.
         count = len(self.panels)
         tasks = [[self.panels[i] for i in sorted({i, count - 1 - i})] for i in range((count + 1) // 2)]
@@ -70,7 +70,7 @@ def _invert_panel(task: tuple[list[Stored], Stored]) -> None:
     target.write(rows)
 
 
-def _times(shared: Shared[Array], panels: list[Stored]) -> Array:
+def _times(shared: StoredObject[Array], panels: list[Stored]) -> Array:
     columns = shared.load()
     product = np.zeros(columns.shape, columns.dtype)
     for panel in map(Stored.load, panels):

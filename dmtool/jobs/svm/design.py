@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Matrix, Scratch, Shared, Stored
+from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, StoredObject
 from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.scaling import Scaling
@@ -54,8 +54,8 @@ class Chunk:
     first: int  # Its place in the shuffled order.
     rows: Stored
     labels: Stored
-    source: Shared[tuple[AnyMatrix, Features]]
-    cached: Shared[Any] | None = None
+    source: StoredObject[tuple[AnyMatrix, Features]]
+    cached: StoredObject[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -87,7 +87,7 @@ class Design:
     ) -> "Design":
         """For some rows. The `class_sizes` are those of all that training has."""
         stored_order, stored_labels = scratch.store(order, labels[order])
-        source, step = scratch.share((matrix, features)), features.chunk_rows(matrix)
+        source, step = scratch.store_object((matrix, features)), features.chunk_rows(matrix)
         spans = [slice(first, first + step) for first in range(0, len(order), step)]
         chunks = [Chunk(span.start, stored_order[span], stored_labels[span], source) for span in spans]
         has_landmarks = isinstance(features.map, Nystroem) and features.map.whitening is None
@@ -134,7 +134,7 @@ class Design:
 
     def discard(self, engine: Engine) -> None:
         """Freeing gigabytes of page cache is work, so workers do it."""
-        engine.run(Shared.discard, [chunk.cached for chunk in self.chunks if chunk.cached])
+        engine.run(StoredObject.discard, [chunk.cached for chunk in self.chunks if chunk.cached])
 
 
 def as_rows(table: Any) -> tuple[Array, Array | None, Array]:
@@ -149,4 +149,4 @@ def as_rows(table: Any) -> tuple[Array, Array | None, Array]:
 
 
 def _cached(scratch: Scratch, chunk: Chunk) -> Chunk:
-    return replace(chunk, cached=scratch.share(chunk.features()))
+    return replace(chunk, cached=scratch.store_object(chunk.features()))

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Shared, SparseMatrix, Stored, spans_by_work
+from dmtool.engine import Array, SparseMatrix, Stored, StoredObject, spans_by_work
 from dmtool.errors import require
 from dmtool.io.vectors import AnyMatrix
 from dmtool.jobs.svm.calibration import calibration_folds
@@ -45,7 +45,7 @@ class Rows:
         values, indices = (scratch.allocate((offsets[-1],), kind) for kind in (np.float32, np.int32))
         stored_offsets, labels, order = scratch.store(offsets, data.classes.codes, data.order)
         rows = cls(values, indices, stored_offsets, labels, order, scaling.width)
-        fill = partial(_fill, rows, scratch.share((matrix, scaling)))
+        fill = partial(_fill, rows, scratch.store_object((matrix, scaling)))
         data.engine.run(fill, spans_by_work(np.diff(offsets), *TASK_VALUES), "Making features")
         return rows
 
@@ -178,7 +178,7 @@ class _Descent:
         return scores + self.weights[-1]
 
 
-def _fill(rows: Rows, source: Shared[tuple[AnyMatrix, Scaling]], span: slice) -> None:
+def _fill(rows: Rows, source: StoredObject[tuple[AnyMatrix, Scaling]], span: slice) -> None:
     matrix, scaling = source.load()
     scaled, first = (
         scaling.sparse(matrix.take(np.arange(span.start, span.stop))),

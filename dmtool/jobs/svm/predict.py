@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject
 from dmtool.errors import require
 from dmtool.io import Records, Strings, StringTable, Table
 from dmtool.io.formatting import beside
@@ -36,8 +36,8 @@ class Wanted:
 
 @dataclass(frozen=True)
 class _Source:
-    model: Shared[Model]
-    matrix: Shared[AnyMatrix]
+    model: StoredObject[Model]
+    matrix: StoredObject[AnyMatrix]
     rows: Stored | None
 
     def scores(self, span: slice) -> tuple[Model, Array]:
@@ -51,7 +51,7 @@ class _Source:
 class Prediction:
     def __init__(
         self, engine: Engine, model: Model, vectors: Vectors[AnyMatrix], rows: Array | None = None,
-        shared: Shared[Model] | None = None,
+        shared: StoredObject[Model] | None = None,
     ) -> None:  # fmt: skip
         """For all the rows, or for some. The model may be `shared` already."""
         self.engine, self.model, self.vectors, self._rows = engine, model, vectors, rows
@@ -59,7 +59,9 @@ class Prediction:
         self.counts = np.zeros(len(model.classes), int)  # The rows given to each class so far.
         scratch, count = engine.scratch, len(vectors.matrix if rows is None else rows)
         stored = None if rows is None else scratch.store(rows)[0]
-        self._source = _Source(shared or scratch.share(model), scratch.share(vectors.matrix), stored)
+        self._source = _Source(
+            shared or scratch.store_object(model), scratch.store_object(vectors.matrix), stored
+        )
         step = min(model.features.chunk_rows(vectors.matrix), CHUNK_VALUES // len(model.classes))
         self._tasks = [slice(at, min(at + step, count)) for at in range(0, count, step)]
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared
+from dmtool.engine import Array, Engine, Scratch, StoredObject
 from dmtool.io import Expected, Reading, Table
 from dmtool.io.arrivals import Arrival, arrivals
 from dmtool.jobs.svm.examples import Examples
@@ -41,7 +41,9 @@ class StreamedPrediction:
             (schema and schema.names) or (),
             columns=self.model.inputs.columns(self._options),
         )
-        answer = partial(_answer, engine.scratch, engine.scratch.share(self.model), self._options, wanted)
+        answer = partial(
+            _answer, engine.scratch, engine.scratch.store_object(self.model), self._options, wanted
+        )
         for pieces in arrivals(expected, engine.workers):
             for found in engine.map(answer, pieces) if len(pieces) > 1 else map(answer, pieces):
                 self.counts, self.reading = self.counts + found.counts, self.reading or found.reading
@@ -56,7 +58,7 @@ class StreamedPrediction:
 
 
 def _answer(
-    scratch: Scratch, shared: Shared[Model], options: Options, wanted: Wanted, piece: Arrival
+    scratch: Scratch, shared: StoredObject[Model], options: Options, wanted: Wanted, piece: Arrival
 ) -> _Answer:
     model = shared.load()
     with tempfile.TemporaryDirectory(

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, offsets_of
+from dmtool.engine import Array, Engine, Scratch, StoredObject, offsets_of
 from dmtool.engine.base import add
 from dmtool.jobs.bandit.kernels.play import Teaching
 from dmtool.jobs.bandit.logging_policy.census import Census, census_of
@@ -103,11 +103,11 @@ def _strays(counts: Tally) -> Array:
 
 
 def _tally(engine: Engine, log: Log, strata: Strata, strengths: Array | None = None) -> Tally:
-    shared = engine.scratch.share((strata, strengths))
+    shared = engine.scratch.store_object((strata, strengths))
     return Tally(*engine.reduce(partial(_tally_part, shared, len(log.arms)), add, log.parts))
 
 
-def _tally_part(shared: Shared[tuple[Strata, Array | None]], arms: int, part: Part) -> Tally:
+def _tally_part(shared: StoredObject[tuple[Strata, Array | None]], arms: int, part: Part) -> Tally:
     (strata, strengths), chunk = shared.load(), part.load()
     return tally(chunk.shown, chunk.pools, strata.of(chunk), (len(strata), arms), strengths)
 
@@ -117,14 +117,16 @@ def _rewritten(
     counts: Tally,
 ) -> Logging:  # fmt: skip
     rewrite = partial(
-        _rewrite, engine.scratch, engine.scratch.share((strata, strengths)), kind == "propensities"
+        _rewrite, engine.scratch, engine.scratch.store_object((strata, strengths)), kind == "propensities"
     )
     settled = replace(log, parts=list(engine.map(rewrite, log.parts)))
     withheld = np.flatnonzero(((strengths == 0) & (counts.offered > 0)).any(axis=0))
     return Logging(kind, settled, census_of(engine, settled), [log.arms[arm] for arm in withheld])
 
 
-def _rewrite(scratch: Scratch, shared: Shared[tuple[Strata, Array]], keeps_logged: bool, part: Part) -> Part:
+def _rewrite(
+    scratch: Scratch, shared: StoredObject[tuple[Strata, Array]], keeps_logged: bool, part: Part
+) -> Part:
     """An arm of strength 0 leaves its stratum's pools."""
     (strata, strengths), chunk = shared.load(), part.load()
     groups = strata.of(chunk)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject
 from dmtool.errors import require
 from dmtool.jobs.bandit.kernels.users import Events
 from dmtool.jobs.bandit.logs.events import Parsed, only_good
@@ -118,14 +118,14 @@ def join_feedback(
             "count as no click" if is_only_clicks else "are left out, since the feedback reports misses too"
         )
         notes.append(f"{unanswered.sum():,} requests have no feedback, and {outcome}.")
-    join = partial(_joined, engine.scratch, engine.scratch.share(answers))
+    join = partial(_joined, engine.scratch, engine.scratch.store_object(answers))
     joined = [block for block in engine.map(join, [block for block in blocks if block.count]) if block.count]
     skipped = sum(map(len, blocks)) - sum(map(len, joined)) - int((places >= 0).sum())
     strays = skipped - int(np.isnan(answers.rewards).sum())
     return joined, skipped, notes + [f"Left out {strays:,} rewards whose ids no request has."] * bool(strays)
 
 
-def _joined(scratch: Scratch, shared: Shared[_Answers], block: Block) -> Block:
+def _joined(scratch: Scratch, shared: StoredObject[_Answers], block: Block) -> Block:
     """A record that repeats a request's article beside its reward is feedback too."""
     answers, parsed = shared.load(), block.load()
     if parsed.ids is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Shared, offsets_of, spans_by_work
+from dmtool.engine import Array, Engine, StoredObject, offsets_of, spans_by_work
 from dmtool.jobs.imtrends.copies.candidates import Versions, find_links
 from dmtool.jobs.imtrends.copies.compare import DIFFERENT, Room, compare, new_room
 from dmtool.jobs.imtrends.table import IMAGE, Images
@@ -60,7 +60,7 @@ def group_copies(engine: Engine, images: Images, rows: Array) -> Copies:
     sizes = np.unique(roots[linked], return_counts=True)[1]
     starts = offsets_of(sizes)
     tasks = [linked[starts[span.start] : starts[span.stop]] for span in spans_by_work(sizes, *TASK_VERSIONS)]
-    group = partial(_group, versions, engine.scratch.share((graph, centres)))
+    group = partial(_group, versions, engine.scratch.store_object((graph, centres)))
     for members, found in zip(tasks, engine.map(group, tasks, "Grouping"), strict=True):
         centres[members] = found
     centres[centres == FREE] = np.flatnonzero(centres == FREE)
@@ -87,7 +87,7 @@ def _bridged(engine: Engine, versions: Versions, links: Array) -> tuple[Array, A
     return links, roots
 
 
-def _group(versions: Versions, shared: Shared[tuple[Graph, Array]], members: Array) -> Array:
+def _group(versions: Versions, shared: StoredObject[tuple[Graph, Array]], members: Array) -> Array:
     """Of whole components of the graph."""
     graph, centres = shared.load_private()
     _grow_all(*versions.load(), graph, members, centres, np.zeros(len(centres), np.int32), new_room())

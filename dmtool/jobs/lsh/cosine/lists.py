@@ -11,7 +11,7 @@ from dmtool.clustering.points import Points
 from dmtool.clustering.sampling import uniform_rows
 from dmtool.clustering.seeding import seed
 from dmtool.clustering.space import unit_rows
-from dmtool.engine import Array, Engine, Scratch, Shared, Stored, spans
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, spans
 from dmtool.jobs.lsh.cosine.directions import Directions
 from dmtool.kernels.codes import Panels, rough_table
 
@@ -105,7 +105,9 @@ def route(engine: Engine, directions: Directions, lists: Lists, sides: list[rang
     ]
     return list(
         engine.map(
-            partial(_route, engine.scratch, engine.scratch.share((directions, lists))), tasks, "Routing"
+            partial(_route, engine.scratch, engine.scratch.store_object((directions, lists))),
+            tasks,
+            "Routing",
         )
     )
 
@@ -114,7 +116,9 @@ def _copy(directions: Directions, task: tuple[Array, Stored]) -> None:
     task[1].write(directions.take(task[0]))
 
 
-def _route(scratch: Scratch, shared: Shared[tuple[Directions, Lists]], task: tuple[slice, int, int]) -> Route:
+def _route(
+    scratch: Scratch, shared: StoredObject[tuple[Directions, Lists]], task: tuple[slice, int, int]
+) -> Route:
     (directions, lists), (items, first_home, first_visited), homes, visits = shared.load(), task, [], []
     for span, rows in directions.matrix[items].chunks(TABLE_ROWS):
         (nearest, gaps), has_direction = lists.gaps(directions.of_rows(rows)), np.asarray(rows.any(axis=1))

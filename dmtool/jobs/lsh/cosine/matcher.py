@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Shared, Stored, offsets_of, spans
+from dmtool.engine import Array, Engine, Stored, StoredObject, offsets_of, spans
 from dmtool.io import TASK_ROWS
 from dmtool.jobs.lsh.checks import Matches
 from dmtool.jobs.lsh.cosine.kernels import KEPT, UNDECIDED, are_apart, decide
@@ -18,7 +18,7 @@ FIRST_ALLOWANCE, ALLOWANCE_GROWTH = 32, 16
 
 @dataclass(frozen=True)
 class CosineMatcher:
-    file: Shared[InvertedFile]
+    file: StoredObject[InvertedFile]
     queries: range
     is_transitive: bool
     pairs: list[Stored]  # In input order, if they are wanted.
@@ -27,7 +27,7 @@ class CosineMatcher:
     def of(
         cls, engine: Engine, file: InvertedFile, queries: range, is_transitive: bool, wants_pairs: bool
     ) -> "CosineMatcher":
-        shared, pairs = engine.scratch.share(file), []
+        shared, pairs = engine.scratch.store_object(file), []
         if wants_pairs:
             firsts, seconds, values = Matches.joined(
                 engine.map(partial(_all_pairs, shared), file.routes, "Checking")
@@ -99,7 +99,7 @@ class CosineMatcher:
         return np.where(parents[ranks] == ranks, KEPT, ranks.argsort()[parents[ranks]]), similarities
 
 
-def _all_pairs(shared: Shared[InvertedFile], own: Route) -> Matches:
+def _all_pairs(shared: StoredObject[InvertedFile], own: Route) -> Matches:
     file = shared.load()
     return file.visitors(own).matches(file.shelves, file.lists)
 
@@ -110,7 +110,7 @@ def _first_matches(
     """Lowers `horizons`. No match below an open item's horizon is missing."""
     has_open = np.zeros(file.lists + 1, bool)  # The last stands for no list.
     has_open[file.homes()[verdicts == UNDECIDED]] = True
-    shared, found = engine.scratch.share((file, verdicts, has_open)), []
+    shared, found = engine.scratch.store_object((file, verdicts, has_open)), []
     for matches, (items, own_horizons) in engine.map(
         partial(_ask, shared, allowance), file.routes, "Checking"
     ):
@@ -121,7 +121,7 @@ def _first_matches(
 
 
 def _ask(
-    shared: Shared[tuple[InvertedFile, Array, Array]], allowance: int, own: Route
+    shared: StoredObject[tuple[InvertedFile, Array, Array]], allowance: int, own: Route
 ) -> tuple[Matches, tuple[Array, Array]]:
     file, verdicts, has_open = shared.load()
     visitors = file.visitors(own, allowance)
@@ -132,7 +132,7 @@ def _ask(
     return visitors.matches(file.shelves, file.lists), joined(visitors.horizons)
 
 
-def _spanning_pairs(shared: Shared[InvertedFile], own: Route) -> Matches:
+def _spanning_pairs(shared: StoredObject[InvertedFile], own: Route) -> Matches:
     """Just enough of a block's pairs to connect what all of them do."""
     file, found = shared.load(), []
     visitors, parents = file.visitors(own), np.arange(len(file.ranks), dtype=np.int32)

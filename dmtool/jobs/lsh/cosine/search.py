@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Matrix, Shared, Stored
+from dmtool.engine import Array, Engine, Matrix, Stored, StoredObject
 from dmtool.jobs.lsh.buckets import Join
 from dmtool.jobs.lsh.checks import Matches, Recall
 from dmtool.jobs.lsh.cosine.directions import Directions
@@ -27,7 +27,7 @@ class InvertedFile:
     ranks: Stored  # Of two items that are alike, the one of lower rank stays.
     lists: int  # Of both sides.
     routes: Sequence[Route]
-    shelves: Sequence[Shared[Shelf]] = ()
+    shelves: Sequence[StoredObject[Shelf]] = ()
 
     @classmethod
     def build(
@@ -104,7 +104,7 @@ def _measure_recall(
     for samples in range(1, MOST_SAMPLES + 1):
         items = np.sort(rng.choice(len(queries), SAMPLE_ITEMS, replace=False))
         visited = range(file.routes[0].first_visited, file.routes[0].first_visited + lists.count)
-        shared = engine.scratch.share(
+        shared = engine.scratch.store_object(
             (replace(file, routes=(), shelves=()), visited, items, file.directions.matrix.take(items))
         )
         found = Matches.joined(engine.map(partial(_all_matches, shared), file.shelves, "Sampling"))
@@ -121,7 +121,9 @@ def _measure_recall(
     )
 
 
-def _all_matches(shared: Shared[tuple[InvertedFile, range, Array, Array]], shelf: Shared[Shelf]) -> Matches:
+def _all_matches(
+    shared: StoredObject[tuple[InvertedFile, range, Array, Array]], shelf: StoredObject[Shelf]
+) -> Matches:
     file, visited, items, rows = shared.load()
     lists = np.intersect1d(shelf.load().lists, visited)
     everywhere = (lists[:, None] << 32 | np.flatnonzero(rows.any(axis=1))).reshape(-1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Shared, offsets_of, spans
+from dmtool.engine import Array, Engine, Scratch, StoredObject, offsets_of, spans
 from dmtool.jobs.lsh.checks import Matches
 from dmtool.jobs.lsh.cosine.directions import TAKEN_ROWS, Directions
 from dmtool.jobs.lsh.cosine.kernels import Claims, cosines, list_candidates
@@ -31,14 +31,14 @@ class Shelf:
 
 def shelve(
     engine: Engine, directions: Directions, items: Array, homes: Array, ranks: Array
-) -> list[Shared[Shelf]]:
+) -> list[StoredObject[Shelf]]:
     """`homes` and `ranks` are those of the items."""
     order, sizes = (homes.astype(np.int64) << 32 | ranks).argsort(), np.bincount(homes)
     panels = -(-sizes // PANEL)
     places = np.arange(len(items)) + (PANEL * offsets_of(panels) - offsets_of(sizes))[homes[order]]
     padded = np.full((2, PANEL * panels.sum()), [[items[0] if len(items) else 0], [NO_RANK]], np.int32)
     padded[0, places], padded[1, places] = items[order], ranks[order]
-    shared = engine.scratch.share((directions, np.arange(len(sizes)).repeat(panels), *padded))
+    shared = engine.scratch.store_object((directions, np.arange(len(sizes)).repeat(panels), *padded))
     tasks = spans(
         int(panels.sum()),
         *(values // (PANEL * (directions.matrix.dimensions + 32)) + 1 for values in SHELF_VALUES),
@@ -48,10 +48,10 @@ def shelve(
     return shelves
 
 
-def _shelf(scratch: Scratch, shared: Shared[Any], panels: slice) -> Shared[Shelf]:
+def _shelf(scratch: Scratch, shared: StoredObject[Any], panels: slice) -> StoredObject[Shelf]:
     directions, lists, items, ranks = shared.load()
     own = slice(panels.start * PANEL, panels.stop * PANEL)
-    return scratch.share(
+    return scratch.store_object(
         Shelf(
             Panels.of(directions.screened(directions.take(items[own]))), lists[panels], items[own], ranks[own]
         )
@@ -75,7 +75,7 @@ class Visitors:
         default_factory=list
     )  # Of the items that turned candidates away.
 
-    def candidates(self, shelves: Sequence[Shared[Shelf]], lists: int) -> Iterator[tuple[Array, Array]]:
+    def candidates(self, shelves: Sequence[StoredObject[Shelf]], lists: int) -> Iterator[tuple[Array, Array]]:
         """A batch at a time: places among these items, and the members that may be like them."""
         bounds = self.visits.searchsorted(np.arange(lists + 1) << 32)
         visits = Visits(
@@ -86,7 +86,7 @@ class Visitors:
             self._claims(self.ranks, self.allowance),
         )
         pairs, held = np.empty(PANEL * len(self.items), np.int64), list[tuple[Array, Array]]()
-        for shelf in map(Shared.load, shelves):
+        for shelf in map(StoredObject.load, shelves):
             reach = math.sqrt(2 - 2 * self.threshold) + float(shelf.panels.facts[:, ERROR].max())
             others, panel = self._claims(shelf.ranks, self.member_allowance), 0
             while panel < len(shelf.lists):
@@ -115,7 +115,7 @@ class Visitors:
         is_alike = found >= self.threshold - ROUNDING
         return Matches(self.items[places[is_alike]], others[is_alike], found[is_alike])
 
-    def matches(self, shelves: Sequence[Shared[Shelf]], lists: int) -> Matches:
+    def matches(self, shelves: Sequence[StoredObject[Shelf]], lists: int) -> Matches:
         return Matches.joined([self.checked(*batch) for batch in self.candidates(shelves, lists)])
 
     def _claims(self, ranks: Array, allowance: int) -> Claims:
