@@ -1,4 +1,4 @@
-"""Saved models: an .npz of plain arrays, beside JSON that names their kind and format version."""
+"""SHIM: use dmtool.store.SavedModel."""  # SHIM
 
 import io
 import json
