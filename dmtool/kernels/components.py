@@ -1,5 +1,7 @@
 """Connected components, by union-find."""
 
+# SHIM: dmtool.pairs.components and dmtool.pairs.kernels.union_find replace this module.
+
 import numpy as np
 
 from dmtool.engine import Array
