@@ -1,8 +1,9 @@
 """Map, reduce and shuffle: in this process, on a pool or on a Dask cluster. It knows nothing of data mining."""
 
+from dmtool.engine.arrays import Array, groups_of, offsets_of, row_of_each_value, take_ragged, take_spans
 from dmtool.engine.base import Advance, Engine, add, batched, spans, spans_by_work, task_count
 from dmtool.engine.matrix import Matrix, SparseMatrix, SparsePart, SparseRows
-from dmtool.engine.storage import Array, Scratch, Stored, StoredObject, groups_of, offsets_of, take_ragged
+from dmtool.engine.storage import Scratch, Stored, StoredObject
 
 __all__ = [
     "Advance",
@@ -19,8 +20,10 @@ __all__ = [
     "batched",
     "groups_of",
     "offsets_of",
+    "row_of_each_value",
     "spans",
     "spans_by_work",
     "take_ragged",
+    "take_spans",
     "task_count",
-]  # fmt: skip
+]

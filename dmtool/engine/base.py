@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dmtool.engine.storage import Array, Scratch, Stored, StoredObject, offsets_of
+from dmtool.engine.arrays import Array, offsets_of
+from dmtool.engine.storage import Scratch, Stored, StoredObject
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from dmtool.engine.arrays import Array, groups_of, offsets_of, row_of_each_value, take_ragged
 from dmtool.engine.base import Engine, spans
-from dmtool.engine.storage import Array, Scratch, Stored, groups_of, offsets_of, take_ragged
+from dmtool.engine.storage import Scratch, Stored
 
 WINDOW_VALUES = 1 << 22
 
@@ -112,7 +113,7 @@ class SparseRows:
 
     def owners(self) -> Array:
         """Each value's row."""
-        return np.arange(len(self)).repeat(np.diff(self.offsets))
+        return row_of_each_value(self.offsets)
 
     def store(self, scratch: Scratch) -> "SparsePart":
         values, indices, sizes = scratch.store(

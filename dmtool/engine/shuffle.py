@@ -14,40 +14,44 @@ from functools import partial
 
 import numpy as np
 
+from dmtool.engine.arrays import Array, offsets_of
 from dmtool.engine.base import Engine, Result, batched, task_count
-from dmtool.engine.storage import Array, Scratch, Stored, StoredObject, offsets_of
+from dmtool.engine.storage import Scratch, Stored, StoredObject
 
 FAN_IN = 256
 TASK_RECORDS = 1 << 19, 1 << 20  # The least and the most.
 
 
 @dataclass(frozen=True)
-class Run:
+class SortedRun:
     records: Stored
     rows: int
     row_bits: int  # How many low bits hold no key.
+
+
+Run = SortedRun  # SHIM
 
 
 @dataclass(frozen=True)
 class _KeyRange:
     """The records of some runs whose keys start with these `bits` bits."""
 
-    runs: StoredObject[Sequence[Run]]
+    runs: StoredObject[Sequence[SortedRun]]
     bits: int
     prefix: int
 
 
-def spill(scratch: Scratch, keys: Array, rows: Array, row_count: int) -> Run:
+def spill(scratch: Scratch, keys: Array, rows: Array, row_count: int) -> SortedRun:
     """Saves a mapper's uniformly spread uint64 `keys`, each for its row of `row_count`."""
     records = keys & ~_low_bits(row_count.bit_length())
     records |= rows.astype(np.uint64)
     records = records.reshape(-1)
     records.sort()
-    return Run(scratch.store(records)[0], row_count, row_count.bit_length())
+    return SortedRun(scratch.store(records)[0], row_count, row_count.bit_length())
 
 
 def shuffle(
-    engine: Engine, runs: Sequence[Run], reducer: Callable[[Array, Array], Result], phase: str = ""
+    engine: Engine, runs: Sequence[SortedRun], reducer: Callable[[Array, Array], Result], phase: str = ""
 ) -> Iterator[Result]:
     """Calls `reducer(rows, sizes)` for each key range, with its groups of two or more rows end to end.
 
@@ -56,16 +60,16 @@ def shuffle(
     return engine.map(partial(_reduce, reducer), _merged_ranges(engine, runs, phase), phase)
 
 
-def sort_runs(engine: Engine, runs: Sequence[Run], phase: str = "") -> Run:
+def sort_runs(engine: Engine, runs: Sequence[SortedRun], phase: str = "") -> SortedRun:
     """All the records in one run, with rows numbered through all the runs."""
     tasks, rows = _merged_ranges(engine, runs, phase), sum(run.rows for run in runs)
     row_bits = max([rows.bit_length(), *(run.row_bits for run in runs)])
     restore = partial(_with_prefix, engine.scratch, max(len(tasks) - 1, 0).bit_length(), row_bits)
     parts = list(engine.map(restore, list(enumerate(tasks)), phase))
-    return Run(engine.concatenate(parts, np.uint64), rows, row_bits)
+    return SortedRun(engine.concatenate(parts, np.uint64), rows, row_bits)
 
 
-def _merged_ranges(engine: Engine, runs: Sequence[Run], phase: str) -> list[_KeyRange]:
+def _merged_ranges(engine: Engine, runs: Sequence[SortedRun], phase: str) -> list[_KeyRange]:
     """Even key ranges in their order, each in at most FAN_IN runs."""
     by_range = [runs] if runs else []  # For each key range, the runs that hold it.
     while by_range and len(by_range[0]) > FAN_IN:
@@ -76,7 +80,7 @@ def _merged_ranges(engine: Engine, runs: Sequence[Run], phase: str) -> list[_Key
     return _key_ranges(engine.scratch, by_range)
 
 
-def _key_ranges(scratch: Scratch, batches: Sequence[Sequence[Run]]) -> list[_KeyRange]:
+def _key_ranges(scratch: Scratch, batches: Sequence[Sequence[SortedRun]]) -> list[_KeyRange]:
     """Cuts each batch of runs into the same number of key ranges."""
     records = sum(len(run.records) for batch in batches for run in batch)
     bits = (max(task_count(records, *TASK_RECORDS) - 1, 0) // max(len(batches), 1)).bit_length()
@@ -109,9 +113,9 @@ def _sorted_records(task: _KeyRange) -> tuple[Array, int, int]:
     return records, first_rows[-1], row_bits
 
 
-def _merge(scratch: Scratch, task: _KeyRange) -> Run:
+def _merge(scratch: Scratch, task: _KeyRange) -> SortedRun:
     records, rows, row_bits = _sorted_records(task)
-    return Run(scratch.store(records)[0], rows, row_bits)
+    return SortedRun(scratch.store(records)[0], rows, row_bits)
 
 
 def _with_prefix(scratch: Scratch, prefix_bits: int, row_bits: int, task: tuple[int, _KeyRange]) -> Stored:

@@ -12,11 +12,14 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from dmtool.engine.arrays import Array
+from dmtool.engine.arrays import offsets_of as offsets_of  # SHIM
+from dmtool.engine.arrays import take_ragged as take_ragged  # SHIM
+from dmtool.engine.arrays import take_spans as take_spans  # SHIM
 from dmtool.errors import named_in_errors
 
-Array = NDArray[Any]
 Value = TypeVar("Value")
 
 ALIGNMENT = 64
@@ -179,30 +182,6 @@ def make_room(descriptor: int, size: int) -> None:
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):  # A task may run twice.
         os.remove(path)
-
-
-def offsets_of(sizes: Array | Sequence[int]) -> Array:
-    """Where each of a row of pieces starts, and where the last one ends."""
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
-    return offsets
-
-
-def take_ragged(offsets: Array, rows: Array) -> tuple[Array, Array]:
-    """For some rows of a ragged array: their new offsets, and the places of their values."""
-    return take_spans(offsets[rows], offsets[rows + 1] - offsets[rows])
-
-
-def take_spans(starts: Array, sizes: Array) -> tuple[Array, Array]:
-    """For stretches of an array, laid end to end: their new offsets, and the places of their values."""
-    taken = offsets_of(sizes)
-    return taken, np.repeat(starts - taken[:-1], sizes) + np.arange(taken[-1])
-
-
-def groups_of(keys: Array) -> list[Array]:
-    """The places of each distinct key, in the keys' order."""
-    order = keys.argsort(kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
 
 
 @functools.cache
