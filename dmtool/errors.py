@@ -2,21 +2,31 @@
 
 import errno
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+# A flag in a message, such as --skip-bad or -k. It follows a space or a bracket, and ends at a space or punctuation.
 _FLAG = re.compile(r"(?<![^ (])(--[a-z][a-z-]*[a-z]|-[kC])(?![^ ,:;).'])")
-_ARGUMENTS = {"-C": "c", "--no-header": "header=False"} | {
-    f"--{p}-column": f"Fields.{p}" for p in ("action", "reward", "propensity", "pool")
-}
-# A scheme, any user, a path and any query. In a store's URL, a ? with no = after it is a wildcard.
+
+# How Python spells the flags that are not simply an argument of the same name.
+_ARGUMENT_OF_FLAG = {"--no-header": "header=False"}
+
 _URL = re.compile(
-    r"((https?)://|[a-z][a-z0-9+]+://)(?:[^/\s]*@)?([^\s?]*)"
-    r"(?:\?(?(2)|[^\s=]*=)(?:[^\s:]* (?=[^:\n]{0,200}&\w+=))*\S*?(?=[:,)'\"]*(?:\s|$)))?",
-    re.IGNORECASE,
+    r"""
+    (?P<scheme> (?P<web>https?):// | [a-z][a-z0-9+]+:// )
+    (?: [^/\s]*@ )?                                 # A user and a password.
+    (?P<path> [^\s?]* )
+    (?:                                             # A query.
+        \? (?(web)|[^\s=]*=)                        # In a store's URL, a ? with no = after it is a wildcard.
+        (?: [^\s:]*[ ] (?=[^:\n]{0,200}&\w+=) )*    # A space belongs to the query if more parameters follow.
+        \S*? (?=[:,)'"]*(?:\s|$))                   # Punctuation at its end belongs to the message.
+    )?
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
-# The machine or the network has failed, whatever the input holds.
-_PASSING = (
+
+# These errors mean that the machine or the network has failed, whatever the input holds.
+_MACHINE_ERRORS = (
     "EIO",
     "ENOMEM",
     "EMFILE",
@@ -31,40 +41,67 @@ _PASSING = (
 
 
 def without_secrets(text: str) -> str:
-    """Takes from each URL its user and password, and its query, which may be a signature."""
-    return _URL.sub(r"\1\3", text) if "://" in text else text
+    """Remove from each URL in the text its user and password, and its query, which may be a signature."""
+    if "://" not in text:
+        return text
+    return _URL.sub(r"\g<scheme>\g<path>", text)
 
 
-class _Failure(Exception):
+class _MessageError(Exception):
+    """An error whose message is shown to the user, and so must hold no secret."""
+
     def __init__(self, message: str) -> None:
         super().__init__(without_secrets(message))
 
 
-class InputError(_Failure, ValueError):
-    """Bad usage or bad input: the user can fix it. Its message names flags, and its `str` the API's arguments."""
+class InputError(_MessageError, ValueError):
+    """Bad usage or bad input, which the user can fix.
+
+    Its message, in `args[0]`, names the command line's flags. Its `str` names the Python API's arguments instead.
+    """
 
     def __str__(self) -> str:
-        return _FLAG.sub(lambda flag: f"`{_argument(flag[0])}`", self.args[0])
+        return _FLAG.sub(lambda flag: f"`{_argument_of(flag[0])}`", self.args[0])
 
 
-class RunError(_Failure, RuntimeError):
+class RunError(_MessageError, RuntimeError):
     """The run failed for a reason outside its input, such as a worker lost for good."""
 
 
-def is_failure(error: BaseException) -> bool:
-    """Whether the run has failed, so that the data is not to blame."""
-    code = errno.errorcode.get(getattr(error, "errno", None) or 0)
-    is_memory = isinstance(error, OSError) and "out of memory" in str(error)  # As Pillow's decoders say it.
-    return (
-        isinstance(error, RunError | MemoryError | ConnectionError | TimeoutError)
-        or code in _PASSING
-        or is_memory
+def name_arguments(argument_of_flag: Mapping[str, str]) -> None:
+    """Say how Python spells some of a job's flags, where that is not just the flag's name with underscores."""
+    _ARGUMENT_OF_FLAG.update(argument_of_flag)
+
+
+def require(condition: object, message: str) -> None:
+    """Raise an InputError with this message, unless the condition holds."""
+    if not condition:
+        raise InputError(message)
+
+
+def require_version(name: str, found: object, known: int) -> None:  # SHIM
+    require(
+        found in range(1, known + 1),
+        f"{name} has format version {found}, and this dmtool reads up to {known}; upgrade dmtool",
     )
+
+
+def is_failure(error: BaseException) -> bool:
+    """Return whether an error means that the run has failed, so that the data is not to blame."""
+    if isinstance(error, RunError | MemoryError | ConnectionError | TimeoutError):
+        return True
+    if errno.errorcode.get(getattr(error, "errno", None) or 0) in _MACHINE_ERRORS:
+        return True
+    # Pillow's decoders report a lack of memory in this way.
+    return isinstance(error, OSError) and "out of memory" in str(error)
 
 
 @contextmanager
 def ignoring_damage() -> Iterator[None]:
-    """For bytes that may be anything. Each decoder has its own kinds of exception."""
+    """Suppress whatever a decoder raises for damaged bytes, but not a failure of the run itself.
+
+    Each decoder has its own kinds of exception, so they cannot be listed.
+    """
     try:
         yield
     except Exception as error:
@@ -72,21 +109,9 @@ def ignoring_damage() -> Iterator[None]:
             raise
 
 
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise InputError(message)
-
-
-def require_version(name: str, found: object, known: int) -> None:
-    require(
-        found in range(1, known + 1),
-        f"{name} has format version {found}, and this dmtool reads up to {known}; upgrade dmtool",
-    )
-
-
 @contextmanager
 def named_in_errors(name: str) -> Iterator[None]:
-    """Puts a name that the user knows into errors such as a full disk."""
+    """Put a name that the user knows into errors such as a full disk, in place of a temporary file's."""
     try:
         yield
     except OSError as error:
@@ -94,5 +119,8 @@ def named_in_errors(name: str) -> Iterator[None]:
         raise
 
 
-def _argument(flag: str) -> str:
-    return _ARGUMENTS.get(flag, flag.lstrip("-").replace("-", "_"))
+def _argument_of(flag: str) -> str:
+    return _ARGUMENT_OF_FLAG.get(flag, flag.lstrip("-").replace("-", "_").lower())
+
+
+name_arguments({f"--{p}-column": f"Fields.{p}" for p in ("action", "reward", "propensity", "pool")})  # SHIM

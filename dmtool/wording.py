@@ -15,3 +15,10 @@ def listed(names: Sequence[str], limit: int) -> str:
     if len(names) > limit:
         return f"{shown} and {len(names) - limit:,} more"
     return shown
+
+
+def abridged(names: Sequence[str], limit: int) -> str:
+    """Join the first `limit` names with commas, and mark that there are more, as in "a, b, ..."."""
+    if len(names) > limit:
+        return ", ".join([*names[:limit], "..."])
+    return ", ".join(names)

@@ -22,13 +22,13 @@ from dmtool.errors import require, without_secrets
 from dmtool.io import Output, Reading, Records, RecordWriter, Table
 from dmtool.io.folders import members_of, shards_read
 from dmtool.io.output import STDOUT, refuse_overwriting
-from dmtool.io.output_folder import UNNAMED_SHARD, OutputFolder, is_folder_name
 from dmtool.io.records import refuse_unwritable_format
 from dmtool.io.sources import STDIN, STDIN_NAME, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
 from dmtool.locations import is_url, local_path
 from dmtool.options import Options
 from dmtool.outcome import Outcome
+from dmtool.store import UNNAMED_SHARD, OutputFolder, is_folder_name
 
 if TYPE_CHECKING:
     from dmtool.cli.progress import Bars

@@ -1,0 +1,133 @@
+"""Reads the feature columns of a batch: what kind each is, and its numbers with their gaps."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from dmtool.engine import Array
+from dmtool.errors import require
+from dmtool.features.matrices import LARGEST_VALUE, largest_magnitude
+from dmtool.features.roles import quoted_column
+from dmtool.io import Batch, Request, Schema, Strings
+from dmtool.io.columns import NUMBER, Cells, is_gap
+from dmtool.io.schema import CATEGORIES, NUMBERS, TEXTS, VECTORS
+
+COLUMNS_HINT = "; --columns, --id-column and --header say what a table holds"
+
+# A message quotes at most this many characters of a cell.
+MAX_QUOTED_CHARACTERS = 40
+
+# A column of numbers spells its gaps in only a few ways, such as NA and null. One with more distinct words than
+# this is not parsed at all, which saves the time for a column of names.
+MAX_GAP_SPELLINGS = 3
+
+
+def column_kinds(schema: Schema, features: Sequence[int], text_columns: Collection[int] = ()) -> str:
+    """Return a letter for each feature column that says how it is encoded: NUMBERS, CATEGORIES or TEXTS.
+
+    Text that the user did not name in `text_columns` is read as categories, unless it is all that the table has.
+    So is an id or a date that the user asked for. `as_numbers` may yet show that such a column holds numbers.
+    """
+    types = [schema.types[column] for column in features]
+    if set(types) == {TEXTS} and not text_columns:
+        return TEXTS * len(features)
+    require(
+        VECTORS not in types, f"{schema.source}: a column of vectors must be the only feature{COLUMNS_HINT}"
+    )
+
+    kinds = []
+    for column, column_type in zip(features, types, strict=True):
+        if column in text_columns:
+            kinds.append(TEXTS)
+        else:
+            kinds.append(NUMBERS if column_type == NUMBERS else CATEGORIES)
+    return "".join(kinds)
+
+
+def request_cells(
+    schema: Schema, number_columns: Sequence[int], other_columns: Collection[int], hint: str = COLUMNS_HINT
+) -> Request:
+    """Return the request for a batch from which `read_numbers` can take `number_columns`.
+
+    The batch also has `other_columns` as they are. `hint` ends the message about a word among the numbers.
+    """
+    # A text table gives a column either as numbers or as text, and any format gives a partition only as text.
+    partitions = set(range(schema.width - schema.partitions, schema.width))
+    as_text = {*other_columns, *partitions.intersection(number_columns)}
+    as_numbers = [column for column in number_columns if column not in as_text]
+    if schema.format == "parquet":
+        # Its decoder makes NaN of any string that is no number, so the cells are needed to tell words from gaps.
+        as_text.update(as_numbers)
+    return Request(as_numbers, sorted(as_text), hint, allows_gaps=True)
+
+
+def read_numbers(batch: Batch, request: Request, columns: Sequence[int]) -> float:
+    """Put these columns into `batch.numbers`, with NaN for each gap, and reject the records that have worse.
+
+    A record is bad if it has a number that is infinite or too large, or a word that is no sign of a gap. Truth
+    values count as 1 and 0. `request` is the one from `request_cells`, with which the batch was read.
+
+    Returns:
+        The largest magnitude in the good records.
+    """
+    if len(request.numbers) < len(columns):
+        parsed = dict(zip(request.numbers, batch.numbers.T, strict=True))
+        batch.numbers = np.stack(
+            [parsed[column] if column in parsed else parse_numbers(batch, column) for column in columns],
+            axis=1,
+        )
+        batch.stored = None
+
+    largest = largest_magnitude(batch.numbers)
+    if largest <= LARGEST_VALUE:  # This is false if there is a NaN.
+        return largest
+
+    _reject_huge_numbers(batch, columns)
+    for place in np.flatnonzero(np.isnan(batch.numbers).any(axis=0)).tolist():
+        _reject_words(batch, columns[place], np.flatnonzero(np.isnan(batch.numbers[:, place])), request.hint)
+    return largest_magnitude(np.nan_to_num(batch.numbers[batch.is_good]))
+
+
+def parse_numbers(batch: Batch, column: int) -> Array:
+    """Return the numbers of a column that was read as text, with NaN for whatever is none."""
+    return Cells.of(batch.texts(column)).numbers(batch.schema.decimal, batch.schema.has_thousands)
+
+
+def as_numbers(schema: Schema, spellings: Strings) -> Array | None:
+    """Return the numbers that a column's distinct spellings stand for, with NaN for gaps, or None if any is a word.
+
+    A column whose first rows are all gaps is taken for categories, and only its other rows can show otherwise.
+    """
+    starts_with_letter = spellings.data[spellings.starts] > ord("9")
+    if np.count_nonzero(starts_with_letter) > MAX_GAP_SPELLINGS:
+        return None
+    numbers = Cells.of(spellings).numbers(schema.decimal, schema.has_thousands)
+    # Truth values parse as numbers too, but a column that has only those stays a column of categories.
+    others = spellings[~np.isfinite(numbers) | starts_with_letter]
+    return numbers if all(map(is_gap, others.tolist())) else None
+
+
+def _reject_huge_numbers(batch: Batch, columns: Sequence[int]) -> None:
+    is_huge = np.abs(batch.numbers.astype(np.float64)) > LARGEST_VALUE
+
+    def explain(row: int) -> str:
+        column = quoted_column(batch.schema, columns[is_huge[row].argmax()])
+        return f"{column} is infinite, or over the limit of {LARGEST_VALUE}"
+
+    batch.reject(np.nonzero(is_huge)[0], explain)
+
+
+def _reject_words(batch: Batch, column: int, rows: Array, hint: str) -> None:
+    """Among the `rows` that have no number in this column, reject those whose cell is no sign of a gap."""
+    # The decoder of a text table has already rejected the words in the columns that it parsed itself.
+    if column not in batch.columns or (batch.columns[column].kinds() == NUMBER).all():
+        return
+    cells = batch.texts(column)
+    spellings, codes = cells[rows].categories()
+    is_word = np.array([not is_gap(spelling) for spelling in spellings], bool)
+
+    def explain(row: int) -> str:
+        cell = cells.raw(row).decode()[:MAX_QUOTED_CHARACTERS]
+        return f"{quoted_column(batch.schema, column)} holds {cell!r}, which is not a number{hint}"
+
+    batch.reject(rows[is_word[codes]], explain)

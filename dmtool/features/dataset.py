@@ -1,0 +1,53 @@
+"""An input once it has been read: one stored matrix of features, with its rows' ids, labels and weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dmtool.engine import Array, Stored
+from dmtool.features.encoder import Encoder
+from dmtool.features.matrices import AnyMatrix
+from dmtool.features.roles import ColumnRoles
+from dmtool.io import Reading, Strings, StringTable
+from dmtool.io.scan import record_positions
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The good records of an input, as rows of features that are encoded but not yet scaled.
+
+    Attributes:
+        matrix: A row for each good record.
+        largest: The largest magnitude in the matrix.
+        dropped: The places, among all the input's records, of those that were skipped as bad.
+        roles: Which of the first file's columns played which part.
+        encoder: What made the features of a table. It is None for input that is vectors already.
+        reading: How the input was read, for the summary.
+        ids: Each row's id, if the input has them.
+        labels: Each row's label as it is spelled, if the input has them.
+        weights: How much each row counts, if the rows are weighted.
+        kept: The columns to copy to the output, by name.
+        notes: What the user should know of how the columns were read.
+    """
+
+    matrix: AnyMatrix
+    largest: float
+    dropped: Array
+    roles: ColumnRoles | None = None
+    encoder: Encoder | None = None
+    reading: Reading | None = None
+    ids: StringTable | None = None
+    labels: StringTable | None = None
+    weights: Stored | None = None
+    kept: Mapping[str, StringTable] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    @property
+    def record_count(self) -> int:
+        """The number of the input's records, bad ones included."""
+        return len(self.matrix) + len(self.dropped)
+
+    def row_names(self, rows: Array) -> Strings | Array:
+        """Return the ids of these rows, or else their places from 0 among the input's records."""
+        if self.ids is None:
+            return record_positions(rows, self.dropped)
+        return self.ids.load()[rows]

@@ -1,0 +1,38 @@
+"""Gaps among numbers: each is filled with its column's median, and a second feature flags it."""
+
+import numpy as np
+
+from dmtool.engine import Array, Matrix
+
+# The medians come from a sample of about this many values, which keeps their cost the same for any input.
+SAMPLE_VALUES = 1 << 17
+# Even the widest table is sampled in this many rows.
+MIN_SAMPLE_ROWS = 100
+
+
+def gap_feature_name(column: str) -> str:
+    """Return the name of the feature that flags a column's gaps."""
+    return f"{column} is missing"
+
+
+def fit_fills(numbers: Matrix) -> Array:
+    """Return the value that fills each column's gaps, which are NaN in `numbers`.
+
+    It is the median of evenly spaced rows. A column that has only gaps in those rows gets one of its few values,
+    and a column without any value gets 0.
+    """
+    sample_rows = max(SAMPLE_VALUES // numbers.dimensions, MIN_SAMPLE_ROWS)
+    step = len(numbers) // sample_rows + 1
+    fills = _medians(numbers.take(np.arange(0, len(numbers), step)))
+
+    if np.isnan(fills).any():
+        for _, rows in numbers.chunks(SAMPLE_VALUES // numbers.dimensions + 1):
+            fills = np.where(np.isnan(fills), np.fmax.reduce(rows), fills)
+    return np.nan_to_num(fills)
+
+
+def _medians(rows: Array) -> Array:
+    """Return each column's median, ignoring NaN. Of two middle values it is the upper, so it is a real value."""
+    ordered = np.sort(rows, axis=0)  # NaN sorts last.
+    value_counts = (~np.isnan(ordered)).sum(axis=0)
+    return ordered[value_counts // 2, np.arange(rows.shape[1])].astype(float)

@@ -1,0 +1,238 @@
+"""The mappers that workers run on each batch: one for tables, one for plain vectors, and one for each sparse format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dmtool.engine import Array, Scratch, SparseRows, Stored, StoredObject
+from dmtool.errors import require
+from dmtool.features.cells import COLUMNS_HINT, parse_numbers, read_numbers, request_cells
+from dmtool.features.labels import missing_labels
+from dmtool.features.matrices import LARGEST_VALUE, StoredRows, largest_magnitude
+from dmtool.features.roles import ColumnRoles
+from dmtool.features.terms import Terms
+from dmtool.features.vectors import VectorCells, reject_unsound_rows
+from dmtool.io import Batch, Request, Schema, StoredStrings, Strings
+from dmtool.io.columns import MISSING
+from dmtool.io.fields import Field
+from dmtool.io.formats.libsvm import decode_pairs
+from dmtool.io.schema import NUMBERS, TEXTS
+
+# One task makes at most this many values of sparse rows dense, which is 512 MiB.
+MAX_DENSE_VALUES = 1 << 26
+
+# NumPy prints a long vector as three values, an ellipsis and three more.
+_ELLIPSIS_PLACE = 3
+_SHORTENED_LENGTH = 7
+
+
+@dataclass(frozen=True)
+class StoredBatch:
+    """What a mapper leaves in scratch of one batch's good records.
+
+    Attributes:
+        rows: The features. Until a table is encoded, they are only its numbers, with NaN for gaps.
+        largest: The largest magnitude among them.
+        carried: The ids, the labels and the kept columns, in that order, as far as there are any.
+        weights: Each row's weight, if there is a column of them.
+        has_gaps: Until a table is encoded, whether each column of numbers has a gap. It is None if none has.
+        terms: Until a table is encoded, the terms of each column of categories or text.
+    """
+
+    rows: StoredRows
+    largest: float
+    carried: Sequence[StoredStrings] = ()
+    weights: Stored | None = None
+    has_gaps: Array | None = None
+    terms: Sequence[StoredObject[Terms]] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True)
+class ColumnMapper:
+    """What the mappers of files with columns have in common: the columns beside the features.
+
+    Attributes:
+        kept: The columns to copy to the output.
+        takes_every_column: Whether the features are simply all the columns there are, since nothing named them.
+    """
+
+    scratch: Scratch
+    roles: ColumnRoles
+    kept: Sequence[int]
+    takes_every_column: bool
+
+    @property
+    def carried_columns(self) -> list[int]:
+        """The columns that go along with the rows as text."""
+        return [column for column in (self.roles.id, self.roles.label, *self.kept) if column is not None]
+
+    @property
+    def side_columns(self) -> list[int]:
+        """All the columns that are read beside the features."""
+        if self.roles.weight is None:
+            return self.carried_columns
+        return [*self.carried_columns, self.roles.weight]
+
+    def check_side_columns(self, batch: Batch) -> Array | None:
+        """Reject the records with an unexpected field, no label or no sound weight, and return any weights."""
+        if self.takes_every_column:
+            # A batch of JSON may have keys that the first records lacked.
+            for column in range(self.roles.width, batch.schema.width):
+                name = (batch.schema.names or ())[column]
+                cause = f"the first records have no field {name!r}; --columns names the features"
+                batch.reject(batch.kinds(column) != MISSING, cause)
+        if self.roles.label is not None:
+            batch.reject(missing_labels(batch.texts(self.roles.label)), "the label is missing")
+        if self.roles.weight is None:
+            return None
+
+        weights = parse_numbers(batch, self.roles.weight)
+        is_sound = (weights >= 0) & (weights <= LARGEST_VALUE)
+        batch.reject(~is_sound, "the weight is missing, or no number from 0 up")
+        return weights
+
+    def store_good_records(self, batch: Batch, largest: float, weights: Array | None) -> StoredBatch:
+        """Drop the bad records from the batch, and store the numbers, side columns and weights of the others."""
+        stored_weights = None if weights is None else self.scratch.store(weights[batch.is_good])[0]
+        batch.drop_bad()
+        # An .npy file's rows are used where they lie.
+        rows = self.scratch.store(batch.numbers)[0] if batch.stored is None else batch.stored
+        carried = [batch.texts(column).store(self.scratch) for column in self.carried_columns]
+        return StoredBatch(rows, largest, carried, stored_weights)
+
+
+@dataclass(frozen=True)
+class TableMapper(ColumnMapper):
+    """Reads a table that may have gaps, categories and text. `kinds` has a letter for each feature column."""
+
+    kinds: str
+
+    def request(self, schema: Schema) -> Request:
+        term_columns = [column for column, _ in self._term_columns]
+        return request_cells(schema, self._number_columns, [*self.side_columns, *term_columns])
+
+    def map(self, request: Request, batch: Batch) -> StoredBatch:
+        weights = self.check_side_columns(batch)
+        largest = read_numbers(batch, request, self._number_columns)
+        cells = [_cells_of(batch, column, kind) for column, kind in self._term_columns]
+
+        is_good = batch.is_good
+        stored = self.store_good_records(batch, largest, weights)
+        terms = []
+        for column_cells, (_, kind) in zip(cells, self._term_columns, strict=True):
+            find_terms = Terms.of_words if kind == TEXTS else Terms.of_categories
+            terms.append(self.scratch.store_object(find_terms(column_cells[is_good])))
+        return replace(stored, has_gaps=columns_with_gaps(batch.numbers), terms=terms)
+
+    @property
+    def _number_columns(self) -> list[int]:
+        return [
+            column for column, kind in zip(self.roles.features, self.kinds, strict=True) if kind == NUMBERS
+        ]
+
+    @property
+    def _term_columns(self) -> list[tuple[int, str]]:
+        return [
+            (column, kind)
+            for column, kind in zip(self.roles.features, self.kinds, strict=True)
+            if kind != NUMBERS
+        ]
+
+
+@dataclass(frozen=True)
+class VectorMapper(ColumnMapper):
+    """Reads rows of `dimensions` numbers, from as many columns or from one column of lists. A gap is a bad record."""
+
+    dimensions: int
+
+    def request(self) -> Request:
+        if self.roles.is_list:
+            return Request(columns=[*self.roles.features, *self.side_columns])
+        return Request(self.roles.features, self.side_columns, COLUMNS_HINT)
+
+    def map(self, batch: Batch) -> StoredBatch:
+        weights = self.check_side_columns(batch)
+        if self.roles.is_list:
+            batch.numbers = vector_cells(self.roles, batch).required(self.dimensions)
+        largest = reject_unsound_rows(batch, partial(self._explain_value, batch.schema))
+        return self.store_good_records(batch, largest, weights)
+
+    def _explain_value(self, schema: Schema, row: Array, feature: int) -> str:
+        if self.roles.names:
+            place = f"column {self.roles.names[feature]!r}"
+        elif self.roles.is_list:
+            place = f"the vector's value {feature + 1}"
+        else:
+            place = f"column {self.roles.features[feature] + 1}"
+
+        if np.isfinite(row[feature]):
+            return f"{place} is over the limit of {LARGEST_VALUE}"
+        if np.isinf(row[feature]):
+            return f"{place} is infinite"
+        is_printed_list = self.roles.is_list and schema.format == "csv"
+        if is_printed_list and feature == _ELLIPSIS_PLACE and len(row) == _SHORTENED_LENGTH:
+            return "NumPy has cut the vector short with '...'; save it as a list"
+        return f"{place} is NaN or missing"
+
+
+def vector_cells(roles: ColumnRoles, batch: Batch) -> VectorCells:
+    """Return the vectors of a table whose one feature column holds lists."""
+    return VectorCells(batch, Field("", roles.features[0], roles.keys))
+
+
+def columns_with_gaps(numbers: Array) -> Array | None:
+    """Return whether each column has a NaN, or None if none has."""
+    if not np.isnan(numbers.max(initial=0)):
+        return None
+    return np.asarray(np.isnan(numbers).any(axis=0))
+
+
+def map_libsvm(scratch: Scratch, needs_labels: bool, batch: Batch) -> StoredBatch:
+    """Read LIBSVM's lines as sparse rows that keep the file's own indices."""
+    rows, labels = decode_pairs(batch, LARGEST_VALUE)
+    if needs_labels:
+        batch.reject(labels.lengths == 0, "the label is missing")
+        batch.reject(labels.count(ord(",")) > 0, "the row has several labels, and svm gives a row one")
+    rows = rows[batch.is_good]
+    return StoredBatch(
+        rows.store(scratch), largest_magnitude(rows.values), [labels[batch.is_good].store(scratch)]
+    )
+
+
+def map_scipy_rows(scratch: Scratch, first_index: int, batch: Batch) -> StoredBatch:
+    """Read the rows of a SciPy matrix as sparse rows whose indices count from `first_index`."""
+    matrix = _sound_scipy_rows(batch)
+    rows = SparseRows(matrix.data, (matrix.indices + first_index).astype(np.int32), matrix.indptr)
+    return StoredBatch(rows.store(scratch), largest_magnitude(matrix.data))
+
+
+def map_scipy_rows_to_dense(scratch: Scratch, batch: Batch) -> StoredBatch:
+    """Read the rows of a SciPy matrix as dense rows."""
+    matrix = _sound_scipy_rows(batch)
+    require(
+        np.prod(matrix.shape) <= MAX_DENSE_VALUES,
+        f"{batch.schema.source}: too wide and sparse to be made dense",
+    )
+    return StoredBatch(scratch.store(matrix.toarray())[0], largest_magnitude(matrix.data))
+
+
+def _sound_scipy_rows(batch: Batch) -> Any:
+    """Reject the rows with a NaN or an infinity, and return the others as a SciPy matrix."""
+    matrix: Any = batch.numbers
+    unsound_values = np.flatnonzero(~(np.abs(matrix.data) <= LARGEST_VALUE))
+    batch.reject(matrix.indptr.searchsorted(unsound_values, "right") - 1, "a value is NaN or infinite")
+    return matrix if batch.is_good.all() else matrix[batch.is_good]
+
+
+def _cells_of(batch: Batch, column: int, kind: str) -> Strings:
+    """Return a column's text. A column of TEXTS may hold lists or chat messages, whose text is joined."""
+    if kind != TEXTS:
+        return batch.texts(column)
+    name = batch.schema.names[column] if batch.schema.names else ""
+    return Field(name or str(column + 1), column).texts(batch, numbers_are_text=True, is_needed=False)

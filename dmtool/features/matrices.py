@@ -1,0 +1,55 @@
+"""Dense and sparse rows alike: cutting a stored matrix into tasks, and joining the tasks' rows into a new one."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from dmtool.engine import Array, Engine, Matrix, Scratch, SparseMatrix, SparsePart, SparseRows, Stored, spans
+
+AnyMatrix = Matrix | SparseMatrix  # All the rows, in scratch.
+AnyRows = Array | SparseRows  # Some rows, in memory.
+StoredRows = Stored | SparsePart  # One task's rows, in scratch.
+
+# A larger value makes its record bad, since sums of squares must not overflow a float64.
+LARGEST_VALUE = 1e140
+
+# A task gets enough values to repay its message, and few enough for its temporary arrays to stay small.
+MIN_TASK_VALUES = 1 << 18
+MAX_TASK_VALUES = 1 << 21
+
+
+def largest_magnitude(values: Array) -> float:
+    """Return the largest absolute value, without a copy of the array. It is NaN if any value is."""
+    return float(np.maximum(values.max(initial=0), -values.min(initial=0)))
+
+
+def row_spans(matrix: AnyMatrix, dense_width: int = 0) -> list[slice]:
+    """Cut a matrix into tasks of about equal work. Give `dense_width` if the tasks will make sparse rows dense."""
+    if isinstance(matrix, Matrix):
+        values_per_row = matrix.dimensions
+    else:
+        values_per_row = max(len(matrix.values) // len(matrix), dense_width, 1)
+    return spans(len(matrix), MIN_TASK_VALUES // values_per_row + 1, MAX_TASK_VALUES // values_per_row + 1)
+
+
+def load_rows(matrix: AnyMatrix, span: slice) -> AnyRows:
+    """Return the rows of one span."""
+    if isinstance(matrix, Matrix):
+        return matrix[span].load()
+    return matrix.take(np.arange(span.start, span.stop))
+
+
+def store_rows(scratch: Scratch, rows: AnyRows) -> StoredRows:
+    """Store one task's rows."""
+    if isinstance(rows, SparseRows):
+        return rows.store(scratch)
+    return scratch.store(rows)[0]
+
+
+def join_rows(engine: Engine, parts: Sequence[StoredRows], width: int | None) -> AnyMatrix:
+    """Join the tasks' rows, which are all dense or all sparse. Only sparse rows may have an unknown `width`."""
+    if isinstance(parts[0], Stored):
+        assert width is not None
+        return Matrix.of(cast(Sequence[Stored], parts), width)
+    return SparseMatrix.of(engine, cast(Sequence[SparsePart], parts), width)

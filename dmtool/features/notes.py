@@ -1,0 +1,79 @@
+"""Tells the user what became of a table's columns."""
+
+from collections.abc import Sequence
+
+from dmtool.engine import Array
+from dmtool.features.encoder import Encoder
+from dmtool.features.roles import ColumnRoles, column_name
+from dmtool.io import Schema
+from dmtool.io.schema import DATES, IDS, NUMBERS
+from dmtool.wording import abridged
+
+MAX_LISTED_COLUMNS = 8
+
+# A few new rows may well all have new categories, so a note needs more such cells than this.
+FEW_UNSEEN_CELLS = 10
+
+
+def encoded_roles(roles: ColumnRoles, encoder: Encoder) -> dict[int, str]:
+    """Return each column's role for the summary, now that the encoder has shown which are text or unused."""
+    by_column = roles.by_column()
+    for column, vocabulary in zip(_term_columns(roles, encoder), encoder.vocabularies, strict=True):
+        if not len(vocabulary):
+            by_column[column] = "unused"
+        else:
+            by_column[column] = "feature" if vocabulary.idf is None else "text"
+    return by_column
+
+
+def notes_on_fitting(schema: Schema, roles: ColumnRoles, encoder: Encoder) -> list[str]:
+    """Return notes on the columns that were left out, and on those whose gaps were filled."""
+    by_column = encoded_roles(roles, encoder)
+    left_out = [
+        column
+        for column in range(schema.width)
+        if by_column.get(column) in (None, "id") and column not in schema.blank
+    ]
+    ids = [column for column in left_out if column == roles.id or schema.types[column] == IDS]
+    dates = [column for column in left_out if schema.types[column] == DATES and column not in ids]
+    seldom_repeated = [column for column in _term_columns(roles, encoder) if by_column[column] == "unused"]
+    numbers = [column for column, kind in zip(roles.features, encoder.kinds, strict=True) if kind == NUMBERS]
+    filled = [numbers[place] for place in encoder.flagged]
+
+    notes = []
+    if dates:
+        notes.append(f"Left out as dates: {_names(schema, dates)}.")
+    if ids:
+        notes.append(f"Left out as ids: {_names(schema, ids)}.")
+    if seldom_repeated:
+        notes.append(
+            f"Left out, since their values seldom repeat: {_names(schema, seldom_repeated)}. "
+            "--text-column uses a column's words."
+        )
+    if filled:
+        notes.append(f"Gaps were filled with the median, and flagged: {_names(schema, filled)}.")
+    return notes
+
+
+def notes_on_new_rows(
+    schema: Schema, roles: ColumnRoles, encoder: Encoder, unseen_counts: Array, row_count: int
+) -> list[str]:
+    """Return a note on the columns in which most cells have a category that training never saw."""
+    many = max(row_count / 2, FEW_UNSEEN_CELLS)
+    columns = [
+        column
+        for column, count in zip(_term_columns(roles, encoder), unseen_counts, strict=True)
+        if count > many
+    ]
+    if not columns:
+        return []
+    return [f"Most values are ones that training never saw, in: {_names(schema, columns)}."]
+
+
+def _term_columns(roles: ColumnRoles, encoder: Encoder) -> list[int]:
+    """Return the table's columns of categories and text, in the order of the encoder's vocabularies."""
+    return [column for column, kind in zip(roles.features, encoder.kinds, strict=True) if kind != NUMBERS]
+
+
+def _names(schema: Schema, columns: Sequence[int]) -> str:
+    return abridged([column_name(schema, column) for column in columns], MAX_LISTED_COLUMNS)

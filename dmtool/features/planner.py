@@ -1,0 +1,229 @@
+"""Chooses a mapper for each layout of file in an input, and holds later files to the columns of the first."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from dmtool.engine import Scratch
+from dmtool.errors import InputError, require
+from dmtool.features.cells import COLUMNS_HINT, column_kinds
+from dmtool.features.choice import ColumnChoice, assign_roles
+from dmtool.features.encoder import Encoder
+from dmtool.features.label_check import check_first_column
+from dmtool.features.mappers import (
+    StoredBatch,
+    TableMapper,
+    VectorMapper,
+    map_libsvm,
+    map_scipy_rows,
+    map_scipy_rows_to_dense,
+    vector_cells,
+)
+from dmtool.features.roles import ColumnRoles
+from dmtool.io import Mapper, Request, Schema, Split, by_batch
+from dmtool.io.schema import MAX_COLUMNS, NUMBERS, TEXTS, TYPE_NAMES
+
+
+@dataclass(frozen=True)
+class ReadPlan:
+    """How an input is to be read.
+
+    Attributes:
+        choice: The columns that the user names, and those that a model knows.
+        encoder: A model's encoder, by which a table is read.
+        fits_encoder: Whether to fit an encoder to a table. With neither, a table must hold numbers alone.
+        fills_arrays: Whether a NaN in an array is a gap that a fitted encoder fills, or else a bad record.
+        text_heading: The name of a column of text. The line that has it is the header, and shows the separator.
+        first_index: The sparse index that the first column of a SciPy matrix gets.
+        is_dense: Whether sparse input is made dense.
+    """
+
+    choice: ColumnChoice
+    encoder: Encoder | None = None
+    fits_encoder: bool = False
+    fills_arrays: bool = True
+    text_heading: str = ""
+    first_index: int = 1
+    is_dense: bool = False
+
+
+class Planner:
+    """Plans the reading of one input. `scan` calls `mapper_for` with the first split of each schema.
+
+    Attributes:
+        roles: Those of the first file's columns, once it has been planned.
+        dimensions: The first file's number of feature columns, or its vectors' length. It is 0 for LIBSVM's lines.
+        kinds: How each feature column is encoded. It is empty if the input is not read as a table to encode.
+        kept_names: The names of the columns that are copied to the output.
+    """
+
+    def __init__(self, scratch: Scratch, plan: ReadPlan) -> None:
+        self._scratch = scratch
+        self._plan = plan
+        self._choice = plan.choice
+        self.roles: ColumnRoles | None = None
+        self.dimensions = 0
+        self.kinds = ""
+        self.kept_names: list[str] = []
+
+    def mapper_for(self, split: Split) -> Mapper[StoredBatch] | None:
+        """Return the mapper for all the splits that have this one's schema, or None if they have no columns."""
+        schema = split.schema
+        if schema.format in ("libsvm", "sparse"):
+            require(
+                not self._choice.names_any_column,
+                f"{schema.source}: a sparse format has no columns to choose",
+            )
+            return self._plan_libsvm(schema) if schema.format == "libsvm" else self._plan_scipy_matrix(schema)
+        if not schema.width:
+            return None
+
+        choice = self._choice
+        roles = assign_roles(schema, choice)
+        if choice.is_labelled and not (choice.label or choice.known):
+            check_first_column(split, roles)
+        are_features_named = bool(self._plan.choice.features or self._plan.choice.known)
+        takes_every_column = not (are_features_named or roles.is_list)
+        if takes_every_column and self.roles:
+            self._refuse_new_columns(schema, roles)
+        kept = self._kept_columns(schema)
+
+        if roles.is_list:
+            dimensions = _first_vector_length(split, roles)
+        else:
+            dimensions = len(roles.features)
+            _require_distinct_names(schema, roles)
+            self._settle_kinds(schema, roles)
+
+        if not roles.is_list and len(self.kinds) == dimensions:
+            table = TableMapper(self._scratch, roles, kept, takes_every_column, self.kinds)
+            request = table.request(schema)
+            mapper = by_batch(request, partial(table.map, request))
+        else:
+            if not roles.is_list:
+                _require_numbers(schema, roles)
+            vectors = VectorMapper(self._scratch, roles, kept, takes_every_column, dimensions)
+            mapper = by_batch(vectors.request(), vectors.map)
+        self._admit(schema, roles, dimensions)
+        return mapper
+
+    def _plan_libsvm(self, schema: Schema) -> Mapper[StoredBatch]:
+        require(
+            not self._plan.is_dense,
+            f"{schema.source} is in LIBSVM's sparse format, but must be a dense table",
+        )
+        self._admit(schema, ColumnRoles([], label=0, format=str(schema.format)), dimensions=0)
+        return by_batch(Request(), partial(map_libsvm, self._scratch, bool(self._choice.is_labelled)))
+
+    def _plan_scipy_matrix(self, schema: Schema) -> Mapper[StoredBatch]:
+        width = schema.sparse_width
+        require(
+            not self._choice.is_labelled,
+            f"{schema.source}: a sparse matrix has no labels in it; give them with --labels",
+        )
+        if not self._plan.is_dense:
+            self._admit(schema, ColumnRoles([], format=str(schema.format)), width)
+            return by_batch(Request(), partial(map_scipy_rows, self._scratch, self._plan.first_index))
+
+        require(
+            width <= MAX_COLUMNS, f"{schema.source}: {width:,} columns are over the limit of {MAX_COLUMNS:,}"
+        )
+        self._admit(schema, ColumnRoles.of_features(width), width)
+        return by_batch(Request(), partial(map_scipy_rows_to_dense, self._scratch))
+
+    def _settle_kinds(self, schema: Schema, roles: ColumnRoles) -> None:
+        """Take the columns' kinds from the model's encoder, or else from the first file."""
+        encoder = self._plan.encoder
+        if encoder is None:
+            may_encode = self._plan.fills_arrays or schema.format != "npy"
+            if self._plan.fits_encoder and may_encode and not self.kinds:
+                self.kinds = column_kinds(schema, roles.features, self._choice.text_columns(schema))
+            return
+
+        if len(roles.features) != len(encoder.kinds):
+            # Where each column gave one feature, the job's own check of the width has the better message.
+            require(
+                encoder.width == len(encoder.kinds),
+                f"{schema.source} has {len(roles.features)} features, but the model has {len(encoder.kinds)}",
+            )
+            return
+
+        self.kinds = encoder.kinds
+        # Without its header, a comma in a line of text would pass for a separator.
+        is_bare_text = self.kinds == TEXTS and schema.format == "csv" and not schema.names
+        if is_bare_text and self._plan.text_heading and not self._choice.features:
+            raise InputError(
+                f"{schema.source} needs a header that names the column {self._plan.text_heading!r}"
+            )
+
+    def _refuse_new_columns(self, schema: Schema, roles: ColumnRoles) -> None:
+        """Refuse a later file with a column that would have been a feature, had the first file had it."""
+        if not schema.names:
+            return
+        used = roles.by_column()
+        for column in assign_roles(schema, replace(self._choice, known=None)).features:
+            require(
+                column in used,
+                f"{schema.source} has a column {schema.names[column]!r} that the files before it lack{COLUMNS_HINT}",
+            )
+
+    def _kept_columns(self, schema: Schema) -> list[int]:
+        """Return this file's columns to copy to the output, in the order that the first file had them."""
+        kept = self._choice.kept_columns(schema)
+        self.kept_names = self.kept_names or list(kept)
+        require(
+            set(kept) == set(self.kept_names),
+            f"--keep-columns: {schema.source} has other columns than the files before it",
+        )
+        return [kept[name] for name in self.kept_names]
+
+    def _admit(self, schema: Schema, roles: ColumnRoles, dimensions: int) -> None:
+        """Remember the first file's roles, and refuse a later file whose rows cannot stand beside its rows."""
+        if self.roles is None:
+            self.roles = roles
+            self.dimensions = dimensions
+            self._choice = replace(self._choice, known=self._choice.known or roles)
+
+        name = schema.source
+        first = self.roles
+        require(
+            bool(roles.features) == bool(first.features), f"{name}: sparse and dense files cannot be mixed"
+        )
+        require(
+            dimensions == self.dimensions,
+            f"{name} has {dimensions} dimensions, where the files before it have {self.dimensions}",
+        )
+        require(
+            (roles.id is None) == (first.id is None) and (roles.label is None) == (first.label is None),
+            f"{name} and the files before it do not all have an id or label column",
+        )
+
+
+def _first_vector_length(split: Split, roles: ColumnRoles) -> int:
+    """Return the length of the first vector that is not empty."""
+    for batch in split.batches(Request(columns=roles.features)):
+        lengths = vector_cells(roles, batch).lengths
+        if lengths.any():
+            return int(lengths[lengths > 0][0])
+    raise InputError(f"{split.schema.source}: the lists of its first rows are all empty")
+
+
+def _require_distinct_names(schema: Schema, roles: ColumnRoles) -> None:
+    """Only a text table's columns are read by their place, so in any other format the names must differ."""
+    names = roles.names or ()
+    require(
+        schema.format == "csv" or len(set(names)) == len(names),
+        f"{schema.source}: two columns have the same name",
+    )
+
+
+def _require_numbers(schema: Schema, roles: ColumnRoles) -> None:
+    """Refuse a feature column of another type. In a text table, each bad cell is instead reported with its line."""
+    first_partition = schema.width - schema.partitions
+    for column in roles.features:
+        is_parsed_from_text = schema.format == "csv" and column < first_partition
+        if schema.types[column] != NUMBERS and not is_parsed_from_text:
+            name = repr(schema.names[column]) if schema.names else column + 1
+            raise InputError(
+                f"{schema.source}: column {name} is of the type {TYPE_NAMES[schema.types[column]]}, "
+                f"not real numbers{COLUMNS_HINT}"
+            )

@@ -1,0 +1,244 @@
+"""Fits scalers that give each feature a range of about 1, outliers aside.
+
+Dividing by a standard deviation would blow up a pixel or a category that is rarely set. Dividing by a range gives
+it the same size as a common one, which suits a classifier.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from dmtool.engine import Array, Engine, Matrix, SparseMatrix, spans
+from dmtool.errors import require
+from dmtool.features.dataset import Dataset
+from dmtool.features.encoder import Encoder
+from dmtool.features.matrices import AnyMatrix
+from dmtool.features.sampling import uniform_rows
+from dmtool.features.scaler import Scaler
+from dmtool.features.standard_scaling import VALUE_ROUNDING
+from dmtool.features.transforms import transform_columns
+
+# Ranges are estimated from a sample of about this many values, and of this many rows at least.
+SAMPLE_VALUES = 1 << 20
+MIN_SAMPLE_ROWS = 256
+# In a pass over all the rows, a task reads this many times the rows of the sample.
+SAMPLES_PER_TASK = 4
+
+# On each side of the median, this share of the values is taken for outliers, which must not squash the others.
+OUTLIER_SHARE = 0.01
+# The count of outliers is rounded up from 0.3, so that a side of only 30 values already has one.
+OUTLIER_ROUNDING = 0.7
+# Where long tails are let be, a column's range is at most this many interquartile ranges.
+MAX_RANGE_IN_QUARTILE_RANGES = 4
+# A column's range, outliers aside, is about this many standard deviations.
+RANGE_IN_SPREADS = 4
+# Gaps tend to come together, so their flags are halved in order not to outweigh the numbers.
+FLAG_SCALE = 0.5
+# A smaller range has no reciprocal that is safe to multiply by.
+MIN_RANGE = 1e-300
+
+# Sparse rows have unit length if, in a sample of this many, this share has a squared length within this tolerance
+# of 1. That allows for values that were rounded when they were written.
+UNIT_LENGTH_SAMPLE_ROWS = 200
+UNIT_LENGTH_SHARE = 0.9
+UNIT_LENGTH_TOLERANCE = 0.05
+
+# The least and the most sparse values that one task searches for maxima.
+MIN_TASK_VALUES = 1 << 18
+MAX_TASK_VALUES = 1 << 22
+# A task that returns a maximum for every index reads at least this many values for each, to repay that result.
+MIN_TASK_VALUES_PER_INDEX = 4
+
+
+@dataclass(frozen=True)
+class RangeScaling:
+    """What a model asks of its scaler.
+
+    Attributes:
+        transforms: The names of the transforms.
+        scales: Whether to scale at all.
+        is_linear: Whether the model is linear. A long tail does a hyperplane no harm, so the bulk of a column then
+            sets its range. Otherwise the model takes distances, which no shift changes, so even unscaled columns
+            are centred, since float32 is more precise near zero.
+        keeps_sparse: Whether sparse rows stay sparse even if most of their values are set.
+        max_features: The most features that the model has room for. Sparse rows with a higher last index get
+            features only for the indices that occur.
+        seed: Seeds the sample.
+    """
+
+    transforms: tuple[str, ...]
+    scales: bool
+    is_linear: bool
+    keeps_sparse: bool
+    max_features: int
+    seed: int
+
+
+def fit_ranges(engine: Engine, dataset: Dataset, wanted: RangeScaling) -> Scaler:
+    """Fit a scaler whose `to_float32` gives each feature of the dataset a range of about 1."""
+    matrix = dataset.matrix
+    if dataset.encoder and not dataset.encoder.is_plain:
+        return _fit_encoded(engine, matrix, dataset.encoder, wanted)
+    if isinstance(matrix, Matrix):
+        return _fit_dense(engine, matrix, matrix.dimensions, wanted)
+
+    require(len(matrix.values), "no row has any feature")
+    last_index = matrix.width or matrix.last_index
+    is_mostly_set = 2 * len(matrix.values) > len(matrix) * last_index
+    if is_mostly_set and matrix.first_index == 1 and not wanted.keeps_sparse:
+        return _fit_dense(engine, matrix, last_index, wanted)
+    return _fit_sparse(engine, matrix, range(matrix.first_index, last_index + 1), wanted)
+
+
+def is_already_scaled(dataset: Dataset, seed: int) -> bool:
+    """Return whether the input is sparse rows of length 1, such as tf-idf, whose weights are a scaling already."""
+    matrix = dataset.matrix
+    if not isinstance(matrix, SparseMatrix) or dataset.encoder:
+        return False
+    rows = matrix.take(uniform_rows(len(matrix), UNIT_LENGTH_SAMPLE_ROWS, np.random.default_rng(seed)))
+    squared_lengths = np.bincount(rows.owners(), rows.values**2)
+    squared_lengths = squared_lengths[squared_lengths > 0]
+    if not len(squared_lengths):
+        return False
+    return bool((np.abs(squared_lengths - 1) < UNIT_LENGTH_TOLERANCE).mean() > UNIT_LENGTH_SHARE)
+
+
+def _fit_encoded(engine: Engine, matrix: AnyMatrix, encoder: Encoder, wanted: RangeScaling) -> Scaler:
+    """Leave categories and words as they are, and give each number beside them a standard deviation of about 1."""
+    scaler = Scaler(encoder.width, multiplies=True, transforms=wanted.transforms)
+    shift = np.zeros((scaler.block_count, encoder.width))
+    scale = np.ones((scaler.block_count, encoder.width))
+    numbers = slice(0, encoder.number_count)
+    flags = slice(numbers.stop, numbers.stop + len(encoder.flagged))
+
+    if encoder.number_count:
+        fitted = _fit_dense(engine, matrix, encoder.number_count, wanted)
+        assert fitted.shift is not None and fitted.scale is not None
+        shift[:, numbers] = fitted.shift.reshape(scaler.block_count, -1)
+        scale[:, numbers] = fitted.scale.reshape(scaler.block_count, -1)
+    if wanted.scales:
+        scale[:, numbers] *= RANGE_IN_SPREADS
+        scale[:, flags] = FLAG_SCALE
+
+    used = range(1, encoder.width + 1) if encoder.is_sparse else None
+    return replace(scaler, shift=shift.reshape(-1), scale=scale.reshape(-1), used=used)
+
+
+def _fit_dense(engine: Engine, matrix: AnyMatrix, dimensions: int, wanted: RangeScaling) -> Scaler:
+    """Centre and scale the first `dimensions` columns, by a sample of the rows."""
+    scaler = Scaler(dimensions, multiplies=True, transforms=wanted.transforms)
+    sample_size = max(SAMPLE_VALUES // dimensions, MIN_SAMPLE_ROWS)
+    sample_rows = uniform_rows(len(matrix), sample_size, np.random.default_rng(wanted.seed))
+    sample = scaler.transformed(matrix.take(sample_rows))
+    require(np.isfinite(sample).all(), "--transform makes a feature infinite")
+    if wanted.is_linear and not wanted.scales:
+        return replace(scaler, shift=np.zeros(scaler.width), scale=np.ones(scaler.width))
+
+    sorted_columns = np.sort(np.ascontiguousarray(sample.T), axis=1)
+    low, high = _trimmed_range(sorted_columns, OUTLIER_SHARE)
+    ranges = high - low
+    if wanted.is_linear:
+        lower_quartile, upper_quartile = _trimmed_range(sorted_columns, 0.5)
+        ranges = np.minimum(ranges, MAX_RANGE_IN_QUARTILE_RANGES * (upper_quartile - lower_quartile))
+        centre = sample.clip(lower_quartile - ranges, upper_quartile + ranges).mean(axis=0)
+    else:
+        centre = sample.clip(low, high).mean(axis=0)
+    if not wanted.scales:
+        return replace(scaler, shift=centre, scale=np.ones(scaler.width))
+
+    # A feature that is constant in the sample may still be set in a few other rows.
+    constant = np.flatnonzero(high == low)
+    if len(constant):
+        step = SAMPLES_PER_TASK * sample_size
+        tasks = [slice(start, min(start + step, len(matrix))) for start in range(0, len(matrix), step)]
+        largest_offsets = partial(_largest_offsets, scaler, matrix, constant, centre[constant])
+        ranges[constant] = engine.reduce(largest_offsets, np.maximum, tasks, "Scaling")
+
+    ranges = np.where(ranges > VALUE_ROUNDING * np.abs(low), ranges, 0)
+    return replace(scaler, shift=centre, scale=_reciprocals(ranges))
+
+
+def _fit_sparse(engine: Engine, matrix: SparseMatrix, indices: range, wanted: RangeScaling) -> Scaler:
+    """Divide each column by its largest magnitude. Nothing is shifted, since zeros must stay zeros."""
+    scaler = Scaler(
+        len(indices), multiplies=True, transforms=wanted.transforms, used=indices, first_index=indices.start
+    )
+    # With at least as many values as indices, most indices are likely to occur, and it is quicker to use them all.
+    value_count = len(matrix.values)
+    uses_every_index = len(indices) <= min(value_count, wanted.max_features // scaler.block_count)
+    if uses_every_index and not wanted.scales:
+        return scaler
+
+    task_values = MIN_TASK_VALUES
+    if uses_every_index:
+        task_values = max(task_values, MIN_TASK_VALUES_PER_INDEX * len(indices))
+    tasks = [
+        (matrix.indices[span], matrix.values[span])
+        for span in spans(value_count, task_values, max(task_values, MAX_TASK_VALUES))
+    ]
+    if uses_every_index:
+        largest = engine.reduce(partial(_maxima_of_every_index, indices), np.maximum, tasks, "Scaling")
+    else:
+        used, largest = engine.reduce(_maxima_of_used_indices, _merge_maxima, tasks, "Scaling")
+        scaler = replace(scaler, used=used)
+
+    if not wanted.scales:
+        return scaler
+    return replace(scaler, scale=_reciprocals(transform_columns(largest[None], wanted.transforms)[0]))
+
+
+def _trimmed_range(sorted_columns: Array, share: float) -> tuple[Array, Array]:
+    """Return each column's lowest and highest value, without this share of the values on each side of its median.
+
+    Values that equal the median are on neither side, so a column that is rarely set keeps its range.
+    """
+    medians = sorted_columns[:, sorted_columns.shape[1] // 2, None]
+
+    def trimmed(counts: Array) -> Array:
+        return np.minimum(counts * share + OUTLIER_ROUNDING, counts // 2).astype(int)
+
+    trimmed_below = trimmed((sorted_columns < medians).sum(axis=1))
+    trimmed_above = trimmed((sorted_columns > medians).sum(axis=1))
+    columns = np.arange(len(sorted_columns))
+    return sorted_columns[columns, trimmed_below], sorted_columns[columns, -1 - trimmed_above]
+
+
+def _reciprocals(ranges: Array) -> Array:
+    """Return 1 / range, and 0 for a constant feature, which says nothing."""
+    return np.divide(1, ranges, out=np.zeros(len(ranges)), where=ranges > MIN_RANGE)
+
+
+def _largest_offsets(
+    scaler: Scaler, matrix: AnyMatrix, features: Array, centres: Array, span: slice
+) -> Array:
+    """Return how far each of these features gets from its centre, in one span of rows."""
+    rows = scaler.transformed(matrix.take(np.arange(span.start, span.stop)))
+    return np.abs(rows[:, features] - centres).max(axis=0)
+
+
+def _maxima_of_every_index(all_indices: range, task: tuple[Matrix, Matrix]) -> Array:
+    """Return the largest magnitude at every index, among a task's indices and values."""
+    indices, values = task
+    largest = np.zeros(all_indices.stop)
+    np.maximum.at(largest, indices.load()[:, 0], np.abs(values.load()[:, 0]))
+    return largest[all_indices.start :]
+
+
+def _maxima_of_used_indices(task: tuple[Matrix, Matrix]) -> tuple[Array, Array]:
+    """Return the distinct indices among a task's indices and values, and the largest magnitude at each."""
+    indices, values = task
+    return _maxima_by_index(indices.load()[:, 0], np.abs(values.load()[:, 0]))
+
+
+def _merge_maxima(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+    first_indices, first_maxima = first
+    second_indices, second_maxima = second
+    return _maxima_by_index(np.append(first_indices, second_indices), np.append(first_maxima, second_maxima))
+
+
+def _maxima_by_index(indices: Array, values: Array) -> tuple[Array, Array]:
+    used, places = np.unique(indices, return_inverse=True)
+    largest = np.zeros(len(used))
+    np.maximum.at(largest, places, values)
+    return used, largest

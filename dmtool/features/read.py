@@ -1,0 +1,207 @@
+"""Reads any input as a `Dataset`: to fit a model to, or for a model that is fitted."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from dmtool.engine import Array, Engine, Stored
+from dmtool.errors import require
+from dmtool.features.choice import ColumnChoice
+from dmtool.features.dataset import Dataset
+from dmtool.features.fitting import RawTable, encode_table, fit_encoder, recognise_numbers
+from dmtool.features.labels import read_labels
+from dmtool.features.mappers import StoredBatch
+from dmtool.features.matrices import join_rows
+from dmtool.features.notes import encoded_roles, notes_on_fitting, notes_on_new_rows
+from dmtool.features.pipeline import Pipeline
+from dmtool.features.planner import Planner, ReadPlan
+from dmtool.features.roles import ColumnRoles
+from dmtool.io import Expected, Input, StringTable, scan, split_inputs
+from dmtool.io.scan import Scan, name_of
+from dmtool.options import Options
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows to read, and what comes with them.
+
+    Attributes:
+        rows: Paths, or data in memory.
+        options: How to read them, and which columns the user names.
+        is_labelled: Whether the rows have labels. None means that they do if a column is to spare.
+        labels: The labels, if they stand apart from the rows.
+        labels_name: The name of those labels. A column of that name among the rows is then no feature.
+        weights: A weight for each record, if they stand apart from the rows.
+        fills_arrays: Whether a NaN in an array is a gap to fill, as it is in a table. Otherwise it is a bad record.
+        may_be_empty: Whether it is no error to find no good record, as in one piece of a stream.
+    """
+
+    rows: Input
+    options: Options
+    is_labelled: bool | None = False
+    labels: Input | None = None
+    labels_name: str | None = None
+    weights: Array | None = None
+    fills_arrays: bool = True
+    may_be_empty: bool = False
+
+
+def read_dataset(engine: Engine, examples: Examples, pipeline: Pipeline | None = None) -> Dataset:
+    """Read the examples as one stored matrix of features, which are encoded but not yet scaled.
+
+    Args:
+        engine: Runs the passes over the input.
+        examples: What to read.
+        pipeline: A model's pipeline. The columns are then matched with those of its training table, and encoded as
+            they were. Without one, the columns' roles and a table's encoder are fitted to all the examples.
+    """
+    dataset = _read(engine, examples, _plan_for(examples, pipeline))
+    if examples.labels is not None:
+        labels = read_labels(engine, examples.labels, examples.options, dataset.record_count)
+        labels = labels[np.delete(np.arange(dataset.record_count), dataset.dropped)]
+        dataset = replace(dataset, labels=StringTable.of(engine, [labels.store(engine.scratch)]))
+    if examples.weights is not None:
+        dataset = replace(dataset, weights=_store_weights(engine, dataset, examples.weights))
+    require(dataset.weights is None or dataset.weights.load().any(), "every row has the weight 0")
+    return dataset
+
+
+def read_dense_numbers(engine: Engine, examples: Examples) -> Dataset:
+    """Read an input that must hold numbers alone, such as a file of centres. Its matrix is always dense."""
+    return _read(engine, examples, ReadPlan(ColumnChoice.of(examples.options), is_dense=True))
+
+
+def expected_for(examples: Examples, pipeline: Pipeline) -> Expected:
+    """Return what the sniffer is told of these examples, for a caller that cuts them into splits itself."""
+    names = pipeline.roles.names if pipeline.roles else None
+    return replace(_expected(examples.options, _plan_for(examples, pipeline)), names=names or ())
+
+
+def _plan_for(examples: Examples, pipeline: Pipeline | None) -> ReadPlan:
+    choice = replace(ColumnChoice.of(examples.options), is_labelled=examples.is_labelled)
+    if examples.labels is not None:
+        require(not choice.label, "give --labels or --label-column, not both")
+        ignored = (examples.labels_name,) if examples.labels_name else ()
+        choice = replace(choice, is_labelled=False, ignored=ignored)
+
+    if pipeline is None:
+        first_text_column = (choice.text or "").split(",")[0].strip()
+        return ReadPlan(
+            choice, fits_encoder=True, fills_arrays=examples.fills_arrays, text_heading=first_text_column
+        )
+    # The model's encoder already knows which columns are text.
+    return ReadPlan(
+        replace(choice, text=None, known=pipeline.roles),
+        encoder=pipeline.encoder,
+        text_heading=pipeline.text_heading,
+        first_index=pipeline.scaler.first_index,
+    )
+
+
+def _expected(options: Options, plan: ReadPlan) -> Expected:
+    from dmtool.io import Columns  # SHIM
+
+    c = plan.choice
+    return Expected(
+        "vectors",
+        options,
+        columns=Columns(
+            c.features, c.id, c.label, c.text, is_labelled=c.is_labelled, prose=plan.text_heading
+        ),
+    )
+
+
+def _read(engine: Engine, examples: Examples, plan: ReadPlan) -> Dataset:
+    """Map every batch of the input, encode it if it is a table, and join the batches."""
+    planner = Planner(engine.scratch, plan)
+    splits = split_inputs(engine, examples.rows, _expected(examples.options, plan))
+    scanned = scan(
+        engine,
+        splits,
+        planner.mapper_for,
+        examples.options.skip_bad,
+        "Reading",
+        may_be_empty=examples.may_be_empty,
+    )
+    has_rows = examples.may_be_empty or any(len(batch) for batch in scanned.parts)
+    require(planner.roles and has_rows, f"{name_of(examples.rows)}: no rows of numbers")
+    if planner.kinds:
+        return _encode_and_join(engine, scanned, planner, plan)
+    # LIBSVM's lines do not state their width.
+    return _join(engine, scanned, planner, scanned.parts, planner.dimensions or None)
+
+
+def _encode_and_join(engine: Engine, scanned: Scan[StoredBatch], planner: Planner, plan: ReadPlan) -> Dataset:
+    """Encode a table, with the model's encoder or with one that is fitted here."""
+    roles = cast(ColumnRoles, planner.roles)
+    schema = scanned.reading({}).schema
+    table = RawTable(scanned.parts, planner.kinds)
+    encoder = plan.encoder
+    if encoder is None:
+        if schema.format != "npy":
+            declared = [
+                feature
+                for feature, column in enumerate(roles.features)
+                if column in getattr(schema, "declared_categories", ())  # SHIM
+            ]
+            table = recognise_numbers(engine, schema, table, declared)
+        encoder = fit_encoder(engine, table)
+    require(
+        encoder.width, f"{schema.source}: no column gives any feature; --text-column names columns of text"
+    )
+    batches, unseen_counts = encode_table(engine, table, encoder)
+
+    if plan.encoder is None:
+        notes = notes_on_fitting(schema, roles, encoder)
+    else:
+        notes = notes_on_new_rows(schema, roles, encoder, unseen_counts, table.row_count)
+        if scanned.empty_rows:
+            notes.append(
+                f"Rows with no value in any cell are no records, and got no answer: {scanned.empty_rows:,}."
+            )
+    dataset = _join(engine, scanned, planner, batches, encoder.width)
+    return replace(
+        dataset, encoder=encoder, reading=scanned.reading(encoded_roles(roles, encoder)), notes=notes
+    )
+
+
+def _join(
+    engine: Engine,
+    scanned: Scan[StoredBatch],
+    planner: Planner,
+    batches: list[StoredBatch],
+    width: int | None,
+) -> Dataset:
+    """Join the batches' rows into one matrix, and each column that they carry into one table of strings."""
+    roles = cast(ColumnRoles, planner.roles)
+    matrix = join_rows(engine, [batch.rows for batch in batches], width)
+    carried_by_column = zip(*(batch.carried for batch in batches), strict=True)
+    carried = [StringTable.of(engine, pieces) for pieces in carried_by_column]
+    ids = None if roles.id is None else carried.pop(0)
+    labels = None if roles.label is None else carried.pop(0)
+    weights = None
+    if roles.weight is not None:
+        weights = engine.concatenate([cast(Stored, batch.weights) for batch in batches], np.float64)
+
+    return Dataset(
+        matrix,
+        largest=max(batch.largest for batch in batches),
+        dropped=np.array(scanned.dropped, int),
+        roles=roles,
+        reading=scanned.reading(roles.by_column()),
+        ids=ids,
+        labels=labels,
+        weights=weights,
+        kept=dict(zip(planner.kept_names, carried, strict=True)),
+    )
+
+
+def _store_weights(engine: Engine, dataset: Dataset, weights: Array) -> Stored:
+    """Check that there is a sound weight for each record, and store those of the good records."""
+    require(
+        weights.shape == (dataset.record_count,),
+        f"there are {dataset.record_count:,} rows, but the weights have the shape {weights.shape}",
+    )
+    require(np.isfinite(weights).all() and weights.min() >= 0, "a weight is no number from 0 up")
+    return engine.scratch.store(np.delete(weights, dataset.dropped).astype(float))[0]

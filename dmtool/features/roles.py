@@ -1,0 +1,122 @@
+"""The roles of a table's columns, and the rules that every job finds them by."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from dmtool.io.schema import DATES, IDS, ROW_NUMBERS, Schema
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """Which of a table's columns, counted from 0, hold the features, the id, the label and the weight.
+
+    A model saves this as its `schema`, so that nothing is guessed twice.
+
+    Attributes:
+        features: The feature columns, in the order of the features. Sparse formats have none.
+        width: The number of columns in the table.
+        header: The names of all the table's columns, if it has a header.
+        is_list: Whether the one feature column holds each row's whole vector.
+        format: The name of the file's format.
+        keys: The path to the vectors within their column, if it holds objects.
+    """
+
+    features: list[int]
+    id: int | None = None
+    label: int | None = None
+    width: int = 0
+    header: tuple[str, ...] | None = None
+    is_list: bool = False
+    format: str = ""
+    keys: tuple[str, ...] = ()
+    weight: int | None = None
+
+    @classmethod
+    def of_features(cls, count: int, names: Sequence[str] | None = None) -> "ColumnRoles":
+        """Return the roles of a table that has nothing but `count` features."""
+        return cls(list(range(count)), width=count, header=tuple(names) if names else None)
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The names of the feature columns, if there is a header and a column for each feature."""
+        if not self.header or self.is_list:
+            return None
+        return tuple(self.header[column] for column in self.features)
+
+    def by_column(self) -> dict[int, str]:
+        """Return the role of each column that has one, as the summary names it."""
+        roles = {}
+        if self.weight is not None:
+            roles[self.weight] = "weight"
+        roles |= dict.fromkeys(self.features, "vector" if self.is_list else "feature")
+        if self.id is not None:
+            roles[self.id] = "id"
+        if self.label is not None:
+            roles[self.label] = "label"
+        return roles
+
+    def saved(self) -> dict[str, Any]:
+        """Return the roles for a model's JSON. Weights belong to one run, and are left out."""
+        fields = asdict(self)
+        del fields["weight"]
+        return fields
+
+    @classmethod
+    def of_saved(cls, saved: dict[str, Any]) -> "ColumnRoles":
+        """Rebuild the roles from what `saved` returned. JSON has turned their tuples into lists."""
+        header = None if saved["header"] is None else tuple(saved["header"])
+        return replace(cls(**saved), header=header, keys=tuple(saved["keys"]))
+
+
+def find_column(schema: Schema, given: str | None, flag: str, usual_names: Sequence[str] = ()) -> int | None:
+    """Return the column for one role: the one that the user named, or else the first with a usual name.
+
+    Args:
+        schema: The table.
+        given: The user's name or number for the column, if any. It is refused if the table has no such column.
+        flag: The option that names this role, for that refusal.
+        usual_names: The headings that mean this role by default, in any letter case, the likeliest first.
+    """
+    if given is not None:
+        return schema.find(given, flag)
+    return next(iter(schema.named(*usual_names)), None)
+
+
+def row_number_columns(schema: Schema) -> list[int]:
+    """Return the columns of row numbers that pandas and R save along with a table."""
+    return [column for column, name in enumerate(schema.names or ()) if ROW_NUMBERS.fullmatch(name)]
+
+
+def id_columns(schema: Schema) -> list[int]:
+    """Return the columns that name the rows, the likeliest first. A column may be listed twice.
+
+    They are one headed `id`, the table's own index, those like `CustomerID` that never repeat, and row numbers.
+    """
+    distinct = [column for column, kind in enumerate(schema.types) if kind == IDS]
+    return [*schema.named("id", *schema.index), *distinct, *row_number_columns(schema)]
+
+
+def default_features(schema: Schema, taken: Collection[int | None]) -> list[int]:
+    """Return the columns that are features unless the user names some: all but `taken`, ids, dates and blanks."""
+    excluded = {*taken, *id_columns(schema), *schema.blank}
+    # A JSON key that first occurs after the sniffed records has no type.
+    return [
+        column
+        for column in range(schema.width)
+        if column not in excluded and schema.types[column : column + 1] != DATES
+    ]
+
+
+def column_name(schema: Schema, column: int) -> str:
+    """Return how a list of columns names this one: by its heading, or else as `column 3`."""
+    if schema.names and schema.names[column]:
+        return schema.names[column]
+    return f"column {column + 1}"
+
+
+def quoted_column(schema: Schema, column: int) -> str:
+    """Return how a refusal names this column: as `column 'age'`, or without a heading as `column 3`."""
+    if schema.names and schema.names[column]:
+        return f"column {schema.names[column]!r}"
+    return f"column {column + 1}"

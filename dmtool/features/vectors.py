@@ -1,0 +1,87 @@
+"""Reads a column that holds each record's whole vector, as a list of numbers."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dmtool.engine import Array
+from dmtool.features.matrices import LARGEST_VALUE, largest_magnitude
+from dmtool.io import Batch
+from dmtool.io.columns import LIST, MISSING
+from dmtool.io.fields import Field
+
+
+class VectorCells:
+    """One batch's vectors, before their lengths have been checked.
+
+    Attributes:
+        lengths: The number of values in each record's vector, which is 0 where it has none.
+    """
+
+    def __init__(self, batch: Batch, field: Field) -> None:
+        self._batch = batch
+        self._field = field
+        self._column = field.column_in(batch)
+        _, self._items = self._column.items()
+        self.lengths = np.diff(self._items.rows.searchsorted(np.arange(len(batch) + 1)))
+
+    def required(self, width: int) -> Array:
+        """Return a row for each record, and reject those that have no vector of `width` values."""
+        self._batch.reject(
+            self.lengths != width, lambda row: f"{self.lengths[row]} values, where the first row has {width}"
+        )
+        return self._rows(width)
+
+    def optional(self) -> Array:
+        """Return a row for each record, as long as most vectors are. A null or an empty list gives zeros.
+
+        Records that lack the field, or have anything else in it, are rejected.
+        """
+        batch = self._batch
+        column = self._column
+        name = self._field.name
+
+        lacks_field = batch.kinds(self._field.column, absent=-1) != MISSING
+        lacks_field[column.rows] = False
+        batch.reject(lacks_field, f"the field {name!r} is missing")
+        # Every cell of a text table is text, so there an empty one is the only way to write a null.
+        if batch.schema.format != "csv":
+            is_other_value = ~np.isin(column.kinds(), (LIST, MISSING)) & (self.lengths[column.rows] == 0)
+            batch.reject(column.rows[is_other_value], f"the field {name!r} is no list of numbers")
+
+        has_values = self.lengths > 0
+        width = int(np.bincount(self.lengths[has_values], minlength=1).argmax())
+        batch.reject(
+            has_values & (self.lengths != width),
+            lambda row: f"{self.lengths[row]} values, where most vectors have {width}",
+        )
+        return self._rows(width)
+
+    def _rows(self, width: int) -> Array:
+        """Return the vectors as a matrix, with zeros in place of those that have another length."""
+        values = self._items.numbers()
+        is_whole = self.lengths == width
+        if is_whole.all():
+            return values.reshape(len(is_whole), width)
+        rows = np.zeros((len(is_whole), width), values.dtype)
+        rows[is_whole] = values[is_whole[self._items.rows]].reshape(-1, width)
+        return rows
+
+
+def reject_unsound_rows(batch: Batch, explain: Callable[[Array, int], str]) -> float:
+    """Reject the records whose row of `batch.numbers` has a NaN, an infinity or too large a value.
+
+    Args:
+        batch: The records, which all stay in it.
+        explain: Gives the cause for a bad row, and the place of its first such value.
+
+    Returns:
+        The largest magnitude in the good records.
+    """
+    largest = largest_magnitude(batch.numbers)
+    if not largest <= LARGEST_VALUE:  # This is also true of a NaN.
+        is_unsound: Array = ~(np.abs(batch.numbers.astype(np.float64)) <= LARGEST_VALUE)
+        batch.reject(
+            np.nonzero(is_unsound)[0], lambda row: explain(batch.numbers[row], int(is_unsound[row].argmax()))
+        )
+    return largest if batch.is_good.all() else largest_magnitude(batch.numbers[batch.is_good])
