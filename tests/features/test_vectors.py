@@ -10,9 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.errors import InputError
+from dmtool.features.read import Examples, read_dense_numbers
 from dmtool.io import Strings
-from dmtool.io.selection import Columns
-from dmtool.io.vectors import read_vectors
 from dmtool.options import Options
 
 ROWS = (np.random.default_rng(0).normal(size=(30, 3)) * 100).round(2)
@@ -21,11 +20,11 @@ CSV = "".join(f"{a},{b},{c}\n" for a, b, c in ROWS.tolist())
 
 @pytest.fixture
 def read(inline, tmp_path, small_splits):
-    def read(*contents, columns=None, **options):
+    def read(*contents, **options):
         paths = [tmp_path / f"file{index}.csv" for index in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_vectors(inline, list(map(str, paths)), Options(**options), columns or Columns())
+        return read_dense_numbers(inline, Examples(list(map(str, paths)), Options(**options)))
 
     return read
 
@@ -98,11 +97,13 @@ def test_a_first_row_of_numbers_is_data(read, text):
 
 
 def test_columns_ids_and_a_second_file_in_another_order(read):
-    vectors = read('a,Name,b,c\n1,"x ""1""",2,no\n', "B,A,c,name\n4,3,no,y\n", columns=Columns("a,B", "name"))
+    vectors = read(
+        'a,Name,b,c\n1,"x ""1""",2,no\n', "B,A,c,name\n4,3,no,y\n", columns="a,B", id_column="name"
+    )
     assert vectors.matrix.load().tolist() == [[1, 2], [3, 4]]
     assert vectors.row_names(np.arange(2)).tolist() == ['x "1"', "y"]
     assert read("a,b\n1,2\n", "B,A\n4,3\n").matrix.load().tolist() == [[1, 2], [3, 4]]
-    assert np.array_equal(read(SAVED["npy"], columns=Columns("3,1-2")).matrix.load(), ROWS[:, [2, 0, 1]])
+    assert np.array_equal(read(SAVED["npy"], columns="3,1-2").matrix.load(), ROWS[:, [2, 0, 1]])
 
 
 @pytest.mark.parametrize(

@@ -7,32 +7,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from dmtool.encoding import read_encoded
 from dmtool.engine import SparseRows
 from dmtool.errors import InputError
-from dmtool.io import Columns
+from dmtool.features.pipeline import Pipeline
+from dmtool.features.read import Examples, read_dataset
+from dmtool.features.scaler import Scaler
 from dmtool.options import Options
 
 
 @pytest.fixture
 def encode(inline, tmp_path, small_splits):
-    def encode(content, like=None, **columns):
-        """The features by name, and all that was read."""
+    def encode(content, like=None, text=None):
+        """Return the features by name, and the dataset."""
         (path := tmp_path / "table").write_bytes(content if isinstance(content, bytes) else content.encode())
-        known = like and like.vectors.selection
-        found = read_encoded(
-            inline,
-            [str(path)],
-            Options(),
-            Columns(known=known, prose=columns.get("text", ""), **columns),
-            like and like.encoding,
-        )
-        rows = found.vectors.matrix.take(np.arange(len(found.vectors.matrix)))
-        rows = (
-            rows.to_scipy(found.encoding.width + 1).toarray()[:, 1:] if isinstance(rows, SparseRows) else rows
-        )
-        names = found.encoding.feature_names(found.vectors.selection.names)
-        return dict(zip(names, rows.T.tolist(), strict=True)), found
+        pipeline = like and Pipeline(like.roles, like.encoder, Scaler(like.encoder.width))
+        dataset = read_dataset(inline, Examples([str(path)], Options(text_column=text)), pipeline)
+        rows = dataset.matrix.take(np.arange(len(dataset.matrix)))
+        if isinstance(rows, SparseRows):
+            rows = rows.to_scipy(dataset.encoder.width + 1).toarray()[:, 1:]
+        names = dataset.encoder.feature_names(dataset.roles.names)
+        return dict(zip(names, rows.T.tolist(), strict=True)), dataset
 
     return encode
 
@@ -60,7 +54,7 @@ FEATURES = {
 def test_every_format_gives_the_same_features(encode, save):
     features, found = encode(save(pd.DataFrame(TABLE)))
     assert features == FEATURES
-    assert found.vectors.notes == [
+    assert found.notes == [
         "Left out as dates: day.",
         "Gaps were filled with the median, and flagged: size.",
     ]
@@ -91,7 +85,8 @@ def test_numbers_that_start_late_are_numbers_and_names_are_left_out(encode, gap)
     rows = "".join(f"{n % 2},{n if n >= 1000 else gap},Name {n}\n" for n in range(1003))
     features, found = encode(f"a,late,name\n{rows}")
     assert list(features) == ["a", "late", "late is missing"] and features["late"][-3:] == [1000, 1001, 1002]
-    assert "seldom repeat: name" in found.vectors.notes[0]
+    assert "seldom repeat: name" in found.notes[0]
+    assert found.largest == 1002
 
 
 @given(
@@ -132,12 +127,12 @@ def test_words_that_may_be_categories_are(encode):
 
 def test_rare_remarks_are_pointed_out(encode):
     _, found = encode("n,remark\n" + "".join(f"{n},{f'remark {n}' * (n % 3 == 0)}\n" for n in range(90)))
-    assert "seldom repeat: remark" in found.vectors.notes[0]
+    assert "seldom repeat: remark" in found.notes[0]
 
 
 def test_later_rows_that_do_not_fit_are_pointed_out(encode):
     _, first = encode("n,city\n1,Oslo\n2,Rome\n")
-    assert encode("n,city\n" + "1,OSL\n" * 11 + ",\n", first)[1].vectors.notes == [
+    assert encode("n,city\n" + "1,OSL\n" * 11 + ",\n", first)[1].notes == [
         "Most values are ones that training never saw, in: city.",
         "Rows with no value in any cell are no records, and got no answer: 1.",
     ]
@@ -146,7 +141,7 @@ def test_later_rows_that_do_not_fit_are_pointed_out(encode):
 def test_a_shard_of_nulls_does_not_make_numbers_categories(inline, tmp_path):
     for name, values in {"a": [None, None], "b": [0.5, 1.5]}.items():
         pd.DataFrame({"n": [1, 2], "z": values}).to_parquet(tmp_path / f"{name}.parquet")
-    assert read_encoded(inline, [str(tmp_path)], Options(), Columns()).encoding.kinds == "nn"
+    assert read_dataset(inline, Examples([str(tmp_path)], Options())).encoder.kinds == "nn"
 
 
 def test_unicodes_spellings_make_one_category(encode):

@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmtool.encoding import read_encoded
 from dmtool.errors import InputError
-from dmtool.io.labels import Classes
-from dmtool.io.selection import Columns
+from dmtool.features.labels import Classes
+from dmtool.features.read import Examples, read_dataset
 from dmtool.io.strings import Strings
 from dmtool.options import Options
 
@@ -18,7 +17,7 @@ def read(inline, tmp_path, small_splits):
     def read(text, **options):
         (tmp_path / "rows").write_bytes(text.encode())
         inputs = [str(tmp_path / "rows")], Options(format="libsvm", **options)
-        vectors = read_encoded(inline, *inputs, Columns(is_labelled=True)).vectors
+        vectors = read_dataset(inline, Examples(*inputs, is_labelled=True))
         everything = np.arange(len(vectors.matrix))
         rows = vectors.matrix.take(everything)
         pairs = [
