@@ -17,7 +17,13 @@ MAX_WORKERS = 1024
 
 @dataclass(frozen=True)
 class Flag:
-    """What the command line says of a field. Without `names`, the flag is named after the field."""
+    """What the command line says of a field.
+
+    Attributes:
+        help: The text in --help and in the reference.
+        metavar: The placeholder for the flag's value, such as FILE.
+        names: The flag's spellings. Without them, it is named after the field.
+    """
 
     help: str
     metavar: str | None = None
@@ -32,7 +38,7 @@ LogFormat = Literal["course", "r6a", "r6b", "csv", "parquet", "jsonl", "vw", "ds
 
 @dataclass(frozen=True)
 class Options:
-    """Where to run and how to read."""
+    """Where to run and how to read. Each field is the flag of the same name, and its `Flag` describes it."""
 
     workers: Annotated[int | None, Flag("The number of worker processes. Default: usable CPUs.", "N")] = None
     scheduler: Annotated[
@@ -72,9 +78,8 @@ class Options:
 
     def __post_init__(self) -> None:
         validate(self)
-        object.__setattr__(
-            self, "include", (self.include,) if isinstance(self.include, str) else tuple(self.include or ())
-        )
+        patterns = (self.include,) if isinstance(self.include, str) else tuple(self.include or ())
+        object.__setattr__(self, "include", patterns)  # The class is frozen.
         require(
             self.workers is None or 1 <= self.workers <= MAX_WORKERS,
             f"--workers must be from 1 to {MAX_WORKERS}",
@@ -84,28 +89,34 @@ class Options:
             "columns are named in one string, such as 'x,y' or '2-10'",
         )
         try:
-            b"\0\0\0\0".decode(self.encoding)
+            b"\0\0\0\0".decode(self.encoding)  # Four zeros are text in every encoding, even UTF-32.
         except (LookupError, UnicodeError):
             raise InputError(f"--encoding {self.encoding}: no such text encoding") from None
 
     @property
     def is_utf8(self) -> bool:
+        """Whether text input needs no decoding."""
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
 
     def for_side_file(self) -> "Options":
-        """For labels or articles, which the main input's format and columns do not describe."""
+        """Return the options for a file of labels or articles, which the main input's columns do not describe."""
         return Options(encoding=self.encoding, skip_bad=self.skip_bad)
 
 
 def validate(settings: Any) -> None:
-    """Checks what all settings share: a seed in range, and each Literal field one of its values."""
+    """Check what all dataclasses of settings share: any seed is in range, and each Literal has one of its values."""
     require(0 <= getattr(settings, "seed", 0) < 2**63, "--seed must be from 0 to 2^63 - 1")
     for field in dataclasses.fields(settings):
-        value, choices = getattr(settings, field.name), list(_choices(field.type))
+        value = getattr(settings, field.name)
+        choices = list(_choices(field.type))
         if choices and value is not None:
             require(value in choices, f"{field.name} is {value!r}, not one of {', '.join(choices)}")
 
 
 def _choices(annotation: Any) -> Iterator[str]:
-    for argument in get_args(annotation):
-        yield from [argument] if get_origin(annotation) is Literal else _choices(argument)
+    """Yield the values of every Literal in a type, however deep it lies in unions and annotations."""
+    if get_origin(annotation) is Literal:
+        yield from get_args(annotation)
+    else:
+        for argument in get_args(annotation):
+            yield from _choices(argument)

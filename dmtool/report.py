@@ -11,11 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-ACCENT, MUTED = "#2563eb", "#64748b"
+# The colours of what a chart is about, and of what it is compared with.
+ACCENT = "#2563eb"
+MUTED = "#64748b"
 
 _CHART_STYLE: Any = {
     "svg.fonttype": "none",
-    "svg.hashsalt": "dmtool",  # Else the element ids are random.
+    "svg.hashsalt": "dmtool",  # Without it, the ids of the elements differ from run to run.
     "text.parse_math": False,  # Users' labels stay text.
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -39,7 +41,10 @@ th, .number { overflow-wrap: normal }
 dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)); gap: .6rem }
 dt { color: #475569; font-size: .85rem } dd { margin: 0; font-weight: 600 }
 """
-CHART_INCHES = 4.4  # So that its text keeps its size on a phone.
+# A chart is as wide as a phone's screen, so that its text is not shrunk there.
+CHART_INCHES = 4.4
+# A logarithmic axis that spans a smaller factor may have no power of ten on it, so its minor ticks get labels.
+NARROW_LOG_FACTOR = 8
 
 
 class Markup(str):
@@ -47,6 +52,8 @@ class Markup(str):
 
 
 class Page:
+    """A report that is being drawn. Its charts and tables appear in the order in which they are added."""
+
     def __init__(self, title: str) -> None:
         self._title = escape(title)
         self._sections: list[str] = []
@@ -55,53 +62,73 @@ class Page:
     def chart(
         self, title: str, caption: str, x_label: str, y_label: str, height: float = 3.2
     ) -> Iterator[Axes]:
+        """Yield Matplotlib's axes to draw on, and add the chart after the block. Its `height` is in inches."""
         with matplotlib.rc_context(_CHART_STYLE):
             figure = Figure(figsize=(CHART_INCHES, height), layout="constrained")
-            yield (axes := figure.add_subplot(xlabel=x_label, ylabel=y_label))
-            for axis in (axes.xaxis, axes.yaxis):
-                if axis.get_scale() == "log":  # Its usual labels are LaTeX.
-                    low, high = sorted(axis.get_view_interval())
-                    axis.set_major_formatter("{x:g}")
-                    axis.set_minor_formatter("{x:g}" if high < 8 * low else "")
+            axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+            yield axes
+            _label_log_axes_plainly(axes)
             svg = io.StringIO()
+            # The metadata is left out, since its date would make each report differ.
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        _, _, svg_after_tag_name = svg.getvalue().partition("<svg")
         self._sections.append(
             f"<figure><h2>{escape(title)}</h2><figcaption>{escape(caption)}</figcaption>"
-            f'<svg role="img" aria-label="{escape(title)}"{svg.getvalue().partition("<svg")[2]}</figure>'
+            f'<svg role="img" aria-label="{escape(title)}"{svg_after_tag_name}</figure>'
         )
 
     def table(
         self, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]], caption: str = ""
     ) -> None:
-        def cell(value: Any) -> str:
-            return f"<td{' class=number' * (not isinstance(value, str))}>{_cell(value)}</td>"
-
+        """Add a table. Its cells are escaped, unless they are `Markup`."""
         head = "".join(f"<th>{escape(name)}</th>" for name in header)
-        body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
+        body = "".join(f"<tr>{''.join(map(_table_cell, row))}</tr>" for row in rows)
         self._sections.append(
             f"<section><h2>{escape(title)}</h2><table><caption>{escape(caption)}</caption>"
             f"<tr>{head}</tr>{body}</table></section>"
         )
 
     def html(self, result: str, inputs: str, notes: Sequence[str], figures: Mapping[str, Any]) -> str:
+        """Return the whole page, headed by the run's `result`, the names of its `inputs` and its `notes`."""
         shown = {key: value for key, value in figures.items() if value is not None}
         cells = "".join(
-            f"<div><dt>{escape(key)}</dt><dd>{_cell(value)}</dd></div>" for key, value in shown.items()
+            f"<div><dt>{escape(key)}</dt><dd>{_as_html(value)}</dd></div>" for key, value in shown.items()
         )
-        remarks = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        subtitle = f"{self._title}, on {escape(inputs)}" if inputs else self._title
+        note_items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        note_list = f"<ul>{note_items}</ul>" if notes else ""
         return (
             '<!doctype html><html lang="en"><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f"<title>{self._title}</title><style>{_STYLE}</style>"
-            f"<header><h1>{escape(result)}</h1><p>{self._title}{escape(f', on {inputs}' * bool(inputs))}</p>"
-            f"{f'<ul>{remarks}</ul>' * bool(notes)}</header><main>{''.join(self._sections)}</main>"
+            f"<header><h1>{escape(result)}</h1><p>{subtitle}</p>"
+            f"{note_list}</header><main>{''.join(self._sections)}</main>"
             f"<details><summary>All figures and settings</summary><dl>{cells}</dl></details></html>\n"
         )
 
 
-def _cell(value: Any) -> str:
+def _label_log_axes_plainly(axes: Axes) -> None:
+    """Label logarithmic axes with plain numbers, since their usual labels are LaTeX, which is switched off."""
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            low, high = sorted(axis.get_view_interval())
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("{x:g}" if high < NARROW_LOG_FACTOR * low else "")
+
+
+def _table_cell(value: Any) -> str:
+    if isinstance(value, str):
+        return f"<td>{_as_html(value)}</td>"
+    return f"<td class=number>{_as_html(value)}</td>"
+
+
+def _as_html(value: Any) -> str:
     if isinstance(value, Markup):
         return value
     if isinstance(value, float):
         return f"{value:.6g}"
-    return "–" if value is None else f"{value:,}" if type(value) is int else escape(str(value))
+    if value is None:
+        return "–"
+    if type(value) is int:  # A truth value is an instance of int too.
+        return f"{value:,}"
+    return escape(str(value))

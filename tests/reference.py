@@ -12,7 +12,7 @@ from dmtool.cli.options import EVERY_COMMAND
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "reference.md"
-SHARED = [f"shared_{field.name}" for field in dataclasses.fields(CommonFlags)] + [
+SHARED = [f"common_{field.name}" for field in dataclasses.fields(CommonFlags)] + [
     f"options_{name}" for name in EVERY_COMMAND
 ]
 

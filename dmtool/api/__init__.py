@@ -1,7 +1,8 @@
 """The jobs as Python functions, on paths or on data in memory: `from dmtool.api import kmeans`.
 
-This is the only place where a job is put together. Functions named `..._in` work in an open `Session`, and give
-results that lie in its scratch folder; the command line streams those. The others copy their result out.
+This is the only place where a job is put together, and each command is one function here. Such a function starts
+its own workers, unless it is given a `session`. Its result has an `outcome`, with the summary and the notes that the
+command line prints.
 """
 
 from dmtool.api.session import Session, open_session

@@ -12,7 +12,7 @@ import typer
 
 from dmtool import __version__
 from dmtool.cli.exits import exit_statuses
-from dmtool.cli.help import Grouped
+from dmtool.cli.help import GroupedHelpCommand
 
 # Each has a module of its name here, whose `app` is a Typer group or a single command.
 SUBCOMMANDS = {
@@ -22,6 +22,15 @@ SUBCOMMANDS = {
     "bandit": "Learn which article to show, and judge it on past clicks.",
     "imtrends": "Find each month's hottest images in a web crawl.",
 }
+
+
+# Python collects garbage after this many new objects. Its default of 700 would do so again and again during imports,
+# which make many objects and no garbage.
+OBJECTS_PER_COLLECTION = 1_000_000
+
+
+def _only_listed() -> None:
+    """Stand in for a subcommand that this run does not use."""
 
 
 def _print_version(wanted: bool) -> None:
@@ -44,7 +53,10 @@ def dmtool(
 
 
 def build_app(wanted: Container[str] = SUBCOMMANDS) -> typer.Typer:
-    """The other subcommands are only listed: declaring all their options would slow every run."""
+    """Build the command with the `wanted` subcommands.
+
+    The others are only listed by name, since declaring all their options would slow every run.
+    """
     app = typer.Typer(
         callback=dmtool,
         no_args_is_help=True,
@@ -53,42 +65,59 @@ def build_app(wanted: Container[str] = SUBCOMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name, purpose in SUBCOMMANDS.items():
-        subcommand = importlib.import_module(f"dmtool.cli.{name}").app if name in wanted else lambda: None
+        subcommand = importlib.import_module(f"dmtool.cli.{name}").app if name in wanted else _only_listed
         if isinstance(subcommand, typer.Typer):
             for command in subcommand.registered_commands:
-                command.cls = Grouped
+                command.cls = GroupedHelpCommand
             app.add_typer(subcommand, name=name, short_help=purpose)
         else:
-            app.command(name, cls=Grouped, short_help=purpose)(subcommand)
+            app.command(name, cls=GroupedHelpCommand, short_help=purpose)(subcommand)
     return app
 
 
 def _with_against_spelled_out(app: typer.Typer, arguments: list[str]) -> list[str]:
-    """Every path after --against belongs to it, as a shell's wildcard needs. Typer would take the rest for input."""
+    """Rewrite `lsh x --against a b` as `lsh x --against a --against=b`.
+
+    A shell expands a wildcard after --against into many paths, and Typer would take all but the first for input.
+    """
     if arguments[:1] != ["lsh"] or not any(word.startswith("--against") for word in arguments):
         return arguments
     options: Any = typer.main.get_command(app).commands["lsh"].params  # type: ignore[attr-defined]
-    with_value = {name for option in options if not getattr(option, "is_flag", True) for name in option.opts}
-    spelled, words, is_against, has_ended = ["lsh"], iter(arguments[1:]), False, False
+    value_options = {
+        name for option in options if not getattr(option, "is_flag", True) for name in option.opts
+    }
+    # -q is the only short flag without a value, so it is the only one that can be joined to another, as in -qo.
+    value_options |= {f"-q{name[1]}" for name in value_options if len(name) == 2}
+
+    rewritten = ["lsh"]
+    words = iter(arguments[1:])
+    is_after_against = False
+    have_options_ended = False
     for word in words:
-        if word == "--" and not has_ended:
-            spelled, has_ended = spelled + [word] * (not is_against), True
-        elif has_ended or word == "-" or not word.startswith("-"):
-            spelled.append(f"--against={word}" if is_against else word)
+        if word == "--" and not have_options_ended:
+            have_options_ended = True
+            if (
+                not is_after_against
+            ):  # Otherwise the paths that follow become options, and Typer must read them so.
+                rewritten.append(word)
+        elif have_options_ended or word == "-" or not word.startswith("-"):
+            rewritten.append(f"--against={word}" if is_after_against else word)
         else:
-            is_against |= word.partition("=")[0] == "--against"
-            takes_value = word in with_value or (
-                not word.startswith("--") and f"-{word[-1]}" in with_value and word[1:-1] == "q"
-            )
-            spelled += [word, *itertools.islice(words, takes_value)]
-    return spelled
+            rewritten.append(word)
+            if word.partition("=")[0] == "--against":
+                is_after_against = True
+            if word in value_options:
+                rewritten.extend(itertools.islice(words, 1))
+    return rewritten
 
 
 def main() -> None:
-    # Workers are the parallelism. Set before NumPy loads, this also saves starting its threads.
+    """Run the command in `sys.argv`, and end the process with its status."""
+    # The workers are the only parallelism. Setting this before NumPy loads also saves starting BLAS's threads.
     for library in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[library] = "1"
-    gc.set_threshold(1_000_000)  # Imports make many objects and no garbage.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     with exit_statuses():
-        app = build_app(SUBCOMMANDS if "_DMTOOL_COMPLETE" in os.environ else sys.argv)
+        is_completing = "_DMTOOL_COMPLETE" in os.environ  # The shell is asking what may be typed next.
+        app = build_app(SUBCOMMANDS if is_completing else sys.argv)
         app(_with_against_spelled_out(app, sys.argv[1:]), prog_name="dmtool")

@@ -6,7 +6,9 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-METHOD = "Method"  # The topic of any other option.
+METHOD = "Method"  # This is the topic of every option that no other topic claims.
+
+# Each topic has a pattern for the long names of its options. The first that matches wins.
 TOPICS = {
     "Other collections": r"against.*|index|update",
     "Output": r"output|emit|json|keep-columns|scores|probabilities|weights|representatives|log"
@@ -17,7 +19,7 @@ TOPICS = {
     "Summary and gates": r"summary|require|report|quiet",
     "Running": r"workers|scheduler|scratch|seed|help",
 }
-_ORDER = (
+_SECTION_ORDER = (
     "Arguments",
     METHOD,
     "Input",
@@ -29,19 +31,26 @@ _ORDER = (
 )
 
 
-class Grouped(TyperCommand):
+class GroupedHelpCommand(TyperCommand):
+    """A command whose --help has a section for each topic."""
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         records = defaultdict(list)
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
                 records[topic_of(parameter)].append(record)
-        for topic in filter(records.__contains__, _ORDER):
-            with formatter.section(topic):
-                formatter.write_dl(records[topic])
+        for topic in _SECTION_ORDER:
+            if topic in records:
+                with formatter.section(topic):
+                    formatter.write_dl(records[topic])
 
 
 def topic_of(parameter: Any) -> str:
+    """Return the heading under which --help lists an argument or an option."""
     if parameter.param_type_name == "argument":
         return "Arguments"
     name = max(parameter.opts, key=len).lstrip("-")
-    return next((topic for topic, names in TOPICS.items() if re.fullmatch(names, name)), METHOD)
+    for topic, pattern in TOPICS.items():
+        if re.fullmatch(pattern, name):
+            return topic
+    return METHOD

@@ -1,10 +1,11 @@
-"""Flags, made from the dataclasses in which settings are declared."""
+"""Turns the dataclasses in which settings are declared into Typer's options."""
 
 import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, get_args, get_origin
 
@@ -15,144 +16,216 @@ from dmtool.cli.flags import CommonFlags
 from dmtool.errors import require
 from dmtool.options import Flag, Options
 
-MAX_LIST = 1000
+Command = Callable[..., None]
 
 Paths = Annotated[
     list[str], Argument(metavar="INPUT", help="Files, compressed or not, or - for standard input.")
 ]
 
-
-EVERY_COMMAND = (
-    "include",
-    "encoding",
-    "skip_bad",
-    "workers",
-    "scheduler",
-    "scratch",
-)  # Of the fields of Options.
+# These fields of Options are flags of every command.
+EVERY_COMMAND = ("include", "encoding", "skip_bad", "workers", "scheduler", "scratch")
+# These are flags of every command that reads a table as features.
 TABLE = ("columns", "id_column", "header", "decimal")
 
+# Each value of a list such as -C 0.1,1,10 costs a whole run, so a longer list is a slip, such as too small a step.
+MAX_LIST_VALUES = 1000
 
-class Without(tuple[str, ...]):
-    """Marks the fields of a dataclass of settings that a command has no flags for, or flags of its own."""
+# A seed that is drawn has this many bytes, so that it stays exact in any program that reads the summary's JSON.
+DRAWN_SEED_BYTES = 6
 
-    def __new__(cls, *fields: str) -> "Without":
-        return super().__new__(cls, fields)
+_OPTIONAL_SEED = Annotated[
+    int | None, Option("--seed", metavar="N", help="Makes the draws repeatable. Default: a new one.")
+]
 
 
-def command(
-    *reading: str, formats: Any = None, is_seeded: bool = True
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command a `Run` first. Typer sees a flag for each field of `CommonFlags` and of any dataclass parameter.
+class Without:
+    """Marks the fields of a dataclass of settings for which a command has no flags, or flags of its own.
 
-    `reading` names the further fields of `Options` that the command takes, and `formats` its choices of --format.
-    Unless `is_seeded`, a run without --seed draws one.
+    It is used as in `settings: Annotated[Settings, Without("k")]`.
     """
 
-    def decorate(function: Callable[..., None]) -> Callable[..., None]:
-        groups: dict[str, tuple[Any, list[inspect.Parameter]]] = {}
-        plain = []
-        for parameter in list(inspect.signature(function).parameters.values())[1:]:
-            kind, *marks = (
-                get_args(parameter.annotation)
-                if get_origin(parameter.annotation) is Annotated
-                else [parameter.annotation]
-            )
-            if dataclasses.is_dataclass(kind):
-                names = [
-                    field.name
-                    for field in dataclasses.fields(kind)
-                    if field.name not in ("seed", *sum(marks, ()))
-                ]
-                groups[parameter.name] = kind, list(_flags(parameter.name, kind, names))
-            else:
-                plain.append(parameter)
-        option_names = [*["format"] * bool(formats), *reading, *EVERY_COMMAND]
-        groups["options"] = Options, list(_flags("options", Options, option_names, formats))
-        groups["shared"] = (
-            CommonFlags,
-            list(_flags("shared", CommonFlags, [field.name for field in dataclasses.fields(CommonFlags)])),
-        )
+    def __init__(self, *fields: str) -> None:
+        self.fields = fields
 
+
+@dataclass(frozen=True)
+class _FlagGroup:
+    """The flags that are made from one dataclass.
+
+    Attributes:
+        name: The parameter that receives the dataclass. Typer knows each flag as `name_field`.
+        settings_class: The dataclass.
+        fields: The names of its fields that have flags.
+        annotations: For some of those fields, an annotation to use in place of the dataclass's own.
+    """
+
+    name: str
+    settings_class: Any
+    fields: Sequence[str]
+    annotations: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def parameters(self) -> list[inspect.Parameter]:
+        """Return a parameter for each flag, from which Typer makes an option."""
+        parameters = []
+        for field in self.fields:
+            value_type, flag = get_args(
+                self.annotations.get(field, self.settings_class.__annotations__[field])
+            )
+            default = getattr(self.settings_class, field)
+            if value_type == Sequence[str]:
+                value_type = list[str]  # This is how Typer declares an option that can be repeated.
+            # A switch that is not simply off by default also needs a way to turn it off.
+            has_negation = value_type in (bool, bool | None) and default is not False
+            parameters.append(
+                inspect.Parameter(
+                    f"{self.name}_{field}",
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=default,
+                    annotation=Annotated[value_type, as_option(flag, field, has_negation=has_negation)],
+                )
+            )
+        return parameters
+
+    def take_settings(self, values: dict[str, Any], seed: int) -> Any:
+        """Remove this group's flags from the values that Typer parsed, and return the dataclass that they make."""
+        given = {field: values.pop(f"{self.name}_{field}") for field in self.fields}
+        if hasattr(self.settings_class, "seed"):
+            given["seed"] = seed
+        return self.settings_class(**given)
+
+
+def command(*option_fields: str, formats: Any = None, is_seeded: bool = True) -> Callable[[Command], Command]:
+    """Make a function into a command that has all the common flags.
+
+    The function's first parameter gets a `Run`. A parameter whose type is a dataclass of settings becomes a flag
+    for each field, and the function gets the dataclass. Typer sees the other parameters as they are.
+
+    Args:
+        *option_fields: The fields of `Options` that this command has flags for, beyond those of every command.
+        formats: A Literal of the choices of --format, if the command has that flag.
+        is_seeded: Whether --seed has a fixed default. Otherwise a run without it draws a seed.
+    """
+
+    def decorate(function: Command) -> Command:
+        _, *declared = inspect.signature(function).parameters.values()
+        parameters = []
+        groups = []
+        for parameter in declared:
+            group = _settings_group(parameter)
+            if group is None:
+                parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
+            else:
+                groups.append(group)
+        groups.append(_options_group(option_fields, formats))
+        groups.append(_FlagGroup("common", CommonFlags, _field_names(CommonFlags)))
+        parameters += [parameter for group in groups for parameter in group.parameters()]
         if not is_seeded:
-            fresh = Annotated[
-                int | None,
-                Option("--seed", metavar="N", help="Makes the draws repeatable. Default: a new one."),
-            ]
-            flags = groups["shared"][1]
-            flags[:] = [
-                f.replace(default=None, annotation=fresh) if f.name == "shared_seed" else f for f in flags
-            ]
+            parameters = [_without_default_seed(parameter) for parameter in parameters]
 
         @functools.wraps(function)
-        def wrapper(**values: Any) -> None:
-            from dmtool.cli.run import Run
+        def run_command(**values: Any) -> None:
+            _run(function, groups, values)
 
-            if values["shared_seed"] is None:
-                values["shared_seed"] = int.from_bytes(os.urandom(6))
-            seed = values["shared_seed"]
-            for group, (kind, flags) in groups.items():
-                given = {flag.name.removeprefix(f"{group}_"): values.pop(flag.name) for flag in flags}
-                values[group] = kind(**given | ({"seed": seed} if hasattr(kind, "seed") else {}))
-            try:
-                with Run(
-                    _title(function),
-                    values.pop("shared"),
-                    values.pop("options"),
-                ) as run:
-                    function(run, **values)
-            except BrokenPipeError:  # Typer would make this status 1.
-                raise Stopped(CLOSED_PIPE) from None
-
-        parameters = [
-            p.replace(kind=p.KEYWORD_ONLY)
-            for p in (*plain, *(f for _, flags in groups.values() for f in flags))
-        ]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return wrapper
+        # Typer reads a command's options from these two.
+        run_command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run_command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run_command
 
     return decorate
 
 
-def _title(function: Callable[..., None]) -> str:
-    """Such as `dmtool svm train`."""
-    words = "dmtool", function.__module__.rpartition(".")[2], function.__name__.partition("_")[0]
-    return " ".join(dict.fromkeys(words))
-
-
-def as_option(flag: Flag, name: str = "", is_two_way: bool = False) -> Any:
-    spelled = name.replace("_", "-")
-    names = flag.names or (f"--{spelled}/--no-{spelled}" if is_two_way else f"--{spelled}",)
-    return Option(*names, metavar=flag.metavar, help=flag.help)
-
-
-def _flags(group: str, settings: Any, names: list[str], formats: Any = None) -> Iterator[inspect.Parameter]:
-    for name in names:
-        kind, flag = get_args(settings.__annotations__[name])
-        default, kind = getattr(settings, name), formats | None if name == "format" else kind
-        kind = list[str] if kind == Sequence[str] else kind
-        option = as_option(flag, name, kind in (bool, bool | None) and default is not False)
-        yield inspect.Parameter(
-            f"{group}_{name}",
-            inspect.Parameter.KEYWORD_ONLY,
-            default=default,
-            annotation=Annotated[kind, option],
-        )
+def as_option(flag: Flag, field: str = "", *, has_negation: bool = False) -> Any:
+    """Return Typer's option for a flag, which is named after its `field` unless it has names of its own."""
+    name = field.replace("_", "-")
+    default_name = f"--{name}/--no-{name}" if has_negation else f"--{name}"
+    return Option(*(flag.names or [default_name]), metavar=flag.metavar, help=flag.help)
 
 
 def number_list(text: str | None, flag: str) -> list[float]:
-    """Numbers and ranges parted by commas, such as `0.05,0.1:2:0.1`. A range includes its end."""
+    """Parse the value of `flag`: numbers and ranges parted by commas, such as `0.05,0.1:2:0.1`.
+
+    A range is START:STOP or START:STOP:STEP, and includes its end. A number that comes twice counts once.
+    """
+    if text is None:
+        return []
     numbers: list[float] = []
-    for part in text.split(",") if text is not None else []:
+    for part in text.split(","):
         try:
-            start, stop, step = map(
-                Decimal, [*part.split(":"), *{0: [part, "1"], 1: ["1"]}.get(part.count(":"), [])]
-            )
+            start, stop, step = _range_of(part)
             count = int((stop - start) // step) + 1 if stop >= start and step > 0 else 0
         except (ArithmeticError, ValueError):
             count = 0
         require(count, f"{flag} {part!r}: expected a number, or a rising START:STOP or START:STOP:STEP")
-        require(len(numbers) + count <= MAX_LIST, f"{flag} takes at most {MAX_LIST:,} values")
+        require(len(numbers) + count <= MAX_LIST_VALUES, f"{flag} takes at most {MAX_LIST_VALUES:,} values")
         numbers += [float(start + index * step) for index in range(count)]
     return list(dict.fromkeys(numbers))
+
+
+def _range_of(text: str) -> tuple[Decimal, Decimal, Decimal]:
+    """Return a range's start, stop and step. They are decimals, so that steps of 0.1 land exactly on the end."""
+    match [Decimal(number) for number in text.split(":")]:
+        case [number]:
+            return number, number, Decimal(1)
+        case [start, stop]:
+            return start, stop, Decimal(1)
+        case [start, stop, step]:
+            return start, stop, step
+    raise ValueError("a range has at most three parts")
+
+
+def _run(function: Command, groups: Sequence[_FlagGroup], values: dict[str, Any]) -> None:
+    """Gather the flags that Typer parsed into their dataclasses, and call the command in a `Run`."""
+    from dmtool.cli.run import Run  # It loads NumPy and numba, which --help does not need.
+
+    seed = values["common_seed"]
+    if seed is None:
+        seed = int.from_bytes(os.urandom(DRAWN_SEED_BYTES))
+    for group in groups:
+        values[group.name] = group.take_settings(values, seed)
+    try:
+        with Run(_title(function), values.pop("common"), values.pop("options")) as run:
+            function(run, **values)
+    except BrokenPipeError:  # Typer would turn this into status 1, which means that a requirement is not met.
+        raise Stopped(CLOSED_PIPE) from None
+
+
+def _settings_group(parameter: inspect.Parameter) -> _FlagGroup | None:
+    """Return the flags for a parameter whose type is a dataclass, or None for any other parameter."""
+    settings_class = parameter.annotation
+    marks: list[Without] = []
+    if get_origin(settings_class) is Annotated:
+        settings_class, *marks = get_args(settings_class)
+    if not dataclasses.is_dataclass(settings_class):
+        return None
+
+    left_out = {"seed"}.union(*(mark.fields for mark in marks))  # One common --seed serves all the settings.
+    fields = [field for field in _field_names(settings_class) if field not in left_out]
+    return _FlagGroup(parameter.name, settings_class, fields)
+
+
+def _options_group(option_fields: Sequence[str], formats: Any) -> _FlagGroup:
+    """Return a command's flags from `Options`, with --format narrowed to the command's own choices."""
+    fields = [*option_fields, *EVERY_COMMAND]
+    if formats is None:
+        return _FlagGroup("options", Options, fields)
+    _, flag = get_args(Options.__annotations__["format"])
+    return _FlagGroup("options", Options, ["format", *fields], {"format": Annotated[formats | None, flag]})
+
+
+def _without_default_seed(parameter: inspect.Parameter) -> inspect.Parameter:
+    if parameter.name == "common_seed":
+        return parameter.replace(default=None, annotation=_OPTIONAL_SEED)
+    return parameter
+
+
+def _field_names(settings_class: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(settings_class)]
+
+
+def _title(function: Command) -> str:
+    """Return a command's whole name, such as `dmtool svm train`, from its module and its function."""
+    job = function.__module__.rpartition(".")[2]
+    verb = function.__name__.partition("_")[
+        0
+    ]  # A function such as `hash_images` avoids a name of Python's own.
+    return f"dmtool {job}" if verb == job else f"dmtool {job} {verb}"

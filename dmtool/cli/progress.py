@@ -11,11 +11,12 @@ from dmtool.engine import Advance
 from dmtool.engine.pool import stop_signals_held
 
 
-class Bars:
-    """A bar for each phase under way, and between phases one for the whole run."""
+class ProgressBars:
+    """Shows a bar for each phase that is under way, and between phases one for the whole run."""
 
     def __init__(self, title: str) -> None:
-        # A file object of its own, so that a worker forked in mid-drawing inherits no locked standard error.
+        # The bars get a file object of their own, so that a worker that is forked while they are being drawn does
+        # not inherit a locked standard error.
         screen = open(sys.stderr.fileno(), "w", encoding=sys.stderr.encoding, errors="replace", closefd=False)  # noqa: SIM115
         self._display = Progress(
             TextColumn("{task.description}", markup=False),
@@ -34,7 +35,9 @@ class Bars:
 
     @contextmanager
     def phase(self, name: str, total: int | None) -> Iterator[Advance]:
+        """Show a bar of `total` tasks during the block, and yield the function that counts one as done."""
         self._display.update(self._whole_run, visible=False)
+        # A lone task would stand at 0% until it ends, so it gets a moving bar, as an unknown total does.
         task = self._display.add_task(name, total=None if total == 1 else total)
         try:
             yield lambda: self._display.advance(task)
@@ -43,5 +46,6 @@ class Bars:
             self._display.update(self._whole_run, visible=len(self._display.tasks) == 1)
 
     def close(self) -> None:
+        """Take the bars off the screen."""
         if self._display.live.is_started:
             self._display.stop()

@@ -16,25 +16,31 @@ _OPERATORS = {
     "<": operator.lt,
     ">": operator.gt,
 }
-_FORM = re.compile(
-    rf"\s*([\w.]+)\s*({'|'.join(_OPERATORS)})\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_CONDITION = re.compile(
+    rf"\s*(?P<key>[\w.]+)\s*(?P<operator>{'|'.join(_OPERATORS)})\s*(?P<number>{_NUMBER})\s*"
 )
 
 
 class Requirement:
+    """One condition, such as `accuracy>=0.9`. It is refused unless it names one of the summary's `keys`."""
+
     def __init__(self, text: str, keys: Collection[str]) -> None:
-        match = _FORM.fullmatch(text)
+        match = _CONDITION.fullmatch(text)
         if not match:
             raise InputError(
                 f"--require {text!r}: expected KEY OP NUMBER, with OP one of {' '.join(_OPERATORS)}"
             )
-        self.text, self.key = text, match[1]
-        self._compare, self._number = _OPERATORS[match[2]], float(match[3])
+        self.text = text
+        self.key = match["key"]
+        self._compare = _OPERATORS[match["operator"]]
+        self._number = float(match["number"])
         require(
             self.key in keys, f"--require {text!r}: unknown key {self.key!r}; this run has {', '.join(keys)}"
         )
 
     def failure(self, figures: Mapping[str, Any]) -> str | None:
+        """Return why the condition is not met, or None if it is. A figure that is unknown meets none."""
         value = figures[self.key]
         if value is not None and self._compare(value, self._number):
             return None
@@ -42,7 +48,7 @@ class Requirement:
 
 
 def numeric_keys(summary: Any) -> Iterator[str]:
-    """The figures that a summary class will hold. A nested one is named like `dropped.tiny`."""
+    """Yield the names of the numbers in a summary's dataclass. A nested one is named like `dropped.tiny`."""
     for field in dataclasses.fields(summary):
         if dataclasses.is_dataclass(field.type):
             yield from (f"{field.name}.{key}" for key in numeric_keys(field.type))
@@ -51,7 +57,7 @@ def numeric_keys(summary: Any) -> Iterator[str]:
 
 
 def flatten(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """A summary's single values, without its tables."""
+    """Return a summary's single values, with nested ones named like `dropped.tiny`, and without its lists."""
     flat = {}
     for key, value in summary.items():
         if isinstance(value, dict):

@@ -1,29 +1,28 @@
-"""One run of a command: its engine, its output files, its summary and its requirements."""
+"""One run of a command: its session, its output files, its summary and its requirements."""
 
-import dataclasses
-import json
 import logging
 import os
 import stat
 import sys
-import textwrap
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dmtool.api import Session, open_session
+from dmtool.cli.closing import closing_summary, input_names, summary_json
 from dmtool.cli.exits import NOT_MET, Stopped, explain_bus_errors
 from dmtool.cli.flags import CommonFlags
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine import Advance
 from dmtool.engine.base import no_progress
-from dmtool.errors import require, without_secrets
-from dmtool.io import Output, Reading, Records, RecordWriter, Table
+from dmtool.errors import InputError, require
+from dmtool.io import Output, Records, RecordWriter, Table
 from dmtool.io.folders import members_of, shards_read
 from dmtool.io.output import STDOUT, refuse_overwriting
 from dmtool.io.records import refuse_unwritable_format
-from dmtool.io.sources import STDIN, STDIN_NAME, File
+from dmtool.io.sources import STDIN, File
 from dmtool.kernels.jit import NOTICE_VARIABLE
 from dmtool.locations import is_url, local_path
 from dmtool.options import Options
@@ -31,181 +30,232 @@ from dmtool.outcome import Outcome
 from dmtool.store import UNNAMED_SHARD, OutputFolder, is_folder_name
 
 if TYPE_CHECKING:
-    from dmtool.cli.progress import Bars
+    from dmtool.cli.progress import ProgressBars
     from dmtool.report import Page
 
-KINDS = {"against": "other collection", "test": "test rows"}  # Of input, as a sentence names them.
+# Given an input folder, this lists the files in it that a job would read.
+FolderLister = Callable[[str, Options], Iterable[str]]
+
+# The command line adds these figures to every summary.
+_COMMON_KEYS = ("seed", "workers", "seconds")
 
 
 class Run(ExitStack):
-    """A command calls `start`, does its work and calls `finish`. Only then do its files appear."""
+    """A command calls `start`, makes one call of the API, writes its result, and calls `finish`.
+
+    The output files appear only in `finish`. If the run ends in any other way, they are discarded.
+
+    Attributes:
+        title: The command's name, such as `dmtool svm train`.
+        flags: The flags that every command has.
+        options: Where to run and how to read.
+        output: The name of the main output, which is standard output unless -o is given.
+        folder: The main output, if its name ends in a slash and the command can write shards.
+        before_commit: Is called once all the outputs are complete, just before they appear.
+    """
 
     def __init__(self, title: str, flags: CommonFlags, options: Options) -> None:
         super().__init__()
         self.title = title
-        self._page: Page | None = None
-        self.flags, self.options = flags, options
+        self.flags = flags
+        self.options = options
         self.output = STDOUT if flags.output is None else flags.output
-        self._outputs: dict[str, Output] = {}
-        self.folder: OutputFolder | None = None  # The main output, if its name ends in a slash.
-        self._writers: dict[str, RecordWriter] = {}
+        self.folder: OutputFolder | None = None
         self.before_commit: Callable[[], None] = lambda: None
-        self._bars: Bars | None = None
-        self._started = time.perf_counter()
+        self._inputs: list[str] = []
+        self._requirements: list[Requirement] = []
+        self._files: dict[str, Output] = {}
+        self._writers: dict[str, RecordWriter] = {}
+        self._bars: ProgressBars | None = None
+        self._page: Page | None = None  # SHIM
+        self._start_time = time.perf_counter()
 
     def start(
         self,
         reads: Iterable[str | None],
         summaries: Iterable[type | None],
         writes: Iterable[str | None] = (),
-        files_read: Callable[[str, Options], Iterable[str]] = shards_read,
+        files_read: FolderLister = shards_read,
         is_saved: bool = False,
         may_write_folder: bool = False,
     ) -> Session:
-        """Refuses all that can be refused before the work: unknown keys, missing inputs, bad outputs.
+        """Refuse all that can be refused before the work, open the outputs, and start the session.
 
-        `files_read` lists those of an input folder. `is_saved` says that the main output has a format of its own.
+        Any None among the first three arguments stands for an option that was not given, and is ignored.
+
+        Args:
+            reads: The paths of all the inputs.
+            summaries: The dataclasses of the figures that the run will have. --require may name their fields.
+            writes: The names of the outputs of records, beside the main one.
+            files_read: Lists the files that the job reads in an input folder, so that none is overwritten.
+            is_saved: Whether the main output has a format of its own, as a model does, and is not records.
+            may_write_folder: Whether the main output may be a folder of shards.
         """
-        flags = self.flags
         keys = [key for summary in summaries if summary for key in numeric_keys(summary)]
-        keys += ["seed", "workers", "seconds"]
-        self._requirements = [Requirement(text, keys) for text in flags.require or []]
+        self._requirements = [Requirement(text, [*keys, *_COMMON_KEYS]) for text in self.flags.require or []]
+        self._inputs = [path for path in reads if path is not None]
+        _require_inputs(self._inputs)
 
-        inputs = [path for path in reads if path is not None]
-        self._inputs = _listed(inputs)
-        require(inputs.count(STDIN) <= 1, "standard input can be read only once")
-        for path in inputs:
-            if not (is_url(path) and members_of(path) is not None):
-                File.at(path)
-        outputs = [name for name in (self.output, flags.summary, flags.report, *writes) if name is not None]
-        is_bare_folder = may_write_folder and os.path.isdir(self.output) and not is_folder_name(self.output)
-        require(
-            not is_bare_folder, f"{self.output} is a folder; to write shards there, give -o {self.output}/"
-        )
+        record_outputs = [name for name in writes if name is not None]
+        file_names = [name for name in (self.flags.summary, self.flags.report) if name is not None]
+        file_names += record_outputs
         if may_write_folder and is_folder_name(self.output):
-            self._open_folder(inputs, outputs[1:])
-            outputs = outputs[1:]
-        for name in filter(None, [None if is_saved else self.output, *writes]):
+            self._open_folder(file_names)
+        else:
+            require(
+                not (may_write_folder and os.path.isdir(self.output)),
+                f"{self.output} is a folder; to write shards there, give -o {self.output}/",
+            )
+            file_names.insert(0, self.output)
+        for name in record_outputs if is_saved else [self.output, *record_outputs]:
             refuse_unwritable_format(name)
-        folders = [path for path in inputs if any(_may_hold(path, name) for name in outputs)]
-        refuse_overwriting(
-            [*inputs, *(file for path in folders for file in files_read(path, self.options))], outputs
-        )
-        for name in dict.fromkeys(outputs):
-            self._outputs[name] = Output(name)
-            self.callback(self._outputs[name].discard)
-        if STDOUT in self._outputs and not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
-            # Bars would garble records that reach the terminal, even through a pipe.
-            self._outputs[STDOUT].before_writing = self._close_bars
+        self._open_files(file_names, files_read)
 
-        if sys.stderr.isatty() and not flags.quiet and not (STDIN in inputs and sys.stdin.isatty()):
-            from dmtool.cli.progress import Bars
-
-            self._bars = Bars(self.title)
-            self.callback(self._close_bars)
-        if self.options.scheduler:
-            logging.disable()  # What Dask would log becomes one message.
-        self.session = self.enter_context(open_session(self.options, inputs, progress=self._progress))
-        self.engine = self.session.engine
-        explain_bus_errors(self.engine.check_inputs)
-        if not flags.quiet:
-            os.environ[NOTICE_VARIABLE] = os.path.join(self.engine.scratch.folder, "compiling")
-        return self.session
-
-    def _open_folder(self, inputs: list[str], other_outputs: list[str]) -> None:
-        self.folder = folder = OutputFolder(self.output)
-        self.callback(folder.discard)
-        for name in other_outputs:
-            self.refuse_inside_folder(name)
-        if existing := folder.existing_files():
-            files = [file for path in inputs for file in (members_of(path) or {path: File.at(path)}).values()]
-            refuse_overwriting([file.location for file in files], existing)
-            folder.expect({os.path.basename(file.name) for file in files})
+        self._start_bars()
+        return self._start_session()
 
     def refuse_inside_folder(self, name: str) -> None:
-        is_inside = self.folder and _is_inside(os.path.join(name, "any"), self.output)
-        require(not is_inside, f"cannot write {name}: {self.output} holds only shards")
+        """Refuse an output that would lie in the folder of shards, or be that folder."""
+        if self.folder and _is_inside(os.path.join(name, "any"), self.output):
+            raise InputError(f"cannot write {name}: {self.output} holds only shards")
 
     def file(self, name: str | None = None) -> Output:
-        """An output that `start` was told of; by default the main one."""
-        if (name := name or self.output) not in self._outputs and self.folder:
-            self._outputs[name] = Output(
-                self.folder.path_of(f"{UNNAMED_SHARD}00000.{'jsonl' if self.flags.json else 'tsv'}"),
-                is_hidden=True,
+        """Return an output that `start` was told of, by default the main one.
+
+        If that is a folder, the result is a shard in it, for records that no input file gives a name to.
+        """
+        name = name or self.output
+        if name not in self._files and self.folder:
+            suffix = "jsonl" if self.flags.json else "tsv"
+            self._add_file(
+                name, Output(self.folder.path_of(f"{UNNAMED_SHARD}00000.{suffix}"), is_hidden=True)
             )
-            self.callback(self._outputs[name].discard)
-        return self._outputs[name]
+        return self._files[name]
 
     def writer(self, name: str | None = None) -> RecordWriter:
-        if (name := name or self.output) not in self._writers:
+        """Return the writer of records to an output, by default the main one."""
+        name = name or self.output
+        if name not in self._writers:
             self._writers[name] = RecordWriter(self.file(name), self.flags.json)
         return self._writers[name]
 
     def write(self, records: Records | Table, name: str | None = None) -> None:
+        """Write records to an output, by default the main one."""
         if isinstance(records, Records):
             self.writer(name).write_records(self.engine, records)
         else:
             self.writer(name).write(records)
 
-    def page(self) -> "Page | None":
-        """The report to draw on, if one is wanted."""
+    def finish(self, outcome: Outcome) -> None:
+        """Write the report and the summary, put every output in place, and check the requirements."""
+        outcome = replace(outcome, figures=outcome.figures | {"seed": self.flags.seed})
+        if self.flags.report is not None:
+            self._write_report(outcome)
+
+        # These two come after the report, which must be the same on every run.
+        seconds = round(time.perf_counter() - self._start_time, 3)
+        outcome = replace(
+            outcome, figures=outcome.figures | {"workers": self.engine.workers, "seconds": seconds}
+        )
+        if self.flags.summary is not None:
+            self.file(self.flags.summary).write(summary_json(outcome).encode())
+
+        self._commit_outputs()
+        self._close_bars()
+        if not self.flags.quiet:
+            print(closing_summary(outcome), file=sys.stderr)
+        self._check_requirements(flatten(outcome.figures))
+
+    def old_finish(self, result: str, *summaries: Any, notes: Any = (), read_as: Any = None) -> None:  # SHIM
+        self.finish(Outcome.of(result, *summaries, notes=filter(None, notes), read_as=read_as))
+
+    def page(self) -> "Page | None":  # SHIM
         if self.flags.report is not None and self._page is None:
-            logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It remarks on a missing home folder.
+            logging.getLogger("matplotlib").setLevel(logging.ERROR)
             from dmtool.report import Page
 
             self._page = Page(self.title)
         return self._page
 
-    def finish(self, outcome: Outcome) -> None:
-        """Write the report and the summary, put every output in place, and check the requirements."""
-        if outcome.draw and (page := self.page()):
-            outcome.draw(page)
-        self.old_finish(outcome.sentence, outcome.figures, notes=outcome.notes, read_as=outcome.read_as)
+    def _open_folder(self, other_outputs: Sequence[str]) -> None:
+        """Open the main output as a folder of shards, and refuse early one that holds other files."""
+        self.folder = OutputFolder(self.output)
+        self.callback(self.folder.discard)
+        for name in other_outputs:
+            self.refuse_inside_folder(name)
 
-    def old_finish(
-        self,
-        result: str,
-        *summaries: Any,
-        notes: Iterable[str | None] = (),
-        read_as: Mapping[str, Reading | None] | None = None,
-    ) -> None:
-        """The result is a sentence. Each part of the summary is a dataclass, a dict or None."""
-        summary: dict[str, Any] = {}
-        for part in filter(None, summaries):
-            summary |= part if isinstance(part, dict) else dataclasses.asdict(part)
-        summary["seed"] = self.flags.seed
-        remarks = list(filter(None, notes))
-        if page := self.page():
-            self.file(self.flags.report).write(
-                page.html(result, self._inputs, remarks, flatten(summary)).encode()
-            )
-        summary |= {"workers": self.engine.workers, "seconds": round(time.perf_counter() - self._started, 3)}
-        readings = {kind: found for kind, found in (read_as or {}).items() if found}
-        if self.flags.summary is not None:
-            saved = summary | {
-                "result": result,
-                "notes": remarks,
-                "read_as": {kind: found.details() for kind, found in readings.items()},
-            }
-            self.file(self.flags.summary).write(f"{json.dumps(saved, indent=2)}\n".encode())
+        existing = self.folder.existing_files()
+        if existing:
+            input_files = [file for path in self._inputs for file in _files_of(path)]
+            refuse_overwriting([file.location for file in input_files], existing)
+            self.folder.expect({os.path.basename(file.name) for file in input_files})
+
+    def _open_files(self, names: Sequence[str], files_read: FolderLister) -> None:
+        """Open these outputs, unless one would replace an input or a file in an input folder."""
+        input_files = list(self._inputs)
+        for path in self._inputs:
+            if any(_may_hold(path, name) for name in names):
+                input_files += files_read(path, self.options)
+        refuse_overwriting(input_files, names)
+        for name in dict.fromkeys(names):
+            self._add_file(name, Output(name))
+
+    def _add_file(self, name: str, output: Output) -> None:
+        self._files[name] = output
+        self.callback(output.discard)
+
+    def _start_bars(self) -> None:
+        """Show progress on a terminal, unless the user is typing the input there."""
+        if STDOUT in self._files and not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            # Bars would garble records that reach the terminal, even through a pipe.
+            self._files[STDOUT].before_writing = self._close_bars
+        is_input_typed = STDIN in self._inputs and sys.stdin.isatty()
+        if sys.stderr.isatty() and not self.flags.quiet and not is_input_typed:
+            from dmtool.cli.progress import ProgressBars  # Rich is slow to import.
+
+            self._bars = ProgressBars(self.title)
+            self.callback(self._close_bars)
+
+    def _start_session(self) -> Session:
+        if self.options.scheduler:
+            logging.disable()  # Dask logs a failure at length, and the engine reports it in one message.
+        self.session = self.enter_context(open_session(self.options, self._inputs, progress=self._progress))
+        self.engine = self.session.engine
+        explain_bus_errors(self.engine.check_inputs)
+        if not self.flags.quiet:
+            # The first process that has to compile a kernel creates this file, and tells the user.
+            os.environ[NOTICE_VARIABLE] = os.path.join(self.engine.scratch.folder, "compiling")
+        return self.session
+
+    def _write_report(self, outcome: Outcome) -> None:
+        logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It remarks on a missing home folder.
+        from dmtool.report import Page  # Matplotlib is slow to import.
+
+        page = self._page or Page(self.title)  # SHIM
+        if outcome.draw:
+            outcome.draw(page)
+        html = page.html(outcome.sentence, input_names(self._inputs), outcome.notes, flatten(outcome.figures))
+        self.file(self.flags.report).write(html.encode())
+
+    def _commit_outputs(self) -> None:
+        """Complete every output before any appears, so that a failure leaves none."""
         self.engine.check_inputs()
         for writer in self._writers.values():
             writer.close()
-        outputs: list[Output | OutputFolder] = [*self._outputs.values(), *filter(None, [self.folder])]
+        outputs: list[Output | OutputFolder] = list(self._files.values())
+        if self.folder:
+            outputs.append(self.folder)
         for output in outputs:
             output.finish()
         self.before_commit()
         for output in outputs:
             output.commit()
 
-        self._close_bars()
-        figures = flatten(summary)
-        if not self.flags.quiet:
-            lines = [found.sentence(KINDS.get(kind, kind)) for kind, found in readings.items()]
-            print(result, *remarks, *lines, _closing_summary(figures), sep="\n", file=sys.stderr)
-        failures = [failure for each in self._requirements if (failure := each.failure(figures))]
-        if failures:
-            print(*(f"dmtool: {failure}" for failure in failures), sep="\n", file=sys.stderr)
+    def _check_requirements(self, figures: dict[str, Any]) -> None:
+        failures = [requirement.failure(figures) for requirement in self._requirements]
+        for failure in filter(None, failures):
+            print(f"dmtool: {failure}", file=sys.stderr)
+        if any(failures):
             raise Stopped(NOT_MET)
 
     def _progress(self, phase: str, total: int | None) -> AbstractContextManager[Advance]:
@@ -217,31 +267,29 @@ class Run(ExitStack):
             self._bars = None
 
 
-def _listed(inputs: list[str]) -> str:
-    """By their names alone, since a report may be passed on."""
-    names = [
-        STDIN_NAME if path == STDIN else os.path.basename(without_secrets(path).rstrip("/"))
-        for path in inputs
-    ]
-    return ", ".join(names[:4]) + f" and {len(names) - 4:,} more" * (len(names) > 4)
+def _require_inputs(inputs: Sequence[str]) -> None:
+    """Refuse an input that is not there."""
+    require(inputs.count(STDIN) <= 1, "standard input can be read only once")
+    for path in inputs:
+        is_remote_folder = is_url(path) and members_of(path) is not None
+        if not is_remote_folder:
+            File.at(path)
+
+
+def _files_of(path: str) -> list[File]:
+    """Return the files of a folder or a wildcard, or else the one file at this path."""
+    members = members_of(path)
+    return list(members.values()) if members else [File.at(path)]
 
 
 def _may_hold(folder: str, name: str) -> bool:
-    """Whether a folder or a wildcard has to be listed, to tell if it has this file."""
-    is_above = local_path(folder) if is_url(folder) else _is_inside(name, folder)
-    return bool(is_above) and os.path.isfile(name)
+    """Return whether an input folder or wildcard has to be listed, to tell if it has this existing file."""
+    if not os.path.isfile(name):
+        return False
+    if is_url(folder):
+        return bool(local_path(folder))
+    return _is_inside(name, folder)
 
 
 def _is_inside(name: str, folder: str) -> bool:
     return os.path.realpath(name).startswith(os.path.realpath(folder) + os.sep)
-
-
-def _closing_summary(figures: dict[str, Any]) -> str:
-    shown = {
-        key: f"{v:.6g}" if isinstance(v, float) else v
-        for key, v in figures.items()
-        if v is not None and (v or "." not in key)
-    }
-    return textwrap.fill(
-        "  ".join(f"{key}={value}" for key, value in shown.items()), 100, break_on_hyphens=False
-    )

@@ -209,11 +209,13 @@ import numpy as np
 from dmtool.cli.exits import exit_statuses
 from dmtool.cli.flags import CommonFlags
 from dmtool.cli.run import Run
-from dmtool.api import Options, kmeans
+from dmtool.features.read import Examples, read_dataset
+from dmtool.options import Options
 
 np.save("rows.npy", np.arange(90000.0)[:, None])
 with exit_statuses(), Run("", CommonFlags(output="out.tsv"), Options(workers=1)) as run:
-    rows = kmeans.assign_in(run.start(["rows.npy"], []), [[0.0]], "rows.npy").vectors.matrix.load()
+    session = run.start(["rows.npy"], [])
+    rows = read_dataset(session.engine, Examples(["rows.npy"], session.options)).matrix.load()
     os.truncate("rows.npy", 200)
     rows.sum()
 """
