@@ -1,130 +1,124 @@
-"""Word and vector operations that numba lacks, as portable LLVM code: x86-64 and Arm both compile it."""
+"""Operations on 64-bit words and on blocks of 64 bytes, which numba lacks.
 
-from collections.abc import Callable
+They name no instruction set, so x86-64 and Arm both compile them. Kernels call them without the `builder`.
+"""
+
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from dmtool.kernels.jit import inlined, u64
+from dmtool.kernels.llvm import ANY_ARRAY, INT8, INT32, INT64, ArrayArgument, call_intrinsic, operation, splat
 
-PADDING = 64  # Spare bytes that a text buffer needs at its end, since the loads below read ahead.
+BLOCK = 64  # Text is scanned this many bytes at a time, so that a word has one bit for each byte.
+PADDING = BLOCK  # A buffer of text needs this many spare bytes at its end, because whole blocks are loaded.
 
-_WORD = ir.IntType(64)
-_LANES = ir.VectorType(ir.IntType(8), 64)
-
-
-def address(
-    context: Any, builder: Any, array_type: Any, array: Any, at: Any, value_type: Any, size: int
-) -> Any:
-    data = context.make_array(array_type)(context, builder, array)
-    if numba.config.BOUNDSCHECK:
-        for index in (at, builder.add(at, _WORD(size - 1))):
-            cgutils.do_boundscheck(context, builder, index, data.nitems)
-    return builder.bitcast(builder.gep(data.data, [at]), value_type.as_pointer())
+_BLOCK_TYPE = ir.VectorType(INT8, BLOCK)
+_PRODUCT_LANES = 64
+_ZERO_IS_DEFINED = ir.IntType(1)(0)  # With this flag, LLVM counts 64 zeros in the word 0.
 
 
-def _load(context: Any, builder: Any, signature: Any, arguments: Any, value_type: Any, size: int) -> Any:
-    return builder.load(
-        address(context, builder, signature.args[0], arguments[0], arguments[1], value_type, size), align=1
-    )
+@operation(types.uint64, ANY_ARRAY, types.int64)
+def load_word(builder: Any, data: ArrayArgument, at: Any) -> Any:
+    """Return the eight bytes from `data[at]` as one word, in which the first byte is the lowest."""
+    return builder.load(data.pointer(INT64, at, extent=8), align=1)
 
 
-def spread(builder: Any, value: Any, count: int = 64) -> Any:
-    """A vector of copies."""
-    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
+def _load_block(builder: Any, data: ArrayArgument, at: Any) -> Any:
+    return builder.load(data.pointer(_BLOCK_TYPE, at, extent=BLOCK), align=1)
 
 
-def _copy_block(_: Any, data: Any, at: Any, target: Any, to: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place = address(context, builder, target, arguments[2], arguments[3], _LANES, 64)
-        builder.store(_load(context, builder, signature, arguments, _LANES, 64), place, align=1)
-
-    return types.void(data, types.int64, target, types.int64), generate
-
-
-def _load_word(_: Any, data: Any, at: Any) -> Any:
-    return types.uint64(data, types.int64), lambda *call: _load(*call, _WORD, 8)  # type: ignore[call-arg]
+@operation(types.void, ANY_ARRAY, types.int64, ANY_ARRAY, types.int64)
+def copy_block(builder: Any, data: ArrayArgument, at: Any, target: ArrayArgument, to: Any) -> None:
+    """Copy the 64 bytes from `data[at]` to `target[to]`."""
+    destination = target.pointer(_BLOCK_TYPE, to, extent=BLOCK)
+    builder.store(_load_block(builder, data, at), destination, align=1)
 
 
-def _byte_mask(comparison: str) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = _load(context, builder, signature, arguments, _LANES, 64)
-        return builder.bitcast(builder.icmp_unsigned(comparison, lanes, spread(builder, arguments[2])), _WORD)
-
-    return intrinsic(lambda _, data, at, byte: (types.uint64(data, types.int64, types.uint8), generate))
+def _compare_block(builder: Any, comparison: str, data: ArrayArgument, at: Any, byte: Any) -> Any:
+    matches = builder.icmp_unsigned(comparison, _load_block(builder, data, at), splat(builder, byte, BLOCK))
+    return builder.bitcast(matches, INT64)
 
 
-def _bit_count(count: Callable[[Any, Any], Any]) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return count(builder, arguments[0])
-
-    return intrinsic(lambda _, word: (types.int64(types.uint64), generate))
-
-
-def _multiply_high(_: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wide = ir.IntType(128)
-        product = builder.mul(*(builder.zext(word, wide) for word in arguments))
-        return builder.trunc(builder.lshr(product, wide(64)), _WORD)
-
-    return types.uint64(types.uint64, types.uint64), generate
+@operation(types.uint64, ANY_ARRAY, types.int64, types.uint8)
+def mask_equal(builder: Any, data: ArrayArgument, at: Any, byte: Any) -> Any:
+    """Return the word whose bit i says whether `data[at + i] == byte`."""
+    return _compare_block(builder, "==", data, at, byte)
 
 
-def _prefetch(_: Any, array: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        byte, number = ir.IntType(8), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer(), number, number, number])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        place = address(context, builder, array, arguments[0], arguments[1], byte, 1)
-        builder.call(hint, [place, number(0), number(3), number(1)])  # To be read, and soon, as data.
-
-    return types.void(array, types.int64), generate
+@operation(types.uint64, ANY_ARRAY, types.int64, types.uint8)
+def mask_at_most(builder: Any, data: ArrayArgument, at: Any, byte: Any) -> Any:
+    """Return the word whose bit i says whether `data[at + i] <= byte`."""
+    return _compare_block(builder, "<=", data, at, byte)
 
 
-def _least_products(_: Any, values: Any, count: Any, factors: Any, least: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        number = ir.IntType(32)
-        vector = ir.VectorType(number, 64)
-        factors_at, least_at = (
-            address(context, builder, signature.args[i], arguments[i], arguments[4], vector, 64)
-            for i in (2, 3)
-        )
-        multipliers = builder.load(factors_at, align=4)
-        lowest = cgutils.alloca_once_value(builder, builder.load(least_at, align=4))
-        with cgutils.for_range(builder, arguments[1]) as loop:
-            value = builder.load(address(context, builder, values, arguments[0], loop.index, number, 1))
-            products, before = builder.mul(multipliers, spread(builder, value)), builder.load(lowest)
-            builder.store(
-                builder.select(builder.icmp_unsigned("<", products, before), products, before), lowest
-            )
-        builder.store(builder.load(lowest), least_at, align=4)
-
-    return types.void(values, types.int64, factors, least, types.int64), generate
+@operation(types.int64, types.uint64)
+def trailing_zeros(builder: Any, word: Any) -> Any:
+    """Return the position of the lowest set bit, or 64 if there is none."""
+    return builder.cttz(word, _ZERO_IS_DEFINED)
 
 
-# (values, count, factors, least, at), all uint32: lowers least[i] to factors[i] × each value, for 64 i from `at`.
-least_products = intrinsic(_least_products)
-prefetch = intrinsic(_prefetch)  # (array, at): starts to bring that element into the cache.
-multiply_high = intrinsic(_multiply_high)  # (a, b): the upper word of their 128-bit product.
-load_word = intrinsic(_load_word)  # (data, at): eight bytes, the first one lowest.
-copy_block = intrinsic(_copy_block)  # (data, at, target, to): copies 64 bytes.
-mask_equal = _byte_mask("==")  # (data, at, byte): bit i says that data[at + i] == byte, for 64 bytes.
-mask_at_most = _byte_mask("<=")
-trailing_zeros = _bit_count(lambda builder, word: builder.cttz(word, ir.IntType(1)(0)))
-leading_zeros = _bit_count(lambda builder, word: builder.ctlz(word, ir.IntType(1)(0)))
-popcount = _bit_count(lambda builder, word: builder.ctpop(word))
+@operation(types.int64, types.uint64)
+def leading_zeros(builder: Any, word: Any) -> Any:
+    """Return how many bits lie above the highest set one, or 64 if there is none."""
+    return builder.ctlz(word, _ZERO_IS_DEFINED)
+
+
+@operation(types.int64, types.uint64)
+def popcount(builder: Any, word: Any) -> Any:
+    """Return how many bits are set."""
+    return builder.ctpop(word)
+
+
+@operation(types.uint64, types.uint64, types.uint64)
+def multiply_high(builder: Any, a: Any, b: Any) -> Any:
+    """Return the upper word of the 128-bit product of two words."""
+    int128 = ir.IntType(128)
+    product = builder.mul(builder.zext(a, int128), builder.zext(b, int128))
+    return builder.trunc(builder.lshr(product, int128(64)), INT64)
+
+
+@operation(types.void, ANY_ARRAY, types.int64)
+def prefetch(builder: Any, array: ArrayArgument, at: Any) -> None:
+    """Start to bring `array[at]` into the processor's cache."""
+    for_reading = INT32(0)
+    into_nearest_cache = INT32(3)
+    as_data = INT32(1)
+    address = array.pointer(INT8, at)
+    call_intrinsic(builder, "prefetch.p0", ir.VoidType(), address, for_reading, into_nearest_cache, as_data)
+
+
+@operation(types.void, ANY_ARRAY, types.int64, ANY_ARRAY, ANY_ARRAY, types.int64)
+def least_products(
+    builder: Any, values: ArrayArgument, count: Any, factors: ArrayArgument, least: ArrayArgument, at: Any
+) -> None:
+    """Lower `least[i]` to the smallest product of `factors[i]` with any of `values[:count]`, for 64 i from `at`.
+
+    This is MinHash's inner loop. The arrays are uint32, and products wrap round. The 64 minima stay in registers
+    throughout.
+    """
+    vector_type = ir.VectorType(INT32, _PRODUCT_LANES)
+    factors_pointer = factors.pointer(vector_type, at, extent=_PRODUCT_LANES)
+    least_pointer = least.pointer(vector_type, at, extent=_PRODUCT_LANES)
+    multipliers = builder.load(factors_pointer, align=4)
+    minima = cgutils.alloca_once_value(builder, builder.load(least_pointer, align=4))
+    with cgutils.for_range(builder, count) as loop:
+        value = builder.load(values.pointer(INT32, loop.index))
+        products = builder.mul(multipliers, splat(builder, value, _PRODUCT_LANES))
+        previous = builder.load(minima)
+        is_lower = builder.icmp_unsigned("<", products, previous)
+        builder.store(builder.select(is_lower, products, previous), minima)
+    builder.store(builder.load(minima), least_pointer, align=4)
 
 
 @inlined
 def low_bits(count: int) -> Any:
-    """A mask of 1 to 64 bits."""
+    """Return the word whose lowest `count` bits are set. The count must be from 1 to 64."""
     return ~u64(0) >> u64(64 - count)
 
 
 @inlined
 def without_lowest_bit(word: Any) -> Any:
+    """Return the word with its lowest set bit cleared."""
     return word & (word - u64(1))

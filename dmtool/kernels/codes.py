@@ -1,140 +1,201 @@
-"""Vectors rounded to bytes. Their distances are several times as quick as float32's, and err by a known bound."""
+"""Vectors rounded to one byte a dimension, which is called a code.
 
-from typing import NamedTuple
+Distances between such vectors are several times as quick as those of float32. They are rough, but they err by a known
+bound, so they can rule out most candidates before any exact distance is measured. tiles.py computes them.
+
+Each vector has four facts, as float32:
+
+- SCALE: the length of one step of its codes. The rounded vector is its codes times this.
+- NORM: the squared length of the rounded vector.
+- ERROR: the distance between the rounded vector and the true one.
+- GROWTH: how much rounding has added to the squared length. It may be negative.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array
 from dmtool.kernels.distances import squared_distance
-from dmtool.kernels.jit import f32, f64, i64, kernel, read_only, summing_kernel, u32
-from dmtool.kernels.tiles import GROUP, LEVELS, OFFSET, PANEL, SEGMENT, TILE_ROWS, fill_tile, keep_least
+from dmtool.kernels.dot_products import GROUP
+from dmtool.kernels.jit import f32, f64, i64, inlined, kernel, read_only, summing_kernel, u32
+from dmtool.kernels.tiles import LEVELS, OFFSET, PANEL, SEGMENT, TILE_ROWS, fill_tile, keep_least
+from dmtool.kernels.tiles import NORM as NORM
+from dmtool.kernels.tiles import SCALE as SCALE
 
-SLACK = 1e-4  # Far more than float32's own rounding.
-SEGMENT_LENGTH = 176  # Rounding adds at most 4, and 180² fits 16 bits.
-# A vector's facts: its codes' unit, their squared length, how far off they are, and what that adds to the former.
-SCALE, NORM, ERROR, GROWTH = range(4)
+ERROR = 2
+GROWTH = 3
+_FACT_COUNT = 4
+
+# Bounds are widened by this share, to cover the rounding of float32, which is about a thousand times smaller.
+SLACK = 1e-4
+_UNDERFLOW_SLACK = 1e-36  # They are also widened by this, for distances at the lower end of float32's range.
+
+# No segment of a vector's codes may be longer than this. Rounding 64 dimensions adds at most 4 to the length, so a dot
+# product over a segment is at most 180², which fits 16 bits.
+SEGMENT_LENGTH = 176
+
+_LEAST_SCALE = 1e-18  # It keeps the scale of a zero vector invertible, and its square within float32.
+
+# Once a row has measured an eighth of the centres and eight more, `settle_contenders` gives up on it. It is a rule of
+# thumb for where measuring centres one by one stops being cheaper than the caller's table of them all.
+_CENTRES_PER_MEASUREMENT = 8
+_EXTRA_MEASUREMENTS = 8
 
 
 class Codes(NamedTuple):
-    words: Array  # int32 [row, group]: four bytes each.
+    """Vectors that serve as the rows of tiles.
+
+    Attributes:
+        words: Shape (rows, groups), int32. Each word has the codes of four dimensions, raised by `OFFSET`.
+        facts: Shape (rows, 4).
+    """
+
+    words: Array
     facts: Array
 
     @classmethod
     def of(cls, points: Array) -> "Codes":
-        codes, facts = _rounded(points, 1, OFFSET - 1, OFFSET)
+        """Round float32 vectors."""
+        codes, facts = _rounded(points, rows=len(points), largest_code=OFFSET - 1, offset=OFFSET)
         return cls(read_only(codes.view(np.int32)), read_only(facts))
 
 
 class Panels(NamedTuple):
-    """Columns, 64 to a panel."""
+    """Vectors that serve as the columns of tiles, 64 to a panel. Those that fill the last panel are infinitely far.
 
-    words: Array  # int32 [panel, group, column]
-    sums: (
-        Array  # int32 [panel, segment, column]: two shorts, the sums of the groups' first and last two codes.
-    )
-    facts: Array  # [panel, fact, column], with the scale times -2.
+    Attributes:
+        words: Shape (panels, groups, 64), int32. Each word has the codes of four dimensions.
+        sums: Shape (panels, segments, 64), int32. Each entry is two 16-bit sums over the groups of a segment: that of
+            their first two codes, and that of their last two.
+        facts: Shape (panels, 4, 64). The scale is multiplied by -2, as the formula of the distance needs it.
+    """
+
+    words: Array
+    sums: Array
+    facts: Array
 
     @classmethod
     def of(cls, points: Array) -> "Panels":
-        codes, facts = _rounded(points, PANEL, 127, 0)
+        """Round float32 vectors."""
+        codes, facts = _rounded(points, rows=_round_up(len(points), PANEL), largest_code=127, offset=0)
         facts[:, SCALE] *= -2
         facts[len(points) :, NORM] = np.inf
-        parts = codes.view(np.int32), _half_sums(codes).view(np.int32), facts
-        return cls(
-            *(read_only(part.reshape(len(codes) // PANEL, PANEL, -1).swapaxes(1, 2).copy()) for part in parts)
-        )
+        sums = _segment_sums(codes)
+        return cls(_by_panel(codes.view(np.int32)), _by_panel(sums.view(np.int32)), _by_panel(facts))
 
 
 class Visits(NamedTuple):
-    """Which rows to measure against each panel: rows[starts[panel] : stops[panel]]."""
+    """Which rows to measure against each panel. They are `rows[starts[panel] : stops[panel]]`.
 
-    rows: Array  # With spare ones at the end, since a tile is always whole.
+    A tile is always computed whole, so `rows` ends with `TILE_ROWS` spare entries.
+    """
+
+    rows: Array
     starts: Array
     stops: Array
 
     @classmethod
     def of_all(cls, rows: int, panels: int) -> "Visits":
+        """Have every one of so many rows visit every one of so many panels."""
         return cls(np.arange(rows + TILE_ROWS) % rows, np.zeros(panels, np.int64), np.full(panels, rows))
 
     @classmethod
     def of_probes(cls, probes: Array, panels: int) -> "Visits":
-        """From each row's panels."""
-        order = probes.astype(np.min_scalar_type(panels)).argsort(axis=None, kind="stable")
+        """Have row i visit the panels `probes[i]`, of which there are `panels` in all."""
+        narrow_probes = probes.astype(np.min_scalar_type(panels))  # NumPy sorts narrow integers by radix.
+        order = narrow_probes.argsort(axis=None, kind="stable")
+        rows = order // probes.shape[1]
         counts = np.bincount(probes.reshape(-1), minlength=panels)
         stops = counts.cumsum()
-        return cls(np.pad(order // probes.shape[1], (0, TILE_ROWS)), stops - counts, stops)
+        return cls(np.pad(rows, (0, TILE_ROWS)), stops - counts, stops)
 
 
-def _rounded(points: Array, multiple: int, largest: int, offset: int) -> tuple[Array, Array]:
-    count, width = len(points) + -len(points) % multiple, points.shape[1] + -points.shape[1] % GROUP
-    codes, facts = np.full((count, width), offset, np.int8), np.zeros((count, 4), np.float32)
-    _round(read_only(points), largest, offset, codes, facts)
+def _round_up(count: int, multiple: int) -> int:
+    return count + (-count % multiple)
+
+
+def _by_panel(array: Array) -> Array:
+    """Turn an array with a row for each vector into one of shape (panels, values, 64)."""
+    return read_only(array.reshape(len(array) // PANEL, PANEL, -1).swapaxes(1, 2).copy())
+
+
+def _rounded(points: Array, rows: int, largest_code: int, offset: int) -> tuple[Array, Array]:
+    """Return the codes and the facts of the points, filled up with zeros to so many rows and to whole groups."""
+    codes = np.full((rows, _round_up(points.shape[1], GROUP)), offset, np.int8)
+    facts = np.zeros((rows, _FACT_COUNT), np.float32)
+    _round(read_only(points), largest_code, offset, codes, facts)
     return codes, facts
 
 
 @summing_kernel
-def _round(points: Array, largest: int, offset: int, codes: Array, facts: Array) -> None:
+def _round(points: Array, largest_code: int, offset: int, codes: Array, facts: Array) -> None:
+    """Round each point, at the finest scale that keeps both its codes and its segments within their limits."""
     width = points.shape[1]
     for row in range(len(points)):
-        point, highest, longest = points[row], u32(0), f32(0)
-        for bits in range(width):
-            highest = max(highest, f32(abs(point[bits])).view(np.uint32))  # Integer maxima vectorise.
+        point = points[row]
+        largest_bits = u32(0)
+        longest_segment = f32(0)
+        for dimension in range(width):
+            # The bits of non-negative floats sort as integers do, and a maximum of integers vectorises.
+            largest_bits = max(largest_bits, f32(abs(point[dimension])).view(np.uint32))
         for start in range(0, width, SEGMENT):
-            part, length = point[start : start + SEGMENT], f32(0)
-            for i in range(len(part)):
-                length += part[i] * part[i]
-            longest = max(longest, length)
-        scale = f32(max(u32(highest).view(np.float32) / largest, np.sqrt(longest) / SEGMENT_LENGTH, 1e-18))
-        inverse, norm, error, growth = f32(1) / scale, f32(0), f32(0), f32(0)
+            segment = point[start : start + SEGMENT]
+            squared_length = f32(0)
+            for i in range(len(segment)):
+                squared_length += segment[i] * segment[i]
+            longest_segment = max(longest_segment, squared_length)
+        largest_value = u32(largest_bits).view(np.float32)
+        scale = f32(
+            max(largest_value / largest_code, np.sqrt(longest_segment) / SEGMENT_LENGTH, _LEAST_SCALE)
+        )
+
+        # These sums are in steps of the codes, until they are scaled below.
+        inverse_scale = f32(1) / scale
+        norm = f32(0)
+        squared_error = f32(0)
+        growth = f32(0)
         for i in range(width):
-            exact = point[i] * inverse
+            exact = point[i] * inverse_scale
             code = np.rint(exact)
             codes[row, i] = np.int32(code + f32(offset))
             norm += code * code
-            error += (code - exact) ** 2
+            squared_error += (code - exact) ** 2
             growth += (code - exact) * (code + exact)
-        facts[row, SCALE], facts[row, NORM] = scale, norm * scale * scale
-        facts[row, ERROR], facts[row, GROWTH] = np.sqrt(error) * scale, growth * scale * scale
+        facts[row, SCALE] = scale
+        facts[row, NORM] = norm * scale * scale
+        facts[row, ERROR] = np.sqrt(squared_error) * scale
+        facts[row, GROWTH] = growth * scale * scale
 
 
 @kernel
-def _half_sums(codes: Array) -> Array:
-    sums = np.zeros((len(codes), 2 * -(-codes.shape[1] // SEGMENT)), np.int16)
+def _segment_sums(codes: Array) -> Array:
+    """Return, for each vector and each segment, the two sums that `Panels.sums` describes."""
+    segments = (codes.shape[1] + SEGMENT - 1) // SEGMENT
+    sums = np.zeros((len(codes), 2 * segments), np.int16)
     for row in range(len(codes)):
         for i in range(0, codes.shape[1], 2):
-            sums[row, i // SEGMENT * 2 + i // 2 % 2] += codes[row, i] + codes[row, i + 1]
+            half_of_group = i // 2 % 2
+            sums[row, i // SEGMENT * 2 + half_of_group] += codes[row, i] + codes[row, i + 1]
     return sums
 
 
-@kernel
-def least_by_lane(codes: Codes, columns: Panels, visits: Visits, tag_bits: int, least: Array) -> None:
-    """For each row and each of the 64 lanes, its three smallest distances, with their panels as the low bits."""
-    tile, kept_bits = np.empty((TILE_ROWS, PANEL), np.float32), u32(0x7FFFFFFF >> tag_bits << tag_bits)
-    (words, facts), (panels, sums, panel_facts), (rows, starts, stops) = codes, columns, visits
-    for panel in range(len(panels)):
-        for first in range(starts[panel], stops[panel], TILE_ROWS):
-            fill_tile(words, facts, rows, first, panels, sums, panel_facts, panel, tile)
-            for place in range(min(TILE_ROWS, stops[panel] - first)):
-                keep_least(tile, place, kept_bits, u32(panel), least, rows[first + place])
-
-
 def rough_table(points: Array, columns: Panels) -> Array:
-    """All the squared distances. Those past the last column are infinite."""
+    """Return the rough squared distance from each point to each column. Those past the last column are infinite."""
     table = np.empty((len(points), PANEL * len(columns.words)), np.float32)
-    _fill_table(Codes.of(points), columns, Visits.of_all(len(points), 0).rows, table)
+    rows = Visits.of_all(len(points), panels=0).rows
+    _fill_table(Codes.of(points), columns, rows, table)
     return table
 
 
 @kernel
 def _fill_table(codes: Codes, columns: Panels, rows: Array, table: Array) -> None:
-    (words, facts), (panels, sums, panel_facts), tile = (
-        codes,
-        columns,
-        np.empty((TILE_ROWS, PANEL), np.float32),
-    )
-    for panel in range(len(panels)):
+    row_words, row_facts = codes
+    panel_words, panel_sums, panel_facts = columns
+    tile = np.empty((TILE_ROWS, PANEL), np.float32)
+    for panel in range(len(panel_words)):
         for first in range(0, len(table), TILE_ROWS):
-            fill_tile(words, facts, rows, first, panels, sums, panel_facts, panel, tile)
+            fill_tile(row_words, row_facts, rows, first, panel_words, panel_sums, panel_facts, panel, tile)
             for place in range(min(TILE_ROWS, len(table) - first)):
                 target = table[first + place, panel * PANEL :]
                 for lane in range(PANEL):
@@ -142,40 +203,108 @@ def _fill_table(codes: Codes, columns: Panels, rows: Array, table: Array) -> Non
 
 
 @kernel
-def settle_contenders(
-    rows: Array, centres: Array, facts: Array, centre_facts: Array, least: Array, tag_bits: int, limits: Array,
-    labels: Array, distances: Array,
-) -> None:  # fmt: skip
-    """Measures in float64 each centre that may be nearer than the one in `labels`. The first wins a tie.
+def least_by_lane(codes: Codes, columns: Panels, visits: Visits, tag_bits: int, least: Array) -> None:
+    """Find, for each row and each of the 64 lanes, the three panels whose column in that lane is nearest.
 
-    None is past the row's limit. A product is off by at most each vector's error times the other's length, which rules
-    out more. A row with too many left gets the label -1.
+    Args:
+        codes: The rows.
+        columns: The columns.
+        visits: Which rows to measure against each panel.
+        tag_bits: How many bits it takes to number the panels.
+        least: Shape (rows, LEVELS * PANEL), uint32, with all bits set at first. Receives the keys that
+            `tiles.keep_least` describes: the bits of a rough distance, with its panel in the lowest `tag_bits`.
     """
-    tags = u32((1 << tag_bits) - 1)
+    row_words, row_facts = codes
+    panel_words, panel_sums, panel_facts = columns
+    rows, starts, stops = visits
+    tile = np.empty((TILE_ROWS, PANEL), np.float32)
+    kept_bits = u32(
+        0x7FFFFFFF >> tag_bits << tag_bits
+    )  # The sign goes too, since a distance may round below zero.
+    for panel in range(len(panel_words)):
+        for first in range(starts[panel], stops[panel], TILE_ROWS):
+            fill_tile(row_words, row_facts, rows, first, panel_words, panel_sums, panel_facts, panel, tile)
+            for place in range(min(TILE_ROWS, stops[panel] - first)):
+                keep_least(tile, place, kept_bits, u32(panel), least, rows[first + place])
+
+
+@kernel
+def settle_contenders(
+    rows: Array,
+    centres: Array,
+    facts: Array,
+    centre_facts: Array,
+    least: Array,
+    tag_bits: int,
+    limits: Array,
+    labels: Array,
+    distances: Array,
+) -> None:
+    """Find each row's nearest centre exactly, by measuring every centre that its rough distance does not rule out.
+
+    Args:
+        rows: The points.
+        centres: The centres, as float64.
+        facts: `Codes.facts` of the rows.
+        centre_facts: `Panels.facts` of the centres.
+        least: What `least_by_lane` found.
+        tag_bits: As given to `least_by_lane`.
+        limits: For each row, the rough distance above which a centre cannot be the nearest.
+        labels: Each row's nearest centre so far, which this corrects. The first one wins a tie. A row that has too
+            many contenders gets -1, and is left to the caller.
+        distances: The exact squared distance to the centre in `labels`, which this keeps up to date.
+    """
+    tag_mask = u32((1 << tag_bits) - 1)
     for row in range(len(rows)):
-        keys, limit, left = least[row], f32(limits[row]).view(np.uint32) | tags, len(centres) // 8 + 8
-        first, length = labels[row], np.sqrt(f64(facts[row, NORM]))
+        keys = least[row]
+        highest_key = f32(limits[row]).view(np.uint32) | tag_mask
+        measurements_left = len(centres) // _CENTRES_PER_MEASUREMENT + _EXTRA_MEASUREMENTS
+        first_label = labels[row]
+        row_length = np.sqrt(f64(facts[row, NORM]))
         for place in range(LEVELS * PANEL):
-            if keys[place] > limit:
+            if keys[place] > highest_key:
                 continue
-            panel, lane = i64(keys[place] & tags), place % PANEL
-            error = centre_facts[panel, ERROR, lane]
-            margin = facts[row, ERROR] * (np.sqrt(centre_facts[panel, NORM, lane]) + error) + length * error
-            margin = (
-                2 * margin + facts[row, GROWTH] + centre_facts[panel, GROWTH, lane] + SLACK * length * length
-            )
-            start = panel * PANEL + lane
-            stop = start + (
-                u32(keys[place] & ~tags).view(np.float32) <= (distances[row] + margin) * (1 + SLACK) + 1e-36
-            )
-            if place >= (LEVELS - 1) * PANEL and lane + LEVELS * PANEL < len(
-                centres
-            ):  # A full lane may hide more.
-                start, stop = lane, len(centres)
-            for centre in range(start, min(stop, len(centres)), PANEL):
-                if centre != first and (left := left - 1) >= 0:
+            panel = i64(keys[place] & tag_mask)
+            lane = place % PANEL
+            rough_distance = u32(keys[place] & ~tag_mask).view(np.float32)
+            margin = _most_excess(facts, row, row_length, centre_facts, panel, lane)
+
+            # The contenders are the centres in range(start, stop, PANEL).
+            is_last_level = place >= (LEVELS - 1) * PANEL
+            if is_last_level and lane + LEVELS * PANEL < len(centres):
+                # Even the last key of this lane is within the limit, so those that were not kept may be too.
+                start = lane
+                stop = len(centres)
+            elif rough_distance <= (distances[row] + margin) * (1 + SLACK) + _UNDERFLOW_SLACK:
+                start = panel * PANEL + lane
+                stop = min(start + 1, len(centres))
+            else:
+                continue
+
+            for centre in range(start, stop, PANEL):
+                if centre == first_label:
+                    continue
+                measurements_left -= 1
+                if measurements_left >= 0:
                     distance = squared_distance(rows[row], centres[centre])
                     if (distance, centre) < (distances[row], labels[row]):
-                        labels[row], distances[row] = centre, distance
-        if left < 0:
+                        labels[row] = centre
+                        distances[row] = distance
+        if measurements_left < 0:
             labels[row] = -1
+
+
+@inlined
+def _most_excess(
+    facts: Array, row: int, row_length: float, centre_facts: Array, panel: int, lane: int
+) -> Any:
+    """Return by how much the rough squared distance from a row to a centre can exceed the true one.
+
+    Each squared length is off by its growth. By the Cauchy-Schwarz inequality, the dot product is off by at most
+    each vector's error times the other's length.
+    """
+    centre_error = centre_facts[panel, ERROR, lane]
+    centre_length = np.sqrt(centre_facts[panel, NORM, lane]) + centre_error
+    product_error = facts[row, ERROR] * centre_length + row_length * centre_error
+    excess = 2 * product_error + facts[row, GROWTH] + centre_facts[panel, GROWTH, lane]
+    return excess + SLACK * row_length * row_length

@@ -1,4 +1,7 @@
-"""64-bit hashes of words and byte strings."""
+"""64-bit hashes of words and of byte strings.
+
+Saved indexes and models hold these hashes, so their values must never change.
+"""
 
 from typing import Any
 
@@ -8,10 +11,16 @@ from dmtool.engine import Array
 from dmtool.kernels.bits import load_word, low_bits
 from dmtool.kernels.jit import inlined, kernel, u64
 
+# The hash table of `encode` starts with this many slots. Whenever it is a quarter full, it grows fourfold. Both are
+# rules of thumb, which spend memory to keep the runs of occupied slots short.
+_FIRST_SLOTS = 1024
+_GROWTH = 4
+_EMPTY = -1
+
 
 @inlined
 def mix(word: Any) -> Any:
-    """SplitMix64's finaliser: a bijection in which every input bit moves every output bit."""
+    """Apply SplitMix64's finaliser, a bijection in which every input bit affects every output bit."""
     word = (word ^ (word >> u64(30))) * u64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> u64(27))) * u64(0x94D049BB133111EB)
     return word ^ (word >> u64(31))
@@ -19,16 +28,21 @@ def mix(word: Any) -> Any:
 
 @inlined
 def hash_bytes(data: Array, start: int, end: int) -> Any:
-    """Hashes a non-empty span of padded text. Spans of up to eight bytes never collide."""
+    """Hash a span of padded text, which must not be empty.
+
+    Two spans of up to eight bytes collide only if they differ in nothing but NUL bytes at their ends.
+    """
     state = u64(0)
     while end - start > 8:
         state = mix(state ^ load_word(data, start))
         start += 8
-    return mix(state ^ (load_word(data, start) & low_bits(8 * (end - start))))
+    last_word = load_word(data, start) & low_bits(8 * (end - start))
+    return mix(state ^ last_word)
 
 
 @kernel
 def hash_spans(data: Array, starts: Array, ends: Array) -> Array:
+    """Return the uint64 hash of each span of padded text. An empty span has the hash 0."""
     hashes = np.zeros(len(starts), np.uint64)
     for span in range(len(starts)):
         if ends[span] > starts[span]:
@@ -38,34 +52,44 @@ def hash_spans(data: Array, starts: Array, ends: Array) -> Array:
 
 @kernel
 def encode(hashes: Array) -> tuple[Array, Array]:
-    """Numbers the distinct hashes as they first occur. Gives where each first occurs, and every hash's number."""
-    codes, firsts, count = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.int64), 0
-    table = np.full(1024, -1, np.int32)
+    """Give each distinct hash a code, counting from 0 in the order in which they first occur.
+
+    Returns:
+        For each code, the place where its hash first occurs (int64); and for each hash, its code (int32).
+    """
+    codes = np.empty(len(hashes), np.int32)
+    first_places = np.empty(len(hashes), np.int64)
+    count = 0
+    table = np.full(_FIRST_SLOTS, _EMPTY, np.int32)
     for at in range(len(hashes)):
-        if at and hashes[at] == hashes[at - 1]:
+        if at and hashes[at] == hashes[at - 1]:  # A repeat needs no look-up.
             codes[at] = codes[at - 1]
             continue
-        slot = _slot(table, hashes, firsts, hashes[at])
+        slot = _find_slot(table, hashes, first_places, hashes[at])
         if table[slot] < 0:
-            table[slot], firsts[count], count = count, at, count + 1
+            table[slot] = count
+            first_places[count] = at
+            count += 1
         codes[at] = table[slot]
-        if 4 * count > len(table):
-            table = np.full(4 * len(table), -1, np.int32)
+        if _GROWTH * count > len(table):
+            table = np.full(_GROWTH * len(table), _EMPTY, np.int32)
             for code in range(count):
-                table[_slot(table, hashes, firsts, hashes[firsts[code]])] = code
-    return firsts[:count].copy(), codes
+                table[_find_slot(table, hashes, first_places, hashes[first_places[code]])] = code
+    return first_places[:count].copy(), codes
 
 
 @inlined
-def _slot(table: Array, hashes: Array, firsts: Array, wanted: Any) -> Any:
-    slot = mix(wanted) & u64(len(table) - 1)
-    while table[slot] >= 0 and hashes[u64(firsts[u64(table[slot])])] != wanted:
-        slot = (slot + u64(1)) & u64(len(table) - 1)
+def _find_slot(table: Array, hashes: Array, first_places: Array, wanted: Any) -> Any:
+    """Return the slot that holds the code of the wanted hash, or else the empty one where it belongs."""
+    last_slot = u64(len(table) - 1)  # The length is a power of two, so this is also a mask.
+    slot = mix(wanted) & last_slot
+    while table[slot] >= 0 and hashes[u64(first_places[u64(table[slot])])] != wanted:
+        slot = (slot + u64(1)) & last_slot
     return slot
 
 
 @kernel
 def combine(keys: Array, more: Array) -> None:
-    """Makes each key stand for one more value."""
+    """Change each of the uint64 `keys`, in place, into a hash of the pair `(keys[i], more[i])`."""
     for at in range(len(keys)):
         keys[at] = mix(keys[at] + u64(1)) ^ more[at]

@@ -1,15 +1,17 @@
-"""LIBSVM's sparse lines: `label index:value index:value ...`."""
+"""The parser of LIBSVM's sparse lines, `label index:value index:value ... # comment`."""
 
 import numpy as np
 
 from dmtool.engine import Array
 from dmtool.kernels.jit import kernel, u64
-from dmtool.kernels.numbers import ZERO, parse_float
+from dmtool.kernels.numbers import NINE, POINT, ZERO, parse_float
 from dmtool.kernels.tables import skip_blanks
 from dmtool.kernels.text import SPACE
 
-COLON, HASH, POINT, LOWER_Q = b":#.q"
-MAX_INDEX = 2**31 - 2
+COLON = ord(":")
+HASH = ord("#")
+LOWER_Q = ord("q")
+MAX_INDEX = 2**31 - 2  # The width of the matrix, which may be one more, must fit int32.
 
 
 @kernel
@@ -23,29 +25,58 @@ def parse_pairs(
     labels: Array,
     offsets: Array,
 ) -> bool:
-    """Fills `indices` and `values`, the labels' starts and ends, and each line's offset. Says if all indices ascend.
+    """Parse lines into compressed sparse rows.
 
-    A pair that the kernel is not sure of has the value NaN, and its place in `data` for another look.
+    Args:
+        data: The padded text.
+        starts: Where each line starts.
+        ends: Where each line ends.
+        indices: Receives the index of each pair.
+        values: Receives the value of each pair. It is NaN for a pair that is malformed or needs more care.
+        places: Receives where each pair starts in `data`, so that the caller can look at such a pair again.
+        labels: Shape (2, lines). Receives the start and the end of each label. A line may have none.
+        offsets: Receives, from its second entry on, where each line's pairs end.
+
+    Returns:
+        Whether the indices ascend strictly within every line.
     """
-    count, is_ascending = 0, True
+    count = 0
+    is_ascending = True
     for line in range(len(starts)):
-        end, before = ends[line], -1
-        at = stop = skip_blanks(data, starts[line], end, SPACE)
-        while stop < end and data[stop] > SPACE and data[stop] != COLON:
-            stop += 1
-        if data[stop] != COLON:
-            labels[0, line], labels[1, line], at = at, stop, skip_blanks(data, stop, end, SPACE)
+        end = ends[line]
+        at = skip_blanks(data, starts[line], end, SPACE)
+
+        # The first word is the label, unless it has a colon.
+        label_end = at
+        while label_end < end and data[label_end] > SPACE and data[label_end] != COLON:
+            label_end += 1
+        if data[label_end] != COLON:
+            labels[0, line] = at
+            labels[1, line] = label_end
+            at = skip_blanks(data, label_end, end, SPACE)
+
+        previous_index = -1
         while at < end and data[u64(at)] != HASH:
-            start, index, value = at, 0, np.nan
-            while ZERO <= data[u64(at)] <= ZERO + 9 and index <= MAX_INDEX:
-                index, at = index * 10 + data[u64(at)] - ZERO, at + 1
+            start = at
+            index = 0
+            value = np.nan
+            while ZERO <= data[u64(at)] <= NINE and index <= MAX_INDEX:
+                index = index * 10 + data[u64(at)] - ZERO
+                at += 1
             if at > start and data[u64(at)] == COLON and index <= MAX_INDEX:
                 value, at = parse_float(data, at + 1, POINT)
+            # If anything is left of the word, it is no plain pair.
             while at < end and data[u64(at)] > SPACE and data[u64(at)] != HASH:
-                value, at = np.nan, at + 1
-            if not (data[u64(start)] == LOWER_Q and data[start + 3] == COLON):  # SVMlight's qid:N.
-                indices[u64(count)], values[u64(count)], places[u64(count)] = index, value, start
-                count, is_ascending, before = count + 1, is_ascending & (index > before), index
+                value = np.nan
+                at += 1
+            is_query_id = data[u64(start)] == LOWER_Q and data[start + 3] == COLON  # SVMlight writes qid:N.
+            if not is_query_id:
+                indices[u64(count)] = index
+                values[u64(count)] = value
+                places[u64(count)] = start
+                count += 1
+                is_ascending &= index > previous_index
+                previous_index = index
             at = skip_blanks(data, at, end, SPACE)
         offsets[line + 1] = count
     return is_ascending

@@ -1,137 +1,149 @@
-"""The one tokeniser of separated cells. Quotes follow RFC 4180, but one that closes in mid-cell is only text."""
+"""The one tokeniser of separated cells, as in CSV.
 
-from typing import Any
+Quotes follow RFC 4180, except that a quote which closes in the middle of a cell is only text. Blanks around a cell
+are not part of it. A space as the separator stands for any run of white space.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.kernels.bits import load_word, low_bits, mask_equal, trailing_zeros
+from dmtool.kernels.bits import BLOCK, load_word, low_bits, mask_equal, trailing_zeros
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 from dmtool.kernels.numbers import parse_float
 from dmtool.kernels.text import CR, LF, QUOTE, SPACE
 
-IGNORED = -1  # A column's target: this, a place among the numbers, or TEXT - i for the i-th text.
-TEXT = -2
-NO_SEPARATOR = 0xFF  # It never occurs in UTF-8.
-PARSED, HAS_GAPS, DOUBTFUL, UNCLOSED = range(4)
+NO_SEPARATOR = 0xFF  # This byte never occurs in UTF-8, so with it as the separator a line is one cell.
 
-_GAPS = tuple(int.from_bytes(word, "little") for word in (b"?", b"NA", b"nan", b"NaN"))  # The commonest.
+# A column's target says where `parse_records` puts its cells. A target i from 0 up is column i of the numbers.
+IGNORED = -1
+TEXT = -2  # The target TEXT - i is column i of the texts.
 
+# These are the states of a record, from the best to the worst.
+PARSED = 0
+HAS_GAPS = 1  # A number is missing, in one of the commonest spellings.
+DOUBTFUL = 2  # A number did not parse, or the record has too few or too many cells. Python must look at it.
+UNCLOSED = 3  # A quote is never closed.
 
-@inlined
-def skip_blanks(data: Array, at: int, end: int, separator: int) -> int:
-    """A separator other than a space is no blank, even a tab."""
-    while at < end and data[u64(at)] <= SPACE and (separator == SPACE or data[u64(at)] != separator):
-        at += 1
-    return at
-
-
-@inlined
-def _find(data: Array, at: int, end: int, byte: int) -> int:
-    while at < end:
-        found = mask_equal(data, at, byte)
-        if found:
-            return min(at + trailing_zeros(found), end)
-        at += 64
-    return end
+_COMMON_GAPS = tuple(int.from_bytes(word, "little") for word in (b"?", b"NA", b"nan", b"NaN"))
+_LONGEST_COMMON_GAP = 3
 
 
-@inlined
-def _ends_cell(data: Array, at: int, end: int, separator: int) -> Any:
-    return at == end or data[u64(at)] == separator or (separator == SPACE and data[u64(at)] < SPACE)
+class _Cell(NamedTuple):
+    """Where one cell lies in the text."""
 
-
-@inlined
-def _cell(data: Array, start: int, end: int, reach: int, separator: int) -> tuple[int, int, int, bool]:
-    """The span of the cell's content, where the cell ends, and whether a quote is still open at `reach`.
-
-    A quoted cell may run past its line's `end`, as far as `reach`.
-    """
-    is_open = False
-    if start < end and data[start] == QUOTE:
-        close = _find(data, start + 1, reach, QUOTE)
-        while close + 1 < reach and data[close + 1] == QUOTE:
-            close = _find(data, close + 2, reach, QUOTE)
-        is_open, after = close == reach, close + 1
-        while after < reach and data[after] == SPACE != separator:
-            after += 1
-        if not is_open and (
-            _ends_cell(data, after, reach, separator) or data[after] == LF or data[after] == CR
-        ):
-            return start + 1, close, after, False
-    after = start if separator == SPACE else _find(data, start, end, separator)
-    while separator == SPACE and after < end and data[after] > SPACE:
-        after += 1
-    stop = after
-    while stop > start and data[stop - 1] <= SPACE:
-        stop -= 1
-    return start, stop, after, is_open
-
-
-@inlined
-def _is_gap(data: Array, start: int, stop: int) -> bool:
-    return start == stop or (
-        stop - start < 4 and i64(load_word(data, start) & low_bits(8 * (stop - start))) in _GAPS
-    )
+    start: int  # Its content starts here, after any quote.
+    stop: int  # Its content stops here, before any quote or blanks.
+    after: int  # Its separator lies here, or else the end of its record.
+    has_open_quote: bool  # It starts with a quote that never closes, and was read as if that were text.
 
 
 @kernel
 def parse_records(
-    data: Array, starts: Array, ends: Array, reaches: Array, separator: int, decimal: int, targets: Array,
-    least_cells: int, numbers: Array, spans: Array,
-) -> tuple[Array, Array, Array]:  # fmt: skip
-    """Joins lines into records, and gives each one's start, end and state.
+    data: Array,
+    starts: Array,
+    ends: Array,
+    reaches: Array,
+    separator: int,
+    decimal: int,
+    targets: Array,
+    least_cells: int,
+    numbers: Array,
+    spans: Array,
+) -> tuple[Array, Array, Array]:
+    """Join lines into records, since a quoted cell may hold line breaks, and parse the cells of each.
 
-    Fills a row of `numbers` and of `spans` for each record that is long enough to hold those cells. A quote that
-    opens on a line must close before that line's reach.
+    A record gets a row of `numbers` and `spans` only if it has enough bytes to hold that many cells. So the caller
+    can size those arrays by the text, even if a wide table has a great many short lines. They need one spare row.
+
+    Args:
+        data: The padded text.
+        starts: Where each line starts.
+        ends: Where each line ends.
+        reaches: For each line, the position before which a quote that opens there must close.
+        separator: The byte between cells.
+        decimal: The byte of the decimal mark.
+        targets: For each column, where its cells go: a column of `numbers`, `TEXT - i` or `IGNORED`.
+        least_cells: A record with fewer cells is doubtful.
+        numbers: Shape (rows, numeric columns). Receives the numbers, with NaN for a cell that did not parse.
+        spans: Shape (rows, text columns, 2). Receives the start and end of each text, whose quotes are still doubled.
+
+    Returns:
+        The start, the end and the state of each record.
     """
-    record_starts, record_ends, states = starts.copy(), ends.copy(), np.zeros(len(starts), np.int8)
-    line = count = row = 0
+    record_starts = starts.copy()
+    record_ends = ends.copy()
+    states = np.zeros(len(starts), np.int8)
+    line = 0
+    record = 0
+    row = 0
     while line < len(starts):
-        at = record_starts[count] = starts[line]
-        end, state = ends[line], PARSED
+        at = starts[line]
+        end = ends[line]
+        record_starts[record] = at
+        state = PARSED
         for column in range(len(targets)):
             target = targets[column]
-            at = after = skip_blanks(data, at, end, separator)
-            value, is_plain_number = np.nan, False
+            at = skip_blanks(data, at, end, separator)
+
+            # Most numeric cells are a bare number, whose end the parser finds without any search.
+            after = at
+            value = np.nan
+            is_bare_number = False
             if target >= 0:
                 value, after = parse_float(data, at, decimal)
-                is_plain_number = (
+                is_bare_number = (
                     after <= end and not np.isnan(value) and _ends_cell(data, after, end, separator)
                 )
-            if not is_plain_number:
-                start, stop, after, is_open = _cell(data, at, end, reaches[line], separator)
-                state = UNCLOSED if is_open else state
-                while after > end:
-                    line, end = line + 1, ends[line + 1]
+
+            if not is_bare_number:
+                cell = _find_cell(data, at, end, reaches[line], separator)
+                after = cell.after
+                if cell.has_open_quote:
+                    state = UNCLOSED
+                while after > end:  # The cell ran past its line, so the record takes in further lines.
+                    line += 1
+                    end = ends[line]
                 if target >= 0:
-                    value, parsed = parse_float(data, start, decimal)
-                    if parsed != stop or np.isnan(value):
-                        value, state = (
-                            np.nan,
-                            max(state, HAS_GAPS if _is_gap(data, start, stop) else DOUBTFUL),
-                        )
+                    value, number_end = parse_float(data, cell.start, decimal)
+                    if number_end != cell.stop or np.isnan(value):
+                        value = np.nan
+                        cell_state = HAS_GAPS if _is_common_gap(data, cell.start, cell.stop) else DOUBTFUL
+                        state = max(state, cell_state)
                 elif target != IGNORED:
-                    spans[row, TEXT - target, 0], spans[row, TEXT - target, 1] = start, stop
+                    spans[row, TEXT - target, 0] = cell.start
+                    spans[row, TEXT - target, 1] = cell.stop
+
             if target >= 0:
                 numbers[row, u64(target)] = value
             if after == end and column + 1 < least_cells:
                 state = max(state, DOUBTFUL)
             at = min(after + 1, end)
+
+        # Only empty cells may follow the last column.
         while at < end and (data[at] <= SPACE or data[at] == separator):
             at += 1
-        record_ends[count], states[count] = end, max(state, DOUBTFUL * (at < end))
-        row += end - record_starts[count] + 1 >= numbers.shape[1] + spans.shape[1]
-        line, count = line + 1, count + 1
-    return record_starts[:count], record_ends[:count], states[:count]
+        if at < end:
+            state = max(state, DOUBTFUL)
+        record_ends[record] = end
+        states[record] = state
+        most_cells = end - record_starts[record] + 1
+        if most_cells >= numbers.shape[1] + spans.shape[1]:
+            row += 1
+        line += 1
+        record += 1
+    return record_starts[:record], record_ends[:record], states[:record]
 
 
 @kernel
 def split_cells(data: Array, starts: Array, ends: Array, separators: Array) -> tuple[Array, Array]:
-    """Split each span into cells, at the span's own separator.
+    """Split each span into cells, at that span's entry of `separators`.
 
-    Returns each span's offset among the cells, and a row for each cell with its start and its end. Only the
-    tokeniser can tell how many cells there are, so it grows its own buffer.
+    Only the tokeniser can tell how many cells there are, so it grows its own buffer.
+
+    Returns:
+        The offsets of each span's cells, and a row for each cell with its start and its end.
     """
     offsets = np.zeros(len(starts) + 1, np.int64)
     cells = np.empty((2 * len(starts) + 1, 2), np.int64)
@@ -144,8 +156,10 @@ def split_cells(data: Array, starts: Array, ends: Array, separators: Array) -> t
             if count == len(cells):
                 cells = np.concatenate((cells, cells))
             at = skip_blanks(data, at, end, separator)
-            cells[count, 0], cells[count, 1], after, _ = _cell(data, at, end, end, separator)
-            at = after + 1
+            cell = _find_cell(data, at, end, end, separator)
+            cells[count, 0] = cell.start
+            cells[count, 1] = cell.stop
+            at = cell.after + 1
             count += 1
         offsets[span + 1] = count
     return offsets, cells[:count]
@@ -160,33 +174,105 @@ def find_first_cells(data: Array, starts: Array, ends: Array, separator: int) ->
     for span in range(len(starts)):
         end = ends[span]
         at = skip_blanks(data, starts[span], end, separator)
-        cell_starts[span], cell_ends[span], after, _ = _cell(data, at, end, end, separator)
-        rest_starts[span] = min(after + 1, end)
+        cell = _find_cell(data, at, end, end, separator)
+        cell_starts[span] = cell.start
+        cell_ends[span] = cell.stop
+        rest_starts[span] = min(cell.after + 1, end)
     return cell_starts, cell_ends, rest_starts
 
 
 @kernel
 def count_bytes(data: Array, starts: Array, ends: Array, lowest: int, highest: int) -> Array:
-    """How many bytes of each span lie from `lowest` to `highest`."""
+    """Return how many bytes of each span have a value from `lowest` to `highest`."""
     counts = np.empty(len(starts), np.int64)
     for span in range(len(starts)):
         count = 0
         for at in range(u64(starts[span]), u64(ends[span])):
-            count += (data[at] >= lowest) & (data[at] <= highest)
+            count += (data[at] >= lowest) & (data[at] <= highest)  # Without a branch, the loop vectorises.
         counts[span] = count
     return counts
 
 
 @kernel
 def undouble_quotes(data: Array, starts: Array, ends: Array) -> Array:
-    """Turns each quoted cell's "" into ", in place, and gives the cells' new ends."""
+    """Turn each doubled quote in a quoted cell into a single one, in place, and return the cells' new ends."""
     new_ends = ends.copy()
     for cell in range(len(starts)):
-        start, end = starts[cell], ends[cell]
-        if start > 0 and data[start - 1] == QUOTE:
-            at = filled = _find(data, start, end, QUOTE)
+        start = starts[cell]
+        end = ends[cell]
+        is_quoted = start > 0 and data[start - 1] == QUOTE
+        if is_quoted:
+            at = _find_byte(data, start, end, QUOTE)
+            filled = at
             while at < end:
                 byte = data[u64(at)]
-                data[u64(filled)], filled, at = byte, filled + 1, at + 1 + (byte == QUOTE)
+                data[u64(filled)] = byte
+                filled += 1
+                at += 1 + (byte == QUOTE)  # This skips the second quote, without a branch for every byte.
             new_ends[cell] = filled
     return new_ends
+
+
+@inlined
+def skip_blanks(data: Array, at: int, end: int, separator: int) -> int:
+    """Return the first position from `at` on that is not blank. A tab is not blank if it is the separator."""
+    while at < end and data[u64(at)] <= SPACE and (separator == SPACE or data[u64(at)] != separator):
+        at += 1
+    return at
+
+
+@inlined
+def _find_cell(data: Array, start: int, end: int, reach: int, separator: int) -> _Cell:
+    """Find the cell that begins at `start`. If it is quoted, it may run past its line's `end`, as far as `reach`."""
+    has_open_quote = False
+    if start < end and data[start] == QUOTE:
+        closing_quote = _find_byte(data, start + 1, reach, QUOTE)
+        while closing_quote + 1 < reach and data[closing_quote + 1] == QUOTE:  # A doubled quote is text.
+            closing_quote = _find_byte(data, closing_quote + 2, reach, QUOTE)
+        has_open_quote = closing_quote == reach
+        after = closing_quote + 1
+        while after < reach and data[after] == SPACE and separator != SPACE:
+            after += 1
+        if not has_open_quote and (
+            _ends_cell(data, after, reach, separator) or data[after] == LF or data[after] == CR
+        ):
+            return _Cell(start + 1, closing_quote, after, has_open_quote)
+
+    # The cell is not properly quoted, so it runs to the next separator.
+    if separator == SPACE:
+        after = start
+        while after < end and data[after] > SPACE:
+            after += 1
+    else:
+        after = _find_byte(data, start, end, separator)
+    stop = after
+    while stop > start and data[stop - 1] <= SPACE:
+        stop -= 1
+    return _Cell(start, stop, after, has_open_quote)
+
+
+@inlined
+def _find_byte(data: Array, at: int, end: int, byte: int) -> int:
+    """Return where the byte first occurs from `at` on, or `end` if it does not occur before that."""
+    while at < end:
+        matches = mask_equal(data, at, byte)
+        if matches:
+            return min(at + trailing_zeros(matches), end)
+        at += BLOCK
+    return end
+
+
+@inlined
+def _ends_cell(data: Array, at: int, end: int, separator: int) -> Any:
+    return at == end or data[u64(at)] == separator or (separator == SPACE and data[u64(at)] < SPACE)
+
+
+@inlined
+def _is_common_gap(data: Array, start: int, stop: int) -> bool:
+    """Return whether a cell is empty, or is one of the commonest spellings of a missing number."""
+    length = stop - start
+    if length == 0:
+        return True
+    return (
+        length <= _LONGEST_COMMON_GAP and i64(load_word(data, start) & low_bits(8 * length)) in _COMMON_GAPS
+    )

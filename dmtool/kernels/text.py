@@ -1,4 +1,4 @@
-"""Finds lines and tokens in padded UTF-8 text, 64 bytes at a time."""
+"""Finds lines and tokens in padded UTF-8 text, and joins spans of it, a block of 64 bytes at a time."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.kernels.bits import (
+    BLOCK,
     PADDING,
     copy_block,
     load_word,
@@ -19,45 +20,70 @@ from dmtool.kernels.bits import (
 from dmtool.kernels.hashing import hash_bytes
 from dmtool.kernels.jit import inlined, kernel, u64
 
-LF, CR, SPACE, QUOTE, OPENING_BRACKET, CLOSING_BRACKET = b'\n\r "[]'
-BOM = 0xBFBBEF
+LF = ord("\n")
+CR = ord("\r")
+SPACE = ord(" ")
+QUOTE = ord('"')
+OPENING_BRACKET = ord("[")
+CLOSING_BRACKET = ord("]")
+LAST_ASCII = 0x7F
+BOM = 0xBFBBEF  # These are the three bytes of UTF-8's byte order mark, as `load_word` gives them.
+
+_POSITIONS_PER_BATCH = 16
+LIST_BITS_ROOM = (
+    2 * BLOCK
+)  # A buffer for `list_bits` needs this much spare room: for one block, and its last batch.
+
+# `hash_tokens` hashes its tokens once it has listed this many of their edges. It is a rule of thumb: enough for long
+# loops, and few enough to stay in the processor's cache.
+_EDGES_AT_ONCE = 4096
 
 
 @kernel
 def find_lines(data: Array) -> tuple[Array, Array]:
-    """The start and end of each line that is not blank.
+    """Return the start and the end of each line that is not blank.
 
-    LF, CRLF and CR end a line. A BOM may start any line, as it does in files joined by `cat`.
+    LF, CRLF and CR each end a line. A byte order mark is skipped at the start of any line, since files that were
+    joined by `cat` have them there.
     """
     size = len(data) - PADDING
-    most = 1
-    for at in range(0, size, 64):
-        most += popcount(mask_at_most(data, at, CR))
-    starts, ends = np.empty(most, np.int64), np.empty(most, np.int64)
-    found = start = 0
-    for at in range(0, size + 1, 64):
-        breaks = mask_equal(data, at, LF) | mask_equal(data, at, CR)
-        if size - at < 64:
-            breaks |= u64(1) << u64(size - at)
-        while breaks:
-            end, breaks = at + trailing_zeros(breaks), without_lowest_bit(breaks)
+    most_lines = 1
+    for at in range(0, size, BLOCK):
+        most_lines += popcount(mask_at_most(data, at, CR))
+    starts = np.empty(most_lines, np.int64)
+    ends = np.empty(most_lines, np.int64)
+
+    count = 0
+    start = 0
+    for at in range(0, size + 1, BLOCK):
+        line_ends = mask_equal(data, at, LF) | mask_equal(data, at, CR)
+        if size - at < BLOCK:  # The end of the text ends a line too.
+            line_ends |= u64(1) << u64(size - at)
+        while line_ends:
+            end = at + trailing_zeros(line_ends)
+            line_ends = without_lowest_bit(line_ends)
             if load_word(data, start) & u64(0xFFFFFF) == BOM:
                 start += 3
-            first = start
-            while first < end and data[first] <= SPACE:
-                first += 1
-            if first < end:
-                starts[found], ends[found], found = start, end, found + 1
+            first_visible = start
+            while first_visible < end and data[first_visible] <= SPACE:
+                first_visible += 1
+            if first_visible < end:
+                starts[count] = start
+                ends[count] = end
+                count += 1
             start = end + 1
-    return starts[:found], ends[:found]
+    return starts[:count], ends[:count]
 
 
 @inlined
 def list_bits(bits: Any, at: int, places: Array, filled: int) -> int:
-    """Appends `at` plus the place of each set bit, and gives the new count. It may write 16 more."""
+    """Append `at` plus the position of each set bit to `places[:filled]`, and return the new length.
+
+    It writes in batches of a fixed size, which keeps its branch predictable. So it may write junk after the new end.
+    """
     count = filled + popcount(bits)
-    for batch in range(filled, count, 16):  # Fixed batches keep the branch predictable.
-        for slot in range(16):
+    for batch in range(filled, count, _POSITIONS_PER_BATCH):
+        for slot in range(_POSITIONS_PER_BATCH):
             places[u64(batch + slot)] = at + trailing_zeros(bits)
             bits = without_lowest_bit(bits)
     return count
@@ -65,46 +91,62 @@ def list_bits(bits: Any, at: int, places: Array, filled: int) -> int:
 
 @kernel
 def hash_tokens(data: Array, starts: Array, ends: Array, separator: int, hashes: Array) -> Array:
-    """Hashes each span's tokens into `hashes`, and gives the offset of each span's hashes.
+    """Split each span into tokens, and hash them.
 
-    White space parts tokens. So does a `separator` other than a space, and then quotes and brackets do too.
+    Args:
+        data: The padded text.
+        starts: Where each span starts.
+        ends: Where each span ends.
+        separator: White space always separates tokens. If this byte is not a space, it separates them too, and so
+            do quotes and square brackets.
+        hashes: Receives the hashes of all the tokens.
+
+    Returns:
+        The offsets of each span's hashes.
     """
     offsets = np.zeros(len(starts) + 1, np.int64)
-    edges = np.empty(4096 + 128, np.int64)  # Starts and ends of tokens, in turn.
+    edges = np.empty(
+        _EDGES_AT_ONCE + LIST_BITS_ROOM, np.int64
+    )  # The starts and ends of tokens alternate here.
     count = 0
-    for line in range(len(starts)):
-        end, filled, carry = ends[line], 0, u64(0)
-        for at in range(starts[line], end + 1, 64):
-            inside = ~mask_at_most(data, at, SPACE)
+    for span in range(len(starts)):
+        end = ends[span]
+        edge_count = 0
+        carry = u64(0)  # This is 1 if the previous block ended inside a token.
+        for at in range(starts[span], end + 1, BLOCK):
+            in_token = ~mask_at_most(data, at, SPACE)
             if separator != SPACE:
                 for mark in (separator, QUOTE, OPENING_BRACKET, CLOSING_BRACKET):
-                    inside &= ~mask_equal(data, at, mark)
-            if end - at < 64:
-                inside &= low_bits(end - at + 1) >> u64(1)
-            filled = list_bits(inside ^ (inside << u64(1) | carry), at, edges, filled)
-            carry = inside >> u64(63)
-            if filled >= 4096 or end - at < 64:
-                for token in range(filled // 2):
+                    in_token &= ~mask_equal(data, at, mark)
+            is_last_block = end - at < BLOCK
+            if is_last_block:
+                in_token &= low_bits(end - at + 1) >> u64(1)  # `low_bits` itself cannot give no bits.
+            follows_token = (in_token << u64(1)) | carry
+            edge_count = list_bits(in_token ^ follows_token, at, edges, edge_count)
+            carry = in_token >> u64(63)
+
+            if edge_count >= _EDGES_AT_ONCE or is_last_block:
+                for token in range(edge_count // 2):
                     hashes[u64(count)] = hash_bytes(data, edges[u64(2 * token)], edges[u64(2 * token + 1)])
                     count += 1
-                if filled % 2:
-                    edges[0] = edges[filled - 1]
-                filled %= 2
-        offsets[line + 1] = count
+                if edge_count % 2:  # The last token has started but not ended.
+                    edges[0] = edges[edge_count - 1]
+                edge_count %= 2
+        offsets[span + 1] = count
     return offsets
 
 
 @inlined
 def copy_bytes(data: Array, start: int, end: int, target: Array, filled: int) -> int:
-    """Appends a span, and gives where it ends. It moves 64 bytes at a time, so both arrays need their padding."""
-    for at in range(start, end, 64):
+    """Append a span to `target[:filled]`, and return the new length. Both arrays need their padding."""
+    for at in range(start, end, BLOCK):
         copy_block(data, at, target, filled + at - start)
     return filled + end - start
 
 
 @kernel
 def join_spans(data: Array, starts: Array, ends: Array, joined: Array) -> None:
-    """Puts the spans' bytes end to end."""
+    """Copy the spans end to end into `joined`, which needs room for them and for padding."""
     filled = 0
     for span in range(len(starts)):
         filled = copy_bytes(data, starts[span], ends[span], joined, filled)
@@ -112,42 +154,71 @@ def join_spans(data: Array, starts: Array, ends: Array, joined: Array) -> None:
 
 @kernel
 def join_rows(data: Array, spans: Array, shifts: Array, marks: Array, joined: Array) -> Array:
-    """Joins each row's spans, with the span marks[c : c + 2] before column c and one after all. Gives rows' offsets."""
-    offsets, filled = np.zeros(spans.shape[2] + 1, np.int64), 0
-    for row in range(spans.shape[2]):
+    """Join the cells of each row of a table into one string, with fixed marks before, between and after them.
+
+    Args:
+        data: The text of the marks, and then that of each column.
+        spans: Shape (columns, 2, rows). The start and the end of each cell, within the text of its column.
+        shifts: Where the text of each column starts in `data`.
+        marks: The offsets of the marks in `data`. One goes before each column, and the last after them all.
+        joined: Receives the rows, end to end. It needs room for them and for padding.
+
+    Returns:
+        The offsets of the rows in `joined`.
+    """
+    rows = spans.shape[2]
+    offsets = np.zeros(rows + 1, np.int64)
+    filled = 0
+    for row in range(rows):
         for column, shift in enumerate(shifts):
             filled = copy_bytes(data, marks[column], marks[column + 1], joined, filled)
-            filled = copy_bytes(
-                data, shift + spans[column, 0, row], shift + spans[column, 1, row], joined, filled
-            )
-        offsets[row + 1] = filled = copy_bytes(data, marks[-2], marks[-1], joined, filled)
+            start = shift + spans[column, 0, row]
+            end = shift + spans[column, 1, row]
+            filled = copy_bytes(data, start, end, joined, filled)
+        filled = copy_bytes(data, marks[-2], marks[-1], joined, filled)
+        offsets[row + 1] = filled
     return offsets
 
 
 @kernel
 def find_all(data: Array, byte: int, places: Array) -> None:
-    """Fills `places` with where the byte occurs."""
+    """Fill `places` with every position at which the byte occurs. The padding must not hold that byte."""
     count = 0
-    for at in range(0, len(data) - PADDING, 64):
-        found = mask_equal(data, at, byte)
-        while found:
-            places[u64(count)], count, found = (
-                at + trailing_zeros(found),
-                count + 1,
-                without_lowest_bit(found),
-            )
+    for at in range(0, len(data) - PADDING, BLOCK):
+        matches = mask_equal(data, at, byte)
+        while matches:
+            places[u64(count)] = at + trailing_zeros(matches)
+            count += 1
+            matches = without_lowest_bit(matches)
 
 
 @kernel
 def copy_unusual_blocks(data: Array, blocks: Array) -> int:
-    """Leaves out the blocks of 64 bytes that are plain ASCII with no NUL, but for a space. It needs no padding."""
-    filled, whole, is_after_gap = 0, len(data) // 64 * 64, True
-    for at in range(0, whole, 64):
-        if ~mask_at_most(data, at, 0x7F) | mask_equal(data, at, 0):
+    """Copy the parts of a text that might not be valid UTF-8, so that only they have to be checked.
+
+    A run of blocks that are plain ASCII without NUL becomes one space, which keeps the bytes on either side of it from
+    joining into a character.
+
+    Args:
+        data: The text. It needs no padding.
+        blocks: Receives the copy. It must be as long as `data`.
+
+    Returns:
+        The length of the copy.
+    """
+    filled = 0
+    whole_blocks_end = len(data) // BLOCK * BLOCK
+    is_after_plain_block = True
+    for at in range(0, whole_blocks_end, BLOCK):
+        if ~mask_at_most(data, at, LAST_ASCII) | mask_equal(data, at, 0):
             copy_block(data, at, blocks, filled)
-            filled, is_after_gap = filled + 64, False
-        elif not is_after_gap:
-            blocks[filled], filled, is_after_gap = SPACE, filled + 1, True
-    for at in range(whole, len(data)):
-        blocks[filled], filled = data[at], filled + 1
+            filled += BLOCK
+            is_after_plain_block = False
+        elif not is_after_plain_block:
+            blocks[filled] = SPACE
+            filled += 1
+            is_after_plain_block = True
+    for at in range(whole_blocks_end, len(data)):
+        blocks[filled] = data[at]
+        filled += 1
     return filled

@@ -1,214 +1,233 @@
-"""Distances between vectors of bytes, six rows by 64 columns at a time, in the processor's own dot products.
+"""Squared distances between vectors of bytes, computed a tile at a time, as fast matrix products are.
 
-x86 multiplies unsigned bytes by signed ones, so a row's codes are raised by `OFFSET`. Without VNNI it is quick only
-in 16-bit sums. Those may wrap round, as long as the true sum over each `SEGMENT` of dimensions fits them.
+A tile is the table of distances from six row vectors to one panel, which is 64 column vectors. codes.py rounds
+vectors to bytes, and lays them out as these operations need them. Kernels call the operations without the `builder`.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-from dmtool.kernels.bits import address, spread
+from dmtool.kernels.dot_products import GROUP, Instructions, add_neighbours, quickest_instructions
+from dmtool.kernels.llvm import (
+    ANY_ARRAY,
+    FLOAT32,
+    INT16,
+    INT32,
+    INT64,
+    ArrayArgument,
+    call_intrinsic,
+    operation,
+    splat,
+)
 
-TILE_ROWS, PANEL = 6, 64
-GROUP = 4  # Dimensions that one instruction multiplies and adds.
-SEGMENT = 64
+TILE_ROWS = (
+    6  # Their totals take 24 of 32 vector registers, or 12 of 16, which leaves a few for the operands.
+)
+PANEL = 64  # A panel has this many columns, so that a mask of them is one word. A column's place in it is its lane.
+
+# x86 multiplies unsigned bytes by signed ones. So the codes of a row are raised by this, which is taken out afterwards.
 OFFSET = 64
-LEVELS = 3
 
-_BYTE, _SHORT, _INT, _WORD, _FLOAT = *map(ir.IntType, (8, 16, 32, 64)), ir.FloatType()
+# Older x86 processors are quick only with 16-bit totals. Those are emptied after each segment of this many dimensions.
+# They may wrap round meanwhile, as long as the true dot product over a segment fits 16 bits.
+SEGMENT = 64
 
+LEVELS = 3  # `keep_least` keeps this many distances for each lane.
 
-def _call(name: str, builder: Any, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), arguments)
-
-
-def _cast(builder: Any, vector: Any, element: Any) -> Any:
-    return builder.bitcast(
-        vector, ir.VectorType(element, vector.type.count * vector.type.element.width // element.width)
-    )
+# The first two facts about a vector are the length of one step of its codes, and its squared length after rounding.
+SCALE = 0
+NORM = 1
 
 
-def _add_pairs(builder: Any, shorts: Any) -> Any:
-    wide, count = builder.sext(shorts, ir.VectorType(_INT, shorts.type.count)), shorts.type.count // 2
-    halves = (ir.VectorType(_INT, count)(list(range(first, 2 * count, 2))) for first in (0, 1))
-    return builder.add(*(builder.shuffle_vector(wide, wide, half) for half in halves))
+@operation(
+    types.void,
+    ANY_ARRAY,
+    ANY_ARRAY,
+    ANY_ARRAY,
+    types.int64,
+    ANY_ARRAY,
+    ANY_ARRAY,
+    ANY_ARRAY,
+    types.int64,
+    ANY_ARRAY,
+)
+def fill_tile(
+    builder: Any,
+    row_words: ArrayArgument,
+    row_facts: ArrayArgument,
+    rows: ArrayArgument,
+    first: Any,
+    panel_words: ArrayArgument,
+    panel_sums: ArrayArgument,
+    panel_facts: ArrayArgument,
+    panel: Any,
+    tile: ArrayArgument,
+) -> None:
+    """Compute the squared distances from six rows to the columns of one panel.
+
+    Args:
+        builder: The LLVM builder, which a kernel does not pass.
+        row_words: `Codes.words` of the rows.
+        row_facts: `Codes.facts` of the rows.
+        rows: Row numbers, as int64. The tile is made of `rows[first : first + TILE_ROWS]`, which must all exist.
+        first: Where the tile's rows start in `rows`.
+        panel_words: `Panels.words` of the columns.
+        panel_sums: `Panels.sums` of the columns.
+        panel_facts: `Panels.facts` of the columns.
+        panel: The panel's number.
+        tile: Shape (TILE_ROWS, PANEL), float32. Receives the distances.
+    """
+    instructions = quickest_instructions(tile.context)
+    lanes = instructions.lanes
+    floats_type = ir.VectorType(FLOAT32, lanes)
+    tile_rows = [rows.load(INT64, builder.add(first, INT64(place))) for place in range(TILE_ROWS)]
+
+    # A strip is as many of the panel's columns as the registers can hold totals for.
+    strip_width = INT64(lanes * instructions.registers)
+    with cgutils.for_range_slice(builder, INT64(0), INT64(PANEL), strip_width) as (strip_start, _):
+        columns = [
+            builder.add(strip_start, INT64(register * lanes)) for register in range(instructions.registers)
+        ]
+        strip = _Strip(builder, instructions, row_words, tile_rows, panel_words, panel_sums, panel, columns)
+        totals = strip.dot_products()
+
+        # The distance is |x|² + |c|² - 2 x·c. The columns' scales already include the factor -2.
+        for place, row in enumerate(tile_rows):
+            row_scale = splat(builder, row_facts.load(FLOAT32, row, SCALE), lanes)
+            row_norm = splat(builder, row_facts.load(FLOAT32, row, NORM), lanes)
+            for total, column in zip(totals[place], columns, strict=True):
+                column_scales = panel_facts.load(floats_type, panel, SCALE, column)
+                column_norms = panel_facts.load(floats_type, panel, NORM, column)
+                code_products = builder.sitofp(builder.load(total), floats_type)
+                products = builder.fmul(code_products, builder.fmul(row_scale, column_scales))
+                tile.store(builder.fadd(products, builder.fadd(row_norm, column_norms)), place, column)
 
 
-def _vnni(name: str, builder: Any, total: Any, row: Any, columns: Any) -> Any:
-    return _call(name, builder, total.type, total, row, columns)
-
-
-def _sdot(builder: Any, total: Any, *words: Any) -> Any:
-    codes = (_cast(builder, vector, _BYTE) for vector in words)
-    return _call("aarch64.neon.sdot.v4i32.v16i8", builder, total.type, total, *codes)
-
-
-def _in_shorts(name: str, builder: Any, total: Any, *words: Any) -> Any:
-    return builder.add(total, _call(name, builder, total.type, *(_cast(builder, w, _BYTE) for w in words)))
-
-
-def _plain(builder: Any, total: Any, *words: Any) -> Any:
-    shorts = ir.VectorType(_SHORT, GROUP * total.type.count)
-    products = builder.mul(*(builder.sext(_cast(builder, vector, _BYTE), shorts) for vector in words))
-    pairs = builder.trunc(_add_pairs(builder, products), ir.VectorType(_SHORT, 2 * total.type.count))
-    return builder.add(total, _add_pairs(builder, pairs))
+_Totals = list[list[Any]]  # For each row of a tile and each of its registers, this has a variable of LLVM's.
 
 
 @dataclass(frozen=True)
-class Instructions:
-    lanes: int  # Columns in a register.
-    registers: int  # For each row.
-    multiply_add: Callable[..., Any]
-    widen: str | None = None  # For sums in 16 bits.
+class _Strip:
+    """Emits the dot products of a tile's rows with some of a panel's columns.
 
+    Loops in Python are unrolled in the emitted code. Those of `cgutils` are loops at run time.
+    """
 
-INSTRUCTIONS = {  # By the feature that they need, the quickest first.
-    "+avx512vnni": Instructions(16, 4, partial(_vnni, "x86.avx512.vpdpbusd.512")),
-    "+avxvnni": Instructions(8, 2, partial(_vnni, "x86.avx512.vpdpbusd.256")),
-    "+avx512bw": Instructions(
-        16, 4, partial(_in_shorts, "x86.avx512.pmaddubs.w.512"), "x86.avx512.pmaddw.d.512"
-    ),
-    "+avx2": Instructions(8, 2, partial(_in_shorts, "x86.avx2.pmadd.ub.sw"), "x86.avx2.pmadd.wd"),
-    "+dotprod": Instructions(4, 4, _sdot),
-    "": Instructions(4, 2, _plain),
-}
+    builder: Any
+    instructions: Instructions
+    row_words: ArrayArgument
+    rows: list[Any]
+    panel_words: ArrayArgument
+    panel_sums: ArrayArgument
+    panel: Any
+    columns: list[Any]  # This has the first column of each register.
 
+    @property
+    def _words_type(self) -> Any:
+        return ir.VectorType(INT32, self.instructions.lanes)
 
-def _instructions(context: Any) -> Instructions:
-    features = ["", *context.codegen().magic_tuple()[2].split(",")]
-    return next(found for feature, found in INSTRUCTIONS.items() if feature in features)
+    @property
+    def _shorts_type(self) -> Any:
+        return ir.VectorType(INT16, 2 * self.instructions.lanes)
 
+    def dot_products(self) -> _Totals:
+        """Return the 32-bit dot products of the codes, from which the rows' `OFFSET` has been taken out."""
+        totals = self._new_totals([self._words_type(None)] * len(self.columns))
+        if self.instructions.widen:
+            self._sum_in_16_bits(totals, self.instructions.widen)
+        else:
+            self._sum_in_32_bits(totals)
+        return totals
 
-class _Arrays:
-    """An intrinsic's arguments, as vectors to load and store."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.context, self.builder = context, builder
-        self.typed = list(zip(signature.args, arguments, strict=True))
-
-    def shape(self, argument: int) -> Any:
-        kind, value = self.typed[argument]
-        return cgutils.unpack_tuple(
-            self.builder, self.context.make_array(kind)(self.context, self.builder, value).shape
-        )
-
-    def at(self, argument: int, kind: Any, *index: Any) -> Any:
-        place = _WORD(0)
-        for size, own in zip(self.shape(argument), index, strict=True):
-            place = self.builder.add(self.builder.mul(place, size), _WORD(own) if type(own) is int else own)
-        return address(self.context, self.builder, *self.typed[argument], place, kind, 1)
-
-    def load(self, argument: int, kind: Any, *index: Any) -> Any:
-        return self.builder.load(self.at(argument, kind, *index), align=1)
-
-
-def _fill_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    CODES, FACTS, ROWS, FIRST, PANELS, SUMS, PANEL_FACTS, PLACE, TILE = range(9)
-    arrays, use, panel = (
-        _Arrays(context, builder, signature, arguments),
-        _instructions(context),
-        arguments[PLACE],
-    )
-    words, floats = ir.VectorType(_INT, use.lanes), ir.VectorType(_FLOAT, use.lanes)
-    shorts = ir.VectorType(_SHORT, 2 * use.lanes)
-    groups, segments = arrays.shape(PANELS)[1], arrays.shape(SUMS)[1]
-    rows = [arrays.load(ROWS, _WORD, builder.add(arguments[FIRST], _WORD(row))) for row in range(TILE_ROWS)]
-
-    def variables(values: list[Any]) -> list[list[Any]]:
-        return [[cgutils.alloca_once_value(builder, value) for value in values] for _ in rows]
-
-    def multiply(sums: list[list[Any]], start: Any, stop: Any) -> None:
-        with cgutils.for_range(builder, stop, start) as group:
-            others = [arrays.load(PANELS, words, panel, group.index, column) for column in columns]
-            for row, own in zip(rows, sums, strict=True):
-                codes = spread(builder, arrays.load(CODES, _INT, row, group.index), use.lanes)
-                for total, other in zip(own, others, strict=True):
-                    builder.store(use.multiply_add(builder, builder.load(total), codes, other), total)
-
-    def increase(total: Any, more: Any) -> None:
-        builder.store(builder.add(builder.load(total), more), total)
-
-    with cgutils.for_range_slice(builder, *map(_WORD, (0, PANEL, use.lanes * use.registers))) as (first, _):
-        columns = [builder.add(first, _WORD(register * use.lanes)) for register in range(use.registers)]
-        totals = variables([words(None)] * use.registers)
+    def _sum_in_32_bits(self, totals: _Totals) -> None:
+        builder = self.builder
+        segments = self.panel_sums.shape[1]
+        groups = self.panel_words.shape[1]
         with cgutils.for_range(builder, segments) as segment:
-            code_sums = [arrays.load(SUMS, shorts, panel, segment.index, column) for column in columns]
-            if use.widen:
-                partials = variables([builder.mul(own, shorts(-OFFSET)) for own in code_sums])
-                start = builder.mul(segment.index, _WORD(SEGMENT // GROUP))
-                stop = builder.add(start, _WORD(SEGMENT // GROUP))
-                multiply(partials, start, _call("smin.i64", builder, _WORD, stop, groups))
-                for total, part in zip(chain(*totals), chain(*partials), strict=True):
-                    increase(total, _call(use.widen, builder, words, builder.load(part), shorts(1)))
-            else:
-                for total, own in zip(chain(*totals), code_sums * TILE_ROWS, strict=True):
-                    increase(total, builder.mul(_add_pairs(builder, own), words(-OFFSET)))
-        if not use.widen:
-            multiply(totals, _WORD(0), groups)
-        for place, row in enumerate(rows):
-            scale, norm = (spread(builder, arrays.load(FACTS, _FLOAT, row, i), use.lanes) for i in (0, 1))
-            for total, column in zip(totals[place], columns, strict=True):
-                scales, norms = (arrays.load(PANEL_FACTS, floats, panel, i, column) for i in (0, 1))
-                product = builder.fmul(
-                    builder.sitofp(builder.load(total), floats), builder.fmul(scale, scales)
+            code_sums = self._code_sums(segment.index)
+            for row_totals in totals:
+                for total, sums in zip(row_totals, code_sums, strict=True):
+                    self._increase(
+                        total, builder.mul(add_neighbours(builder, sums), self._words_type(-OFFSET))
+                    )
+        self._multiply(totals, INT64(0), groups)
+
+    def _sum_in_16_bits(self, totals: _Totals, widen: str) -> None:
+        builder = self.builder
+        segments = self.panel_sums.shape[1]
+        groups = self.panel_words.shape[1]
+        groups_per_segment = INT64(SEGMENT // GROUP)
+        ones = self._shorts_type(1)
+        with cgutils.for_range(builder, segments) as segment:
+            corrections = [
+                builder.mul(sums, self._shorts_type(-OFFSET)) for sums in self._code_sums(segment.index)
+            ]
+            short_totals = self._new_totals(corrections)
+            start = builder.mul(segment.index, groups_per_segment)
+            stop = call_intrinsic(builder, "smin.i64", INT64, builder.add(start, groups_per_segment), groups)
+            self._multiply(short_totals, start, stop)
+            for row_totals, row_short_totals in zip(totals, short_totals, strict=True):
+                for total, short_total in zip(row_totals, row_short_totals, strict=True):
+                    widened = call_intrinsic(
+                        builder, widen, self._words_type, builder.load(short_total), ones
+                    )
+                    self._increase(total, widened)
+
+    def _multiply(self, totals: _Totals, first_group: Any, stop_group: Any) -> None:
+        """Add to the totals the products over a range of groups of dimensions. This is the hot loop."""
+        builder = self.builder
+        with cgutils.for_range(builder, stop_group, first_group) as group:
+            column_codes = [
+                self.panel_words.load(self._words_type, self.panel, group.index, column)
+                for column in self.columns
+            ]
+            for row, row_totals in zip(self.rows, totals, strict=True):
+                row_codes = splat(
+                    builder, self.row_words.load(INT32, row, group.index), self.instructions.lanes
                 )
-                distance = builder.fadd(product, builder.fadd(norm, norms))
-                builder.store(distance, arrays.at(TILE, floats, place, column), align=1)
+                for total, codes in zip(row_totals, column_codes, strict=True):
+                    increased = self.instructions.multiply_add(builder, builder.load(total), row_codes, codes)
+                    builder.store(increased, total)
+
+    def _code_sums(self, segment: Any) -> list[Any]:
+        """Load the sums of the columns' codes over a segment. Times `OFFSET`, they are what the offset adds."""
+        return [
+            self.panel_sums.load(self._shorts_type, self.panel, segment, column) for column in self.columns
+        ]
+
+    def _new_totals(self, initial_values: list[Any]) -> _Totals:
+        return [
+            [cgutils.alloca_once_value(self.builder, value) for value in initial_values] for _ in self.rows
+        ]
+
+    def _increase(self, total: Any, amount: Any) -> None:
+        self.builder.store(self.builder.add(self.builder.load(total), amount), total)
 
 
-def _keep_least(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    arrays, keys = _Arrays(context, builder, signature, arguments), ir.VectorType(_INT, PANEL)
-    _, place, kept_bits, tag, _, row = arguments
-    new = builder.and_(arrays.load(0, keys, place, 0), spread(builder, kept_bits, PANEL))
-    new = builder.or_(new, spread(builder, tag, PANEL))
-    for level in range(LEVELS):
-        at = arrays.at(4, keys, row, level * PANEL)
-        old = builder.load(at, align=1)
-        builder.store(_call(f"umin.v{PANEL}i32", builder, keys, old, new), at, align=1)
-        new = _call(f"umax.v{PANEL}i32", builder, keys, old, new)
+@operation(types.void, ANY_ARRAY, types.int64, types.uint32, types.uint32, ANY_ARRAY, types.int64)
+def keep_least(
+    builder: Any, tile: ArrayArgument, place: Any, kept_bits: Any, tag: Any, least: ArrayArgument, row: Any
+) -> None:
+    """Merge the distances in `tile[place]` into `least[row]`, which keeps the smallest few for each lane.
+
+    Distances are kept as keys. A key is a distance's bits under the mask `kept_bits`, with `tag` in the lowest ones.
+    `least[row, level * PANEL + lane]` is the lane's smallest key at level 0, its second at level 1, and so on.
+    """
+    keys_type = ir.VectorType(INT32, PANEL)
+    keys = builder.and_(tile.load(keys_type, place, 0), splat(builder, kept_bits, PANEL))
+    keys = builder.or_(keys, splat(builder, tag, PANEL))
+    for level in range(LEVELS):  # At each level the smaller key stays, and the larger one moves on.
+        held = least.load(keys_type, row, level * PANEL)
+        least.store(call_intrinsic(builder, f"umin.v{PANEL}i32", keys_type, held, keys), row, level * PANEL)
+        keys = call_intrinsic(builder, f"umax.v{PANEL}i32", keys_type, held, keys)
 
 
-def _mask_below(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    values = _Arrays(context, builder, signature, arguments).load(
-        0, ir.VectorType(_FLOAT, PANEL), arguments[1], 0
-    )
-    return builder.bitcast(builder.fcmp_ordered("<=", values, spread(builder, arguments[2], PANEL)), _WORD)
-
-
-def _typed_fill_tile(
-    _: Any,
-    codes: Any,
-    facts: Any,
-    rows: Any,
-    first: Any,
-    panels: Any,
-    sums: Any,
-    panel_facts: Any,
-    panel: Any,
-    tile: Any,
-) -> Any:
-    """The squared distances from rows[first : first + 6] to a panel. `codes.py` has the layouts."""
-    return types.void(
-        codes, facts, rows, types.int64, panels, sums, panel_facts, types.int64, tile
-    ), _fill_tile
-
-
-def _typed_keep_least(_: Any, tile: Any, place: Any, kept_bits: Any, tag: Any, least: Any, row: Any) -> Any:
-    """Sorts a tile's row into least[row], which has each lane's three smallest. A tag replaces their low bits."""
-    return types.void(tile, types.int64, types.uint32, types.uint32, least, types.int64), _keep_least
-
-
-def _typed_mask_below(_: Any, tile: Any, place: Any, limit: Any) -> Any:
-    """Bit i says that tile[place, i] <= limit."""
-    return types.uint64(tile, types.int64, types.float32), _mask_below
-
-
-fill_tile, keep_least, mask_below = map(intrinsic, (_typed_fill_tile, _typed_keep_least, _typed_mask_below))
+@operation(types.uint64, ANY_ARRAY, types.int64, types.float32)
+def mask_below(builder: Any, tile: ArrayArgument, place: Any, limit: Any) -> Any:
+    """Return the word whose bit i says whether `tile[place, i] <= limit`."""
+    distances = tile.load(ir.VectorType(FLOAT32, PANEL), place, 0)
+    is_within = builder.fcmp_ordered("<=", distances, splat(builder, limit, PANEL))
+    return builder.bitcast(is_within, INT64)

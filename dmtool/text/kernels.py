@@ -1,7 +1,8 @@
-"""N-grams of words or characters, straight from UTF-8.
+"""Hashes of words and characters, and of their n-grams, straight from UTF-8.
 
-A unit's hash is built from chunks. A chunk is up to eight ASCII characters, or one other code point. So a plain word,
-loaded eight bytes at a time, gets the same hash as any spelling of it that must be normalised character by character.
+A unit is a word or a character. Its hash is built from chunks, where a chunk is a 64-bit word that holds either up to
+eight ASCII characters or one other character. A plain word can thus be loaded eight bytes at a time, and still get the
+same hash as any spelling of it that has to be normalised character by character.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.kernels.bits import (
+    BLOCK,
     load_word,
     low_bits,
     mask_at_most,
@@ -19,105 +21,123 @@ from dmtool.kernels.bits import (
 )
 from dmtool.kernels.hashing import mix
 from dmtool.kernels.jit import i64, inlined, kernel, u64
-from dmtool.kernels.text import list_bits
+from dmtool.kernels.text import LAST_ASCII, LIST_BITS_ROOM, list_bits
 
-# Part of a word; a word by itself; part of the character before; such a part, in any order; and two that part words.
-LETTER, LONER, MARK, FREE_MARK, PUNCTUATION, BLANK = range(6)
+# These are the kinds of normalised character.
+LETTER = 0  # A letter or a digit, which is part of a word.
+STANDALONE = 1  # A symbol, or a character of a script without spaces, which is a word by itself.
+MARK = 2  # It is part of the character before it.
+UNORDERED_MARK = 3  # It is such a part too, but its order among its like does not matter, as with accents.
+PUNCTUATION = 4
+BLANK = 5
 KIND_BITS = 3
-WORDS, WORDS_AND_PUNCTUATION, CHARACTERS = range(3)
-STEP = 3  # An n-gram is a polynomial in this. The units' hashes are well mixed, so a small and quick one will do.
+
+# These are the units into which a text can be cut.
+WORDS = 0
+WORDS_AND_PUNCTUATION = 1
+CHARACTERS = 2
+
+# An n-gram's hash is a polynomial in this base. The units' hashes are well mixed, so a small and quick one will do.
+NGRAM_BASE = 3
+
+# `hash_words` hashes its tokens once it has found this many. It is a rule of thumb: enough for long vector loops, and
+# few enough to stay in the processor's cache.
 TOKENS_AT_ONCE = 1024
 
-_SYMBOLS = tuple(b"$+<=>^`|~")  # ASCII's loners.
-_CARET, _LOWER_A, _LOWER_Z, _UPPER_A, _UPPER_Z, _ZERO, _NINE = b"^azAZ09"
-_CASE_BITS, _HIGH_BITS = 0x2020202020202020, 0x8080808080808080
+LAST_CODE_POINT = 0x10FFFF
+_LAST_CONTINUATION_BYTE = 0xBF  # In UTF-8, each byte above this starts a character beyond ASCII.
+_ASCII_SYMBOLS = tuple(b"$+<=>^`|~")  # These are the standalone characters of ASCII.
+_CARET = ord("^")
+_LOWER_A, _LOWER_Z = b"az"
+_UPPER_A, _UPPER_Z = b"AZ"
+_ZERO, _NINE = b"09"
+_CASE_BITS = 0x2020202020202020  # Setting these turns capitals into small letters, and leaves digits alone.
+_NON_ASCII_BITS = 0x8080808080808080
+_LONGEST_PLAIN_TOKEN = 16  # That is two chunks.
 
 
-class Normal(NamedTuple):
-    """`spans[c]` says which `entries` the code point c becomes. An entry is a code point above its kind."""
+class NormalForms(NamedTuple):
+    """The characters that each code point becomes when it is normalised.
+
+    Attributes:
+        spans: Shape (code points, 2). Code point c becomes `entries[spans[c, 0] : spans[c, 1]]`.
+        entries: Normalised characters. Each is `code_point << KIND_BITS | kind`.
+    """
 
     spans: Array
     entries: Array
 
 
-class Tokens(NamedTuple):
-    """Room for those that are hashed at once."""
+class TokenBuffer(NamedTuple):
+    """Working room for the tokens that `hash_words` hashes at once.
+
+    Attributes:
+        starts: Where each token starts.
+        ends: Where each token ends.
+        first_words: Each token's first eight bytes. For a plain token, its hash then replaces them.
+        second_words: Each token's next eight bytes.
+        is_plain: Whether a token is short and all ASCII, so that it can be hashed without `NormalForms`.
+    """
 
     starts: Array
     ends: Array
-    firsts: Array  # Each one's first eight bytes, and then its hash.
-    seconds: Array
+    first_words: Array
+    second_words: Array
     is_plain: Array
 
     @classmethod
-    def empty(cls) -> "Tokens":
-        kinds = np.int64, np.int64, np.uint64, np.uint64, np.uint8
-        return cls(*(np.zeros(TOKENS_AT_ONCE + 128, kind) for kind in kinds))
+    def empty(cls) -> "TokenBuffer":
+        """Allocate a buffer."""
+        size = TOKENS_AT_ONCE + LIST_BITS_ROOM
+        return cls(
+            starts=np.zeros(size, np.int64),
+            ends=np.zeros(size, np.int64),
+            first_words=np.zeros(size, np.uint64),
+            second_words=np.zeros(size, np.uint64),
+            is_plain=np.zeros(size, np.uint8),
+        )
 
 
 @inlined
-def _code_point(data: Array, at: int) -> tuple[int, int]:
-    """And where the next one starts."""
+def _decode_character(data: Array, at: int) -> tuple[int, int]:
+    """Return the code point that starts at `data[at]`, and where the next one starts."""
     code = i64(data[u64(at)])
-    if code < 0x80:
+    if code <= LAST_ASCII:
         return code, at + 1
-    length = 2 + (code >= 0xE0) + (code >= 0xF0)
+    length = 2 + (code >= 0xE0) + (code >= 0xF0)  # Lengths vary at random, so this avoids branches.
     code &= 0x7F >> length
-    for more in range(1, length):
-        code = code << 6 | data[u64(at + more)] & 0x3F
-    return min(code, 0x10FFFF), at + length
+    for byte in range(1, length):
+        code = (code << 6) | (data[u64(at + byte)] & 0x3F)
+    return min(code, LAST_CODE_POINT), at + length
 
 
 @kernel
 def count_code_points(data: Array, starts: Array, ends: Array, counts: Array, distinct: Array) -> int:
-    """Counts those beyond ASCII, and lists the distinct ones. Gives how many those are."""
-    found = 0
+    """Count the characters beyond ASCII in some spans of padded text.
+
+    Args:
+        data: The padded text.
+        starts: Where each span starts.
+        ends: Where each span ends.
+        counts: Zeros, indexed by code point. Receives how often each occurs.
+        distinct: Receives the code points that occur. It needs one spare entry.
+
+    Returns:
+        How many distinct code points there are.
+    """
+    distinct_count = 0
     for span in range(len(starts)):
-        for block in range(starts[span], ends[span], 64):
-            leads = ~mask_at_most(data, block, 0xBF) & low_bits(min(ends[span] - block, 64))
-            while leads:
-                code, leads = _code_point(data, block + trailing_zeros(leads))[0], without_lowest_bit(leads)
-                distinct[found] = code
-                found += counts[code] == 0
+        for block in range(starts[span], ends[span], BLOCK):
+            first_bytes = ~mask_at_most(data, block, _LAST_CONTINUATION_BYTE)
+            first_bytes &= low_bits(min(ends[span] - block, BLOCK))
+            while first_bytes:
+                code, _ = _decode_character(data, block + trailing_zeros(first_bytes))
+                first_bytes = without_lowest_bit(first_bytes)
+                # To avoid a branch, every code point is written, but only a new one is kept.
+                distinct[distinct_count] = code
+                distinct_count += counts[code] == 0
                 counts[code] += 1
-    return found
-
-
-@inlined
-def _units(
-    data: Array, at: int, end: int, normal: Normal, unit: int, hashes: Array, count: int, places: Array | None
-) -> int:
-    """Appends the hash of each word or character, for any text. `places` gets where each one starts."""
-    first, state, chunk, marks, is_open, is_after_blank = count, u64(0), u64(0), u64(0), False, False
-    while at < end:
-        start = at
-        code, at = _code_point(data, at)
-        for place in range(normal.spans[u64(code), 0], normal.spans[u64(code), 1]):
-            entry = u64(normal.entries[u64(place)])
-            kind, code_point = entry & u64((1 << KIND_BITS) - 1), entry >> u64(KIND_BITS)
-            if kind == FREE_MARK and chunk:
-                marks += mix(entry)  # A sum, so the order of accents does not matter.
-                continue
-            if not ((kind == LETTER and is_open) or (kind == MARK and chunk)):
-                if chunk:
-                    hashes[u64(count)], count = mix(state + marks ^ chunk), count + 1
-                is_gap = kind == BLANK or (kind == PUNCTUATION and unit == WORDS)
-                if unit == CHARACTERS and is_after_blank and not is_gap and count > first:
-                    hashes[u64(count)], count = mix(u64(BLANK)), count + 1
-                state = chunk = marks = u64(0)
-                is_open, is_after_blank = kind == LETTER and unit != CHARACTERS, is_gap
-                if is_gap:
-                    continue
-                if places is not None:
-                    places[u64(count)] = start
-            elif marks or code_point >= 0x80 or chunk & u64(0xFF):
-                state, chunk, marks = mix(state + marks ^ chunk), u64(0), u64(0)
-            chunk = (
-                chunk >> u64(8) | code_point << u64(56) if code_point < 0x80 else entry << u64(8) | u64(0xFF)
-            )
-    if chunk:
-        hashes[u64(count)], count = mix(state + marks ^ chunk), count + 1
-    return count
+    return distinct_count
 
 
 @kernel
@@ -125,17 +145,151 @@ def hash_units(
     data: Array,
     starts: Array,
     ends: Array,
-    normal: Normal,
+    forms: NormalForms,
     unit: int,
     hashes: Array,
     offsets: Array,
     places: Array | None,
 ) -> None:
-    """Hashes each document's words or characters, and notes where each document's hashes end."""
+    """Normalise documents character by character, and hash their words or characters.
+
+    Args:
+        data: The padded text.
+        starts: Where each document starts.
+        ends: Where each document ends.
+        forms: The normal form of every character that occurs.
+        unit: WORDS, WORDS_AND_PUNCTUATION or CHARACTERS.
+        hashes: Receives the hashes of all the units.
+        offsets: Zeros, one more than there are documents. Receives the offsets of each document's hashes.
+        places: If given, receives where each unit starts in `data`.
+    """
     for document in range(len(starts)):
-        offsets[document + 1] = _units(
-            data, starts[document], ends[document], normal, unit, hashes, offsets[document], places
+        offsets[document + 1] = _append_units(
+            data, starts[document], ends[document], forms, unit, hashes, offsets[document], places
         )
+
+
+@inlined
+def _append_units(
+    data: Array,
+    at: int,
+    end: int,
+    forms: NormalForms,
+    unit: int,
+    hashes: Array,
+    count: int,
+    places: Array | None,
+) -> int:
+    """Append the hash of each unit of one span to `hashes[:count]`, and return the new count."""
+    first_count = count
+    state = u64(0)  # This is the hash of the current unit's finished chunks.
+    chunk = u64(0)  # This is its unfinished chunk. It is 0 only between units.
+    accents = u64(0)  # This is the sum of the hashes of the unordered marks on that chunk.
+    is_in_word = False
+    is_after_gap = False
+    while at < end:
+        start = at
+        code, at = _decode_character(data, at)
+        for place in range(forms.spans[u64(code), 0], forms.spans[u64(code), 1]):
+            entry = u64(forms.entries[u64(place)])
+            kind = entry & u64((1 << KIND_BITS) - 1)
+            code_point = entry >> u64(KIND_BITS)
+            if kind == UNORDERED_MARK and chunk:
+                accents += mix(entry)
+                continue
+
+            if (kind == LETTER and is_in_word) or (kind == MARK and chunk):
+                # The unit goes on. Its chunk has room only if that is ASCII without accents, and has a byte free.
+                if accents or code_point > LAST_ASCII or chunk & u64(0xFF):
+                    state = mix((state + accents) ^ chunk)
+                    chunk = u64(0)
+                    accents = u64(0)
+            else:
+                # Any unit so far ends here.
+                if chunk:
+                    hashes[u64(count)] = mix((state + accents) ^ chunk)
+                    count += 1
+                is_gap = kind == BLANK or (kind == PUNCTUATION and unit == WORDS)
+                if unit == CHARACTERS and is_after_gap and not is_gap and count > first_count:
+                    hashes[u64(count)] = mix(u64(BLANK))  # The blanks between two characters count as one.
+                    count += 1
+                state = u64(0)
+                chunk = u64(0)
+                accents = u64(0)
+                is_in_word = kind == LETTER and unit != CHARACTERS
+                is_after_gap = is_gap
+                if is_gap:
+                    continue
+                if places is not None:
+                    places[u64(count)] = start
+
+            if code_point <= LAST_ASCII:
+                chunk >>= u64(8)  # A chunk fills from its highest byte down.
+                chunk |= code_point << u64(56)
+            else:
+                chunk = (entry << u64(8)) | u64(0xFF)  # The lowest byte marks the chunk as full.
+    if chunk:
+        hashes[u64(count)] = mix((state + accents) ^ chunk)
+        count += 1
+    return count
+
+
+@kernel
+def hash_words(
+    data: Array,
+    starts: Array,
+    ends: Array,
+    forms: NormalForms,
+    hashes: Array,
+    offsets: Array,
+    tokens: TokenBuffer,
+) -> None:
+    """Give the result of `hash_units` for WORDS, but faster. The forms must be those of ordinary text.
+
+    It finds tokens a block at a time. A token is a symbol, or a run of letters, digits and bytes beyond ASCII. Most
+    tokens are plain words, which are hashed with vector code. Only the others go character by character.
+    """
+    count = 0
+    for document in range(len(starts)):
+        end = ends[document]
+        started = 0  # So many tokens in the buffer have started,
+        ended = 0  # and so many of them have ended.
+        run_carry = u64(0)  # The two carries hold the last bit of the previous block's masks.
+        symbol_carry = u64(0)
+        for at in range(starts[document], end, BLOCK):
+            in_run, is_symbol = _classify_block(data, at, end)
+            follows_run = (in_run << u64(1)) | run_carry
+            follows_symbol = (is_symbol << u64(1)) | symbol_carry
+            started = list_bits((in_run & ~follows_run) | is_symbol, at, tokens.starts, started)
+            ended = list_bits((follows_run & ~in_run) | follows_symbol, at, tokens.ends, ended)
+            run_carry = in_run >> u64(63)
+            symbol_carry = is_symbol >> u64(63)
+            if end - at <= BLOCK:  # The end of the document ends any token that is still open.
+                tokens.ends[ended] = end
+                ended = started
+            elif ended < TOKENS_AT_ONCE:
+                continue
+
+            # Copy the hashes of the plain tokens a stretch at a time, and normalise each token in between.
+            _hash_plain_tokens(data, tokens, ended)
+            token = 0
+            while token < ended:
+                plain_count = min(trailing_zeros(mask_equal(tokens.is_plain, token, 0)), ended - token)
+                for place in range(u64(plain_count)):
+                    hashes[u64(count) + place] = tokens.first_words[u64(token) + place]
+                token += plain_count
+                count += plain_count
+                if plain_count < BLOCK and token < ended:
+                    count = _append_units(
+                        data, tokens.starts[token], tokens.ends[token], forms, WORDS, hashes, count, None
+                    )
+                    token += 1
+
+            # A token that has started but not ended moves to the front of the buffer.
+            tokens.starts[0] = tokens.starts[ended]
+            started -= ended
+            ended = 0
+        offsets[document + 1] = count
 
 
 @inlined
@@ -144,84 +298,75 @@ def _mask_between(data: Array, at: int, lowest: int, highest: int) -> Any:
 
 
 @inlined
-def _classes(data: Array, at: int, end: int) -> tuple[Any, Any]:
-    """Of up to 64 bytes: those that join into tokens, and those that are a token each. Any beyond ASCII joins."""
-    symbols, inside = u64(0), low_bits(min(end - at, 64))
-    for symbol in _SYMBOLS:
+def _classify_block(data: Array, at: int, end: int) -> tuple[Any, Any]:
+    """Return two masks of the block's bytes before `end`: those that join into runs, and those that are symbols.
+
+    A symbol before a byte beyond ASCII may carry an accent, so it counts as part of a run.
+    """
+    in_document = low_bits(min(end - at, BLOCK))
+    next_in_document = in_document if end - at > BLOCK else in_document >> u64(1)
+    may_have_accent = ~mask_at_most(data, at + 1, LAST_ASCII) & next_in_document
+    symbols = u64(0)
+    for symbol in _ASCII_SYMBOLS:
         symbols |= mask_equal(data, at, symbol)
-    may_have_accent = ~mask_at_most(data, at + 1, 0x7F) & (inside if end - at > 64 else inside >> u64(1))
-    joining = _mask_between(data, at, _LOWER_A, _LOWER_Z) | _mask_between(data, at, _UPPER_A, _UPPER_Z)
-    joining |= (
-        _mask_between(data, at, _ZERO, _NINE) | ~mask_at_most(data, at, 0x7F) | symbols & may_have_accent
-    )
-    return joining & inside, symbols & ~may_have_accent & inside
+    letters = _mask_between(data, at, _LOWER_A, _LOWER_Z) | _mask_between(data, at, _UPPER_A, _UPPER_Z)
+    digits = _mask_between(data, at, _ZERO, _NINE)
+    beyond_ascii = ~mask_at_most(data, at, LAST_ASCII)
+    in_run = letters | digits | beyond_ascii | (symbols & may_have_accent)
+    return in_run & in_document, symbols & ~may_have_accent & in_document
 
 
 @inlined
-def _hash_plain(data: Array, tokens: Tokens, count: int) -> None:
-    """Hashes the tokens of up to 16 ASCII characters. All but the loads is vector code, with no branch on a length."""
-    starts, ends, firsts, seconds, is_plain = tokens
+def _hash_plain_tokens(data: Array, tokens: TokenBuffer, count: int) -> None:
+    """Find out which of the first `count` tokens are plain, and leave their hashes in `first_words`."""
+    starts, ends, first_words, second_words, is_plain = tokens
     for token in range(count):
-        firsts[token], seconds[token] = load_word(data, starts[token]), load_word(data, starts[token] + 8)
+        first_words[token] = load_word(data, starts[token])
+        second_words[token] = load_word(data, starts[token] + 8)
+
+    # This loop has no scattered loads and no real branches, so it vectorises.
     for token in range(count):
         length = ends[token] - starts[token]
-        first = (firsts[token] | u64(_CASE_BITS)) << u64(8 * max(8 - length, 0) & 63)
-        second = (seconds[token] | u64(_CASE_BITS)) << u64(8 * (16 - length) & 63) if length > 8 else u64(0)
-        is_caret = firsts[token] & u64(0xFF) == u64(_CARET)  # Its case bit would make it a tilde.
-        is_plain[token] = ((first | second) & u64(_HIGH_BITS) == u64(0)) & (length <= 16) & (not is_caret)
-        firsts[token] = mix(mix(first) ^ second) if length > 8 else mix(first)
+        # Shifting up drops the bytes after the token, and gives the chunks that `_append_units` would build.
+        first_shift = u64((8 * max(8 - length, 0)) & 63)
+        second_shift = u64((8 * (16 - length)) & 63)
+        first_chunk = (first_words[token] | u64(_CASE_BITS)) << first_shift
+        second_chunk = (second_words[token] | u64(_CASE_BITS)) << second_shift if length > 8 else u64(0)
+        is_ascii = (first_chunk | second_chunk) & u64(_NON_ASCII_BITS) == u64(0)
+        is_caret = first_words[token] & u64(0xFF) == u64(_CARET)  # The case bit would turn it into a tilde.
+        is_plain[token] = is_ascii & (length <= _LONGEST_PLAIN_TOKEN) & (not is_caret)
+        first_words[token] = mix(mix(first_chunk) ^ second_chunk) if length > 8 else mix(first_chunk)
 
 
 @kernel
-def hash_words(
-    data: Array, starts: Array, ends: Array, normal: Normal, hashes: Array, offsets: Array, tokens: Tokens
-) -> None:
-    """As `hash_units`, but tokens are found 64 bytes at a time, and only the unusual ones are normalised."""
-    count = 0
-    for document in range(len(starts)):
-        end, opened, closed, joining_carry, alone_carry = ends[document], 0, 0, u64(0), u64(0)
-        for at in range(starts[document], end, 64):
-            joining, alone = _classes(data, at, end)
-            follows = joining << u64(1) | joining_carry
-            opened = list_bits(joining & ~follows | alone, at, tokens.starts, opened)
-            closed = list_bits(follows & ~joining | alone << u64(1) | alone_carry, at, tokens.ends, closed)
-            joining_carry, alone_carry = joining >> u64(63), alone >> u64(63)
-            if end - at <= 64:
-                tokens.ends[closed], closed = end, opened
-            elif closed < TOKENS_AT_ONCE:
-                continue
-            _hash_plain(data, tokens, closed)
-            token = 0
-            while token < closed:
-                plain = min(trailing_zeros(mask_equal(tokens.is_plain, token, 0)), closed - token)
-                for place in range(u64(plain)):
-                    hashes[u64(count) + place] = tokens.firsts[u64(token) + place]
-                token, count = token + plain, count + plain
-                if plain < 64 and token < closed:
-                    count = _units(
-                        data, tokens.starts[token], tokens.ends[token], normal, WORDS, hashes, count, None
-                    )
-                    token += 1
-            tokens.starts[0], opened, closed = tokens.starts[closed], opened - closed, 0
-        offsets[document + 1] = count
+def roll_ngrams(hashes: Array, offsets: Array, n: int, base_to_the_n: Any) -> None:
+    """Turn the hashes of each document's units into those of its n-grams, in place, by a rolling polynomial.
 
+    A document that has units, but fewer than n, is one n-gram.
 
-@kernel
-def roll(hashes: Array, offsets: Array, n: int, leaving: Any) -> None:
-    """Turns each document's hashes into those of its n-grams, in place. `leaving` is STEP to the power of n.
-
-    A shorter document is one n-gram.
+    Args:
+        hashes: The hashes of the units. Those of the n-grams replace them, from the start on.
+        offsets: The offsets of each document's hashes, which are changed to match.
+        n: How many units an n-gram has.
+        base_to_the_n: NGRAM_BASE to the power of n, modulo 2⁶⁴. It is the weight of the unit that leaves the window.
     """
-    first = filled = 0
+    start = 0
+    filled = 0
     for document in range(len(offsets) - 1):
-        last, window = offsets[document + 1], u64(0)
-        for at in range(first, min(first + n, last)):
-            window = window * u64(STEP) + hashes[u64(at)]
-        for at in range(first + n, last):
-            change = hashes[u64(at)] - hashes[u64(at - n)] * leaving
-            hashes[u64(filled)], filled, window = window, filled + 1, window * u64(STEP) + change
-        if last > first:
-            hashes[u64(filled)], filled = window, filled + 1
+        end = offsets[document + 1]
+        window = u64(0)
+        for at in range(start, min(start + n, end)):
+            window = window * u64(NGRAM_BASE) + hashes[u64(at)]
+        for at in range(start + n, end):
+            # The leaving unit must be read first, since the window may be written over it.
+            change = hashes[u64(at)] - hashes[u64(at - n)] * base_to_the_n
+            hashes[u64(filled)] = window
+            filled += 1
+            window = window * u64(NGRAM_BASE) + change
+        if end > start:
+            hashes[u64(filled)] = window
+            filled += 1
         for at in range(u64(offsets[document]), u64(filled)):
             hashes[at] = mix(hashes[at])
-        offsets[document + 1], first = filled, last
+        offsets[document + 1] = filled
+        start = end

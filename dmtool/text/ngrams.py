@@ -1,4 +1,4 @@
-"""N-grams of words or characters, as hashes."""
+"""The hashes of the words, characters and n-grams of many texts at once."""
 
 from typing import NamedTuple
 
@@ -10,68 +10,110 @@ from dmtool.text import kernels
 from dmtool.text.kernels import CHARACTERS, WORDS, WORDS_AND_PUNCTUATION
 from dmtool.text.normalising import TEXT, Normaliser
 
-WHOLE = 1 << 40  # As n, it makes any document one shingle.
+_LONGER_THAN_ANY_TEXT = 1 << 40  # With this as n, every text is a single n-gram.
 
 
 class Shingles(NamedTuple):
-    hashes: Array  # In the input's order, and with its repeats.
-    offsets: Array  # Of each item's.
-    short: int = 0  # How many items are shorter than a shingle.
+    """The hashed n-grams of some items, as a ragged array.
+
+    Attributes:
+        hashes: The uint64 hashes, in the order of the text and with its repeats.
+        offsets: The offsets of each item's hashes.
+        short: How many items are too short for one full n-gram, without being empty.
+    """
+
+    hashes: Array
+    offsets: Array
+    short: int = 0
+
+
+class SpelledWords(NamedTuple):
+    """The words of some texts, as a ragged array.
+
+    Attributes:
+        hashes: The uint64 hash of each word.
+        offsets: The offsets of each text's words.
+        spellings: For each word, the text from its start up to the next word, or up to the end.
+    """
+
+    hashes: Array
+    offsets: Array
+    spellings: Strings
 
 
 def character_ngrams(texts: Strings, n: int, normaliser: Normaliser = TEXT) -> Shingles:
-    return _ngrams(*_units(texts, normaliser, CHARACTERS), n)
-
-
-def spelled_words(texts: Strings) -> tuple[Array, Array, Strings]:
-    """The words' hashes; each text's offset among them; and for each word the text from its start to the next one's."""
-    normal, room = TEXT.for_texts(texts)
-    hashes, starts, offsets = (
-        np.empty(room, np.uint64),
-        np.empty(room + 1, np.int64),
-        np.zeros(len(texts) + 1, np.int64),
-    )
-    kernels.hash_units(*texts.spans, normal, WORDS, hashes, offsets, starts)
-    ends = starts[1 : offsets[-1] + 1].copy()
-    has_words = np.diff(offsets) > 0
-    ends[offsets[1:][has_words] - 1] = texts.ends[has_words]
-    return hashes[: offsets[-1]], offsets, Strings(texts.data, starts[: offsets[-1]], ends)
+    """Hash every run of n characters in each text. A shorter text is one n-gram."""
+    hashes, offsets = _hash_units(texts, normaliser, CHARACTERS)
+    return _roll_ngrams(hashes, offsets, n)
 
 
 def word_ngrams(texts: Strings, n: int) -> Shingles:
-    """A shorter document is one shingle, punctuation and all, since so little else tells it from the next."""
-    normal, room = TEXT.for_texts(texts)
-    hashes, offsets = np.empty(room, np.uint64), np.zeros(len(texts) + 1, np.int64)
-    kernels.hash_words(*texts.spans, normal, hashes, offsets, kernels.Tokens.empty())
-    short = np.flatnonzero((np.diff(offsets) < n) & (texts.lengths > 0))
-    hashes, offsets, _ = _ngrams(hashes, offsets, n)
-    if not len(short):
+    """Hash every run of n words in each text.
+
+    A shorter text is one n-gram, which includes its punctuation, since so little else tells it from other texts.
+    """
+    forms, most_units = TEXT.for_texts(texts)
+    hashes = np.empty(most_units, np.uint64)
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    kernels.hash_words(*texts.spans, forms, hashes, offsets, kernels.TokenBuffer.empty())
+    short_rows = np.flatnonzero((np.diff(offsets) < n) & (texts.lengths > 0))
+    hashes, offsets, _ = _roll_ngrams(hashes, offsets, n)
+    if not len(short_rows):
         return Shingles(hashes, offsets)
-    wholes, sizes = whole_hashes(texts[short], TEXT, WORDS_AND_PUNCTUATION), np.diff(offsets)
-    short, wholes = short[wholes != 0], wholes[wholes != 0]
-    if len(wordless := short[sizes[short] == 0]):
-        hashes, sizes[wordless] = np.insert(hashes, offsets[wordless], 0), 1
-        offsets = offsets_of(sizes)
-    hashes[offsets[short]] = wholes
-    return Shingles(hashes, offsets, len(short))
 
+    # Hash the short texts again, with their punctuation. Those that are only blanks stay without an n-gram.
+    short_hashes = whole_hashes(texts[short_rows], TEXT, WORDS_AND_PUNCTUATION)
+    is_visible = short_hashes != 0
+    short_rows = short_rows[is_visible]
 
-def _units(texts: Strings, normaliser: Normaliser, unit: int) -> tuple[Array, Array]:
-    normal, room = normaliser.for_texts(texts)
-    hashes, offsets = np.empty(room, np.uint64), np.zeros(len(texts) + 1, np.int64)
-    kernels.hash_units(*texts.spans, normal, unit, hashes, offsets, None)
-    return hashes, offsets
-
-
-def _ngrams(hashes: Array, offsets: Array, n: int) -> Shingles:
+    # A text of punctuation alone has no n-gram yet that could be replaced, so it needs room for one.
     sizes = np.diff(offsets)
-    kernels.roll(hashes, offsets, n, np.uint64(pow(kernels.STEP, n, 2**64)))
-    return Shingles(hashes[: offsets[-1]], offsets, int(np.count_nonzero(sizes[sizes < n])))
+    wordless_rows = short_rows[sizes[short_rows] == 0]
+    if len(wordless_rows):
+        hashes = np.insert(hashes, offsets[wordless_rows], 0)
+        sizes[wordless_rows] = 1
+        offsets = offsets_of(sizes)
+    hashes[offsets[short_rows]] = short_hashes[is_visible]
+    return Shingles(hashes, offsets, len(short_rows))
 
 
 def whole_hashes(texts: Strings, normaliser: Normaliser, unit: int) -> Array:
-    """One hash for each text; 0 for one with no units."""
-    hashes, offsets, _ = _ngrams(*_units(texts, normaliser, unit), WHOLE)
-    wholes = np.zeros(len(texts), np.uint64)
-    wholes[np.diff(offsets) > 0] = hashes
-    return wholes
+    """Return one uint64 hash for each text, made of all its units in their order. A text without any gets 0."""
+    unit_hashes, unit_offsets = _hash_units(texts, normaliser, unit)
+    shingles = _roll_ngrams(unit_hashes, unit_offsets, _LONGER_THAN_ANY_TEXT)
+    hashes = np.zeros(len(texts), np.uint64)
+    hashes[np.diff(shingles.offsets) > 0] = shingles.hashes
+    return hashes
+
+
+def spelled_words(texts: Strings) -> SpelledWords:
+    """Hash the words of each text, and also find where each word is spelled."""
+    forms, most_units = TEXT.for_texts(texts)
+    hashes = np.empty(most_units, np.uint64)
+    starts = np.empty(most_units + 1, np.int64)
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    kernels.hash_units(*texts.spans, forms, WORDS, hashes, offsets, starts)
+
+    count = offsets[-1]
+    ends = starts[1 : count + 1].copy()
+    has_words = np.diff(offsets) > 0
+    last_words = offsets[1:][has_words] - 1
+    ends[last_words] = texts.ends[has_words]
+    return SpelledWords(hashes[:count], offsets, Strings(texts.data, starts[:count], ends))
+
+
+def _hash_units(texts: Strings, normaliser: Normaliser, unit: int) -> tuple[Array, Array]:
+    """Return the hashes of the texts' words or characters, with spare room at their end, and their offsets."""
+    forms, most_units = normaliser.for_texts(texts)
+    hashes = np.empty(most_units, np.uint64)
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    kernels.hash_units(*texts.spans, forms, unit, hashes, offsets, None)
+    return hashes, offsets
+
+
+def _roll_ngrams(hashes: Array, offsets: Array, n: int) -> Shingles:
+    """Turn the hashes of units into those of n-grams. Both arrays are overwritten."""
+    unit_counts = np.diff(offsets)
+    short_count = int(np.count_nonzero((unit_counts > 0) & (unit_counts < n)))
+    kernels.roll_ngrams(hashes, offsets, n, np.uint64(pow(kernels.NGRAM_BASE, n, 2**64)))
+    return Shingles(hashes[: offsets[-1]], offsets, short_count)

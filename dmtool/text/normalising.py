@@ -1,8 +1,7 @@
-"""NFKD and case folding, as tables for the kernels. A table is filled as characters turn up."""
+"""Unicode's compatibility decomposition (NFKD) and case folding, as tables for the kernels."""
 
 import unicodedata
 from array import array
-from bisect import bisect
 from collections.abc import Callable
 
 import numpy as np
@@ -10,76 +9,107 @@ import numpy as np
 from dmtool.io import Strings
 from dmtool.text.kernels import (
     BLANK,
-    FREE_MARK,
     KIND_BITS,
+    LAST_CODE_POINT,
     LETTER,
-    LONER,
     MARK,
     PUNCTUATION,
-    Normal,
+    STANDALONE,
+    UNORDERED_MARK,
+    NormalForms,
     count_code_points,
 )
 
-CODE_POINTS = 0x110000
-# Where the scripts written without spaces start and end: Thai and Lao, Myanmar, Khmer, Tai, Han and kana, and so on.
-_UNSPACED = (
-    0xE00, 0xF00, 0x1000, 0x10A0, 0x1780, 0x1800, 0x1950, 0x19E0, 0x1A20, 0x1AB0, 0x1B00, 0x1B80,
-    0x2E80, 0xA4D0, 0xA980, 0xA9E0, 0x20000, 0x40000,
-)  # fmt: skip
-_HANGUL_TAILS = range(0x1160, 0x1200)  # The vowel and final consonant of a decomposed syllable.
-_ACCENTS = range(0x300, 0x370)  # Of Latin, Greek and Cyrillic letters.
+CODE_POINTS = LAST_CODE_POINT + 1
+_ASCII_CODE_POINTS = 128
+
+# These scripts are written without spaces, so each of their characters counts as a word.
+_UNSPACED_SCRIPTS = (
+    range(0xE00, 0xF00),  # Thai and Lao
+    range(0x1000, 0x10A0),  # Myanmar
+    range(0x1780, 0x1800),  # Khmer
+    range(0x1950, 0x19E0),  # Tai Le and New Tai Lue
+    range(0x1A20, 0x1AB0),  # Tai Tham
+    range(0x1B00, 0x1B80),  # Balinese
+    range(0x2E80, 0xA4D0),  # Han, kana, Bopomofo and Yi
+    range(0xA980, 0xA9E0),  # Javanese
+    range(0x20000, 0x40000),  # The rarer Han characters
+)
+_HANGUL_TAILS = range(0x1160, 0x1200)  # These are the vowels and final consonants of decomposed syllables.
+_ACCENTS = range(0x300, 0x370)  # These are the accents of Latin, Greek and Cyrillic letters.
 _ZERO_WIDTH_SPACE = "\u200b"
 
 
 class Normaliser:
+    """One way to normalise text. Its table is filled as characters turn up, since most of Unicode never does."""
+
     def __init__(self, respell: Callable[[str], str]) -> None:
-        """`respell` changes or drops a normalised character."""
+        """`respell` is given each decomposed and case-folded character, and returns what replaces it."""
         self._respell = respell
-        self._spans, self._entries, self._known = np.zeros((CODE_POINTS, 2), np.int32), array("I"), set[int]()
+        self._spans = np.zeros((CODE_POINTS, 2), np.int32)
+        self._entries = array("I")
+        self._known: set[int] = set()
 
-    def for_texts(self, texts: Strings) -> tuple[Normal, int]:
-        """The table, and the most characters that these texts can become."""
-        counts, distinct = np.zeros(CODE_POINTS, np.int32), np.empty(CODE_POINTS + 1, np.int32)
-        used = distinct[: count_code_points(*texts.spans, counts, distinct)]
-        for code in {*range(128), *used.tolist()} - self._known:
-            self._learn(code)
-        lengths = np.diff(self._spans[used])[:, 0].astype(int)
-        room = texts.lengths.sum() * np.diff(self._spans[:128]).max(initial=1) + counts[used] @ lengths
-        return Normal(self._spans, np.array(self._entries, np.uint32)), int(room)
+    def for_texts(self, texts: Strings) -> tuple[NormalForms, int]:
+        """Return a table that covers these texts, and a bound on how many characters they become."""
+        counts = np.zeros(CODE_POINTS, np.int32)
+        distinct = np.empty(CODE_POINTS + 1, np.int32)
+        distinct_count = count_code_points(*texts.spans, counts, distinct)
+        beyond_ascii = distinct[:distinct_count]
+        for code in {*range(_ASCII_CODE_POINTS), *beyond_ascii.tolist()} - self._known:
+            self._add_to_table(code)
 
-    def _learn(self, code: int) -> None:
-        folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", chr(code)).casefold())
+        longest_ascii_form = np.diff(self._spans[:_ASCII_CODE_POINTS]).max(initial=1)
+        form_lengths = np.diff(self._spans[beyond_ascii])[:, 0].astype(int)
+        most_characters = texts.lengths.sum() * longest_ascii_form + counts[beyond_ascii] @ form_lengths
+        return NormalForms(self._spans, np.array(self._entries, np.uint32)), int(most_characters)
+
+    def _add_to_table(self, code: int) -> None:
+        # Case folding can undo a decomposition, so Unicode's caseless matching decomposes once more after it.
+        folded = unicodedata.normalize("NFKD", chr(code)).casefold()
+        decomposed = unicodedata.normalize("NFKD", folded)
         start = len(self._entries)
-        for character in "".join(map(self._respell, folded)):
-            if (kind := _kind(character)) is not None:
-                self._entries.append(ord(character) << KIND_BITS | kind)
+        for character in "".join(map(self._respell, decomposed)):
+            kind = _kind_of(character)
+            if kind is not None:
+                self._entries.append((ord(character) << KIND_BITS) | kind)
         self._spans[code] = start, len(self._entries)
         self._known.add(code)
 
 
-def _kind(character: str) -> int | None:
-    """None for what only shapes the text, such as a soft hyphen."""
-    category, code = unicodedata.category(character), ord(character)
-    if category[0] == "Z" or category == "Cc" or character == _ZERO_WIDTH_SPACE:
+def _kind_of(character: str) -> int | None:
+    """Return a character's kind, or None for one that only shapes the text, such as a soft hyphen."""
+    category = unicodedata.category(character)
+    code = ord(character)
+    if category.startswith("Z") or category == "Cc" or character == _ZERO_WIDTH_SPACE:
         return BLANK
     if category == "Cf":
         return None
-    if category[0] == "M" or code in _HANGUL_TAILS:
-        return FREE_MARK if unicodedata.combining(character) else MARK
-    if category[0] == "P":
+    if category.startswith("M") or code in _HANGUL_TAILS:
+        return UNORDERED_MARK if unicodedata.combining(character) else MARK
+    if category.startswith("P"):
         return PUNCTUATION
-    return LETTER if category[0] in "LN" and not bisect(_UNSPACED, code) % 2 else LONER
+    if category.startswith(("L", "N")) and not any(code in script for script in _UNSPACED_SCRIPTS):
+        return LETTER
+    return STANDALONE
 
 
-def _in_a_name(character: str) -> str:
-    if character in "&#":  # As in AT&T and C#, they are part of it.
-        return "and" if character == "&" else character
-    is_decoration = (
-        _kind(character) in (BLANK, PUNCTUATION) or ord(character) in _ACCENTS or character in "®©"
-    )
-    return "" if is_decoration else character
+def _respell_in_name(character: str) -> str:
+    """Drop the blanks, punctuation and accents of a name. As in AT&T and C#, two signs do belong to it."""
+    if character == "&":
+        return "and"
+    if character == "#":
+        return character
+    if _kind_of(character) in (BLANK, PUNCTUATION) or ord(character) in _ACCENTS or character in "®©":
+        return ""
+    return character
 
 
-TEXT = Normaliser(str)
-NAMES = Normaliser(_in_a_name)
-DIGITS = Normaliser(lambda character: character if character.isdecimal() or character == "+" else " ")
+def _respell_in_number(character: str) -> str:
+    """Keep digits and the plus sign, and turn everything else into a blank."""
+    return character if character.isdecimal() or character == "+" else " "
+
+
+TEXT = Normaliser(lambda character: character)
+NAMES = Normaliser(_respell_in_name)
+DIGITS = Normaliser(_respell_in_number)

@@ -78,13 +78,13 @@ WORD_PIECES = [
 @example(["ab = c " * 1500, "a" * 63 + "=", "\u0338", "a " * 32, "é " * 1100])
 def test_words_found_by_masks_are_those_found_one_character_at_a_time(documents):
     texts = Strings.of(documents)
-    normal, room = TEXT.for_texts(texts)
+    forms, room = TEXT.for_texts(texts)
     (fast, slow), (fast_ends, slow_ends) = (
         np.zeros((2, room), np.uint64),
         np.zeros((2, len(texts) + 1), np.int64),
     )
-    kernels.hash_words(*texts.spans, normal, fast, fast_ends, kernels.Tokens.empty())
-    kernels.hash_units(*texts.spans, normal, kernels.WORDS, slow, slow_ends, None)
+    kernels.hash_words(*texts.spans, forms, fast, fast_ends, kernels.TokenBuffer.empty())
+    kernels.hash_units(*texts.spans, forms, kernels.WORDS, slow, slow_ends, None)
     assert (fast.tolist(), fast_ends.tolist()) == (slow.tolist(), slow_ends.tolist())
 
 

@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from dmtool.kernels import tiles
+from dmtool.kernels import dot_products, tiles
 from dmtool.kernels.codes import ERROR, SCALE, Codes, Panels, Visits, least_by_lane
 from tests.support import ROOT
 
@@ -36,11 +36,11 @@ def test_distances_are_those_of_the_rounded_vectors():
     check_lanes()
 
 
-@pytest.mark.parametrize("feature", [name for name in tiles.INSTRUCTIONS if name in ("", *HOST)][1:])
+@pytest.mark.parametrize("feature", [name for name in dot_products.INSTRUCTIONS if name in ("", *HOST)][1:])
 def test_so_are_those_of_the_slower_instructions_that_this_processor_has(feature, tmp_path):
     code = (
-        "from dmtool.kernels import tiles; from tests.kernels.test_tiles import check_lanes;"
-        f"tiles.INSTRUCTIONS = {{'': tiles.INSTRUCTIONS[{feature!r}]}}; check_lanes()"
+        "from dmtool.kernels import dot_products; from tests.kernels.test_tiles import check_lanes;"
+        f"dot_products.INSTRUCTIONS = {{'': dot_products.INSTRUCTIONS[{feature!r}]}}; check_lanes()"
     )
     env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_BOUNDSCHECK": "0"}
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=env).returncode == 0
