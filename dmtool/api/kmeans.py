@@ -1,154 +1,279 @@
-"""Representative centres."""
+"""k-means: find representative centres of many vectors, and give rows to them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dmtool.api.inputs import Paths, numbers, vector_input
-from dmtool.api.session import Session, open_session
-from dmtool.encoding import Encoded, columns_like, read_encoded
-from dmtool.engine import Array
+from dmtool.api.session import Session, session_for
+from dmtool.engine import Array, Stored
 from dmtool.errors import InputError, require
-from dmtool.io import Columns
-from dmtool.io.vectors import AnyMatrix, Vectors
+from dmtool.features.dataset import Dataset
+from dmtool.features.read import Examples, read_dataset
+from dmtool.io import Records, RecordWriter, Table
 from dmtool.jobs.kmeans import run
 from dmtool.jobs.kmeans.model import Model
-from dmtool.jobs.kmeans.output import assignments, centres_table, representatives_table
-from dmtool.jobs.kmeans.run import Clusters, Fitting, Summary, Trial
+from dmtool.jobs.kmeans.output import assignment_records, centres_table, representatives_table
+from dmtool.jobs.kmeans.result import NO_CLUSTER, Clusters, Fitting, Summary, Trial
 from dmtool.jobs.kmeans.settings import Metric, Settings
 from dmtool.options import Options
+from dmtool.outcome import Outcome
+from dmtool.wording import counted
+
+if TYPE_CHECKING:
+    from dmtool.report import Page
 
 __all__ = [
-    "Clustering", "Clusters", "Fitting", "Model", "Settings", "Summary", "Trial",
-    "assign", "assign_in", "assignments", "centres_table", "fit", "fit_in", "representatives_table",
-]  # fmt: skip
+    "Clustering",
+    "Fitting",
+    "Model",
+    "Score",
+    "Settings",
+    "Summary",
+    "Trial",
+    "assign",
+    "fit",
+    "score",
+]
 
 Rows = Paths | ArrayLike
 
 
-@dataclass(frozen=True)
 class Clustering:
-    centres: Array  # In the input's own units. `model.names` has a table's features.
-    labels: Array  # -1 for a row that was skipped, or that has no direction.
-    squared_distances: Array  # After any scaling. Under cosine, twice the cosine distance.
+    """Centres, and the cluster of each row.
+
+    If the call was given a session, what is known of each row stays in that session's scratch folder until it is first
+    used, which must be before the session ends. Otherwise `labels` and `squared_distances` are in memory already.
+
+    Attributes:
+        centres: A k × d array, in the input's own units. `model.names` has a table's features.
+        cost: The weighted mean of each row's squared or cosine distance to its nearest centre, after any scaling.
+        model: The centres with their columns, scaling and metric. It can be saved, for `assign` to open.
+        trials: The cost and the silhouette of each k, if there were several.
+        notes: Whatever else the user should know.
+        outcome: The run's summary.
+    """
+
+    def __init__(self, clusters: Clusters, outcome: Outcome) -> None:
+        self.centres: Array = clusters.model.centres
+        self.cost: float = clusters.summary().cost
+        self.model: Model = clusters.model
+        self.trials: Sequence[Trial] = clusters.trials
+        self.notes: Sequence[str] = outcome.notes
+        self.outcome = outcome
+        self._in_scratch: Clusters | None = clusters
+
+    def __repr__(self) -> str:
+        return f"Clustering({self.outcome.sentence!r})"
+
+    @cached_property
+    def labels(self) -> Array:
+        """Each record's cluster, from 0. It is -1 for a record that was skipped, or that has no direction."""
+        return self._for_every_record(self._clusters.solution.labels, if_skipped=NO_CLUSTER)
+
+    @cached_property
+    def squared_distances(self) -> Array:
+        """Each record's squared distance to its centre, after any scaling, or NaN if it was skipped.
+
+        Under cosine, this is twice the cosine distance.
+        """
+        return self._for_every_record(self._clusters.solution.distances, if_skipped=np.nan)
+
+    def records(self) -> Records:
+        """Return each row's cluster, distance, and id or kept columns, to be written. This needs the session."""
+        return assignment_records(self._clusters)
+
+    def representatives(self, format: str) -> Table:
+        """Return each cluster's size and most central row, to be written in this format. This needs the session."""
+        return representatives_table(self._clusters, format)
+
+    @property
+    def _clusters(self) -> Clusters:
+        if self._in_scratch is None:
+            raise InputError("this needs the rows, which are kept only while the caller's `session` is open")
+        return self._in_scratch
+
+    def _for_every_record(self, of_good_rows: Stored, if_skipped: float) -> Array:
+        skipped = self._clusters.dataset.dropped
+        good_rows_before = skipped - np.arange(len(skipped))
+        return np.insert(of_good_rows.load(), good_rows_before, if_skipped)
+
+    def _leave_scratch(self) -> None:
+        """Load the rows' results into memory, and let go of all that ends with the session."""
+        _ = self.labels, self.squared_distances
+        self._in_scratch = None
+        self.outcome = replace(self.outcome, draw=None)
+
+
+@dataclass(frozen=True)
+class Score:
+    """How well some centres suit some rows.
+
+    Attributes:
+        cost: The weighted mean of each row's squared or cosine distance to its nearest centre, after any scaling.
+        outcome: The run's summary.
+    """
+
     cost: float
-    model: Model  # Its `to_bytes()` is a file that `assign` and the command line open.
-    trials: Sequence[Trial] = ()  # One for each k, if there were several.
-    notes: Sequence[str] = ()
+    outcome: Outcome
+
+
+Centres = Rows | Clustering | Model
 
 
 def fit(
-    rows: Rows, settings: Settings, options: Options = Options(), *, init: Rows | Clustering | None = None,
+    rows: Rows,
+    settings: Settings,
+    options: Options = Options(),
+    *,
+    init: Centres | None = None,
     weights: ArrayLike | None = None,
-) -> Clustering:  # fmt: skip
-    """Finds k centres, from scratch or from those of `init`. Of several k, it keeps the one with the best silhouette.
+    output: RecordWriter | None = None,
+    session: Session | None = None,
+) -> Clustering:
+    """Find k centres. Of several k, keep the one with the best silhouette.
+
+    Args:
+        rows: Paths, a data frame, an array or a SciPy sparse matrix, with a row for each vector.
+        settings: The number of centres, and how to find them.
+        options: Where to run, and how to read the rows.
+        init: Centres to continue from, in any form that `assign` takes. They settle k.
+        weights: How much each row counts. A weight of 3 is like three copies.
+        output: Where to write the centres as a table, if anywhere.
+        session: A running session to use, in place of a new one.
+
+    Returns:
+        The centres, and each row's cluster.
 
     >>> fit([[0], [2], [10]], Settings(k=2)).cost
     0.6666666666666666
     >>> fit([[0], [4]], Settings(k=1), weights=[3, 1]).centres.tolist()
     [[1.0]]
     """
-    with open_session(options, rows, init) as session:
-        return _copied(fit_in(session, rows, settings, init, weights))
+    require(settings.ks or init is not None, "give the number of centres with -k")
+    with session_for(session, options, rows, init) as running:
+        initial_model = None if init is None else _as_model(running, init)
+        dataset = _read_rows(running, rows, initial_model, weights)
+        clusters = run.fit(running.engine, dataset, settings, initial_model)
+
+        notes = clusters.notes()
+        if output is not None:
+            output.write(centres_table(clusters.model, output.format))
+            if not clusters.model.is_plain:
+                notes.append(
+                    "A table of centres lacks their metric, scaling and encoding; for `assign`, save -o NAME.npz."
+                )
+        return _clustering(clusters, notes, keeps_session=session is not None)
 
 
 def assign(
-    centres: Rows | Clustering, rows: Rows, options: Options = Options(), *, metric: Metric | None = None,
+    centres: Centres,
+    rows: Rows,
+    options: Options = Options(),
+    *,
+    metric: Metric | None = None,
     weights: ArrayLike | None = None,
-) -> Clustering:  # fmt: skip
-    """Gives each row to its nearest centre. Given a model or the result of `fit`, it treats rows as `fit` did.
+    session: Session | None = None,
+) -> Clustering:
+    """Give each row to its nearest centre.
+
+    Args:
+        centres: A k × d array, or a file of centres. Given a model, its file or the result of `fit`, the rows are
+            read, scaled and compared as they were in `fit`.
+        rows: Paths, a data frame, an array or a SciPy sparse matrix, with a row for each vector.
+        options: Where to run, and how to read the rows.
+        metric: How to compare rows with centres that do not say. The default is "euclidean".
+        weights: How much each row counts in the cost.
+        session: A running session to use, in place of a new one.
+
+    Returns:
+        The same centres, and each row's cluster.
 
     >>> assign([[0], [10]], [[9], [1]]).labels.tolist()
     [1, 0]
     """
-    with open_session(options, centres, rows) as session:
-        return _copied(assign_in(session, centres, rows, Settings(metric=metric).metric, weights))
+    metric = Settings(metric=metric).metric  # This refuses an unknown metric.
+    with session_for(session, options, centres, rows) as running:
+        model = _as_model(running, centres)
+        dataset = _read_rows(running, rows, model, weights)
+        clusters = run.assign(running.engine, dataset, model, metric)
+        return _clustering(clusters, clusters.notes(), keeps_session=session is not None)
 
 
-def fit_in(
-    session: Session,
+def score(
+    centres: Centres,
     rows: Rows,
-    settings: Settings,
-    init: Rows | Clustering | None = None,
-    weights: ArrayLike | None = None,
-) -> Clusters:
-    """`fit` on a running session."""
-    require(settings.ks or init is not None, "give the number of centres with -k")
-    model = None if init is None else _model(session, init)
-    return run.fit(session.engine, _read_rows(session, rows, model, weights), settings, model)
-
-
-def assign_in(
-    session: Session,
-    centres: Rows | Clustering,
-    rows: Rows,
+    options: Options = Options(),
+    *,
     metric: Metric | None = None,
     weights: ArrayLike | None = None,
-) -> Clusters:
-    """`assign` on a running session."""
-    model = _model(session, centres)
-    return run.assign(session.engine, _read_rows(session, rows, model, weights).vectors, model, metric)
+    session: Session | None = None,
+) -> Score:
+    """Return the cost of the centres on these rows, and load no result for each row. The arguments are `assign`'s.
+
+    >>> score([[0], [10]], [[9], [3]]).cost
+    5.0
+    """
+    with session_for(session, options, centres, rows) as running:
+        assigned = assign(centres, rows, metric=metric, weights=weights, session=running)
+    outcome = replace(assigned.outcome, draw=None) if session is None else assigned.outcome
+    return Score(assigned.cost, outcome)
 
 
-def _read_rows(session: Session, rows: Rows, model: Model | None, weights: ArrayLike | None) -> Encoded:
-    columns, encoding = Columns.of(session.options), model.encoding if model else None
-    if model:
-        columns = replace(
-            columns_like(session.options, model.schema, encoding),
-            first_index=model.space.first_index if model.space else 1,
-        )
+def _as_model(session: Session, centres: Centres) -> Model:
+    if isinstance(centres, Clustering):
+        return centres.model
+    if isinstance(centres, Model):
+        return centres
+    return Model.read(session.engine, vector_input(centres))
+
+
+def _read_rows(session: Session, rows: Rows, model: Model | None, weights: ArrayLike | None) -> Dataset:
+    """Read the rows as features: as the model's were, if there is one."""
+    weights = None if weights is None else numbers(weights, "weights")
+    examples = Examples(vector_input(rows), session.options, weights=weights, fills_arrays=False)
+    if model is None:
+        return read_dataset(session.engine, examples)
+
     try:
-        found = read_encoded(
-            session.engine,
-            vector_input(rows),
-            session.options,
-            columns,
-            encoding,
-            not model,
-            fills_arrays=False,
-        )
+        dataset = read_dataset(session.engine, examples, model.pipeline)
     except InputError as error:
-        if model and model.has_lost_encoding:
-            raise InputError(
-                f"the centres have categories or gaps, which need a model: fit with -o NAME.npz ({error})"
-            ) from None
-        raise
-    require(
-        found.encoding or not encoding or encoding.is_plain,
-        "the centres are of a table with categories, text or gaps, and need one",
-    )
-    vectors = (
-        found.vectors if weights is None else _weighted(session, found.vectors, numbers(weights, "weights"))
-    )
-    require(vectors.weights is None or vectors.weights.load().any(), "every row has the weight 0")
-    return replace(found, vectors=vectors)
+        if not model.has_lost_encoder:
+            raise
+        raise InputError(
+            f"the centres have categories or gaps, which need a model: fit with -o NAME.npz ({error})"
+        ) from None
+    if model.pipeline.needs_table:
+        require(
+            dataset.encoder is not None,
+            "the centres are of a table with categories, text or gaps, and need one",
+        )
+    return dataset
 
 
-def _weighted(session: Session, vectors: Vectors[AnyMatrix], weights: Array) -> Vectors[AnyMatrix]:
-    count = len(vectors.matrix) + len(vectors.dropped)
-    require(
-        weights.shape == (count,), f"there are {count:,} rows, but the weights have the shape {weights.shape}"
+def _clustering(clusters: Clusters, notes: list[str], keeps_session: bool) -> Clustering:
+    """Wrap up a run. Unless the caller keeps the session open, the result is copied out of scratch."""
+    summary = clusters.summary()
+    rows = counted(summary.rows, "row")
+    outcome = Outcome.of(
+        f"Put {rows} in {counted(summary.k, 'cluster')}, at a cost of {summary.cost:.6g}.",
+        summary,
+        clusters.fitting,
+        notes=notes,
+        read_as={"input": clusters.dataset.reading},
+        draw=partial(_draw, clusters),
     )
-    require(np.isfinite(weights).all() and weights.min() >= 0, "a weight is no number from 0 up")
-    return replace(
-        vectors, weights=session.engine.scratch.store(np.delete(weights, vectors.dropped).astype(float))[0]
-    )
+    clustering = Clustering(clusters, outcome)
+    if not keeps_session:
+        clustering._leave_scratch()
+    return clustering
 
 
-def _model(session: Session, centres: Rows | Clustering) -> Model:
-    return (
-        centres.model
-        if isinstance(centres, Clustering)
-        else Model.read(session.engine, vector_input(centres))
-    )
+def _draw(clusters: Clusters, page: "Page") -> None:
+    from dmtool.jobs.kmeans.report import draw  # matplotlib is slow to import.
 
-
-def _copied(found: Clusters) -> Clustering:
-    gaps = found.vectors.dropped - np.arange(len(found.vectors.dropped))
-    labels = np.insert(found.solution.labels.load(), gaps, -1)
-    distances = np.insert(found.solution.distances.load(), gaps, np.nan)
-    return Clustering(
-        found.model.centres, labels, distances, found.summary().cost, found.model, found.trials, found.notes()
-    )
+    draw(page, clusters)

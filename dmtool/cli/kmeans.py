@@ -1,4 +1,4 @@
-"""dmtool kmeans"""
+"""The commands of `dmtool kmeans`."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
@@ -7,12 +7,10 @@ from typer import Argument, Option, Typer
 
 from dmtool.cli.options import TABLE, Paths, Without, as_option, command, number_list
 from dmtool.errors import require
-from dmtool.jobs.kmeans.settings import METRIC, K, Metric, Settings
+from dmtool.jobs.kmeans.settings import K_FLAG, METRIC_FLAG, Metric, Settings
 from dmtool.options import VectorFormat
-from dmtool.wording import counted
 
 if TYPE_CHECKING:
-    from dmtool.api.kmeans import Clusters
     from dmtool.cli.run import Run
 
 app = Typer(
@@ -25,7 +23,7 @@ app = Typer(
     """,
 )
 Centres = Annotated[str, Argument(metavar="CENTRES", help="A model or a k×d array, as `fit` writes them.")]
-MetricOption = Annotated[Metric | None, as_option(METRIC, "metric")]
+MetricOption = Annotated[Metric | None, as_option(METRIC_FLAG, "metric")]
 
 
 @app.command()
@@ -34,7 +32,7 @@ def fit(
     run: "Run",
     paths: Paths,
     settings: Annotated[Settings, Without("k")],
-    k: Annotated[str | None, as_option(K)] = None,
+    k: Annotated[str | None, as_option(K_FLAG)] = None,
     init: Annotated[str | None, Option(metavar="FILE", help="Continue from these centres.")] = None,
     representatives: Annotated[
         str | None,
@@ -48,38 +46,36 @@ def fit(
     Example:
       dmtool kmeans fit points.npy -k 200 -o centers.npy
     """
-    from dmtool.api import kmeans as api
+    from dmtool.api import kmeans
     from dmtool.io.compression import format_suffix
+    from dmtool.io.output import STDOUT
     from dmtool.io.records import table_of
 
-    settings, suffix = replace(settings, k=number_list(k, "-k")), format_suffix(run.output)  # type: ignore[arg-type]
-    is_saved, is_search = suffix in (".npy", ".npz"), len(settings.ks) > 1
+    settings = replace(settings, k=number_list(k, "-k"))  # type: ignore[arg-type]  # Settings refuses fractions.
     require(
         representatives or not run.options.keep_columns,
         "--keep-columns needs --representatives here; `assign` gives every row",
     )
-    writes = [representatives, *["-"] * (is_search and run.output != "-")]
-    found = api.fit_in(
-        run.start([*paths, init], [api.Summary, api.Fitting], writes, is_saved=is_saved),
-        paths,
-        settings,
-        init,
-    )
-    model, note = found.model, None
-    if is_search:
-        run.write(table_of(found.trials, "k", "cost", "silhouette"), "-")
+    suffix = format_suffix(run.output)
+    is_saved = suffix in (".npy", ".npz")
+    prints_trials = len(settings.ks) > 1
+    # The trials take standard output, so a table of centres is then written only to a file.
+    writes_table = not is_saved and not (prints_trials and run.output == STDOUT)
+    other_outputs = [representatives]
+    if prints_trials and run.output != STDOUT:
+        other_outputs.append(STDOUT)
+
+    session = run.start([*paths, init], [kmeans.Summary, kmeans.Fitting], other_outputs, is_saved=is_saved)
+    table_output = run.writer() if writes_table else None
+    result = kmeans.fit(paths, settings, init=init, output=table_output, session=session)
+
+    if prints_trials:
+        run.write(table_of(result.trials, "k", "cost", "silhouette"), STDOUT)
     if is_saved:
-        run.file().write(model.to_bytes() if suffix == ".npz" else model.to_npy())
-    elif not (is_search and run.output == "-"):
-        run.write(api.centres_table(model, run.writer().format))
-        note = (
-            None
-            if model.is_plain
-            else "A table of centres lacks their metric, scaling and encoding; for `assign`, save -o NAME.npz."
-        )
+        run.file().write(result.model.to_bytes() if suffix == ".npz" else result.model.to_npy())
     if representatives:
-        run.write(api.representatives_table(found, run.writer(representatives).format), representatives)
-    _finish(run, found, note)
+        run.write(result.representatives(run.writer(representatives).format), representatives)
+    run.finish(result.outcome)
 
 
 @app.command()
@@ -91,11 +87,12 @@ def assign(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = No
     Example:
       dmtool kmeans assign centers.npy points.npy
     """
-    from dmtool.api.kmeans import assignments
+    from dmtool.api import kmeans
 
-    found = _assigned(run, centres, paths, metric)
-    run.write(assignments(found))
-    _finish(run, found)
+    session = run.start([centres, *paths], [kmeans.Summary])
+    result = kmeans.assign(centres, paths, metric=metric, session=session)
+    run.write(result.records())
+    run.finish(result.outcome)
 
 
 @app.command()
@@ -107,30 +104,9 @@ def score(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = Non
     Example:
       dmtool kmeans score centers.npy points.npy --require 'cost<20'
     """
-    found = _assigned(run, centres, paths, metric)
-    run.write({"cost": [found.summary().cost]})
-    _finish(run, found)
+    from dmtool.api import kmeans
 
-
-def _assigned(run: "Run", centres: str, paths: list[str], metric: Metric | None) -> "Clusters":
-    from dmtool.api import kmeans as api
-
-    return api.assign_in(run.start([centres, *paths], [api.Summary]), centres, paths, metric)
-
-
-def _finish(run: "Run", found: "Clusters", note: str | None = None) -> None:
-    if page := run.page():
-        from dmtool.jobs.kmeans.report import draw
-
-        draw(page, found)
-    summary = found.summary()
-    clusters = (
-        f"{counted(summary.rows, 'row')} in {counted(summary.k, 'cluster')}, at a cost of {summary.cost:.6g}."
-    )
-    run.old_finish(
-        f"Put {clusters}",
-        summary,
-        found.fitting,
-        notes=[*found.notes(), note],
-        read_as={"input": found.vectors.reading},
-    )
+    session = run.start([centres, *paths], [kmeans.Summary])
+    result = kmeans.score(centres, paths, metric=metric, session=session)
+    run.write({"cost": [result.cost]})
+    run.finish(result.outcome)

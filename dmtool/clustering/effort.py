@@ -2,22 +2,69 @@
 
 from dataclasses import dataclass
 
+# Up to this k, the search is thorough. Above it, seeding goes by regions and the tolerances may loosen.
 FEW_CENTRES = 256
-TOLERANCE = 5e-5
-CHEAP_PASS = 2e9  # Multiplications.
+
+# A distance takes about as long as this many dimensions more than it has, for loading and comparing it.
+DISTANCE_OVERHEAD = 32
+
+# The share of the cost that a sweep must gain, at full effort. Words leave most of the cost whatever the centres
+# are, so among sparse rows a smaller share still matters.
+DENSE_TOLERANCE = 5e-5
+SPARSE_TOLERANCE = 5e-6
+
+# A pass of up to this much work is cheap enough for full effort, however large k is.
+CHEAP_PASS = 2e9
+
+# The sweep tolerance grows by at most this factor, to 0.1%, which it reaches at about 5,000 centres.
+MAX_LOOSENING = 20
+
+# Candidates go stale as the centres move, so a pass renews them after this many sweeps.
+SWEEPS_PER_PASS = 25
+
+# How many of its nearest centres a point may move to. Many centres lie closer together, so more are worth trying.
+CANDIDATES_AMONG_FEW = 5
+CANDIDATES_AMONG_MANY = 12
+
+# Where passes are dear, candidates are sought among these shares of the centres: first roughly, and then better.
+PROBED_SHARES = (0.08, 0.2)
 
 
 @dataclass(frozen=True)
 class Effort:
-    candidates: int  # The nearest centres that a point may move to.
-    sweep_tolerance: float  # The share of the cost that a sweep must gain to be followed by another.
-    pass_tolerance: float  # The same for a pass, which measures every point against every centre.
-    shares: tuple[
-        float, ...
-    ]  # Of the centres, among which the first searches for candidates look. The last stays.
+    """When to stop refining, and how widely to look meanwhile.
+
+    Attributes:
+        sweep_tolerance: The share of the cost that a sweep must gain to be followed by another.
+        pass_tolerance: The share of the cost that a pass must promise to be followed by more sweeps.
+        sweeps_per_pass: The most sweeps between two passes, or None for no limit.
+        candidates: How many of its nearest centres a point may move to, or 0 for all.
+        probed_shares: The share of the centres that each search for candidates looks at. The last entry serves all
+            later searches.
+    """
+
+    sweep_tolerance: float
+    pass_tolerance: float
+    sweeps_per_pass: int | None = None
+    candidates: int = 0
+    probed_shares: tuple[float, ...] = (1,)
 
     @classmethod
-    def of(cls, rows: int, k: int, dimensions: int) -> "Effort":
-        haste = min(max(min(k / FEW_CENTRES, rows * k * (dimensions + 32) / CHEAP_PASS), 1), 20)
-        shares = (0.08, 0.2) if haste > 1 else (1,)
-        return cls(5 if k <= FEW_CENTRES else 12, TOLERANCE * haste, TOLERANCE * haste**1.5, shares)
+    def for_dense(cls, rows: int, k: int, dimensions: int) -> "Effort":
+        """Return the full effort, unless there are many centres and a pass is dear too."""
+        pass_work = rows * k * (dimensions + DISTANCE_OVERHEAD)
+        loosening = min(k / FEW_CENTRES, pass_work / CHEAP_PASS)
+        loosening = min(max(loosening, 1), MAX_LOOSENING)
+        return cls(
+            sweep_tolerance=DENSE_TOLERANCE * loosening,
+            # A pass gets dearer with k and a sweep does not, so a pass must promise more.
+            pass_tolerance=DENSE_TOLERANCE * loosening**1.5,
+            sweeps_per_pass=SWEEPS_PER_PASS,
+            candidates=CANDIDATES_AMONG_FEW if k <= FEW_CENTRES else CANDIDATES_AMONG_MANY,
+            probed_shares=PROBED_SHARES if loosening > 1 else (1,),
+        )
+
+    @classmethod
+    def for_sparse(cls) -> "Effort":
+        """Return the effort for sparse rows, whose sweeps try every cluster and so need no pass between them."""
+        return cls(sweep_tolerance=SPARSE_TOLERANCE, pass_tolerance=SPARSE_TOLERANCE)

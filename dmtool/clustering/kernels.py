@@ -1,4 +1,4 @@
-"""The steps of k-means. A cluster is the float64 sum and total weight of its points."""
+"""The hot loops of k-means. A cluster is kept as the float64 sum and the total weight of its points."""
 
 from typing import NamedTuple
 
@@ -8,41 +8,82 @@ from dmtool.engine import Array
 from dmtool.kernels.distances import squared_distance
 from dmtool.kernels.jit import i64, inlined, kernel, read_only, summing_kernel
 
+# A point is alone in its cluster if the cluster's size is at most this many times its weight. It then stays.
+ALONE = 1 + 1e-9
 
-class Totals(NamedTuple):
-    means: Array  # In the points' precision.
+# A move must bring a point's price below this share, so that rounding cannot swing it to and fro.
+CLEAR_GAIN = 1 - 1e-6
+
+# A sparse distance is a difference of squares, and errs by about this share of the row's squared length.
+SPARSE_ROUNDING = 1e-12
+
+
+class DenseTotals(NamedTuple):
+    """The state of k clusters of dense points.
+
+    Attributes:
+        means: The k × d means, in the points' precision.
+        sums: The k × d weighted sums of the points.
+        sizes: Each cluster's total weight.
+        resultants: The length of each cluster's sum of rows, if the centres are spherical. Otherwise it is empty.
+    """
+
+    means: Array
     sums: Array
     sizes: Array
-    resultants: Array  # The length of each cluster's sum of rows. Empty unless the centres are spherical.
-
-
-class SparseTotals(NamedTuple):
-    sums: Array  # A column a cluster, with zeros for the heavy features.
-    heavy_sums: Array  # A row a cluster.
-    sizes: Array
-    squares: Array  # The squared lengths of `sums`.
     resultants: Array
 
 
-def sums_of(points: Array, weights: Array, labels: Array, k: int) -> tuple[Array, Array]:
-    """Of points in memory: each cluster's sum and size."""
-    sums, sizes = np.zeros((k, points.shape[1])), np.zeros(k)
-    add_to_clusters(
-        read_only(points), read_only(np.zeros(points.shape[1])), read_only(weights), labels, sums, sizes
-    )
+class SparseTotals(NamedTuple):
+    """The state of k clusters of sparse rows. `sparse/points.py` explains light and heavy columns.
+
+    Attributes:
+        light_sums: The d × k weighted sums, with zeros for the heavy columns. One feature's sums lie together.
+        heavy_sums: The k × h weighted sums of the heavy columns.
+        sizes: Each cluster's total weight.
+        light_norms: The squared length of each cluster's light sum.
+        resultants: The length of each cluster's sum of rows, if the centres are spherical. Otherwise it is empty.
+    """
+
+    light_sums: Array
+    heavy_sums: Array
+    sizes: Array
+    light_norms: Array
+    resultants: Array
+
+
+class SweptRows(NamedTuple):
+    """Sparse rows as a kernel takes them: the light columns in CSR form, and the heavy ones as an n × h array."""
+
+    values: Array
+    indices: Array
+    offsets: Array
+    heavy: Array
+
+
+def cluster_sums(points: Array, weights: Array, labels: Array, k: int) -> tuple[Array, Array]:
+    """Return the k × d weighted sums and the k sizes of the clusters, for points in memory."""
+    dimensions = points.shape[1]
+    sums = np.zeros((k, dimensions))
+    sizes = np.zeros(k)
+    origin = np.zeros(dimensions)
+    add_to_clusters(read_only(points), read_only(origin), read_only(weights), labels, sums, sizes)
     return sums, sizes
 
 
-def means_of(sums: Array, sizes: Array, otherwise: Array) -> Array:
-    return np.divide(sums, sizes[:, None], out=otherwise.copy(), where=sizes[:, None] > 0, casting="unsafe")
+def cluster_means(sums: Array, sizes: Array, if_empty: Array) -> Array:
+    """Return each cluster's mean in the dtype of `if_empty`, whose row an empty cluster keeps."""
+    return np.divide(sums, sizes[:, None], out=if_empty.copy(), where=sizes[:, None] > 0, casting="unsafe")
 
 
 @summing_kernel
 def add_to_clusters(
     rows: Array, origin: Array, weights: Array, labels: Array, sums: Array, sizes: Array
 ) -> None:
+    """Add each weighted row, less the origin, to its cluster's sum, and its weight to the cluster's size."""
     for row in range(len(rows)):
-        total, weight = sums[labels[row]], weights[row]
+        total = sums[labels[row]]
+        weight = weights[row]
         sizes[labels[row]] += weight
         for i in range(len(total)):
             total[i] += weight * (rows[row, i] - origin[i])
@@ -50,14 +91,22 @@ def add_to_clusters(
 
 @summing_kernel
 def best_trial(table: Array, weights: Array, closest: Array) -> int:
-    """The trial centre that would leave the least cost. Lowers `closest` to match."""
-    best, least = 0, np.inf
+    """Return the trial centre that would leave the least cost, and lower `closest` as if it were added.
+
+    Args:
+        table: The squared distances, with a row for each trial and a column for each point.
+        weights: The points' weights.
+        closest: Each point's squared distance to the nearest centre so far.
+    """
+    best = 0
+    least_cost = np.inf
     for trial in range(len(table)):
         cost = 0.0
         for point in range(len(closest)):
             cost += weights[point] * min(closest[point], table[trial, point])
-        if cost < least:
-            best, least = trial, cost
+        if cost < least_cost:
+            best = trial
+            least_cost = cost
     for point in range(len(closest)):
         closest[point] = min(closest[point], table[best, point])
     return best
@@ -65,108 +114,151 @@ def best_trial(table: Array, weights: Array, closest: Array) -> int:
 
 @inlined
 def _new_resultant(resultant: float, size: float, weight: float, distance: float) -> float:
-    """Once a row of length 1 joins, at this squared distance from the mean. It leaves if its weight is negative."""
-    return np.sqrt(
-        max((size + weight) * (resultant * resultant / size + weight) - size * weight * distance, 0.0)
-    )
+    """Return the length of a cluster's sum once a row of length 1 joins, at this squared distance from its mean.
+
+    With a negative weight, the row leaves.
+    """
+    square = (size + weight) * (resultant * resultant / size + weight) - size * weight * distance
+    return np.sqrt(max(square, 0.0))
 
 
 @inlined
 def _price(distance: float, weight: float, cluster: int, sizes: Array, resultants: Array) -> float:
-    """What a point adds to a cluster's cost, for each unit of its weight w.
+    """Return what a point adds to a cluster's cost, for each unit of its weight w.
 
-    Unlike Lloyd's step, it counts the shift of the mean: W/(W + w)·d² to join, and W/(W - w)·d² to stay.
+    Unlike Lloyd's step, this counts the shift of the mean. For a cluster of size W it is W/(W + w)·d² to join. A
+    negative weight gives the price of staying, W/(W - w)·d². A spherical cluster costs 2·(W - resultant).
     """
     size = sizes[cluster]
-    if not (len(resultants) and size):
+    if len(resultants) == 0 or size == 0:
         return distance * size / (size + weight)
-    return (
-        2 - 2 * (_new_resultant(resultants[cluster], size, weight, distance) - resultants[cluster]) / weight
-    )
+    growth = _new_resultant(resultants[cluster], size, weight, distance) - resultants[cluster]
+    return 2 - 2 * growth / weight
 
 
 @kernel
-def hartigan_sweep(
-    points: Array, weights: Array, candidates: Array, labels: Array, totals: Totals, is_dry_run: bool
+def dense_sweep(
+    points: Array, weights: Array, candidates: Array, labels: Array, totals: DenseTotals, is_dry_run: bool
 ) -> float:
-    """Moves each point to the candidate cluster that lowers the cost most, and gives the total gain.
+    """Move each point to the candidate cluster that lowers the cost most, and return the total gain.
 
-    A dry run changes the labels alone, so each point chooses as if it were the only one to move.
+    Args:
+        points: An n × d array.
+        weights: The points' weights.
+        candidates: An n × c array of the clusters that each point may move to.
+        labels: Each point's cluster. It is updated.
+        totals: The state of all the clusters. It is updated after each move.
+        is_dry_run: Change the labels alone, so that each point chooses as if it were the only one to move.
     """
     means, sums, sizes, resultants = totals
     gain = 0.0
     for row in range(len(points)):
-        point, weight, home = points[row], weights[row], labels[row]
-        if sizes[home] <= weight * (1 + 1e-9):
+        point = points[row]
+        weight = weights[row]
+        current = labels[row]
+        if sizes[current] <= weight * ALONE:
             continue
-        home_distance = best_distance = squared_distance(point, means[home])
-        staying = _price(home_distance, -weight, home, sizes, resultants)
-        best, least = home, staying * (1 - 1e-6)  # Rounding must not swing a point to and fro.
+
+        current_distance = squared_distance(point, means[current])
+        price_of_staying = _price(current_distance, -weight, current, sizes, resultants)
+        best = current
+        best_distance = current_distance
+        best_price = price_of_staying * CLEAR_GAIN
         for other in candidates[row]:
-            if other != home:
+            if other != current:
                 distance = squared_distance(point, means[other])
-                moving = _price(distance, weight, other, sizes, resultants)
-                if moving < least:
-                    best, least, best_distance = other, moving, distance
+                price = _price(distance, weight, other, sizes, resultants)
+                if price < best_price:
+                    best = other
+                    best_distance = distance
+                    best_price = price
+
         labels[row] = best
-        if best != home and not is_dry_run:
-            gain += weight * (staying - least)
-            for cluster, change, distance in ((home, -weight, home_distance), (best, weight, best_distance)):
-                if len(resultants):
-                    before, size = resultants[cluster], sizes[cluster]
-                    resultants[cluster] = _new_resultant(before, size, change, distance) if size else change
-                sizes[cluster] += change
-                total, mean, share = sums[cluster], means[cluster], 1 / sizes[cluster]
-                for i in range(len(point)):
-                    total[i] += change * point[i]
-                    mean[i] = total[i] * share
+        if best == current or is_dry_run:
+            continue
+
+        gain += weight * (price_of_staying - best_price)
+        leaving = (current, -weight, current_distance)
+        joining = (best, weight, best_distance)
+        for cluster, change, distance in (leaving, joining):
+            if len(resultants):
+                if sizes[cluster]:
+                    resultants[cluster] = _new_resultant(
+                        resultants[cluster], sizes[cluster], change, distance
+                    )
+                else:
+                    resultants[cluster] = change
+            sizes[cluster] += change
+            total = sums[cluster]
+            mean = means[cluster]
+            inverse_size = 1 / sizes[cluster]
+            for i in range(len(point)):
+                total[i] += change * point[i]
+                mean[i] = total[i] * inverse_size
     return gain
 
 
 @summing_kernel
 def sparse_sweep(
-    values: Array, indices: Array, offsets: Array, heavy: Array, weights: Array, labels: Array, totals: SparseTotals,
-    is_dry_run: bool,
-) -> float:  # fmt: skip
-    """The same for sparse rows, among all clusters."""
-    sums, heavy_sums, sizes, squares, resultants = totals
-    products, gain = np.empty(len(sizes)), 0.0
+    rows: SweptRows, weights: Array, labels: Array, totals: SparseTotals, is_dry_run: bool
+) -> float:
+    """Move each sparse row to whichever cluster lowers the cost most, and return the total gain.
+
+    The arguments are as for `dense_sweep`. A row takes work in proportion to its values times k, however wide it is.
+    """
+    values, indices, offsets, heavy = rows
+    light_sums, heavy_sums, sizes, light_norms, resultants = totals
+    products = np.empty(len(sizes))
+    gain = 0.0
     for row in range(len(labels)):
-        weight, home, norm = weights[row], i64(labels[row]), 0.0
-        if sizes[home] <= weight * (1 + 1e-9):
+        weight = weights[row]
+        current = i64(labels[row])
+        norm = 0.0
+        if sizes[current] <= weight * ALONE:
             continue
+
+        # Multiply the row by every cluster's sum.
         for cluster in range(len(sizes)):
             products[cluster] = 0
-        for at in range(offsets[row], offsets[row + 1]):
-            value, column = values[at], sums[indices[at]]
+        for position in range(offsets[row], offsets[row + 1]):
+            value = values[position]
+            feature_sums = light_sums[indices[position]]
             norm += value * value
             for cluster in range(len(sizes)):
-                products[cluster] += value * column[cluster]
-        best, least, staying = home, np.inf, 0.0
+                products[cluster] += value * feature_sums[cluster]
+
+        # Price every cluster.
+        best = current
+        best_price = np.inf
+        price_of_staying = 0.0
         for cluster in range(len(sizes)):
-            share = 1 / sizes[cluster] if sizes[cluster] else 0.0
-            distance = max(norm - (2 * products[cluster] - squares[cluster] * share) * share, 0.0)
+            inverse_size = 1 / sizes[cluster] if sizes[cluster] else 0.0
+            distance = norm - (2 * products[cluster] - light_norms[cluster] * inverse_size) * inverse_size
+            distance = max(distance, 0.0)
             for i in range(heavy.shape[1]):
-                distance += (heavy[row, i] - heavy_sums[cluster, i] * share) ** 2
-            price = _price(distance, -weight if cluster == home else weight, cluster, sizes, resultants)
-            if cluster == home:
-                staying = price
-            elif price < least:
-                best, least = cluster, price
-        if not least < staying * (1 - 1e-6) - 1e-12 * norm:
+                distance += (heavy[row, i] - heavy_sums[cluster, i] * inverse_size) ** 2
+            signed_weight = -weight if cluster == current else weight
+            price = _price(distance, signed_weight, cluster, sizes, resultants)
+            if cluster == current:
+                price_of_staying = price
+            elif price < best_price:
+                best = cluster
+                best_price = price
+        if not best_price < price_of_staying * CLEAR_GAIN - SPARSE_ROUNDING * norm:
             continue
+
+        # Move the row.
         labels[row] = best
-        gain += weight * (staying - least)
+        gain += weight * (price_of_staying - best_price)
         if not is_dry_run:
-            for cluster, change in ((home, -weight), (best, weight)):
+            for cluster, change in ((current, -weight), (best, weight)):
                 sizes[cluster] += change
-                squares[cluster] = max(
-                    squares[cluster] + change * (2 * products[cluster] + change * norm), 0.0
-                )
+                new_norm = light_norms[cluster] + change * (2 * products[cluster] + change * norm)
+                light_norms[cluster] = max(new_norm, 0.0)
                 if len(resultants):
-                    resultants[cluster] = np.sqrt(squares[cluster])
-                for at in range(offsets[row], offsets[row + 1]):
-                    sums[indices[at], cluster] += change * values[at]
+                    resultants[cluster] = np.sqrt(light_norms[cluster])
+                for position in range(offsets[row], offsets[row + 1]):
+                    light_sums[indices[position], cluster] += change * values[position]
                 for i in range(heavy.shape[1]):
                     heavy_sums[cluster, i] += change * heavy[row, i]
     return gain

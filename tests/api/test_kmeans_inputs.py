@@ -1,9 +1,12 @@
+import os
+import pickle
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from dmtool.api import Options, kmeans
+from dmtool.api import Options, kmeans, open_session
 from dmtool.errors import InputError
 from tests import naive
 
@@ -69,8 +72,8 @@ def test_unfit_weights_are_refused(weights):
 @pytest.mark.parametrize("is_spread", [False, True])
 def test_sparse_rows_are_clustered_as_dense_ones_are(metric, is_spread, monkeypatch):
     if is_spread:
-        monkeypatch.setattr("dmtool.clustering.sparse.SPREAD_WORK", 1)
-        monkeypatch.setattr("dmtool.clustering.sparse_points.LEAST_WORK", 20_000)
+        monkeypatch.setattr("dmtool.clustering.sparse.partition.MIN_WORK_FOR_WORKERS", 1)
+        monkeypatch.setattr("dmtool.clustering.sparse.points.MIN_TASK_WORK", 20_000)
     rows, labels = topics()
     weights = 1 + np.arange(400) % 3
     found = fit(rows, 4, weights, metric=metric)
@@ -116,3 +119,32 @@ def test_scaling_and_its_note_count_the_weights():
     assert fit(rows, 4, weights, scale=True).cost == pytest.approx(
         fit(rows.repeat(weights, axis=0), 4, scale=True).cost
     )
+
+
+def test_a_result_outlives_the_call_and_serves_as_centres():
+    rows, _ = groups()
+    found = pickle.loads(pickle.dumps(fit(rows, 4, scale=True)))
+    assert found.outcome.figures["cost"] == found.cost and len(found.squared_distances) == 300
+    assert np.array_equal(kmeans.assign(found.model, rows, INLINE).labels, found.labels)
+    assert kmeans.score(found, rows, INLINE).cost == pytest.approx(found.cost)
+    with pytest.raises(InputError, match="session"):
+        found.records()
+
+
+@pytest.mark.parametrize(
+    ("data", "method"), [*((groups, method) for method in METHODS), (topics, "hartigan")]
+)
+def test_several_k_leave_only_the_best_ones_results_in_scratch(data, method):
+    rows, _ = data()
+    with open_session(INLINE) as session:
+        found = kmeans.fit(rows, kmeans.Settings(range(2, 9), method), session=session)
+        sizes = [entry.stat().st_size for entry in os.scandir(session.engine.scratch.folder)]
+        assert sizes.count(found.squared_distances.nbytes) == 1
+        assert len(set(found.labels)) == 4
+
+
+def test_sparse_centres_are_refused_as_such(tmp_path):
+    (path := tmp_path / "centres.svm").write_text("0 1:1 2:3\n0 1:4 2:1\n")
+    with pytest.raises(InputError, match="LIBSVM") as refusal:
+        kmeans.assign(path, [[1, 2]], INLINE)
+    assert "only svm" not in str(refusal.value)

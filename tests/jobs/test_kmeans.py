@@ -1,3 +1,4 @@
+import os
 from typing import get_args
 
 import numpy as np
@@ -6,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.clustering.space import unit_rows
-from dmtool.encoding import Encoded
 from dmtool.engine.matrix import Matrix
 from dmtool.errors import InputError
-from dmtool.io.vectors import Vectors
-from dmtool.jobs.kmeans import run as clusters
+from dmtool.features.dataset import Dataset
+from dmtool.jobs.kmeans import run
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.output import representatives
 from dmtool.jobs.kmeans.settings import Method, Settings
@@ -23,10 +23,9 @@ METHODS = get_args(Method)
 def fit(inline):
     def fit(rows, k, start=None, **settings):
         matrix = Matrix.of(inline.scratch.store(rows), rows.shape[1])
-        vectors = Vectors(matrix, np.abs(rows).max(), np.empty(0, int))
-        return clusters.fit(
-            inline, Encoded(vectors, None), Settings(k, **settings), None if start is None else Model(start)
-        )
+        dataset = Dataset(matrix, np.abs(rows).max(), dropped=np.empty(0, int))
+        init = None if start is None else Model.of_bare_centres(start)
+        return run.fit(inline, dataset, Settings(k, **settings), init)
 
     return fit
 
@@ -65,8 +64,28 @@ def test_clusters_are_found_under_a_flat_spectrum(fit):
 @pytest.mark.parametrize("method", METHODS)
 def test_rare_far_rows_get_centres_of_their_own(fit, method):
     rows, best = blobs(300_000, 10, 12, 5)
-    rows[[7, 123_456, 299_000]] += np.array([[1e4], [-1e6], [1e9]])
-    assert fit(rows, 13, method=method).summary().cost < best * (3 if method == "lloyd" else 1.02)
+    far = [7, 123_456, 299_000]
+    rows[far] += np.array([[1e4], [-1e6], [1e9]])
+    result = fit(rows, 13, method=method)
+    assert (result.row_counts()[result.solution.labels.load()[far]] == 1).all()
+    if method != "lloyd":
+        assert result.summary().cost < best * 1.02
+
+
+def test_lloyd_ends_where_the_textbook_steps_from_its_own_seeds_do(fit):
+    """Lloyd's algorithm promises only a local optimum, so an unlucky seed may cost more than the best."""
+    rows, best = blobs(4000, 10, 12, 5)
+    rows[[7, 1234, 3999]] += np.array([[1e4], [-1e6], [1e9]])
+    costs = []
+    for seed in range(5):
+        after_one_step = fit(rows, 13, method="lloyd", seed=seed, max_iter=1).model.centres
+        expected = naive.lloyd(rows, after_one_step, 100)
+        result = fit(rows, 13, method="lloyd", seed=seed)
+        assert result.fitting.converged
+        assert result.model.centres == pytest.approx(expected, rel=1e-9)
+        assert result.summary().cost == pytest.approx(naive.kmeans_cost(rows, expected), rel=1e-9)
+        costs.append(result.summary().cost)
+    assert np.median(costs) < best * 1.02
 
 
 def test_fine_detail_in_groups_far_apart(fit):
@@ -109,8 +128,8 @@ def test_no_centre_is_nan_empty_or_repeated(fit, points, k, method, scale, from_
 
 
 def test_small_clusters_over_many_blocks_converge(fit, monkeypatch):
-    monkeypatch.setattr("dmtool.clustering.points.LEAST_WORK", 1)
-    monkeypatch.setattr("dmtool.clustering.partition.SPREAD_WORK", 1)
+    monkeypatch.setattr("dmtool.clustering.dense.points.MIN_TASK_WORK", 1)
+    monkeypatch.setattr("dmtool.clustering.dense.partition.MIN_WORK_FOR_WORKERS", 1)
     rows = np.random.default_rng(0).normal(size=(4000, 32))
     result = fit(rows, 300, rows[:300])
     assert result.fitting.converged and result.fitting.passes < 60
@@ -126,7 +145,7 @@ def test_lloyd_with_all_its_bounds_still_takes_the_textbook_steps(fit, metric):
     assert result.model.centres == pytest.approx(
         unit_rows(expected) if metric == "cosine" else expected, abs=1e-6
     )
-    assert (np.diff(result.solution.costs) <= 0).all()
+    assert (np.diff(result.solution.cost_history) <= 0).all()
 
 
 def test_a_thousand_clusters_are_all_found_by_probing_and_the_labels_are_exact(fit, monkeypatch):
@@ -136,3 +155,12 @@ def test_a_thousand_clusters_are_all_found_by_probing_and_the_labels_are_exact(f
     assert result.summary().cost < best * 0.96  # A centre takes a twentieth of its 20 rows' variance.
     table = naive.squared_distances(rows[::40].astype(np.float32), result.model.centres)
     assert np.array_equal(result.solution.labels.load()[::40], table.argmin(axis=1))
+
+
+def test_the_search_leaves_only_the_labels_and_the_distances_in_scratch(fit, inline):
+    rows, _ = blobs(3000, 30, 8, 1)
+    inline.scratch.store(rows)  # This makes the process's own file, which stays.
+    before = set(os.listdir(inline.scratch.folder))
+    solution = fit(rows, 30).solution
+    results = {os.path.basename(stored.path) for stored in (solution.labels, solution.distances)}
+    assert set(os.listdir(inline.scratch.folder)) - before == results

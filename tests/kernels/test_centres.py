@@ -4,18 +4,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from dmtool.clustering.index import CentreIndex, few_of
+from dmtool.clustering.dense.index import CentreIndex
+from dmtool.clustering.dense.projection import Projection
+from dmtool.clustering.dense.split_kernels import split_clusters
+from dmtool.clustering.distances import nearest_columns
 from dmtool.clustering.kernels import (
+    DenseTotals,
     SparseTotals,
-    Totals,
+    SweptRows,
     best_trial,
-    hartigan_sweep,
-    means_of,
+    cluster_means,
+    cluster_sums,
+    dense_sweep,
     sparse_sweep,
-    sums_of,
 )
-from dmtool.clustering.space import Projection, unit_rows
-from dmtool.clustering.split_kernels import split_clusters
+from dmtool.clustering.space import unit_rows
 from tests import naive
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -24,7 +27,7 @@ rngs = st.integers(0, 2**32).map(np.random.default_rng)
 @given(rngs, st.integers(1, 70), st.sampled_from([np.float32, np.float64]))
 def test_the_nearest_few_are_those_of_a_sort(rng, k, dtype):
     table = rng.integers(50, size=(9, k)).astype(dtype)
-    assert np.array_equal(few_of(table, 5), table.argsort(axis=1, kind="stable")[:, :5])
+    assert np.array_equal(nearest_columns(table, 5), table.argsort(axis=1, kind="stable")[:, :5])
 
 
 @given(
@@ -35,18 +38,20 @@ def test_the_nearest_few_are_those_of_a_sort(rng, k, dtype):
     st.booleans(),
     st.booleans(),
 )
-def test_the_nearest_centre_is_exact_and_the_floors_hold(rng, dimensions, k, gap, is_quick, has_ties):
+def test_the_nearest_centre_is_exact_and_the_bounds_hold(rng, dimensions, k, gap, is_quick, has_ties):
     rows, centres = (rng.normal(size=(n, dimensions)) + gap * rng.integers(2, size=(n, 1)) for n in (50, k))
     if has_ties:
         rows, centres = rows.round(), centres.round()[rng.integers(k // 4, size=k)]
     projection = Projection.around(centres, gap + 9, is_quick)
-    found = CentreIndex(projection.points(centres)).nearest(projection.points(rows), rows, centres, 6, True)
+    found = CentreIndex(projection.to_points(centres)).nearest(
+        projection.to_points(rows), rows, centres, 6, with_bounds=True
+    )
     expected = naive.squared_distances(rows, centres)
     assert np.array_equal(found.labels, expected.argmin(axis=1))
     assert found.distances == pytest.approx(expected.min(axis=1), rel=1e-12)
-    floors = np.repeat(found.floors[:, -1:], k, axis=1)
-    np.put_along_axis(floors, found.candidates, found.floors, 1)
-    assert (floors <= np.sqrt(expected) * (1 + 1e-12)).all()
+    bounds = np.repeat(found.lower_bounds[:, -1:], k, axis=1)
+    np.put_along_axis(bounds, found.candidates, found.lower_bounds, 1)
+    assert (bounds <= np.sqrt(expected) * (1 + 1e-12)).all()
 
 
 @given(rngs, st.booleans(), st.booleans())
@@ -59,7 +64,7 @@ def test_a_hartigan_sweep_makes_the_moves_that_recomputing_the_cost_would(rng, i
     points = unit_rows(points) if is_spherical else points
     cost = naive.spherical_cost if is_spherical else naive.partition_cost
     before, expected = cost(points, weights, labels), naive.hartigan_sweep(points, weights, labels, 3, cost)
-    sums, sizes = sums_of(points, weights, labels, 3)
+    sums, sizes = cluster_sums(points, weights, labels, 3)
     lengths = np.linalg.norm(sums, axis=1)
     resultants = lengths if is_spherical else np.empty(0)
     if is_sparse:
@@ -69,12 +74,16 @@ def test_a_hartigan_sweep_makes_the_moves_that_recomputing_the_cost_would(rng, i
             own.T.copy(), sums[:, light:].copy(), sizes, np.square(own).sum(axis=1), resultants
         )
         gain = sparse_sweep(
-            rows.data, rows.indices, rows.indptr, points[:, light:].copy(), weights, labels, totals, False
+            SweptRows(rows.data, rows.indices, rows.indptr, points[:, light:].copy()),
+            weights,
+            labels,
+            totals,
+            is_dry_run=False,
         )
     else:
-        totals = Totals(means_of(sums, sizes, sums), sums, sizes, resultants)
-        gain = hartigan_sweep(
-            points, weights, np.tile(np.arange(3, dtype=np.int32), (20, 1)), labels, totals, False
+        totals = DenseTotals(cluster_means(sums, sizes, sums), sums, sizes, resultants)
+        gain = dense_sweep(
+            points, weights, np.tile(np.arange(3, dtype=np.int32), (20, 1)), labels, totals, is_dry_run=False
         )
     assert np.array_equal(labels, expected)
     assert before - gain == pytest.approx(cost(points, weights, labels))

@@ -1,1 +1,1 @@
-"""Representative centres of many vectors."""
+"""The job `kmeans`: representative centres of many vectors. Start at `run.py`."""

@@ -1,42 +1,57 @@
-"""The bounds that spare Lloyd's steps most of their distances (Hamerly 2010, Drake and Hamerly 2012)."""
+"""The bounds that spare Lloyd's steps most of their distances (Hamerly, 2010; Drake and Hamerly, 2012)."""
 
 import numpy as np
 
+from dmtool.clustering.distances import Nearest
 from dmtool.engine import Array
 from dmtool.kernels.distances import squared_distance
 from dmtool.kernels.jit import kernel
 
+# A bound must hold by this factor, so that rounding cannot hide a nearer centre.
 SAFETY = 1 + 1e-9
+
+# This label marks a row that must be measured against all the centres.
+UNDECIDED = -1
 
 
 @kernel
-def follow_centres(
-    rows: Array, centres: Array, shifts: Array, farthest: float, labels: Array, distances: Array, candidates: Array,
-    floors: Array,
-) -> None:  # fmt: skip
-    """Loosens each row's bounds by how far the centres moved, and measures only where they then overlap.
+def follow_centres(rows: Array, centres: Array, shifts: Array, max_shift: float, nearest: Nearest) -> None:
+    """Loosen each row's bounds by how far the centres moved, and measure only where the bounds then overlap.
 
-    `distances` are upper bounds. A row that needs all the centres gets the label -1.
+    Args:
+        rows: An n × d array.
+        centres: The k × d centres after their move.
+        shifts: How far each centre moved.
+        max_shift: The largest of those shifts.
+        nearest: What was known of the rows before the move. It is updated. Its distances are only upper bounds, except
+            for the rows that are measured. A row that its candidates cannot settle gets the label `UNDECIDED`.
     """
-    last = floors.shape[1] - 1
+    labels, distances, candidates, lower_bounds = nearest
+    last = lower_bounds.shape[1] - 1  # The last bound covers all the centres that have none of their own.
     for row in range(len(rows)):
-        home = labels[row]
-        floors[row, last] -= farthest
-        reach, least = np.sqrt(distances[row]) + shifts[home], floors[row, last]
-        for place in range(last):
-            floors[row, place] -= shifts[candidates[row, place]]
-            if candidates[row, place] != home:
-                least = min(least, floors[row, place])
-        distances[row] = reach * reach
-        if reach * SAFETY < least:
+        current = labels[row]
+
+        # Loosen the bounds. If the row's own centre is still surely the nearest, nothing is measured.
+        upper_bound = np.sqrt(distances[row]) + shifts[current]
+        distances[row] = upper_bound * upper_bound
+        lower_bounds[row, last] -= max_shift
+        nearest_other = lower_bounds[row, last]
+        for rank in range(last):
+            lower_bounds[row, rank] -= shifts[candidates[row, rank]]
+            if candidates[row, rank] != current:
+                nearest_other = min(nearest_other, lower_bounds[row, rank])
+        if upper_bound * SAFETY < nearest_other:
             continue
-        distances[row] = squared_distance(rows[row], centres[home])
-        for place in range(last):
-            other = candidates[row, place]
-            if other != home and not np.sqrt(distances[row]) * SAFETY < floors[row, place]:
+
+        # Measure the row's own centre, and each candidate that may be nearer. The first centre wins a tie.
+        distances[row] = squared_distance(rows[row], centres[current])
+        for rank in range(last):
+            other = candidates[row, rank]
+            if other != current and not np.sqrt(distances[row]) * SAFETY < lower_bounds[row, rank]:
                 distance = squared_distance(rows[row], centres[other])
-                floors[row, place] = np.sqrt(distance)
+                lower_bounds[row, rank] = np.sqrt(distance)
                 if (distance, other) < (distances[row], labels[row]):
-                    labels[row], distances[row] = other, distance
-        if not np.sqrt(distances[row]) * SAFETY < floors[row, last]:
-            labels[row] = -1
+                    labels[row] = other
+                    distances[row] = distance
+        if not np.sqrt(distances[row]) * SAFETY < lower_bounds[row, last]:
+            labels[row] = UNDECIDED

@@ -1,101 +1,186 @@
-"""k-means++, and then Lloyd's steps on all the rows."""
+"""The method `lloyd`: k-means++, and then Lloyd's steps on all the rows."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from dmtool.clustering.fit import coreset
-from dmtool.clustering.index import CentreIndex, Nearest
+from dmtool.clustering.assignment import Solution
+from dmtool.clustering.dense.assignment import DenseAssignment, StoredNearest
+from dmtool.clustering.dense.index import CentreIndex
+from dmtool.clustering.dense.points import DensePoints
+from dmtool.clustering.dense.samples import draw_coreset, size_within_memory
+from dmtool.clustering.dense.seeding import seed_in_memory
+from dmtool.clustering.distances import Nearest, chunk_slices
 from dmtool.clustering.kernels import add_to_clusters
-from dmtool.clustering.passes import Assignment, Findings, Passes
-from dmtool.clustering.points import Points
-from dmtool.clustering.sampling import MAX_SAMPLE_BYTES
-from dmtool.clustering.seeding import kmeans_plus_plus
-from dmtool.engine import Array, Engine, Stored, add
-from dmtool.jobs.kmeans.kernels import follow_centres
+from dmtool.engine import Array, Engine, add
+from dmtool.jobs.kmeans.kernels import UNDECIDED, follow_centres
 from dmtool.jobs.kmeans.settings import Settings
 from dmtool.kernels.distances import own_distances
 from dmtool.kernels.jit import read_only
 
+# The limits in this module are rules of thumb.
+
+# k-means++ reads its whole sample once for each centre, so the sample has at most this many rows.
 MAX_SEEDING_ROWS = 1 << 18
-BOUNDS = 8
-BOUNDED_PRICE = 4  # A step with bounds costs a row about one in this many of its distances.
+
+# Keeping a bound costs as much as a few short distances. So a row gets one more for every so many values that the
+# centres have, within these limits.
+CENTRE_VALUES_PER_BOUND = 512
+MIN_BOUNDS = 2
+MAX_BOUNDS = 8
+
+# With bounds, a step costs a row about one in this many of its distances.
+BOUNDED_SAVING = 4
+
+# Only few rows are left undecided, so bounds are followed for this many of the index's chunks at a time.
+CHUNKS_PER_BATCH = 16
+
+# Sizes are updated by differences, so that of an empty cluster may be a rounding error, up to this.
+EMPTY_SIZE = 1e-9
 
 
 def lloyd(
-    engine: Engine, points: Points, settings: Settings, k: int, start: Array | None
-) -> tuple[Passes, Assignment, bool]:
-    bounds = min(BOUNDS, k, 2 + k * points.dimensions // 512)  # Each costs as much as a few short distances.
-    passes, spare = (
-        Passes(engine, points, k, bounds, True),
-        Findings.allocate(engine, len(points), bounds, True),
-    )
-    assignment = passes.without_empty_clusters(
-        passes.assign(_seeds(passes, k, settings.seed) if start is None else start)
-    )
-    blocks, steps = points.blocks(k, k // BOUNDED_PRICE), 0
+    engine: Engine, points: DensePoints, settings: Settings, k: int, initial_centres: Array | None
+) -> Solution:
+    """Move each centre to its cluster's mean and reassign the rows, until no centre moves (Lloyd, 1982).
+
+    Bounds on the distances spare most of the work, and leave every step as the plain algorithm would make it.
+
+    Args:
+        engine: Runs the steps.
+        points: The rows, with a projection.
+        settings: Gives the seed, and the most steps.
+        k: The number of centres.
+        initial_centres: Where to start, in place of k-means++.
+    """
+    if initial_centres is None:
+        initial_centres = _seed_centres(engine, points, k, settings.seed)
+    assignment = BoundedAssignment(engine, points, k)
+    assignment.update(initial_centres)
+    assignment.fill_empty_clusters()
+
+    # The last step is an exact pass, because bounded steps leave the distances as upper bounds.
+    centres = assignment.next_centres()
     with engine.progress("Lloyd's steps", settings.max_iter) as advance:
-        while not (
-            is_still := np.array_equal(centres := passes.next_centres(assignment), assignment.centres)
-        ):
-            if (steps := steps + 1) >= settings.max_iter:
+        for _ in range(settings.max_iter - 1):
+            if np.array_equal(centres, assignment.centres):
                 break
-            passes.centres.write(centres)
-            shifts = np.linalg.norm(centres - assignment.centres, axis=1)
-            sums, sizes, gain = engine.reduce(
-                partial(_step, passes.centres, shifts, passes.found, spare), add, blocks
-            )
-            passes.found, spare = (
-                spare,
-                passes.found,
-            )  # They take turns, since a rerun task needs its input whole.
-            passes.costs.append(cost := max(assignment.total_cost - passes.lloyd_gain(assignment) - gain, 0))
-            assignment = Assignment(centres, assignment.sums + sums, assignment.sizes + sizes, cost)
-            if assignment.sizes.min() < 1e-9:
-                assignment = passes.without_empty_clusters(passes.assign(centres))
+            assignment.update_within_bounds(centres)
+            centres = assignment.next_centres()
             advance()
-    labels = passes.found.labels
-    passes.found = spare
-    assignment = passes.assign(centres)  # For exact distances.
-    return passes, assignment, is_still or np.array_equal(labels.load(), spare.labels.load())
+    centres_stood_still = np.array_equal(centres, assignment.centres)
+    rows_stood_still = assignment.update_and_compare(centres)
+
+    assignment.fill_empty_clusters()
+    return assignment.finish(converged=centres_stood_still or rows_stood_still)
 
 
-def _step(
-    stored: Stored, shifts: Array, before: Findings, after: Findings, block: Points
-) -> tuple[Array, Array, float]:
-    """The changes in the sums and the sizes, and what the rows that move gain."""
-    centres, origin, old_labels = stored.load(), read_only(block.origin), before.labels[block.rows].load()
-    index, found = (
-        CentreIndex(block.project(centres)),
-        Nearest(*(own[block.rows].load().copy() for own in before)),
-    )
-    sums, sizes, gain = np.zeros(centres.shape), np.zeros(len(centres)), 0.0
-    for span, rows, weights in block.chunks(16 * index.chunk_rows):
-        own = Nearest(*(array[span] for array in found))
-        follow_centres(rows, centres, read_only(shifts), shifts.max(), *own)
-        unsure = np.flatnonzero(own.labels < 0)
-        for at in range(0, len(unsure), index.chunk_rows):
-            values = rows[some := unsure[at : at + index.chunk_rows]]
-            again = index.nearest(block.project(values), values, centres, own.floors.shape[1], True)
-            for array, new in zip(own, again, strict=True):
-                array[some] = new
-        moved = np.flatnonzero(own.labels != old_labels[span])
-        values, homes = read_only(rows[moved]), old_labels[span][moved]
-        gain += float((own_distances(values, centres, homes) - own.distances[moved]) @ weights[moved])
-        for sign, labels in ((-1, homes), (1, own.labels[moved])):
-            add_to_clusters(values, origin, read_only(sign * weights[moved]), labels, sums, sizes)
-    after.write(block.rows, iter(found))
-    return sums, sizes, gain
+def _seed_centres(engine: Engine, points: DensePoints, k: int, seed: int) -> Array:
+    """Run k-means++ on all the rows if they are few, and else on a coreset, which keeps the far ones."""
+    around_origin = DenseAssignment(engine, points, k=1)
+    around_origin.update(points.origin[None])
+    sample = draw_coreset(around_origin, size_within_memory(MAX_SEEDING_ROWS, k, points.dimensions), seed)
+    around_origin.nearest.discard()
 
-
-def _seeds(passes: Passes, k: int, seed: int) -> Array:
-    """From all the rows if they fit in memory, and else from a coreset, which keeps the far ones."""
-    engine, points = passes.engine, passes.points
-    around_origin = Passes(engine, points, 1)
-    size = max(min(MAX_SAMPLE_BYTES // (4 * points.dimensions), MAX_SEEDING_ROWS), 4 * k)
-    sample = coreset(around_origin, around_origin.assign(points.origin[None]), size, seed)
     with engine.progress("Seeding", None):
-        centres, _ = kmeans_plus_plus(
-            sample.matrix.load(), sample.load_weights(), k, np.random.default_rng(seed)
+        seeds, _ = seed_in_memory(sample.matrix.load(), sample.load_weights(), k, np.random.default_rng(seed))
+    sample.discard()
+    return points.centres_for(points.origin + seeds)
+
+
+class BoundedAssignment(DenseAssignment):
+    """An assignment that keeps bounds on each row's distances, so that it can follow small moves cheaply."""
+
+    def __init__(self, engine: Engine, points: DensePoints, k: int) -> None:
+        bounds = min(MIN_BOUNDS + k * points.dimensions // CENTRE_VALUES_PER_BOUND, MAX_BOUNDS, k)
+        super().__init__(engine, points, k, candidates=bounds, with_bounds=True)
+        self._bounded_blocks = points.blocks(k, distances_per_row=k // BOUNDED_SAVING)
+        # A step reads one set of results and writes the other, since a task that runs again needs its input whole.
+        self._spare = StoredNearest.allocate(engine.scratch, len(points), bounds, with_bounds=True)
+
+    def update_within_bounds(self, centres: Array) -> None:
+        """Give every row to the nearest of `centres`, which must be `next_centres()`, and fill any empty cluster."""
+        shifts = np.linalg.norm(centres - self.centres, axis=1)
+        step = _Step(
+            np.ascontiguousarray(centres, np.float64), shifts, before=self.nearest, after=self._spare
         )
-    return points.centres_of(points.origin + centres)
+        sum_changes, size_changes, gain = self.engine.reduce(
+            partial(_step_block, step), add, self._bounded_blocks
+        )
+        self._swap_results()
+
+        self.total_cost = max(self.total_cost - self.promised_gain() - gain, 0)
+        self.cost_history.append(self.total_cost)
+        self.centres = centres
+        self.sums = self.sums + sum_changes
+        self.sizes = self.sizes + size_changes
+
+        if self.sizes.min() < EMPTY_SIZE:
+            self.update(centres)
+            self.fill_empty_clusters()
+
+    def update_and_compare(self, centres: Array) -> bool:
+        """Make an exact pass, and return whether every row kept its cluster."""
+        self._swap_results()
+        self.update(centres)
+        return np.array_equal(self._spare.labels.load(), self.labels.load())
+
+    def finish(self, converged: bool | None = None) -> Solution:
+        self._spare.discard()
+        return super().finish(converged)
+
+    def _swap_results(self) -> None:
+        self.nearest, self._spare = self._spare, self.nearest
+
+
+@dataclass(frozen=True)
+class _Step:
+    """The new centres, how far each has moved, and the rows' results to read and to write."""
+
+    centres: Array
+    shifts: Array
+    before: StoredNearest
+    after: StoredNearest
+
+
+def _step_block(step: _Step, block: DensePoints) -> tuple[Array, Array, float]:
+    """Reassign a block's rows. Return the changes in the clusters' sums and sizes, and what the moved rows gain."""
+    centres = read_only(step.centres)
+    shifts = read_only(step.shifts)
+    origin = read_only(block.origin)
+    index = CentreIndex(block.project(centres))
+    block_labels = step.before.labels[block.span].load()
+    block_nearest = step.before.read(block.span)
+
+    sum_changes = np.zeros(centres.shape)
+    size_changes = np.zeros(len(centres))
+    gain = 0.0
+    for positions, rows, weights in block.chunks(CHUNKS_PER_BATCH * index.chunk_rows):
+        nearest = block_nearest.select(positions)
+        follow_centres(rows, centres, shifts, shifts.max(), nearest)
+        _measure_undecided(block, index, centres, rows, nearest)
+
+        moved = np.flatnonzero(nearest.labels != block_labels[positions])
+        moved_rows = read_only(rows[moved])
+        moved_weights = weights[moved]
+        old_labels = block_labels[positions][moved]
+        savings = own_distances(moved_rows, centres, old_labels) - nearest.distances[moved]
+        gain += float(savings @ moved_weights)
+        for labels, signed_weights in ((old_labels, -moved_weights), (nearest.labels[moved], moved_weights)):
+            add_to_clusters(moved_rows, origin, read_only(signed_weights), labels, sum_changes, size_changes)
+
+    step.after.write(block.span, block_nearest)
+    return sum_changes, size_changes, gain
+
+
+def _measure_undecided(
+    block: DensePoints, index: CentreIndex, centres: Array, rows: Array, nearest: Nearest
+) -> None:
+    """Measure the rows that their bounds could not settle against all the centres, which renews those bounds."""
+    undecided = np.flatnonzero(nearest.labels == UNDECIDED)
+    bounds = nearest.lower_bounds.shape[1]
+    for chunk in chunk_slices(len(undecided), index.chunk_rows):
+        chunk_rows = rows[undecided[chunk]]
+        measured = index.nearest(block.project(chunk_rows), chunk_rows, centres, bounds, with_bounds=True)
+        nearest.replace_rows(undecided[chunk], measured)

@@ -1,75 +1,35 @@
-"""Centres for one k by the chosen method, and each row's cluster."""
+"""Finds the centres for one k, by the method that the user chose."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
-
-from dmtool.clustering import fit as hartigan
-from dmtool.clustering import sparse
-from dmtool.clustering.passes import Passes
-from dmtool.clustering.points import Points
-from dmtool.clustering.space import Projection
-from dmtool.clustering.sparse_points import SparsePoints
-from dmtool.engine import Array, Engine, Stored
+from dmtool.clustering.assignment import Solution
+from dmtool.clustering.dense.choose_projection import choose_projections
+from dmtool.clustering.dense.points import DensePoints
+from dmtool.clustering.driver import AnyPoints, fit_centres
+from dmtool.engine import Array, Engine
 from dmtool.errors import require
 from dmtool.jobs.kmeans.lloyd import lloyd
 from dmtool.jobs.kmeans.mappers import map_and_merge
 from dmtool.jobs.kmeans.settings import Settings
 
 
-@dataclass(frozen=True)
-class Solution:
-    centres: Array
-    labels: Stored
-    distances: Stored  # Squared.
-    total_cost: float
-    costs: Sequence[float] = ()  # After each pass.
-    converged: bool | None = None
-
-
-def solve(
-    engine: Engine,
-    points: Points | SparsePoints,
-    largest: float,
-    settings: Settings,
-    k: int,
-    start: Array | None,
+def find_centres(
+    engine: Engine, points: AnyPoints, settings: Settings, k: int, initial_centres: Array | None = None
 ) -> Solution:
-    converged = None
-    if isinstance(points, SparsePoints):
-        centres, costs, converged = sparse.fit(engine, points, k, settings.seed, start, settings.max_iter)
-        found = assign(engine, points, largest, centres)
-        require(
-            np.bincount(found.labels.load(), minlength=k).all(),
-            f"-k {k} is more than the number of distinct rows",
-        )
-        return replace(found, costs=[*costs, found.total_cost], converged=converged)
+    """Return k centres, none of them empty, with each row's cluster. Only the default method takes sparse points."""
     if settings.method == "hartigan":
-        passes, assignment, converged = hartigan.fit(
-            engine, points, largest, k, settings.seed, start, settings.max_iter
-        )
+        solution = fit_centres(engine, points, k, settings.seed, initial_centres, settings.max_iter)
     else:
-        points = replace(
-            points, projection=hartigan.choose_projections(points.matrix, largest, k, settings.seed)[0]
-        )
-        if settings.method == "lloyd":
-            passes, assignment, converged = lloyd(engine, points, settings, k, start)
-        else:
-            assignment = map_and_merge(passes := Passes(engine, points, k), settings, k, start)
-        assignment = passes.without_empty_clusters(assignment)
-    require(
-        assignment.sizes.all(),
-        "the rows lie too close together for their squared distances to tell them apart",
-    )
-    labels, distances, _, _ = passes.found
-    return Solution(assignment.centres, labels, distances, assignment.total_cost, passes.costs, converged)
+        assert isinstance(points, DensePoints)
+        projections = choose_projections(points, k, settings.seed, initial_centres)
+        projected = replace(points, projection=projections.full)
+        method = lloyd if settings.method == "lloyd" else map_and_merge
+        solution = method(engine, projected, settings, k, initial_centres)
 
-
-def assign(engine: Engine, points: Points | SparsePoints, largest: float, centres: Array) -> Solution:
-    if isinstance(points, SparsePoints):
-        return Solution(centres, *sparse.assign(engine, points, centres))
-    projection = Projection.around(centres, max(largest, float(np.abs(centres).max())))
-    passes = Passes(engine, replace(points, projection=projection), len(centres))
-    cost = passes.assign(centres, "Assigning").total_cost
-    return Solution(centres, passes.found.labels, passes.found.distances, cost)
+    if isinstance(points, DensePoints):
+        # Dense rows were counted beforehand, so enough of them are distinct.
+        cause = "the rows lie too close together for their squared distances to tell them apart"
+    else:
+        cause = f"-k {k} is more than the number of distinct rows"
+    require(not solution.has_empty_cluster, cause)
+    return solution

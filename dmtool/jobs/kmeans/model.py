@@ -1,104 +1,155 @@
-"""Saved centres, which remember how rows are read, scaled and compared."""
+"""Centres, with what they remember of how rows are read, scaled and compared, and the files that hold them."""
 
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self, get_args
 
-import numpy as np
-
-from dmtool.encoding import Encoding
-from dmtool.engine import Array, Engine
-from dmtool.errors import require_version
-from dmtool.io import Columns, Input, Selection
+from dmtool.engine import Array, Engine, Matrix
+from dmtool.features.dataset import Dataset
+from dmtool.features.encoder import Encoder
+from dmtool.features.pipeline import Pipeline
+from dmtool.features.read import Examples, read_dense_numbers
+from dmtool.features.roles import ColumnRoles
+from dmtool.features.scaler import Scaler
+from dmtool.io import Input
 from dmtool.io.formats.npy import npy_bytes
-from dmtool.io.models import is_model, model_bytes, read_model
 from dmtool.io.sources import reading
-from dmtool.io.vectors import read_vectors
-from dmtool.jobs.kmeans.rows import Space
+from dmtool.jobs.kmeans.settings import Metric
 from dmtool.options import Options
+from dmtool.store import Contents, Kind, SavedModel, is_model_file, npy_with_trailer, read_trailer
 
-KIND, NPY_KIND, FORMAT_VERSION = "kmeans", "kmeans centres", 1
+# An .npy of centres may carry the rest of its model in a trailer of this kind.
+TRAILER_KIND = Kind("kmeans centres", 1)
+
+# The names that a table of centres gives its columns when the features have none.
+_PLACEHOLDER_NAME = re.compile(r"center(_\d+)?")
+
+# What the name of an encoded feature has, as in "plan=pro" or "age is missing".
+_MARK_OF_ENCODING = re.compile(r"=| is missing$")
+
+# JSON Lines starts each centre with these fields. A feature with such a name is written with a prefix.
+_LEADING_FIELDS = ("cluster", "center")
+_PREFIXED_FIELDS = {f"input_{name}": name for name in _LEADING_FIELDS}
 
 
 @dataclass(frozen=True)
-class Model:
-    centres: Array  # In the input's own units.
-    space: Space | None = None  # Plain centres do not say.
-    schema: Selection | None = None
-    encoding: Encoding | None = None
+class Model(SavedModel):
+    """Centres, and all that it takes to assign new rows to them.
+
+    Attributes:
+        centres: A k × d array of float64, in the input's own units.
+        pipeline: How the training rows became features, and how those were scaled.
+        metric: How rows were compared. It is None for bare centres, which do not say how they were fitted.
+    """
+
+    KIND = Kind("kmeans", 1)
+
+    centres: Array
+    pipeline: Pipeline
+    metric: Metric | None
+
+    @classmethod
+    def of_bare_centres(cls, centres: Array, names: Sequence[str] | None = None) -> Self:
+        """Return the model of a k × d array, of which at most the columns' names are known."""
+        dimensions = centres.shape[1]
+        roles = ColumnRoles.of_features(dimensions, names) if names else None
+        return cls(centres, Pipeline(roles, encoder=None, scaler=Scaler(dimensions)), metric=None)
+
+    @classmethod
+    def read(cls, engine: Engine, source: Input) -> Self:
+        """Read a saved model, or centres in any dense format of vectors."""
+        paths = () if callable(source) else source
+        if len(paths) == 1 and is_model_file(paths[0]):
+            return cls.load(paths[0])
+
+        table = read_dense_numbers(engine, Examples(source, Options()))
+        assert isinstance(table.matrix, Matrix)
+        assert table.reading is not None
+        centres = table.matrix.load().astype(float)
+        schema = table.reading.schema
+        with reading(schema.source):
+            contents = read_trailer(TRAILER_KIND, schema.about, "the file of centres")
+            if contents is not None:
+                contents.add_arrays(centres=centres)
+                return cls.from_contents(contents)
+        return cls.of_bare_centres(centres, _feature_names_in(table, schema.names or (), centres.shape[1]))
 
     @property
     def names(self) -> list[str] | None:
-        """Of the features, if the table had a header."""
-        if not (names := self.schema and self.schema.names):
-            return None
-        return self.encoding.feature_names(names) if self.encoding else list(names)
+        """The names of the features, if the training table had a header."""
+        return self.pipeline.feature_names
 
     @property
     def is_plain(self) -> bool:
-        """Whether its numbers are all that `assign` needs."""
-        is_changed = self.space and (self.space.is_spherical or self.space.scale is not None)
-        return not is_changed and (not self.encoding or self.encoding.is_plain)
+        """Whether the centres' numbers are all that `assign` needs."""
+        is_scaled = self.pipeline.scaler.scale is not None
+        return not (is_scaled or self.metric == "cosine" or self.pipeline.needs_table)
 
     @property
-    def has_lost_encoding(self) -> bool:
-        return not self.encoding and any(re.search(r"=| is missing$", name) for name in self.names or ())
-
-    def to_bytes(self) -> bytes:
-        about, arrays = self._saved()
-        return model_bytes(KIND, FORMAT_VERSION, about, {"centres": self.centres, **arrays})
+    def has_lost_encoder(self) -> bool:
+        """Whether the features' names show an encoder that is not here, as in a table of centres."""
+        if self.pipeline.encoder is not None:
+            return False
+        return any(_MARK_OF_ENCODING.search(name) for name in self.names or ())
 
     def to_npy(self) -> bytes:
-        """A plain array; and after it all the rest as JSON, if there is more to say."""
-        schema, is_zero_based = self.schema, self.space and not self.space.first_index
-        has_columns = schema and (schema.header or schema.features not in ([], list(range(schema.width))))
-        if self.is_plain and not (has_columns or is_zero_based):
+        """Return an .npy file of the centres. If they alone do not say enough, a trailer has the rest."""
+        is_zero_based = self.pipeline.scaler.first_index == 0
+        if self.is_plain and not is_zero_based and not self._chooses_columns():
             return npy_bytes(self.centres)
-        about, arrays = self._saved()
-        about["arrays"] = {name: [a.dtype.str, a.tolist()] for name, a in arrays.items() if a is not None}
-        return npy_bytes(self.centres, {"kind": NPY_KIND, "format_version": FORMAT_VERSION, **about})
+        contents = self.to_contents()
+        del contents.arrays["centres"]
+        return npy_with_trailer(TRAILER_KIND, self.centres, contents)
 
-    @classmethod
-    def read(cls, engine: Engine, given: Input) -> "Model":
-        """From a model, or from centres in any format of vectors."""
-        if not callable(given) and len(given) == 1 and is_model(given[0]):
-            with read_model(given[0], KIND, FORMAT_VERSION) as (about, arrays):
-                return cls._of_saved(arrays["centres"], about, arrays)
-        found = read_vectors(engine, given, Options(), Columns())
-        centres, names = found.matrix.load().astype(float), found.selection and found.selection.names
-        assert found.reading
-        with reading(found.reading.schema.source):
-            about = json.loads(found.reading.schema.about or "{}")
-            if about.get("kind") == NPY_KIND:
-                require_version("the file of centres", about["format_version"], FORMAT_VERSION)
-                arrays = {name: np.array(values, dtype) for name, (dtype, values) in about["arrays"].items()}
-                return cls._of_saved(centres, about, arrays)
-        if (header := found.reading.schema.names or ())[:2] == ("cluster", "center") and len(
-            header
-        ) == 2 + centres.shape[1]:
-            names = tuple(
-                re.sub(r"^input_(?=(cluster|center)$)", "", name) for name in header[2:]
-            )  # As JSON Lines has them.
-        is_named = names and not all(re.fullmatch(r"center(_\d+)?", name) for name in names)
-        return cls(
-            centres, None, Selection.of_features(centres.shape[1], names or None) if is_named else None
+    def to_contents(self) -> Contents:
+        roles = self.pipeline.roles
+        encoder = self.pipeline.encoder
+        scaler = self.pipeline.scaler
+        encoder_fields, encoder_arrays = (None, {}) if encoder is None else encoder.saved()
+        contents = Contents(
+            {
+                "metric": self.metric or "euclidean",
+                "first_index": scaler.first_index,
+                "encoding": encoder_fields,
+                "schema": None if roles is None else roles.saved(),
+            }
         )
-
-    def _saved(self) -> tuple[dict[str, Any], dict[str, Array | None]]:
-        space = self.space or Space()
-        encoding, arrays = self.encoding.saved() if self.encoding else (None, {})
-        about = {"metric": space.metric, "first_index": space.first_index, "encoding": encoding}
-        return about | {"schema": self.schema and self.schema.saved()}, arrays | {
-            "shift": space.shift,
-            "scale": space.scale,
-        }
+        contents.add_arrays(centres=self.centres, **encoder_arrays, shift=scaler.shift, scale=scaler.scale)
+        return contents
 
     @classmethod
-    def _of_saved(cls, centres: Array, about: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Model":
-        space = Space(about["metric"], arrays.get("shift"), arrays.get("scale"), about["first_index"])
-        if space.to_points(centres).ndim != 2 or space.metric not in ("euclidean", "cosine"):
+    def from_contents(cls, contents: Contents) -> Self:
+        fields = contents.fields
+        arrays = contents.arrays
+        centres = arrays["centres"]
+        shift = arrays.get("shift")
+        scale = arrays.get("scale")
+        scaling_shapes = [part.shape for part in (shift, scale) if part is not None]
+        has_sound_scaling = scaling_shapes in ([], [centres.shape[1:], centres.shape[1:]])
+        if centres.ndim != 2 or not has_sound_scaling or fields["metric"] not in get_args(Metric):
             raise ValueError("its parts do not fit together")
-        schema = about["schema"] and Selection.of_saved(about["schema"])
-        return cls(centres, space, schema, about["encoding"] and Encoding.of_saved(about["encoding"], arrays))
+
+        roles = ColumnRoles.of_saved(fields["schema"]) if fields["schema"] else None
+        encoder = Encoder.of_saved(fields["encoding"], arrays) if fields["encoding"] else None
+        scaler = Scaler(centres.shape[1], shift, scale, first_index=fields["first_index"])
+        return cls(centres, Pipeline(roles, encoder, scaler), fields["metric"])
+
+    def _chooses_columns(self) -> bool:
+        """Return whether new rows are matched by name, or only some of their columns are features."""
+        roles = self.pipeline.roles
+        if roles is None:
+            return False
+        takes_all_columns = roles.features in ([], list(range(roles.width)))
+        return bool(roles.header) or not takes_all_columns
+
+
+def _feature_names_in(table: Dataset, header: Sequence[str], dimensions: int) -> Sequence[str] | None:
+    """Return the features' names in a table of centres, or None if it has only placeholders."""
+    names = table.roles.names if table.roles else None
+    leading = len(_LEADING_FIELDS)
+    if tuple(header[:leading]) == _LEADING_FIELDS and len(header) == leading + dimensions:
+        names = tuple(_PREFIXED_FIELDS.get(name, name) for name in header[leading:])
+    if not names or all(_PLACEHOLDER_NAME.fullmatch(name) for name in names):
+        return None
+    return names

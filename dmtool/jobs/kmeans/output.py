@@ -1,89 +1,136 @@
-"""The tables that a run writes: centres, representatives and each row's cluster."""
+"""The tables that a run writes: the centres, their representatives, and each row's cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array, SparseRows, Stored, spans
+from dmtool.features.matrices import AnyRows
 from dmtool.io import TASK_ROWS, Records, StringTable, Table
 from dmtool.io.formatting import beside
 from dmtool.jobs.kmeans.model import Model
-from dmtool.jobs.kmeans.run import Clusters
+from dmtool.jobs.kmeans.result import Clusters
 
-MEMBER_ROWS = 1 << 19, 1 << 21
-MOST_NAMES = 2000  # Wider centres are written as one list.
+# With more features than this, a column for each would be unwieldy, so a vector is written as one list.
+MAX_NAMED_COLUMNS = 2000
+
+# Finding the representatives costs little for each row, so its tasks are long.
+MIN_SEARCHED_ROWS = 1 << 19
+MAX_SEARCHED_ROWS = 1 << 21
+
+
+def centre_columns(model: Model) -> dict[str, Array]:
+    """Return the centres as a column for each feature, or nothing if the features cannot be told apart by name."""
+    names = model.names or []
+    if not _are_usable_names(names):
+        return {}
+    return dict(zip(names, model.centres.T, strict=True))
 
 
 def centres_table(model: Model, format: str) -> Table:
-    """A format that has names gets the features'."""
-    names = model.names or ()
-    is_named = len(set(names)) == len(names) <= MOST_NAMES
-    named = dict(zip(names, model.centres.T, strict=False)) if is_named and format != "tsv" else {}
+    """Return the centres as records of this output format, under the features' names if it can show them."""
+    if format == "tsv":
+        return {"center": model.centres}
+    named = centre_columns(model)
     if format == "jsonl":
         return beside({"cluster": np.arange(len(model.centres)), "center": model.centres}, named)
     return named or {"center": model.centres}
 
 
-def assignments(clusters: Clusters) -> Records:
-    """Each row's cluster and distance, as records."""
-    vectors, solution = clusters.vectors, clusters.solution
-    carried = vectors.kept or ({"id": vectors.ids} if vectors.ids else {})
-    make = partial(
-        _assignments, solution.labels, solution.distances, clusters.rows.points.is_spherical, carried
-    )
-    return Records(make, spans(len(vectors.matrix), *TASK_ROWS), dropped=vectors.dropped)
+def assignment_records(clusters: Clusters) -> Records:
+    """Return a record for each row: its cluster, its distance, and the kept columns or else its id."""
+    dataset = clusters.dataset
+    carried = dataset.kept
+    if not carried and dataset.ids is not None:
+        carried = {"id": dataset.ids}
+    solution = clusters.solution
+    is_cosine = clusters.rows.points.is_spherical
+    make = partial(_assignment_table, solution.labels, solution.distances, is_cosine, carried)
+    return Records(make, spans(len(dataset.matrix), *TASK_ROWS), dropped=dataset.dropped)
 
 
 def representatives_table(clusters: Clusters, format: str) -> Table:
-    """A named table's rows come as they were: in their own units, with their categories and their gaps."""
-    vectors, model, rows = clusters.vectors, clusters.model, representatives(clusters)
-    values, names = vectors.matrix.take(rows), model.schema and model.schema.names
-    named: dict[str, Any] = {}
-    if names and len(set(names)) == len(names) <= MOST_NAMES:
-        named = (
-            model.encoding.decode(values, names)
-            if model.encoding
-            else dict(zip(names, np.asarray(values).T, strict=True))
-        )
-    is_listed = not isinstance(values, SparseRows) and (format == "jsonl" or not named)
+    """Return each cluster's size and most central row, as records of this output format.
+
+    The rows of a table with a header come as they were: in their own units, with their categories and their gaps.
+    """
+    dataset = clusters.dataset
+    rows = representatives(clusters)
+    values = dataset.matrix.take(rows)
+    named = _original_columns(clusters.model, values)
+    has_list_of_values = not isinstance(values, SparseRows) and (format == "jsonl" or not named)
     table = {
         "cluster": np.arange(len(rows)),
-        "size": clusters.sizes(),
-        "row": vectors.row_names(rows),
-        "values": values if is_listed else None,
+        "size": clusters.row_counts(),
+        "row": dataset.row_names(rows),
+        "values": values if has_list_of_values else None,
     }
-    return beside(table, named | {name: texts.load()[rows] for name, texts in vectors.kept.items()})
+    kept = {name: cells.load()[rows] for name, cells in dataset.kept.items()}
+    return beside(table, named | kept)
 
 
 def representatives(clusters: Clusters) -> Array:
-    """Each cluster's member that is nearest to its centre, of those that have a weight."""
-    solution, weights, k = clusters.solution, clusters.rows.points.weights, len(clusters.model.centres)
-    find = partial(_nearest_members, solution.labels, solution.distances, weights, k)
-    return clusters.engine.reduce(find, _closer, spans(len(solution.labels), *MEMBER_ROWS))[0]
+    """Return the position of each cluster's row nearest its centre. A row of weight 0 is never chosen."""
+    solution = clusters.solution
+    k = len(solution.centres)
+    find = partial(_nearest_members, solution.labels, solution.distances, clusters.rows.points.weights, k)
+    tasks = spans(len(solution.labels), MIN_SEARCHED_ROWS, MAX_SEARCHED_ROWS)
+    return clusters.engine.reduce(find, _nearer_members, tasks).rows
 
 
-def _assignments(
-    labels: Stored, distances: Stored, is_spherical: bool, carried: Mapping[str, StringTable], rows: slice
+def _are_usable_names(names: Sequence[str]) -> bool:
+    return 0 < len(names) <= MAX_NAMED_COLUMNS and len(set(names)) == len(names)
+
+
+def _original_columns(model: Model, values: AnyRows) -> dict[str, Any]:
+    """Turn rows of features back into the table's columns, or return nothing if those have no usable names."""
+    roles = model.pipeline.roles
+    if roles is None or roles.names is None or not _are_usable_names(roles.names):
+        return {}
+    if model.pipeline.encoder is not None:
+        return model.pipeline.encoder.decode(values, roles.names)
+    return dict(zip(roles.names, np.asarray(values).T, strict=True))
+
+
+def _assignment_table(
+    labels: Stored, distances: Stored, is_cosine: bool, carried: Mapping[str, StringTable], rows: slice
 ) -> tuple[Table, None]:
-    squared = distances[rows].load()
-    table = {"cosine_distance": squared / 2} if is_spherical else {"squared_distance": squared}
-    columns = {name: texts.load()[rows] for name, texts in carried.items()}
-    return beside({"cluster": labels[rows].load(), **table}, columns), None
+    table = {"cluster": labels[rows].load()}
+    if is_cosine:
+        table["cosine_distance"] = distances[rows].load() / 2
+    else:
+        table["squared_distance"] = distances[rows].load()
+    input_columns = {name: cells.load()[rows] for name, cells in carried.items()}
+    return beside(table, input_columns), None
+
+
+class _Members(NamedTuple):
+    """One row for each cluster, and its squared distance, which is infinite if the cluster has had no row yet."""
+
+    rows: Array
+    distances: Array
 
 
 def _nearest_members(
-    labels: Stored, distances: Stored, weights: Stored | None, k: int, span: slice
-) -> tuple[Array, Array]:
-    rows = np.flatnonzero(weights[span].load()) if weights else np.arange(span.stop - span.start)
-    own, squared, least = labels[span].load()[rows], distances[span].load()[rows], np.full(k, np.inf)
-    np.minimum.at(least, own, squared)
-    nearest, is_least = np.full(k, span.stop), squared == least[own]
-    np.minimum.at(nearest, own[is_least], span.start + rows[is_least])
-    return nearest, least
+    all_labels: Stored, all_distances: Stored, weights: Stored | None, k: int, span: slice
+) -> _Members:
+    """Return each cluster's nearest row within the span. The first row wins a tie."""
+    eligible = np.arange(span.stop - span.start)
+    if weights is not None:
+        eligible = eligible[weights[span].load() > 0]
+    labels = all_labels[span].load()[eligible]
+    distances = all_distances[span].load()[eligible]
+
+    least = np.full(k, np.inf)
+    np.minimum.at(least, labels, distances)
+    is_nearest = distances == least[labels]
+    rows = np.full(k, span.stop)
+    np.minimum.at(rows, labels[is_nearest], span.start + eligible[is_nearest])
+    return _Members(rows, least)
 
 
-def _closer(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Of two rows for each centre, given with their distances."""
-    return np.where(second[1] < first[1], second[0], first[0]), np.minimum(first[1], second[1])
+def _nearer_members(first: _Members, second: _Members) -> _Members:
+    rows = np.where(second.distances < first.distances, second.rows, first.rows)
+    return _Members(rows, np.minimum(first.distances, second.distances))

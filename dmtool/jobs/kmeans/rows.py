@@ -1,210 +1,183 @@
-"""From the vectors as read to the rows that are clustered: scaled, of length 1 for cosine, and weighted."""
+"""From a dataset's features to the points that are clustered: dense or sparse, scaled, and weighted."""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.clustering.points import Points
-from dmtool.clustering.sampling import uniform_rows
-from dmtool.clustering.space import unit_rows
-from dmtool.clustering.sparse_points import SparsePoints, heavy_columns
-from dmtool.engine import Array, Engine, Matrix, Scratch, SparseMatrix, SparseRows, Stored, add, spans
+from dmtool.clustering.dense.points import DensePoints
+from dmtool.clustering.driver import AnyPoints
+from dmtool.clustering.sparse.points import SparsePoints, find_heavy_columns
+from dmtool.engine import Array, Engine, Matrix, Scratch, SparseMatrix, SparseRows, Stored, row_of_each_value
 from dmtool.errors import require
-from dmtool.io.vectors import AnyMatrix, Vectors, largest_of
+from dmtool.features.dataset import Dataset
+from dmtool.features.matrices import (
+    AnyMatrix,
+    StoredRows,
+    join_rows,
+    largest_magnitude,
+    load_rows,
+    row_spans,
+    store_rows,
+)
+from dmtool.jobs.kmeans.settings import Method
+from dmtool.jobs.kmeans.space import Space
 
-TASK_VALUES = 1 << 18, 1 << 21
-SAMPLE_VALUES = 1 << 17
-LEAST_ROUNDED_WIDTH = 64  # From here on, changed rows are kept in float32.
+# As a rule of thumb, sparse rows are quicker dense if they have no more columns than this, or this share of values.
+MAX_COLUMNS_ALWAYS_DENSE = 128
+MIN_FILL_FOR_DENSE = 1 / 16
 
+# Sparse rows are made dense for a method's sake only up to this many values, which take 8 GiB of scratch.
+MAX_DENSE_VALUES = 1 << 30
 
-@dataclass(frozen=True)
-class Space:
-    metric: str = "euclidean"
-    shift: Array | None = None
-    scale: Array | None = None  # The divisors.
-    first_index: int = 1  # Of sparse rows.
-
-    @property
-    def is_spherical(self) -> bool:
-        return self.metric == "cosine"
-
-    def to_points(self, rows: Array) -> Array:
-        rows = rows if self.scale is None else (rows - self.shift) / self.scale
-        return unit_rows(rows) if self.is_spherical else rows
-
-    def to_own_units(self, points: Array) -> Array:
-        return points if self.scale is None else points * self.scale + self.shift
-
-    def widened(self, more: int) -> "Space":
-        """For sparse rows with indices that the centres never saw."""
-        if self.shift is None or self.scale is None:
-            return self
-        return replace(
-            self, shift=np.pad(self.shift, (0, more)), scale=np.pad(self.scale, (0, more), constant_values=1)
-        )
+# From this width on, scaled or normalised rows are kept in float32. That halves the copy, and leaves the cost exact
+# to about seven digits.
+MIN_FLOAT32_WIDTH = 64
 
 
 @dataclass(frozen=True)
-class Rows:
-    points: Points | SparsePoints  # Here a weight may be 0. The others' mean is 1.
-    largest: float
-    counted: int  # Those with a weight.
-    without_direction: Array  # Rows of zeros, under cosine.
+class PreparedRows:
+    """All the good rows of the input, as points.
 
-    @classmethod
-    def of(
-        cls, engine: Engine, vectors: Vectors[AnyMatrix], space: Space, width: int, is_dense: bool
-    ) -> "Rows":
-        matrix, largest, zeros = vectors.matrix, vectors.largest, np.empty(0, int)
-        if isinstance(matrix, SparseMatrix) or space.is_spherical or space.scale is not None:
-            change = partial(_changed, engine.scratch, matrix, space, width, is_dense)
-            parts, largests, found = zip(
-                *engine.map(change, _spans(matrix, width * is_dense), "Scaling"), strict=True
-            )
-            matrix, largest, zeros = _joined(engine, parts, width), max(largests), np.concatenate(found)
-        weights, counted = None, len(matrix)
-        if vectors.weights or len(zeros):
-            given = vectors.weights.load().copy() if vectors.weights else np.ones(len(matrix))
-            given[zeros] = 0
-            require(counted := int(np.count_nonzero(given)), "every row is all zeros, and has no direction")
-            (weights,) = engine.scratch.store(given * (counted / given.sum()))
-        if isinstance(matrix, Matrix):
-            return cls(Points(matrix, None, weights, space.is_spherical), largest, counted, zeros)
-        heavy = heavy_columns(engine, matrix, 0 if space.is_spherical else largest)
-        return cls(SparsePoints(matrix, weights, space.is_spherical, heavy), largest, counted, zeros)
+    Attributes:
+        points: The points. A weight may be 0 here, and the others have a mean of 1.
+        weighted_count: The number of rows whose weight is above 0.
+        without_direction: The positions of the rows of zeros, under cosine. Their weight is 0.
+    """
 
-    def mean_cost(self, total: float) -> float:
-        return self.in_metric(total) / self.counted
+    points: AnyPoints
+    weighted_count: int
+    without_direction: Array
 
-    def in_metric(self, squared: Any) -> Any:
-        """Between rows of length 1, the cosine distance is half the squared distance."""
-        return squared / 2 if self.points.is_spherical else squared
+    def mean_cost(self, total_cost: float) -> float:
+        """Turn a weighted sum of squared distances into the mean distance by the user's metric."""
+        if self.points.is_spherical:
+            total_cost = total_cost / 2  # The cosine distance is half the squared distance.
+        return total_cost / self.weighted_count
 
-    def counting(self, engine: Engine) -> Points | SparsePoints:
-        """Those with a weight."""
+    def with_weight(self, engine: Engine) -> AnyPoints:
+        """Return the points whose weight is above 0, which alone may shape the centres. It may make a copy."""
         points = self.points
-        if points.weights is None or self.counted == len(points):
+        if points.weights is None or self.weighted_count == len(points):
             return points
-        matrix, weights = points.matrix, points.weights.load()
-        width = matrix.dimensions if isinstance(matrix, Matrix) else matrix.width or 0
-        parts = list(
-            engine.map(partial(_counting, engine.scratch, matrix, points.weights), _spans(matrix, 0))
-        )
-        counting: Any = _joined(engine, parts, width)
-        return replace(points, matrix=counting, weights=engine.scratch.store(weights[weights > 0])[0])
+        copy_rows = partial(_store_rows_with_weight, engine.scratch, points.matrix, points.weights)
+        parts = list(engine.map(copy_rows, row_spans(points.matrix)))
+        matrix = join_rows(engine, parts, points.dimensions)
+        all_weights = points.weights.load()
+        (weights,) = engine.scratch.store(all_weights[all_weights > 0])
+        return replace(points, matrix=matrix, weights=weights)  # type: ignore[arg-type]  # It keeps its kind.
 
 
-def standardised(
-    engine: Engine, vectors: Vectors[AnyMatrix], space: Space, width: int, numbers: int | None
-) -> Space:
-    """Scales the first `numbers` columns of an encoded table, or else all. Sparse zeros stay zeros."""
-    is_scaled = np.arange(width) < (width if numbers is None else numbers)
-    is_shifted = is_scaled & (isinstance(vectors.matrix, Matrix) or numbers is not None)
-    origin = _mean_and_variance(vectors, width, space.first_index)[0] * is_shifted
-    moments = partial(_moments, vectors.matrix, vectors.weights, origin, space.first_index)
-    sums, squares, size = engine.reduce(moments, add, _spans(vectors.matrix, 0), "Scaling")
-    mean = sums / size
-    spread = np.sqrt(np.maximum(squares / size - mean**2, 0))
-    is_constant = spread <= 1e-13 * np.abs(origin) + 1e-7 * np.abs(mean)
-    return replace(
-        space, shift=(origin + mean) * is_shifted, scale=np.where(is_scaled & ~is_constant, spread, 1)
+class _ConvertedBlock(NamedTuple):
+    """One task's points, their largest magnitude, and the positions among all rows of those with no direction."""
+
+    rows: StoredRows
+    largest: float
+    without_direction: Array
+
+
+def prepare_rows(engine: Engine, dataset: Dataset, space: Space, method: Method = "hartigan") -> PreparedRows:
+    """Turn the dataset's rows into points of the space, in a form that the method can work on.
+
+    Dense rows that the space does not change are used where they lie. All others are copied into scratch.
+    """
+    matrix = dataset.matrix
+    largest = dataset.largest
+    without_direction = np.empty(0, int)
+    if isinstance(matrix, SparseMatrix) or space.changes_rows:
+        as_dense = _should_be_dense(matrix, space.dimensions, method)
+        convert = partial(_convert_block, engine.scratch, matrix, space, as_dense)
+        tasks = row_spans(matrix, dense_width=space.dimensions if as_dense else 0)
+        blocks = list(engine.map(convert, tasks, "Scaling"))
+        matrix = join_rows(engine, [block.rows for block in blocks], space.dimensions)
+        largest = max(block.largest for block in blocks)
+        without_direction = np.concatenate([block.without_direction for block in blocks])
+
+    weights, weighted_count = _normalise_weights(engine, dataset, without_direction)
+
+    points: AnyPoints
+    if isinstance(matrix, Matrix):
+        points = DensePoints(matrix, weights, space.is_spherical, largest)
+    elif space.is_spherical:
+        points = SparsePoints(matrix, weights, is_spherical=True)  # No value is above 1, so none is heavy.
+    else:
+        points = SparsePoints(matrix, weights, heavy_columns=find_heavy_columns(engine, matrix, largest))
+    return PreparedRows(points, weighted_count, without_direction)
+
+
+def _should_be_dense(matrix: AnyMatrix, width: int, method: Method) -> bool:
+    """Return whether dense rows are quicker, or the method has no other way."""
+    if isinstance(matrix, Matrix):
+        return True
+    dense_values = len(matrix) * width
+    if width <= MAX_COLUMNS_ALWAYS_DENSE or len(matrix.values) >= MIN_FILL_FOR_DENSE * dense_values:
+        return True
+    if method == "hartigan":
+        return False
+    require(
+        dense_values <= MAX_DENSE_VALUES,
+        f"--method {method} needs dense rows, and these are too many for that; the default method keeps them sparse",
     )
+    return True
 
 
-def variance_shares(vectors: Vectors[AnyMatrix], width: int, first_index: int) -> Array:
-    variance = _mean_and_variance(vectors, width, first_index)[1]
-    return variance / (variance.sum() or 1)
+def _normalise_weights(
+    engine: Engine, dataset: Dataset, without_direction: Array
+) -> tuple[Stored | None, int]:
+    """Return the rows' weights, or None if all are 1, and the number of rows whose weight is above 0."""
+    row_count = len(dataset.matrix)
+    if dataset.weights is None and len(without_direction) == 0:
+        return None, row_count
+    weights = np.ones(row_count) if dataset.weights is None else dataset.weights.load().copy()
+    weights[without_direction] = 0
+    weighted_count = int(np.count_nonzero(weights))
+    require(weighted_count > 0, "every row is all zeros, and has no direction")
+    (stored,) = engine.scratch.store(weights * (weighted_count / weights.sum()))
+    return stored, weighted_count
 
 
-def _mean_and_variance(vectors: Vectors[AnyMatrix], width: int, first_index: int) -> tuple[Array, Array]:
-    """Of a sample, drawn by weight."""
-    matrix, rng = vectors.matrix, np.random.default_rng(0)
-    size = max(SAMPLE_VALUES // width, 200) if isinstance(matrix, Matrix) else 2000
-    drawn = uniform_rows(len(matrix), size, rng)
-    if vectors.weights:
-        totals = vectors.weights.load().cumsum()
-        drawn = totals.searchsorted((np.arange(size) + 0.5) / size * totals[-1])
-    if isinstance(rows := matrix.take(drawn), np.ndarray):
-        return rows.mean(axis=0, dtype=float), rows.var(axis=0, dtype=float)
-    columns = rows.indices - first_index
-    mean = np.bincount(columns, rows.values, width) / len(rows)
-    zeros = len(rows) - np.bincount(columns, minlength=width)
-    return mean, (np.bincount(columns, (rows.values - mean[columns]) ** 2, width) + zeros * mean**2) / len(
-        rows
-    )
-
-
-def _moments(
-    matrix: AnyMatrix, stored_weights: Stored | None, origin: Array, first_index: int, span: slice
-) -> tuple[Array, Array, float]:
-    rows = _load(matrix, span)
-    weights = stored_weights[span].load() if stored_weights else np.ones(len(rows))
-    if isinstance(rows, np.ndarray):
-        return weights @ (offsets := rows - origin), weights @ offsets**2, weights.sum()
-    columns, own = rows.indices - first_index, weights[rows.owners()]
-    offsets = rows.values - origin[columns]
-    sums, squares = (np.bincount(columns, own * offsets**power, len(origin)) for power in (1, 2))
-    return sums, squares, weights.sum()
-
-
-def _changed(
-    scratch: Scratch, matrix: AnyMatrix, space: Space, width: int, is_dense: bool, span: slice
-) -> tuple[Any, float, Array]:
-    """The stored rows, their largest value, and those that have no direction."""
-    rows = _load(matrix, span)
+def _convert_block(
+    scratch: Scratch, matrix: AnyMatrix, space: Space, as_dense: bool, span: slice
+) -> _ConvertedBlock:
+    rows = load_rows(matrix, span)
     if isinstance(rows, SparseRows):
-        rows = replace(
-            rows, values=rows.values.astype(float), indices=rows.indices - np.int32(space.first_index)
-        )
-        rows = rows.to_scipy(width).toarray() if is_dense else _sparse_points(rows, space)
-    if isinstance(rows, SparseRows):
-        sizes = np.bincount(rows.owners(), rows.values != 0, len(rows))
-        return (
-            rows.store(scratch),
-            largest_of(rows.values),
-            span.start + np.flatnonzero((sizes == 0) & space.is_spherical),
-        )
-    points = space.to_points(rows if rows.dtype.kind == "f" else rows.astype(float))
-    is_rounded = width >= LEAST_ROUNDED_WIDTH and (space.is_spherical or space.scale is not None)
-    zeros = span.start + np.flatnonzero(~points.any(axis=1) & space.is_spherical)
-    return (
-        scratch.store(points.astype(np.float32 if is_rounded else float, copy=False))[0],
-        largest_of(points),
-        zeros,
-    )
+        columns = rows.indices - np.int32(space.scaler.first_index)
+        rows = replace(rows, values=rows.values.astype(float), indices=columns)
+        if not as_dense:
+            return _convert_sparse(scratch, rows, space, span.start)
+        rows = rows.to_scipy(space.dimensions).toarray()
+    return _convert_dense(scratch, rows, space, span.start)
 
 
-def _sparse_points(rows: SparseRows, space: Space) -> SparseRows:
-    values = rows.values
-    if space.shift is not None and space.scale is not None:
-        values = (values - space.shift[rows.indices]) / space.scale[rows.indices]
+def _convert_dense(scratch: Scratch, rows: Array, space: Space, first_row: int) -> _ConvertedBlock:
+    if rows.dtype.kind != "f":
+        rows = rows.astype(float)
+    points = space.to_points(rows)
+
+    without_direction = np.empty(0, int)
     if space.is_spherical:
-        owners = rows.owners()
-        values = values / np.maximum(np.sqrt(np.bincount(owners, values**2)), 1e-300)[owners]
-    return replace(rows, values=values)
+        without_direction = first_row + np.flatnonzero(~points.any(axis=1))
+    is_rounded = space.changes_rows and space.dimensions >= MIN_FLOAT32_WIDTH
+    stored = store_rows(scratch, points.astype(np.float32 if is_rounded else np.float64, copy=False))
+    return _ConvertedBlock(stored, largest_magnitude(points), without_direction)
 
 
-def _counting(scratch: Scratch, matrix: AnyMatrix, weights: Stored, span: slice) -> Any:
-    rows = _load(matrix, span)[weights[span].load() > 0]
-    return rows.store(scratch) if isinstance(rows, SparseRows) else scratch.store(rows)[0]
+def _convert_sparse(scratch: Scratch, rows: SparseRows, space: Space, first_row: int) -> _ConvertedBlock:
+    """Scale and normalise sparse rows whose indices count from 0."""
+    values = space.scaler.apply_to_values(rows.values, rows.indices)
+
+    without_direction = np.empty(0, int)
+    if space.is_spherical:
+        value_rows = row_of_each_value(rows.offsets)
+        lengths = np.sqrt(np.bincount(value_rows, values**2))
+        values = values / np.maximum(lengths, 1e-300)[value_rows]  # A row of zeros stays as it is.
+        non_zero_counts = np.bincount(value_rows, values != 0, len(rows))
+        without_direction = first_row + np.flatnonzero(non_zero_counts == 0)
+    stored = store_rows(scratch, replace(rows, values=values))
+    return _ConvertedBlock(stored, largest_magnitude(values), without_direction)
 
 
-def _load(matrix: AnyMatrix, span: slice) -> Array | SparseRows:
-    return (
-        matrix[span].load() if isinstance(matrix, Matrix) else matrix.take(np.arange(span.start, span.stop))
-    )
-
-
-def _spans(matrix: AnyMatrix, dense_width: int) -> list[slice]:
-    row = (
-        matrix.dimensions
-        if isinstance(matrix, Matrix)
-        else max(len(matrix.values) // len(matrix), dense_width, 1)
-    )
-    return spans(len(matrix), *(values // row + 1 for values in TASK_VALUES))
-
-
-def _joined(engine: Engine, parts: Any, width: int) -> AnyMatrix:
-    return Matrix.of(parts, width) if isinstance(parts[0], Stored) else SparseMatrix.of(engine, parts, width)
+def _store_rows_with_weight(scratch: Scratch, matrix: AnyMatrix, weights: Stored, span: slice) -> StoredRows:
+    has_weight = weights[span].load() > 0
+    return store_rows(scratch, load_rows(matrix, span)[has_weight])

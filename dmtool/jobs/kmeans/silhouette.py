@@ -1,54 +1,120 @@
-"""Rousseeuw's silhouette: how much nearer a row is to its own cluster than to the next, from -1 to 1."""
+"""The silhouette (Rousseeuw, 1987): how much nearer a row is to its own cluster than to the next, from -1 to 1."""
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from dmtool.clustering.index import FloatTable
-from dmtool.clustering.points import Points
-from dmtool.clustering.sampling import uniform_rows
-from dmtool.clustering.sparse_points import SparsePoints
-from dmtool.engine import Array, Engine, StoredObject, add, spans
+from dmtool.clustering.dense.points import DensePoints
+from dmtool.clustering.dense.projection import MEDIAN_ROWS
+from dmtool.clustering.distances import FloatTable
+from dmtool.clustering.driver import AnyPoints
+from dmtool.clustering.sparse.points import SparseTable, SplitRows
+from dmtool.engine import Array, Engine, add, spans
+from dmtool.features.sampling import uniform_rows
 
-SAMPLE_ROWS, ROWS_PER_CLUSTER = 4096, 16
+# The limits in this module are rules of thumb.
+
+# The work grows with the square of the rows, so at most this many are scored. They are compared with as many, or
+# with enough for a mean distance to each cluster.
+SCORED_ROWS = 4096
+COMPARED_ROWS_PER_CLUSTER = 16
+
+# A task's table of distances has about this many values, and at least this many rows.
 TABLE_VALUES = 1 << 21
+MIN_TASK_ROWS = 64
+
+# Up to this width, exact differences in float64 are about as quick as a product in float32.
+MAX_FLOAT64_WIDTH = 32
+
+# This stands in for a divisor of 0.
+TINY = 1e-300
 
 
-def silhouette(
-    engine: Engine, points: Points | SparsePoints, labels: Array, k: int, seed: int
-) -> float | None:
-    """The weighted mean over an even sample, which is the same for each small k."""
-    rows = uniform_rows(len(points), max(SAMPLE_ROWS, ROWS_PER_CLUSTER * k), np.random.default_rng(seed))
+@dataclass(frozen=True)
+class _SortedSample:
+    """Rows in order of cluster. Only the clusters that occur in the sample are numbered.
+
+    Attributes:
+        squares_from: Takes the positions of some rows, and returns their squared distances to all the rows.
+        weights: Each row's weight.
+        clusters: Each row's cluster.
+        starts: The position of each cluster's first row.
+        is_spherical: Whether rows are compared by cosine distance.
+    """
+
+    squares_from: Callable[[Array], Array]
+    weights: Array
+    clusters: Array
+    starts: Array
+    is_spherical: bool
+
+
+def mean_silhouette(engine: Engine, points: AnyPoints, labels: Array, k: int, seed: int) -> float | None:
+    """Return the weighted mean silhouette of an even sample, or None if the sample lies in one cluster.
+
+    For one seed, the sample is the same for every small k, so that their silhouettes compare.
+    """
+    size = max(SCORED_ROWS, COMPARED_ROWS_PER_CLUSTER * k)
+    rows = uniform_rows(len(points), size, np.random.default_rng(seed))
     rows = rows[labels[rows].argsort(kind="stable")]
     _, starts, clusters = np.unique(labels[rows], return_index=True, return_inverse=True)
     if len(starts) < 2:
         return None
-    sample: Any
-    sample, weights = points.take(rows)
-    if isinstance(points, Points):
-        sample = sample - np.median(sample[:: len(rows) // 256 + 1], axis=0)
-        is_wide = sample.shape[1] > 32
-        sample = (sample / (np.abs(sample).max() or 1)).astype(np.float32 if is_wide else np.float64)
-    shared = engine.scratch.store_object((sample, weights, clusters, starts))
-    judged, step = np.arange(len(rows))[:: -(-len(rows) // SAMPLE_ROWS)], max(TABLE_VALUES // len(rows), 64)
-    tasks = [judged[span] for span in spans(len(judged), step, step)]
-    total, weight = engine.reduce(partial(_widths, shared, points.is_spherical), add, tasks)
-    shared.discard()
-    return float(total / weight)
+
+    if isinstance(points, DensePoints):
+        dense_rows, weights = points.take(rows)
+        squares_from = partial(_dense_squares, _near_unit_scale(dense_rows))
+    else:
+        sparse_rows, weights = points.take(rows)
+        squares_from = partial(_sparse_squares, sparse_rows)
+    sample = _SortedSample(squares_from, weights, clusters, starts, points.is_spherical)
+
+    scored = np.arange(0, len(rows), math.ceil(len(rows) / SCORED_ROWS))
+    task_rows = max(TABLE_VALUES // len(rows), MIN_TASK_ROWS)
+    tasks = [scored[span] for span in spans(len(scored), task_rows, task_rows)]
+    total, total_weight = engine.reduce(partial(_sum_silhouettes, sample), add, tasks)
+    return float(total / total_weight)
 
 
-def _widths(shared: StoredObject[Any], is_spherical: bool, rows: Array) -> tuple[float, float]:
-    sample, weights, clusters, starts = shared.load()
-    is_dense, places, own = isinstance(sample, np.ndarray), np.arange(len(rows)), clusters[rows]
-    squares = (
-        FloatTable(sample).table(sample[rows]) if is_dense else sample[rows].distances_to(sample.transposed())
-    )
-    squares[places, rows] = 0
-    sums = np.add.reduceat((squares if is_spherical else np.sqrt(squares)) * weights, starts, axis=1)
-    sizes, has_company = np.add.reduceat(weights, starts), np.bincount(clusters)[own] > 1
-    inner = sums[places, own] / np.maximum(sizes[own] - weights[rows], 1e-300)
-    sums[places, own] = np.inf
-    outer = (sums / sizes).min(axis=1)
-    widths = np.where(has_company, (outer - inner) / np.maximum(np.maximum(inner, outer), 1e-300), 0)
-    return float(widths @ weights[rows]), weights[rows].sum()
+def _near_unit_scale(rows: Array) -> Array:
+    """Centre and shrink the rows, so that float32 is safe. A silhouette depends on neither shift nor scale."""
+    centred = rows - np.median(rows[:: len(rows) // MEDIAN_ROWS + 1], axis=0)
+    largest = np.abs(centred).max()
+    if largest > 0:
+        centred = centred / largest
+    return centred.astype(np.float32 if rows.shape[1] > MAX_FLOAT64_WIDTH else np.float64)
+
+
+def _dense_squares(rows: Array, positions: Array) -> Array:
+    return FloatTable(rows).distances_from(rows[positions])
+
+
+def _sparse_squares(rows: SplitRows, positions: Array) -> Array:
+    return SparseTable(rows).distances_from(rows[positions])
+
+
+def _sum_silhouettes(sample: _SortedSample, positions: Array) -> tuple[float, float]:
+    """Return the weighted sum of the silhouettes of the rows at these positions, and their total weight."""
+    table_rows = np.arange(len(positions))
+    clusters = sample.clusters[positions]
+    weights = sample.weights[positions]
+
+    squares = sample.squares_from(positions)
+    squares[table_rows, positions] = 0  # Rounding may leave a row at some distance from itself.
+    # A square is twice the cosine distance, and the factor cancels.
+    distances = squares if sample.is_spherical else np.sqrt(squares)
+    sums_by_cluster = np.add.reduceat(distances * sample.weights, sample.starts, axis=1)
+    sizes = np.add.reduceat(sample.weights, sample.starts)
+
+    # These are the mean distances to the rest of the row's own cluster, and to the nearest other cluster.
+    within = sums_by_cluster[table_rows, clusters] / np.maximum(sizes[clusters] - weights, TINY)
+    sums_by_cluster[table_rows, clusters] = np.inf
+    between = (sums_by_cluster / sizes).min(axis=1)
+
+    silhouettes = (between - within) / np.maximum(np.maximum(within, between), TINY)
+    is_alone = np.bincount(sample.clusters)[clusters] == 1
+    silhouettes[is_alone] = 0
+    return float(silhouettes @ weights), weights.sum()

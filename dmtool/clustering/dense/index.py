@@ -1,0 +1,114 @@
+"""Finds the nearest centres: first by rounded bytes, and then by floats for the points that those leave in doubt."""
+
+import numpy as np
+
+from dmtool.clustering.dense.byte_table import ByteTable
+from dmtool.clustering.distances import (
+    CHUNK_VALUES,
+    MAX_CHUNK_ROWS,
+    FloatTable,
+    Nearest,
+    chunk_slices,
+    nearest_columns,
+)
+from dmtool.engine import Array
+
+# With fewer dimensions or centres, rounding the points to bytes costs more than it saves.
+MIN_BYTE_DIMENSIONS = 12
+MIN_BYTE_CENTRES = 48
+
+# A chunk's points share the cache with their rows and their distances, so they get a quarter of it.
+CHUNK_POINT_VALUES = CHUNK_VALUES // 4
+MIN_CHUNK_ROWS = 96
+MAX_BYTE_CHUNK_ROWS = 384
+
+# Bytes are given up once they leave half of a chunk in doubt, and this many points more. The margin keeps a tiny
+# chunk from deciding that.
+DOUBT_MARGIN = 16
+
+
+class CentreIndex:
+    """Finds which of some fixed centres are nearest to any points.
+
+    Attributes:
+        chunk_rows: How many points to ask about at a time.
+    """
+
+    def __init__(self, centres: Array) -> None:
+        """Index k × d centres, which are points of the same projection and precision as those to be asked about."""
+        k, dimensions = centres.shape
+        self._floats = FloatTable(centres)
+        self._bytes: ByteTable | None = None
+        if centres.dtype == np.float32 and k >= MIN_BYTE_CENTRES and dimensions >= MIN_BYTE_DIMENSIONS:
+            self._bytes = ByteTable(centres)
+        max_rows = MAX_BYTE_CHUNK_ROWS if self._bytes else MAX_CHUNK_ROWS
+        self.chunk_rows = min(max(CHUNK_POINT_VALUES // dimensions, MIN_CHUNK_ROWS), max_rows)
+
+    def rough_labels(self, points: Array) -> Array:
+        """Return each point's nearest centre by rough distances."""
+        return self.candidates(points, 1).reshape(-1)
+
+    def candidates(self, points: Array, count: int, probes: Array | None = None) -> Array:
+        """Return each point's nearest few centres by rough distances, nearest first.
+
+        Args:
+            points: An n × d array.
+            count: How many centres to find for each point. At most k are found.
+            probes: For each point, the panels of 64 consecutive centres that it is enough to look in.
+        """
+        count = min(count, self._floats.target_count)
+        candidates = np.empty((len(points), count), np.int32)
+        for chunk in chunk_slices(len(points), self.chunk_rows):
+            chunk_probes = None if probes is None else probes[chunk]
+            self._fill_candidates(points[chunk], chunk_probes, candidates[chunk])
+        return candidates
+
+    def nearest(
+        self, points: Array, rows: Array, centre_rows: Array, candidates: int = 0, with_bounds: bool = False
+    ) -> Nearest:
+        """Find each point's nearest centre, exactly.
+
+        Args:
+            points: An n × d array.
+            rows: The original rows behind the points, by which close calls are settled in float64.
+            centre_rows: The original rows behind the centres.
+            candidates: How many of the nearest centres to list too.
+            with_bounds: Whether to give a lower bound on the distance to each of those.
+        """
+        count = min(candidates, self._floats.target_count)
+        result = Nearest(
+            labels=np.empty(len(points), np.int32),
+            distances=np.empty(len(points)),
+            candidates=np.empty((len(points), count), np.int32),
+            lower_bounds=np.empty((len(points), count if with_bounds else 0)),
+        )
+        is_doubtful = None
+        if self._bytes:
+            self._bytes.find_nearest(points, rows, centre_rows, result)
+            is_doubtful = result.labels < 0
+        for chunk in self._chunks_for_floats(len(points), is_doubtful):
+            chunk_result = result.select(chunk)
+            self._floats.find_nearest(points[chunk], rows[chunk], centre_rows, chunk_result)
+            result.replace_rows(chunk, chunk_result)
+        return result
+
+    def _fill_candidates(self, points: Array, probes: Array | None, candidates: Array) -> None:
+        count = candidates.shape[1]
+        is_doubtful = None
+        if self._bytes:
+            candidates[:], is_doubtful = self._bytes.candidates(points, count, probes)
+        for chunk in self._chunks_for_floats(len(points), is_doubtful):
+            candidates[chunk] = nearest_columns(self._floats.distances_from(points[chunk]), count)
+
+    def _chunks_for_floats(self, count: int, is_doubtful: Array | None) -> list[slice] | list[Array]:
+        """Return chunks of the points that bytes left in doubt, or of all `count` points if bytes were not tried.
+
+        If most are in doubt, the detail is too fine for bytes, and the index stops using them.
+        """
+        size = self._floats.chunk_rows
+        if is_doubtful is None:
+            return chunk_slices(count, size)
+        doubtful = np.flatnonzero(is_doubtful)
+        if len(doubtful) > count / 2 + DOUBT_MARGIN:
+            self._bytes = None
+        return [doubtful[chunk] for chunk in chunk_slices(len(doubtful), size)]

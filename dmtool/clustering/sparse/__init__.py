@@ -1,0 +1,1 @@
+"""k-means on sparse rows, which stay sparse. Their centres are dense."""

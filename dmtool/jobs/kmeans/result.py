@@ -1,0 +1,168 @@
+"""What a run found: the clusters, their figures, and the notes on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmtool.clustering.assignment import Solution
+from dmtool.engine import Array, Engine
+from dmtool.features.dataset import Dataset
+from dmtool.features.standard_scaling import variance_shares
+from dmtool.jobs.kmeans.model import Model
+from dmtool.jobs.kmeans.rows import PreparedRows
+from dmtool.jobs.kmeans.settings import Settings
+from dmtool.jobs.kmeans.space import Space
+
+# The label of a row that has no direction, or that was skipped.
+NO_CLUSTER = -1
+
+# As a rule of thumb, a column with this share of the variance decides the clusters almost alone.
+DOMINANT_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The figures of every run.
+
+    Attributes:
+        rows: The number of good rows.
+        dimensions: The number of features.
+        k: The number of centres.
+        cost: The weighted mean of each row's squared or cosine distance to its nearest centre, after any scaling.
+        skipped: The number of bad records.
+        metric: How rows were compared.
+    """
+
+    rows: int
+    dimensions: int
+    k: int
+    cost: float
+    skipped: int
+    metric: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The figures of one among several k. A lone cluster has no silhouette."""
+
+    k: int
+    cost: float
+    silhouette: float | None
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """The further figures of a run that fitted its centres.
+
+    Attributes:
+        method: The method that found the centres.
+        max_iter: The limit on its steps.
+        passes: The number of passes and sweeps over all the rows.
+        converged: Whether the centres had settled, or None for a method that has no such test.
+        scale: Whether the columns were standardised.
+        silhouette: That of the k which was kept, if there were several to choose from.
+    """
+
+    method: str
+    max_iter: int
+    passes: int
+    converged: bool | None
+    scale: bool
+    silhouette: float | None
+
+    @classmethod
+    def of(cls, settings: Settings, space: Space, solution: Solution, trials: Sequence[Trial]) -> "Fitting":
+        """Gather the figures of the solution that was kept."""
+        silhouette_by_k = {trial.k: trial.silhouette for trial in trials}
+        return cls(
+            method=settings.method,
+            max_iter=settings.max_iter,
+            passes=len(solution.cost_history),
+            converged=solution.converged,
+            scale=space.is_scaled,
+            silhouette=silhouette_by_k.get(len(solution.centres)),
+        )
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """The result of a run. It refers to the engine's scratch folder, and is valid only while that lasts.
+
+    Attributes:
+        engine: The engine that it ran on.
+        dataset: The rows as they were read.
+        rows: The rows as they were clustered.
+        model: The centres, in the input's own units.
+        solution: The centres as they were clustered, with each row's label and distance.
+        fitting: How the centres were fitted, or None if they were given.
+        trials: The figures of each k, if there were several.
+    """
+
+    engine: Engine
+    dataset: Dataset
+    rows: PreparedRows
+    model: Model
+    solution: Solution
+    fitting: Fitting | None = None
+    trials: tuple[Trial, ...] = ()
+
+    def summary(self) -> Summary:
+        """Return the figures that every run has."""
+        k, dimensions = self.model.centres.shape
+        return Summary(
+            rows=len(self.dataset.matrix),
+            dimensions=dimensions,
+            k=k,
+            cost=self.rows.mean_cost(self.solution.total_cost),
+            skipped=len(self.dataset.dropped),
+            metric="cosine" if self.rows.points.is_spherical else "euclidean",
+        )
+
+    def row_counts(self) -> Array:
+        """Return the number of rows in each cluster, whatever their weights."""
+        # Shifting the labels puts the rows without a cluster in a first bin of their own.
+        counts = np.bincount(self.solution.labels.load() - NO_CLUSTER, minlength=len(self.model.centres) + 1)
+        return counts[1:]
+
+    def notes(self) -> list[str]:
+        """Return whatever the user should know about the input and the result."""
+        notes = list(self.dataset.notes)
+        zero_rows = len(self.rows.without_direction)
+        if zero_rows:
+            notes.append(
+                f"Rows of zeros have no direction, so they have the cluster -1 and no cost: {zero_rows:,}."
+            )
+        if self.fitting is None:
+            return notes
+        if self.fitting.converged is False:
+            notes.append(
+                f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter."
+            )
+        if not self.fitting.scale:
+            notes.extend(self._notes_on_dominant_column())
+        return notes
+
+    def _notes_on_dominant_column(self) -> list[str]:
+        dimensions = self.model.centres.shape[1]
+        if dimensions == 1:
+            return []
+        shares = variance_shares(self.dataset, dimensions, self.model.pipeline.scaler.first_index)
+        feature = int(shares.argmax())
+        if shares[feature] < DOMINANT_SHARE:
+            return []
+        return [
+            f"{self._describe_feature(feature)} holds {shares[feature]:.1%} of the variance, "
+            "so the clusters follow it almost alone; --scale gives each column the same say."
+        ]
+
+    def _describe_feature(self, feature: int) -> str:
+        """Name a feature by its column's heading or number, or else by its place in the vector."""
+        roles = self.model.pipeline.roles
+        encoder = self.model.pipeline.encoder
+        if roles is None or not roles.features or roles.is_list:
+            return f"Feature {feature + 1}"
+        names: Sequence[str] = roles.names or [str(column + 1) for column in roles.features]
+        if encoder is not None:
+            names = encoder.feature_names(names)
+        return f"Column {names[feature]}"
