@@ -1,8 +1,9 @@
-"""The one contract between jobs and back ends."""
+"""The one contract between jobs and back ends, and the rules by which work is cut into tasks."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,18 +14,29 @@ from dmtool.engine.storage import Scratch, Stored, StoredObject
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+# A `Progress` is given a phase's name and its number of tasks, if that is known. While the phase lasts, it provides
+# an `Advance`, which is called once for each finished task.
 Advance = Callable[[], None]
 Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
 
-MAX_ATTEMPTS = 3
+# The next four are rules of thumb.
+# More tasks in flight keep workers busy behind a slow task, but more results then wait in memory.
 TASKS_IN_FLIGHT_PER_WORKER = 4
-AMPLE_TASKS = 64  # Enough to keep a large machine busy.
-REDUCE_FAN_IN = 8  # A power of two, so that each group of partial results is a whole subtree.
+# Work is cut into this many tasks as soon as it is large enough, so that a large machine is kept busy.
+AMPLE_TASKS = 64
+# A worker merges at most this many partial results. As a power of two, it makes each group a whole subtree.
+REDUCE_FAN_IN = 8
+# Copying, merging or deleting this many bytes is enough work to hand to a worker.
 COPY_BYTES = 16 << 20
+
+# However much work an item is, it cannot be divided. So more cuts than this for each item would only coincide.
+_MOST_CUTS_PER_ITEM = 4
 
 
 @contextmanager
 def no_progress(phase: str, total: int | None) -> Iterator[Advance]:
+    """Show no progress."""
     yield lambda: None
 
 
@@ -34,36 +46,50 @@ class Engine:
     A task is small: a byte range, a handle to stored arrays, a parameter. A function may read inputs
     and add to `scratch`, and must give the same result when it runs again. Tasks and seeds follow from
     the input and never from `workers`, so every back end gives the same bytes.
+
+    Attributes:
+        scratch: The run's temporary folder, which all workers share.
+        workers: How many tasks can run at once.
+        progress: Shows the progress of each named phase.
+        checks: Functions that raise if an input has changed since it was first read.
+        is_local: Whether the workers see all of this machine's files.
     """
 
-    is_local = True  # Whether workers see all this machine's files.
+    is_local = True
 
     def __init__(self, scratch: Scratch, workers: int = 1, progress: Progress = no_progress) -> None:
         self.scratch = scratch
         self.workers = workers
         self.progress = progress
-        self.checks: list[Callable[[], None]] = []  # Each raises if an input has changed.
+        self.checks: list[Callable[[], None]] = []
 
     def check_inputs(self) -> None:
+        """Run each of the `checks` once, and forget it."""
         while self.checks:
-            self.checks.pop()()
+            check = self.checks.pop()
+            check()
 
     def map(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], phase: str = ""
     ) -> Iterator[Result]:
-        """Yields `function(task)` in the tasks' order, drawing only a few tasks ahead.
+        """Yield `function(task)` for each task, in the tasks' order.
 
-        Bind what all tasks share with `functools.partial`, however large it is: the engine hands it to the
-        workers once, and frees it afterwards. Tasks must not change it. A named phase shows its progress.
+        Args:
+            function: A function that can be pickled. Bind what all tasks share with `functools.partial`, however
+                large it is: the engine hands it to the workers once, and frees it afterwards. Tasks must not
+                change it.
+            tasks: The tasks. Only a few are drawn ahead of the results, so they may come from a stream.
+            phase: The name under which progress is shown. Without a name, none is.
         """
         progress = self.progress if phase else no_progress
-        with progress(phase, len(tasks) if isinstance(tasks, Sized) else None) as advance:
+        total = len(tasks) if isinstance(tasks, Sized) else None
+        with progress(phase, total) as advance:
             for result in self._run(function, iter(tasks)):
                 advance()
                 yield result
 
     def run(self, function: Callable[[Task], object], tasks: Iterable[Task], phase: str = "") -> None:
-        """A map whose tasks leave their results in scratch."""
+        """Run a map to its end and drop its results. This is for tasks that write into files."""
         for _ in self.map(function, tasks, phase):
             pass
 
@@ -74,86 +100,125 @@ class Engine:
         tasks: Sequence[Task],
         phase: str = "",
     ) -> Result:
-        """Combines the tasks' results in one fixed binary tree, so float sums do not depend on the workers.
+        """Combine the tasks' results in one fixed binary tree, so that float sums do not depend on the workers.
 
-        Each call to a worker takes a whole subtree. Its result comes back through scratch, and where the results are
-        large the upper levels run on workers too.
+        Args:
+            function: Returns a task's result, as for `map`.
+            combine: Merges the results of two neighbouring stretches of tasks, and is given the earlier one first.
+            tasks: At least one task.
+            phase: The name under which progress is shown.
         """
+        # Each call to a worker takes a whole subtree, whose result comes back through scratch.
         calls = TASKS_IN_FLIGHT_PER_WORKER * self.workers
-        parts = batched(tasks, _power_of_two(len(tasks) // calls))
-        work = partial(_reduce_subtree, self.scratch, function, combine)
-        if self.workers == 1 or len(parts) == 1:
+        subtrees = batched(tasks, _largest_power_of_two(len(tasks) // calls))
+        if self.workers == 1 or len(subtrees) == 1:
             return _fold(combine, self.map(function, tasks, phase))
-        stored = results = list(self.map(work, parts, phase))
-        while len(results) > 2 and sum(result.whole.nbytes for result in results) > COPY_BYTES:
-            merge = partial(_reduce_subtree, self.scratch, StoredObject.load, combine)
-            results = list(
-                self.map(merge, batched(results, min(_power_of_two(len(results) - 1), REDUCE_FAN_IN)))
-            )
-            stored = stored + results
-        result = _fold(combine, map(StoredObject.load, results))
-        for partial_result in stored:
-            partial_result.discard()
+        level = list(self.map(partial(_reduce_subtree, self.scratch, function, combine), subtrees, phase))
+        to_discard = list(level)
+
+        # While the partial results are large, the upper levels of the tree run on the workers too.
+        merge = partial(_reduce_subtree, self.scratch, StoredObject.load, combine)
+        while len(level) > 2 and sum(stored.whole.nbytes for stored in level) > COPY_BYTES:
+            fan_in = min(_largest_power_of_two(len(level) - 1), REDUCE_FAN_IN)
+            level = list(self.map(merge, batched(level, fan_in)))
+            to_discard += level
+
+        result = _fold(combine, map(StoredObject.load, level))
+        for stored in to_discard:
+            stored.discard()
         return result
 
     def concatenate(self, parts: Sequence[Stored], dtype: DTypeLike, padding: int = 0) -> Stored:
-        """Joins stored arrays into one, with `padding` rows of zeros at its end."""
-        starts = offsets_of([len(part) for part in parts])
-        whole = self.scratch.allocate((starts[-1] + padding, *(parts[0].shape[1:] if parts else ())), dtype)
-        step = 1 << (COPY_BYTES // max(whole[:1].nbytes, 1)).bit_length()
+        """Join stored arrays into a new one of this type, with `padding` rows of zeros at its end."""
+        offsets = offsets_of([len(part) for part in parts])
+        row_shape = parts[0].shape[1:] if parts else ()
+        whole = self.scratch.allocate((offsets[-1] + padding, *row_shape), dtype)
+        row_bytes = max(whole[:1].nbytes, 1)
+        rows_per_task = 1 << (COPY_BYTES // row_bytes).bit_length()
         tasks = []
-        for start in range(0, starts[-1], step):
-            touched = range(starts.searchsorted(start, "right") - 1, starts[:-1].searchsorted(start + step))
-            pieces = [parts[i][max(start - starts[i], 0) : start + step - starts[i]] for i in touched]
+        for start in range(0, offsets[-1], rows_per_task):
+            stop = start + rows_per_task
+            first_part = offsets.searchsorted(start, "right") - 1
+            stop_part = offsets[:-1].searchsorted(stop)
+            pieces = [
+                parts[part][max(start - offsets[part], 0) : stop - offsets[part]]
+                for part in range(first_part, stop_part)
+            ]
             tasks.append((pieces, whole[start:]))
         self.run(_copy, tasks)
         return whole
 
-    def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
-        return map(function, tasks)
-
     def close(self) -> None:
-        """Stops all work, at once."""
+        """Stop all work, at once."""
+
+    def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
+        """Yield the tasks' results in order. This is all that a back end has to provide."""
+        return map(function, tasks)
 
 
 def task_count(work: int, least: int, most: int) -> int:
-    """For tasks of `least` to `most` work each: ample ones where that allows, and more as the work grows."""
-    tasks = max(min(-(-work // max(least, 1)), AMPLE_TASKS), -(-work // max(most, 1)))
-    return tasks + tasks % 2 if 1 < tasks < work else tasks  # An even number suits two workers.
+    """Return into how many tasks to cut some work.
+
+    Small work gets tasks of about `least` each, until there are `AMPLE_TASKS` of them. Then the tasks grow, until
+    they reach `most` each, and only then does their number grow again. All three arguments are in one unit.
+    """
+    if_smallest = _divide_rounding_up(work, max(least, 1))
+    if_largest = _divide_rounding_up(work, max(most, 1))
+    tasks = max(min(if_smallest, AMPLE_TASKS), if_largest)
+    if tasks % 2 and 1 < tasks < work:
+        tasks += 1  # With an odd number, one of two workers would be idle during the last task.
+    return tasks
 
 
 def spans(count: int, least: int, most: int) -> list[slice]:
-    """Cuts `count` items into even tasks."""
+    """Cut `count` items into tasks of equal size. `least` and `most` are in items, as for `task_count`."""
     tasks = task_count(count, least, most)
     return [slice(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
 
 def spans_by_work(work: Array | Sequence[int], least: int, most: int) -> list[slice]:
-    """The same for items of uneven work. Items past the last that has any are left out."""
-    before = offsets_of(work)
-    tasks = min(task_count(int(before[-1]), least, most), 4 * len(work))
-    cuts = np.unique(before.searchsorted(np.linspace(0, before[-1], tasks + 1).astype(np.int64))).tolist()
-    return list(map(slice, cuts, cuts[1:]))
+    """Cut items into tasks of about equal work. The items after the last one that has any work are left out.
+
+    Args:
+        work: How much work each item is.
+        least: The least work that is worth a task, as for `task_count`.
+        most: The most work that a task should get.
+    """
+    work_before = offsets_of(work)
+    total = work_before[-1]
+    tasks = min(task_count(int(total), least, most), _MOST_CUTS_PER_ITEM * len(work))
+    even_shares = np.linspace(0, total, tasks + 1).astype(np.int64)
+    cuts = np.unique(work_before.searchsorted(even_shares)).tolist()
+    return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
 def batched(items: Sequence[Task], size: int) -> list[Any]:
+    """Cut a sequence into slices of this size. The last one may be shorter."""
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def add(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The usual `combine`: adds tuples of numbers or arrays, field by field."""
+    """Add two tuples of numbers or arrays, field by field. This is the usual `combine` of `Engine.reduce`."""
     return tuple(a + b for a, b in zip(first, second, strict=True))
 
 
 def _fold(combine: Callable[[Result, Result], Result], results: Iterable[Result]) -> Result:
-    """Combines neighbours, then pairs, and so on. Only one result of each level is held."""
+    """Combine neighbours, then neighbouring pairs, and so on. At most one result of each level is held."""
     pending: list[Result] = []
+
+    def combine_last_two() -> None:
+        later = pending.pop()
+        earlier = pending.pop()
+        pending.append(combine(earlier, later))
+
     for count, result in enumerate(results, 1):
         pending.append(result)
-        for _ in range((count & -count).bit_length() - 1):
-            pending[-2:] = [combine(*pending[-2:])]
+        # Each factor of two in the count means that one more subtree is complete.
+        while count % 2 == 0:
+            combine_last_two()
+            count //= 2
     while len(pending) > 1:
-        pending[-2:] = [combine(*pending[-2:])]
+        combine_last_two()
     return pending[0]
 
 
@@ -166,8 +231,13 @@ def _reduce_subtree(
     return scratch.store_object(_fold(combine, map(function, tasks)))
 
 
-def _power_of_two(most: int) -> int:
-    return 1 << max(most.bit_length() - 1, 0)
+def _largest_power_of_two(limit: int) -> int:
+    """Return the largest power of two that is at most the limit, or 1 if there is none."""
+    return 1 << max(limit.bit_length() - 1, 0)
+
+
+def _divide_rounding_up(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
 
 
 def _copy(task: tuple[list[Stored], Stored]) -> None:

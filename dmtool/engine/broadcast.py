@@ -20,13 +20,13 @@ def broadcast(scratch: Scratch, function: Callable[[Any], Any]) -> Iterator[Call
     its arrays without copying them, and it is removed when the block ends.
     """
     buffers: list[pickle.PickleBuffer] = []
-    outline = pickle.dumps(function, protocol=5, buffer_callback=buffers.append)
-    size = len(outline) + sum(buffer.raw().nbytes for buffer in buffers)
+    pickled = pickle.dumps(function, protocol=5, buffer_callback=buffers.append)
+    size = len(pickled) + sum(buffer.raw().nbytes for buffer in buffers)
     if size <= MAX_MESSAGE_BYTES:
         yield partial(_call_pickled, pickle.dumps(function, protocol=5))
         return
 
-    stored = scratch.store_pickle(outline, buffers)
+    stored = scratch.store_pickle(pickled, buffers)
     try:
         yield partial(_call_stored, stored)
     finally:

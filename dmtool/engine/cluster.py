@@ -1,12 +1,12 @@
-"""The Dask back end. Tasks and small results pass through the scheduler; bulk data stays in shared scratch."""
+"""The back end that runs tasks on a Dask cluster.
 
-import ctypes
-import functools
+Tasks and small results pass through the scheduler, as opaque bytes. Bulk data stays in the scratch folder, which all
+machines share. cluster_worker.py has the code that runs on the workers.
+"""
+
 import hashlib
 import os
 import pickle
-import platform
-import sys
 import threading
 import time
 from collections import deque
@@ -22,165 +22,198 @@ from typing import Any
 
 import distributed
 from distributed.comm.core import CommClosedError
-from threadpoolctl import ThreadpoolController
 
 from dmtool import __version__
 from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
 from dmtool.engine.broadcast import broadcast
-from dmtool.engine.storage import Scratch, remove
+from dmtool.engine.cluster_worker import find_unshared_file, run_bundle
+from dmtool.engine.storage import Scratch
 from dmtool.errors import InputError, RunError, require
 from dmtool.locations import absolute, is_url, list_url, size_of
 
-CONNECT_SECONDS = 5
-POLL_SECONDS = 1
-MAX_LOST_RESULTS = 10
-MAX_BUNDLE = 8
-CHECKED_INPUTS = 20  # Enough to find a missing mount. Readers check the size of every file.
-SECONDS_WITHOUT_WORKERS = SECONDS_OF_SILENCE = 30
-_GLIBC_THRESHOLDS = {-1: 64 << 20, -3: 32 << 20}  # For trimming and for mmap, as glibc would set them itself.
-
-_one_at_a_time = threading.Lock()  # Tasks set things for their whole process, such as BLAS's threads.
+# All of these are rules of thumb. The waits weigh a quick failure against a cluster that is only slow.
+CONNECT_SECONDS = 5  # Dask tries to connect for this long, and is given up on after twice as long.
+CLOSE_SECONDS = 2
+POLL_SECONDS = 1  # While the client waits for a result, it checks this often that the cluster is still there.
+SECONDS_OF_SILENCE = 30  # A scheduler that does not answer for this long is lost.
+SECONDS_WITHOUT_WORKERS = 30  # The successor of a killed worker gets this long to arrive.
+_WORKER_POLL_SECONDS = 0.1
+MAX_LOST_RESULTS = 10  # The tasks of one bundle are submitted at most this many times.
+MAX_BUNDLE = 8  # A call costs the scheduler milliseconds, so it carries up to this many tasks.
+CHECKED_INPUTS = (
+    20  # This many are enough to find a missing mount. Readers check the size of every file anyway.
+)
 
 
 class ClusterEngine(Engine):
+    """Runs tasks on a Dask cluster, a bundle of consecutive tasks in each call."""
+
     is_local = False
 
     def __init__(
         self, address: str, workers: int | None, scratch: Scratch, progress: Progress, inputs: Sequence[str]
     ) -> None:
-        """Checks that every worker has this dmtool, and sees the scratch folder and the inputs."""
+        """Connect, and check that every worker has this dmtool and sees the scratch folder and the inputs.
+
+        The arguments are those of `start_engine`.
+        """
         super().__init__(scratch, 1, progress)
         self._address = address
         self._client = _connect(address)
         try:
-            self.workers = min(self._wait_for_workers(), workers or sys.maxsize)
-            self._check_workers(inputs[:: len(inputs) // CHECKED_INPUTS + 1])
+            available = self._wait_for_workers()
+            self.workers = min(available, workers or available)
+            self._require_same_dmtool()
+            self._require_shared_files(inputs[:: len(inputs) // CHECKED_INPUTS + 1])
         except BaseException:
             self.close()
             raise
+
+    def close(self) -> None:
+        """Leave the cluster. The scheduler drops a client's tasks when it leaves, however it leaves."""
+        with suppress(Exception):
+            self._client.close(timeout=CLOSE_SECONDS)
 
     def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
         with broadcast(self.scratch, function) as stand_in:
             yield from self._run_on_cluster(stand_in, tasks)
 
     def _run_on_cluster(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
-        waiting: deque[tuple[list[Task], Any]] = deque()
-        in_flight = TASKS_IN_FLIGHT_PER_WORKER * self.workers
-        for bundle in _bundles(tasks, in_flight):
-            waiting.append((bundle, self._submit(function, bundle)))
-            if len(waiting) >= in_flight:
-                yield from self._collect(function, *waiting.popleft())
-        while waiting:
-            yield from self._collect(function, *waiting.popleft())
-
-    def close(self) -> None:
-        with suppress(Exception):  # The scheduler drops a client's tasks when it leaves, however it leaves.
-            self._client.close(timeout=2)
+        in_flight: deque[tuple[list[Task], Any]] = deque()  # This has each bundle with its Dask future.
+        most_in_flight = TASKS_IN_FLIGHT_PER_WORKER * self.workers
+        for bundle in _bundles(tasks, most_in_flight):
+            in_flight.append((bundle, self._submit(function, bundle)))
+            if len(in_flight) >= most_in_flight:
+                yield from self._collect(function, *in_flight.popleft())
+        while in_flight:
+            yield from self._collect(function, *in_flight.popleft())
 
     def _submit(self, function: Callable[[Task], Result], bundle: list[Task]) -> Any:
-        call = pickle.dumps((function, bundle), protocol=5)
+        """Submit a bundle with a new ticket file, which `run_bundle` explains, and return its Dask future."""
+        work = pickle.dumps((function, bundle), protocol=5)
         with self.scratch.new_file() as ticket:
-            wrapped = pickle.dumps(_Call(_run_bundle, (ticket.name, call)))
+            call = _opaque_call(run_bundle, ticket.name, work)
         self._require_scheduler()
-        return self._client.submit(pickle.loads, wrapped, key=f"dmtool-{os.path.basename(ticket.name)}")
+        return self._client.submit(pickle.loads, call, key=f"dmtool-{os.path.basename(ticket.name)}")
 
     def _collect(
         self, function: Callable[[Task], Result], bundle: list[Task], future: Any
     ) -> Iterator[Result]:
-        """Asks again for the tasks that a run left undone."""
+        """Yield a bundle's results. If a call returns only the first few, submit the other tasks again."""
         for _ in range(MAX_LOST_RESULTS):
             results = self._wait_for(future)
             future.release()
             yield from map(pickle.loads, results)
-            if not (bundle := bundle[len(results) :]):
+            bundle = bundle[len(results) :]
+            if not bundle:
                 return
             future = self._submit(function, bundle)
         raise RunError("workers keep losing their results")
 
     def _wait_for(self, future: Any) -> list[bytes]:
+        """Return the pickled results of a call, unless it fails or the cluster goes away."""
         while True:
             try:
                 return future.result(POLL_SECONDS)
             except TimeoutError:
-                if future.status == "error" and isinstance(error := future.exception(), TimeoutError):
-                    raise error from None  # The task's, and not this wait's.
+                if future.status == "error" and isinstance(future.exception(), TimeoutError):
+                    raise future.exception() from None  # It was the task that timed out, and not this wait.
                 self._wait_for_workers()
             except distributed.KilledWorker as death:
                 raise RunError(
                     f"a task killed its worker {death.allowed_failures + 1} times; if memory ran out, give workers more"
                 ) from None
             except (CancelledError, CommClosedError):
-                raise self._lost() from None
+                raise self._scheduler_lost() from None
 
     def _wait_for_workers(self) -> int:
-        """A killed worker's successor may take a moment."""
+        """Wait until the cluster has any workers, and return how many."""
         deadline = time.monotonic() + SECONDS_WITHOUT_WORKERS
-        while not (count := len(self._ask(self._client.nthreads, callback_timeout=SECONDS_OF_SILENCE))):
+        while True:
+            threads_by_worker = self._ask(self._client.nthreads, callback_timeout=SECONDS_OF_SILENCE)
+            if threads_by_worker:
+                return len(threads_by_worker)
             if time.monotonic() > deadline:
                 raise RunError(
                     f"the scheduler at {self._address} has had no workers for {SECONDS_WITHOUT_WORKERS} seconds"
                 )
-            time.sleep(0.1)
-        return count
+            time.sleep(_WORKER_POLL_SECONDS)
 
-    def _ask(self, question: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def _ask(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Call a method of the Dask client, and turn its several ways of losing the scheduler into one error."""
         self._require_scheduler()
         try:
-            return question(*arguments, **options)
+            return method(*arguments, **options)
         except (OSError, CancelledError, AttributeError):
-            raise self._lost() from None
+            raise self._scheduler_lost() from None
 
     def _require_scheduler(self) -> None:
         if self._client.status != "running":
-            raise self._lost()
+            raise self._scheduler_lost()
 
-    def _lost(self) -> RunError:
+    def _scheduler_lost(self) -> RunError:
         return RunError(f"lost the scheduler at {self._address}")
 
-    def _check_workers(self, inputs: Sequence[str]) -> None:
-        for worker, found in self._ask(self._client.run, version, "dmtool", on_error="return").items():
-            if found != __version__:
-                has = f"dmtool {found}" if isinstance(found, str) else "no dmtool"
-                raise InputError(
-                    f"the worker at {worker} has {has}, and this is dmtool {__version__}; install the same on all"
-                )
-        asked = self._ask(self._client.run, pickle.loads, pickle.dumps(_Call(_build, ())), on_error="return")
-        build = _build()
-        for worker, found in asked.items():
+    def _require_same_dmtool(self) -> None:
+        """Refuse a cluster in which any worker lacks dmtool, or has another version or other source code."""
+        versions = self._ask(self._client.run, version, "dmtool", on_error="return")
+        for worker, answer in versions.items():
+            installed = f"dmtool {answer}" if isinstance(answer, str) else "no dmtool"
             require(
-                found == build,
+                answer == __version__,
+                f"the worker at {worker} has {installed}, and this is dmtool {__version__}; install the same on all",
+            )
+        digests = self._ask(self._client.run, pickle.loads, _opaque_call(_source_digest), on_error="return")
+        expected_digest = _source_digest()
+        for worker, digest in digests.items():
+            require(
+                digest == expected_digest,
                 f"the worker at {worker} has another build of dmtool {__version__}; install the same on all",
             )
-        with self.scratch.new_file() as token:
+
+    def _require_shared_files(self, inputs: Sequence[str]) -> None:
+        """Refuse a cluster in which any worker does not see the scratch folder or these inputs as the client does."""
+        with self.scratch.new_file() as marker:
             pass
-        files = [
-            path if is_url(path) else os.path.realpath(path)
-            for path in inputs
-            if os.path.isfile(path) or (is_url(path) and list_url(path) is None)
-        ]
-        sizes = dict.fromkeys(map(absolute, filter(os.path.isdir, inputs))) | {
-            file: size_of(file) for file in files
-        }
-        for worker, problem in self._ask(
-            self._client.run, _what_is_hidden, self.scratch, token.name, sizes
-        ).items():
-            if problem:
-                raise InputError(f"the worker at {worker} {problem}")
+        problems = self._ask(
+            self._client.run, find_unshared_file, self.scratch, marker.name, _sizes_of(inputs)
+        )
+        for worker, problem in problems.items():
+            require(not problem, f"the worker at {worker} {problem}")
 
 
-def _bundles(tasks: Iterator[Task], in_flight: int) -> Iterator[list[Task]]:
-    """A call costs the scheduler milliseconds. Tasks go singly near the end, and where the end is unknown."""
-    while bundle := list(islice(tasks, min(max(length_hint(tasks) // in_flight, 1), MAX_BUNDLE))):
+def _sizes_of(inputs: Sequence[str]) -> dict[str, int | None]:
+    """Return the size of each input by the location that a worker would open. A local folder has the size None.
+
+    Pipes, wildcards and remote folders are left out.
+    """
+    sizes: dict[str, int | None] = {absolute(path): None for path in inputs if os.path.isdir(path)}
+    for path in inputs:
+        if os.path.isfile(path):
+            sizes[os.path.realpath(path)] = size_of(path)
+        elif is_url(path) and list_url(path) is None:
+            sizes[path] = size_of(path)
+    return sizes
+
+
+def _bundles(tasks: Iterator[Task], most_in_flight: int) -> Iterator[list[Task]]:
+    """Group tasks into bundles. Near the end, and where the end is unknown, they go singly so that all workers help."""
+    while True:
+        fair_share = length_hint(tasks) // most_in_flight
+        bundle = list(islice(tasks, min(max(fair_share, 1), MAX_BUNDLE)))
+        if not bundle:
+            return
         yield bundle
 
 
 def _connect(address: str) -> Any:
-    """In a thread, since Dask waits for ever on a port that is open but is not a scheduler's."""
+    """Return a Dask client. It connects in a thread, since Dask waits for ever on an open port of another program."""
     outcome: Future[Any] = Future()
 
     def connect() -> None:
         try:
-            outcome.set_result(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))  # type: ignore[no-untyped-call]
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+            outcome.set_result(client)
         except Exception as error:
             outcome.set_exception(error)
 
@@ -188,17 +221,25 @@ def _connect(address: str) -> Any:
     try:
         return outcome.result(2 * CONNECT_SECONDS)
     except (ValueError, TypeError) as error:
-        hint = "TLS needs certificates in Dask's configuration, under distributed.comm.tls"
-        raise InputError(f"--scheduler {address}: {hint if 'ssl_context' in str(error) else error}") from None
+        cause = str(error)
+        if "ssl_context" in cause:
+            cause = "TLS needs certificates in Dask's configuration, under distributed.comm.tls"
+        raise InputError(f"--scheduler {address}: {cause}") from None
     except Exception as error:
         cause = str(error.__cause__ or "") or "no Dask scheduler answers there"
         raise RunError(f"cannot reach the scheduler at {address}: {cause}") from None
 
 
-@dataclass(frozen=True)
-class _Call:
-    """Unpickles as its own result. So the scheduler, which unpickles tasks, sees only bytes and needs no dmtool."""
+def _opaque_call(function: Callable[..., Any], *arguments: Any) -> bytes:
+    """Return bytes for which `pickle.loads` calls the function, and returns its result.
 
+    The scheduler unpickles the tasks that it is given. This way it sees only bytes, and needs no dmtool of its own.
+    """
+    return pickle.dumps(_CallWhenUnpickled(function, arguments))
+
+
+@dataclass(frozen=True)
+class _CallWhenUnpickled:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
 
@@ -206,59 +247,7 @@ class _Call:
         return self.function, self.arguments
 
 
-def _run_bundle(ticket: str, call: bytes) -> list[bytes]:
-    """A ticket is good for one finished run.
-
-    Dask redoes a call whose result died with its worker, even if the job has that result and has gone on to reuse
-    the tasks' files. Only the client can tell, so such a call does nothing, and the client asks again if it must.
-    """
-    with _one_at_a_time:
-        _keep_freed_memory()
-        function, bundle = pickle.loads(call)
-        results: list[bytes] = []
-        try:
-            for task in bundle:
-                if not os.path.exists(ticket):  # It is used up, or went with the client's scratch folder.
-                    return results
-                with _libraries(len(sys.modules)).limit(limits=1):
-                    results.append(pickle.dumps(function(task), protocol=5))
-        except Exception:
-            if not results:  # Else the job gets these first, and the error when it asks for the rest.
-                raise
-        remove(ticket)
-        return results
-
-
-def _build() -> bytes:
-    """A digest of the package's source."""
+def _source_digest() -> bytes:
+    """Return a digest of the package's source. Reading it as text makes line endings irrelevant."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_text("utf-8").encode() for source in sources)).digest()
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Dask has glibc return all freed memory at once, so each temporary array would fault its pages in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, size in _GLIBC_THRESHOLDS.items():
-            ctypes.CDLL(None).mallopt(setting, size)
-
-
-@functools.lru_cache(1)
-def _libraries(modules: int) -> Any:
-    """Finding them is slow, so it is done again only after an import."""
-    return ThreadpoolController()
-
-
-def _what_is_hidden(scratch: Scratch, token: str, sizes: dict[str, int | None]) -> str | None:
-    if not (os.path.exists(token) and os.access(scratch.folder, os.W_OK)):
-        return f"cannot use the scratch folder {scratch.folder}; give --scratch a folder that all share, under one user"
-    for location, size in sizes.items():
-        with suppress(Exception):
-            if (
-                os.path.isdir(location)
-                if size is None and not is_url(location)
-                else size_of(location) == size
-            ):
-                continue
-        return f"cannot see {location} as this machine does; inputs must be URLs, or lie at one path on every machine"
-    return None

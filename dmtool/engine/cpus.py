@@ -1,30 +1,53 @@
-"""How many CPUs this process may really use."""
+"""How many CPUs this process may really use. In a container, that can be far fewer than the machine has."""
 
-import itertools
 import math
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
+
+# Version 1 of Linux's control groups may mount its CPU controller under any of these names.
+_VERSION_1_MOUNTS = ("cpu,cpuacct", "cpuacct,cpu", "cpu")
 
 
 def usable_cpus(root: Path = Path("/")) -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([allowed, *map(math.ceil, _quotas(root))])
+    """Return the number of CPUs that this process may run on, lowered to any quota of its control groups.
+
+    Args:
+        root: The folder in which /proc and /sys lie.
+    """
+    cpus = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cpus = len(os.sched_getaffinity(0))
+    for quota in _quotas(root):
+        cpus = min(cpus, math.ceil(quota))
+    return cpus
 
 
 def _quotas(root: Path) -> Iterator[float]:
-    """The CPU quota of each control group above this process, which os.cpu_count() ignores."""
+    """Yield the quota, in CPUs, of each control group that this process is in, and of each group above those."""
     memberships = root / "proc/self/cgroup"
-    for line in memberships.read_text().splitlines() if memberships.exists() else []:
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        # Version 1 may mount cpuacct,cpu as cpu,cpuacct, or as cpu.
-        mounts = {controllers, *["cpu,cpuacct", "cpuacct,cpu", "cpu"] * ("cpu" in controllers.split(","))}
-        for mount, level in itertools.product(mounts, (group, *group.parents)):
-            folder = root / "sys/fs/cgroup" / mount / level
-            with suppress(OSError, ValueError):  # No such file, or a quota of "max".
-                quota, period = map(int, " ".join((folder / file).read_text() for file in files).split())
-                if quota > 0:
-                    yield quota / period
+    if not memberships.exists():
+        return
+    for line in memberships.read_text().splitlines():
+        _, controllers, group_name = line.split(":", 2)
+        is_version_2 = not controllers
+        file_names = ["cpu.max"] if is_version_2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        mounts = {controllers}
+        if "cpu" in controllers.split(","):
+            mounts.update(_VERSION_1_MOUNTS)
+        group = Path(group_name.lstrip("/"))
+        for mount in mounts:
+            for level in (group, *group.parents):
+                quota = _read_quota(root / "sys/fs/cgroup" / mount / level, file_names)
+                if quota is not None:
+                    yield quota
+
+
+def _read_quota(folder: Path, file_names: list[str]) -> float | None:
+    """Return a group's quota in CPUs, or None if it has none. Between them, the files hold a time and a period."""
+    try:
+        text = " ".join((folder / name).read_text() for name in file_names)
+        allowed_time, period = map(int, text.split())
+    except (OSError, ValueError):  # There is no such file, or the time is "max".
+        return None
+    return allowed_time / period if allowed_time > 0 else None

@@ -1,4 +1,4 @@
-"""A matrix whose rows lie in many stored arrays."""
+"""Dense and sparse matrices whose rows stay in the many stored arrays where tasks have left them."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,91 +12,134 @@ from dmtool.engine.arrays import Array, groups_of, offsets_of, row_of_each_value
 from dmtool.engine.base import Engine, spans
 from dmtool.engine.storage import Scratch, Stored
 
+# `Matrix.chunks` loads about this many values at a time. It is a rule of thumb, which weighs the cost of each
+# mapping against the memory that a task holds.
 WINDOW_VALUES = 1 << 22
+
+# These are the columns of `Matrix.parts`.
+_FILE, _FIRST_VALUE, _ROW_COUNT = range(3)
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """Its blocks depend on its shape alone, so the same numbers give the same result from any kind of file."""
+    """A handle to a dense matrix, or to a block of its consecutive rows.
 
-    files: tuple[Stored, ...]  # Each as one flat array.
-    parts: Array  # A row each: its file, its first value there, and its number of rows.
+    Blocks depend on the shape alone, and not on how the rows are stored. So the same numbers give the same result
+    from any kind of file.
+
+    Attributes:
+        files: The files that hold the rows, each as one flat array.
+        parts: A row for each stretch of rows that lie together. It has their file's place in `files`, the place of
+            their first value in that file, and their number.
+        dimensions: The number of columns.
+        first_row: For a block, the number of its first row in the whole matrix.
+    """
+
+    files: tuple[Stored, ...]
+    parts: Array
     dimensions: int
-    first_row: int = 0  # Where a block stands in the whole.
+    first_row: int = 0
 
     @classmethod
     def of(cls, arrays: Iterable[Stored], dimensions: int) -> "Matrix":
-        """Joins the arrays that follow each other in one file, so that loading them copies nothing."""
-        files: dict[tuple[str, np.dtype], list[int]] = {}
+        """Stack stored arrays. Those that follow each other in a file become one part, which loads without a copy."""
+        file_numbers: dict[tuple[str, np.dtype], int] = {}
+        file_lengths: dict[int, int] = {}
         parts: list[list[int]] = []
-        for array in filter(len, arrays):
-            file = files.setdefault((array.path, array.dtype), [len(files), 0])
-            first = array.offset // array.dtype.itemsize
-            file[1] = max(file[1], first + math.prod(array.shape))
-            if parts and [parts[-1][0], parts[-1][1] + parts[-1][2] * dimensions] == [file[0], first]:
-                parts[-1][2] += len(array)
+        previous_end = None
+        for array in arrays:
+            if not len(array):
+                continue
+            file = file_numbers.setdefault((array.path, array.dtype), len(file_numbers))
+            first_value = array.offset // array.dtype.itemsize
+            file_lengths[file] = max(file_lengths.get(file, 0), first_value + math.prod(array.shape))
+            if (file, first_value) == previous_end:
+                parts[-1][_ROW_COUNT] += len(array)
             else:
-                parts.append([file[0], first, len(array)])
-        flat = tuple(Stored(path, 0, dtype, (size,)) for (path, dtype), (_, size) in files.items())
-        return cls(flat, np.array(parts, np.int64).reshape(-1, 3), dimensions)
+                parts.append([file, first_value, len(array)])
+            previous_end = (file, first_value + len(array) * dimensions)
+        files = tuple(
+            Stored(path, 0, dtype, (file_lengths[file],)) for (path, dtype), file in file_numbers.items()
+        )
+        return cls(files, np.array(parts, np.int64).reshape(-1, 3), dimensions)
 
     def __len__(self) -> int:
-        return int(self.parts[:, 2].sum())
+        return int(self.parts[:, _ROW_COUNT].sum())
 
     def __getitem__(self, rows: slice) -> "Matrix":
-        starts = offsets_of(self.parts[:, 2])
-        start, stop, _ = rows.indices(starts[-1])
-        bounds = starts.clip(start, stop)
-        skipped = (bounds - starts)[:-1] * self.dimensions
-        parts = np.c_[self.parts[:, 0], self.parts[:, 1] + skipped, np.diff(bounds)][np.diff(bounds) > 0]
-        used, parts[:, 0] = np.unique(parts[:, 0], return_inverse=True)
-        return Matrix(
-            tuple(self.files[file] for file in used), parts, self.dimensions, self.first_row + start
-        )
+        """Return the block of some consecutive rows. It names only the files that it needs, so it is small to send."""
+        part_offsets = offsets_of(self.parts[:, _ROW_COUNT])
+        start, stop, _ = rows.indices(part_offsets[-1])
+        kept_offsets = part_offsets.clip(start, stop)
+        skipped_rows = (kept_offsets - part_offsets)[:-1]
+
+        parts = self.parts.copy()
+        parts[:, _FIRST_VALUE] += skipped_rows * self.dimensions
+        parts[:, _ROW_COUNT] = np.diff(kept_offsets)
+        parts = parts[parts[:, _ROW_COUNT] > 0]
+
+        used_files, new_file_numbers = np.unique(parts[:, _FILE], return_inverse=True)
+        parts[:, _FILE] = new_file_numbers
+        files = tuple(self.files[file] for file in used_files)
+        return Matrix(files, parts, self.dimensions, self.first_row + start)
 
     @property
     def rows(self) -> slice:
+        """Where this block's rows lie in the whole matrix."""
         return slice(self.first_row, self.first_row + len(self))
 
     def blocks(self, least_rows: int, most_rows: int) -> list["Matrix"]:
+        """Cut the rows into blocks of equal size, one for each task. See `task_count` for the two bounds."""
         return [self[span] for span in spans(len(self), least_rows, most_rows)]
 
     def load(self) -> Array:
+        """Return all the rows, of which there must be some. They are mapped if they lie together, and else copied."""
         parts = [
-            self.files[file][first : first + rows * self.dimensions]
-            for file, first, rows in self.parts.tolist()
+            self.files[file][first_value : first_value + row_count * self.dimensions]
+            for file, first_value, row_count in self.parts.tolist()
         ]
         values = parts[0].load() if len(parts) == 1 else np.concatenate(list(Stored.load_all(parts)))
         return values.reshape(-1, self.dimensions)
 
     def chunks(self, rows: int) -> Iterator[tuple[slice, Array]]:
-        """Runs of this many rows, and where they stand in the block. Only a few are mapped at a time."""
-        window = rows * max(WINDOW_VALUES // (rows * self.dimensions), 1)
-        for first in range(0, len(self), window):
-            values = self[first : first + window].load()
-            for start in range(0, len(values), rows):
-                yield slice(first + start, first + start + rows), values[start : start + rows]
+        """Yield the rows, so many at a time, each time with their slice of this block. Only a few are held at once."""
+        chunks_per_window = max(WINDOW_VALUES // (rows * self.dimensions), 1)
+        window_rows = rows * chunks_per_window
+        for window_start in range(0, len(self), window_rows):
+            window = self[window_start : window_start + window_rows].load()
+            for start in range(0, len(window), rows):
+                yield slice(window_start + start, window_start + start + rows), window[start : start + rows]
 
     def take(self, rows: Array) -> Array:
-        """The rows at these positions in the block."""
+        """Return a copy of the rows at these positions in this block."""
         if not len(rows):
             return np.empty((0, self.dimensions))
-        starts = offsets_of(self.parts[:, 2])
-        part = starts.searchsorted(rows, "right") - 1
-        files, firsts = self.parts[part, 0], self.parts[part, 1] + (rows - starts[part]) * self.dimensions
+        part_offsets = offsets_of(self.parts[:, _ROW_COUNT])
+        parts = part_offsets.searchsorted(rows, "right") - 1
+        first_values = self.parts[parts, _FIRST_VALUE] + (rows - part_offsets[parts]) * self.dimensions
         if len(self.files) == 1:
-            return sliding_window_view(self.files[0].load(), self.dimensions)[firsts]
-        taken = np.empty((len(rows), self.dimensions), np.result_type(*{file.dtype for file in self.files}))
+            return self._rows_in_file(0, first_values)
+        files = self.parts[parts, _FILE]
+        dtype = np.result_type(*{file.dtype for file in self.files})
+        taken = np.empty((len(rows), self.dimensions), dtype)
         for places in groups_of(files):
-            taken[places] = sliding_window_view(self.files[files[places[0]]].load(), self.dimensions)[
-                firsts[places]
-            ]
+            taken[places] = self._rows_in_file(files[places[0]], first_values[places])
         return taken
+
+    def _rows_in_file(self, file: int, first_values: Array) -> Array:
+        # A row may start at any value of the file, so this view has a row for each of them.
+        return sliding_window_view(self.files[file].load(), self.dimensions)[first_values]
 
 
 @dataclass(frozen=True)
 class SparseRows:
-    """Compressed sparse rows in memory. SciPy's are made only where needed, since it is slow to import."""
+    """Compressed sparse rows in memory. SciPy's class is made only where needed, since it is slow to import.
+
+    Attributes:
+        values: The values of all the rows, end to end.
+        indices: The column of each value.
+        offsets: The offsets of each row's values.
+    """
 
     values: Array
     indices: Array
@@ -106,24 +149,26 @@ class SparseRows:
         return len(self.offsets) - 1
 
     def __getitem__(self, is_kept: Array) -> "SparseRows":
+        """Return the rows that a boolean mask selects."""
         if is_kept.all():
             return self
         offsets, places = take_ragged(self.offsets, np.flatnonzero(is_kept))
         return SparseRows(self.values[places], self.indices[places], offsets)
 
     def owners(self) -> Array:
-        """Each value's row."""
+        """Return the row of each value."""
         return row_of_each_value(self.offsets)
 
     def store(self, scratch: Scratch) -> "SparsePart":
-        values, indices, sizes = scratch.store(
-            self.values, self.indices, np.diff(self.offsets).astype(np.int32)
-        )
-        return SparsePart(
-            values, indices, sizes, int(self.indices.min(initial=1)), int(self.indices.max(initial=0))
-        )
+        """Save the rows in scratch, as one part of a `SparseMatrix`."""
+        row_sizes = np.diff(self.offsets).astype(np.int32)
+        values, indices, sizes = scratch.store(self.values, self.indices, row_sizes)
+        first_index = int(self.indices.min(initial=1))
+        last_index = int(self.indices.max(initial=0))
+        return SparsePart(values, indices, sizes, first_index, last_index)
 
     def to_scipy(self, width: int) -> Any:
+        """Return the rows as a `scipy.sparse.csr_array` with so many columns."""
         from scipy.sparse import csr_array
 
         return csr_array((self.values, self.indices, self.offsets.astype(np.int32)), shape=(len(self), width))
@@ -131,10 +176,20 @@ class SparseRows:
 
 @dataclass(frozen=True)
 class SparsePart:
-    values: Stored  # float64
-    indices: Stored  # int32
+    """The sparse rows that one task has stored.
+
+    Attributes:
+        values: The float64 values of all the rows, end to end.
+        indices: The int32 index of each value, as the input had it.
+        sizes: How many values each row has.
+        first_index: 0 if any row has that index, and otherwise 1. Files count their columns from either.
+        last_index: The highest index.
+    """
+
+    values: Stored
+    indices: Stored
     sizes: Stored
-    first_index: int  # 0 if any row has that index, else 1.
+    first_index: int
     last_index: int
 
     def __len__(self) -> int:
@@ -143,41 +198,54 @@ class SparsePart:
 
 @dataclass(frozen=True)
 class SparseMatrix:
-    """Sparse rows where their tasks stored them, as wide as int32 allows."""
+    """A handle to a sparse matrix, which may be as wide as int32 allows.
 
-    values: Matrix  # This and the next have one column, and a row for each value.
+    Attributes:
+        values: The values of all the rows, end to end, as a matrix of one column.
+        indices: The index of each value, likewise.
+        offsets: The offsets of each row's values.
+        first_index: 0 if any row has that index, and otherwise 1.
+        last_index: The highest index.
+        width: The number of columns, if the input states it. A LIBSVM file does not.
+    """
+
+    values: Matrix
     indices: Matrix
     offsets: Stored
     first_index: int
     last_index: int
-    width: int | None = None  # A file does not state it.
+    width: int | None = None
 
     @classmethod
     def of(cls, engine: Engine, parts: Sequence[SparsePart], width: int | None) -> "SparseMatrix":
+        """Stack the parts that tasks have stored. Only the sizes of their rows are copied."""
         sizes = engine.concatenate([part.sizes for part in parts], np.int32)
+        (offsets,) = engine.scratch.store(offsets_of(sizes.load()))
         return cls(
-            Matrix.of((part.values for part in parts), 1),
-            Matrix.of((part.indices for part in parts), 1),
-            engine.scratch.store(offsets_of(sizes.load()))[0],
-            min(part.first_index for part in parts),
-            max(part.last_index for part in parts),
-            width,
+            values=Matrix.of((part.values for part in parts), dimensions=1),
+            indices=Matrix.of((part.indices for part in parts), dimensions=1),
+            offsets=offsets,
+            first_index=min(part.first_index for part in parts),
+            last_index=max(part.last_index for part in parts),
+            width=width,
         )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def take(self, rows: Array) -> SparseRows:
-        offsets = self.offsets.load()
-        if len(rows) and (np.diff(rows) == 1).all():
-            offsets = offsets[rows[0] : rows[-1] + 2]
-            if (span := slice(offsets[0], offsets[-1])).stop > span.start:
-                return SparseRows(
-                    self.values[span].load()[:, 0], self.indices[span].load()[:, 0], offsets - span.start
-                )
-        taken, places = take_ragged(self.offsets.load(), rows)
-        return SparseRows(
-            self.values.take(places)[:, 0],
-            self.indices.take(places)[:, 0].astype(np.int32, copy=False),
-            taken,
-        )
+        """Load the rows with these numbers."""
+        all_offsets = self.offsets.load()
+        are_consecutive = len(rows) > 0 and (np.diff(rows) == 1).all()
+        if are_consecutive:  # Their values are then one stretch, which needs no gathering.
+            offsets = all_offsets[rows[0] : rows[-1] + 2]
+            start = offsets[0]
+            stop = offsets[-1]
+            if stop > start:
+                values = self.values[start:stop].load()[:, 0]
+                indices = self.indices[start:stop].load()[:, 0]
+                return SparseRows(values, indices, offsets - start)
+        offsets, places = take_ragged(all_offsets, rows)
+        values = self.values.take(places)[:, 0]
+        indices = self.indices.take(places)[:, 0].astype(np.int32, copy=False)
+        return SparseRows(values, indices, offsets)

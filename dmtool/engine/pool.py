@@ -1,7 +1,7 @@
-"""The multiprocessing.Pool back end.
+"""The back end that runs tasks on a `multiprocessing.Pool`.
 
-A Pool never reports a killed worker's task, and the dead worker may hold a lock on its queues. So this
-back end watches the processes itself, and after any death moves the unfinished tasks to a new pool.
+A Pool never reports a killed worker's task, and the dead worker may hold a lock on its queues. So this back end
+watches the processes itself, and after any death it moves the unfinished tasks to a new pool.
 """
 
 import itertools
@@ -14,7 +14,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -22,166 +22,215 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from dmtool.engine.base import MAX_ATTEMPTS, TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
+from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
 from dmtool.engine.broadcast import broadcast
 from dmtool.engine.storage import Scratch
 from dmtool.errors import RunError, require
 
-POLL_SECONDS = 0.05
+# The next four are rules of thumb.
+# A death may be bad luck, but a task that has killed this many workers would go on doing so.
+MAX_ATTEMPTS = 3
+# Workers that die between tasks are charged to no task. This many such restarts in a row end the run.
 MAX_FRUITLESS_RESTARTS = 20
+# While the client waits for a result, it looks for dead workers this often.
+POLL_SECONDS = 0.05
+# A pool gets this long to stop by itself, before its workers are killed.
+_TERMINATE_SECONDS = 0.005
+
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_TICKET_BYTES = 8
 
 
 @dataclass
-class _Call:
+class _PendingTask:
+    """A task that has been submitted, with all that it takes to submit it again."""
+
     function: Callable[[Any], Any]
     task: Any
-    deaths: int = 0
+    deaths: int = 0  # So many workers have died while they ran it.
     result: "multiprocessing.pool.AsyncResult[Any]" = field(init=False)
 
 
 class PoolEngine(Engine):
+    """Runs tasks in worker processes on this machine, which start when a map first has more than one task.
+
+    Each task gets a ticket, which is a serial number. One map may feed another, so the engine keeps the pending tasks
+    of all its maps together.
+    """
+
     def __init__(self, scratch: Scratch, workers: int, progress: Progress) -> None:
         super().__init__(scratch, workers, progress)
         self._pool: _WatchedPool | None = None
-        self._calls: dict[int, _Call] = {}
+        self._pending: dict[int, _PendingTask] = {}
         self._tickets = itertools.count(1)
 
-    def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
-        first = list(itertools.islice(tasks, 2))
-        if len(first) < 2 and self._pool is None:  # One task does not repay a pool.
-            yield from map(function, first)
-            return
-        with broadcast(self.scratch, function) as stand_in:
-            yield from self._run_on_pool(stand_in, itertools.chain(first, tasks))
-
-    def _run_on_pool(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
-        waiting: deque[int] = deque()
-        try:
-            for task in tasks:
-                waiting.append(next(self._tickets))
-                self._submit(waiting[-1], _Call(function, task))
-                if len(waiting) >= TASKS_IN_FLIGHT_PER_WORKER * self.workers:
-                    yield self._collect(waiting.popleft())
-            while waiting:
-                yield self._collect(waiting.popleft())
-        finally:
-            for ticket in waiting:
-                self._calls.pop(ticket, None)
-
     def close(self) -> None:
+        """Kill the workers. The next task that is submitted starts new ones."""
         if self._pool:
             self._pool.destroy()
             self._pool = None
 
-    def _submit(self, ticket: int, call: _Call) -> None:
+    def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
+        first_tasks = list(itertools.islice(tasks, 2))
+        if len(first_tasks) < 2 and self._pool is None:  # One task does not repay starting a pool.
+            yield from map(function, first_tasks)
+            return
+        with broadcast(self.scratch, function) as stand_in:
+            yield from self._run_on_pool(stand_in, itertools.chain(first_tasks, tasks))
+
+    def _run_on_pool(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
+        in_flight: deque[int] = deque()
+        try:
+            for task in tasks:
+                ticket = next(self._tickets)
+                in_flight.append(ticket)
+                self._submit(ticket, _PendingTask(function, task))
+                if len(in_flight) >= TASKS_IN_FLIGHT_PER_WORKER * self.workers:
+                    yield self._collect(in_flight.popleft())
+            while in_flight:
+                yield self._collect(in_flight.popleft())
+        finally:
+            for ticket in in_flight:  # If the map has failed or was abandoned, these must not run again.
+                self._pending.pop(ticket, None)
+
+    def _submit(self, ticket: int, pending: _PendingTask) -> None:
         if self._pool is None:
             with stop_signals_held():
                 self._pool = _WatchedPool(self.workers, self.scratch)
-        call.result = self._pool.apply_async(_run_task, (self.scratch, ticket, call.function, call.task))
-        self._calls[ticket] = call
+        pending.result = self._pool.apply_async(
+            _run_task, (self.scratch, ticket, pending.function, pending.task)
+        )
+        self._pending[ticket] = pending
 
     def _collect(self, ticket: int) -> Any:
+        """Wait for a task and return its result, or raise its error. Whenever a worker dies, restart the pool."""
+        pending = self._pending[ticket]
         restarts = 0
-        while not self._calls[ticket].result.ready():
-            self._calls[ticket].result.wait(POLL_SECONDS)
-            if self._pool and not self._pool.is_served():
+        while not pending.result.ready():
+            pending.result.wait(POLL_SECONDS)
+            if self._pool is None:
+                continue
+            if self._pool.has_run_out_of_memory():
                 raise MemoryError
-            dead = self._pool.dead_workers() if self._pool and not self._calls[ticket].result.ready() else []
-            if dead:
+            if pending.result.ready():
+                break
+            dead_workers = self._pool.dead_workers()
+            if dead_workers:
                 restarts += 1
-                if restarts > MAX_FRUITLESS_RESTARTS + len(self._calls):
-                    raise RunError(f"workers keep dying ({_cause_of_death(dead[0])})")
-                self._restart(dead)
-        return self._calls.pop(ticket).result.get()
+                if restarts > MAX_FRUITLESS_RESTARTS + len(self._pending):
+                    raise RunError(f"workers keep dying ({_cause_of_death(dead_workers[0])})")
+                self._restart(dead_workers)
+        del self._pending[ticket]
+        return pending.result.get()
 
-    def _restart(self, dead: list[BaseProcess]) -> None:
+    def _restart(self, dead_workers: list[BaseProcess]) -> None:
+        """Charge each death to the task that the worker was running, and give all unfinished tasks to a new pool."""
         self.close()
-        unfinished = {ticket: call for ticket, call in self._calls.items() if not call.result.ready()}
-        for worker in dead:
-            with suppress(FileNotFoundError, KeyError):  # It died between tasks.
-                call = unfinished[int.from_bytes(_ticket_file(self.scratch, worker.pid).read_bytes())]
-                call.deaths += 1
-                if call.deaths == MAX_ATTEMPTS:
-                    raise RunError(
-                        f"a task killed its worker {MAX_ATTEMPTS} times ({_cause_of_death(worker)}); "
-                        "if memory ran out, try fewer --workers"
-                    )
-        for ticket, call in unfinished.items():
-            self._submit(ticket, call)
+        unfinished = {ticket: task for ticket, task in self._pending.items() if not task.result.ready()}
+        for worker in dead_workers:
+            last_ticket = _last_ticket(self.scratch, worker)
+            if last_ticket not in unfinished:  # The worker died between tasks.
+                continue
+            culprit = unfinished[last_ticket]
+            culprit.deaths += 1
+            if culprit.deaths == MAX_ATTEMPTS:
+                raise RunError(
+                    f"a task killed its worker {MAX_ATTEMPTS} times ({_cause_of_death(worker)}); "
+                    "if memory ran out, try fewer --workers"
+                )
+        for ticket, task in unfinished.items():
+            self._submit(ticket, task)
 
 
 class _NoWorker:
     """Takes a dead worker's place. A real successor could wait for ever on its lock, or outlive the pool."""
 
-    name, exitcode = "", None
+    name = ""
+    exitcode = None
 
     def start(self) -> None:
         pass
 
-    terminate = is_alive = start
+    def terminate(self) -> None:
+        pass
+
+    def is_alive(self) -> bool:
+        return False
 
 
 class _WatchedPool(multiprocessing.pool.Pool):
-    """A Pool that remembers its processes, where the original forgets the dead ones."""
+    """A Pool that remembers its dead workers, where the original replaces and forgets them."""
 
     def __init__(self, workers: int, scratch: Scratch) -> None:
         self._processes_made: list[BaseProcess] = []
-        self._state = "INIT"  # Pool's finaliser reads it, even if the check below fails.
-        # A forked worker inherits the imports, which saves it a third of a second.
-        # But not the thread that talks to a remote store.
-        default = "fork" if sys.platform == "linux" and "fsspec.asyn" not in sys.modules else "spawn"
-        method, methods = (
-            os.environ.get("DMTOOL_START_METHOD", default),
-            multiprocessing.get_all_start_methods(),
-        )
-        require(method in methods, f"DMTOOL_START_METHOD must be one of {', '.join(methods)}")
-        context = multiprocessing.get_context(method)
+        self._state = "INIT"  # Pool's finaliser reads this, even if the next line fails.
+        context = multiprocessing.get_context(_start_method())
         super().__init__(workers, _prepare_worker, (scratch,), context=context)
 
     def Process(self, context: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        """Make a worker, as Pool asks at its start and after each death. Only the first ones are real."""
         if len(self._processes_made) == self._processes:  # type: ignore[attr-defined]
             return _NoWorker()
-        self._processes_made.append(context.Process(*args, **kwargs))
-        return self._processes_made[-1]
+        process = context.Process(*args, **kwargs)
+        self._processes_made.append(process)
+        return process
 
     def _get_sentinels(self) -> list[Any]:
-        """Pool's caretaker thread would also spin while any result is on its way."""
+        """Return what wakes Pool's caretaker thread. The original also makes it spin while a result is on its way."""
         return [self._change_notifier._reader]  # type: ignore[attr-defined]
 
-    def is_served(self) -> bool:
-        """The thread that takes in results dies, if there is no memory for one."""
-        return bool(self._result_handler.is_alive()) or bool(self.dead_workers())  # type: ignore[attr-defined]
+    def has_run_out_of_memory(self) -> bool:
+        """Return whether the thread that receives results has died by itself, as it does if one does not fit."""
+        return not self._result_handler.is_alive() and not self.dead_workers()  # type: ignore[attr-defined]
 
     def dead_workers(self) -> list[BaseProcess]:
+        """Return the workers that have ended."""
         return [process for process in self._processes_made if process.exitcode is not None]
 
     def destroy(self) -> None:
+        """Kill all the workers, and wait until they are gone."""
         # terminate() can block on a dead worker's lock, so it gets a thread that nobody waits long for.
-        cleaner = threading.Thread(target=self.terminate, daemon=True)
-        cleaner.start()
-        cleaner.join(0.005)
+        terminator = threading.Thread(target=self.terminate, daemon=True)
+        terminator.start()
+        terminator.join(_TERMINATE_SECONDS)
         for process in self._processes_made:
             process.kill()
         for process in self._processes_made:
             process.join()
 
 
+def _start_method() -> str:
+    """Return how multiprocessing should start the workers."""
+    # A forked worker inherits the imports, which saves it a third of a second. But it does not inherit the thread with
+    # which fsspec talks to a remote store.
+    can_fork = sys.platform == "linux" and "fsspec.asyn" not in sys.modules
+    method = os.environ.get("DMTOOL_START_METHOD", "fork" if can_fork else "spawn")
+    methods = multiprocessing.get_all_start_methods()
+    require(method in methods, f"DMTOOL_START_METHOD must be one of {', '.join(methods)}")
+    return method
+
+
 @contextmanager
 def stop_signals_held() -> Iterator[None]:
-    """Keeps a signal from reaching a half-made pool, or a worker that still has its parent's handlers."""
+    """Delay SIGINT and SIGTERM until the block ends.
+
+    They then reach neither a half-made pool, nor a new worker that still has its parent's handlers.
+    """
     if sys.platform == "win32":
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous_mask)
 
 
 def _prepare_worker(scratch: Scratch) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent acts on it.
+    """Replace the signal handlers that a worker has inherited, and tie its life to its parent's."""
+    signal.signal(
+        signal.SIGINT, signal.SIG_IGN
+    )  # Ctrl-C reaches the whole process group, and the parent acts on it.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -192,25 +241,37 @@ def _prepare_worker(scratch: Scratch) -> None:
 
 
 def _exit_with_parent(scratch: Scratch) -> None:
-    """Cleans up after a parent that was killed outright."""
-    if parent := multiprocessing.parent_process():
+    """Wait for the parent to be killed outright, and then remove its scratch folder and exit."""
+    parent = multiprocessing.parent_process()
+    if parent:
         parent.join()
         shutil.rmtree(scratch.folder, ignore_errors=True)
         os._exit(1)
 
 
 def _run_task(scratch: Scratch, ticket: int, function: Callable[[Task], Result], task: Task) -> Result:
-    note = _ticket_file(scratch, os.getpid())
-    with note.open("r+b" if note.exists() else "wb") as file:  # Truncating would make ext4 flush it.
-        file.write(ticket.to_bytes(8))
+    """Run a task in a worker, after noting its ticket, so that the worker's death can be charged to it."""
+    path = _ticket_file(scratch, os.getpid())
+    mode = "r+b" if path.exists() else "wb"  # Truncating the file would make ext4 flush it to the disk.
+    with path.open(mode) as file:
+        file.write(ticket.to_bytes(_TICKET_BYTES))
     return function(task)
 
 
+def _last_ticket(scratch: Scratch, worker: BaseProcess) -> int:
+    """Return the ticket of the last task that a worker started, or 0 if it started none."""
+    try:
+        return int.from_bytes(_ticket_file(scratch, worker.pid).read_bytes())
+    except FileNotFoundError:
+        return 0
+
+
 def _ticket_file(scratch: Scratch, pid: int | None) -> Path:
-    """Names the task that a worker took last, so that its death is charged to that task alone."""
     return Path(scratch.folder, f"worker-{pid}")
 
 
 def _cause_of_death(worker: BaseProcess) -> str:
     code = worker.exitcode or 0
-    return f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
+    if code < 0:
+        return f"signal {-code}, {signal.strsignal(-code)}"
+    return f"exit status {code}"

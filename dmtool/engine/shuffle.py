@@ -1,16 +1,18 @@
-"""The shuffle: brings together the row numbers that share a hashed key.
+"""The shuffle, which brings together the numbers of the rows that share a hashed key.
 
-Each mapper spills a sorted run, and each reducer merges one key range of the runs. No task reads more than
-FAN_IN runs: where there are more, a round of merges first makes them fewer and narrower. So each round's
-messages and reads grow with the records, not with mappers × reducers.
+Each mapper spills a sorted run, and each reducer merges one key range of all the runs. No task reads more than
+FAN_IN runs: where there are more, a round of merges first makes them fewer and narrower. So each round's messages and
+reads grow with the number of records, and not with mappers × reducers.
 
-A record is one 64-bit word, the key's high bits above the row's number, which NumPy sorts with vector instructions.
-Keys lose their low bits to that, so once in a long while rows meet whose keys differ. Equal keys always meet.
+A record is one 64-bit word, with the high bits of its key above the number of its row. NumPy sorts such words with
+vector instructions. Keys lose their low bits to the row, so once in a long while rows meet whose keys differ. Rows
+with equal keys always meet.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +20,28 @@ from dmtool.engine.arrays import Array, offsets_of
 from dmtool.engine.base import Engine, Result, batched, task_count
 from dmtool.engine.storage import Scratch, Stored, StoredObject
 
+# A task searches each of its runs for its key range. More runs a task mean more such searches, and fewer mean more
+# rounds of merging. It is a rule of thumb.
 FAN_IN = 256
-TASK_RECORDS = 1 << 19, 1 << 20  # The least and the most.
+
+# These are the least and the most records for a reducer. They too are a rule of thumb: a few megabytes are enough to
+# repay a task, and they still sort quickly.
+TASK_RECORDS = 1 << 19, 1 << 20
 
 
 @dataclass(frozen=True)
 class SortedRun:
+    """Sorted records in scratch.
+
+    Attributes:
+        records: The uint64 records, in ascending order.
+        rows: How many rows they come from. A row may have any number of records.
+        row_bits: How many low bits of a record are set aside for its row.
+    """
+
     records: Stored
     rows: int
-    row_bits: int  # How many low bits hold no key.
+    row_bits: int
 
 
 Run = SortedRun  # SHIM
@@ -34,104 +49,158 @@ Run = SortedRun  # SHIM
 
 @dataclass(frozen=True)
 class _KeyRange:
-    """The records of some runs whose keys start with these `bits` bits."""
+    """A task: those records of some runs whose first `prefix_bits` bits equal `prefix`."""
 
     runs: StoredObject[Sequence[SortedRun]]
-    bits: int
+    prefix_bits: int
     prefix: int
 
 
+class _MergedRange(NamedTuple):
+    """The sorted records of one key range, in memory. Their common prefix has been shifted out."""
+
+    records: Array
+    rows: int
+    row_bits: int
+
+
 def spill(scratch: Scratch, keys: Array, rows: Array, row_count: int) -> SortedRun:
-    """Saves a mapper's uniformly spread uint64 `keys`, each for its row of `row_count`."""
-    records = keys & ~_low_bits(row_count.bit_length())
+    """Sort a mapper's records, and save them as a run.
+
+    Args:
+        scratch: Where to save them.
+        keys: Evenly spread uint64 keys, such as hashes, in an array of any shape.
+        rows: The row of each key, counted from 0 within this run. It is broadcast against `keys`.
+        row_count: How many rows the mapper had, including those without a key.
+    """
+    row_bits = row_count.bit_length()
+    records = keys & ~_low_bits(row_bits)
     records |= rows.astype(np.uint64)
     records = records.reshape(-1)
     records.sort()
-    return SortedRun(scratch.store(records)[0], row_count, row_count.bit_length())
+    (stored,) = scratch.store(records)
+    return SortedRun(stored, row_count, row_bits)
 
 
 def shuffle(
     engine: Engine, runs: Sequence[SortedRun], reducer: Callable[[Array, Array], Result], phase: str = ""
 ) -> Iterator[Result]:
-    """Calls `reducer(rows, sizes)` for each key range, with its groups of two or more rows end to end.
+    """Group the rows of the runs by key, and yield the reducer's result for each key range.
 
-    Rows are numbered through all the runs, and ascend within a group.
+    Args:
+        engine: Runs the merges and the reducers.
+        runs: What the mappers spilled. Rows are numbered through all of them, in this order.
+        reducer: Is called as `reducer(rows, sizes)`. `rows` has the range's groups end to end, and `sizes` has their
+            sizes. Rows ascend within a group. A key with only one record makes no group.
+        phase: The name under which progress is shown.
     """
-    return engine.map(partial(_reduce, reducer), _merged_ranges(engine, runs, phase), phase)
+    return engine.map(partial(_reduce, reducer), _final_key_ranges(engine, runs, phase), phase)
 
 
 def sort_runs(engine: Engine, runs: Sequence[SortedRun], phase: str = "") -> SortedRun:
-    """All the records in one run, with rows numbered through all the runs."""
-    tasks, rows = _merged_ranges(engine, runs, phase), sum(run.rows for run in runs)
+    """Merge runs into a single one, in which rows are numbered through all of them."""
+    key_ranges = _final_key_ranges(engine, runs, phase)
+    rows = sum(run.rows for run in runs)
     row_bits = max([rows.bit_length(), *(run.row_bits for run in runs)])
-    restore = partial(_with_prefix, engine.scratch, max(len(tasks) - 1, 0).bit_length(), row_bits)
-    parts = list(engine.map(restore, list(enumerate(tasks)), phase))
+    prefix_bits = max(len(key_ranges) - 1, 0).bit_length()
+    merge = partial(_merge_with_prefix, engine.scratch, prefix_bits, row_bits)
+    parts = list(engine.map(merge, list(enumerate(key_ranges)), phase))
     return SortedRun(engine.concatenate(parts, np.uint64), rows, row_bits)
 
 
-def _merged_ranges(engine: Engine, runs: Sequence[SortedRun], phase: str) -> list[_KeyRange]:
-    """Even key ranges in their order, each in at most FAN_IN runs."""
-    by_range = [runs] if runs else []  # For each key range, the runs that hold it.
-    while by_range and len(by_range[0]) > FAN_IN:
-        batches = [batched(held, FAN_IN) for held in by_range]
-        tasks = _key_ranges(engine.scratch, [batch for of_range in batches for batch in of_range])
-        merged = batched(list(engine.map(partial(_merge, engine.scratch), tasks, phase)), 1 << tasks[0].bits)
-        by_range = [held for old in batched(merged, len(batches[0])) for held in zip(*old, strict=True)]
-    return _key_ranges(engine.scratch, by_range)
+def _final_key_ranges(engine: Engine, runs: Sequence[SortedRun], phase: str) -> list[_KeyRange]:
+    """Merge in rounds until no key range lies in more than FAN_IN runs, and return the ranges in ascending order."""
+    runs_by_range = [runs] if runs else []
+    while runs_by_range and len(runs_by_range[0]) > FAN_IN:
+        runs_by_range = _merge_round(engine, runs_by_range, phase)
+    return _cut_into_key_ranges(engine.scratch, runs_by_range)
 
 
-def _key_ranges(scratch: Scratch, batches: Sequence[Sequence[SortedRun]]) -> list[_KeyRange]:
-    """Cuts each batch of runs into the same number of key ranges."""
+def _merge_round(
+    engine: Engine, runs_by_range: Sequence[Sequence[SortedRun]], phase: str
+) -> list[Sequence[SortedRun]]:
+    """Merge the runs of each key range in batches of FAN_IN, and return the fewer runs of each narrower range."""
+    batches = [batch for runs in runs_by_range for batch in batched(runs, FAN_IN)]
+    tasks = _cut_into_key_ranges(engine.scratch, batches)
+    merged = list(engine.map(partial(_merge, engine.scratch), tasks, phase))
+
+    # The results are ordered by old range, then by batch, and then by new range. Swap the last two.
+    merged_by_batch = batched(merged, len(tasks) // len(batches))
+    batches_per_range = len(batches) // len(runs_by_range)
+    runs_by_new_range: list[Sequence[SortedRun]] = []
+    for batches_of_old_range in batched(merged_by_batch, batches_per_range):
+        runs_by_new_range.extend(zip(*batches_of_old_range, strict=True))
+    return runs_by_new_range
+
+
+def _cut_into_key_ranges(scratch: Scratch, batches: Sequence[Sequence[SortedRun]]) -> list[_KeyRange]:
+    """Cut each batch of runs into the same number of key ranges, which is a power of two."""
     records = sum(len(run.records) for batch in batches for run in batch)
-    bits = (max(task_count(records, *TASK_RECORDS) - 1, 0) // max(len(batches), 1)).bit_length()
-    return [
-        _KeyRange(runs, bits, prefix)
-        for runs in map(scratch.store_object, batches)
-        for prefix in range(1 << bits)
-    ]
+    wanted_tasks = task_count(records, *TASK_RECORDS)
+    highest_prefix = max(wanted_tasks - 1, 0) // max(len(batches), 1)
+    prefix_bits = highest_prefix.bit_length()
+    key_ranges = []
+    for batch in batches:
+        stored_runs = scratch.store_object(batch)  # All of a batch's tasks share its list of runs.
+        key_ranges += [_KeyRange(stored_runs, prefix_bits, prefix) for prefix in range(1 << prefix_bits)]
+    return key_ranges
 
 
-def _sorted_records(task: _KeyRange) -> tuple[Array, int, int]:
-    """The range's records, its number of rows and its row bits. The prefix is shifted out, to make room for those."""
-    runs = task.runs.load()
-    first_rows = offsets_of([run.rows for run in runs]).tolist()
-    row_bits = max(max(run.row_bits for run in runs) + task.bits, first_rows[-1].bit_length())
-    lowest = np.uint64(task.prefix << (64 - task.bits))
+def _merge_in_memory(key_range: _KeyRange) -> _MergedRange:
+    """Gather a range's records from its runs, number their rows through all those runs, and sort them."""
+    runs = key_range.runs.load()
+    suffix_bits = 64 - key_range.prefix_bits
+    lowest = np.uint64(key_range.prefix << suffix_bits)
     # No record has all its row bits set, so none equals the upper bound.
-    bounds = np.array([lowest, lowest | _low_bits(64 - task.bits)])
-    pieces = [
-        records[slice(*records.searchsorted(bounds).tolist())]
-        for records in Stored.load_all([run.records for run in runs])
-    ]
-    records, sizes = np.concatenate(pieces), list(map(len, pieces))
+    bounds = np.array([lowest, lowest | _low_bits(suffix_bits)])
+    pieces = []
+    for run_records in Stored.load_all([run.records for run in runs]):
+        start, stop = run_records.searchsorted(bounds).tolist()
+        pieces.append(run_records[start:stop])
+    records = np.concatenate(pieces)
+    sizes = [len(piece) for piece in pieces]
+
+    first_rows = offsets_of([run.rows for run in runs]).tolist()
+    row_count = first_rows.pop()
     rows = records & np.repeat(np.array([_low_bits(run.row_bits) for run in runs]), sizes)
-    rows += np.repeat(np.array(first_rows[:-1], np.uint64), sizes)
-    records <<= np.uint64(task.bits)
+    rows += np.repeat(np.array(first_rows, np.uint64), sizes)
+
+    # Shifting the common prefix out makes room for the larger row numbers, so that keys lose few further bits.
+    row_bits = max(max(run.row_bits for run in runs) + key_range.prefix_bits, row_count.bit_length())
+    records <<= np.uint64(key_range.prefix_bits)
     records &= ~_low_bits(row_bits)
     records |= rows
     records.sort()
-    return records, first_rows[-1], row_bits
+    return _MergedRange(records, row_count, row_bits)
 
 
-def _merge(scratch: Scratch, task: _KeyRange) -> SortedRun:
-    records, rows, row_bits = _sorted_records(task)
-    return SortedRun(scratch.store(records)[0], rows, row_bits)
+def _merge(scratch: Scratch, key_range: _KeyRange) -> SortedRun:
+    merged = _merge_in_memory(key_range)
+    (stored,) = scratch.store(merged.records)
+    return SortedRun(stored, merged.rows, merged.row_bits)
 
 
-def _with_prefix(scratch: Scratch, prefix_bits: int, row_bits: int, task: tuple[int, _KeyRange]) -> Stored:
-    """Puts back the keys' first bits, which are the range's number."""
-    records, _, own_row_bits = _sorted_records(task[1])
-    keys = records >> np.uint64(prefix_bits) | np.uint64(task[0] << (64 - prefix_bits))
-    return scratch.store(keys & ~_low_bits(row_bits) | records & _low_bits(own_row_bits))[0]
+def _merge_with_prefix(
+    scratch: Scratch, prefix_bits: int, row_bits: int, task: tuple[int, _KeyRange]
+) -> Stored:
+    """Merge a final key range, and put back the first bits of its keys, which are the range's number."""
+    prefix, key_range = task
+    merged = _merge_in_memory(key_range)
+    keys = (merged.records >> np.uint64(prefix_bits)) | np.uint64(prefix << (64 - prefix_bits))
+    keys &= ~_low_bits(row_bits)
+    (stored,) = scratch.store(keys | (merged.records & _low_bits(merged.row_bits)))
+    return stored
 
 
-def _reduce(reducer: Callable[[Array, Array], Result], task: _KeyRange) -> Result:
-    records, _, row_bits = _sorted_records(task)
-    continues = np.zeros(len(records) + 1, bool)
-    continues[1:-1] = records[1:] ^ records[:-1] <= _low_bits(row_bits)
-    grouped = np.flatnonzero(continues[1:] | continues[:-1])
-    sizes = np.diff(np.flatnonzero(~continues[grouped]), append=len(grouped))
-    return reducer((records[grouped] & _low_bits(row_bits)).view(np.int64), sizes)
+def _reduce(reducer: Callable[[Array, Array], Result], key_range: _KeyRange) -> Result:
+    records, _, row_bits = _merge_in_memory(key_range)
+    row_mask = _low_bits(row_bits)
+    has_previous_key = np.zeros(len(records) + 1, bool)
+    has_previous_key[1:-1] = (records[1:] ^ records[:-1]) <= row_mask
+    in_a_group = np.flatnonzero(has_previous_key[1:] | has_previous_key[:-1])
+    group_starts = np.flatnonzero(~has_previous_key[in_a_group])
+    sizes = np.diff(group_starts, append=len(in_a_group))
+    return reducer((records[in_a_group] & row_mask).view(np.int64), sizes)
 
 
 def _low_bits(count: int) -> np.uint64:

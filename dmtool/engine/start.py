@@ -1,4 +1,4 @@
-"""Chooses a back end, and cleans up after it."""
+"""Chooses a back end, starts it with a scratch folder, and cleans up after it."""
 
 import os
 import tempfile
@@ -25,23 +25,29 @@ def start_engine(
     scheduler: str | None = None,
     inputs: Sequence[str] = (),
 ) -> Iterator[Engine]:
-    """`inputs` are those that a cluster's workers must be able to see."""
+    """Yield a running engine. When the block ends, its workers stop and its scratch folder is removed.
+
+    Args:
+        workers: How many tasks may run at once. By default, that is all the usable CPUs or the whole cluster.
+        scratch: The folder in which to make the scratch folder. By default, it is the system's temporary one.
+        progress: Shows the progress of each named phase.
+        scheduler: The address of a Dask scheduler. Without one, tasks run on this machine.
+        inputs: The paths and URLs that a cluster's workers must be able to see.
+    """
     require(scratch is None or os.path.isdir(scratch), f"--scratch {scratch}: no such folder")
+    is_local = scheduler is None
     with (
-        _scratch_folder(scratch, scheduler is None) as folder,
+        _scratch_folder(scratch, is_local) as scratch_folder,
         threadpool_limits(1),  # Tasks are the only parallelism, so sums never depend on a thread count.
-        closing(_back_end(workers, folder, progress, scheduler, inputs)) as engine,
+        closing(_back_end(workers, scratch_folder, progress, scheduler, inputs)) as engine,
     ):
         try:
             yield engine
         except Exception:
-            engine.check_inputs()  # A changed input is the likelier cause.
+            engine.check_inputs()  # If an input has changed, that is the likelier cause, and is reported instead.
             raise
         engine.check_inputs()
-        # Freeing gigabytes of page cache is work, so the workers share it.
-        engine.run(
-            remove, [file.path for file in os.scandir(folder.folder) if file.stat().st_size > COPY_BYTES]
-        )
+        _remove_large_files(engine)
 
 
 def _back_end(
@@ -54,13 +60,22 @@ def _back_end(
 
         return ClusterEngine(scheduler, workers, scratch, progress, inputs)
     workers = workers or min(usable_cpus(), MAX_WORKERS)
-    return (Engine if workers == 1 else PoolEngine)(scratch, workers, progress)
+    if workers == 1:
+        return Engine(scratch, workers, progress)
+    return PoolEngine(scratch, workers, progress)
 
 
 @contextmanager
 def _scratch_folder(parent: str | None, is_local: bool) -> Iterator[Scratch]:
+    """Make a folder that only this user can enter, since the pickles in it will be trusted."""
     folder = claim(os.path.abspath(parent or tempfile.gettempdir()), "dmtool-", is_folder=True, mode=0o700)
     try:
         yield Scratch(folder, is_local)
     finally:
         release(folder)
+
+
+def _remove_large_files(engine: Engine) -> None:
+    """Have the workers remove the large files in scratch, since freeing gigabytes of page cache takes time."""
+    files = os.scandir(engine.scratch.folder)
+    engine.run(remove, [file.path for file in files if file.stat().st_size > COPY_BYTES])

@@ -1,4 +1,4 @@
-"""Arrays in files. Tasks hand each other these small handles in place of bulk data."""
+"""Arrays and objects in files. Tasks hand each other these small handles in place of bulk data."""
 
 import functools
 import math
@@ -22,123 +22,160 @@ from dmtool.errors import named_in_errors
 
 Value = TypeVar("Value")
 
-ALIGNMENT = 64
+ALIGNMENT = (
+    64  # Each array starts at a multiple of this, which is a cache line and the widest vector register.
+)
+
+# Plain writes to one file wait for each other, and writes through a mapping do not. A mapping costs more to set up,
+# so it is used from this size on, which is a rule of thumb.
 MAPPED_WRITE_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A C-ordered array that lies in a file."""
+    """A handle to a C-ordered array that lies in a file.
+
+    Attributes:
+        path: The file.
+        offset: The byte at which the array starts.
+        dtype: The type of its elements.
+        shape: Its shape.
+        is_local: Whether its room on the disk is allocated and only this machine writes there. Only then is it
+            safe to write through a mapping.
+    """
 
     path: str
     offset: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    is_local: bool = False  # Whether its room is allocated, and only this machine writes there.
+    is_local: bool = False
+
+    @classmethod
+    def of_bytes(cls, path: str, offset: int, size: int, is_local: bool = False) -> "Stored":
+        """Return a handle to a range of a file's bytes."""
+        return cls(path, offset, np.dtype(np.uint8), (size,), is_local)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: slice) -> "Stored":
+        """Return a handle to some consecutive rows, without reading anything."""
         start, stop, _ = rows.indices(len(self))
-        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        return Stored(
-            self.path,
-            self.offset + start * row_bytes,
-            self.dtype,
-            (stop - start, *self.shape[1:]),
-            self.is_local,
-        )
+        row_shape = self.shape[1:]
+        offset = self.offset + start * math.prod(row_shape) * self.dtype.itemsize
+        return Stored(self.path, offset, self.dtype, (stop - start, *row_shape), self.is_local)
 
     @property
     def nbytes(self) -> int:
+        """The size of the array in bytes."""
         return math.prod(self.shape) * self.dtype.itemsize
 
     def load(self, writable: bool = False) -> Array:
-        """Maps the array, so it takes page cache and no private memory."""
-        return self._mapped(mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ)
+        """Map the array, so that it takes page cache and no private memory. Any changes go to the file."""
+        return self._map(mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ)
 
     def load_private(self) -> Array:
-        """A copy that takes memory only where it is changed."""
-        return self._mapped(mmap.ACCESS_COPY)
-
-    def _mapped(self, access: int) -> Array:
-        lead = self.offset % mmap.ALLOCATIONGRANULARITY
-        pages: Any = bytes(lead) if access == mmap.ACCESS_READ else bytearray(lead)  # mmap rejects length 0.
-        if self.nbytes:
-            with open(self.path, "r+b" if access == mmap.ACCESS_WRITE else "rb", buffering=0) as file:
-                pages = mmap.mmap(file.fileno(), lead + self.nbytes, access=access, offset=self.offset - lead)
-        return np.frombuffer(pages, self.dtype, math.prod(self.shape), lead).reshape(self.shape)
+        """Return a writable copy, which takes memory only where it is changed."""
+        return self._map(mmap.ACCESS_COPY)
 
     @staticmethod
     def load_all(arrays: Sequence["Stored"]) -> Iterator[Array]:
-        """Maps each file once, however many of the arrays lie in it."""
-        ends: dict[str, int] = {}
+        """Load many arrays read-only. Each file is mapped only once, since a mapping holds a file descriptor."""
+        file_sizes: dict[str, int] = {}
         for array in arrays:
-            ends[array.path] = max(ends.get(array.path, 0), array.offset + array.nbytes)
-        files = {path: Stored(path, 0, np.dtype(np.uint8), (end,)).load() for path, end in ends.items()}
+            file_sizes[array.path] = max(file_sizes.get(array.path, 0), array.offset + array.nbytes)
+        files = {path: Stored.of_bytes(path, 0, size).load() for path, size in file_sizes.items()}
         return (np.ndarray(array.shape, array.dtype, files[array.path], array.offset) for array in arrays)
 
     def write(self, values: Array) -> None:
-        """Fills the array from its start. Tasks may fill separate slices of one array at once."""
-        data = _raw(values.astype(self.dtype, copy=False))
-        if (
-            self.is_local and len(data) >= MAPPED_WRITE_BYTES
-        ):  # Plain writes to one file would wait for each other.
-            with suppress(OSError):  # A file system that maps nothing.
-                Stored(self.path, self.offset, np.dtype(np.uint8), (len(data),)).load(writable=True)[:] = data
+        """Fill the array from its start. Several tasks may fill separate slices of one array at once."""
+        data = _bytes_of(values.astype(self.dtype, copy=False))
+        if self.is_local and len(data) >= MAPPED_WRITE_BYTES:
+            with suppress(OSError):  # Some file systems cannot map files, and get the plain write below.
+                Stored.of_bytes(self.path, self.offset, len(data)).load(writable=True)[:] = data
                 return
-        with _writing(self.path, "r+b") as file:
-            # NFS keeps apart two machines' writes to one page only if each locks its range. Closing unlocks it.
+        with _open_in_scratch(self.path, "r+b") as file:
             file.seek(self.offset)
+            # NFS keeps two machines' writes to one page apart only if each locks its range. Closing unlocks it.
             if hasattr(os, "lockf") and len(data):
-                with suppress(OSError):  # A file system with no locks.
+                with suppress(OSError):  # Some file systems have no locks.
                     os.lockf(file.fileno(), os.F_LOCK, len(data))
             file.write(data)
 
     def discard(self) -> None:
-        """For an array that has its file to itself, as an allocated one has."""
+        """Remove the whole file. This is only for an array that has its file to itself, as an allocated one has."""
         remove(self.path)
+
+    def _map(self, access: int) -> Array:
+        lead = self.offset % mmap.ALLOCATIONGRANULARITY  # A mapping must start on a page boundary.
+        pages: mmap.mmap | bytes | bytearray
+        if self.nbytes:
+            mode = "r+b" if access == mmap.ACCESS_WRITE else "rb"
+            with open(self.path, mode, buffering=0) as file:
+                pages = mmap.mmap(file.fileno(), lead + self.nbytes, access=access, offset=self.offset - lead)
+        else:
+            # An empty range cannot be mapped. What stands in for it is just as writable as a mapping would be.
+            pages = bytes(lead) if access == mmap.ACCESS_READ else bytearray(lead)
+        return np.frombuffer(pages, self.dtype, math.prod(self.shape), lead).reshape(self.shape)
 
 
 @dataclass(frozen=True)
 class StoredObject(Generic[Value]):
-    """An object that lies in scratch, pickled for this run alone. Its arrays are mapped, not copied."""
+    """A handle to an object that lies in scratch, pickled for this run alone. Its arrays are mapped, not copied.
 
-    whole: Stored  # The pickle, its arrays, and last the table of where they all lie.
-    count: int
+    Attributes:
+        whole: The bytes of its file. They are the pickle, then the buffer of each of its arrays, and last a table
+            with the offset and the size of each of those parts.
+        part_count: How many rows that table has.
+    """
+
+    whole: Stored
+    part_count: int
 
     def load(self) -> Value:
-        return self._unpickled(self.whole.load())
+        """Return the object, with read-only arrays."""
+        return self._unpickle(self.whole.load())
 
     def load_private(self) -> Value:
-        return self._unpickled(self.whole.load_private())
-
-    def _unpickled(self, whole: Array) -> Value:
-        table = whole[-16 * self.count :].view(np.int64).reshape(-1, 2).tolist()
-        outline, *buffers = (whole[start : start + size].data for start, size in table)
-        return pickle.loads(outline, buffers=buffers)
+        """Return the object, with arrays as writable as they were. Changes to them do not reach the file."""
+        return self._unpickle(self.whole.load_private())
 
     def discard(self) -> None:
+        """Remove the file. Objects that were loaded from it stay valid."""
         self.whole.discard()
+
+    def _unpickle(self, whole: Array) -> Value:
+        table_bytes = self.part_count * 2 * np.dtype(np.int64).itemsize
+        table = whole[-table_bytes:].view(np.int64).reshape(-1, 2).tolist()
+        pickled, *buffers = (whole[offset : offset + size].data for offset, size in table)
+        return pickle.loads(pickled, buffers=buffers)
 
 
 @dataclass(frozen=True)
 class Scratch:
-    """The run's temporary folder. Nothing stored is ever stored over, so any task is safe to run again."""
+    """The run's temporary folder. Storing never overwrites anything, so any task is safe to run again.
+
+    Attributes:
+        folder: Its absolute path.
+        is_local: Whether only this machine uses it.
+    """
 
     folder: str
-    is_local: bool = True  # Else other machines use it too.
+    is_local: bool = True
 
     @contextmanager
     def new_file(self) -> Iterator[BinaryIO]:
-        with _writing(os.path.join(self.folder, os.urandom(12).hex()), "xb") as file:
+        """Open a new file with a random name for writing."""
+        with _open_in_scratch(os.path.join(self.folder, _random_name()), "xb") as file:
             yield file
 
     def store(self, *arrays: Array) -> list[Stored]:
-        """Adds arrays to this process's own file. So a later task opens a file a worker, not one a task."""
-        with _writing(os.path.join(self.folder, _process_name(os.getpid())), "ab") as file:
-            return _write_arrays(file, arrays)
+        """Append arrays to this process's file, where they stay until the run ends, and return their handles.
+
+        A later task that reads the results of many tasks thus opens only one file for each worker.
+        """
+        with _open_in_scratch(os.path.join(self.folder, _file_name_of_process(os.getpid())), "ab") as file:
+            return _append_arrays(file, arrays)
 
     def store_object(self, value: Value) -> StoredObject[Value]:
         """Store any object in a file of its own, which can be discarded.
@@ -146,64 +183,75 @@ class Scratch:
         This is for what must outlive one map, such as a task's result. The engine itself shares a map's arguments.
         """
         buffers: list[pickle.PickleBuffer] = []
-        outline = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-        return self.store_pickle(outline, buffers)
+        pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        return self.store_pickle(pickled, buffers)
 
-    def store_pickle(self, outline: bytes, buffers: Sequence[pickle.PickleBuffer]) -> StoredObject[Any]:
+    def store_pickle(self, pickled: bytes, buffers: Sequence[pickle.PickleBuffer]) -> StoredObject[Any]:
         """Store an object that was pickled with its arrays' `buffers` kept apart."""
-        parts = [np.frombuffer(part.raw(), np.uint8) for part in (pickle.PickleBuffer(outline), *buffers)]
+        parts = [np.frombuffer(part.raw(), np.uint8) for part in (pickle.PickleBuffer(pickled), *buffers)]
         with self.new_file() as file:
-            _write_arrays(file, [np.array([(part.offset, len(part)) for part in _write_arrays(file, parts)])])
-            return StoredObject(Stored(file.name, 0, np.dtype(np.uint8), (file.tell(),)), len(parts))
+            stored_parts = _append_arrays(file, parts)
+            table = np.array([(part.offset, len(part)) for part in stored_parts], np.int64)
+            _append_arrays(file, [table])
+            return StoredObject(Stored.of_bytes(file.name, 0, file.tell()), len(parts))
+
+    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Stored:
+        """Make an array of zeros in a file of its own, for tasks to fill."""
+        with self.new_file() as file:
+            stored = Stored(file.name, 0, np.dtype(dtype), tuple(map(int, shape)), self.is_local)
+            make_room(file.fileno(), stored.nbytes)
+        return stored
 
     def alone(self, is_large: bool) -> AbstractContextManager[object]:
-        """Of a machine's workers, one at a time does what takes much memory."""
+        """Return a lock that lets one worker of this machine at a time do work that takes much memory.
+
+        Unless `is_large`, it lets everyone through.
+        """
         if not is_large:
             return nullcontext()
         from filelock import FileLock
 
         return FileLock(os.path.join(self.folder, f"large-{platform.node()}"))
 
-    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Stored:
-        """An array of zeros."""
-        with self.new_file() as file:
-            stored = Stored(file.name, 0, np.dtype(dtype), tuple(map(int, shape)), self.is_local)
-            make_room(file.fileno(), stored.nbytes)
-        return stored
-
 
 def make_room(descriptor: int, size: int) -> None:
-    """Grows a file to this size. A full disk must fail here: a write through a mapping would die of SIGBUS."""
+    """Grow a file to this size. A full disk must fail here, since a write through a mapping would die of SIGBUS."""
     os.ftruncate(descriptor, size)
     if size and hasattr(os, "posix_fallocate"):
         os.posix_fallocate(descriptor, 0, size)
 
 
 def remove(path: str) -> None:
-    with suppress(FileNotFoundError):  # A task may run twice.
+    """Remove a file. It may be gone already, since a task can run twice."""
+    with suppress(FileNotFoundError):
         os.remove(path)
 
 
-@functools.cache
-def _process_name(pid: int) -> str:
-    """Random, since processes on two machines may have one id."""
+def _random_name() -> str:
     return os.urandom(12).hex()
 
 
-def _write_arrays(file: BinaryIO, arrays: Iterable[Array]) -> list[Stored]:
+@functools.cache
+def _file_name_of_process(pid: int) -> str:
+    """Return one name for each process, forked ones included. It is random, since two machines may share an id."""
+    return _random_name()
+
+
+def _append_arrays(file: BinaryIO, arrays: Iterable[Array]) -> list[Stored]:
     handles = []
     for array in arrays:
         file.write(bytes(-file.tell() % ALIGNMENT))
         handles.append(Stored(file.name, file.tell(), array.dtype, array.shape))
-        file.write(_raw(array))
+        file.write(_bytes_of(array))
     return handles
 
 
-def _raw(array: Array) -> memoryview:
+def _bytes_of(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 @contextmanager
-def _writing(path: str, mode: str) -> Iterator[Any]:
+def _open_in_scratch(path: str, mode: str) -> Iterator[Any]:
+    """Open a file so that an error, such as a full disk, names the scratch folder and not a random file."""
     with named_in_errors(f"scratch folder {os.path.dirname(path)}"), open(path, mode) as file:
         yield file

@@ -20,11 +20,12 @@ def videos(tmp_path_factory):
 
 
 def start_midway(cli, videos):
-    """A run whose pool is up, and which waits for the rest of its input."""
+    """Start a run and return it with its workers, once its pool is up and it waits for the rest of its input."""
     process = cli.start("lsh", "-", "--workers", 2, "-o", "out.tsv")
     process.stdin.write(videos.read_bytes())
     process.stdin.flush()
-    return process, eventually(lambda: len(workers := process.children()) == 2 and workers)
+    eventually(lambda: len(process.children()) == 2)
+    return process, process.children()
 
 
 def test_workers_and_start_method_change_no_byte(cli, videos):

@@ -62,8 +62,11 @@ def leave_mark(folder, number):
 
 
 def pairwise_sum(values):
-    half = 1 << (len(values) - 1).bit_length() >> 1
-    return pairwise_sum(values[:half]) + pairwise_sum(values[half:]) if half else values[0]
+    """Add the values in the tree that `reduce` must use: the left side is the largest power of two that fits."""
+    if len(values) == 1:
+        return values[0]
+    left_size = 1 << ((len(values) - 1).bit_length() - 1)
+    return pairwise_sum(values[:left_size]) + pairwise_sum(values[left_size:])
 
 
 def time_out(_):
@@ -71,6 +74,8 @@ def time_out(_):
 
 
 class TooLarge:
+    """Small to send, but unpickling it asks for more memory than there is."""
+
     def __reduce__(self):
         return np.empty, (1 << 50,)
 

@@ -126,7 +126,8 @@ def test_a_write_waits_for_another_process_lock_on_its_range(inline):
     with subprocess.Popen([sys.executable, "-c", script, stored.path], **pipes) as holder:
         holder.stdout.readline()
         stored[2:].write(np.array([3, 4]))
-        (writer := threading.Thread(target=stored[:2].write, args=(np.array([1, 2]),))).start()
+        writer = threading.Thread(target=stored[:2].write, args=(np.array([1, 2]),))
+        writer.start()
         writer.join(0.2)
         assert stored.load().tolist() == [0, 0, 3, 4]
         holder.communicate(b"\n")
@@ -135,8 +136,12 @@ def test_a_write_waits_for_another_process_lock_on_its_range(inline):
 
 
 def test_only_one_large_item_is_held_at_a_time(inline):
-    with inline.scratch.alone(True), inline.scratch.alone(False), pytest.raises(TimeoutError):
-        inline.scratch.alone(True).acquire(timeout=0)
+    with (
+        inline.scratch.alone(is_large=True),
+        inline.scratch.alone(is_large=False),
+        pytest.raises(TimeoutError),
+    ):
+        inline.scratch.alone(is_large=True).acquire(timeout=0)
 
 
 @given(st.lists(st.lists(st.integers(0, 2**40 - 1), max_size=9), max_size=12))
