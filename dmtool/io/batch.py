@@ -1,4 +1,8 @@
-"""What every decoder makes of a split: records as typed columns, and an account of the bad ones."""
+"""What every decoder makes of a split: its records as typed columns, and an account of the bad ones.
+
+A record's position says where it lies in its split. It is a byte of the split's text, or a row if there is no text.
+A record's place is its index among the records of a batch.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,39 +17,71 @@ from dmtool.io.strings import Strings
 
 @dataclass(frozen=True)
 class Request:
-    """The columns that a job wants: some as one matrix of numbers, and some as they are."""
+    """The columns that a job wants from a split, by their numbers in the schema.
+
+    Attributes:
+        numbers: The columns to parse into one matrix, `Batch.numbers`.
+        columns: The columns to hand over as they are, in `Batch.columns`.
+        hint: What to tell the user if there is text among the numbers.
+        allows_gaps: Whether a missing number becomes NaN. Otherwise its record is bad.
+    """
 
     numbers: Sequence[int] = ()
     columns: Sequence[int] = ()
-    hint: str = ""  # What to tell the user about text among the numbers.
-    allows_gaps: bool = False  # A number that is missing is then NaN, and no bad record.
+    hint: str = ""
+    allows_gaps: bool = False
 
 
 @dataclass
 class Tally:
-    """What a task tells the client of its records. A position is a byte of the split's text, or else a row."""
+    """What a task tells the client about the records of its split.
+
+    Attributes:
+        bad: The positions of the bad records.
+        first_bad: The position of the first bad record, and what is wrong with it.
+        dropped: The places of the bad records among the good and the bad ones together.
+        empty_rows: How many rows of a text table had only empty cells. They are not records.
+        shard_sizes: How many records each of the split's shards has, bad ones included.
+        start: The position at which the task took its first record to start. This and `stop` are set only where
+            a split has to guess that, so that the client can check the guess.
+        stop: The position at which the next split's first record must start.
+    """
 
     bad: list[int] = field(default_factory=list)
     first_bad: tuple[int, str] | None = None
-    dropped: Sequence[int] = ()  # The bad records' places among all the records.
-    empty_rows: int = 0  # Of a text table. They are no records.
-    shard_sizes: Sequence[int] = ()  # The records of each shard, bad ones included.
-    start: int | None = None  # These two are for formats whose splits can only guess where a record starts.
+    dropped: Sequence[int] = ()
+    empty_rows: int = 0
+    shard_sizes: Sequence[int] = ()
+    start: int | None = None
     stop: int | None = None
 
     def reject(self, positions: Sequence[int], cause: str) -> None:
-        """Counts the records at these ascending positions as bad, the first for the given cause."""
+        """Count the records at these ascending positions as bad. `cause` says what is wrong with the first."""
         self.bad += positions
         if self.first_bad is None or positions[0] < self.first_bad[0]:
             self.first_bad = positions[0], cause
 
 
 class Batch:
+    """The decoded records of one split. A bad record is first marked with `reject`, and later dropped.
+
+    Attributes:
+        schema: The schema of the split.
+        positions: The position of each record, in ascending order.
+        records: The text of each record. It is empty for a format that is not text.
+        numbers: Shape (records, requested numeric columns).
+        stored: Where `numbers` lie in the input file, if they can be used from there without a copy.
+        columns: The other requested columns, by their numbers in the schema.
+        is_good: For each record, whether it has not been rejected.
+        tally: The account of the rejected records.
+    """
+
     def __init__(self, schema: Schema, positions: Array, records: Strings | None = None) -> None:
-        self.schema, self.positions = schema, positions
-        self.records = Strings.empty(len(positions)) if records is None else records  # Their text, if any.
+        self.schema = schema
+        self.positions = positions
+        self.records = Strings.empty(len(positions)) if records is None else records
         self.numbers: Array = np.empty((len(positions), 0))
-        self.stored: Stored | None = None  # Where `numbers` lie in the input, if they can be used from there.
+        self.stored: Stored | None = None
         self.columns: dict[int, Column] = {}
         self.is_good = np.ones(len(positions), bool)
         self.tally = Tally()
@@ -54,45 +90,66 @@ class Batch:
         return len(self.positions)
 
     def texts(self, column: int | None) -> Strings:
-        """One for each record; empty where it has none."""
+        """Return a column as one text for each record. A record without a value there gets an empty one."""
         if column is None or column not in self.columns:
             return Strings.empty(len(self))
-        return self.spread(self.columns[column].rows, self.columns[column].texts())
+        values = self.columns[column]
+        return self.spread(values.rows, values.texts())
 
     def spread(self, rows: Array, texts: Strings) -> Strings:
-        spans = np.zeros((2, len(self)), np.int64)
-        spans[:, rows] = texts.starts, texts.ends
-        return Strings(texts.data, *spans)
+        """Return one text for each record: these texts at the places `rows`, and empty ones elsewhere."""
+        starts = np.zeros(len(self), np.int64)
+        ends = np.zeros(len(self), np.int64)
+        starts[rows] = texts.starts
+        ends[rows] = texts.ends
+        return Strings(texts.data, starts, ends)
 
     def kinds(self, column: int | None, absent: int = MISSING) -> Array:
+        """Return the kind of each record's value in a column. A record without a value there gets `absent`."""
         kinds = np.full(len(self), absent)
         if column in self.columns:
-            kinds[self.columns[column].rows] = self.columns[column].kinds()
+            values = self.columns[column]
+            kinds[values.rows] = values.kinds()
         return kinds
 
     def reject(self, is_bad: Array, cause: str | Callable[[int], str]) -> None:
-        """Marks records as bad, by a mask or by their places. A function explains one of them."""
-        bad = np.flatnonzero(is_bad) if is_bad.dtype == bool else np.unique(is_bad)
-        if len(bad := bad[self.is_good[bad]]):
-            self.tally.reject(
-                self.positions[bad].tolist(), cause if isinstance(cause, str) else cause(int(bad[0]))
-            )
-            self.is_good[bad] = False
+        """Mark records as bad. One that is bad already keeps its first cause.
+
+        Args:
+            is_bad: A boolean mask of the records, or else their places.
+            cause: What is wrong with them, or a function that says so for the record at a place.
+        """
+        places = np.flatnonzero(is_bad) if is_bad.dtype == bool else np.unique(is_bad)
+        places = places[self.is_good[places]]
+        if not len(places):
+            return
+        first_cause = cause if isinstance(cause, str) else cause(int(places[0]))
+        self.tally.reject(self.positions[places].tolist(), first_cause)
+        self.is_good[places] = False
 
     def keep(self, is_kept: Array) -> None:
-        """Leaves out the other records, and those marked as bad."""
-        if not (is_kept := is_kept & self.is_good).all():
-            self.positions, self.records = self.positions[is_kept], self.records[is_kept]
-            self.numbers, self.stored, self.is_good = self.numbers[is_kept], None, self.is_good[is_kept]
-            places = is_kept.cumsum() - 1
-            for key, column in self.columns.items():
-                kept = column[np.flatnonzero(is_kept[column.rows])]
-                self.columns[key] = type(kept)(places[kept.rows], kept.values)
+        """Keep only the good records that a mask selects. Being left out does not count a record as bad."""
+        is_kept = is_kept & self.is_good
+        if is_kept.all():
+            return
+        self.positions = self.positions[is_kept]
+        self.records = self.records[is_kept]
+        self.numbers = self.numbers[is_kept]
+        self.stored = None
+        self.is_good = self.is_good[is_kept]
+        new_places = is_kept.cumsum() - 1
+        for number, column in self.columns.items():
+            kept = column[np.flatnonzero(is_kept[column.rows])]
+            self.columns[number] = type(kept)(new_places[kept.rows], kept.values)
 
     def drop_bad(self) -> None:
+        """Leave out the records that have been rejected."""
         self.keep(self.is_good)
 
     def closed(self) -> Tally:
-        bad = sorted(self.tally.bad)
-        self.tally.dropped = (self.positions[self.is_good].searchsorted(bad) + np.arange(len(bad))).tolist()
+        """Complete the tally, once no more records will be rejected, and return it."""
+        bad_positions = sorted(self.tally.bad)
+        good_before = self.positions[self.is_good].searchsorted(bad_positions)
+        bad_before = np.arange(len(bad_positions))
+        self.tally.dropped = (good_before + bad_before).tolist()
         return self.tally

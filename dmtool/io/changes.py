@@ -1,4 +1,4 @@
-"""Notices an input that changes during a run, since most are read more than once."""
+"""Notices an input that changes during a run. Most are read more than once, so the result would be of no one state."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -10,11 +10,15 @@ from dmtool.errors import require
 from dmtool.io.sources import File
 from dmtool.locations import local_path
 
+# A file that has grown counts as appended to if its last bytes of before are still there. These two rules of thumb
+# bound what that costs: so many bytes are kept, and only for so many of the largest files.
 TAIL_BYTES = 4096
 MOST_TAILS = 100
 
 
-class _State(NamedTuple):
+class _Snapshot(NamedTuple):
+    """A local file as it was when the run first saw it."""
+
     name: str
     path: str
     status: os.stat_result
@@ -22,32 +26,45 @@ class _State(NamedTuple):
 
 
 def change_check(files: Iterable[File]) -> Callable[[], None]:
-    """What refuses the run, if one of these local files is no longer what it is now. A log may grow."""
-    states = []
-    for place, file in enumerate(sorted(files, key=lambda file: -(file.size or 0))):
-        if file.size and (path := local_path(file.location)):
-            with suppress(OSError):  # Its reader will say why.
-                status = os.stat(path)
-                states.append(
-                    _State(file.name, path, status, _tail(path, status) if place < MOST_TAILS else None)
-                )
-    return partial(_require_unchanged, states)
+    """Return a function that raises InputError if any of these local files is no longer what it is now.
+
+    A file may grow, as a log does, since the run reads it only as far as it went at the start.
+    """
+    snapshots = []
+    largest_first = sorted(files, key=lambda file: file.size or 0, reverse=True)
+    for rank, file in enumerate(largest_first):
+        path = local_path(file.location) if file.size else None
+        if not path:
+            continue
+        with suppress(OSError):  # The file's reader will report this.
+            status = os.stat(path)
+            tail = _bytes_before(path, status.st_size) if rank < MOST_TAILS else None
+            snapshots.append(_Snapshot(file.name, path, status, tail))
+    return partial(_require_unchanged, snapshots)
 
 
-def _require_unchanged(states: list[_State]) -> None:
-    for state in states:
-        require(_is_unchanged(state), f"{state.name}: the input changed while it was being read")
+def _require_unchanged(snapshots: list[_Snapshot]) -> None:
+    for snapshot in snapshots:
+        try:
+            is_unchanged = _is_same_or_appended_to(snapshot)
+        except OSError:
+            is_unchanged = False
+        require(is_unchanged, f"{snapshot.name}: the input changed while it was being read")
 
 
-def _is_unchanged(state: _State) -> bool:
-    with suppress(OSError):
-        then, now = state.status, os.stat(state.path)
-        if now.st_size > then.st_size:
-            return now.st_ino == then.st_ino and state.tail in (None, _tail(state.path, then))
-        return (now.st_ino, now.st_size, now.st_mtime_ns) == (then.st_ino, then.st_size, then.st_mtime_ns)
-    return False
+def _is_same_or_appended_to(snapshot: _Snapshot) -> bool:
+    before = snapshot.status
+    now = os.stat(snapshot.path)
+    if now.st_ino != before.st_ino:
+        return False
+    if now.st_size > before.st_size:
+        return snapshot.tail is None or snapshot.tail == _bytes_before(snapshot.path, before.st_size)
+    return now.st_size == before.st_size and now.st_mtime_ns == before.st_mtime_ns
 
 
-def _tail(path: str, status: os.stat_result) -> bytes:
+def _bytes_before(path: str, end: int) -> bytes:
+    """Return up to TAIL_BYTES of a file that end at this offset."""
+    start = max(end - TAIL_BYTES, 0)
     with open(path, "rb", buffering=0) as file:
-        return file.read(status.st_size - file.seek(max(status.st_size - TAIL_BYTES, 0)))
+        file.seek(start)
+        return file.read(end - start)

@@ -1,4 +1,7 @@
-"""A batch's columns. A job asks the same things of a column from CSV, JSON, Parquet or memory."""
+"""The columns of a batch, and how a cell's text is read as a number or as a missing value.
+
+A job asks the same questions of a column whether it came from CSV, JSON, Parquet or memory.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -8,154 +11,209 @@ import numpy as np
 
 from dmtool.engine import Array, offsets_of
 from dmtool.io.strings import Strings
-from dmtool.kernels.tables import NO_SEPARATOR, parse_records
+from dmtool.kernels.tables import NO_SEPARATOR, PARSED, parse_records
 from dmtool.kernels.text import SPACE
 
+# These are the kinds of value.
 MISSING, NUMBER, TEXT, LIST, OBJECT = range(5)
-LIST_SEPARATORS = b"|,;\t"  # A later one outranks an earlier one, and any of them white space.
-NUMBER_PATTERN = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+
+# The items of a list in a cell are separated by the last of these that the cell has, or else by white space.
+LIST_SEPARATORS = b"|,;\t"
+
 TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
-# Groups of thousands, where the first mark is not the decimal one.
-GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}([,.'’ \u00a0\u202f])\d{3}((?:\1\d{3})*)((?!\1)[.,]\d+)?")
+# This matches a number with either decimal mark, whose digits are not grouped.
+NUMBER_PATTERN = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 
-_NUMBER = re.compile(rf"{NUMBER_PATTERN}|(?!\S* \d+(?: |$)){GROUPED.pattern}")  # 100 200 may be two numbers.
-_NO_VALUE = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|\?|#(n/a|name\?|\S+!)", re.IGNORECASE)
+# This matches a number whose digits are grouped in thousands, such as 1,234,567.5 or 1 234,5.
+GROUPED = re.compile(
+    r"[-+−]?[1-9]\d{0,2}"
+    r"([,.'’ \u00a0\u202f])\d{3}"  # Group 1 is the mark between thousands.
+    r"((?:\1\d{3})*)"  # Group 2 is any further thousands.
+    r"((?!\1)[.,]\d+)?"  # Group 3 is any fraction, which must have another mark.
+)
+
+# Digits that only plain spaces group, as in 100 200, may well be several numbers. With a fraction, they are one.
+_NOT_SEVERAL_NUMBERS = r"(?!\S* \d+(?: |$))"
+_NUMBER = re.compile(f"{NUMBER_PATTERN}|{_NOT_SEVERAL_NUMBERS}{GROUPED.pattern}")
+
+_NO_VALUE = re.compile(
+    r"|[-+]?(nan|inf|infinity)|n/?a|null|none|\?"  # The first choice is the empty cell.
+    r"|#(n/a|name\?|\S+!)",  # These are the errors of spreadsheets, such as #DIV/0!.
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Column:
-    """An array of numbers. The columns of other kinds keep this interface."""
+    """A column whose values are a NumPy array. Its subclasses hold other kinds of values, and keep its interface.
 
-    rows: Array  # The record that each value belongs to. In JSON, and inside lists, that is not one each.
+    Attributes:
+        rows: For each value, the place of its record in the batch. A JSON record may lack a field, and the items of
+            a list share a record, so there need not be one value for each record.
+        values: The values, in a form that only the class itself knows.
+    """
+
+    rows: Array
     values: Any
 
     @classmethod
     def of(cls, values: Any) -> Self:
+        """Make a column that has one value for each record."""
         return cls(np.arange(len(values)), values)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: Array) -> Self:
+        """Select values by a mask or by their indices. They keep their `rows`."""
         return replace(self, rows=self.rows[which], values=self.values[which])
 
     def kinds(self) -> Array:
+        """Return the kind of each value: MISSING, NUMBER, TEXT, LIST or OBJECT."""
         return np.full(len(self), NUMBER)
 
     def numbers(self) -> Array:
-        """NaN for what is no number."""
+        """Return each value as a number, or as NaN if it is none."""
         return self.values
 
     def texts(self) -> Strings:
-        """Whole numbers without a point, and NaN as nothing."""
+        """Return each value as text. A whole number is spelled without a point, and NaN is empty."""
         distinct, codes = np.unique(self.values, return_inverse=True)
-        items = [item.decode() if isinstance(item, bytes) else item for item in distinct.tolist()]
         if distinct.dtype.kind == "f":
-            items = ["" if np.isnan(value) else str(value).removesuffix(".0") for value in distinct]
-        return Strings.of(map(str, items))[codes.reshape(-1)]
+            spellings = ["" if np.isnan(value) else str(value).removesuffix(".0") for value in distinct]
+        else:
+            spellings = [
+                value.decode() if isinstance(value, bytes) else str(value) for value in distinct.tolist()
+            ]
+        return Strings.of(spellings)[codes.reshape(-1)]
 
     def items(self) -> tuple[Array, "Column"]:
-        """Each list's offset, and the items of them all. Any other value is a list of one."""
+        """Return the offsets of each list's items, and all the items. Any other value counts as a list of one."""
         return np.arange(len(self) + 1), self
 
     def fields(self) -> dict[str, "Column"]:
-        """The values under each key of the objects."""
+        """Return, for each key that the column's objects have, the column of the values under it."""
         return {}
 
 
 class Cells(Column):
-    """Text, as `Strings`."""
+    """A column of text, whose `values` are `Strings`."""
 
     def kinds(self) -> Array:
         return np.full(len(self), TEXT)
 
     def numbers(self, decimal: str = ".", has_thousands: bool = False) -> Array:
-        numbers, no_texts = np.empty((len(self) + 1, 1)), np.empty((len(self) + 1, 0, 2), np.int64)
+        """Return each cell as a number or a truth value, or else as NaN. The arguments are those of `as_number`."""
         texts = self.texts()
-        states = parse_records(
-            texts.data,
-            texts.starts,
-            texts.ends,
-            texts.ends,
-            NO_SEPARATOR,
-            ord(decimal),
-            np.zeros(1, np.int64),
-            0,
-            numbers,
-            no_texts,
-        )[2]
-        if len(doubtful := np.flatnonzero(states)):
+        rows = len(texts) + 1  # The tokeniser needs a spare row.
+        numbers = np.empty((rows, 1))
+        data, starts, ends = texts.spans
+        _, _, states = parse_records(
+            data,
+            starts,
+            ends,
+            reaches=ends.copy(),  # A writable copy lets this share its machine code with the reader of tables.
+            separator=NO_SEPARATOR,
+            decimal=ord(decimal),
+            targets=np.zeros(1, np.int64),
+            least_cells=0,
+            numbers=numbers,
+            spans=np.empty((rows, 0, 2), np.int64),
+        )
+
+        # Python looks once at each distinct spelling that the tokeniser could not read.
+        doubtful = np.flatnonzero(states != PARSED)
+        if len(doubtful):
             cells, codes = texts[doubtful].categories()
             values = [
                 TRUTH_VALUES.get(cell.lower(), as_number(cell, decimal, has_thousands)) for cell in cells
             ]
-            numbers[doubtful, 0] = np.array(values, float)[codes]
+            numbers[doubtful, 0] = np.array(values, float)[codes]  # None becomes NaN.
         return numbers[:-1, 0]
 
     def texts(self) -> Strings:
         return self.values
 
     def items(self) -> tuple[Array, Column]:
-        """Of cells such as `1 2 3`, `a;b` or `['a', 'b']`."""
-        lists = _without(self.texts(), b"[({", b"])}")
+        """Read each cell as a list, such as `1 2 3`, `a;b` or `['a', 'b']`. Empty items are left out."""
+        lists = _unwrapped(self.texts(), openers=b"[({", closers=b"])}")
         separators = np.full(len(lists), SPACE)
-        separators[np.isin(lists.data[lists.starts], list(b"'"))] = NO_SEPARATOR
-        for mark in LIST_SEPARATORS:
-            separators[lists.count(mark) > 0] = mark
+        starts_with_quote = lists.data[lists.starts] == ord("'")
+        separators[starts_with_quote] = NO_SEPARATOR  # The spaces in ['New York'] separate nothing.
+        for separator in LIST_SEPARATORS:
+            separators[lists.count(separator) > 0] = separator
         offsets, cells = lists.split(separators)
-        is_item = cells.lengths > 0
+
         rows = np.repeat(self.rows, np.diff(offsets))
-        return offsets_of(is_item)[offsets], Cells(rows, _without_type(_without(cells, b"'", b"'")))[is_item]
+        items = _without_numpy_types(_unwrapped(cells, openers=b"'", closers=b"'"))
+        is_item = cells.lengths > 0
+        return offsets_of(is_item)[offsets], Cells(rows, items)[is_item]
 
 
 def is_number(cell: str) -> bool:
+    """Return whether a cell looks like a finite number, under either decimal mark."""
     return bool(_NUMBER.fullmatch(cell))
 
 
 def is_missing(cell: str) -> bool:
+    """Return whether a cell stands for no usable value: it is empty, NaN, infinite, or a word such as NA or null."""
     return bool(_NO_VALUE.fullmatch(cell))
 
 
 def is_gap(cell: str) -> bool:
-    """A value that is not known. An infinite one is a fault."""
-    return is_missing(cell := cell.strip()) and "inf" not in cell.lower()
+    """Return whether a cell says that its value is not known. An infinite value is a fault, and not a gap."""
+    return is_missing(cell.strip()) and "inf" not in cell.lower()
 
 
 def as_number(cell: str, decimal: str = ".", has_thousands: bool = False) -> float | None:
-    """1,234 needs to be told that its comma marks thousands; 1,234.5 and 1,234,567 show it."""
+    """Return the number that a cell spells, or None if it spells none under these conventions.
+
+    Args:
+        cell: The text, without blanks around it.
+        decimal: The decimal mark, which is a point or a comma.
+        has_thousands: Whether the other of those two marks is known to group thousands. 1,234 needs to be told so,
+            whereas 1,234.5 and 1,234,567 show it themselves.
+    """
     if not is_number(cell):
         return None
     grouped = GROUPED.fullmatch(cell)
-    if (
-        grouped
-        and grouped[1] != decimal
-        and (has_thousands or grouped[2] or grouped[3] or grouped[1] not in ",.")
-    ):
-        cell = cell.replace(grouped[1], "")
-    if ("." if decimal == "," else ",") in cell or cell.count(decimal) > 1:
+    if grouped:
+        mark, more_thousands, fraction = grouped.groups()
+        could_be_a_fraction = mark in ",." and not more_thousands and not fraction
+        if mark != decimal and (has_thousands or not could_be_a_fraction):
+            cell = cell.replace(mark, "")
+    other_mark = "." if decimal == "," else ","
+    if other_mark in cell or cell.count(decimal) > 1:
         return None
     return float(cell.replace(",", ".").replace("−", "-"))
 
 
-def tidied(category: str) -> str:
-    """Stray, no-break and zero-width spaces make no new category."""
+def tidied(category: str) -> str:  # SHIM: it now lives in features/categories.py.
+    """Return a category without its stray, no-break and zero-width spaces."""
     return " ".join(category.replace("\u200b", "").replace("\ufeff", "").split())
 
 
-def _without_type(items: Strings) -> Strings:
-    """NumPy prints the items of a list as np.float64(0.5)."""
+def _without_numpy_types(items: Strings) -> Strings:
+    """Turn np.float64(0.5), which is how NumPy prints the items of a list, into 0.5."""
     data, starts, ends = items.spans
-    is_typed = (data[starts] == ord("n")) & (data[ends - 1] == ord(")"))
-    for place, byte in enumerate(b"np.float") if is_typed.any() else ():
-        is_typed &= data[starts + place] == byte
-    return Strings(data, starts + len("np.float64(") * is_typed, ends - is_typed)
+    has_type = (data[starts] == ord("n")) & (data[ends - 1] == ord(")"))
+    if has_type.any():
+        for place, byte in enumerate(b"np.float"):
+            has_type &= data[starts + place] == byte
+    return _trimmed(items, has_type, front_bytes=len("np.float64("))
 
 
-def _without(strings: Strings, openers: bytes, closers: bytes) -> Strings:
-    """Takes off a pair of brackets or quotes."""
+def _unwrapped(strings: Strings, openers: bytes, closers: bytes) -> Strings:
+    """Take one pair of brackets or quotes off each string that has them."""
     data, starts, ends = strings.spans
-    is_wrapped = (
-        np.isin(data[starts], list(openers)) & np.isin(data[ends - 1], list(closers)) & (ends - starts > 1)
-    )
-    return Strings(data, starts + is_wrapped, ends - is_wrapped)
+    is_opened = np.isin(data[starts], list(openers))
+    is_closed = np.isin(data[ends - 1], list(closers))
+    return _trimmed(strings, is_opened & is_closed & (strings.lengths > 1), front_bytes=1)
+
+
+def _trimmed(strings: Strings, is_trimmed: Array, front_bytes: int) -> Strings:
+    """Take so many bytes off the front, and one off the back, of the strings that a mask selects."""
+    starts = np.where(is_trimmed, strings.starts + front_bytes, strings.starts)
+    ends = np.where(is_trimmed, strings.ends - 1, strings.ends)
+    return Strings(strings.data, starts, ends)

@@ -1,69 +1,95 @@
-"""Compressed files: known by their first bytes when read, and by their name when written."""
+"""Compressed files. They are known by their first bytes when they are read, and by their name when they are written.
+
+A codec is named by its suffix, such as ".gz". The empty string stands for no compression.
+"""
 
 import importlib
 import os
 import re
 import sys
+from types import ModuleType
 from typing import Any, BinaryIO, NamedTuple
 
 
 class Codec(NamedTuple):
+    """One format of compression.
+
+    Attributes:
+        module: The module that implements it, which is imported only when it is needed.
+        magic: A regular expression for the first bytes of its files.
+    """
+
     module: str
     magic: bytes
 
 
+_ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+
 CODECS = {
     ".gz": Codec("isal.igzip", rb"\x1f\x8b\x08"),
-    ".bz2": Codec("bz2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
+    ".bz2": Codec(
+        "bz2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"
+    ),  # A block follows the header, or else the end does.
     ".xz": Codec("lzma", rb"\xfd7zXZ\x00"),
     ".zst": Codec(
-        "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
-        rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-    ),
+        _ZSTD_MODULE, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"
+    ),  # The second is a skippable frame.
 }
-COMPRESSED = re.compile(b"|".join(codec.magic for codec in CODECS.values()))
+_ANY_MAGIC = re.compile(b"|".join(codec.magic for codec in CODECS.values()))
+
+_GZIP_LEVEL = 2  # This is the default of ISA-L, whose levels run from 0 to 3.
+_ZSTD_MAX_WINDOW_BITS = (
+    31  # `zstd --long=31` needs a window of 2 GiB, which is refused unless it is asked for.
+)
 
 
 def format_suffix(name: str) -> str:
-    """`.csv` for `Data.CSV.gz`."""
+    """Return the suffix that names a file's format, in small letters. For `Data.CSV.gz`, that is `.csv`."""
     stem, suffix = os.path.splitext(name.lower())
-    return os.path.splitext(stem)[1] if suffix in CODECS else suffix
+    if suffix in CODECS:
+        _, suffix = os.path.splitext(stem)
+    return suffix
 
 
 def codec_named(name: str) -> str:
-    """`.gz` for `Data.CSV.GZ`; empty for a name that says none."""
-    suffix = os.path.splitext(name.lower())[1]
+    """Return the codec that a file's name asks for. For `Data.CSV.GZ`, that is `.gz`."""
+    _, suffix = os.path.splitext(name.lower())
     return suffix if suffix in CODECS else ""
 
 
 def codec_of(head: bytes) -> str:
-    """Empty for a file that is not compressed."""
-    is_compressed = COMPRESSED.match(head)
-    return (
-        next(name for name, codec in CODECS.items() if re.match(codec.magic, head)) if is_compressed else ""
-    )
+    """Return the codec of a file that starts with these bytes."""
+    if not _ANY_MAGIC.match(head):  # One match settles it for the usual, plain file.
+        return ""
+    return next(name for name, codec in CODECS.items() if re.match(codec.magic, head))
 
 
 def decompressor(stream: BinaryIO, codec: str, dictionary: bytes = b"") -> BinaryIO:
-    module = importlib.import_module(CODECS[codec].module)
-    if codec == ".zst":  # `zstd --long=31` needs a window of 2 GiB, which is refused unless asked for.
-        options = {module.DecompressionParameter.window_log_max: 31}
-        return module.open(
-            stream, "rb", options=options, zstd_dict=module.ZstdDict(dictionary) if dictionary else None
-        )
+    """Return a stream of the unpacked bytes. Only Zstandard can use a `dictionary`."""
+    module = _module_of(codec)
+    if codec == ".zst":
+        options = {module.DecompressionParameter.window_log_max: _ZSTD_MAX_WINDOW_BITS}
+        zstd_dict = module.ZstdDict(dictionary) if dictionary else None
+        return module.open(stream, "rb", options=options, zstd_dict=zstd_dict)
     return module.open(stream, "rb")
 
 
 def compressed(data: Any, codec: str) -> Any:
-    """All four formats allow such pieces to be joined end to end."""
+    """Compress any buffer of bytes. With all four codecs, such pieces may be joined end to end into one file."""
     if not codec:
         return data
-    module = importlib.import_module(CODECS[codec].module)
+    module = _module_of(codec)
     if codec == ".zst":
         return module.compress(data, options={module.CompressionParameter.checksum_flag: 1})
-    # With no time in gzip's header, the same run gives the same bytes.
-    return module.compress(data, compresslevel=2, mtime=0) if codec == ".gz" else module.compress(data)
+    if codec == ".gz":  # With no time in the header, the same run gives the same bytes.
+        return module.compress(data, compresslevel=_GZIP_LEVEL, mtime=0)
+    return module.compress(data)
 
 
 def decompressed(data: Any, codec: str) -> bytes:
-    return importlib.import_module(CODECS[codec].module).decompress(data)
+    """Unpack a whole buffer of compressed bytes."""
+    return _module_of(codec).decompress(data)
+
+
+def _module_of(codec: str) -> ModuleType:
+    return importlib.import_module(CODECS[codec].module)

@@ -1,4 +1,8 @@
-"""The text of a field: by a path such as meta.url, or joined from several, from a list, or from chat messages."""
+"""The text of a field that the user names, which may be a path such as meta.url into nested records.
+
+Whatever lies at the path becomes one text for each record. A list gives its items, a line each, and a chat message
+gives what was said.
+"""
 
 from dataclasses import dataclass
 
@@ -10,117 +14,202 @@ from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, TEXT, Column
 from dmtool.io.schema import Schema
 from dmtool.io.strings import Strings
 
-MESSAGE_KEYS = ("content", "value", "text", "parts", "message")  # Where chat formats keep a message's text.
+# Chat formats keep a message's text under these keys. The first one that has any text is used.
+MESSAGE_KEYS = ("content", "value", "text", "parts", "message")
+# They say who is speaking under these keys.
 SPEAKER_KEYS = ("role", "from", "type")
+
 NO_VALUES = Column.of(np.empty(0))
 
 
 @dataclass(frozen=True)
 class Field:
+    """A column, or a path into a column of objects.
+
+    Attributes:
+        name: The field as the user named it, for messages.
+        column: The column's number in the schema.
+        keys: The keys that lead from the column to the field. Their letter case does not matter.
+    """
+
     name: str
     column: int
     keys: tuple[str, ...] = ()
 
     @classmethod
     def find_all(cls, schema: Schema, names: str, flag: str) -> list["Field"]:
-        """A column's own name may hold a comma or a point, and comes first."""
-        return [
-            cls._find(schema, name.strip(), flag)
-            for name in ([names] if schema.named(names) else names.split(","))
-        ]
+        """Find the fields that an option names.
+
+        Args:
+            schema: The columns of the input.
+            names: Names or dotted paths, separated by commas. A column whose own name has a comma or a point in it
+                is preferred to that reading.
+            flag: The option, for messages.
+        """
+        separate_names = [names] if schema.named(names) else names.split(",")
+        return [cls._find(schema, name.strip(), flag) for name in separate_names]
 
     @classmethod
     def _find(cls, schema: Schema, name: str, flag: str) -> "Field":
-        keys = name.split(".")
-        for count in range(len(keys), 0, -1) if schema.format != "csv" else ():
-            if schema.named(column := ".".join(keys[:count])):
-                return cls(name, schema.find(column, flag), tuple(keys[count:]))
+        """Find one field. The longest start of a dotted path that names a column is taken as the column."""
+        if schema.format != "csv":
+            parts = name.split(".")
+            for count in range(len(parts), 0, -1):
+                column_name = ".".join(parts[:count])
+                if schema.named(column_name):
+                    return cls(name, schema.find(column_name, flag), keys=tuple(parts[count:]))
         return cls(name, schema.find(name, flag))
 
     def column_in(self, batch: Batch) -> Column:
-        """Of the records that have the path."""
+        """Return the values of the field, for those records that have its whole path."""
         column = batch.columns.get(self.column, NO_VALUES)
         for key in self.keys:
-            fields = {
-                name.casefold(): field for name, field in column[column.kinds() == OBJECT].fields().items()
-            }
-            column = fields.get(key.casefold(), NO_VALUES)
+            objects = column[column.kinds() == OBJECT]
+            column = _fields_in_any_case(objects).get(key.casefold(), NO_VALUES)
         return column
 
     def texts(self, batch: Batch, numbers_are_text: bool = False, is_needed: bool = True) -> Strings:
-        """Rejects the records that lack the field, or have no text in it. A null is the empty text."""
+        """Return the field's text for each record, and reject the records whose value is not text.
+
+        Args:
+            batch: The records.
+            numbers_are_text: Whether a number is accepted, as its spelling. A null always is, as the empty text.
+            is_needed: Whether to reject a record that lacks the field. Otherwise it gets the empty text.
+        """
         column = batch.columns.get(self.column, NO_VALUES)
-        kinds = column.kinds()
-        if (
-            self.keys
-            or not ((kinds == TEXT) | (kinds == MISSING) | (kinds == NUMBER) & numbers_are_text).all()
-        ):
-            found, is_present, is_text = _flattened(column, self.keys, numbers_are_text)
+        plain_kinds = [TEXT, MISSING, NUMBER] if numbers_are_text else [TEXT, MISSING]
+        if not self.keys and np.isin(column.kinds(), plain_kinds).all():
+            everywhere = np.ones(len(column), bool)
+            flattened = _Flattened(column.texts(), has_path=everywhere, is_text=everywhere)
         else:
-            found, is_present = column.texts(), np.ones(len(column), bool)
-            is_text = is_present
+            flattened = _flatten(column, self.keys, numbers_are_text)
+
         if is_needed:
-            is_missing = np.ones(len(batch), bool)
-            is_missing[column.rows[is_present]] = False
-            batch.reject(is_missing, f"the field {self.name!r} is missing")
-        batch.reject(column.rows[~is_text], f"the field {self.name!r} is not text")
-        return batch.spread(column.rows, found)
+            lacks_field = np.ones(len(batch), bool)
+            lacks_field[column.rows[flattened.has_path]] = False
+            batch.reject(lacks_field, f"the field {self.name!r} is missing")
+        batch.reject(column.rows[~flattened.is_text], f"the field {self.name!r} is not text")
+        return batch.spread(column.rows, flattened.texts)
 
 
-def _flattened(column: Column, keys: tuple[str, ...], numbers_are_text: bool) -> tuple[Strings, Array, Array]:
-    """For each value: all the text at the path, whether the path is there, and whether it leads to text."""
-    column, kinds = type(column).of(column.values), column.kinds()
-    texts, is_present = Strings.empty(len(column)), (kinds == MISSING) | (not keys)
-    is_text = (kinds != NUMBER) | numbers_are_text | bool(keys)
-    for kind in set(np.unique(kinds).tolist()) - {MISSING}:
-        rows = np.flatnonzero(kinds == kind)
+@dataclass
+class _Flattened:
+    """What lies at a path, for each value of a column.
+
+    Attributes:
+        texts: All the text that is there.
+        has_path: Whether the value has the path at all.
+        is_text: Whether what is there counts as text. It is true where the path is missing.
+    """
+
+    texts: Strings
+    has_path: Array
+    is_text: Array
+
+
+def _flatten(column: Column, keys: tuple[str, ...], numbers_are_text: bool) -> _Flattened:
+    """Follow the keys into each value of a column, through any lists on the way, and gather the text there."""
+    kinds = column.kinds()
+    column = _renumbered(column)
+    result = _Flattened(Strings.empty(len(column)), np.ones(len(column), bool), np.ones(len(column), bool))
+    if keys:
+        result.has_path = kinds == MISSING  # A null on the way counts as a null at the end.
+    elif not numbers_are_text:
+        result.is_text = kinds != NUMBER
+
+    for kind, rows in _rows_by_kind(kinds):
         if kind == LIST:
-            offsets, items = column[rows].items()
-            inner, has_path, is_inner_text = _flattened(items, keys, numbers_are_text)
-            texts = texts.replaced(rows, _joined(inner, offsets))
-            is_present[rows[np.diff(offsets) == 0]] = is_present[items.rows[has_path]] = True
-            is_text[items.rows[~is_inner_text]] = False
+            _flatten_lists(column[rows], keys, numbers_are_text, result)
+        elif kind == OBJECT and keys:
+            field = _fields_in_any_case(column[rows]).get(keys[0].casefold())
+            if field is not None:
+                _flatten_field(field, keys[1:], numbers_are_text, result)
         elif kind == OBJECT:
-            fields = {key.casefold(): field for key, field in column[rows].fields().items()}
-            named = [fields[key.casefold()] for key in keys[:1] or MESSAGE_KEYS if key.casefold() in fields]
-            is_message = not keys and bool(named or set(fields) & set(SPEAKER_KEYS))
-            is_text[rows] = bool(keys) or is_message
-            for field in reversed(named):
-                inner, is_present[field.rows], is_text[field.rows] = _flattened(
-                    field, keys[1:], numbers_are_text
-                )
-                texts = texts.replaced(field.rows[inner.lengths > 0], inner[inner.lengths > 0])
-            if is_message and len(silent := rows[texts.lengths[rows] == 0]):  # Such as a call of a tool.
-                texts = texts.replaced(silent, _all_text(column[silent]))
+            _flatten_messages(column[rows], numbers_are_text, result)
         elif not keys:
-            texts = texts.replaced(rows, column[rows].texts())
-    return texts, is_present, is_text
+            result.texts = result.texts.replaced(rows, column[rows].texts())
+    return result
+
+
+def _flatten_lists(lists: Column, keys: tuple[str, ...], numbers_are_text: bool, result: _Flattened) -> None:
+    """Fill in the result for some lists. A list has the path if any of its items has, or if it is empty."""
+    offsets, items = lists.items()
+    inner = _flatten(items, keys, numbers_are_text)
+    result.texts = result.texts.replaced(lists.rows, _joined_as_lines(inner.texts, offsets))
+    result.has_path[lists.rows[np.diff(offsets) == 0]] = True
+    result.has_path[items.rows[inner.has_path]] = True
+    result.is_text[items.rows[~inner.is_text]] = False
+
+
+def _flatten_field(field: Column, keys: tuple[str, ...], numbers_are_text: bool, result: _Flattened) -> None:
+    """Fill in the result for the objects that have a field. An empty text there leaves any earlier text in place."""
+    inner = _flatten(field, keys, numbers_are_text)
+    result.has_path[field.rows] = inner.has_path
+    result.is_text[field.rows] = inner.is_text
+    has_text = inner.texts.lengths > 0
+    result.texts = result.texts.replaced(field.rows[has_text], inner.texts[has_text])
+
+
+def _flatten_messages(objects: Column, numbers_are_text: bool, result: _Flattened) -> None:
+    """Fill in the result for objects at the end of the path. They are text only if they look like chat messages."""
+    fields = _fields_in_any_case(objects)
+    are_messages = any(key in fields for key in (*MESSAGE_KEYS, *SPEAKER_KEYS))
+    result.is_text[objects.rows] = are_messages
+    if not are_messages:
+        return
+    for key in reversed(MESSAGE_KEYS):  # The preferred keys come last, and so overwrite the others.
+        if key in fields:
+            _flatten_field(fields[key], (), numbers_are_text, result)
+
+    # A message without any text, such as the call of a tool, is told from others by all its other values.
+    textless = np.flatnonzero(result.texts.lengths[objects.rows] == 0)
+    if len(textless):
+        result.texts = result.texts.replaced(objects.rows[textless], _all_text(objects[textless]))
 
 
 def _all_text(column: Column) -> Strings:
-    """Every value at any depth, but for who speaks."""
-    column, kinds = type(column).of(column.values), column.kinds()
+    """Return every value at any depth, a line each, apart from who is speaking. Keys are taken in sorted order."""
+    kinds = column.kinds()
+    column = _renumbered(column)
     texts = Strings.empty(len(column))
-    for kind in set(np.unique(kinds).tolist()) - {MISSING}:
-        rows = np.flatnonzero(kinds == kind)
+    for kind, rows in _rows_by_kind(kinds):
         if kind == LIST:
             offsets, items = column[rows].items()
-            texts = texts.replaced(rows, _joined(_all_text(items), offsets))
+            texts = texts.replaced(rows, _joined_as_lines(_all_text(items), offsets))
         elif kind == OBJECT:
             for key, field in sorted(column[rows].fields().items()):
                 if key.casefold() not in SPEAKER_KEYS:
-                    more = _all_text(field)
-                    places, more = field.rows[more.lengths > 0], more[more.lengths > 0]
-                    texts = texts.replaced(
-                        places, Strings.side_by_side([texts[places], more], ["", "\n", ""])
-                    )
+                    texts = _with_lines_appended(texts, field.rows, _all_text(field))
         else:
             texts = texts.replaced(rows, column[rows].texts())
     return texts
 
 
-def _joined(items: Strings, offsets: Array) -> Strings:
-    """Each list's items, on a line each."""
+def _with_lines_appended(texts: Strings, places: Array, lines: Strings) -> Strings:
+    """Append to the text at each place a line break and its line, unless that line is empty."""
+    has_text = lines.lengths > 0
+    places = places[has_text]
+    return texts.replaced(places, Strings.side_by_side([texts[places], lines[has_text]], ["", "\n", ""]))
+
+
+def _joined_as_lines(items: Strings, offsets: Array) -> Strings:
+    """Join the items of each list into one text, with line breaks between them."""
     lines = Strings.side_by_side([items], ["", "\n"])
     bounds = np.append(0, lines.ends)[offsets]
-    return Strings(lines.data, bounds[:-1], np.maximum(bounds[1:] - 1, bounds[:-1]))
+    starts = bounds[:-1]
+    ends = np.maximum(bounds[1:] - 1, starts)  # This drops the last line break, which an empty list lacks.
+    return Strings(lines.data, starts, ends)
+
+
+def _renumbered(column: Column) -> Column:
+    """Return the same values with the rows 0, 1, 2 and so on, so that what is taken from them points back to them."""
+    return type(column).of(column.values)
+
+
+def _rows_by_kind(kinds: Array) -> list[tuple[int, Array]]:
+    """Return each kind that occurs, apart from MISSING, with the places at which it does."""
+    return [(kind, np.flatnonzero(kinds == kind)) for kind in np.unique(kinds).tolist() if kind != MISSING]
+
+
+def _fields_in_any_case(objects: Column) -> dict[str, Column]:
+    return {key.casefold(): field for key, field in objects.fields().items()}

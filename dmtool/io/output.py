@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all."""
+"""Output files that appear whole or not at all, and never in the place of an input or a read-only file."""
 
 import io
 import os
@@ -9,7 +9,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
@@ -24,122 +25,202 @@ from dmtool.locations import is_url, local_path
 
 STDOUT = "-"
 STAGING_PREFIX = ".dmtool-"
-MESSAGE_BYTES = 1 << 14  # A larger piece comes through scratch.
+
+# A worker sends a smaller piece of output back in its message, and a larger one through scratch. It is a rule of
+# thumb, which weighs the cost of a file against that of copying every byte through the client.
+MESSAGE_BYTES = 1 << 14
+
+_STANDARD_STREAMS = {STDOUT: 1, "/dev/stdout": 1, "/dev/stderr": 2}
+
+
+class _Piece(NamedTuple):
+    """One task's part of an output, ready to be written.
+
+    Attributes:
+        data: Its bytes, after any compression.
+        size: How many bytes those are.
+        figures: Whatever else the task has to tell the client.
+    """
+
+    data: Array | StoredObject[Array]
+    size: int
+    figures: Any
 
 
 class Output:
-    """Written beside its destination, and moved there by `commit`. Pipes and devices are written directly."""
+    """A file that is being written.
+
+    It is staged under a hidden name beside its destination. Its user writes it, calls `finish`, which may still fail,
+    and then `commit`, which moves it into place. In the end, whatever has happened, the user calls `discard`.
+    `whole_file` does all that for a single file. Pipes and devices cannot be staged, and are written directly.
+
+    Attributes:
+        name: The destination as the user named it, or "-" for standard output.
+        before_writing: Is called before this process writes any bytes, so that progress bars can get out of the way.
+    """
 
     def __init__(self, name: str, codec: str | None = None, is_hidden: bool = False) -> None:
-        """By default its name says how it is compressed. A file in a hidden folder is written in place."""
-        self.name, self._label = name, "standard output" if name == STDOUT else name
+        """Open the output.
+
+        Args:
+            name: The destination.
+            codec: How to compress it. By default, its name says so.
+            is_hidden: Whether it lies in a folder that is itself staged, so that it can be written in place.
+        """
+        require(os.path.basename(name), f"cannot write {name!r}: expected the name of a file")
+        _require_local(name)
+        self.name = name
+        self.before_writing: Callable[[], None] = lambda: None
+        self._label = _label_of(name)
         self._codec = codec_named(name) if codec is None else codec
         self._target = os.path.realpath(name)
-        self._path: str | None = None  # Where a worker can write too.
-        self._is_staged = False
-        self.before_writing: Callable[[], None] = lambda: None
-        require(os.path.basename(name), f"cannot write {name!r}: expected the name of a file")
-        require(not is_url(name), f"cannot write {name}: outputs must be local")
+        self._path: str | None = (
+            None  # This is the regular file that is being written, which a worker can open too.
+        )
+        self._staged_path: str | None = None  # This is the same path, if the file still has to be moved.
+        self._is_empty = True
         with refusing_to_write(name):
-            if (descriptor := _descriptor_named(name)) is not None:  # Opening it anew would truncate it.
-                raw = io.FileIO(descriptor, "w", closefd=False)
-            elif os.path.exists(name) and not os.path.isfile(name):
-                raw = io.FileIO(name, "w")
-            elif is_hidden:
-                raw, self._path = io.FileIO(name, "w"), name
-            else:
-                refuse_read_only(name)
-                self._path, self._is_staged = claim(os.path.dirname(self._target), STAGING_PREFIX), True
-                raw = io.FileIO(
-                    self._path, "r+"
-                )  # After a truncation, ext4 would flush the file when it is closed.
-                copy_access(self._target, self._path)
-        self._file, self._is_empty = raw, True
+            self._file = self._open(is_hidden)
+
+    def _open(self, is_hidden: bool) -> io.FileIO:
+        descriptor = _descriptor_named(self.name)
+        if descriptor is not None:  # Opening it anew would truncate a file that the shell is appending to.
+            return io.FileIO(descriptor, "w", closefd=False)
+        is_pipe_or_device = os.path.exists(self.name) and not os.path.isfile(self.name)
+        if is_pipe_or_device:
+            return io.FileIO(self.name, "w")
+        if is_hidden:
+            self._path = self.name
+            return io.FileIO(self._path, "w")
+        refuse_read_only(self.name)
+        self._path = claim(os.path.dirname(self._target), STAGING_PREFIX)
+        self._staged_path = self._path
+        file = io.FileIO(
+            self._path, "r+"
+        )  # "w" would truncate it, and then ext4 flushes a file when it is closed.
+        copy_access(self._target, self._path)
+        return file
 
     def write(self, data: Any) -> None:
-        self._put(compressed(data, self._codec))
+        """Compress and append any buffer of bytes."""
+        self._append(compressed(data, self._codec))
 
     def write_pieces(
-        self, engine: Engine, make: Callable[[Task], tuple[Any, Any]], tasks: Iterable[Task], phase: str,
-        observe: Callable[[Any], object] = bool,
-    ) -> None:  # fmt: skip
-        """`make(task)` gives a piece's bytes, and any figures for `observe`.
+        self,
+        engine: Engine,
+        make: Callable[[Task], tuple[Any, Any]],
+        tasks: Iterable[Task],
+        phase: str,
+        observe: Callable[[Any], object] = lambda figures: None,
+    ) -> None:
+        """Append one piece for each task. Workers make and compress the pieces, and copy them into place if they can.
 
-        Workers compress the pieces. Once a piece's offset is known, one of them also copies it there, if it can.
+        Args:
+            engine: Runs the tasks.
+            make: Returns a task's bytes, and any figures about them. `without_figures` adapts a function that has none.
+            tasks: The tasks, in the order of their pieces.
+            phase: The name under which progress is shown.
+            observe: Is called in this process with the figures of each piece, in order.
         """
+        is_inline = type(engine) is Engine  # Its pieces need not travel, so they need not go through scratch.
+        scratch = None if is_inline else engine.scratch
+        pieces = engine.map(partial(_make_piece, scratch, self._codec, make), tasks, phase)
+        if self._path and engine.is_local:
+            copy = partial(_copy_into_place, self._path, self._label)
+            engine.run(copy, self._place_pieces(pieces, observe))
+            return
+        for piece in pieces:
+            observe(piece.figures)
+            if isinstance(piece.data, StoredObject):
+                self._append(piece.data.load())
+                piece.data.discard()
+            else:
+                self._append(piece.data)
 
-        def left_to_workers() -> Iterator[tuple[StoredObject[Array], int]]:
-            scratch = None if type(engine) is Engine else engine.scratch
-            for piece, size, figures in engine.map(
-                partial(_finished, scratch, self._codec, make), tasks, phase
-            ):
-                observe(figures)
-                if not isinstance(piece, StoredObject):
-                    self._put(piece)
-                elif self._path and engine.is_local:
-                    yield piece, self._reserve(size)
-                else:
-                    self._put(piece.load())
-                    piece.discard()
-
-        engine.run(partial(_move, self._path or "", self._label), left_to_workers())
+    def _place_pieces(
+        self, pieces: Iterable[_Piece], observe: Callable[[Any], object]
+    ) -> Iterator[tuple[StoredObject[Array], int]]:
+        """Append the small pieces. Leave room for each large one, and yield it with its offset for a worker to copy."""
+        for piece in pieces:
+            observe(piece.figures)
+            if isinstance(piece.data, StoredObject):
+                yield piece.data, self._reserve(piece.size)
+            else:
+                self._append(piece.data)
 
     def write_sized(
         self, engine: Engine, make: Callable[[Task], Any], tasks: Sequence[Task], sizes: Sequence[int]
     ) -> None:
-        """Where the pieces' sizes are known beforehand, workers can write them straight into the file."""
-        if self._codec or not (self._path and engine.is_local):
+        """Append pieces whose sizes are known beforehand, so that workers can write them straight into the file.
+
+        Args:
+            engine: Runs the tasks.
+            make: Returns a task's bytes.
+            tasks: The tasks, in the order of their pieces.
+            sizes: How many bytes each task will make.
+        """
+        if self._codec or not self._path or not engine.is_local:
             self.write_pieces(engine, partial(without_figures, make), tasks, "Writing")
             return
         offsets = (self._reserve(sum(sizes)) + offsets_of(sizes)).tolist()
         with named_in_errors(self._label):
             make_room(self._file.fileno(), offsets[-1])
-        whole = Stored(self._path, 0, np.dtype(np.uint8), (offsets[-1],), is_local=True)
-        placed = [
-            (task, whole[start:end]) for task, start, end in zip(tasks, offsets, offsets[1:], strict=False)
-        ]
-        engine.run(partial(_make_in_place, self._label, make), placed, "Writing")
+        file = Stored.of_bytes(self._path, 0, offsets[-1], is_local=True)
+        places = [file[start:end] for start, end in pairwise(offsets)]
+        placed_tasks = list(zip(tasks, places, strict=True))
+        engine.run(partial(_make_in_place, self._label, make), placed_tasks, "Writing")
 
     def sync(self) -> None:
-        """Makes what was written outlast a power cut."""
+        """Make what has been written outlast a power cut."""
         with named_in_errors(self._label):
             os.fsync(self._file.fileno())
 
-    def _reserve(self, size: int) -> int:
-        self._is_empty &= not size
-        return self._file.seek(size, os.SEEK_CUR) - size
-
     def finish(self) -> None:
-        if self._is_empty:  # A compressed file needs its frame even so.
-            self.write(b"")
+        """Close the file, and check that it may replace its destination."""
+        if self._is_empty:
+            self.write(b"")  # Even an empty compressed file needs its header.
         with named_in_errors(self._label):
             self._file.close()
-        if self._path and self._is_staged:  # Its permissions may have changed meanwhile.
+        if self._staged_path:  # The destination's permissions may have changed since it was opened.
             refuse_read_only(self.name)
-            copy_access(self._target, self._path)
-
-    def _put(self, data: Any) -> None:
-        rest = memoryview(data).cast("B") if len(data) else b""
-        while rest:
-            self.before_writing()
-            with named_in_errors(self._label):
-                rest, self._is_empty = rest[self._file.write(rest) :], False
+            copy_access(self._target, self._staged_path)
 
     def commit(self) -> None:
-        if self._path and self._is_staged:
-            os.replace(self._path, self._target)
+        """Move the finished file to its destination, at once."""
+        if self._staged_path:
+            os.replace(self._staged_path, self._target)
 
     def discard(self) -> None:
+        """Close the file, and remove it unless it has been committed."""
         with suppress(OSError):
             self._file.close()
-        if self._path and self._is_staged:
-            release(self._path)
+        if self._staged_path:
+            release(self._staged_path)
+
+    def _append(self, data: Any) -> None:
+        """Append bytes as they are. The file is unbuffered, so one call of its `write` may take only some of them."""
+        if not len(data):
+            return
+        remaining = memoryview(data).cast("B")
+        while remaining:
+            self.before_writing()
+            with named_in_errors(self._label):
+                written = self._file.write(remaining)
+            remaining = remaining[written:]
+            self._is_empty = False
+
+    def _reserve(self, size: int) -> int:
+        """Skip so many bytes, for workers to fill, and return the offset at which they start."""
+        if size:
+            self._is_empty = False
+        return self._file.seek(size, os.SEEK_CUR) - size
 
 
 @contextmanager
 def whole_file(
     name: str | os.PathLike[str], codec: str | None = None, is_hidden: bool = False
 ) -> Iterator[Output]:
+    """Yield an `Output` with these arguments, and commit it if the block ends without an error."""
     output = Output(os.fspath(name), codec, is_hidden)
     try:
         yield output
@@ -150,16 +231,65 @@ def whole_file(
 
 
 def append_to(name: str, data: bytes) -> None:
-    """In one write, so that the lines of several processes do not mix."""
-    require(not is_url(name), f"cannot write {name}: outputs must be local")
+    """Append to a file, which is made if need be. It takes one write, so that several processes' lines do not mix."""
+    _require_local(name)
     refuse_read_only(name)
     with refusing_to_write(name), named_in_errors(name), open(name, "ab") as file:
-        file.write(compressed(data, codec_named(name)) if data else b"")
+        if data:
+            file.write(compressed(data, codec_named(name)))
+
+
+def without_figures(make: Callable[[Any], Any], task: Any) -> tuple[Any, None]:
+    """Adapt a function that returns only a piece to `Output.write_pieces`, as `partial(without_figures, make)`."""
+    return make(task), None
+
+
+def _make_piece(
+    scratch: Scratch | None, codec: str, make: Callable[[Task], tuple[Any, Any]], task: Task
+) -> _Piece:
+    """Make and compress a task's piece. If it is large and there is a scratch folder, leave it there."""
+    data, figures = make(task)
+    piece = np.frombuffer(compressed(data, codec) if len(data) else b"", np.uint8)
+    if scratch and len(piece) >= MESSAGE_BYTES:
+        return _Piece(scratch.store_object(piece), len(piece), figures)
+    return _Piece(piece, len(piece), figures)
+
+
+def _copy_into_place(path: str, label: str, task: tuple[StoredObject[Array], int]) -> None:
+    piece, offset = task
+    if not os.path.exists(piece.whole.path):  # An earlier run of this task has finished.
+        return
+    with named_in_errors(label), open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(piece.load().data)
+    piece.discard()
+
+
+def _make_in_place(label: str, make: Callable[[Task], Any], placed_task: tuple[Task, Stored]) -> None:
+    task, place = placed_task
+    piece = np.frombuffer(make(task), np.uint8)
+    if len(piece) != len(place):
+        raise RunError(f"{label}: a piece has {len(piece):,} bytes, where {len(place):,} were expected")
+    with named_in_errors(label):
+        place.write(piece)
+
+
+@contextmanager
+def in_turn(name: str) -> Iterator[None]:  # SHIM: use dmtool.store.in_turn.
+    folder, base = os.path.split(os.path.realpath(name))
+    with shared_lock(os.path.join(folder, f".{base}.lock")) if os.path.isfile(name) else nullcontext():
+        yield
+
+
+def shared_lock(path: str) -> AbstractContextManager[object]:  # SHIM: use dmtool.store.ManifestFolder.
+    from filelock import FileLock
+
+    return FileLock(path, mode=0o666)
 
 
 @contextmanager
 def refusing_to_write(name: str) -> Iterator[None]:
-    """An output that cannot even be opened is the user's to mend."""
+    """Report an output that cannot even be opened as bad usage, unless it is the machine that has failed."""
     try:
         yield
     except OSError as error:
@@ -168,90 +298,63 @@ def refusing_to_write(name: str) -> Iterator[None]:
         raise InputError(f"cannot write {name}: {error.strerror}") from None
 
 
-def without_figures(make: Callable[[Any], Any], task: Any) -> tuple[Any, None]:
-    return make(task), None
-
-
-@contextmanager
-def in_turn(name: str) -> Iterator[None]:
-    """Runs that update one file wait for each other here."""
-    folder, base = os.path.split(os.path.realpath(name))
-    with shared_lock(os.path.join(folder, f".{base}.lock")) if os.path.isfile(name) else nullcontext():
-        yield
-
-
-def shared_lock(path: str) -> AbstractContextManager[object]:
-    """One that another user's run can take too."""
-    from filelock import FileLock
-
-    return FileLock(path, mode=0o666)
-
-
 def refuse_read_only(name: str | os.PathLike[str]) -> None:
-    """Also for root, whom the system would let write."""
-    is_writable = not os.path.exists(name) or (os.stat(name).st_mode & 0o222 and os.access(name, os.W_OK))
-    require(is_writable, f"cannot write {name}: it is read-only")
+    """Refuse to replace a read-only file. A rename would succeed, and root could even write to it."""
+    if not os.path.exists(name):
+        return
+    has_write_permission = os.stat(name).st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+    require(has_write_permission and os.access(name, os.W_OK), f"cannot write {name}: it is read-only")
 
 
 def copy_access(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> None:
-    """A file's successor gets its permissions, and its group and owner as far as this user may give them."""
+    """Give a file the permissions of any file that it replaces, and its group and owner where that is allowed."""
     with suppress(FileNotFoundError):
         status = os.stat(old)
-        for owner in (-1, status.st_uid) if hasattr(os, "chown") else ():
+        if hasattr(os, "chown"):
             with suppress(OSError):
-                os.chown(new, owner, status.st_gid)
+                os.chown(new, -1, status.st_gid)  # Any member of the group may do this.
+            with suppress(OSError):
+                os.chown(new, status.st_uid, status.st_gid)  # Only root may give a file away.
         shutil.copymode(old, new)
 
 
-def _descriptor_named(name: str) -> int | None:
-    if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name):
-        return int(numbered[1])
-    return {STDOUT: 1, "/dev/stdout": 1, "/dev/stderr": 2}.get(name)
-
-
-def _finished(
-    scratch: Scratch | None, codec: str, make: Callable[[Task], tuple[Any, Any]], task: Task
-) -> tuple[Any, int, Any]:
-    data, figures = make(task)
-    piece = np.frombuffer(compressed(data, codec) if len(data) else b"", np.uint8)
-    return (
-        scratch.store_object(piece) if scratch and len(piece) >= MESSAGE_BYTES else piece,
-        len(piece),
-        figures,
-    )
-
-
-def _move(path: str, label: str, task: tuple[StoredObject[Array], int]) -> None:
-    piece, offset = task
-    if os.path.exists(piece.whole.path):  # Else an earlier run of this task has finished.
-        with named_in_errors(label), open(path, "r+b") as file:
-            file.seek(offset)
-            file.write(piece.load().data)
-        piece.discard()
-
-
-def _make_in_place(label: str, make: Callable[[Task], Any], placed: tuple[Task, Stored]) -> None:
-    task, place = placed
-    if len(piece := np.frombuffer(make(task), np.uint8)) != len(place):
-        raise RunError(f"{label}: a piece has {len(piece):,} bytes, where {len(place):,} were expected")
-    with named_in_errors(label):
-        place.write(piece)
-
-
 def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str]) -> None:
-    """Sees through links and redirections."""
-    taken = {_identity(name, sys.stdin if name == STDIN else None): "an input" for name in inputs}
+    """Refuse an output that is the same file as an input or as another output, even by a link or a redirection."""
+    input_files = {_identity(name, sys.stdin if name == STDIN else None) for name in inputs}
+    output_files = set()
     for name in outputs:
-        identity = _identity(name, sys.stdout if name == STDOUT else None)
-        if identity and identity in taken and not (name == STDOUT and taken[identity] != "an input"):
-            label = "standard output" if name == STDOUT else name
-            raise InputError(f"{label} is also {taken[identity]}; write to another file")
-        taken[identity] = "another output"
+        file = _identity(name, sys.stdout if name == STDOUT else None)
+        if file is None:
+            continue
+        require(file not in input_files, f"{_label_of(name)} is also an input; write to another file")
+        if name != STDOUT:  # Several outputs may share standard output.
+            require(file not in output_files, f"{name} is also another output; write to another file")
+        output_files.add(file)
 
 
-def _identity(name: str, stream: Any) -> object:
+def _identity(name: str, stream: TextIO | None) -> tuple[int, int] | str | None:
+    """Return a value that is the same for all names of one file, or of an open stream if that is given.
+
+    It is the device and inode of a regular file, the real path of one that does not exist, and None for anything else.
+    """
     try:
         status = os.stat(stream.fileno() if stream else local_path(name) or name)
     except OSError:
         return os.path.realpath(name)
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def _require_local(name: str) -> None:
+    require(not is_url(name), f"cannot write {name}: outputs must be local")
+
+
+def _label_of(name: str) -> str:
+    return "standard output" if name == STDOUT else name
+
+
+def _descriptor_named(name: str) -> int | None:
+    """Return the open file descriptor that a name such as /dev/stdout or /dev/fd/3 stands for, if it is one."""
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name)
+    if numbered:
+        return int(numbered[1])
+    return _STANDARD_STREAMS.get(name)

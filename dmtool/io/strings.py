@@ -16,96 +16,125 @@ from dmtool.kernels.text import LF, join_rows, join_spans
 
 @dataclass(frozen=True)
 class Strings:
-    data: Array  # UTF-8, and then the padding that kernels need.
+    """A sequence of strings. String i is `data[starts[i] : ends[i]]`, so strings may overlap or lie in any order.
+
+    Attributes:
+        data: UTF-8 bytes, and then the `PADDING` spare bytes that kernels need.
+        starts: Where each string starts.
+        ends: Where each string ends.
+    """
+
+    data: Array
     starts: Array
     ends: Array
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> "Strings":
+        """Encode Python strings. A lone surrogate has no UTF-8, and becomes a backslash escape."""
         encoded = [string.encode(errors="backslashreplace") for string in strings]
         return cls.at(padded(b"".join(encoded)), offsets_of(list(map(len, encoded))))
 
     @classmethod
     def at(cls, data: Array, offsets: Array) -> "Strings":
+        """Return the strings that lie end to end in padded text, at these offsets."""
         return cls(data, offsets[:-1], offsets[1:])
 
     @classmethod
     def empty(cls, count: int) -> "Strings":
+        """Return so many empty strings."""
         return cls.at(padded(b""), np.zeros(count + 1, np.int64))
 
     @classmethod
     def side_by_side(cls, columns: Sequence["Strings"], marks: Sequence[str] = ()) -> "Strings":
-        """Joins each row's strings. `marks` go before each of them, and the last after all."""
-        fixed = cls.of(marks or [""] * (len(columns) + 1))
-        buffers, spans = (
-            [part.data for part in (fixed, *columns)],
-            np.array([(c.starts, c.ends) for c in columns]),
-        )
-        joined = np.empty(
-            spans[:, 1].sum() - spans[:, 0].sum() + spans.shape[2] * fixed.ends[-1] + PADDING, np.uint8
-        )
-        shifts = offsets_of(list(map(len, buffers)))[1:-1]
-        return cls.at(
-            joined, join_rows(np.concatenate(buffers), spans, shifts, offsets_of(fixed.lengths), joined)
-        )
+        """Join each row of some equally long columns into one string. The results lie end to end.
+
+        Args:
+            columns: The columns.
+            marks: The text to put before each column, and then the text to put after the last. By default there is
+                none. For tab-separated lines of two columns, give ["", "\\t", "\\n"].
+        """
+        mark_strings = cls.of(marks or [""] * (len(columns) + 1))
+        mark_offsets = offsets_of(mark_strings.lengths)
+        buffers = [mark_strings.data, *(column.data for column in columns)]
+        column_shifts = offsets_of(list(map(len, buffers)))[1:-1]
+        spans = np.array([(column.starts, column.ends) for column in columns])
+
+        cell_bytes = spans[:, 1].sum() - spans[:, 0].sum()
+        mark_bytes = len(columns[0]) * mark_offsets[-1]
+        joined = np.empty(cell_bytes + mark_bytes + PADDING, np.uint8)
+        offsets = join_rows(np.concatenate(buffers), spans, column_shifts, mark_offsets, joined)
+        return cls.at(joined, offsets)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, which: Array | slice) -> "Strings":
+        """Select strings by a mask, by their places or by a slice. They share this buffer."""
         return Strings(self.data, self.starts[which], self.ends[which])
 
     @property
     def lengths(self) -> Array:
+        """The length of each string in bytes."""
         return self.ends - self.starts
 
     @property
     def spans(self) -> tuple[Array, Array, Array]:
-        """As kernels take them: always of one type, so that each is compiled once."""
-        data, starts, ends = (read_only(np.ascontiguousarray(a)) for a in (self.data, self.starts, self.ends))
-        return data, starts, ends
+        """The data, starts and ends, for a kernel. They are contiguous and read-only, so it is compiled only once."""
+        return _for_kernel(self.data), _for_kernel(self.starts), _for_kernel(self.ends)
 
     def raw(self, index: Any) -> bytes:
+        """Return the bytes of one string."""
         return self.data[self.starts[index] : self.ends[index]].tobytes()
 
     def tolist(self) -> list[str]:
+        """Decode all the strings."""
         view = self.data.data
-        return [
-            str(view[start:end], "utf-8")
-            for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)
-        ]
+        spans = zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [str(view[start:end], "utf-8") for start, end in spans]
 
     def hashes(self) -> Array:
+        """Return the uint64 hash of each string's bytes."""
         return hash_spans(*self.spans)
 
     def count(self, lowest: int, highest: int | None = None) -> Array:
-        """How often each string has this byte, or bytes of this range."""
+        """Return how often each string has the byte `lowest`, or any byte from `lowest` to `highest`."""
         return count_bytes(*self.spans, lowest, lowest if highest is None else highest)
 
     def categories(self) -> tuple[list[str], Array]:
-        """The distinct strings as they first occur, and which of them each one is."""
-        firsts, codes = encode(self.hashes())
-        return self[firsts].tolist(), codes
+        """Return the distinct strings in the order in which they first occur, and each string's place among them."""
+        first_places, codes = encode(self.hashes())
+        return self[first_places].tolist(), codes
 
     def packed(self) -> "Strings":
-        """End to end, in a buffer of their own."""
+        """Return a copy in which the strings lie end to end, in a buffer of their own."""
         offsets = offsets_of(self.lengths)
         joined = np.empty(offsets[-1] + PADDING, np.uint8)
         join_spans(*self.spans, joined)
         return Strings.at(joined, offsets)
 
-    def replaced(self, places: Array, others: "Strings") -> "Strings":
-        if not len(places):
-            return self
-        starts, ends = self.starts.copy(), self.ends.copy()
-        starts[places], ends[places] = others.starts + len(self.data), others.ends + len(self.data)
-        return Strings(np.concatenate([self.data, others.data]), starts, ends)
-
     def joined(self) -> Array:
+        """Return the bytes of all the strings, end to end and without padding."""
         return self.packed().data[:-PADDING]
 
+    def replaced(self, places: Array, others: "Strings") -> "Strings":
+        """Return these strings with the others at the given places. Both buffers are copied whole."""
+        if not len(places):
+            return self
+        starts = self.starts.copy()
+        ends = self.ends.copy()
+        starts[places] = others.starts + len(self.data)
+        ends[places] = others.ends + len(self.data)
+        return Strings(np.concatenate([self.data, others.data]), starts, ends)
+
     def split(self, separators: Array | int) -> tuple[Array, "Strings"]:
-        """Each string's offset among the cells, and the cells without their quotes."""
+        """Split each string into cells, as a line of CSV is.
+
+        Args:
+            separators: The byte between cells, either for all the strings or for each.
+
+        Returns:
+            The offsets of each string's cells, and all the cells without their quotes.
+        """
         # In this copy a line feed follows each string, so that no string starts right after another's quote.
         lines = Strings(self.data, self.starts, self.ends + 1).packed()
         lines.data[lines.ends - 1] = LF
@@ -114,21 +143,24 @@ class Strings:
         return offsets, Strings(strings.data, cells[:, 0], cells[:, 1]).unquoted()
 
     def first_cells(self, separator: int) -> tuple["Strings", "Strings"]:
-        """Each string's first cell, and its rest."""
-        starts, ends, rests = find_first_cells(*self.spans, separator)
-        return Strings(self.data, starts, ends), Strings(self.data, rests, self.ends)
+        """Return each string's first cell, and the rest of the string after that cell's separator."""
+        starts, ends, rest_starts = find_first_cells(*self.spans, separator)
+        return Strings(self.data, starts, ends), Strings(self.data, rest_starts, self.ends)
 
     def unquoted(self) -> "Strings":
-        """For cells that the tokeniser found. It changes their buffer."""
-        return Strings(self.data, self.starts, undouble_quotes(self.data, *self.spans[1:]))
+        """Undo the doubling of quotes in cells that the tokeniser has found. This changes their buffer."""
+        _, starts, ends = self.spans
+        return Strings(self.data, self.starts, undouble_quotes(self.data, starts, ends))
 
     def store(self, scratch: Scratch) -> "StoredStrings":
-        return StoredStrings(*scratch.store(self.joined(), self.lengths.astype(np.int32)))
+        """Save the strings in scratch."""
+        data, lengths = scratch.store(self.joined(), self.lengths.astype(np.int32))
+        return StoredStrings(data, lengths)
 
 
 @dataclass(frozen=True)
 class StoredStrings:
-    """One task's strings."""
+    """The strings that one task has saved: their bytes end to end, and the length of each."""
 
     data: Stored
     lengths: Stored
@@ -139,35 +171,46 @@ class StoredStrings:
 
 @dataclass(frozen=True)
 class StringTable:
-    """All the tasks' strings, for any task to look up."""
+    """The strings of all the tasks in one padded buffer in scratch, where any later task can look them up."""
 
     data: Stored
     offsets: Stored
 
     @classmethod
     def of(cls, engine: Engine, parts: Sequence[StoredStrings]) -> "StringTable":
+        """Join what the tasks have saved, in this order."""
         lengths = engine.concatenate([part.lengths for part in parts], np.int32)
         data = engine.concatenate([part.data for part in parts], np.uint8, PADDING)
-        return cls(data, engine.scratch.store(offsets_of(lengths.load()))[0])
+        (offsets,) = engine.scratch.store(offsets_of(lengths.load()))
+        return cls(data, offsets)
 
     def load(self) -> Strings:
+        """Map the strings into memory."""
         return Strings.at(self.data.load(), self.offsets.load())
 
 
 class Numbering(dict[str, int]):
-    """Numbers names as they come."""
+    """A dict that gives each new name the next number, from 0, when that name is first looked up."""
 
     def __missing__(self, name: str) -> int:
-        self[name] = len(self)
-        return self[name]
+        number = len(self)
+        self[name] = number
+        return number
 
     def of(self, names: Iterable[str]) -> Array:
+        """Return the number of each name, as int32."""
         return np.array([self[name] for name in names], np.int32)
 
 
 def padded(text: bytes) -> Array:
+    """Return a writable copy of a text, followed by the spare bytes that kernels need."""
     return np.frombuffer(bytearray().join([text, bytes(PADDING)]), np.uint8)
 
 
 def separator_byte(separator: str) -> int:
+    """Return a separator as the tokeniser takes it. An empty one makes each line a single cell."""
     return ord(separator) if separator else NO_SEPARATOR
+
+
+def _for_kernel(array: Array) -> Array:
+    return read_only(np.ascontiguousarray(array))

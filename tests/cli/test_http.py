@@ -14,24 +14,33 @@ from tests.support import FIXTURES
 
 
 class Handler(BaseHTTPRequestHandler):
-    """The path is /MANNER/FILE."""
+    """Serves /MANNER/FILE in one of several manners.
+
+    "ranges" serves ranges, and "whole" does not. "endless" also states no length. "flaky" and "broken" are like the
+    first two, but hang up after a megabyte. A number is answered with that status.
+    """
 
     def do_GET(self):
         _, manner, name = self.path.partition("?")[0].split("/")
         if manner.isdecimal():
             return self.send_error(int(manner))
         content = (self.server.folder / name).read_bytes()
-        wanted = manner in ("ranges", "flaky") and re.fullmatch(
-            r"bytes=(\d+)-(\d*)", self.headers["Range"] or ""
-        )
-        start, end = (int(wanted[1]), int(wanted[2] or len(content) - 1) + 1) if wanted else (0, len(content))
-        self.send_response(206 if wanted else 200)
-        if wanted:
-            self.send_header("Content-Range", f"bytes {start}-{end - 1}/{len(content)}")
+        body = content
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")
+        if wanted and manner in ("ranges", "flaky"):
+            first = int(wanted[1])
+            last = int(wanted[2] or len(content) - 1)
+            body = content[first : last + 1]
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {first}-{last}/{len(content)}")
+        else:
+            self.send_response(200)
         if manner != "endless":
-            self.send_header("Content-Length", str(end - start))
+            self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(content[start:end][: 1 << 20 if manner in ("flaky", "broken") else None])
+        if manner in ("flaky", "broken"):
+            body = body[: 1 << 20]
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -40,7 +49,8 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.folder, server.url = tmp_path_factory.mktemp("site"), f"http://127.0.0.1:{server.server_port}"
+        server.folder = tmp_path_factory.mktemp("site")
+        server.url = f"http://127.0.0.1:{server.server_port}"
         server.handle_error = lambda *_: None  # A reader hangs up once it has enough.
         write_videos(server.folder / "videos.txt", 20_000)
         rows = np.random.default_rng(0).normal(size=(500, 3))

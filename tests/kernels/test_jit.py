@@ -1,3 +1,5 @@
+"""The cache of compiled kernels. Most tests run a script in new processes, which prints a hash and its cache hits."""
+
 import os
 import shutil
 import subprocess

@@ -1,3 +1,5 @@
+"""The tokeniser of JSON, beside Python's json module."""
+
 import json
 
 import numpy as np
@@ -35,12 +37,14 @@ PIECES = [
 
 
 def decoded(column):
-    """Its one value, through the column's own methods."""
+    """Return a column's only value as a Python object, by way of the column's own methods."""
     (kind,) = column.kinds()
-    if kind in (MISSING, NUMBER, TEXT):
-        return (
-            None if kind == MISSING else column.numbers()[0] if kind == NUMBER else column.texts().tolist()[0]
-        )
+    if kind == MISSING:
+        return None
+    if kind == NUMBER:
+        return column.numbers()[0]
+    if kind == TEXT:
+        return column.texts().tolist()[0]
     if kind == LIST:
         items = column.items()[1]
         return [decoded(items[np.array([place])]) for place in range(len(items))]
@@ -60,9 +64,10 @@ def test_values_are_those_of_the_json_module(value, is_ascii, indent):
 def test_what_is_invalid_is_what_the_json_module_refuses(texts):
     def is_refused(text):
         try:
-            return json.loads(text) is NotImplemented
+            json.loads(text)
         except ValueError:
             return True
+        return False
 
     texts = [text for text in [*texts, *(f"[{text}]" for text in texts)] if "-null" not in text]
     lines = Strings.side_by_side([Strings.of(texts)], ["", "\n"])

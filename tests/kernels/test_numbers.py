@@ -1,3 +1,5 @@
+"""The parser of decimal numbers, beside Python's `float`."""
+
 import math
 from decimal import Decimal
 
@@ -8,15 +10,18 @@ from hypothesis import strategies as st
 
 from dmtool.io.formats.lines import lines_of
 from dmtool.io.strings import padded
-from dmtool.kernels.tables import parse_records
+from dmtool.kernels.tables import PARSED, parse_records
 
 
 def parsed(cells):
+    """Return each cell's number, and whether the kernel left it in doubt."""
     lines = lines_of(padded("\n".join(cells).encode()))
-    values, spans = np.empty((len(cells), 1)), np.empty((len(cells), 0, 2), np.int64)
-    return values[:, 0], parse_records(
+    values = np.empty((len(cells), 1))
+    spans = np.empty((len(cells), 0, 2), np.int64)
+    _, _, states = parse_records(
         *lines.spans, lines.ends, ord(","), ord("."), np.array([0]), 1, values, spans
-    )[2] > 0
+    )
+    return values[:, 0], states != PARSED
 
 
 @pytest.mark.parametrize("spelling", ["{!r}", "{:.18e}", "{:.6g}", "{:.9f}", "{:+.25E}"])
@@ -33,7 +38,8 @@ def test_rounding_is_that_of_python(spelling):
 @example(2.0**53, 20)
 def test_numbers_beside_a_tie_are_right_or_left_in_doubt(number, digits):
     tie = (Decimal(number) + Decimal(math.nextafter(number, math.inf))) / 2
-    (value,), (doubtful,) = parsed([cell := f"{tie:.{digits}e}"])
+    cell = f"{tie:.{digits}e}"
+    (value,), (doubtful,) = parsed([cell])
     assert doubtful or value == float(cell)
 
 

@@ -1,3 +1,5 @@
+"""The kernels that find lines, tokens and words, beside plain Python and beside each other."""
+
 import itertools
 import re
 
@@ -49,9 +51,9 @@ def test_similar_tokens_get_different_hashes():
 def test_text_is_what_python_can_decode(pieces):
     text = b"".join(pieces)
     is_text = b"\0" not in text and "\ufffd" not in text.decode(errors="replace")
-    reject_undecodable(
-        batch := Batch(Schema("", "lines"), np.array([0]), Strings.at(padded(text), np.array([0, len(text)])))
-    )
+    records = Strings.at(padded(text), np.array([0, len(text)]))
+    batch = Batch(Schema("", "lines"), np.array([0]), records)
+    reject_undecodable(batch)
     assert batch.is_good[0] == is_text
 
 
@@ -79,10 +81,8 @@ WORD_PIECES = [
 def test_words_found_by_masks_are_those_found_one_character_at_a_time(documents):
     texts = Strings.of(documents)
     forms, room = TEXT.for_texts(texts)
-    (fast, slow), (fast_ends, slow_ends) = (
-        np.zeros((2, room), np.uint64),
-        np.zeros((2, len(texts) + 1), np.int64),
-    )
+    fast, slow = np.zeros((2, room), np.uint64)
+    fast_ends, slow_ends = np.zeros((2, len(texts) + 1), np.int64)
     kernels.hash_words(*texts.spans, forms, fast, fast_ends, kernels.TokenBuffer.empty())
     kernels.hash_units(*texts.spans, forms, kernels.WORDS, slow, slow_ends, None)
     assert (fast.tolist(), fast_ends.tolist()) == (slow.tolist(), slow_ends.tolist())

@@ -1,3 +1,5 @@
+"""Distances between vectors of bytes, beside NumPy, with each set of instructions that this processor has."""
+
 import os
 import subprocess
 import sys
@@ -14,21 +16,28 @@ HOST = llvm.get_host_cpu_features().flatten().split(",")
 
 
 def check_lanes():
-    """Rows of equal values have the largest sums that a segment allows."""
+    """Check 17 rows against three panels. Vectors of equal values have the largest sums that a segment allows."""
     rng = np.random.default_rng(0)
     for width in (1, 13, 64, 203):
         rows, columns = (rng.normal(size=(count, width)).astype(np.float32) for count in (17, 150))
         rows[:3], columns[:3] = np.float32([[1], [-1], [0]]), np.float32([[2], [-3], [0]])
-        codes, panels, least = Codes.of(rows), Panels.of(columns), np.full((17, 192), 0xFFFFFFFF, np.uint32)
+        codes = Codes.of(rows)
+        panels = Panels.of(columns)
+        least = np.full((17, 192), 0xFFFFFFFF, np.uint32)
         least_by_lane(codes, panels, Visits.of_all(17, 3), 2, least)
-        found = np.empty((17, 192), np.float32)
-        np.put_along_axis(found, (least & 3) * 64 + np.arange(192) % 64, least.view(np.float32), 1)
 
-        own = (codes.words.view(np.int8) - tiles.OFFSET) * codes.facts[:, SCALE, None].astype(float)
-        others = panels.words.swapaxes(1, 2).copy().view(np.int8).reshape(192, -1)[:150]
-        others = others * panels.facts[:, SCALE].reshape(-1, 1)[:150].astype(float) / -2
-        assert found[:, :150] == pytest.approx(np.square(own[:, None] - others).sum(axis=2), abs=1e-5 * width)
-        assert codes.facts[:, ERROR] == pytest.approx(np.linalg.norm(own[:, :width] - rows, axis=1), abs=1e-5)
+        # With three panels, every distance is kept. Its low two bits say which panel it belongs to.
+        distances = np.empty((17, 192), np.float32)
+        np.put_along_axis(distances, (least & 3) * 64 + np.arange(192) % 64, least.view(np.float32), 1)
+
+        rounded_rows = (codes.words.view(np.int8) - tiles.OFFSET) * codes.facts[:, SCALE, None].astype(float)
+        column_codes = panels.words.swapaxes(1, 2).copy().view(np.int8).reshape(192, -1)[:150]
+        rounded_columns = column_codes * panels.facts[:, SCALE].reshape(-1, 1)[:150].astype(float) / -2
+        expected = np.square(rounded_rows[:, None] - rounded_columns).sum(axis=2)
+        assert distances[:, :150] == pytest.approx(expected, abs=1e-5 * width)
+        assert codes.facts[:, ERROR] == pytest.approx(
+            np.linalg.norm(rounded_rows[:, :width] - rows, axis=1), abs=1e-5
+        )
         assert (codes.facts[:, ERROR] <= 0.03 * np.linalg.norm(rows, axis=1)).all()
 
 
