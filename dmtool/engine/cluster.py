@@ -40,9 +40,9 @@ SECONDS_WITHOUT_WORKERS = 30  # The successor of a killed worker gets this long 
 _WORKER_POLL_SECONDS = 0.1
 MAX_LOST_RESULTS = 10  # The tasks of one bundle are submitted at most this many times.
 MAX_BUNDLE = 8  # A call costs the scheduler milliseconds, so it carries up to this many tasks.
-CHECKED_INPUTS = (
-    20  # This many are enough to find a missing mount. Readers check the size of every file anyway.
-)
+
+# This many are enough to find a missing mount. Readers check the size of every file anyway.
+CHECKED_INPUTS = 20
 
 
 class ClusterEngine(Engine):

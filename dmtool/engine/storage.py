@@ -22,9 +22,9 @@ from dmtool.errors import named_in_errors
 
 Value = TypeVar("Value")
 
-ALIGNMENT = (
-    64  # Each array starts at a multiple of this, which is a cache line and the widest vector register.
-)
+
+# Each array starts at a multiple of this, which is a cache line and the widest vector register.
+ALIGNMENT = 64
 
 # Plain writes to one file wait for each other, and writes through a mapping do not. A mapping costs more to set up,
 # so it is used from this size on, which is a rule of thumb.

@@ -38,9 +38,9 @@ CODECS = {
 _ANY_MAGIC = re.compile(b"|".join(codec.magic for codec in CODECS.values()))
 
 _GZIP_LEVEL = 2  # This is the default of ISA-L, whose levels run from 0 to 3.
-_ZSTD_MAX_WINDOW_BITS = (
-    31  # `zstd --long=31` needs a window of 2 GiB, which is refused unless it is asked for.
-)
+
+# `zstd --long=31` needs a window of 2 GiB, which is refused unless it is asked for.
+_ZSTD_MAX_WINDOW_BITS = 31
 
 
 def format_suffix(name: str) -> str:
