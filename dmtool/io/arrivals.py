@@ -11,55 +11,84 @@ from dataclasses import dataclass, replace
 
 from dmtool.engine import Scratch
 from dmtool.errors import require
-from dmtool.io.batch import Request
 from dmtool.io.compression import codec_of
-from dmtool.io.formats.table import decode_table
+from dmtool.io.formats.base import InputSpec
 from dmtool.io.formats.text import MAX_LINE_BYTES, SNIFFED_BYTES, SPLIT_BYTES, TextSplit, count_lines
 from dmtool.io.schema import Schema
-from dmtool.io.sniff import Expected, Layout, binary_format, sniff
+from dmtool.io.sniff import Layout, binary_format, sniff
 from dmtool.io.sniff.sample import MAX_TITLE_LINES
-from dmtool.io.sources import STDIN_NAME, after_last_line
+from dmtool.io.sources import BLOCK_BYTES, STDIN_NAME, after_last_line, shows_wide_characters
 from dmtool.io.splits import Shard, Split
-from dmtool.io.strings import padded
 
-PATIENCE_SECONDS = 0.002  # A writer that pauses for longer gets its answers.
+# A writer that pauses for longer than this gets its answers. It is a rule of thumb, which weighs the delay of one
+# answer against the gain of answering many records at once.
+PATIENCE_SECONDS = 0.002
+
+# A writer that never pauses is answered once it has sent this many splits' worth for each worker.
 PIECES_PER_WORKER = 2
+
+_STDIN_DESCRIPTOR = 0
 
 
 @dataclass(frozen=True)
 class Arrival:
+    """Some whole records from standard input.
+
+    Attributes:
+        schema: How they are laid out.
+        text: Their bytes.
+        first_line: The number, from 1, of their first line in all that has come.
+    """
+
     schema: Schema
     text: bytes
     first_line: int
 
     def splits(self, scratch: Scratch) -> list[Split]:
+        """Store the records as one split. This method is an `Input`."""
         with scratch.new_file() as file:
             size = file.write(self.text)
-        return [TextSplit(self.schema, (Shard(STDIN_NAME, 0, self.first_line),), file.name, 0, size)]
+        return [TextSplit(self.schema, (Shard(STDIN_NAME, first=self.first_line),), file.name, 0, size)]
 
 
-def is_arriving_text(expected: Expected) -> bool:
-    """Whether standard input is a pipe or a terminal that brings plain UTF-8. This waits for its first bytes."""
-    if sys.platform == "win32" or stat.S_ISREG(os.fstat(0).st_mode) or not expected.options.is_utf8:
+def is_arriving_text(spec: InputSpec) -> bool:
+    """Return whether standard input is a pipe or a terminal that brings plain UTF-8. This waits for its first bytes."""
+    if sys.platform == "win32":  # There, `select` cannot watch a pipe.
+        return False
+    if stat.S_ISREG(os.fstat(_STDIN_DESCRIPTOR).st_mode) or not spec.options.is_utf8:
         return False
     head = sys.stdin.buffer.peek()  # type: ignore[union-attr]
-    return bool(head) and not (codec_of(head) or binary_format(head, expected) or b"\0" in head[:16])
+    return bool(head) and not (codec_of(head) or binary_format(head, spec) or shows_wide_characters(head))
 
 
-def arrivals(expected: Expected, workers: int) -> Iterator[list[Arrival]]:
-    """Each list is what has come so far, in pieces. The first records decide how all are read."""
-    waiting, layout, line, has_ended = b"", None, 1, False
+def arrivals(spec: InputSpec, workers: int) -> Iterator[list[Arrival]]:
+    """Yield what has come on standard input, each time that its writer pauses, in pieces for `workers` to share.
+
+    The first records decide how all are read. A list is empty if no record has been completed since the last.
+    """
+    waiting = b""
+    layout = None
+    line = 1
+    has_ended = False
     while not has_ended:
-        more, has_ended = _available(PIECES_PER_WORKER * workers * SPLIT_BYTES)
-        waiting += more + b"\n" * has_ended
-        if layout is None and (layout := _layout(waiting, expected, has_ended)):
-            line, waiting = 1 + count_lines(layout.preamble), waiting[len(layout.preamble) :]
-        pieces, start = [], 0
-        while layout and (size := _whole_records(waiting, start, layout.schema, has_ended)):
-            text, start = waiting[start : start + size], start + size
-            pieces += [Arrival(layout.schema, text, line)] * (not text.isspace())
-            line += count_lines(text)
-        waiting = waiting[start:]
+        more, has_ended = _read_available(PIECES_PER_WORKER * workers * SPLIT_BYTES)
+        waiting += more
+        if has_ended:
+            waiting += b"\n"
+
+        if layout is None:
+            layout = _sniff_arrived(waiting, spec, has_ended)
+            if layout is not None:
+                line += count_lines(layout.preamble)
+                waiting = waiting[len(layout.preamble) :]
+
+        pieces = []
+        if layout is not None:
+            texts, waiting = _cut_into_pieces(waiting, layout, has_ended)
+            for text in texts:
+                if not text.isspace():
+                    pieces.append(Arrival(layout.schema, text, line))
+                line += count_lines(text)
         require(
             len(waiting) <= MAX_LINE_BYTES,
             f"{STDIN_NAME}: a record is longer than the limit of {MAX_LINE_BYTES >> 20} MiB",
@@ -67,42 +96,60 @@ def arrivals(expected: Expected, workers: int) -> Iterator[list[Arrival]]:
         yield pieces
 
 
-def _available(most: int) -> tuple[bytes, bool]:
-    """Waits for some bytes, and takes all that follow at once. Also says whether the input has ended."""
-    blocks, size = [], 0
-    while block := sys.stdin.buffer.read1(1 << 20):  # type: ignore[union-attr]
+def _read_available(most_bytes: int) -> tuple[bytes, bool]:
+    """Wait for some bytes, and take all that follow without a pause. Also return whether the input has ended."""
+    blocks = []
+    size = 0
+    while block := sys.stdin.buffer.read1(BLOCK_BYTES):  # type: ignore[union-attr]
         blocks.append(block)
-        if (size := size + len(block)) >= most or not select.select([0], [], [], PATIENCE_SECONDS)[0]:
+        size += len(block)
+        if size >= most_bytes or not _is_more_coming():
             break
     return b"".join(blocks), not block
 
 
-def _layout(text: bytes, expected: Expected, has_ended: bool) -> Layout | None:
-    """None until a record has come. A few rows cannot show a header, so the expected names decide."""
+def _is_more_coming() -> bool:
+    readable, _, _ = select.select([_STDIN_DESCRIPTOR], [], [], PATIENCE_SECONDS)
+    return bool(readable)
+
+
+def _sniff_arrived(text: bytes, spec: InputSpec, has_ended: bool) -> Layout | None:
+    """Return the layout of what has come so far, or None until a record has come."""
     lines = text[: after_last_line(text[:SNIFFED_BYTES]) or after_last_line(text)]
-    top = lines.removeprefix(codecs.BOM_UTF8).decode(errors="replace").casefold().splitlines()
-    if expected.options.header is None and len(top) <= MAX_TITLE_LINES:
-        names = [name.casefold() for name in expected.names]
-        has_names = bool(names) and any(_has_cells(line, names) for line in top)
-        expected = replace(
-            expected, options=replace(expected.options, header=has_names or None if names else False)
-        )
-    layout = sniff(lines, STDIN_NAME, expected)
-    return layout if has_ended or lines[len(layout.preamble) :].strip() else None
+    first_lines = lines.removeprefix(codecs.BOM_UTF8).decode(errors="replace").casefold().splitlines()
+
+    # A few rows cannot show whether the first is a header, so the names that the job expects decide.
+    if spec.options.header is None and len(first_lines) <= MAX_TITLE_LINES:
+        names = [name.casefold() for name in spec.header_names]
+        if not names:
+            spec = replace(spec, options=replace(spec.options, header=False))
+        elif any(_has_cells(line, names) for line in first_lines):
+            spec = replace(spec, options=replace(spec.options, header=True))
+
+    layout = sniff(lines, STDIN_NAME, spec)
+    has_record = bool(lines[len(layout.preamble) :].strip())
+    return layout if has_record or has_ended else None
 
 
 def _has_cells(line: str, names: list[str]) -> bool:
+    """Return whether each name is in the line, between separators of any kind or quotes."""
     return all(re.search(rf'(^|[\s,;|"]){re.escape(name)}($|[\s,;|"])', line) for name in names)
 
 
-def _whole_records(text: bytes, start: int, schema: Schema, has_ended: bool) -> int:
-    """How many bytes from `start` make the next piece. In a table, a quoted cell may go on in a later line."""
-    for piece in (text[start : start + SPLIT_BYTES], None):
-        piece = text[start:] if piece is None else piece
-        size, is_last = after_last_line(piece), has_ended and start + len(piece) == len(text)
-        if schema.format == "csv" and b'"' in piece and not is_last:
-            stop = decode_table(padded(piece[:size]), schema, Request(), []).tally.stop
-            size = size if stop is None else stop
-        if size:
-            return size
-    return 0
+def _cut_into_pieces(text: bytes, layout: Layout, has_ended: bool) -> tuple[list[bytes], bytes]:
+    """Return the whole records of a text, in pieces of about a split's size, and then the unfinished rest."""
+
+    def whole_records(start: int, stop: int) -> int:
+        if has_ended and stop >= len(text):  # No more will come to finish the last record.
+            return after_last_line(text[start:stop])
+        return layout.format.whole_records(text[start:stop], layout.schema)
+
+    pieces: list[bytes] = []
+    start = 0
+    while True:
+        # A record may be longer than a split.
+        size = whole_records(start, start + SPLIT_BYTES) or whole_records(start, len(text))
+        if not size:
+            return pieces, text[start:]
+        pieces.append(text[start : start + size])
+        start += size

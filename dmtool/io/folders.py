@@ -1,36 +1,109 @@
-"""Which files a folder or a wildcard stands for."""
+"""Which files a folder or a wildcard stands for, and which of those hold records."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from dmtool.errors import InputError, require, without_secrets
+from dmtool.errors import require, without_secrets
 from dmtool.io.compression import format_suffix
-from dmtool.io.sources import BINARY_MAGICS, File, open_source, reading
+from dmtool.io.formats.catalog import BINARY_FORMATS
+from dmtool.io.sources import File, open_source, reading
 from dmtool.locations import is_url, list_url
 from dmtool.options import Options
 
+# About how many of a folder's files are opened to tell what it holds. It is a rule of thumb, which weighs the chance
+# of an unlucky sample against the wait, above all on an object store.
 SAMPLED_FILES = 24
 
-# What any data set may have: Spark's marks and folders, Hugging Face's cards, checksums.
+# Code, settings and prose, which often lie beside a data set.
+CODE_SUFFIXES = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".cff")
+_NEVER_RECORDS = (".md", *CODE_SUFFIXES)
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+
+# The paths, within its folder, of what any data set may have beside its records.
 _METADATA = re.compile(
-    r"(.*/)?(_[^/=]*(/.*)?|(readme|licen[cs]e|citation|notice|changelog|(md5|sha\d*)sums?)(\.\w+)?"
-    r"|(dataset_(infos?|dict)|manifest)\.json|[^/]*\.(crc|md5|sha\d*|lock))",
-    re.IGNORECASE | re.DOTALL,
+    r"""
+    (.*/)?
+    ( _[^/=]* (/.*)?                        # Spark's _SUCCESS and _temporary/, but not a partition such as _day=1/.
+    | (readme | licen[cs]e | citation | notice | changelog | (md5|sha\d*)sums?) (\.\w+)?
+    | (dataset_(infos?|dict) | manifest)\.json      # Hugging Face's descriptions.
+    | [^/]*\.(crc | md5 | sha\d* | lock)            # Checksums and locks.
+    )
+    """,
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
-_SCRIPTS = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".cff", ".json")
-_NEVER_RECORDS = (".md", *_SCRIPTS[:-1])
-# JSON Lines, an array of JSON records, a header with a column of text, or lines of an id and numbers.
+
+# The starts of text that plainly holds records, whatever its file is called.
 _RECORDS = re.compile(
-    rb'(\xef\xbb\xbf)?(\s*#.*\n)*\s*(\{\s*"[^\n]*(\}\s*(\n|\Z)|[^\n]{9999})|\[\s*\{'
-    rb'|(?=.*[,;\t])([\w"]*[,;\t])*"?text"?([,;\t][\w"]*)*\r?\n|(\S+( \d+){4,} ?\r?\n){2})'
+    rb"""
+    (\xef\xbb\xbf)? (\s*\#.*\n)* \s*        # Any byte order mark and comments, and then:
+    ( \{\s*"[^\n]* (\}\s*(\n|\Z) | [^\n]{9999})     # a JSON object that ends on its line, or is too long to tell;
+    | \[\s*\{                                       # an array of JSON objects;
+    | (?=.*[,;\t]) ([\w"]*[,;\t])* "?text"? ([,;\t][\w"]*)* \r?\n       # a header such as id,text;
+    | (\S+ (\ \d+){4,} \ ?\r?\n){2}                 # or two lines of an id and numbers.
+    )
+    """,
+    re.VERBOSE,
 )
+
+# From the first part of a URL's path that has a wildcard, to the URL's end.
+_WILDCARD_TAIL = re.compile(r"(?<=/)[^/]*[*?\[].*")
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+_TRENDS_CONTENT = re.compile(r"dmtool-[0-9a-f]{12}")  # SHIM: the default of `skipped_folders` becomes None.
+
+
+@dataclass(frozen=True)
+class FolderSample:
+    """Some of a folder's files, sorted by what their first bytes show.
+
+    Attributes:
+        records: The files that plainly hold records.
+        others: The rest, which may be documents, strays, or records in a layout that shows less.
+    """
+
+    records: list[File]
+    others: list[File]
+
+    @classmethod
+    def of(cls, files: Sequence[File]) -> "FolderSample":
+        """Open evenly spaced files, and also the largest, which may be the only one with records."""
+        sampled = list(files[:: len(files) // SAMPLED_FILES + 1])
+        if files:
+            sampled.append(max(files, key=lambda file: file.size or 0))
+        sample = cls([], [])
+        for file in dict.fromkeys(sampled):
+            with open_source(file) as source:
+                holds_records = _holds_records(source.head, file.name) and not _is_never_records(file)
+            if holds_records:
+                sample.records.append(file)
+            else:
+                sample.others.append(file)
+        return sample
+
+    @property
+    def records_are_larger(self) -> bool:
+        """Whether the files of records have more bytes in all than the others."""
+        return _total_size(self.records) > _total_size(self.others)
+
+    @property
+    def is_mostly_records(self) -> bool:
+        """Whether the files of records are at least as many as the others, or else larger."""
+        return len(self.records) >= len(self.others) or self.records_are_larger
 
 
 def list_files(paths: Iterable[str], include: Sequence[str]) -> tuple[list[File], list[str]]:
-    """The files to read, and the names of those that are passed over."""
+    """Return the files to read for a job's inputs, and the names of the files in folders that are passed over.
+
+    Args:
+        paths: The files, folders, URLs and wildcards that the user gave.
+        include: The globs of --include. With any, a folder's files that match are read whatever they seem to be.
+    """
     files: list[File] = []
     passed_over: list[str] = []
     for path in paths:
@@ -38,110 +111,145 @@ def list_files(paths: Iterable[str], include: Sequence[str]) -> tuple[list[File]
         if members is None:
             files.append(File.at(path))
             continue
-        shards = [file for file in _content(members, include) if include or not _is_never_records(file)]
+        shards = without_metadata(members, include)
+        if not include:
+            shards = [file for file in shards if not _is_never_records(file)]
         require(shards, f"{path} has no files of records")
-        # Among files that are plainly records, any other is a stray. Each shard's own bytes will tell.
-        records, others = (shards, []) if include else _sorted_sample(shards)
-        has_strays = not include and (len(records) >= len(others) or _size(records) > _size(others))
+
+        # Among files that plainly hold records, any other is a stray. Each one's own bytes will tell, once it is open.
+        has_strays = not include and FolderSample.of(shards).is_mostly_records
         files += [file._replace(may_be_stray=has_strays) for file in shards]
         passed_over += sorted({file.name for file in members.values()} - {file.name for file in shards})
     return files, passed_over
 
 
 def shards_read(path: str, options: Options) -> list[str]:
-    return [file.location for file in list_files([path], options.include)[0]]
+    """Return the locations of the files that a run would read for this input."""
+    files, _ = list_files([path], options.include)
+    return [file.location for file in files]
 
 
-def holds_documents(path: str, include: Sequence[str]) -> bool:
-    """Whether it is a folder of files that are a document each, rather than shards of records."""
-    members = members_of(path, include)
-    if members is None:
-        return False
-    records, others = _sorted_sample(_content(members, include))
-    are_scripts = all(file.name.lower().endswith(_SCRIPTS) for file in others)
-    is_larger = _size(records) > _size(others)
-    if records and (
-        len(records) > len(others) or (are_scripts and (is_larger or len(records) == len(others)))
-    ):
-        return False
-    if records and (is_larger or len(records) == len(others)):
-        raise InputError(
-            f"{path} has both records, such as {records[0].name}, and documents, such as {others[0].name}; "
-            "--include picks the former, and --format text makes each file a document"
-        )
-    return True
+def holds_documents(path: str, include: Sequence[str]) -> bool:  # SHIM
+    import importlib
+
+    return importlib.import_module("dmtool.jobs.lsh.formats").holds_documents(path, include)
 
 
 def is_stray(file: File, head: bytes) -> bool:
-    """Anything that might be a table is none, since a shard that is passed over is lost in silence."""
-    if not (file.may_be_stray and head) or _holds_records(head, file.name):
+    """Return whether a file in a folder of records, which starts with `head`, holds none itself.
+
+    Whatever might be a table is no stray, since a shard that is passed over is lost without an error.
+    """
+    if not file.may_be_stray or not head:
         return False
-    lines = [line for line in head.split(b"\n", 3)[:3] if line.strip()]
-    return not any(
-        len(lines) > 1 and {line.count(mark) for line in lines} == {lines[0].count(mark) or -1}
-        for mark in b",;\t|"
-    )
+    return not (_holds_records(head, file.name) or _might_be_table(head))
 
 
-def members_of(path: str, include: Sequence[str] = ()) -> dict[str, File] | None:
-    """The files of a folder or wildcard by their paths within it, in order and without hidden ones. None for a file."""
-    listed: dict[str, tuple[str, int | None]] | None = None
-    if is_url(path):
-        with reading(path):
-            listed = list_url(path)
-    elif os.path.isdir(path):
-        listed = {
-            name[len(path) :].lstrip(os.sep).replace(os.sep, "/"): (name, None)
-            for name in _files_under(path, set())
-        }
-    if listed is None:
+def members_of(
+    path: str, include: Sequence[str] = (), skipped_folders: re.Pattern[str] | None = _TRENDS_CONTENT
+) -> dict[str, File] | None:
+    """List a folder or a wildcard, in order and without hidden files.
+
+    Args:
+        path: A path or URL.
+        include: The globs of --include. With any, only the files whose inner path or name matches one are listed.
+        skipped_folders: Matches the whole name of each local subfolder that is not to be entered.
+
+    Returns:
+        The files, by their paths within the folder. None if `path` is a single file.
+    """
+    listing = _listing(path, skipped_folders)
+    if listing is None:
         return None
     members = {}
-    for inner, (name, size) in listed.items():
-        if not include or any(
-            fnmatchcase(part, glob) for glob in include for part in (inner, os.path.basename(inner))
-        ):
-            file = File.at(name) if size is None else File(without_secrets(name), name, size)
-            members[inner] = file._replace(partition=_partition(inner)) if "=" in inner else file
+    for inner_path, (location, size) in listing.items():
+        if include and not _matches_any(inner_path, include):
+            continue
+        file = File.at(location) if size is None else File(without_secrets(location), location, size)
+        if "=" in inner_path:
+            file = file._replace(partition=_partition(inner_path))
+        members[inner_path] = file
     require(members or not include, f"{path} has no files that --include matches")
     return members
 
 
+def without_metadata(members: dict[str, File], include: Sequence[str]) -> list[File]:
+    """Return a folder's files, but for such as a README or a checksum.
+
+    What --include picks is wanted whatever its name, unless it lies in a folder such as _temporary.
+    """
+    files = []
+    for inner_path, file in members.items():
+        judged_path = f"{os.path.dirname(inner_path)}/any" if include else inner_path
+        if not _METADATA.fullmatch(judged_path):
+            files.append(file)
+    return files
+
+
 def common_folder(paths: Iterable[str]) -> str:
-    """The deepest folder that holds all these files, folders and wildcards, as `full_path` spells it."""
+    """Return the deepest folder that holds all these files, folders and wildcards, as `full_path` spells it."""
     folders = []
     for path in paths:
-        fixed = re.sub(r"(?<=/)[^/]*[*?\[].*", "*", without_secrets(path)) if is_url(path) else path
-        is_folder = fixed == path and members_of(path) is not None if is_url(path) else os.path.isdir(path)
-        folders.append(full_path(fixed) if is_folder else os.path.dirname(full_path(fixed)))
+        if is_url(path):
+            shortened = _WILDCARD_TAIL.sub("*", without_secrets(path))
+            is_folder = shortened == path and members_of(path) is not None
+        else:
+            shortened = path
+            is_folder = os.path.isdir(path)
+        whole = full_path(shortened)
+        folders.append(whole if is_folder else os.path.dirname(whole))
     return os.path.commonpath(folders)
 
 
 def full_path(name: str) -> str:
-    """For a URL, as if its host were a folder at the root."""
-    return os.path.abspath("/" + name.partition("://")[2].lstrip("/") if is_url(name) else name)
+    """Return an absolute path. A URL is spelled as if its host were a folder at the root."""
+    if is_url(name):
+        name = "/" + name.partition("://")[2].lstrip("/")
+    return os.path.abspath(name)
 
 
-def _files_under(folder: str, seen: set[str]) -> Iterator[str]:
-    """In the order of their names, but for hidden ones and the content of dmtool's own folders of trends."""
-    if (real := os.path.realpath(folder)) in seen:  # A link has led back.
+def _listing(path: str, skipped_folders: re.Pattern[str] | None) -> dict[str, tuple[str, int | None]] | None:
+    """Return each file's location and any size that is known, by its inner path. None if `path` is a file."""
+    if is_url(path):
+        with reading(path):
+            return list_url(path)
+    if not os.path.isdir(path):
+        return None
+    listing: dict[str, tuple[str, int | None]] = {}
+    for location in _files_under(path, skipped_folders, entered=set()):
+        inner_path = location[len(path) :].lstrip(os.sep).replace(os.sep, "/")
+        listing[inner_path] = location, None
+    return listing
+
+
+def _files_under(folder: str, skipped_folders: re.Pattern[str] | None, entered: set[str]) -> Iterator[str]:
+    """Yield a folder's files that are not hidden, in the order of their names, and then those of its subfolders."""
+    real_folder = os.path.realpath(folder)
+    if real_folder in entered:  # A link has led back.
         return
-    seen.add(real)
+    entered.add(real_folder)
     with reading(folder), os.scandir(folder) as listing:
-        entries = sorted((entry for entry in listing if not entry.name.startswith(".")), key=lambda e: e.name)
+        entries = [entry for entry in listing if not entry.name.startswith(".")]
+    entries.sort(key=lambda entry: entry.name)
     yield from (entry.path for entry in entries if entry.is_file())
     for entry in entries:
-        if entry.is_dir() and not re.fullmatch(r"dmtool-[0-9a-f]{12}", entry.name):
-            yield from _files_under(entry.path, seen)
+        if entry.is_dir() and not (skipped_folders and skipped_folders.fullmatch(entry.name)):
+            yield from _files_under(entry.path, skipped_folders, entered)
 
 
-def _content(members: dict[str, File], include: Sequence[str]) -> list[File]:
-    """Without metadata. What --include picks is wanted whatever its name, unless it lies in such as _temporary."""
-    return [
-        file
-        for inner, file in members.items()
-        if not _METADATA.fullmatch(f"{os.path.dirname(inner)}/x" if include else inner)
-    ]
+def _matches_any(inner_path: str, globs: Sequence[str]) -> bool:
+    name = os.path.basename(inner_path)
+    return any(fnmatchcase(inner_path, glob) or fnmatchcase(name, glob) for glob in globs)
+
+
+def _partition(inner_path: str) -> tuple[tuple[str, str], ...]:
+    """Return the keys and values in a file's folders that are named as Hive names them, such as `lang=en`."""
+    pairs = []
+    for folder in inner_path.split("/")[:-1]:
+        if "=" in folder:
+            key, value = map(unquote, folder.split("=", 1))
+            pairs.append((key, "" if value == _HIVE_NULL else value))
+    return tuple(pairs)
 
 
 def _is_never_records(file: File) -> bool:
@@ -149,26 +257,23 @@ def _is_never_records(file: File) -> bool:
 
 
 def _holds_records(head: bytes, name: str) -> bool:
-    is_table = format_suffix(name) in (".csv", ".tsv", ".jsonl", ".ndjson")
-    return is_table or head.startswith(tuple(BINARY_MAGICS)) or bool(_RECORDS.match(head))
+    """Return whether a file's name or first bytes plainly show records, whichever job reads it."""
+    if format_suffix(name) in _TABLE_SUFFIXES:
+        return True
+    return any(format.recognises(head) for format in BINARY_FORMATS) or bool(_RECORDS.match(head))
 
 
-def _sorted_sample(files: Sequence[File]) -> tuple[list[File], list[File]]:
-    """Of some files, the largest among them: those that plainly hold records, and the others."""
-    records, others = list[File](), list[File]()
-    largest = [max(files, key=lambda file: file.size or 0)] if files else []
-    for file in dict.fromkeys([*files[:: len(files) // SAMPLED_FILES + 1], *largest]):
-        with open_source(file) as source:
-            is_records = _holds_records(source.head, file.name) and not _is_never_records(file)
-            (records if is_records else others).append(file)
-    return records, others
+def _might_be_table(head: bytes) -> bool:
+    """Return whether a file's first two or three lines all have some separator equally often."""
+    lines = [line for line in head.split(b"\n", 3)[:3] if line.strip()]
+    if len(lines) < 2:
+        return False
+    for separator in b",;\t|":
+        counts = {line.count(separator) for line in lines}
+        if len(counts) == 1 and 0 not in counts:
+            return True
+    return False
 
 
-def _size(files: Sequence[File]) -> int:
+def _total_size(files: Sequence[File]) -> int:
     return sum(file.size or 0 for file in files)
-
-
-def _partition(inner: str) -> tuple[tuple[str, str], ...]:
-    """Hive's folders, such as lang=en, are columns."""
-    pairs = (map(unquote, folder.split("=", 1)) for folder in inner.split("/")[:-1] if "=" in folder)
-    return tuple((key, "" if value == "__HIVE_DEFAULT_PARTITION__" else value) for key, value in pairs)

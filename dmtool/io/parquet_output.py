@@ -1,16 +1,16 @@
 """One Parquet file from pieces that workers encode.
 
 Each piece is written as a whole Parquet file. Its pages go to the output as they are, and its row groups into one
-footer, with their offsets moved. Arrow cannot move them, so the footer, which is in Thrift's compact protocol,
-is edited here.
+footer, with their offsets moved. Arrow cannot move them, so the footer is edited here.
+
+pyarrow has no type hints, so its tables, arrays and schemas are `Any`.
 """
 
-import io
 import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,65 +18,89 @@ import pyarrow.parquet as pq
 
 from dmtool.engine import Array, Engine
 from dmtool.errors import require
+from dmtool.io import thrift
+from dmtool.io.formats.writing import Gaps, TablePiece
 from dmtool.io.formatting import Table
-from dmtool.io.output import Output, without_figures
+from dmtool.io.output import Output
 from dmtool.io.sources import PARQUET_MAGIC
 from dmtool.io.strings import Strings
 
-Struct = dict[int, list[Any]]  # By field number: its Thrift type and its value.
+# The numbers of fields in parquet.thrift, by the struct that has them.
+_FILE_ROW_COUNT = 3
+_FILE_ROW_GROUPS = 4
+_GROUP_COLUMNS = 1
+_GROUP_ROW_COUNT = 3
+_GROUP_OFFSET = 5
+_GROUP_ORDINAL = 7
+_CHUNK_OFFSET = 2
+_CHUNK_METADATA = 3
+_METADATA_PAGE_OFFSETS = (9, 10, 11)
 
-TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
-# Field numbers in parquet.thrift: of FileMetaData, RowGroup, ColumnChunk and ColumnMetaData.
-NUM_ROWS, ROW_GROUPS = 3, 4
-COLUMNS, GROUP_ROWS, GROUP_OFFSET, ORDINAL = 1, 3, 5, 7
-CHUNK_OFFSET, META_DATA = 2, 3
-PAGE_OFFSETS = 9, 10, 11
+# A file ends with its footer's length in this many bytes, and then the magic.
+_LENGTH_BYTES = 4
+
+
+class _PieceFooter(NamedTuple):
+    """What the client keeps of a piece: how many bytes its pages took, and the footer that describes them."""
+
+    page_bytes: int
+    footer: bytes
 
 
 class ParquetWriter:
+    """Writes one Parquet file. It is the `TableWriter` of that format."""
+
     def __init__(self, output: Output, schema: Any, **options: Any) -> None:
-        """`options` are Arrow's for writing."""
-        self._output, self._encode = output, partial(_encoded, schema, options)
-        self._pieces: list[tuple[int, bytes]] = []
+        """Start a file with this Arrow schema. The `options` are those of Arrow's own writer."""
+        self._output = output
+        self._encode = partial(_encode, schema, options)
+        self._footers: list[_PieceFooter] = []
         output.write(PARQUET_MAGIC)
 
-    def write(self, table: Table, gaps: Sequence[int] | Array = ()) -> None:
-        pages, piece = self._encode(arrow_table(table, gaps))
+    def write(self, table: Table, gaps: Gaps = ()) -> None:
+        """Append a table that is in this process."""
+        pages, footer = self._encode(arrow_table(table, gaps))
         self._output.write(pages)
-        self._pieces.append(piece)
+        self._footers.append(footer)
 
     def write_pieces(
-        self, engine: Engine, make: Callable[[Any], tuple[Any, Any]], tasks: Iterable[Any], phase: str = "Writing",
-        observe: Callable[[Any], object] = bool,
-    ) -> None:  # fmt: skip
-        """`make(task)` gives an Arrow table or a dict of its columns, and any figures for `observe`."""
+        self,
+        engine: Engine,
+        make: Callable[[slice], TablePiece],
+        tasks: Sequence[slice],
+        phase: str,
+        observe: Callable[[Any], object],
+    ) -> None:
+        """Append the pieces that workers make and encode, and call `observe` here on each piece's figures."""
 
-        def note(figures: tuple[tuple[int, bytes], Any]) -> None:
-            self._pieces.append(figures[0])
-            observe(figures[1])
+        def note(footer_and_figures: tuple[_PieceFooter, Any]) -> None:
+            footer, figures = footer_and_figures
+            self._footers.append(footer)
+            observe(figures)
 
-        self._output.write_pieces(engine, partial(_piece, self._encode, make), tasks, phase, note)
+        self._output.write_pieces(engine, partial(_encode_piece, self._encode, make), tasks, phase, note)
+
+    def write_arrow_tables(self, engine: Engine, make: Callable[[Any], Any], tasks: Iterable[Any]) -> None:
+        """Append the Arrow table, or the dict of Arrow's arrays, that `make` gives in a worker for each task."""
+        encode_task = partial(_encode_arrow_table, self._encode, make)
+        self._output.write_pieces(engine, encode_task, tasks, "Writing", self._footers.append)
 
     def close(self) -> None:
-        footer, groups, size = _read_struct(io.BytesIO(self._encode(None)[1][1])), [], 0
-        for length, encoded in self._pieces:
-            for group in _read_struct(io.BytesIO(encoded))[ROW_GROUPS][1][1]:
-                group.pop(ORDINAL, None)
-                chunks = group[COLUMNS][1][1]
-                offsets = [group.get(GROUP_OFFSET), *(chunk.get(CHUNK_OFFSET) for chunk in chunks)]
-                for offset in offsets + [
-                    chunk[META_DATA][1].get(page) for chunk in chunks for page in PAGE_OFFSETS
-                ]:
-                    if offset and offset[1]:
-                        offset[1] += size
+        """Write one footer for all the pieces."""
+        groups = []
+        pages_before = 0
+        for piece in self._footers:
+            for group in thrift.decode_struct(piece.footer)[_FILE_ROW_GROUPS].value.items:
+                _move_row_group(group, pages_before)
                 groups.append(group)
-            size += length
-        footer[ROW_GROUPS][1], footer[NUM_ROWS][1] = (
-            (STRUCT, groups),
-            sum(group[GROUP_ROWS][1] for group in groups),
-        )
-        ending = _thrift(STRUCT, footer)
-        self._output.write(ending + len(ending).to_bytes(4, "little") + PARQUET_MAGIC)
+            pages_before += piece.page_bytes
+
+        _, empty_file = self._encode(None)
+        footer = thrift.decode_struct(empty_file.footer)
+        footer[_FILE_ROW_GROUPS].value = thrift.ThriftList(thrift.STRUCT, groups)
+        footer[_FILE_ROW_COUNT].value = sum(group[_GROUP_ROW_COUNT].value for group in groups)
+        encoded = thrift.encode_struct(footer)
+        self._output.write(encoded + len(encoded).to_bytes(_LENGTH_BYTES, "little") + PARQUET_MAGIC)
 
 
 def write_parquet(
@@ -87,35 +111,40 @@ def write_parquet(
     tasks: Iterable[Any],
     **options: Any,
 ) -> None:
+    """Write one whole Parquet file.
+
+    Args:
+        engine: Its workers make and encode the pieces.
+        output: Where the file goes.
+        schema: Arrow's schema, to which each piece is cast.
+        make: Gives a task's rows, as an Arrow table or a dict of its columns.
+        tasks: One for each piece, in order.
+        options: Those of Arrow's own writer, such as `compression`.
+    """
     writer = ParquetWriter(output, schema, **options)
-    writer.write_pieces(engine, partial(without_figures, make), tasks)
+    writer.write_arrow_tables(engine, make, tasks)
     writer.close()
 
 
 def write_arrow(output: Output, schema: Any, tables: Iterable[Any], is_stream: bool) -> None:
-    """One of Arrow's own files or streams."""
+    """Write Arrow's tables, cast to this schema, as one of Arrow's own files or streams."""
     sink = pa.PythonFile(SimpleNamespace(write=output.write, closed=False), mode="w")
-    with (pa.ipc.new_stream if is_stream else pa.ipc.new_file)(sink, schema) as writer:
+    new_writer = pa.ipc.new_stream if is_stream else pa.ipc.new_file
+    with new_writer(sink, schema) as writer:
         for table in tables:
             writer.write(table.cast(schema))
 
 
-def arrow_table(table: Table, gaps: Sequence[int] | Array = ()) -> Any:
-    """A row of a matrix is a list. A row of nulls goes before each row of `gaps`."""
-    columns = {name: column for name, column in table.items() if column is not None}
-    for name, column in columns.items():
-        if isinstance(column, Strings):
-            columns[name] = arrow_strings(column)
-        elif getattr(column, "ndim", 1) == 2:
-            columns[name] = pa.ListArray.from_arrays(
-                np.arange(len(column) + 1) * column.shape[1], column.reshape(-1)
-            )
-    whole = pa.table(columns)
-    rows = np.insert(np.arange(len(whole)), gaps, -1) if len(gaps) else None
-    return whole if rows is None else whole.take(pa.array(rows, mask=rows < 0))
+def arrow_table(table: Table, gaps: Gaps = ()) -> Any:
+    """Return a result's table as Arrow's, with a row of nulls before each row that `gaps` lists."""
+    whole = pa.table({name: _arrow_column(column) for name, column in table.items() if column is not None})
+    if not len(gaps):
+        return whole
+    rows = np.insert(np.arange(len(whole)), gaps, -1)
+    return whole.take(pa.array(rows, mask=rows < 0))
 
 
-def write_stored_table(
+def write_stored_table(  # SHIM
     engine: Engine,
     output: Output,
     kind: str,
@@ -124,7 +153,6 @@ def write_stored_table(
     make: Callable[[Any], Any],
     tasks: Iterable[Any],
 ) -> None:
-    """One of dmtool's own formats, which names its kind and version. URLs and hashes seldom repeat."""
     about = {"dmtool": json.dumps({"kind": kind, "format_version": version})}
     schema = pa.schema({name: pa.type_for_alias(type) for name, type in columns.items()}, about)
     repetitive = [name for name, type in columns.items() if name != "url" and type not in ("u8", "binary")]
@@ -133,86 +161,78 @@ def write_stored_table(
 
 
 def arrow_strings(strings: Strings, is_null: Array | None = None) -> Any:
+    """Return strings as Arrow's array, with nulls where the mask says."""
     strings = strings.packed()
     require(len(strings.data) < 2**31, "the texts of one batch of rows are over the limit of 2 GiB")
-    buffers = [np.append(0, strings.ends).astype(np.int32), strings.data]
-    buffers += [] if is_null is None else [np.packbits(~is_null, bitorder="little")]
-    return pa.StringArray.from_buffers(len(strings), *map(pa.py_buffer, buffers))
+    offsets = pa.py_buffer(np.append(0, strings.ends).astype(np.int32))
+    return pa.StringArray.from_buffers(len(strings), offsets, pa.py_buffer(strings.data), _validity(is_null))
 
 
 def arrow_numbers(values: Array, is_null: Array | None = None) -> Any:
-    """`pa.array` would import pandas, if it is there, which takes a quarter of a second."""
-    validity = None if is_null is None else pa.py_buffer(np.packbits(~is_null, bitorder="little"))
-    buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
+    """Return numbers as Arrow's array, with nulls where the mask says.
+
+    `pa.array` would import pandas, if it is installed, which takes a quarter of a second.
+    """
+    buffers = [_validity(is_null), pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
-def _piece(
-    encode: Callable[[Any], Any], make: Callable[[Any], tuple[Any, Any]], task: Any
-) -> tuple[Any, Any]:
-    table, figures = make(task)
-    pages, piece = encode(table)
-    return pages, (piece, figures)
+def _validity(is_null: Array | None) -> Any:
+    """Return Arrow's bitmap of the values that are not null, or None if there is no mask."""
+    return None if is_null is None else pa.py_buffer(np.packbits(~is_null, bitorder="little"))
 
 
-def _encoded(schema: Any, options: dict[str, Any], table: Any) -> tuple[Any, tuple[int, bytes]]:
-    """The pages; and their length and the footer."""
-    with pq.ParquetWriter(
-        sink := pa.BufferOutputStream(), schema, write_page_index=False, **options
-    ) as writer:
-        if table is not None and len(table := pa.table(table)):
-            writer.write_table(table.select(schema.names).cast(schema))
-    whole = memoryview(sink.getvalue())
-    end = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
-    return whole[len(PARQUET_MAGIC) : end], (end - len(PARQUET_MAGIC), bytes(whole[end:-8]))
+def _arrow_column(column: Any) -> Any:
+    """Return a result's column in a form that Arrow takes. Each row of a matrix becomes a list."""
+    if isinstance(column, Strings):
+        return arrow_strings(column)
+    if getattr(column, "ndim", 1) == 2:
+        offsets = np.arange(len(column) + 1) * column.shape[1]
+        return pa.ListArray.from_arrays(offsets, column.reshape(-1))
+    return column
 
 
-def _read_struct(file: io.BytesIO) -> Struct:
-    fields, number = {}, 0
-    while header := file.read(1)[0]:
-        number, type = number + (header >> 4) if header >> 4 else _read(file, I16), header & 15
-        fields[number] = [type, None if type in (TRUE, FALSE) else _read(file, type)]
-    return fields
+# A function from an Arrow table to its pages and its footer.
+_Encode = Callable[[Any], tuple[memoryview, _PieceFooter]]
 
 
-def _read(file: io.BytesIO, type: int) -> Any:
-    if type in (I16, I32, I64):
-        zigzag = _read_varint(file)
-        return zigzag >> 1 ^ -(zigzag & 1)
-    if type == LIST:
-        header = file.read(1)[0]
-        return header & 15, [
-            _read(file, header & 15) for _ in range(header >> 4 if header < 0xF0 else _read_varint(file))
-        ]
-    if type == STRUCT:
-        return _read_struct(file)
-    return file.read(_read_varint(file) if type == BINARY else 8 if type == DOUBLE else 1)
+def _encode_piece(
+    encode: _Encode, make: Callable[[slice], TablePiece], rows: slice
+) -> tuple[memoryview, tuple[_PieceFooter, Any]]:
+    piece = make(rows)
+    pages, footer = encode(arrow_table(piece.table, piece.gaps))
+    return pages, (footer, piece.figures)
 
 
-def _read_varint(file: io.BytesIO) -> int:
-    byte = file.read(1)[0]
-    return byte if byte < 0x80 else byte & 0x7F | _read_varint(file) << 7
+def _encode_arrow_table(
+    encode: _Encode, make: Callable[[Any], Any], task: Any
+) -> tuple[memoryview, _PieceFooter]:
+    return encode(make(task))
 
 
-def _thrift(type: int, value: Any) -> bytes:
-    if type in (I16, I32, I64):
-        return _varint(value << 1 ^ value >> 63)
-    if type == LIST:
-        item_type, items = value
-        header = bytes([min(len(items), 15) << 4 | item_type]) + _varint(len(items)) * (len(items) >= 15)
-        return header + b"".join(_thrift(item_type, item) for item in items)
-    if type == STRUCT:
-        parts, last = [], 0
-        for number, field in value.items():
-            is_near = 0 < number - last < 16
-            parts += [
-                bytes([(number - last) * is_near << 4 | field[0]]),
-                b"" if is_near else _thrift(I16, number),
-            ]
-            parts, last = [*parts, _thrift(*field)], number
-        return b"".join(parts) + b"\0"
-    return _varint(len(value)) + value if type == BINARY else value or b""
+def _encode(schema: Any, options: dict[str, Any], columns: Any) -> tuple[memoryview, _PieceFooter]:
+    """Write an Arrow table, or None for no rows, as a Parquet file in memory. Return its pages and its footer."""
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, schema, write_page_index=False, **options) as writer:
+        if columns is not None:
+            table = pa.table(columns)
+            if len(table):
+                writer.write_table(table.select(schema.names).cast(schema))
+
+    content = memoryview(sink.getvalue())[len(PARQUET_MAGIC) : -len(PARQUET_MAGIC)]
+    footer_end = len(content) - _LENGTH_BYTES
+    page_bytes = footer_end - int.from_bytes(content[footer_end:], "little")
+    return content[:page_bytes], _PieceFooter(page_bytes, bytes(content[page_bytes:footer_end]))
 
 
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+def _move_row_group(group: thrift.Struct, distance: int) -> None:
+    """Change a row group's description so that its pages lie `distance` bytes later in the file."""
+    group.pop(_GROUP_ORDINAL, None)  # It is optional, and counted only its own piece's groups.
+    offsets = [group.get(_GROUP_OFFSET)]
+    for chunk in group[_GROUP_COLUMNS].value.items:
+        metadata = chunk[_CHUNK_METADATA].value
+        offsets.append(chunk.get(_CHUNK_OFFSET))
+        offsets += [metadata.get(field) for field in _METADATA_PAGE_OFFSETS]
+    for offset in offsets:
+        if offset is not None and offset.value:  # An offset of 0 stands for none.
+            offset.value += distance

@@ -6,63 +6,78 @@ from typing import Any
 
 from dmtool.io.schema import TYPE_NAMES, Schema
 
+# Of a wider table, the JSON summary lists only the columns that are no features.
 MOST_COLUMNS_LISTED = 1000
-MOST_NAMES_SHOWN = 8
 
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces", "": "nothing"}
+# A longer list of names is cut short in the sentence.
+MOST_NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
 class Reading:
-    schema: Schema  # The first file's.
-    roles: Mapping[Any, str]  # By column.
+    """What a run took its input for, so that the user can see whether that was right.
+
+    Attributes:
+        schema: The first file's schema.
+        roles: What the job took each column for, such as "feature" or "label", by the column's place.
+        files: How many files were read.
+        passed_over: The names of the files that held no records.
+    """
+
+    schema: Schema
+    roles: Mapping[Any, str]
     files: int
     passed_over: Sequence[str]
 
     def details(self) -> dict[str, Any]:
-        schema, is_table = self.schema, self.schema.format == "csv"
-        columns = [
-            {
-                "name": self._name(c),
-                "type": TYPE_NAMES.get(schema.types[c : c + 1]),
-                "role": self.roles.get(c, "unused"),
-            }
-            for c in range(schema.width)
-            if schema.width <= MOST_COLUMNS_LISTED or self.roles.get(c) != "feature"
-        ]
+        """Return the reading as it goes into a JSON summary."""
+        schema = self.schema
+        format = schema.format
+        columns: Sequence[int] = range(schema.width)
+        if schema.width > MOST_COLUMNS_LISTED:
+            columns = [column for column in columns if self._role(column) != "feature"]
         return {
-            "format": schema.format,
-            "separator": schema.separator
-            if is_table or schema.format in ("shingles", "text", "course")
-            else None,
-            "decimal": schema.decimal if is_table else None,
-            "header": bool(schema.names) if is_table else None,
+            "format": format.name,
+            "separator": schema.separator if format.has_separator else None,
+            "decimal": schema.decimal if format.cells_are_text else None,
+            "header": bool(schema.names) if format.cells_are_text else None,
             "files": self.files,
             "passed_over": len(self.passed_over),
-            "columns": columns,
+            "columns": [self._column_details(column) for column in columns],
         }
 
     def sentence(self, kind: str) -> str:
-        schema, parts = self.schema, []
-        how = schema.format
-        if how == "csv":
-            how = f"a table with {'a' if schema.names else 'no'} header, separated by {_SEPARATORS[schema.separator]}"
-        by_role: dict[str, list[str]] = {}
-        for column in range(schema.width):
-            by_role.setdefault(self.roles.get(column, "unused"), []).append(self._name(column))
-        for role, names in by_role.items() if self.roles else ():
-            parts.append(f"{role}{'s' * (role == 'feature' and len(names) > 1)}: {_listed(names)}")
+        """Return the reading as one sentence. `kind` is what it calls the input, as in "Read the log as ..."."""
+        subject = f"{kind} ({self.files:,} files)" if self.files > 1 else kind
+        clauses = [f"Read the {subject} as {self.schema.format.describe(self.schema)}"]
+        if self.roles:
+            for role, names in self._names_by_role().items():
+                heading = "features" if role == "feature" and len(names) > 1 else role
+                clauses.append(f"{heading}: {_abridged(names)}")
         if self.passed_over:
-            parts.append(f"{len(self.passed_over):,} passed over: {_listed(self.passed_over)}")
-        return (
-            "; ".join([f"Read the {kind}{f' ({self.files:,} files)' * (self.files > 1)} as {how}", *parts])
-            + "."
-        )
+            clauses.append(f"{len(self.passed_over):,} passed over: {_abridged(self.passed_over)}")
+        return "; ".join(clauses) + "."
+
+    def _column_details(self, column: int) -> dict[str, str | None]:
+        type_letter = self.schema.types[column : column + 1]  # It is empty for a format with no types.
+        return {"name": self._name(column), "type": TYPE_NAMES.get(type_letter), "role": self._role(column)}
+
+    def _names_by_role(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for column in range(self.schema.width):
+            names.setdefault(self._role(column), []).append(self._name(column))
+        return names
+
+    def _role(self, column: int) -> str:
+        return self.roles.get(column, "unused")
 
     def _name(self, column: int) -> str:
-        return (self.schema.names and self.schema.names[column]) or f"column {column + 1}"
+        names = self.schema.names
+        return names[column] if names and names[column] else f"column {column + 1}"
 
 
-def _listed(names: Sequence[str]) -> str:
-    shown = names if len(names) <= MOST_NAMES_SHOWN else [*names[:3], "...", names[-1]]
-    return ", ".join(name if name.isprintable() else repr(name) for name in shown)
+def _abridged(names: Sequence[str]) -> str:
+    """Join names with commas. Of many, only the first three and the last are shown."""
+    if len(names) > MOST_NAMES_SHOWN:
+        names = [*names[:3], "...", names[-1]]
+    return ", ".join(name if name.isprintable() else repr(name) for name in names)

@@ -12,64 +12,95 @@ from dmtool.engine import Array, Engine, Scratch
 from dmtool.errors import require
 from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.changes import change_check
-from dmtool.io.compression import CODECS
-from dmtool.io.folders import is_stray, list_files
-from dmtool.io.formats import npy, text
+from dmtool.io.compression import codec_named
+from dmtool.io.folders import list_files
+from dmtool.io.formats import text
+from dmtool.io.formats.base import InputSpec
+from dmtool.io.opening import common_layout, split_files
 from dmtool.io.reading import Reading
 from dmtool.io.schema import Schema
-from dmtool.io.sniff import Expected, Layout, binary_format
-from dmtool.io.sources import File, Source, bundles, open_source
-from dmtool.io.splits import PASSED_OVER, SmallFile, Split, joined, passed_over
+from dmtool.io.sniff import Layout
+from dmtool.io.sources import File, bundles
+from dmtool.io.splits import Split, passed_over
+from dmtool.options import Options
 
+# What a job makes of one batch. Its length is the number of good records.
 Part = TypeVar("Part", bound=Sized)
-Mapper = Callable[[Any], Iterable[tuple[Part, Tally]]]  # From a split.
-Input = Sequence[str] | Callable[[Scratch], list[Split]]  # Paths, or what stores data from memory as splits.
 
-IN_MEMORY = "the data"  # Its name in messages.
+# A function from a split to a part and a tally for each of its batches. It runs in a worker.
+Mapper = Callable[[Any], Iterable[tuple[Part, Tally]]]
+
+# A job's input is paths and URLs, or else a function that stores data from memory as splits.
+Input = Sequence[str] | Callable[[Scratch], list[Split]]
+
+# What messages call data from memory.
+IN_MEMORY = "the data"
+
+# About how much larger a compressed file is once unpacked. It is a rule of thumb, and only sizes tasks.
 USUAL_COMPRESSION = 4
 
+_MOST_PATHS_IN_MESSAGE = 3
 
-def split_inputs(engine: Engine, inputs: Input, expected: Expected, is_lazy: bool = False) -> Iterable[Split]:
-    """Workers unpack, sniff and cut the files: all at once, or only a few ahead of a lazy reader.
 
-    A lone file is cut here, as it is read, so that a pipe streams.
+def split_inputs(engine: Engine, inputs: Input, spec: InputSpec, is_lazy: bool = False) -> Iterable[Split]:
+    """Unpack and sniff all of a job's inputs, and cut them into splits.
+
+    Args:
+        engine: Its workers open the files.
+        inputs: The files, folders and URLs, or data from memory.
+        spec: What the job reads.
+        is_lazy: Whether to open the files only a few ahead of their reader, and not all at once.
+
+    Returns:
+        The splits in input order. They are a list, unless they are lazy, or come from a lone pipe or compressed file.
+        Such a file is cut in this process as it is read, so that the workers can start on it meanwhile.
     """
-    if callable(inputs):
-        return inputs(engine.scratch)
-    require(inputs, "no input given")
-    files, others = list_files(inputs, expected.options.include)
-    engine.checks.append(change_check(files))
-    counted = [passed_over(others)] * bool(others)
-    if len(files) == 1:
-        splits = itertools.chain(counted, _split_files(engine.scratch, expected, None, files))
-        return splits if files[0].size is None or _is_compressed(files[0]) else list(splits)
-    files = [file.shared(engine.scratch) for file in files]
-    tasks = bundles(files, text.SPLIT_BYTES // (USUAL_COMPRESSION if _is_compressed(files[0]) else 1))
-    split_files = partial(_split_files, engine.scratch, expected, text.common_layout(files, expected))
-    opened = engine.map(partial(_listed, split_files), tasks, "" if is_lazy else "Opening")
-    splits = itertools.chain(counted, itertools.chain.from_iterable(opened))
-    return splits if is_lazy else list(splits)
+    splits = inputs(engine.scratch) if callable(inputs) else _split_paths(engine, inputs, spec, is_lazy)
+    if not spec.needs_column_types:
+        return splits
+
+    sampler = _TypeSampler(spec.options)
+    if not isinstance(splits, list):
+        return map(sampler.with_types, splits)
+    for split in splits:  # This lets an empty shard take the types that a later one shows.
+        sampler.sample(split)
+    return [sampler.with_types(split) for split in splits]
 
 
 @dataclass
 class Scan(Generic[Part]):
-    """What the mappers made, in input order."""
+    """What the mappers made of an input, in input order.
+
+    Attributes:
+        engine: The engine that ran them.
+        splits: The splits that were mapped.
+        parts: What the mappers made of each batch.
+        split_of: For each part, the place of its split among `splits`.
+        dropped: The places of the skipped records among all the records.
+        skipped: How many records were bad.
+        empty_rows: How many rows of a text table had no value in any cell.
+        files: Each file's name, and the number of records before it.
+        passed_over: The names of the files that held no records.
+    """
 
     engine: Engine
     splits: list[Split] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
-    split_of: list[int] = field(default_factory=list)  # For each part.
-    dropped: list[int] = field(default_factory=list)  # The skipped records' places among all the records.
+    split_of: list[int] = field(default_factory=list)
+    dropped: list[int] = field(default_factory=list)
     skipped: int = 0
     empty_rows: int = 0
-    files: list[tuple[str, int]] = field(default_factory=list)  # Each one's name, and the records before it.
+    files: list[tuple[str, int]] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
 
     def reading(self, roles: Mapping[Any, str]) -> Reading:
-        schema = next((s for s in self.splits if s.schema.width), self.splits[0]).schema
+        """Return how the input was read, for the summary. `roles` says what the job took each column for."""
+        with_columns = (split for split in self.splits if split.schema.width)
+        schema = next(with_columns, self.splits[0]).schema
         return Reading(schema, roles, len(self.files), self.passed_over)
 
     def place(self, part: int, position: int) -> str:
+        """Return the file and the line or row of the record at a position of a part's split, for a message."""
         split = self.split_of[part]
         return self.splits[split].place(position, self.engine, self.splits[:split])
 
@@ -83,155 +114,201 @@ def scan(
     is_spent: Callable[[Part], bool] | None = None,
     may_be_empty: bool = False,
 ) -> Scan[Part]:
-    """Maps every split, and stops at the first bad record or counts them all.
+    """Map every split, and gather the parts.
 
-    `plan` sees the first split of each schema, and gives the mapper for that schema, or None to pass it over.
-    A split whose parts are all spent is discarded, so that input can stream through scratch.
+    Args:
+        engine: Runs the mappers.
+        splits: The input, from `split_inputs`.
+        plan: Sees the first split of each schema, and gives the mapper for that schema, or None to leave it unread.
+        skip_bad: Whether to count the bad records and go on, or to stop at the first.
+        phase: What the progress bar calls the work.
+        is_spent: Says whether a part no longer needs its split. A split whose parts are all spent is discarded, so
+            that an input can stream through scratch.
+        may_be_empty: Whether it is acceptable that every record is bad.
     """
-    found, records, first_bad, tally = Scan[Part](engine), 0, "", None
-    spent: list[Split] = []
-    planned: Iterable[Any] = _planned(splits, plan, found.passed_over)
-    tasks, echo = [list(planned)] * 2 if isinstance(splits, Sized) else itertools.tee(planned)
-    for results, (mapper, split) in zip(engine.map(_run_mapper, tasks, phase), echo, strict=True):
-        if tally and (resumed := split.resumed(engine.scratch, results[0][1], found.splits[-1], tally)):
-            split, (results,) = resumed, engine.map(_run_mapper, [(mapper, resumed)])
-        while spent:  # Only now, since a split may have to resume the one before it.
-            spent.pop().discard()
-        spent += [split] if is_spent and all(is_spent(part) for part, _ in results) else []
-        found.splits.append(split)
-        firsts = itertools.accumulate(results[0][1].shard_sizes, initial=records)
-        found.files += [
-            (shard.name, first) for shard, first in zip(split.shards, firsts, strict=False) if shard.is_start
-        ]
-        for part, tally in results:
-            found.parts.append(part)
-            found.empty_rows += tally.empty_rows
-            found.split_of.append(len(found.splits) - 1)
-            found.dropped += [records + place for place in tally.dropped]
-            found.skipped, records = found.skipped + len(tally.bad), records + len(part) + len(tally.dropped)
-            if tally.first_bad and not (skip_bad and (first_bad or records > len(found.dropped))):
-                first_bad = f"{found.place(len(found.parts) - 1, tally.first_bad[0])}: {tally.first_bad[1]}"
-                require(skip_bad, f"{first_bad} (--skip-bad skips such records)")
-    require(
-        may_be_empty or not first_bad or any(map(len, found.parts)),
-        f"every record is bad; the first is {first_bad}",
-    )
-    return found
+    gatherer = _Gatherer(Scan[Part](engine), skip_bad)
+    result = gatherer.scan
+    planned = _planned(splits, plan, result.passed_over)
+    tasks: Iterable[tuple[Mapper[Part], Split]]
+    if isinstance(splits, Sized):  # With a list, the progress bar knows the total.
+        tasks = same_tasks = list(planned)
+    else:
+        tasks, same_tasks = itertools.tee(planned)  # type: ignore[assignment]
+
+    spent_split = None
+    last_tally = None
+    for mapped, (mapper, split) in zip(engine.map(_run_mapper, tasks, phase), same_tasks, strict=True):
+        # Where a cut could only be guessed and fell inside a record, the split is mapped again from that record.
+        if last_tally is not None:
+            _, first_tally = mapped[0]
+            resumed = split.resumed(engine.scratch, first_tally, result.splits[-1], last_tally)
+            if resumed is not None:
+                split = resumed
+                (mapped,) = engine.map(_run_mapper, [(mapper, split)])
+        _, last_tally = mapped[-1]
+
+        # The split before is discarded only now, since this one might have had to resume it.
+        if spent_split is not None:
+            spent_split.discard()
+        spent_split = split if is_spent and all(is_spent(part) for part, _ in mapped) else None
+        gatherer.add(split, mapped)
+
+    if gatherer.first_fault and not may_be_empty:
+        has_records = any(len(part) for part in result.parts)
+        require(has_records, f"every record is bad; the first is {gatherer.first_fault}")
+    return result
 
 
 def by_batch(request: Request, function: Callable[[Batch], Part]) -> Mapper[Part]:
-    """The usual mapper. The function may reject more of a batch's records."""
+    """Return the usual mapper, which calls `function` on each batch of the requested columns.
+
+    The function may reject more of the batch's records.
+    """
     return partial(_map_batches, request, function)
 
 
 def name_of(inputs: Input) -> str:
-    return IN_MEMORY if callable(inputs) else ", ".join(inputs[:3]) + ", ..." * (len(inputs) > 3)
+    """Return what a message calls a whole input."""
+    if callable(inputs):
+        return IN_MEMORY
+    shown = ", ".join(inputs[:_MOST_PATHS_IN_MESSAGE])
+    return f"{shown}, ..." if len(inputs) > _MOST_PATHS_IN_MESSAGE else shown
 
 
 def record_positions(rows: Array, dropped: Array) -> Array:
-    """The places of good rows among all the input's records, skipped ones included."""
-    return rows + (dropped - np.arange(len(dropped))).searchsorted(rows, "right")
+    """Return the places among all the input's records of some good `rows`, given the places of the `dropped` ones."""
+    good_rows_before = dropped - np.arange(len(dropped))
+    return rows + good_rows_before.searchsorted(rows, "right")
+
+
+def _split_paths(engine: Engine, paths: Sequence[str], spec: InputSpec, is_lazy: bool) -> Iterable[Split]:
+    """Do the work of `split_inputs` for files, folders and URLs."""
+    require(paths, "no input given")
+    files, other_names = list_files(paths, spec.options.include)
+    engine.checks.append(change_check(files))
+    unread = [passed_over(other_names)] if other_names else []
+    # The name is only a guess at the work. What a file holds is known by its first bytes.
+    is_compressed = bool(codec_named(files[0].name))
+
+    if len(files) == 1:
+        splits = itertools.chain(unread, split_files(engine.scratch, spec, layout=None, files=files))
+        is_pipe = files[0].size is None
+        return splits if is_pipe or is_compressed else list(splits)
+
+    files = [file.shared(engine.scratch) for file in files]
+    task_bytes = text.SPLIT_BYTES // USUAL_COMPRESSION if is_compressed else text.SPLIT_BYTES
+    split_bundle = partial(_split_bundle, engine.scratch, spec, common_layout(files, spec))
+    splits_by_bundle = engine.map(split_bundle, bundles(files, task_bytes), "" if is_lazy else "Opening")
+    splits = itertools.chain(unread, itertools.chain.from_iterable(splits_by_bundle))
+    return splits if is_lazy else list(splits)
+
+
+def _split_bundle(scratch: Scratch, spec: InputSpec, layout: Layout | None, files: list[File]) -> list[Split]:
+    return list(split_files(scratch, spec, layout, files))
+
+
+class _TypeSampler:
+    """Gives Arrow's columns of strings their types, from the first records of each schema.
+
+    One sample serves every shard with that schema. So thousands of shards cost no more than one, and they cannot come
+    to differ by the chance of their first cells.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._sampled: dict[Schema, Schema] = {}
+
+    def sample(self, split: Split) -> None:
+        """Learn the types of a split's schema from its cells, unless they are known or the split is empty."""
+        if split.schema.string_columns and split.schema not in self._sampled:
+            schema = split.sampled_schema(self._options)
+            if schema is not None:
+                self._sampled[split.schema] = schema
+
+    def with_types(self, split: Split) -> Split:
+        """Return the split with the sampled types."""
+        if not split.schema.string_columns:
+            return split
+        self.sample(split)
+        sampled = self._sampled.get(split.schema, split.schema)
+        return replace(split, schema=replace(sampled, source=split.schema.source))
+
+
+class _Gatherer(Generic[Part]):
+    """Adds each split's parts to a scan, and keeps the account of the bad records.
+
+    Attributes:
+        scan: The scan so far.
+        first_fault: Where the first bad record is and what is wrong with it, if a message may need that.
+    """
+
+    def __init__(self, scan: Scan[Part], skip_bad: bool) -> None:
+        self.scan = scan
+        self.first_fault = ""
+        self._skip_bad = skip_bad
+        self._record_count = 0  # It includes the bad ones.
+
+    def add(self, split: Split, mapped: list[tuple[Part, Tally]]) -> None:
+        """Add the next split, with the part and the tally of each of its batches."""
+        scan = self.scan
+        scan.splits.append(split)
+        _, first_tally = mapped[0]  # A split of several files has just one batch.
+        shard_starts = itertools.accumulate(first_tally.shard_sizes, initial=self._record_count)
+        for shard, records_before in zip(split.shards, shard_starts, strict=False):
+            if shard.is_start:
+                scan.files.append((shard.name, records_before))
+
+        for part, tally in mapped:
+            scan.parts.append(part)
+            scan.split_of.append(len(scan.splits) - 1)
+            scan.empty_rows += tally.empty_rows
+            scan.skipped += len(tally.bad)
+            scan.dropped += [self._record_count + place for place in tally.dropped]
+            self._record_count += len(part) + len(tally.dropped)
+            if tally.first_bad:
+                self._note_bad_record(*tally.first_bad)
+
+    def _note_bad_record(self, position: int, cause: str) -> None:
+        """Stop at a bad record of the latest part, unless such records are skipped."""
+        # Finding its line is slow. When skipping, that is needed only in case every record turns out to be bad.
+        has_good_record = self._record_count > len(self.scan.dropped)
+        if self._skip_bad and (self.first_fault or has_good_record):
+            return
+        place = self.scan.place(len(self.scan.parts) - 1, position)
+        self.first_fault = f"{place}: {cause}"
+        require(self._skip_bad, f"{self.first_fault} (--skip-bad skips such records)")
 
 
 def _planned(
-    splits: Iterable[Split], plan: Callable[[Split], Any], others: list[str]
-) -> Iterator[tuple[Any, Split]]:
-    mappers: dict[Schema, Any] = {}
+    splits: Iterable[Split], plan: Callable[[Split], Mapper[Part] | None], passed_over_names: list[str]
+) -> Iterator[tuple[Mapper[Part], Split]]:
+    """Yield each split that is to be read, with its mapper. Files with no records go on `passed_over_names`."""
+    mappers: dict[Schema, Mapper[Part] | None] = {}
     for split in splits:
-        if split.schema.format == PASSED_OVER:
-            others += [shard.name for shard in split.shards]
+        if not split.schema.format.has_records:
+            passed_over_names += [shard.name for shard in split.shards]
             continue
         if split.schema not in mappers:
             mappers[split.schema] = plan(split)
-        if mappers[split.schema]:
-            yield mappers[split.schema], split
+        mapper = mappers[split.schema]
+        if mapper is not None:
+            yield mapper, split
+
+
+def _run_mapper(task: tuple[Mapper[Part], Split]) -> list[tuple[Part, Tally]]:
+    mapper, split = task
+    return list(mapper(split))
 
 
 def _map_batches(
     request: Request, function: Callable[[Batch], Part], split: Split
 ) -> Iterator[tuple[Part, Tally]]:
+    """Yield the part and the tally of each batch. Where a split joins files, also count each file's records."""
     for batch in split.batches(request):
-        part, tally = function(batch), batch.closed()
+        part = function(batch)
+        tally = batch.closed()
         if len(split.shards) > 1:
-            shards = split.shard_numbers(np.append(batch.positions[batch.is_good], tally.bad))
-            tally.shard_sizes = np.bincount(shards, minlength=len(split.shards)).tolist()
+            positions = np.append(batch.positions[batch.is_good], tally.bad)
+            shard_sizes = np.bincount(split.shard_numbers(positions), minlength=len(split.shards))
+            tally.shard_sizes = shard_sizes.tolist()
         yield part, tally
-
-
-def _run_mapper(task: tuple[Mapper[Part], Split]) -> list[tuple[Part, Tally]]:
-    return list(task[0](task[1]))
-
-
-def _listed(function: Callable[[Any], Iterable[Split]], task: Any) -> list[Split]:
-    return list(function(task))
-
-
-def _is_compressed(file: File) -> bool:
-    """Only a guess at the work: what a file holds is known by its first bytes."""
-    return file.name.lower().endswith(tuple(CODECS))
-
-
-def _split_files(
-    scratch: Scratch, expected: Expected, layout: Layout | None, files: list[File]
-) -> Iterator[Split]:
-    """Small files of one schema are joined in scratch, and so parsed at once and never opened again."""
-    held: list[SmallFile] = []
-    size = 0
-    for piece in _pieces(scratch, expected, layout, files):
-        is_small = isinstance(piece, SmallFile)
-        if held and not (is_small and piece.schema == held[0].schema and size < 2 * text.SPLIT_BYTES):
-            yield joined(scratch, held)
-            held, size = [], 0
-        if isinstance(piece, SmallFile):
-            held, size = [*held, piece], size + piece.size
-        else:
-            yield piece
-    if held:
-        yield joined(scratch, held)
-
-
-def _pieces(
-    scratch: Scratch, expected: Expected, layout: Layout | None, files: list[File]
-) -> Iterator[Split | SmallFile]:
-    may_join = len(files) > 1
-    for place, file in enumerate(files):
-        with open_source(file) as source:
-            pieces: Iterable[Split | SmallFile]
-            if is_stray(file, source.head):
-                pieces = [passed_over([file.name])]
-            elif format := binary_format(source.head, expected):
-                pieces = _binary_pieces(scratch, expected, source, format, may_join)
-            else:
-                body = text.Text(source, expected.options)
-                if not (layout and layout.fits(body.head, file.name)):
-                    layout = text.common_layout(files[place:], expected) if may_join else None
-                pieces = body.split(scratch, layout or body.sniff(expected), may_join)
-            yield from (_described(piece, file, source) for piece in pieces)
-
-
-def _binary_pieces(
-    scratch: Scratch, expected: Expected, source: Source, format: str, may_join: bool
-) -> Iterable[Split | SmallFile]:
-    if format in ("npy", "npz"):
-        return npy.split_file(scratch, source, format, expected.columns, may_join)
-    from dmtool.io.formats import parquet  # Arrow is slow to import.
-
-    return (
-        parquet.split_file(scratch, source, may_join)
-        if format == "parquet"
-        else parquet.split_arrow(scratch, source)
-    )
-
-
-def _described(piece: Any, file: File, source: Source) -> Any:
-    """With its file's codec, and with the columns that are in its folders' names."""
-    partition = file.partition if piece.schema.names else ()
-    if not (partition or source.codec):
-        return piece
-    values = {key: value for key, value in partition if not piece.schema.named(key)}
-    shards = tuple(
-        shard._replace(partition=tuple(values.values()), codec=source.codec) for shard in piece.shards
-    )
-    return replace(
-        piece, schema=piece.schema.with_partitions(list(values)) if values else piece.schema, shards=shards
-    )

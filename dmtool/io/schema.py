@@ -1,100 +1,176 @@
-"""How an input is laid out."""
+"""How an input is laid out: its format, and its columns with their names and types."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from dmtool.errors import InputError, require
+from dmtool.io.formats.base import Format
 
+# A wider table is far likelier a misread file than data, and would exhaust memory before anything else failed.
 MAX_COLUMNS = 1_000_000
+
+# A column's type is one letter, so that the types of a million columns are one short string.
+NUMBERS = "n"
+CATEGORIES = "c"
+TEXTS = "t"
+DATES = "d"
+IDS = "i"
+VECTORS = "v"
+OTHERS = "o"
 TYPE_NAMES = {
-    "n": "number",
-    "c": "category",
-    "t": "text",
-    "d": "date",
-    "i": "id",
-    "v": "vector",
-    "o": "nested",
+    NUMBERS: "number",
+    CATEGORIES: "category",
+    TEXTS: "text",
+    DATES: "date",
+    IDS: "id",
+    VECTORS: "vector",
+    OTHERS: "nested",
 }
-NUMBERS, CATEGORIES, TEXTS, DATES, IDS, VECTORS, OTHERS = TYPE_NAMES
-# As pandas and R save them.
+
+# The names under which pandas and R save row numbers: none at all, `__index_level_0__` or `Unnamed: 0`.
 ROW_NUMBERS = re.compile(r"|__index_level_\d+__|unnamed: 0(\.\d+)?", re.IGNORECASE)
+
+# A column with one of these names holds the labels, unless the user names another.
 LABEL_NAMES = ("label", "class", "target", "labels")
+
+_COLUMN_NUMBER = re.compile(r"-?[0-9]{1,9}")
+_COLUMN_RANGE = re.compile(r"(?P<first>[0-9]{1,9})-(?P<last>[0-9]{0,9})")
+_MOST_NAMES_IN_MESSAGE = 20
 
 
 @dataclass(frozen=True)
 class Schema:
-    """What the sniffer decided. Files with equal schemas are read by one plan."""
+    """What the sniffer decided about a file. Files with equal schemas are read by one plan.
 
-    source: str = field(compare=False)  # The file that showed it.
-    format: str
+    Attributes:
+        source: The name of the file that showed the schema, for messages.
+        format: The file's format.
+        width: The number of columns, partitions included. It is 0 for a format that has none.
+        names: The columns' names, if the file has any.
+        types: A letter for each column, such as `NUMBERS`.
+        blank: The columns with neither a name nor values.
+        index: The names of the columns that the file itself marks as its index.
+        separator: What parts a line's cells. A space stands for any white space, and a table of one column has none.
+        list_separator: What parts the items of a list that fills the rest of a line.
+        decimal: The decimal mark of the numbers that are spelled as text.
+        has_thousands: Whether the other mark groups thousands, so that 1,234 is a whole number.
+        is_literal: Whether `"` and `#` are ordinary characters, as in word2vec's text.
+        partitions: How many of the last columns have their values in the names of folders, such as `lang=en`.
+        sparse_width: The number of columns of a sparse matrix, which has no `width`.
+        heading: The header line as it came, for a job that writes the records out again.
+        arrays: In an .npz, the name of the matrix, and then that of any labels beside it.
+        string_columns: The columns that Arrow stores as strings, whatever their cells mean.
+        declared_categories: The columns that Arrow stores as dictionaries, and that are so meant as categories.
+        details: The file's own types, as text: an array's dtype, or Arrow's schema.
+        about: The JSON that dmtool noted in the file, if dmtool wrote it.
+    """
+
+    source: str = field(compare=False)
+    format: Format
     width: int = 0
     names: tuple[str, ...] | None = None
-    types: str = ""  # A letter a column.
-    blank: frozenset[int] = frozenset()  # Columns with neither a name nor values.
-    index: tuple[str, ...] = ()  # Columns that the file itself marks as its index.
-    separator: str = " "  # Empty for a table of one column.
-    list_separator: str = " "  # Between shingles.
+    types: str = ""
+    blank: frozenset[int] = frozenset()
+    index: tuple[str, ...] = ()
+    separator: str = " "
+    list_separator: str = " "
     decimal: str = "."
-    has_thousands: bool = False  # So that 1,234 is a whole number.
-    is_literal: bool = False  # As in word2vec's text, where " and # are words.
-    partitions: int = 0  # The last columns, whose values are in the names of the file's folders.
+    has_thousands: bool = False
+    is_literal: bool = False
+    partitions: int = 0
     sparse_width: int = 0
-    heading: bytes = b""  # The header line, as it came.
-    arrays: tuple[str, ...] = ()  # In an .npz: the matrix, and any labels beside it.
-    details: str = ""  # In Parquet: the Arrow types.
-    about: str = ""  # What dmtool noted when it wrote the file.
+    heading: bytes = b""
+    arrays: tuple[str, ...] = ()
+    string_columns: frozenset[int] = frozenset()
+    declared_categories: frozenset[int] = frozenset()
+    details: str = ""
+    about: str = ""
 
     def __post_init__(self) -> None:
-        require(
-            self.width <= MAX_COLUMNS,
-            f"{self.source}: {self.width:,} columns are over the limit of {MAX_COLUMNS:,}",
-        )
+        check_width(self.width, self.source)
+        if type(self.format) is str:  # SHIM
+            from dmtool.io.shims import format_named
+
+            object.__setattr__(self, "format", format_named(self.format))
+
+    @property
+    def stored_width(self) -> int:
+        """The number of columns that the file itself holds, which is all but the partitions."""
+        return self.width - self.partitions
+
+    def has_sampled_type(self, column: int) -> bool:
+        """Return whether a column's type is a guess from its first cells, which later cells may belie."""
+        if self.format.is_columnar:
+            is_plain_string = column in self.string_columns and column not in self.declared_categories
+            return is_plain_string or column >= self.stored_width
+        return not self.format.is_array
 
     def with_partitions(self, keys: Sequence[str]) -> "Schema":
-        names, types = (*(self.names or ()), *keys), self.types + CATEGORIES * len(keys)
+        """Return the schema with one more column of categories for each key in the names of a file's folders."""
+        names = (*(self.names or ()), *keys)
+        types = self.types + CATEGORIES * len(keys)
         return replace(self, names=names, types=types, width=len(names), partitions=len(keys))
 
     def named(self, *wanted: str) -> list[int]:
-        """The columns with any of these names, in any letter case."""
-        folded = [name.casefold() for name in self.names or ()]
-        return [
-            c
-            for name in wanted
-            for c, found in enumerate(folded)
-            if found == name.casefold() and c not in self.blank
-        ]
+        """Return the columns with any of these names, in any letter case, in the order of the names."""
+        folded_names = [name.casefold() for name in self.names or ()]
+        columns = []
+        for name in wanted:
+            folded = name.casefold()
+            columns += [column for column, other in enumerate(folded_names) if other == folded]
+        return [column for column in columns if column not in self.blank]
 
     def find(self, column: str, flag: str) -> int:
-        """A column by its name, or by its number from 1; -1 is the last."""
+        """Return the place from 0 of the column that a user means.
+
+        Args:
+            column: Its name, or its number from 1. -1 is the last.
+            flag: The option that named it, for the message if there is no such column.
+        """
         column = column.strip()
         if self.names and column in self.names:
             return self.names.index(column)
-        if found := self.named(column):
-            return found[0]
-        if re.fullmatch(r"-?[0-9]{1,9}", column) and 1 <= abs(int(column)) <= self.width:
-            return int(column) - 1 if int(column) > 0 else self.width + int(column)
-        shown = (
-            f": {', '.join(self.names[:20])}{', ...' * (self.width > 20)}"
-            if self.names
-            else ", with no header"
+        in_any_case = self.named(column)
+        if in_any_case:
+            return in_any_case[0]
+        if _COLUMN_NUMBER.fullmatch(column) and 1 <= abs(int(column)) <= self.width:
+            number = int(column)
+            return number - 1 if number > 0 else self.width + number
+
+        message = (
+            f"{flag}: {self.source} has no column {column!r}; its {self.width} columns are numbered from 1"
         )
-        raise InputError(
-            f"{flag}: {self.source} has no column {column!r}; its {self.width} columns are numbered from 1{shown}"
-        )
+        if not self.names:
+            raise InputError(f"{message}, with no header")
+        shown = ", ".join(self.names[:_MOST_NAMES_IN_MESSAGE])
+        if self.width > _MOST_NAMES_IN_MESSAGE:
+            shown += ", ..."
+        raise InputError(f"{message}: {shown}")
 
     def find_all(self, columns: str, flag: str) -> list[int]:
-        """Columns parted by commas, among them ranges such as 2-10 or 2-."""
-        found: list[int] = []
+        """Return the places from 0 of the columns that a user lists.
+
+        Args:
+            columns: What `find` takes, and ranges such as `2-10` or `2-`, parted by commas.
+            flag: The option that listed them, for messages.
+        """
+        places: list[int] = []
         for part in map(str.strip, columns.split(",")):
-            if (ends := re.fullmatch(r"([0-9]{1,9})-([0-9]{0,9})", part)) and not self.named(part):
-                first, last = int(ends[1]), int(ends[2] or self.width)
-                require(
-                    1 <= first <= last <= self.width,
-                    f"{flag} {part}: {self.source} has columns 1-{self.width}",
-                )
-                found += range(first - 1, last)
-            else:
-                found.append(self.find(part, flag))
-        require(len(set(found)) == len(found), f"{flag} names a column twice")
-        return found
+            column_range = _COLUMN_RANGE.fullmatch(part)
+            if column_range is None or self.named(part):
+                places.append(self.find(part, flag))
+                continue
+            first = int(column_range["first"])
+            last = int(column_range["last"] or self.width)
+            require(
+                1 <= first <= last <= self.width, f"{flag} {part}: {self.source} has columns 1-{self.width}"
+            )
+            places += range(first - 1, last)
+        require(len(set(places)) == len(places), f"{flag} names a column twice")
+        return places
+
+
+def check_width(width: int, name: str) -> None:
+    """Refuse the file of this name if it has too many columns."""
+    require(width <= MAX_COLUMNS, f"{name}: {width:,} columns are over the limit of {MAX_COLUMNS:,}")

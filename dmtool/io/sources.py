@@ -1,4 +1,4 @@
-"""A job's inputs, as the files behind them, and each file as unpacked bytes."""
+"""A job's inputs as the files behind them, and each file as unpacked bytes."""
 
 import codecs
 import io
@@ -17,45 +17,76 @@ from dmtool.errors import InputError, RunError, is_failure, without_secrets
 from dmtool.io.compression import codec_of, decompressor
 from dmtool.locations import is_url, open_binary, size_of
 
-STDIN, STDIN_NAME = "-", "standard input"
-PARQUET_MAGIC, ZIP_MAGIC, NPY_MAGIC = b"PAR1", b"PK\x03\x04", b"\x93NUMPY"
-BINARY_MAGICS = {
-    NPY_MAGIC: "npy",
-    ZIP_MAGIC: "npz",
-    PARQUET_MAGIC: "parquet",
-    b"ARROW1": "arrow",
-    b"\xff" * 4: "arrow",
-}
-HEAD_BYTES = 1 << 16
-MAGIC_BYTES = 10  # Enough to know a compressed file, and less than any request.
-BYTES_PER_OPENING = 8192  # What opening a file is worth, in bytes read.
+# How the user names standard input, and how messages do.
+STDIN = "-"
+STDIN_NAME = "standard input"
+
 ENCODING_HINT = "name the file's encoding with --encoding"
+
+# The bytes with which these kinds of file start.
+PARQUET_MAGIC = b"PAR1"
+ZIP_MAGIC = b"PK\x03\x04"
+NPY_MAGIC = b"\x93NUMPY"
+
+# How much of a file is read when it is opened, to tell what it holds.
+HEAD_BYTES = 1 << 16
+
+# This is enough to know a compressed file, and so little that a reader of single lines need not wait for it.
+MAGIC_BYTES = 10
+
+# How much is read at a time from a stream.
+BLOCK_BYTES = 1 << 20
+
+# Opening a file counts as reading this many bytes. It is a rule of thumb, which keeps a task from getting a great
+# many tiny files.
+BYTES_PER_OPENING = 8192
+
+# A tar has its magic inside the header of its first member. GNU's ends in a space.
+_TAR_MAGIC_PLACE = slice(257, 263)
+_TAR_MAGICS = (b"ustar\0", b"ustar ")
+
+# Text in UTF-16 or UTF-32 nearly always has a NUL among its first few bytes.
+_WIDE_TEXT_BYTES = 16
 
 
 class File(NamedTuple):
-    name: str  # As the user would say it.
-    location: str  # As a worker can open it.
-    size: int | None  # None for a pipe, which only this process can read.
-    partition: tuple[tuple[str, str], ...] = ()  # Keys and values, from such folders as lang=en.
+    """An input file that has not been opened yet.
+
+    Attributes:
+        name: The file as the user would say it, without any secrets of a URL.
+        location: The path or URL by which a worker can open it.
+        size: Its size in bytes, or None for a pipe, which only this process can read.
+        partition: The keys and values in the names of its folders, such as `lang=en`.
+        may_be_stray: Whether it lies among files of records without having been named, so that it may hold none.
+    """
+
+    name: str
+    location: str
+    size: int | None
+    partition: tuple[tuple[str, str], ...] = ()
     may_be_stray: bool = False
 
     @classmethod
     def at(cls, path: str) -> "File":
+        """Look up a path, a URL or `-`, and raise an `InputError` if nothing is there."""
         if path == STDIN:
-            return cls(STDIN_NAME, STDIN, None)
+            return cls(STDIN_NAME, STDIN, size=None)
         with reading(path):
             if is_url(path):
                 return cls(without_secrets(path), path, size_of(path) or None)
             status = os.stat(path)
+
         location = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-        if location.startswith(("/dev/", "/proc/")):  # /dev/fd/3 means something else in another process.
+        if location.startswith(("/dev/", "/proc/")):
+            # A path such as /dev/fd/3 means something else in a worker, which needs the real file behind it.
             location = os.path.realpath(path)
-            if location.startswith("/dev/fd") or not (status.st_size and os.path.exists(location)):
-                return cls(path, path, None)
+            has_real_file = status.st_size > 0 and os.path.exists(location)
+            if location.startswith("/dev/fd") or not has_real_file:
+                return cls(path, path, size=None)
         return cls(path, location, status.st_size if stat.S_ISREG(status.st_mode) else None)
 
     def shared(self, scratch: Scratch) -> "File":
-        """One that any worker can open: a pipe is copied to scratch."""
+        """Return the file in a form that any worker can open. A pipe is copied to scratch."""
         if self.size is not None:
             return self
         with open_source(self, unpack=False) as source:
@@ -65,48 +96,70 @@ class File(NamedTuple):
 
 @dataclass
 class Source:
-    """An open file, of which `head` has been read."""
+    """An open file, whose start has been read.
+
+    Attributes:
+        name: The file as the user would say it.
+        head: Its first bytes.
+        rest: The stream of the bytes after those.
+        path: The path or URL at which all the bytes lie uncompressed, if there is one.
+        codec: What they were compressed with, such as `.gz`.
+    """
 
     name: str
     head: bytes
     rest: BinaryIO
-    path: str | None  # Set where the bytes lie uncompressed in a regular file, or at a URL.
-    codec: str = ""  # What they were compressed with, such as .gz.
+    path: str | None
+    codec: str = ""
 
     def read(self, size: int) -> bytes:
-        """What follows the head."""
+        """Return the next bytes after the head."""
         with reading(self.name):
             return self.rest.read(size)
 
     def blocks(self, size: int) -> Iterator[bytes]:
-        """All the bytes."""
+        """Yield the head, and then all the other bytes in blocks of this size."""
         yield self.head
         yield from iter(partial(self.read, size), b"")
 
     def as_file(self, scratch: Scratch) -> str:
-        """A path or URL to the bytes, for formats that need to seek. A stream is copied to scratch."""
+        """Return a path or URL to the bytes, for a format that needs to seek. A stream is copied to scratch."""
         if self.path is None:
-            with scratch.new_file() as file:
-                file.writelines(self.blocks(1 << 20))
-            self.path = file.name
+            with scratch.new_file() as copy:
+                copy.writelines(self.blocks(BLOCK_BYTES))
+            self.path = copy.name
         return self.path
 
 
 @contextmanager
 def open_source(file: File | str, head_bytes: int = HEAD_BYTES, unpack: bool = True) -> Iterator[Source]:
-    name, location, size, *_ = File.at(file) if isinstance(file, str) else file
-    with ExitStack() as stack:
-        with reading(name):
-            stream = sys.stdin.buffer if location == STDIN else stack.enter_context(open_binary(location))
-            source = Source(name, stream.read(head_bytes), stream, None if size is None else location)
-            if unpack and (codec := codec_of(source.head)):
-                unpacked = decompressor(_Rewound(source.head, stream), codec)
-                source = Source(name, unpacked.read(head_bytes), unpacked, None, codec)
+    """Open a file, a URL or standard input, and read its start.
+
+    Args:
+        file: What to open.
+        head_bytes: How much to read at once, as the source's `head`.
+        unpack: Whether to decompress the bytes, if their start shows that they are compressed.
+    """
+    if isinstance(file, str):
+        file = File.at(file)
+    with ExitStack() as open_files:
+        with reading(file.name):
+            if file.location == STDIN:
+                stream = sys.stdin.buffer
+            else:
+                stream = open_files.enter_context(open_binary(file.location))
+            head = stream.read(head_bytes)
+            codec = codec_of(head) if unpack else ""
+            if codec:
+                unpacked = decompressor(_Rewound(head, stream), codec)
+                source = Source(file.name, unpacked.read(head_bytes), unpacked, path=None, codec=codec)
+            else:
+                source = Source(file.name, head, stream, path=None if file.size is None else file.location)
         yield source
 
 
 def read_file(file: File | str, most: float = math.inf) -> tuple[str, bytes]:
-    """A file's name and its unpacked bytes, or somewhat over `most` of them."""
+    """Return a file's name and its unpacked bytes. Reading stops once it has somewhat over `most` of them."""
     with open_source(file) as source:
         content = bytearray()
         for block in source.blocks(HEAD_BYTES):
@@ -117,37 +170,53 @@ def read_file(file: File | str, most: float = math.inf) -> tuple[str, bytes]:
 
 
 def is_tar(head: bytes) -> bool:
-    return head[257:263] in (b"ustar\0", b"ustar ")
+    """Return whether a file that starts with these bytes is a tar archive."""
+    return head[_TAR_MAGIC_PLACE] in _TAR_MAGICS
+
+
+def shows_wide_characters(head: bytes) -> bool:
+    """Return whether a file starts as text in UTF-16 or UTF-32 does, and as text in UTF-8 never does."""
+    return b"\0" in head[:_WIDE_TEXT_BYTES]
 
 
 def after_last_line(block: bytes) -> int:
-    """0 where no line ends. A final CR does not count, since its LF may follow."""
-    return block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+    """Return the offset past a block's last line break, or 0. A final CR is none, since its LF may follow."""
+    last_break = block.rfind(b"\n")
+    if last_break < 0:
+        last_break = block.rfind(b"\r", 0, -1)
+    return last_break + 1
 
 
 def arriving_lines(path: str, encoding: str) -> Iterator[bytes]:
-    """Whole lines in UTF-8, as soon as they arrive."""
+    """Yield runs of whole lines in UTF-8 as soon as they arrive, and at the end whatever follows the last break."""
     with open_source(path, MAGIC_BYTES) as source, reading(source.name):
-        blocks, waiting = iter(partial(_Rewound(source.head, source.rest).read, 1 << 20), b""), b""
+        stream = _Rewound(source.head, source.rest)
+        blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
+        waiting = b""
         for block in as_utf8(blocks, source.name, encoding):
             waiting += block
-            if cut := after_last_line(waiting):
+            cut = after_last_line(waiting)
+            if cut:
                 yield waiting[:cut]
                 waiting = waiting[cut:]
         yield waiting
 
 
 def as_utf8(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[bytes]:
+    """Yield a file's blocks, converted to UTF-8. A bad byte stays bad, so that it spoils only its own line."""
     try:
         for text in codecs.iterdecode(blocks, encoding, "surrogateescape"):
-            yield text.encode(errors="surrogatepass")  # A bad byte stays bad, and so only its line is.
+            yield text.encode(errors="surrogatepass")
     except UnicodeError as error:
         raise InputError(f"{name}: not {encoding} text ({error})") from None
 
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Blames the input for whatever goes wrong inside. Each decoder has its own kinds of exception."""
+    """Blame the input of this name for whatever goes wrong inside, unless the machine or the network has failed.
+
+    It catches every exception, since each decoder has its own kinds.
+    """
     try:
         yield
     except (InputError, RunError, MemoryError):
@@ -157,37 +226,40 @@ def reading(name: str) -> Iterator[None]:
     except EOFError:
         raise InputError(f"{name}: the file is cut off") from None
     except Exception as error:
+        system_message = getattr(error, "strerror", None)
         if is_failure(error):
-            raise RunError(f"{name}: {getattr(error, 'strerror', None) or repr(error)}") from None
-        cause = getattr(error, "strerror", None) or f"damaged or unreadable ({error})"
+            raise RunError(f"{name}: {system_message or repr(error)}") from None
+        cause = system_message or f"damaged or unreadable ({error})"
         raise InputError(f"{name}: {cause}") from None
 
 
 def bundles(files: Iterable[File], size: int) -> list[list[File]]:
-    """Small files share a task, up to about this many bytes. A large one stands alone."""
-    found: list[list[File]] = []
+    """Group files, in order, into tasks of up to about `size` bytes. A large file, or a pipe, stands alone."""
+    tasks: list[list[File]] = []
     room = 0
     for file in files:
-        weight = (size if file.size is None else file.size) + BYTES_PER_OPENING
-        if weight > room:
-            found.append([])
+        file_bytes = size if file.size is None else file.size
+        work = file_bytes + BYTES_PER_OPENING
+        if work > room:
+            tasks.append([])
             room = size
-        found[-1].append(file)
-        room -= weight
-    return found
+        tasks[-1].append(file)
+        room -= work
+    return tasks
 
 
 class _Rewound(io.RawIOBase, BinaryIO):
-    """A stream with the bytes already taken from it put back."""
+    """A stream with the bytes that were already taken from it put back."""
 
-    def __init__(self, head: bytes, rest: Any) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head = io.BytesIO(head)
+        # Where a stream has `read1`, that waits only if nothing at all has come.
+        self._read_rest = getattr(rest, "read1", rest.read)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        read = getattr(self._rest, "read1", self._rest.read)  # The former waits only if nothing has come.
-        data = self._head.read(len(buffer)) or read(len(buffer))
+        data = self._head.read(len(buffer)) or self._read_rest(len(buffer))
         buffer[: len(data)] = data
         return len(data)

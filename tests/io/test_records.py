@@ -8,7 +8,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dmtool.io.formatting import formatted
+from dmtool.io.formats.jsonl import JSON_LINES
+from dmtool.io.formats.tsv import TSV
 from dmtool.io.output import whole_file
 from dmtool.io.parquet_output import write_parquet
 from dmtool.io.strings import Strings
@@ -28,10 +29,10 @@ def test_fields_are_spelled_as_python_spells_them(rows):
     records = [
         json.dumps({"n": n, "pair": [x, y], "text": text}, ensure_ascii=False) for n, x, y, text in rows
     ]
-    assert formatted(table, "jsonl").tobytes().decode() == "".join(f"{record}\n" for record in records)
+    assert JSON_LINES.spell_table(table).tobytes().decode() == "".join(f"{record}\n" for record in records)
     escapes = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
     lines = [f"{n}\t{x}\t{y}\t{text.translate(escapes)}\n" for n, x, y, text in rows]
-    assert formatted(table, "tsv").tobytes().decode() == "".join(lines)
+    assert TSV.spell_table(table).tobytes().decode() == "".join(lines)
 
 
 @pytest.mark.parametrize("name", ["table.parquet", "table.parquet.gz"])

@@ -5,40 +5,114 @@ import re
 
 import numpy as np
 
-from dmtool.engine import SparseRows
+from dmtool.engine import Array, SparseRows
 from dmtool.io.batch import Batch
+from dmtool.io.formats.base import InputSpec, Sniffed
+from dmtool.io.formats.lines import LineFormat, start_with_hash
+from dmtool.io.schema import Schema
+from dmtool.io.sniff.sample import Sample
 from dmtool.io.strings import Strings
 from dmtool.kernels.libsvm import MAX_INDEX, parse_pairs
 
+# What the sniffer takes for a pair, such as `12:0.5` or `qid:3`, but not the time `12:30:05`.
+_PAIR_LIKE = re.compile(r"(\d+|qid):[^:,;]+")
+_LINE_OF_ONE_PAIR = re.compile(r"\s*\d+:\S+\s*")
+
+_VALID_PAIR = re.compile(
+    r"(?P<index>[0-9]{1,10}):(?P<value>[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)"
+)
+
+# A longer word is no pair that a program would write, and is cut short before Python sees it.
+_MAX_PAIR_BYTES = 2000
+
+
+class Libsvm(LineFormat):
+    """The sparse format of LIBSVM and SVMlight. `decode_pairs` parses a batch of its lines."""
+
+    name = "libsvm"
+    is_sparse = True
+    has_own_indices = True
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        named_format = spec.options.format
+        is_libsvm = named_format == "libsvm" if named_format else _have_pairs(sample.lines)
+        return Sniffed(Schema(sample.name, self)) if is_libsvm else None
+
+    def are_comments(self, lines: Strings) -> Array:
+        return start_with_hash(lines)
+
+
+LIBSVM = Libsvm()
+
 
 def decode_pairs(batch: Batch, largest: float) -> tuple[SparseRows, Strings]:
-    """Each line's row and label. Bad lines are marked."""
+    """Parse a batch of LIBSVM's lines, and mark the bad ones.
+
+    Args:
+        batch: The lines.
+        largest: The largest size that a value may have.
+
+    Returns:
+        Each line's row, with its indices in ascending order, and each line's label. Bad lines have them too.
+    """
     lines = batch.records
-    most = lines.lengths.sum() // 2 + len(lines)
-    indices, values, places = np.empty(most, np.int32), np.empty(most), np.empty(most, np.int32)
-    labels, offsets = np.zeros((2, len(lines)), np.int64), np.zeros(len(lines) + 1, np.int64)
-    is_ascending = parse_pairs(*lines.spans, indices, values, places, labels, offsets)
-    indices, values, faults = indices[: offsets[-1]], values[: offsets[-1]], dict[int, str]()
-    doubtful = np.flatnonzero(~(np.abs(values) <= largest))
-    for pair, line in zip(doubtful, (offsets.searchsorted(doubtful, "right") - 1).tolist(), strict=True):
-        word = re.split(rb"[\s#]", lines.data[places[pair] : lines.ends[line]][:2000].tobytes())[0].decode(
-            errors="replace"
-        )
-        indices[pair], values[pair] = _reconsider(word)
+    most_pairs = lines.lengths.sum() // 2 + len(lines)
+    indices = np.empty(most_pairs, np.int32)
+    values = np.empty(most_pairs)
+    pair_starts = np.empty(most_pairs, np.int32)
+    label_spans = np.zeros((2, len(lines)), np.int64)
+    offsets = np.zeros(len(lines) + 1, np.int64)
+    is_ascending = parse_pairs(*lines.spans, indices, values, pair_starts, label_spans, offsets)
+    indices = indices[: offsets[-1]]
+    values = values[: offsets[-1]]
+
+    # The kernel leaves NaN for any pair that it is unsure of, and Python looks at those again.
+    faults: dict[int, str] = {}
+    doubtful_pairs = np.flatnonzero(~(np.abs(values) <= largest))
+    doubtful_lines = offsets.searchsorted(doubtful_pairs, "right") - 1
+    for pair, line in zip(doubtful_pairs, doubtful_lines.tolist(), strict=True):
+        word = _first_word(lines.data[pair_starts[pair] : lines.ends[line]])
+        indices[pair], values[pair] = _parse_pair(word)
         if not abs(values[pair]) <= largest:
-            faults.setdefault(
-                line, f"expected index:value, with a finite value and an index under 2³¹, not {word[:40]!r}"
-            )
+            fault = f"expected index:value, with a finite value and an index under 2³¹, not {word[:40]!r}"
+            faults.setdefault(line, fault)
+
     if not is_ascending:
+        # One sort orders every row, with a pair's line in the upper half of its key and its index in the lower.
         keys = np.repeat(np.arange(len(lines)), np.diff(offsets)) << 32 | indices
         order = keys.argsort(kind="stable")
-        keys, indices, values = keys[order], indices[order], values[order]
-        for key in keys[1:][keys[1:] == keys[:-1]].tolist():
-            faults.setdefault(key >> 32, f"the index {key & 0xFFFFFFFF} is repeated")
+        keys = keys[order]
+        indices = indices[order]
+        values = values[order]
+        for repeated_key in keys[1:][keys[1:] == keys[:-1]].tolist():
+            line, index = divmod(repeated_key, 1 << 32)
+            faults.setdefault(line, f"the index {index} is repeated")
+
     batch.reject(np.array(list(faults), int), faults.__getitem__)
-    return SparseRows(values, indices, offsets), Strings(lines.data, *labels)
+    return SparseRows(values, indices, offsets), Strings(lines.data, *label_spans)
 
 
-def _reconsider(word: str) -> tuple[int, float]:
-    match = re.fullmatch(r"([0-9]{1,10}):([-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)", word)
-    return (int(match[1]), float(match[2])) if match and int(match[1]) <= MAX_INDEX else (0, math.nan)
+def _have_pairs(lines: list[str]) -> bool:
+    """Return whether most of the two words that follow each line's label look like `index:value`."""
+    words = []
+    for line in lines:
+        without_comment = line.partition("#")[0]
+        words += without_comment.split(maxsplit=3)[1:3]
+    if not words:  # Rows may have no label, and one value at most.
+        return any(_LINE_OF_ONE_PAIR.fullmatch(line) for line in lines)
+    pair_count = sum(bool(_PAIR_LIKE.fullmatch(word)) for word in words)
+    return 2 * pair_count > len(words)
+
+
+def _first_word(text: Array) -> str:
+    """Return the bytes before the first space or comment, as a string."""
+    words = re.split(rb"[\s#]", text[:_MAX_PAIR_BYTES].tobytes())
+    return words[0].decode(errors="replace")
+
+
+def _parse_pair(word: str) -> tuple[int, float]:
+    """Return the index and the value of `index:value`. The value is NaN if the word is no such pair."""
+    pair = _VALID_PAIR.fullmatch(word)
+    if pair is None or int(pair["index"]) > MAX_INDEX:
+        return 0, math.nan
+    return int(pair["index"]), float(pair["value"])

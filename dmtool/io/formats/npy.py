@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz files, never unpickled. Plain float rows are used where they lie."""
+"""NumPy's .npy and .npz files, which are never unpickled. Plain rows of floats are used where they lie."""
 
 import io
 import json
@@ -6,7 +6,7 @@ import math
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -14,37 +14,108 @@ from dmtool.engine import Array, Scratch, Stored
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import Column
+from dmtool.io.formats.base import ArrayChoice, BinaryFormat, InputSpec
 from dmtool.io.formats.sparse import split_sparse
-from dmtool.io.schema import NUMBERS, TEXTS, Schema
-from dmtool.io.selection import Columns
-from dmtool.io.sources import NPY_MAGIC, Source, reading
+from dmtool.io.schema import NUMBERS, TEXTS, Schema, check_width
+from dmtool.io.sources import NPY_MAGIC, ZIP_MAGIC, Source, reading
 from dmtool.io.splits import SMALL_BYTES, Shard, SmallFile, Split
 from dmtool.locations import is_url, open_binary, size_of
 
+# About how large a split's rows are as float32, with an allowance for what a job keeps about each row. Both are
+# rules of thumb, which weigh the cost of starting a task against the memory that it takes.
 SPLIT_BYTES = 16 << 20
+ROW_OVERHEAD_BYTES = 64
+
+# An array's header fits in this. NumPy refuses a far shorter one as unsafe.
 HEADER_BYTES = 1 << 16
+
+# The members by which SciPy's `save_npz` can be told from a plain .npz.
+_SPARSE_MEMBERS = {"format.npy", "shape.npy"}
+
+
+class Npy(BinaryFormat):
+    """One dense array. Its first axis has the records, and any further axes are flattened into columns."""
+
+    name = "npy"
+    suffixes = (".npy",)
+    is_array = True
+    magic = NPY_MAGIC
+    option = "npy"
+
+    def split_file(
+        self, scratch: Scratch, source: Source, spec: InputSpec, may_join: bool
+    ) -> Iterator[Split | SmallFile]:
+        array = ArrayFile.open(source, scratch)
+        return _split_or_hold(_schema_of(array, source.name), array, may_join)
+
+
+class Npz(BinaryFormat):
+    """A zip of arrays, or a SciPy sparse matrix. Its splits have the format of what it holds: `NPY` or `SPARSE`."""
+
+    name = "npz"
+    suffixes = (".npz",)
+    magic = ZIP_MAGIC
+    option = "npz"
+
+    def split_file(
+        self, scratch: Scratch, source: Source, spec: InputSpec, may_join: bool
+    ) -> Iterator[Split | SmallFile]:
+        with (
+            reading(source.name),
+            open_binary(source.as_file(scratch)) as file,
+            zipfile.ZipFile(file) as archive,
+        ):
+            if _SPARSE_MEMBERS.issubset(archive.namelist()):
+                from scipy.sparse import load_npz  # SciPy is slow to import.
+
+                file.seek(0)
+                yield from split_sparse(load_npz(file), source.name, scratch)
+                return
+            names = _choose_arrays(archive, source.name, spec.arrays)
+            matrix, *labels = (_unpack_array(archive, name, source.name, scratch) for name in names)
+
+        schema = replace(_schema_of(matrix, source.name), arrays=names)
+        if labels:
+            yield from _splits(schema, matrix, labels[0])
+        else:
+            yield from _split_or_hold(schema, matrix, may_join)
+
+
+NPY = Npy()
+NPZ = Npz()
 
 
 @dataclass(frozen=True)
-class Npy:
+class ArrayFile:
+    """An array that lies in a file or at a URL.
+
+    Attributes:
+        stored: Where its values are. In Fortran's order, this is the transpose.
+        is_fortran: Whether it is stored column by column.
+        about: The text that dmtool saved after the array, if any.
+    """
+
     stored: Stored
     is_fortran: bool = False
-    about: str = ""  # What dmtool saved after the array.
+    about: str = ""
 
     @classmethod
-    def open(cls, source: Source, scratch: Scratch) -> "Npy":
+    def open(cls, source: Source, scratch: Scratch) -> "ArrayFile":
+        """Read the header of an open .npy. One that is compressed or piped is copied to scratch."""
+        head = io.BytesIO(source.head)
         with reading(source.name):
-            shape, is_fortran, dtype = _header(head := io.BytesIO(source.head))
+            shape, is_fortran, dtype = _read_header(head)
         require(
             not dtype.hasobject, f"{source.name}: the array holds pickled objects, which dmtool never loads"
         )
-        is_fortran &= len(shape) > 1
-        if is_fortran and source.path and is_url(source.path):  # Its rows lie in no one range.
-            source.path = None
+        is_fortran = is_fortran and len(shape) > 1
+        if is_fortran and source.path and is_url(source.path):
+            source.path = None  # This has it downloaded, since its rows lie in no one range of bytes.
+
         stored = Stored(source.as_file(scratch), head.tell(), dtype, shape[::-1] if is_fortran else shape)
-        rest = (size_of(stored.path) or 0) - stored.offset - stored.nbytes
-        require(rest >= 0, f"{source.name}: the file is cut off")
-        return cls(stored, is_fortran, _about(stored) if rest else "")
+        trailing_bytes = (size_of(stored.path) or 0) - stored.offset - stored.nbytes
+        require(trailing_bytes >= 0, f"{source.name}: the file is cut off")
+        return cls(stored, is_fortran, _read_about(stored) if trailing_bytes else "")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -52,157 +123,174 @@ class Npy:
 
     @property
     def width(self) -> int:
+        """The number of values in a row."""
         return math.prod(self.shape[1:])
 
     def rows(self, rows: slice) -> Array:
-        """Each row flattened."""
+        """Return these rows as a matrix, with each one flattened."""
         values = _load(self.stored).T[rows] if self.is_fortran else _load(self.stored[rows])
         return values.reshape(len(values), self.width)
 
 
 @dataclass(frozen=True)
 class ArraySplit(Split):
-    array: Npy
+    """Some rows of an array. Any `labels` beside it are read as one more column, after the array's own."""
+
+    array: ArrayFile
     rows: slice
-    labels: Npy | None = None
+    labels: ArrayFile | None = None
 
     def read(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
-        table, width = self.array.rows(self.rows), self.array.width
-        batch, is_whole = (
-            Batch(self.schema, np.arange(len(table))),
-            list(request.numbers) == list(range(width)),
-        )
-        if request.numbers:  # float32 where that loses nothing, else float64.
-            dtype = np.float32 if np.can_cast(table.dtype, np.float32) else np.float64
-            batch.numbers = np.ascontiguousarray(table if is_whole else table[:, request.numbers], dtype)
+        """Yield one batch. Its numbers are float32 where that loses nothing, and else float64."""
+        matrix = self.array.rows(self.rows)
+        batch = Batch(self.schema, np.arange(len(matrix)))
+
+        wants_whole_rows = list(request.numbers) == list(range(self.array.width))
+        if request.numbers:
+            dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+            wanted = matrix if wants_whole_rows else matrix[:, request.numbers]
+            batch.numbers = np.ascontiguousarray(wanted, dtype)
         is_mapped = not (self.array.is_fortran or is_url(self.array.stored.path))
-        if is_whole and is_mapped and np.may_share_memory(batch.numbers, table):
-            batch.stored = replace(self.array.stored[self.rows], shape=table.shape)
+        if wants_whole_rows and is_mapped and np.may_share_memory(batch.numbers, matrix):
+            batch.stored = replace(self.array.stored[self.rows], shape=matrix.shape)
+
         for column in request.columns:
-            values = (
-                self.labels.rows(self.rows)[:, 0] if self.labels and column == width else table[:, column]
-            )
-            batch.columns[column] = Column.of(values)
+            if self.labels and column == self.array.width:
+                batch.columns[column] = Column.of(self.labels.rows(self.rows)[:, 0])
+            else:
+                batch.columns[column] = Column.of(matrix[:, column])
         yield batch
 
 
-def split_file(
-    scratch: Scratch, source: Source, format: str, columns: Columns, may_join: bool
-) -> Iterator[Split | SmallFile]:
-    names, labels = tuple[str, ...](), None
-    if format == "npz":
-        with (
-            reading(source.name),
-            open_binary(source.as_file(scratch)) as file,
-            zipfile.ZipFile(file) as archive,
-        ):
-            if {"format.npy", "shape.npy"} <= set(archive.namelist()):
-                from scipy.sparse import load_npz
-
-                file.seek(0)
-                yield from split_sparse(load_npz(file), source.name, scratch)
-                return
-            names = _chosen_arrays(archive, source.name, columns)
-            members: list[Any] = [archive.open(f"{name}.npy") for name in names]
-            array, *beside = (
-                Npy.open(Source(source.name, m.read(HEADER_BYTES), m, None), scratch) for m in members
-            )
-            labels = beside[0] if beside else None
-    else:
-        array = Npy.open(source, scratch)
-    schema = replace(_schema(source.name, array), arrays=names, about=array.about)
-    if may_join and not labels and array.stored.nbytes < SMALL_BYTES:
-        yield SmallFile(
-            schema, (Shard(source.name),), array.rows(slice(None)).copy(), array.stored.nbytes, _joined
-        )
-    else:
-        yield from _splits(schema, array, labels)
-
-
 def split_array(values: Array, name: str, scratch: Scratch) -> list[Split]:
-    """Of one in memory."""
+    """Store an array from memory as splits. Messages call it `name`."""
     require(values.ndim, f"{name}: expected rows, not one value")
-    array = Npy(scratch.store(values)[0])
-    return list(_splits(_schema(name, array), array, None))
+    array = ArrayFile(scratch.store(values)[0])
+    return list(_splits(_schema_of(array, name), array))
 
 
 def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """Return the bytes that go before the values in an .npy of this type and shape, in C's order."""
     fields = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
-    np.lib.format.write_array_header_1_0(file := io.BytesIO(), fields)
+    file = io.BytesIO()
+    np.lib.format.write_array_header_1_0(file, fields)
     return file.getvalue()
 
 
 def npy_bytes(array: Array, about: dict[str, Any] | None = None) -> bytes:
-    """`about` follows as a second array, which numpy.load does not see."""
-    np.save(file := io.BytesIO(), array, allow_pickle=False)
+    """Return an array as an .npy. `about` follows it as JSON in a second array, which `numpy.load` does not see."""
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
     if about:
         np.save(file, np.array(json.dumps(about).encode()), allow_pickle=False)
     return file.getvalue()
 
 
-def _schema(name: str, array: Npy) -> Schema:
+def _schema_of(array: ArrayFile, name: str) -> Schema:
+    """Return the schema of an array of real numbers or of strings, and refuse any other."""
     dtype = array.stored.dtype
     require(
         array.shape and dtype.kind in "biufSU",
         f"{name}: expected rows of real numbers, not {dtype} of shape {array.shape}",
     )
-    schema = Schema(name, "npy", array.width, details=dtype.name)
-    return replace(schema, types=(TEXTS if dtype.kind in "SU" else NUMBERS) * array.width)
+    check_width(array.width, name)
+    column_type = TEXTS if dtype.kind in "SU" else NUMBERS
+    return Schema(
+        name, NPY, array.width, types=column_type * array.width, details=dtype.name, about=array.about
+    )
 
 
-def _splits(schema: Schema, array: Npy, labels: Npy | None) -> Iterator[Split]:
-    step = max(SPLIT_BYTES // (4 * array.width + 64), 1)
+def _split_or_hold(schema: Schema, array: ArrayFile, may_join: bool) -> Iterator[Split | SmallFile]:
+    """Yield an array's splits, or else the array itself if it is small and may be joined with others."""
+    if may_join and array.stored.nbytes < SMALL_BYTES:
+        rows = array.rows(slice(None)).copy()
+        yield SmallFile(schema, (Shard(schema.source),), rows, array.stored.nbytes, _join_arrays)
+    else:
+        yield from _splits(schema, array)
+
+
+def _splits(schema: Schema, array: ArrayFile, labels: ArrayFile | None = None) -> Iterator[Split]:
+    """Yield an array's rows in at least one split."""
+    row_bytes = np.dtype(np.float32).itemsize * array.width + ROW_OVERHEAD_BYTES
+    step = max(SPLIT_BYTES // row_bytes, 1)
     for start in range(0, max(array.shape[0], 1), step):
-        yield ArraySplit(
-            schema,
-            (Shard(schema.source, 0, start + 1, is_start=not start),),
-            array,
-            slice(start, start + step),
-            labels,
-        )
+        shard = Shard(schema.source, first=start + 1, is_start=start == 0)
+        yield ArraySplit(schema, (shard,), array, slice(start, start + step), labels)
 
 
-def _joined(scratch: Scratch, schema: Schema, shards: tuple[Shard, ...], arrays: list[Array]) -> Split:
-    return ArraySplit(schema, shards, Npy(scratch.store(np.concatenate(arrays))[0]), slice(None))
+def _join_arrays(scratch: Scratch, schema: Schema, shards: tuple[Shard, ...], arrays: list[Array]) -> Split:
+    (stored,) = scratch.store(np.concatenate(arrays))
+    return ArraySplit(schema, shards, ArrayFile(stored), slice(None))
 
 
-def _chosen_arrays(archive: zipfile.ZipFile, name: str, columns: Columns) -> tuple[str, ...]:
-    """The one matrix, unless --columns names one; and the labels, if they are an array of their own."""
-    shapes = {m[:-4]: _header(archive.open(m))[0] for m in archive.namelist() if m.endswith(".npy")}
+def _choose_arrays(archive: zipfile.ZipFile, name: str, choice: ArrayChoice) -> tuple[str, ...]:
+    """Return the name of the matrix to read, and then that of its labels if they are an array of their own."""
+    shapes = {
+        member.removesuffix(".npy"): _read_header(archive.open(member)).shape
+        for member in archive.namelist()
+        if member.endswith(".npy")
+    }
     require(shapes, f"{name}: a zip archive or a workbook with no arrays in it; save the table as text")
-    is_model = shapes.get("about") == () and columns.features not in shapes
+    matrix = choice.matrix if choice.matrix in shapes else _only_matrix(shapes, name)
+
+    one_a_row = shapes[matrix][:1]
+    flat_arrays = [array for array, shape in shapes.items() if shape == one_a_row and array != matrix]
+    if choice.labels in flat_arrays:
+        return matrix, choice.labels
+    if choice.wants_labels and choice.labels is None and flat_arrays:
+        require(len(flat_arrays) == 1, f"{name}: name the array of labels with --label-column")
+        return matrix, flat_arrays[0]
+    return (matrix,)
+
+
+def _only_matrix(shapes: dict[str, tuple[int, ...]], name: str) -> str:
+    """Return the name of the one matrix among these arrays, or of the one array, and refuse if there are more."""
+    is_model = shapes.get("about") == ()
     require(not is_model, f"{name} is a saved model. It goes before the input, as a file and not a pipe")
-    matrices = [array for array, shape in shapes.items() if len(shape) > 1] or list(shapes)
-    matrices = [columns.features] if columns.features in shapes else matrices
-    if len(matrices) != 1:
+    candidates = [array for array, shape in shapes.items() if len(shape) > 1] or list(shapes)
+    if len(candidates) != 1:
         raise InputError(f"{name}: name the array of vectors with --columns; there are: {', '.join(shapes)}")
-    beside = [
-        array for array, shape in shapes.items() if shape == shapes[matrices[0]][:1] and array != matrices[0]
-    ]
-    if columns.label in beside or (columns.is_labelled is not False and columns.label is None and beside):
-        require(columns.label or len(beside) == 1, f"{name}: name the array of labels with --label-column")
-        return matrices[0], columns.label or beside[0]
-    return (matrices[0],)
+    return candidates[0]
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    is_first_version = np.lib.format.read_magic(file) == (1, 0)
-    read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-    return read(file)
+def _unpack_array(archive: zipfile.ZipFile, array_name: str, file_name: str, scratch: Scratch) -> ArrayFile:
+    """Copy one array of an .npz to scratch."""
+    member: Any = archive.open(f"{array_name}.npy")
+    return ArrayFile.open(Source(file_name, member.read(HEADER_BYTES), member, path=None), scratch)
 
 
-def _about(stored: Stored) -> str:
-    """The text that npy_bytes put after the array. Other programs may have put anything there."""
+class _ArrayHeader(NamedTuple):
+    """What the start of an .npy says."""
+
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+
+
+def _read_header(file: IO[bytes]) -> _ArrayHeader:
+    """Read an array's header, and leave the file at its first value."""
+    if np.lib.format.read_magic(file) == (1, 0):
+        return _ArrayHeader(*np.lib.format.read_array_header_1_0(file))
+    return _ArrayHeader(*np.lib.format.read_array_header_2_0(file))
+
+
+def _read_about(stored: Stored) -> str:
+    """Return the text that `npy_bytes` put after an array. Another program may have put anything there."""
     with reading(stored.path), open_binary(stored.path) as file:
         file.seek(stored.offset + stored.nbytes)
         head = io.BytesIO(file.read(HEADER_BYTES))
-        if not head.getvalue().startswith(NPY_MAGIC) or (dtype := _header(head)[2]).kind != "S":
+        if not head.getvalue().startswith(NPY_MAGIC):
+            return ""
+        dtype = _read_header(head).dtype
+        if dtype.kind != "S":
             return ""
         text = head.read()
-        return (text + file.read(max(dtype.itemsize - len(text), 0))).decode(errors="replace")
+        text += file.read(max(dtype.itemsize - len(text), 0))
+        return text.decode(errors="replace")
 
 
 def _load(stored: Stored) -> Array:
+    """Map an array from a local file, or download it from a URL."""
     if not is_url(stored.path):
         return stored.load()
     with reading(stored.path), open_binary(stored.path) as file:

@@ -1,11 +1,11 @@
-"""Text files of any layout: cut into runs of whole records, which a worker reads for itself."""
+"""Text files of any format, cut into runs of whole records that a worker reads for itself."""
 
 import itertools
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import BinaryIO
 
 import numpy as np
 
@@ -13,94 +13,113 @@ from dmtool.engine import Array, Engine, Scratch
 from dmtool.engine.storage import remove
 from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request, Tally
-from dmtool.io.folders import is_stray
-from dmtool.io.formats.jsonl import decode_jsonl
-from dmtool.io.formats.lines import decode_lines
-from dmtool.io.formats.table import decode_table
+from dmtool.io.formats.base import TextFormat
 from dmtool.io.schema import Schema
-from dmtool.io.sniff import Expected, Layout, binary_format, sniff
-from dmtool.io.sniff.sample import SAMPLE_LINES
+from dmtool.io.sniff import Layout
 from dmtool.io.sources import (
     ENCODING_HINT,
     HEAD_BYTES,
     ZIP_MAGIC,
-    File,
     Source,
     after_last_line,
     as_utf8,
     is_tar,
-    open_source,
     reading,
+    shows_wide_characters,
 )
 from dmtool.io.splits import Shard, SmallFile, Split
 from dmtool.kernels.bits import PADDING
 from dmtool.locations import open_binary, size_of
 from dmtool.options import Options
 
+# A file is cut into about SPLITS_PER_FILE splits, each of SPLIT_BYTES to MAX_SPLIT_BYTES. These are rules of thumb:
+# smaller splits keep more workers busy on a small file, and larger ones cost less to start and to merge. They must
+# not follow the number of workers, or the results would.
 SPLIT_BYTES = 4 << 20
 MAX_SPLIT_BYTES = 16 << 20
-MAX_LINE_BYTES = 128 << 20
-SNIFFED_BYTES = 1 << 20
-SNIFFED_FILES = 64
-PROBE_BYTES = 1 << 16  # In which a cut is looked for.
+SPLITS_PER_FILE = 256
 
-_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
-# An odd run of quotes after a cell's text must close the cell, so the record ends at the next line break.
-_LAST_QUOTED_RECORD = re.compile(rb'.*[^",;|\t\r\n]"(?:"")*(?:[,;|\t][^"\n]*|\r)?\n', re.DOTALL)
+# A record must fit in memory. This limit stops a file with no line breaks from being read whole.
+MAX_LINE_BYTES = 128 << 20
+
+# How much of a file's start the sniffer is given. A file that ends within it counts as small.
+SNIFFED_BYTES = 1 << 20
+
+# How much is read at a time in search of a place to cut.
+PROBE_BYTES = 1 << 16
+
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 @dataclass(frozen=True)
 class TextSplit(Split):
+    """A range of bytes in UTF-8. A record's position is the offset of its first byte from the range's start.
+
+    Attributes:
+        path: The path or URL of the input itself, or of a copy in scratch.
+        start: The offset there of the split's first byte.
+        end: The offset past its last byte.
+        is_last: Whether the input's file ends here.
+        repeated_lines: How many of its lines it has taken over from the split before.
+        is_copy: Whether it has a file in scratch to itself.
+    """
+
     path: str
     start: int
     end: int
-    is_last: bool = True  # In its file.
-    repeated_lines: int = 0  # Those that it has taken over from the split before.
-    is_copy: bool = False  # Whether it has a file in scratch to itself.
+    is_last: bool = True
+    repeated_lines: int = 0
+    is_copy: bool = False
 
     @property
     def size(self) -> int:
         return self.end - self.start
+
+    @property
+    def file_ends(self) -> list[int]:
+        """The positions at which one of the input's files ends."""
+        ends = [shard.start for shard in self.shards[1:]]
+        if self.is_last:
+            ends.append(self.size)
+        return ends
 
     def discard(self) -> None:
         if self.is_copy:
             remove(self.path)
 
     def data(self) -> Array:
-        """The bytes, and the zeros after them that the kernels need."""
-        data, name = np.empty(self.end - self.start + PADDING, np.uint8), self.shards[0].name
+        """Return the split's bytes, and after them the zeros that the kernels need."""
+        name = self.shards[0].name
+        data = np.empty(self.size + PADDING, np.uint8)
         data[-PADDING:] = 0
         with reading(name), open_binary(self.path) as file:
             file.seek(self.start)
-            size = file.readinto(data[:-PADDING].data)  # type: ignore[attr-defined]
-        require(size == self.end - self.start, f"{name}: the file shrank while it was being read")
+            bytes_read = file.readinto(data[:-PADDING].data)  # type: ignore[attr-defined]
+        require(bytes_read == self.size, f"{name}: the file shrank while it was being read")
         return data
 
     def read(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
-        if self.schema.format == "csv":
-            file_ends = [shard.start for shard in self.shards[1:]] + [self.end - self.start] * self.is_last
-            batch = decode_table(self.data(), self.schema, request, file_ends)
-            batch.keep(batch.is_good if only is None else np.isin(batch.positions, only))
-            yield batch
-        elif self.schema.format == "jsonl":
-            yield decode_jsonl(self.data(), self.schema, request.numbers, only)
-        else:
-            yield decode_lines(self.data(), self.schema, only)
+        format = self.schema.format
+        assert isinstance(format, TextFormat)
+        yield format.read(self, request, only)
 
     def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
-        """Lines are counted only now, since only a message needs their numbers."""
+        """Return a record's file and line. Lines are counted only now, since only a message needs their numbers."""
         shard = self.shard_at(position)
-        if self.is_copy and not os.path.exists(self.path):  # It has streamed past.
+        if self.is_copy and not os.path.exists(self.path):  # The input is streaming, and this copy is gone.
             return f"{shard.name}, line {shard.first} or later"
-        before = [replace(self, start=self.start + shard.start, end=self.start + position, shards=(shard,))]
+
+        # Go back from the record to the nearest split whose first line has a known number.
+        counted = [replace(self, start=self.start + shard.start, end=self.start + position, shards=(shard,))]
         for split in reversed(earlier):
-            if before[-1].shards[0].first is not None or not isinstance(split, TextSplit):
+            if counted[-1].shards[0].first is not None or not isinstance(split, TextSplit):
                 break
-            before.append(split)
-        return f"{shard.name}, line {(before[-1].shards[0].first or 1) + sum(engine.map(_new_lines, before))}"
+            counted.append(split)
+        first_line = counted[-1].shards[0].first or 1
+        return f"{shard.name}, line {first_line + sum(engine.map(_count_new_lines, counted))}"
 
     def resumed(self, scratch: Scratch, tally: Tally, before: Split, before_tally: Tally) -> Split | None:
-        """Where a cut fell inside a quoted cell, this split takes over the unfinished record."""
+        """If the cut fell inside a quoted cell, return a copy of this split that starts with that cell's record."""
         if before_tally.stop is None or not isinstance(before, TextSplit):
             return None
         unfinished = replace(before, start=before.start + before_tally.stop).data()[:-PADDING]
@@ -108,145 +127,164 @@ class TextSplit(Split):
             len(unfinished) <= MAX_LINE_BYTES,
             f"{self.shards[0].name}: a quote is not closed within {MAX_LINE_BYTES >> 20} MiB",
         )
-        with scratch.new_file() as file:
-            file.writelines([unfinished.data, self.data()[:-PADDING].data])
-            lines = count_lines(unfinished.tobytes())
-            self.discard()
-            return replace(self, path=file.name, start=0, end=file.tell(), repeated_lines=lines, is_copy=True)
+        with scratch.new_file() as copy:
+            copy.writelines([unfinished.data, self.data()[:-PADDING].data])
+            size = copy.tell()
+        self.discard()
+        repeated_lines = count_lines(unfinished.tobytes())
+        return replace(self, path=copy.name, start=0, end=size, repeated_lines=repeated_lines, is_copy=True)
 
 
-class Text:
-    """An open text file in UTF-8, with enough of its start at hand to sniff."""
+class TextFile:
+    """An open text file as UTF-8, with enough of its start at hand to sniff.
+
+    Attributes:
+        name: The file's name, as the user would say it.
+        head: Its start, which has at least one whole line unless that line is over the limit.
+        is_whole: Whether that is all of the file.
+    """
 
     def __init__(self, source: Source, options: Options) -> None:
-        self.name, self._path = source.name, source.path if options.is_utf8 else None
-        is_archive = source.head.startswith(ZIP_MAGIC) or is_tar(source.head)
-        require(
-            not is_archive, f"{self.name}: a zip or tar archive, or a workbook; unpack it or save it as text"
-        )
-        if options.is_utf8 and (b"\0" in source.head[:16] or source.head[:2] in (b"\xff\xfe", b"\xfe\xff")):
-            raise InputError(
-                f"{self.name}: not UTF-8 text; if it is text at all, {ENCODING_HINT}, such as utf-16"
-            )
-        blocks = iter([source.head]) if len(source.head) < HEAD_BYTES else source.blocks(SNIFFED_BYTES)
+        _refuse_binary(source, options)
+        self.name = source.name
+        self._path = source.path if options.is_utf8 else None  # Only then can workers read ranges of it.
+
+        has_ended = len(source.head) < HEAD_BYTES
+        blocks = iter([source.head]) if has_ended else source.blocks(SNIFFED_BYTES)
         self._rest = blocks if options.is_utf8 else as_utf8(blocks, self.name, options.encoding)
-        self.head, self.is_whole = b"", True
+
+        self.head = b""
+        self.is_whole = True
         for block in self._rest:
             self.head += block
-            if len(self.head) > SNIFFED_BYTES and (
-                after_last_line(block) or len(self.head) > 2 * MAX_LINE_BYTES
-            ):
+            if len(self.head) <= SNIFFED_BYTES:
+                continue
+            if after_last_line(block) or len(self.head) > 2 * MAX_LINE_BYTES:
                 self.is_whole = False
                 break
 
-    def sample(self) -> bytes:
-        whole_lines = self.head if self.is_whole else self.head[: after_last_line(self.head)]
-        _check_length(self.name, len(self.head) - len(whole_lines))
-        return whole_lines
-
-    def sniff(self, expected: Expected) -> Layout:
-        return sniff(self.sample(), self.name, expected)
+    def first_lines(self) -> bytes:
+        """Return the whole lines at the file's start, for the sniffer."""
+        lines = self.head if self.is_whole else self.head[: after_last_line(self.head)]
+        self._check_record_length(len(self.head) - len(lines))
+        return lines
 
     def split(self, scratch: Scratch, layout: Layout, may_join: bool) -> Iterator[Split | SmallFile]:
-        schema, start = layout.schema, min(len(layout.preamble), len(self.head))
-        shard = Shard(self.name, 0, 1 + count_lines(self.head[:start]))
+        """Cut the file's records into splits. If it `may_join` other files, a small one is held in memory instead."""
+        start = min(len(layout.preamble), len(self.head))
+        shard = Shard(self.name, first=1 + count_lines(self.head[:start]))
         if may_join and self.is_whole:
+            # The blank line ends the last record, even in a format whose records span lines.
             content = self.head[start:] + b"\n\n"
-            yield SmallFile(schema, (shard,), content, len(content), _stored)
-            return
-        if self._path:
-            yield from self._ranges(self._path, schema, shard, start)
+            yield SmallFile(layout.schema, (shard,), content, len(content), _join_texts)
+        elif self._path:
+            yield from self._ranges(self._path, layout, shard, start)
         else:
-            yield from self._copies(scratch, schema, shard, start)
+            yield from self._copies(scratch, layout, shard, start)
 
-    def _ranges(self, path: str, schema: Schema, shard: Shard, start: int) -> Iterator[Split]:
-        size, end = (size_of(path) or 0), -1
-        step = min(max(SPLIT_BYTES, size // 256), MAX_SPLIT_BYTES)
+    def _ranges(self, path: str, layout: Layout, shard: Shard, start: int) -> Iterator[Split]:
+        """Yield at least one split that is a range of the file itself. Only the bytes around each cut are read."""
+        size = size_of(path) or 0
+        step = min(max(SPLIT_BYTES, size // SPLITS_PER_FILE), MAX_SPLIT_BYTES)
         with reading(self.name), open_binary(path) as file:
-            while end < size:
-                end = file.seek(min(start + step, size))
-                for block in iter(partial(file.read, PROBE_BYTES), b""):
-                    end += (cut := _after_last_record(block, schema)) or len(block)
-                    if cut:
-                        break
-                    _check_length(self.name, end - start - step)
-                yield TextSplit(schema, (shard,), path, start, end, end >= size)
-                start, shard = end, Shard(self.name, 0, None, is_start=False)
+            while True:
+                end = self._next_cut(file, min(start + step, size), layout.format)
+                yield TextSplit(layout.schema, (shard,), path, start, end, is_last=end >= size)
+                if end >= size:
+                    return
+                start = end
+                shard = Shard(self.name, first=None, is_start=False)
 
-    def _copies(self, scratch: Scratch, schema: Schema, shard: Shard, start: int) -> Iterator[Split]:
-        """What cannot be read by range is unpacked into scratch. Lines are counted, since a copy may be discarded."""
-        head = [self.head[at : at + SPLIT_BYTES] for at in range(start, len(self.head), SPLIT_BYTES)]
-        blocks, unfinished, line = itertools.chain(head, self._rest), b"", shard.first or 1
+    def _next_cut(self, file: BinaryIO, offset: int, format: TextFormat) -> int:
+        """Return a place between two records soon after `offset`, or else the file's end."""
+        file.seek(offset)
+        searched = 0
+        for block in iter(partial(file.read, PROBE_BYTES), b""):
+            cut = format.find_cut(block)
+            if cut:
+                return offset + searched + cut
+            searched += len(block)
+            self._check_record_length(searched)
+        return offset + searched
+
+    def _copies(self, scratch: Scratch, layout: Layout, shard: Shard, start: int) -> Iterator[Split]:
+        """Yield at least one split that is a copy in scratch, for a file that cannot be read by range.
+
+        Lines are counted on the way, since a copy may be discarded before a message needs a later line's number.
+        """
+        head_blocks = [self.head[at : at + SPLIT_BYTES] for at in range(start, len(self.head), SPLIT_BYTES)]
+        blocks = itertools.chain(head_blocks, self._rest)
+        lines = _LineCounter(shard.first or 1)
+        unfinished = b""
         while True:
-            with scratch.new_file() as file:
-                file.write(last := unfinished)
-                cut, line = 0, line + count_lines(unfinished)
+            is_last = True
+            with scratch.new_file() as copy:
+                copy.write(lines.counted(unfinished))
                 for block in blocks:
-                    cut = _after_last_record(block, schema) if file.tell() + len(block) >= SPLIT_BYTES else 0
-                    file.write(piece := block[:cut] if cut else block)
-                    line, last = line + count_lines(piece) - (last[-1:] + piece[:1] == b"\r\n"), piece
+                    is_full = copy.tell() + len(block) >= SPLIT_BYTES
+                    cut = layout.format.find_cut(block) if is_full else 0
                     if cut:
+                        copy.write(lines.counted(block[:cut]))
                         unfinished = block[cut:]
+                        is_last = False
                         break
-                    _check_length(self.name, file.tell() - SPLIT_BYTES)
-                size = file.tell()
-            yield TextSplit(schema, (shard,), file.name, 0, size, not cut, is_copy=True)
-            if not cut:
+                    copy.write(lines.counted(block))
+                    self._check_record_length(copy.tell() - SPLIT_BYTES)
+                size = copy.tell()
+            yield TextSplit(layout.schema, (shard,), copy.name, 0, size, is_last=is_last, is_copy=True)
+            if is_last:
                 return
-            shard = Shard(self.name, 0, line, is_start=False)
+            shard = Shard(self.name, first=lines.next_line, is_start=False)
+
+    def _check_record_length(self, length: int) -> None:
+        require(
+            length <= MAX_LINE_BYTES,
+            f"{self.name}: a line or record is longer than the limit of {MAX_LINE_BYTES >> 20} MiB",
+        )
 
 
-def common_layout(files: Sequence[File], expected: Expected) -> Layout | None:
-    """The first file's layout, sniffed on as many of its like as it takes to fill a sample."""
-    layout, sample = None, b""
-    for file in files[:SNIFFED_FILES]:
-        with open_source(file) as source:
-            if binary_format(source.head, expected) or is_stray(file, source.head):
-                break
-            text = Text(source, expected.options)
-        if layout is None:
-            layout, sample = text.sniff(expected), text.sample()
-        elif layout.fits(text.head, file.name):
-            sample += b"\n\n" + text.sample()[len(layout.preamble) :]
-        else:
-            break
-        if len(sample) > HEAD_BYTES or sample.count(b"\n") > SAMPLE_LINES:
-            break
-    if layout is None or file is files[0]:
-        return layout
-    fuller = sniff(sample, files[0].name, expected)
-    return fuller if fuller.preamble == layout.preamble else layout
+class _LineCounter:
+    """Counts the lines of a text that comes in pieces, where a CR LF may straddle two of them."""
+
+    def __init__(self, first_line: int) -> None:
+        self.next_line = first_line
+        self._ends_with_cr = False
+
+    def counted(self, piece: bytes) -> bytes:
+        """Count a piece's line breaks, and return the piece."""
+        self.next_line += count_lines(piece)
+        if self._ends_with_cr and piece.startswith(b"\n"):
+            self.next_line -= 1
+        self._ends_with_cr = piece.endswith(b"\r")
+        return piece
 
 
 def count_lines(text: bytes) -> int:
-    feeds = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-    return feeds + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+    """Return the number of line breaks in a text. Each is an LF, a CR, or a CR LF."""
+    breaks = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+    if b"\r" in text:
+        breaks += text.count(b"\r") - text.count(b"\r\n")
+    return breaks
 
 
-def _after_last_record(block: bytes, schema: Schema) -> int:
-    """In CSV this is a guess, since only a reader from the very start knows if a quote is open. `resumed` mends it."""
-    if schema.format == "vw":
-        return found.end() if (found := _LAST_BLANK_LINE.match(block)) else 0
-    tail = max(len(block) - PROBE_BYTES, 0)
-    is_quoted = schema.format == "csv" and block.find(b'"', tail) >= 0
-    return (
-        found.end()
-        if is_quoted and (found := _LAST_QUOTED_RECORD.match(block, tail))
-        else after_last_line(block)
+def _refuse_binary(source: Source, options: Options) -> None:
+    """Refuse a file that is plainly not text in the user's encoding, with a word on what it may be."""
+    is_archive = source.head.startswith(ZIP_MAGIC) or is_tar(source.head)
+    require(
+        not is_archive, f"{source.name}: a zip or tar archive, or a workbook; unpack it or save it as text"
     )
+    if options.is_utf8 and (shows_wide_characters(source.head) or source.head.startswith(_UTF16_MARKS)):
+        raise InputError(
+            f"{source.name}: not UTF-8 text; if it is text at all, {ENCODING_HINT}, such as utf-16"
+        )
 
 
-def _new_lines(split: TextSplit) -> int:
+def _count_new_lines(split: TextSplit) -> int:
+    """Return how many of a split's lines the split before it does not also have."""
     return count_lines(split.data().tobytes()) - split.repeated_lines
 
 
-def _stored(scratch: Scratch, schema: Schema, shards: tuple[Shard, ...], contents: list[bytes]) -> Split:
-    with scratch.new_file() as file:
-        return TextSplit(schema, shards, file.name, 0, file.write(b"".join(contents)), is_copy=True)
-
-
-def _check_length(name: str, length: int) -> None:
-    require(
-        length <= MAX_LINE_BYTES,
-        f"{name}: a line or record is longer than the limit of {MAX_LINE_BYTES >> 20} MiB",
-    )
+def _join_texts(scratch: Scratch, schema: Schema, shards: tuple[Shard, ...], contents: list[bytes]) -> Split:
+    with scratch.new_file() as copy:
+        size = copy.write(b"".join(contents))
+    return TextSplit(schema, shards, copy.name, 0, size, is_copy=True)

@@ -1,143 +1,158 @@
-"""A text file's first records, and the separator that they show."""
+"""A text file's first records, as the formats look at them."""
 
 import codecs
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from dmtool.io.columns import NUMBER_PATTERN, is_missing, is_number
+from dmtool.io.columns import is_missing, is_number
 from dmtool.io.formats.lines import EMPTY_ROW
-from dmtool.io.formats.table import is_remark, rows_of
+from dmtool.io.formats.table_decoding import is_remark, rows_of
 from dmtool.io.strings import Strings
 
+# A sample has SAMPLE_LINES records, or fewer once it has SAMPLE_BYTES, but then at least LEAST_LINES. These are rules
+# of thumb: a larger sample guesses types better, but Python looks at each of its cells before any work can start.
 SAMPLE_LINES = 200
 SAMPLE_BYTES = 1 << 16
 LEAST_LINES = 8
+
+# A header is looked for within this many lines from the top.
 MAX_TITLE_LINES = 10
 
-_LINE = re.compile(rb"[\0- ]*[\r\n]|([^\r\n]+)(?:\r\n|\r|\n|\Z)")
+# Either blank lines, or else one line's `content` and its break.
+_LINE = re.compile(rb"[\0- ]*[\r\n]|(?P<content>[^\r\n]+)(?:\r\n|\r|\n|\Z)")
+
+# The start of `# note` or `#----`. `#tag` is no comment, since it may be an id.
 _COMMENT = re.compile(rb"#(?:[\t #=-]|\Z)")
+
+# The separator is not known yet, so in these two a cell may start or end at any of the usual ones.
 _QUOTED_CELL = re.compile(rb'(?<![^,;|\t\r\n])"(?:[^"]++|"")*+"(?![^,;|\t\r\n])')
-_SEVERAL_NUMBERS = re.compile(rf"{NUMBER_PATTERN}\s+{NUMBER_PATTERN}(\s|$)")
+_OPENING_QUOTE = re.compile(rb'(?<![^,;|\t])"')
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The first records of a text file.
+
+    Attributes:
+        name: The file's name.
+        text: The file's start, of which the records may be only a part.
+        lines: The records, without blank lines and comments. One with a quoted line break is still one item.
+        starts: The offset in `text` of each record.
+        ends: The offset past each record's line break.
+        last_comment: The last of the comments above the first record, which may be a header.
+        comments_end: The offset past that comment's line break.
+    """
+
     name: str
     text: bytes
-    lines: list[str]  # Without blank ones and comments. One with a quoted line break holds all of its record.
+    lines: list[str]
     starts: list[int]
-    ends: list[int]  # Past the line break.
-    last_comment: str  # Of those above the first line.
+    ends: list[int]
+    last_comment: str
     comments_end: int
-    _rows: dict[str, list[list[str]]] = field(default_factory=dict)
+    _rows_by_separator: dict[str, list[list[str]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, text: bytes, name: str, most_lines: int = SAMPLE_LINES) -> "Sample":
-        sample, at, size = cls(name, text, [], [], [], "", 0), 3 * text.startswith(codecs.BOM_UTF8), 0
-        while len(sample.lines) < (most_lines if size < SAMPLE_BYTES else LEAST_LINES):
-            if not (line := _LINE.match(text, at)):
+        """Sample the file of this name, whose first whole lines are `text`, in UTF-8."""
+        lines: list[str] = []
+        starts = []
+        ends = []
+        last_comment = ""
+        comments_end = 0
+        size = 0
+        at = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
+        while len(lines) < (most_lines if size < SAMPLE_BYTES else LEAST_LINES):
+            line = _LINE.match(text, at)
+            if line is None:
                 break
-            start, at = at, line.end()
-            if not (line[1] or b"").strip():
+            start = at
+            at = line.end()
+            content = line["content"] or b""
+            if not content.strip():
                 continue
-            if _COMMENT.match(line[1]):
-                if not sample.lines:
-                    sample = replace(sample, last_comment=line[1].decode(errors="replace"), comments_end=at)
+            if _COMMENT.match(content):
+                if not lines:
+                    last_comment = content.decode(errors="replace")
+                    comments_end = at
                 continue
-            end = line.end(1)
-            while (quote := _open_quote(text, start, end)) is not None:
-                if cell := _QUOTED_CELL.match(text, quote):
-                    line = _LINE.match(text, cell.end() - 1) or line
-                if not cell or line.end(1) <= end:
-                    break
-                at, end = line.end(), line.end(1)
-            if quote is not None and sample.lines and text.count(b'"', at) < 2 and len(text) > SAMPLE_BYTES:
-                break  # The text ends inside this record.
-            sample.lines.append(text[start:end].decode(errors="replace"))
-            sample.starts.append(start)
-            sample.ends.append(at)
-            size += end - start
-        return sample
+
+            record = _whole_record(text, line)
+            at = record.next_start
+            # In a long text, a quote that nothing could close shows that the text was cut inside this record.
+            if record.has_open_quote and lines and len(text) > SAMPLE_BYTES and text.count(b'"', at) < 2:
+                break
+            lines.append(text[start : record.end].decode(errors="replace"))
+            starts.append(start)
+            ends.append(at)
+            size += record.end - start
+        return cls(name, text, lines, starts, ends, last_comment, comments_end)
 
     def __getitem__(self, which: slice) -> "Sample":
         return self._only(range(len(self.lines))[which])
 
     def without_idle_lines(self) -> "Sample":
-        """Those are empty rows and remarks."""
-        return self._only(
-            place
-            for place, line in enumerate(self.lines)
-            if line.strip(EMPTY_ROW.decode()) and not (is_remark(line) and not re.search(r"\d", line))
-        )
+        """Return the sample without empty rows such as `,,,`, and without remarks such as `%note`."""
+        return self._only(place for place, line in enumerate(self.lines) if not _is_idle(line))
 
     def rows(self, separator: str) -> list[list[str]]:
-        if separator not in self._rows:
-            self._rows[separator] = rows_of(Strings.of(self.lines), separator)
-        return self._rows[separator]
-
-    def separator(self) -> str:
-        """A table's: the first mark that parts most lines, unless white space parts their numbers."""
-        half = len(self.lines) // 2
-        lines = self.lines[half:]
-        for mark in (mark for mark in "\t;|," if any(mark in line for line in lines)):
-            rows = [row for row, line in zip(self.rows(mark)[half:], lines, strict=True) if mark in line]
-            header_widths = {
-                len(cells)
-                for cells in self.rows(mark)[:MAX_TITLE_LINES]
-                if is_words(cells) and not any(map(_SEVERAL_NUMBERS.match, cells))
-            }
-            parted = [row for row in rows if len(row) in header_widths or not _has_spaced_numbers(row[:50])]
-            widths = Counter(map(len, parted))
-            is_regular = len(parted) == len(lines) or 2 * max(widths.values(), default=0) > len(lines)
-            if is_regular and (mark == "," or not all(len(row) == 1 and "," in row[0] for row in rows)):
-                return mark
-        words = [line.split(None, 50)[:50] for line in lines]
-        has_spaced_numbers = any(is_number(word) for row in words if len(row) > 1 for word in row)
-        return " " if has_spaced_numbers or all(len(row) == 1 for row in words) else "\t"
-
-    def list_separators(self) -> tuple[str, str]:
-        """For lines of an id and a list of any length: the mark after the id, and the one inside the list."""
-        longer = sorted(self.lines, key=len, reverse=True)[
-            : len(self.lines) // 2 + 1
-        ]  # A bare id shows nothing.
-        cut = [
-            found for line in longer if (found := re.match(r'("[^"]*"|[^\s,;|]*)([\s,;|])(.*)', line.strip()))
-        ]
-        if all("\t" in found[0] for found in cut) and any(found[2] != "\t" for found in cut):
-            return "\t", _list_mark([found[0].split("\t", 1)[1] for found in cut])
-        for mark in ",;|":
-            if 2 * sum(found[2] == mark for found in cut) > len(cut):
-                return mark, mark
-        return " ", _list_mark([found[3] for found in cut])
+        """Return each record's cells, if this is the separator. The empty cells at a record's end are left out."""
+        if separator not in self._rows_by_separator:
+            self._rows_by_separator[separator] = rows_of(Strings.of(self.lines), separator)
+        return self._rows_by_separator[separator]
 
     def _only(self, places: Iterable[int]) -> "Sample":
         kept = list(places)
-        columns = {
-            name: [getattr(self, name)[place] for place in kept] for name in ("lines", "starts", "ends")
-        }
-        return replace(self, _rows={}, **columns)  # type: ignore[arg-type]
+        return replace(
+            self,
+            lines=[self.lines[place] for place in kept],
+            starts=[self.starts[place] for place in kept],
+            ends=[self.ends[place] for place in kept],
+            _rows_by_separator={},
+        )
 
 
 def is_words(cells: list[str]) -> bool:
-    return 2 * sum(not (is_number(cell) or is_missing(cell)) for cell in cells) > len(cells)
+    """Return whether over half of the cells are neither numbers nor gaps."""
+    word_count = sum(not (is_number(cell) or is_missing(cell)) for cell in cells)
+    return 2 * word_count > len(cells)
+
+
+class _RecordEnd(NamedTuple):
+    """Where a record's text ends, where the next line starts, and whether a quoted cell was left open."""
+
+    end: int
+    next_start: int
+    has_open_quote: bool
+
+
+def _whole_record(text: bytes, first_line: re.Match[bytes]) -> _RecordEnd:
+    """Find the end of the record that starts with a line, past any line breaks in its quoted cells."""
+    line = first_line
+    while True:
+        quote = _open_quote(text, first_line.start(), line.end("content"))
+        if quote is None:
+            return _RecordEnd(line.end("content"), line.end(), has_open_quote=False)
+        cell = _QUOTED_CELL.match(text, quote)
+        closing_line = _LINE.match(text, cell.end() - 1) if cell else None
+        if closing_line is None or closing_line.end("content") <= line.end("content"):
+            return _RecordEnd(line.end("content"), line.end(), has_open_quote=True)
+        line = closing_line
 
 
 def _open_quote(text: bytes, start: int, end: int) -> int | None:
-    """Where a cell starts that this stretch leaves open."""
+    """Return the offset of a quote that opens a cell between `start` and `end`, and does not close there."""
     if text.count(b'"', start, end) % 2 == 0:
         return None
-    closed = _QUOTED_CELL.sub(lambda cell: b" " * len(cell[0]), text[start:end])
-    return start + found.start() if (found := re.search(rb'(?<![^,;|\t])"', closed)) else None
+    without_closed_cells = _QUOTED_CELL.sub(lambda cell: b" " * len(cell[0]), text[start:end])
+    quote = _OPENING_QUOTE.search(without_closed_cells)
+    return start + quote.start() if quote else None
 
 
-def _has_spaced_numbers(row: list[str]) -> bool:
-    """As `1,5 2,5` has if parted by its commas, or a label and its vector if parted by their tab."""
-    return sum(bool(_SEVERAL_NUMBERS.match(cell)) for cell in row) >= max(len(row) - 2, 1)
-
-
-def _list_mark(rests: list[str]) -> str:
-    """A comma where the shingles are a list such as `1,2,3` or `[1, 2, 3]`."""
-    lists = [rest.count(",") > 1 and all(word.endswith(",") for word in rest.split()[:-1]) for rest in rests]
-    return "," if 2 * sum(lists) > len(lists) else " "
+def _is_idle(line: str) -> bool:
+    """Return whether a line is an empty row, or a remark. One with a digit might be a record, such as `#12,3`."""
+    if not line.strip(EMPTY_ROW.decode()):
+        return True
+    return is_remark(line) and not re.search(r"\d", line)

@@ -1,4 +1,4 @@
-"""A column's type, from its name and a sample of its cells."""
+"""A column's type, from its name and a sample of its cells. Every format that has cells of text types them here."""
 
 import re
 from collections.abc import Sequence
@@ -6,44 +6,87 @@ from collections.abc import Sequence
 from dmtool.io.columns import NUMBER_PATTERN, is_missing, is_number
 from dmtool.io.schema import CATEGORIES, DATES, IDS, NUMBERS, TEXTS, VECTORS
 
-ID_NAME = re.compile(r"(?i).*id|id[_ .-].*|index")
-FEW_VALUES = 30
+# Names such as `CustomerID`, `id_number` and `index`.
+ID_NAME = re.compile(r".*id|id[_ .-].*|index", re.IGNORECASE)
 
-_PLAIN_WORD = re.compile(
-    r"(?i)(paid|acid|valid|grid|hybrid|fluid|liquid|solid|humid|lipid|rapid|covid|thyroid|(?<![a-z])(a|b|k|m)id)$"
-)
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){{1,2}}"
-    rf"|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"
-    r"([T ,]+\d\d?:\d\d[\d:.]*( ?[ap]m)?( ?[a-z]{1,4}| ?[-+][\d:]{2,5})?)?",
+# Ordinary words that end in "id", as in `amount_paid` or `uric acid`. The shortest count only as whole words.
+_WORD_ENDING_IN_ID = re.compile(
+    r"(paid|acid|valid|grid|hybrid|fluid|liquid|solid|humid|lipid|rapid|covid|thyroid|(?<![a-z])(a|b|k|m)id)$",
     re.IGNORECASE,
 )
-# (1.5) is an accountant's negative number, and 12 34 56 78 a telephone's.
+
+# A fraction that is not zero, so `7.5` has one and `7.0` has none.
+_FRACTION = re.compile(r"[.,]\d*[1-9]")
+
+# A scale such as 1, 2, 3 and 4+ is categories, though most of its cells are numbers. It has few values, and enough
+# words that they are no slips. These are rules of thumb: a lower bar would take a few typing errors for a scale.
+MOST_SCALE_VALUES = 30
+LEAST_SCALE_WORDS = 3
+MOST_CELLS_PER_SCALE_WORD = 10
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"""
+    ( \d{{4}} [-/.] \d\d? [-/.] \d\d?               # 2024-01-31
+    | \d\d? [-/.] \d\d? [-/.] (\d\d){{1,2}}         # 31.01.24 or 1/31/2024
+    | \d\d? [- ] {_MONTH} [- ,]+ \d{{2,4}}          # 31 Jan 2024
+    | {_MONTH} [ ] \d\d? ,? [ ] \d{{4}}             # January 31, 2024
+    )
+    ( [T ,]+ \d\d?:\d\d[\d:.]* ([ ]?[ap]m)?         # Any time of day,
+      ([ ]?[a-z]{{1,4}} | [ ]?[-+][\d:]{{2,5}})?    # and any zone, such as UTC or +01:00.
+    )?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+# The start of a vector in one cell. Without square brackets it needs three numbers, since (1.5) is an accountant's
+# negative number. With no brackets at all it also needs a point, since 12 34 56 78 is a telephone's.
 _VECTOR = re.compile(
-    rf"\[\s*(np\.float|{NUMBER_PATTERN}[\s,;\]])|(?:[({{]\s*|(?=.*\.))({NUMBER_PATTERN}[ ,;]+){{2}}[-+.\d]"
+    rf"""
+      \[\s* (np\.float | {NUMBER_PATTERN}[\s,;\]])      # [0.5, or [np.float64(
+    | (?: [({{]\s* | (?=.*\.) )                         # (1, 2, 3 or 0.1 0.2 0.3
+      ({NUMBER_PATTERN}[ ,;]+){{2}} [-+.\d]
+    """,
+    re.VERBOSE,
 )
 
 
 def column_type(name: str, cells: Sequence[str]) -> str:
-    """Most cells decide. A stray word among numbers is then a bad record, and not a category."""
-    words = [cell for cell in cells if not is_number(cell)]
-    numbers, words = len(cells) - len(words), [word for word in words if not is_missing(word)]
+    """Return a column's type, as a letter of `Schema.types`.
+
+    Most of the cells that are not gaps decide. So a stray word among numbers makes a bad record, and does not turn
+    the column into categories.
+
+    Args:
+        name: The column's name, or "" if it has none.
+        cells: Its first cells, stripped, with "" for an empty one.
+    """
     if is_id(name, cells):
         return IDS
-    is_scale = len(set(cells)) <= FEW_VALUES and len(words) >= max(
-        3, len(cells) / 10
-    )  # Such as 1, 2, 3 and 4+.
-    if numbers > len(words) and not (is_scale and 2 * len(set(cells)) <= len(cells)):
+    non_numbers = [cell for cell in cells if not is_number(cell)]
+    number_count = len(cells) - len(non_numbers)
+    words = [cell for cell in non_numbers if not is_missing(cell)]
+    if number_count > len(words) and not _is_scale(cells, words):
         return NUMBERS
-    for type, test in ((DATES, _DATE.fullmatch), (VECTORS, _VECTOR.match)):
-        if 2 * sum(bool(test(word)) for word in words) > len(words):
-            return type
-    return TEXTS if 2 * len(set(words)) > len(words) and any(" " in word for word in words) else CATEGORIES
+    if 2 * sum(bool(_DATE.fullmatch(word)) for word in words) > len(words):
+        return DATES
+    if 2 * sum(bool(_VECTOR.match(word)) for word in words) > len(words):
+        return VECTORS
+    seldom_repeat = 2 * len(set(words)) > len(words)
+    has_phrases = any(" " in word for word in words)
+    return TEXTS if seldom_repeat and has_phrases else CATEGORIES
 
 
 def is_id(name: str, cells: Sequence[str]) -> bool:
-    """One that is named like CustomerID and never repeats. A measurement with such a name has fractions."""
-    if _PLAIN_WORD.search(name) or not (ID_NAME.fullmatch(name) and len(set(cells)) == len(cells) > 0):
+    """Return whether a column is named like an id and never repeats. A measurement with such a name has fractions."""
+    if not ID_NAME.fullmatch(name) or _WORD_ENDING_IN_ID.search(name):
         return False
-    return not any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
+    if not cells or len(set(cells)) < len(cells):
+        return False
+    return not any(is_number(cell) and _FRACTION.search(cell) for cell in cells)
+
+
+def _is_scale(cells: Sequence[str], words: Sequence[str]) -> bool:
+    """Return whether cells take a few values again and again, and the `words` among them are a fair share."""
+    has_few_values = len(set(cells)) <= min(MOST_SCALE_VALUES, len(cells) / 2)
+    return has_few_values and len(words) >= max(LEAST_SCALE_WORDS, len(cells) / MOST_CELLS_PER_SCALE_WORD)

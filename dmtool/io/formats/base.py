@@ -1,0 +1,194 @@
+"""What a file format is, and how a job says which formats it reads.
+
+Other code asks what a format can do, and never compares its name. To add a format, subclass `TextFormat` or
+`BinaryFormat`, and list an instance in `catalog`, or in the list of the one job that reads it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import InitVar, dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from dmtool.io.sources import after_last_line
+
+if TYPE_CHECKING:  # These modules are built on this one.
+    from dmtool.engine import Array, Scratch
+    from dmtool.io.batch import Batch, Request
+    from dmtool.io.formats.text import TextSplit
+    from dmtool.io.schema import Schema
+    from dmtool.io.sniff.sample import Sample
+    from dmtool.io.sources import Source
+    from dmtool.io.splits import SmallFile, Split
+    from dmtool.options import Options
+
+# The bytes that give a line its structure, and how far into a first line they are looked for.
+_STRUCTURAL_BYTES = b'\t ,;|"#:[{'
+_OTHER_BYTES = bytes(set(range(256)) - set(_STRUCTURAL_BYTES))
+_FINGERPRINTED_BYTES = 200
+
+
+class Format(str):  # SHIM: the base `str` goes with `__new__`, once nothing takes a format for its name.
+    """A way in which records are stored.
+
+    Attributes:
+        name: What summaries, messages, manifests and saved models call the format. Related formats share one.
+        suffixes: The suffixes of its files' names, the usual one first.
+        has_records: False only for the stand-in for files that a run passes over.
+        is_table: Its records have columns that a user can name.
+        cells_are_text: Every cell is plain text, and a separator parts the cells.
+        has_keyed_records: Each record names its own fields, so it may lack some, or bring new ones.
+        is_columnar: It stores typed columns, and its splits give Arrow's record batches.
+        allows_nested_fields: A cell may be an object, whose fields a path such as `meta.url` names.
+        is_array: It is a dense array of one type, whose columns have no names.
+        is_sparse: Its rows hold only the values that are not zero.
+        has_own_indices: Each row spells out its label and its indices, and nothing states the rows' width.
+        has_separator: The schema's `separator` applies to it.
+    """
+
+    name: str
+    suffixes: tuple[str, ...] = (".txt",)
+    has_records = True
+    is_table = False
+    cells_are_text = False
+    has_keyed_records = False
+    is_columnar = False
+    allows_nested_fields = False
+    is_array = False
+    is_sparse = False
+    has_own_indices = False
+    has_separator = False
+
+    def __new__(cls, *arguments: Any) -> Self:  # SHIM
+        return super().__new__(cls, cls.name)
+
+    def __eq__(self, other: object) -> bool:
+        """Compare by class, since each worker has its own copy of a format."""
+        if type(other) is str:  # SHIM
+            return other == self.name
+        return type(other) is type(self)
+
+    def __ne__(self, other: object) -> bool:  # SHIM
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def describe(self, schema: Schema) -> str:
+        """Return the words that complete "Read the input as ..." in a summary."""
+        return self.name
+
+
+class Sniffed(NamedTuple):
+    """What a text format has found in a file's first lines.
+
+    Attributes:
+        schema: How the file is laid out.
+        start: The byte at which its records start, past any titles and header.
+    """
+
+    schema: Schema
+    start: int = 0
+
+
+class TextFormat(Format):
+    """A format of text, which is known by a sample of its lines and can be cut between any two records."""
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        """Return the layout of the sampled file, or None to leave the file to the job's next format."""
+        raise NotImplementedError
+
+    def fingerprint(self, first_line: bytes, body: bytes, schema: Schema) -> object:
+        """Return the signs that another file must also show, to take this schema without being sniffed.
+
+        Args:
+            first_line: The first line of the file's records.
+            body: The start of its records, from that line on.
+            schema: The schema that it may take.
+        """
+        return set(first_line[:_FINGERPRINTED_BYTES].translate(None, _OTHER_BYTES))
+
+    def find_cut(self, block: bytes) -> int:
+        """Return the offset past the last record that ends in a block from anywhere in a file, or 0 for none."""
+        return after_last_line(block)
+
+    def whole_records(self, text: bytes, schema: Schema) -> int:
+        """Return how many bytes are whole records, in a text that starts with a record and may stop inside one."""
+        return after_last_line(text)
+
+    def read(self, split: TextSplit, request: Request, only: Array | None) -> Batch:
+        """Return a split's records, or on a second reading `only` the good ones at those positions."""
+        raise NotImplementedError
+
+
+class BinaryFormat(Format):
+    """A format that is known by its first bytes, and that says in the file how it is laid out.
+
+    Attributes:
+        magic: The bytes with which its files start.
+        option: The value of --format that chooses it whatever a file starts with, if there is one.
+    """
+
+    magic: bytes
+    option = ""
+
+    def recognises(self, head: bytes) -> bool:
+        """Return whether a file that starts with these bytes has this format."""
+        return head.startswith(self.magic)
+
+    def split_file(
+        self, scratch: Scratch, source: Source, spec: InputSpec, may_join: bool
+    ) -> Iterable[Split | SmallFile]:
+        """Cut an open file into splits. If it `may_join` other files, a small one is held in memory instead."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class ArrayChoice:
+    """Which arrays to read from a file that holds several.
+
+    Attributes:
+        matrix: The user's name for the features. It counts only if an array has that name.
+        labels: The user's name for the labels.
+        wants_labels: Whether a flat array beside the matrix is read as labels, even if it was not named.
+    """
+
+    matrix: str | None = None
+    labels: str | None = None
+    wants_labels: bool = False
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """What a job reads, which settles what a file's bytes leave open.
+
+    Attributes:
+        options: The user's options for reading.
+        formats: The job's formats, in the order in which they are tried. The last text format must take any text.
+        header_names: Names of columns that the job expects, by which it can tell a header from a record.
+        text_column: The name of a column of prose. The line that has it is the header, and shows the separator.
+        names_a_column: Whether the user has named a column, so that the input must be a table.
+        arrays: Which arrays to read from an .npz.
+        needs_column_types: Whether Arrow's columns of strings get their types from their cells, as CSV's do.
+            A job that names every column that it reads can spare that work.
+    """
+
+    options: Options
+    formats: Sequence[Format]
+    header_names: tuple[str, ...] = ()
+    text_column: str = ""
+    names_a_column: bool = False
+    arrays: ArrayChoice = ArrayChoice()
+    needs_column_types: bool = True
+    names: InitVar[tuple[str, ...] | None] = None  # SHIM
+
+    def __post_init__(self, names: tuple[str, ...] | None) -> None:  # SHIM
+        if names is not None:
+            object.__setattr__(self, "header_names", names)
+
+    @property
+    def is_table(self) -> bool:  # SHIM
+        return self.names_a_column

@@ -1,0 +1,54 @@
+"""Cells of text in a column of numbers. They mean the same in a text table as in Arrow's column of strings."""
+
+import numpy as np
+
+from dmtool.engine import Array
+from dmtool.io.batch import Batch, Request
+from dmtool.io.columns import TRUTH_VALUES, Cells, as_number, is_gap, is_number
+from dmtool.io.schema import Schema
+from dmtool.io.strings import Strings
+
+
+def parse_number_cells(batch: Batch, request: Request, column: int, cells: Strings) -> Array:
+    """Return the numbers in a column's cells, one for each record, and mark as bad the records that have none."""
+    schema = batch.schema
+    numbers = Cells.of(cells).numbers(schema.decimal, schema.has_thousands)
+    doubtful = np.flatnonzero(np.isnan(numbers))
+    if not len(doubtful):
+        return numbers
+
+    distinct, codes = cells[doubtful].categories()
+    values = [cell_value(cell.strip(), schema, request.allows_gaps) for cell in distinct]
+    numbers[doubtful] = np.array(values, float)[codes]
+    is_bad = np.array([value is None for value in values])[codes]
+    batch.reject(
+        doubtful[is_bad],
+        lambda row: explain_cell(cells.raw(row).decode().strip(), column, schema, request.hint),
+    )
+    return numbers
+
+
+def cell_value(cell: str, schema: Schema, allows_gaps: bool) -> float | None:
+    """Return a cell's number, NaN for a gap that is allowed, or None if the cell makes its record bad.
+
+    A table that may have gaps may also have truth values, as it could in JSON or Parquet.
+    """
+    if allows_gaps and (is_gap(cell) or cell.lower() in TRUTH_VALUES):
+        return TRUTH_VALUES.get(cell.lower(), np.nan)
+    return as_number(cell, schema.decimal, schema.has_thousands)
+
+
+def explain_cell(cell: str, column: int, schema: Schema, hint: str) -> str:
+    """Return why a cell is no number. The `hint` follows if it is a word."""
+    name = schema.names[column] if schema.names else ""
+    place = f"column {name!r}" if name else f"column {column + 1}"
+    if not cell:
+        return f"{place} is empty"
+    if is_number(cell):
+        return f"{place} holds {cell!r}, but the decimal mark is {schema.decimal!r} (see --decimal)"
+    word = cell.lower().lstrip("+-")
+    if word == "nan":
+        return f"{place} is NaN"
+    if word in ("inf", "infinity"):
+        return f"{place} is infinite"
+    return f"{place} holds {cell[:40]!r}, which is not a number{hint}"

@@ -1,0 +1,127 @@
+"""Reads and writes Thrift's compact protocol, as far as a Parquet file's footer needs it.
+
+A struct keeps every field with its type, so it can be edited and written again without knowing what its fields mean.
+"""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+# The protocol's types. A field that is true or false has its value in its type.
+TRUE = 1
+FALSE = 2
+I16 = 4
+I32 = 5
+I64 = 6
+DOUBLE = 7
+BINARY = 8
+LIST = 9
+STRUCT = 12
+
+# A header is one byte, with a type in its lower half. The upper half has the step from the last field's number, or
+# a list's length, unless that is too large and follows the header.
+_HALF_BYTE = 0x0F
+
+
+@dataclass
+class ThriftField:
+    """One field of a struct. Its value is an int, a `Struct`, a `ThriftList`, raw bytes, or None for a boolean."""
+
+    type: int
+    value: Any
+
+
+@dataclass
+class ThriftList:
+    """A list, whose items all have one type."""
+
+    item_type: int
+    items: list[Any]
+
+
+# A struct's fields, by their numbers.
+Struct = dict[int, ThriftField]
+
+
+def decode_struct(data: bytes) -> Struct:
+    """Return the struct that these bytes encode."""
+    return _read_struct(io.BytesIO(data))
+
+
+def encode_struct(struct: Struct) -> bytes:
+    """Return a struct's bytes."""
+    parts = []
+    last_number = 0
+    for number, field in struct.items():
+        step = number - last_number
+        if 0 < step <= _HALF_BYTE:
+            parts.append(bytes([step << 4 | field.type]))
+        else:
+            parts.append(bytes([field.type]) + _encode(I16, number))
+        if field.value is not None:
+            parts.append(_encode(field.type, field.value))
+        last_number = number
+    return b"".join(parts) + b"\0"
+
+
+def _read_struct(file: io.BytesIO) -> Struct:
+    struct = {}
+    number = 0
+    while header := file.read(1)[0]:
+        step = header >> 4
+        field_type = header & _HALF_BYTE
+        number = number + step if step else _read(file, I16)
+        value = None if field_type in (TRUE, FALSE) else _read(file, field_type)
+        struct[number] = ThriftField(field_type, value)
+    return struct
+
+
+def _read(file: io.BytesIO, value_type: int) -> Any:
+    """Read one value of this type."""
+    if value_type in (I16, I32, I64):
+        zigzag = _read_varint(file)  # It has the sign in its lowest bit.
+        return (zigzag >> 1) ^ -(zigzag & 1)
+    if value_type == LIST:
+        header = file.read(1)[0]
+        item_type = header & _HALF_BYTE
+        length = header >> 4
+        if length == _HALF_BYTE:
+            length = _read_varint(file)
+        return ThriftList(item_type, [_read(file, item_type) for _ in range(length)])
+    if value_type == STRUCT:
+        return _read_struct(file)
+    if value_type == BINARY:
+        return file.read(_read_varint(file))
+    return file.read(8 if value_type == DOUBLE else 1)
+
+
+def _encode(value_type: int, value: Any) -> bytes:
+    """Return the bytes of one value of this type."""
+    if value_type in (I16, I32, I64):
+        return _varint((value << 1) ^ (value >> 63))
+    if value_type == LIST:
+        length = len(value.items)
+        header = bytes([min(length, _HALF_BYTE) << 4 | value.item_type])
+        if length >= _HALF_BYTE:
+            header += _varint(length)
+        return header + b"".join(_encode(value.item_type, item) for item in value.items)
+    if value_type == STRUCT:
+        return encode_struct(value)
+    if value_type == BINARY:
+        return _varint(len(value)) + value
+    return value
+
+
+def _read_varint(file: io.BytesIO) -> int:
+    """Read a number that comes seven bits to a byte, lowest first. The top bit says that another byte follows."""
+    byte = file.read(1)[0]
+    if byte < 0x80:
+        return byte
+    return (byte & 0x7F) | (_read_varint(file) << 7)
+
+
+def _varint(number: int) -> bytes:
+    """Return the bytes from which `_read_varint` reads this number."""
+    if number < 0x80:
+        return bytes([number])
+    return bytes([(number & 0x7F) | 0x80]) + _varint(number >> 7)

@@ -1,0 +1,172 @@
+"""The formats of a log of events, and how a file shows which one it has."""
+
+import re
+from dataclasses import replace
+
+from dmtool.engine import Array
+from dmtool.io.batch import Batch, Request
+from dmtool.io.formats.base import InputSpec, Sniffed, TextFormat
+from dmtool.io.formats.columnar import COLUMNAR_FORMATS
+from dmtool.io.formats.jsonl import JSON_LINES, JsonLines
+from dmtool.io.formats.lines import LineFormat, read_lines, start_with_hash
+from dmtool.io.formats.table import TextTable
+from dmtool.io.formats.text import TextSplit
+from dmtool.io.schema import Schema
+from dmtool.io.sniff.sample import Sample
+from dmtool.io.sniff.separators import list_separators
+from dmtool.io.sources import HEAD_BYTES
+from dmtool.io.strings import Strings
+
+# A line such as `1241160900 109513 0 |user`, perhaps after a byte order mark.
+_YAHOO_EVENT = re.compile(rb"^(\xef\xbb\xbf)?\d+[ \t]+\S+[ \t]+\S+[ \t]*\|[uU]ser", re.MULTILINE)
+
+_VW_EVENT = re.compile(
+    rb"""
+    ^(\xef\xbb\xbf)?
+    ( shared[ \t]*\|                    # The context of a --cb_adf example, or else
+    | (\d+[ ])* \S*:\S+:[\d.eE-]+       # a label of action:cost:probability,
+      ([ ]\d+)* [ \t]+\S*\|             # among any other actions on offer, before the features.
+    )
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
+# A line of Vowpal Wabbit's that has a label, such as `2:-1:0.25 | a b`.
+_LABELLED_VW_LINE = re.compile(r"[\d ]*\d:\S+:[^|]*\|")
+
+# Matches up to the end of the last blank line.
+_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
+
+# A timestamp, and then a number or an article such as id-560620. Either may be quoted.
+_EVENT_START = re.compile(r'\s*"?[\d.]+"?[\s,;]+"?(id-)?[-+.\d]')
+
+# A heading such as `pool_1`, `pool id 2` or `pool...`, which shows a pool that is spread over the line's last cells.
+_SPREAD_POOL_NAME = re.compile(r"pool.?(id.?)?(\d+|\.\.\.|…)", re.IGNORECASE)
+
+_DSJSON_KEYS = {"_label_cost", "c"}
+
+
+class DsJson(JsonLines):
+    """Vowpal Wabbit's DSJSON. It is JSON Lines, but its keys are fixed, and are no columns for a user to name."""
+
+    is_table = False
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        """Take any JSON Lines, so that they are parsed only once, but call them DSJSON only if they have its keys."""
+        if spec.options.format != "dsjson" and not self.recognises(sample, spec):
+            return None
+        schema = JSON_LINES.sniff_keys(sample, spec)
+        if _DSJSON_KEYS.issubset(schema.names or ()):
+            schema = replace(schema, format=self)
+        return Sniffed(schema)
+
+
+class EventLines(LineFormat):
+    """A log with an event a line. No event starts with `#`."""
+
+    def are_comments(self, lines: Strings) -> Array:
+        return start_with_hash(lines)
+
+
+class YahooLog(EventLines):
+    """Yahoo's R6A and R6B: `timestamp article click |user features |article features ...`."""
+
+    name = "yahoo"
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        if spec.options.format:
+            is_yahoo = spec.options.format in ("r6a", "r6b")
+        else:
+            is_yahoo = bool(_YAHOO_EVENT.search(sample.text[:HEAD_BYTES]))
+        if not is_yahoo:
+            return None
+        return Sniffed(Schema(sample.name, self), _end_of_lines(sample, _count_titles(sample)))
+
+
+class VwLines(EventLines):
+    """Vowpal Wabbit's --cb text, which has an event a line."""
+
+    name = "cb"
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        if not _is_vowpal_wabbit(sample, spec):
+            return None
+        # In --cb_adf text at most every other line has a label, and here nearly all do. Two thirds lies between.
+        lines = [line for line in sample.lines if not line.startswith("#")]
+        labelled = sum(bool(_LABELLED_VW_LINE.match(line)) for line in lines)
+        return Sniffed(Schema(sample.name, self)) if 3 * labelled > 2 * len(lines) else None
+
+
+class VwExamples(TextFormat):
+    """Vowpal Wabbit's --cb_adf text. An event has a line for each action, and a blank line ends it."""
+
+    name = "vw"
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        return Sniffed(Schema(sample.name, self)) if _is_vowpal_wabbit(sample, spec) else None
+
+    def find_cut(self, block: bytes) -> int:
+        blank_line = _LAST_BLANK_LINE.match(block)
+        return blank_line.end() if blank_line else 0
+
+    def read(self, split: TextSplit, request: Request, only: Array | None) -> Batch:
+        """Return every line. Bad ones and comments stay, since the parser must see which event each belongs to."""
+        return read_lines(split.data(), split.schema, only)
+
+
+class EventTable(TextTable):
+    """A text table of events, with a header. Without one it could not be told from the course's layout."""
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        if spec.options.format not in (None, "csv"):
+            return None
+        table = self.sniff_columns(sample, spec)
+        if spec.options.format:
+            return table
+        schema = table.schema
+        # With spaces between its words, a title might pass for a header, so then it needs a name that events have.
+        has_header = bool(schema.names) and schema.separator != " "
+        has_columns = has_header or spec.names_a_column or bool(schema.named(*spec.header_names))
+        has_spread_pool = any(_SPREAD_POOL_NAME.fullmatch(name) for name in schema.names or ())
+        return table if has_columns and not has_spread_pool else None
+
+
+class CourseLog(EventLines):
+    """The course's `timestamp u1 ... u6 shown_id click pool_id ...`. Any log that is nothing else is taken for it."""
+
+    name = "course"
+    has_separator = True
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed:
+        titles = _count_titles(sample)
+        events = sample[titles:]
+        text = "\n".join(events.lines)
+        separator = ";" if ";" in text else list_separators(events).after_id
+        if separator == "\t":  # A space stands for any white space.
+            separator = " "
+        has_decimal_commas = separator != "," and text.count(",") > text.count(".")
+        schema = Schema(sample.name, self, separator=separator, decimal="," if has_decimal_commas else ".")
+        return Sniffed(schema, _end_of_lines(sample, titles))
+
+
+LOG_FORMATS = (*COLUMNAR_FORMATS, DsJson(), YahooLog(), VwLines(), VwExamples(), EventTable(), CourseLog())
+
+
+def _is_vowpal_wabbit(sample: Sample, spec: InputSpec) -> bool:
+    """Return whether --format, or else any of the first lines, says that a log is Vowpal Wabbit's text."""
+    if spec.options.format:
+        return spec.options.format == "vw"
+    return bool(_VW_EVENT.search(sample.text[:HEAD_BYTES]))
+
+
+def _count_titles(sample: Sample) -> int:
+    """Return how many lines stand above the first event. If one starts with a digit, all are bad events instead."""
+    first_event = next((place for place, line in enumerate(sample.lines) if _EVENT_START.match(line)), 0)
+    if any(line.lstrip()[:1].isdigit() for line in sample.lines[:first_event]):
+        return 0
+    return first_event
+
+
+def _end_of_lines(sample: Sample, count: int) -> int:
+    """Return the offset past the sample's first `count` lines."""
+    return sample.ends[count - 1] if count else 0

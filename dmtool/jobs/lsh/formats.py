@@ -1,0 +1,250 @@
+"""The formats of a corpus, and how a file or a folder shows which one it has."""
+
+import codecs
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmtool.engine import Array
+from dmtool.errors import InputError, require
+from dmtool.io.batch import Batch, Request
+from dmtool.io.columns import Cells
+from dmtool.io.compression import format_suffix
+from dmtool.io.folders import CODE_SUFFIXES, FolderSample, members_of, without_metadata
+from dmtool.io.formats.base import Format, InputSpec, Sniffed
+from dmtool.io.formats.columnar import COLUMNAR_FORMATS
+from dmtool.io.formats.jsonl import JSON_LINES
+from dmtool.io.formats.lines import LINES, TEXT_COLUMN, LineFormat, are_empty_rows
+from dmtool.io.formats.npy import NPY
+from dmtool.io.formats.table import TextTable
+from dmtool.io.formats.text import TextSplit
+from dmtool.io.schema import TEXTS, Schema
+from dmtool.io.sniff.headers import NamedHeader, named_header
+from dmtool.io.sniff.sample import Sample
+from dmtool.io.sniff.separators import list_separators, table_separator
+from dmtool.options import Options
+
+# The column under which a batch has its ids, in the formats that have no columns of their own.
+ID_COLUMN = 1
+
+# The separators of shingles are judged on this many lines, since the first few hundred may all be bare ids.
+_SHINGLE_SAMPLE_LINES = 5000
+
+# Lines with more words than this on average are taken for phrases. It is a rule of thumb.
+_MOST_WORDS_OF_PLAIN_CELLS = 3
+
+# In these patterns, [^\W\d_] is a letter of any script.
+# The end of a sentence or clause, as in " the end. Then " or " at last,".
+_SENTENCE_BREAK = re.compile(r" [^\W\d_]+ [^\W\d_]{2,}[.,!?]\W?(?: [^\W\d_]+ |$)")
+# Three words at a line's start, as in "It was the".
+_THREE_WORDS = re.compile(r"\W*[^\W\d_]+\W* \W*[^\W\d_]{2,}\W* \W*[^\W\d_]{2}")
+# Two words in a row, as in "red fox".
+_TWO_WORDS = re.compile(r"[^\W\d]{2}\W? [^\W\d]{2}")
+# A column's name, such as "doc id", or the empty name of a column of row numbers.
+_COLUMN_NAME = re.compile(r"|[^\W\d][\w .-]*")
+_SEPARATOR = re.compile(r"[,;\t]")
+
+
+class DocumentTable(TextTable):
+    """A text table of documents. It always has a header, and every column is read as text."""
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        if not self._recognises(sample, spec):
+            return None
+        if not sample.lines:
+            return Sniffed(Schema(sample.name, self))
+
+        header = named_header(sample, spec.text_column) or NamedHeader(0, table_separator(sample))
+        is_one_column = header.separator == " " or header.separator not in sample.lines[header.line]
+        separator = "" if is_one_column else header.separator
+        names = tuple(sample.rows(separator)[header.line])
+        schema = Schema(
+            sample.name,
+            self,
+            len(names),
+            names,
+            types=TEXTS * len(names),
+            separator=separator,
+            heading=_heading(sample, header.line),
+        )
+        return Sniffed(schema, sample.ends[header.line])
+
+    def fingerprint(self, first_line: bytes, body: bytes, schema: Schema) -> object:
+        """Return nothing, since the header alone decides the schema."""
+        return None
+
+    def _recognises(self, sample: Sample, spec: InputSpec) -> bool:
+        """Return whether the user's options or the file's first lines say that it is a table."""
+        named_format = spec.options.format
+        if named_format in ("csv", "tsv"):
+            return True
+        if named_format:
+            require(
+                not spec.names_a_column, f"{sample.name}: the format {named_format} has no fields to name"
+            )
+            return False
+        if spec.names_a_column:
+            return True
+        suffix = format_suffix(sample.name)
+        if suffix != ".txt" and named_header(sample, spec.text_column):
+            return True
+        return _looks_like_table(sample.lines, has_table_suffix=suffix in (".csv", ".tsv"))
+
+
+class IdLines(LineFormat):
+    """Lines that each have an id, the schema's separator, and then the record's content."""
+
+    has_separator = True
+
+    def read(self, split: TextSplit, request: Request, only: Array | None) -> Batch:
+        batch = super().read(split, request, only)
+        ids, contents = batch.records.first_cells(ord(split.schema.separator))
+        batch.columns = {TEXT_COLUMN: Cells.of(contents), ID_COLUMN: Cells.of(ids)}
+        unnamed = np.flatnonzero(ids.lengths == 0)
+        batch.reject(unnamed[~are_empty_rows(batch.records[unnamed])], "the id is missing")
+        batch.keep(ids.lengths > 0)
+        return batch
+
+
+class IdAndText(IdLines):
+    """An id and a document on each line. Only --format chooses it."""
+
+    name = "text"
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        if spec.options.format != "text":
+            return None
+        has_tabs = all("\t" in line for line in sample.lines)
+        return Sniffed(Schema(sample.name, self, separator="\t" if has_tabs else " "))
+
+    def fingerprint(self, first_line: bytes, body: bytes, schema: Schema) -> object:
+        return b"\t" in first_line
+
+
+class ShingleLists(IdLines):
+    """An id and a set of shingles on each line. Any text that is nothing else is taken for this, unless it is prose."""
+
+    name = "shingles"
+
+    def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
+        if spec.options.format == "shingles":
+            return Sniffed(Schema(sample.name, self))
+        if spec.options.format:
+            return None
+        require(
+            not _looks_like_prose(sample.lines),
+            f"{sample.name} looks like prose; give --format lines for a document a line, or else text or shingles",
+        )
+        marks = list_separators(Sample.of(sample.text, sample.name, _SHINGLE_SAMPLE_LINES))
+        return Sniffed(
+            Schema(sample.name, self, separator=marks.after_id, list_separator=marks.between_items)
+        )
+
+
+class DocumentFolder(Format):
+    """A folder whose files are a document each."""
+
+    name = "folder"
+
+
+DOCUMENT_TABLE = DocumentTable()
+ID_AND_TEXT = IdAndText()
+SHINGLES = ShingleLists()
+DOCUMENT_FOLDER = DocumentFolder()
+CORPUS_FORMATS = (NPY, *COLUMNAR_FORMATS, JSON_LINES, DOCUMENT_TABLE, ID_AND_TEXT, SHINGLES, LINES)
+
+# The formats in which an index keeps its records, by the names that its manifest has for them.
+SAVED_FORMATS = {format.name: format for format in (ID_AND_TEXT, SHINGLES)}
+
+
+def corpus_spec(options: Options, text_field: str, names_a_field: bool) -> InputSpec:
+    """Return what the sniffer needs to know to read a corpus.
+
+    Args:
+        options: The user's options.
+        text_field: The name of the first field that is compared, by which a table's header is found.
+        names_a_field: Whether the user has named any field, so that the corpus must be a table.
+    """
+    return InputSpec(
+        options,
+        CORPUS_FORMATS,
+        text_column=text_field,
+        names_a_column=names_a_field,
+        needs_column_types=False,
+    )
+
+
+def holds_shingles(format: Format) -> bool:
+    """Return whether a format's records are ready-made sets of shingles, and not texts to be cut into them."""
+    return isinstance(format, ShingleLists)
+
+
+def holds_documents(path: str, include: Sequence[str]) -> bool:
+    """Return whether a path is a folder of files that are a document each, rather than shards of records.
+
+    Raises:
+        InputError: If the folder has so much of both kinds that either reading would lose data.
+    """
+    members = members_of(path, include)
+    if members is None:
+        return False
+    sample = FolderSample.of(without_metadata(members, include))
+    if not sample.records or not sample.is_mostly_records:
+        return True
+    others_are_code = all(file.name.lower().endswith((*CODE_SUFFIXES, ".json")) for file in sample.others)
+    if len(sample.records) > len(sample.others) or others_are_code:
+        return False
+    raise InputError(
+        f"{path} has both records, such as {sample.records[0].name}, and documents, such as "
+        f"{sample.others[0].name}; --include picks the former, and --format text makes each file a document"
+    )
+
+
+def _heading(sample: Sample, line: int) -> bytes:
+    """Return a header as an output should repeat it: after the file's byte order mark, and with a line break."""
+    heading = sample.text[sample.starts[line] : sample.ends[line]]
+    if sample.text.startswith(codecs.BOM_UTF8):
+        heading = codecs.BOM_UTF8 + heading
+    if not heading.endswith((b"\r", b"\n")):
+        heading += b"\n"
+    return heading
+
+
+def _looks_like_table(lines: list[str], has_table_suffix: bool) -> bool:
+    """Return whether lines are a table, though no header names the text. They must not pass for shingles."""
+    if len(lines) < 2:
+        return False
+    names = _SEPARATOR.split(lines[0].replace('"', "").strip().lower())
+    if re.search(r"\d", names[0]):  # That is a record's id, such as doc1.
+        return False
+    records = lines[1:]
+    body = "\n".join(records)
+    is_wordy = len(body.split()) > _MOST_WORDS_OF_PLAIN_CELLS * len(records)
+    if len(names) == 1:
+        has_single_words = not re.search(r"[ \t,;|]", body)
+        return has_table_suffix and (is_wordy or has_single_words)
+
+    is_header = all(_COLUMN_NAME.fullmatch(name) for name in names)
+    has_phrases = is_wordy or bool(_TWO_WORDS.search(body))
+    is_regular = all(len(_SEPARATOR.findall(record)) == len(names) - 1 for record in records)
+    return is_header and (has_phrases or is_regular) and (has_table_suffix or "id" in names)
+
+
+def _looks_like_prose(lines: list[str]) -> bool:
+    """Return whether most lines read as sentences, so that their first words would be mistaken for ids."""
+    # Several clauses show prose even after an id.
+    with_clauses = sum(len(_SENTENCE_BREAK.findall(line)) > 1 for line in lines)
+    if 2 * with_clauses > len(lines):
+        return True
+
+    worded_lines = [line.strip() for line in lines if _THREE_WORDS.match(line)]
+    if 2 * len(worded_lines) <= len(lines):
+        return False
+    # Shingles may be words too. But ids do not repeat, and lists have neither a capital nor a full stop.
+    first_words = [line.split()[0] for line in worded_lines]
+    sentences = sum(
+        line[-1] in ".!?" or (first_word.istitle() and len(first_word) > 1)
+        for line, first_word in zip(worded_lines, first_words, strict=True)
+    )
+    return 2 * sentences > len(worded_lines) or len(set(first_words)) < len(first_words)
