@@ -1,211 +1,387 @@
-"""Support vector machines. Rows are paths, a data frame, an array or a SciPy sparse matrix."""
+"""Support vector machines.
+
+The functions here share these arguments:
+
+    rows: Paths, a data frame, an array or a SciPy sparse matrix.
+    labels: The rows' labels, as an array, a column or a path. None means that a file or a frame of rows has them.
+    model: A model, or the path of a saved one.
+    options: Where to run, and how to read the input.
+    session: A running session to use. Without one, the call starts and ends its own.
+"""
 
 import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dmtool.api.inputs import Path, Paths, as_arrow, is_frame, paths_in, vector_input
-from dmtool.api.session import Session, open_session
+from dmtool.api.session import Session, session_for
 from dmtool.engine import Array
 from dmtool.errors import require
-from dmtool.io import IN_MEMORY, Expected, Input, Table, whole_file
+from dmtool.features.dataset import Dataset
+from dmtool.features.read import Examples, read_dataset
+from dmtool.io import IN_MEMORY, Expected, Input, RecordWriter
 from dmtool.io.arrivals import is_arriving_text
 from dmtool.io.formats.npy import split_array
+from dmtool.io.output import STDOUT
 from dmtool.io.sources import STDIN
 from dmtool.jobs.svm import run
-from dmtool.jobs.svm import tune as tuning
-from dmtool.jobs.svm.evaluation import Accuracy, Confusion
-from dmtool.jobs.svm.examples import Examples
-from dmtool.jobs.svm.explain import explain as explain_weights
-from dmtool.jobs.svm.model import Inputs, Model
-from dmtool.jobs.svm.predict import Prediction, Wanted
-from dmtool.jobs.svm.run import Convergence, Training
+from dmtool.jobs.svm.evaluation import evaluate
+from dmtool.jobs.svm.explain import PlainWeights, heaviest_features
+from dmtool.jobs.svm.model import Model
+from dmtool.jobs.svm.predict import (
+    ExtraColumns,
+    predict_labels,
+    predict_probabilities,
+    read_for_model,
+    write_predictions,
+)
+from dmtool.jobs.svm.results import Explanation, Score, TrainedModel, Tuning, WrittenPredictions
 from dmtool.jobs.svm.settings import Settings
-from dmtool.jobs.svm.stream import StreamedPrediction
-from dmtool.jobs.svm.training_set import Summary, TrainingSet
-from dmtool.jobs.svm.tune import Best, Trial
+from dmtool.jobs.svm.stream import stream_predictions
+from dmtool.jobs.svm.summaries import Accuracy, Best, Convergence, Summary
+from dmtool.jobs.svm.training_set import TrainingSet
+from dmtool.jobs.svm.tune import best_trial, run_trials
 from dmtool.options import Options
 
 __all__ = [
-    "Accuracy", "Best", "Confusion", "Convergence", "Model", "Prediction", "Settings", "Summary", "Wanted", "explain",
-    "load", "predict", "predict_in", "probabilities", "refit", "save", "score", "stream_in",
-    "train", "train_in", "tune", "tune_in",
-]  # fmt: skip
+    "Accuracy",
+    "Best",
+    "Convergence",
+    "ConvergenceWarning",
+    "Explanation",
+    "Model",
+    "PlainWeights",
+    "Score",
+    "Settings",
+    "Summary",
+    "TrainedModel",
+    "Tuning",
+    "WrittenPredictions",
+    "explain",
+    "load",
+    "predict",
+    "probabilities",
+    "save",
+    "score",
+    "train",
+    "tune",
+]
 
 Rows = Paths | ArrayLike
-Labels = Path | ArrayLike | None  # None where a file of rows has them.
+Labels = Path | ArrayLike | None
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """Training reached its limit on epochs before the objective had settled."""
 
 
 def train(
-    rows: Rows, labels: Labels = None, settings: Settings = Settings(), options: Options = Options()
-) -> Model:
-    """Trains a classifier.
+    rows: Rows,
+    labels: Labels = None,
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    test: Rows | None = None,
+    test_labels: Labels = None,
+    holdout: float | None = None,
+    session: Session | None = None,
+) -> TrainedModel:
+    """Train a classifier, and score it on rows that it did not see, if any are given.
+
+    Args:
+        settings: The kind of model, and how to train it.
+        test: Rows to score the model on.
+        test_labels: Their labels, if they stand apart.
+        holdout: Instead of `test`, the share of each class to keep out of training and score the model on.
+
+    Returns:
+        The model. Its `accuracy` has the figures of the test, and its `outcome` the settings that were chosen.
 
     >>> model = train([[0], [1], [8], [9]], ["low", "low", "high", "high"])
     >>> predict(model, [[10]]).tolist()
     ['high']
     """
-    with open_session(options, rows) as session:
-        training, _ = train_in(session, rows, labels, settings)
+    require(test is not None or test_labels is None, "--test-labels needs --test")
+    if test is not None and labels is not None:
+        require(test_labels is not None, "--test with --labels needs --test-labels")
+    if holdout is not None:
+        require(0 < holdout < 1, "--holdout must be above 0 and under 1")
+        require(test is None, "give --holdout or --test, not both")
+
+    with session_for(session, options, rows, test) as running:
+        engine = running.engine
+        dataset = read_dataset(engine, _labelled_examples(running, rows, labels))
+        data = run.prepare(engine, dataset, settings, holdout or 0)
+        # The test rows are read first, so that a fault in them wastes no training.
+        test_set = None
+        if test is not None:
+            test_set = read_for_model(engine, _labelled_examples(running, test, test_labels), data.pipeline)
+
+        training = _train_with_label_type(data, rows, labels)
+        evaluation = None
+        if test_set:
+            evaluation = evaluate(engine, training.model, test_set)
+        elif holdout:
+            evaluation = evaluate(engine, training.model, dataset, data.held_out_rows)
+
     if not training.convergence.converged:
-        warnings.warn("training had not converged; raise epochs or lower c", RuntimeWarning, stacklevel=2)
-    schema = training.model.schema
-    if labels is None and is_frame(rows) and schema and schema.label is not None:
-        labels = as_arrow(rows)[schema.label]
-    kind = (
-        np.dtype(str) if labels is None or isinstance(labels, str | os.PathLike) else _as_array(labels).dtype
-    )
-    return replace(training.model, label_type=kind.name if kind.kind in "biuf" else None)
+        warnings.warn("training had not converged; raise epochs or lower c", ConvergenceWarning, stacklevel=2)
+    model = TrainedModel.of(training, evaluation, test_set)
+    return model if session else model.without_charts()
 
 
 def tune(
-    rows: Rows, labels: Labels = None, settings: Settings = Settings(), options: Options = Options(),
-    *, c: Sequence[float] = (), gamma: Sequence[float] = (), folds: int = 5,
-) -> Best:  # fmt: skip
-    """Chooses among values of C and gamma by cross-validation."""
-    with open_session(options, rows) as session:
-        return tune_in(session, rows, labels, settings, c, gamma, folds)[2]
+    rows: Rows,
+    labels: Labels = None,
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    c: Sequence[float] = (),
+    gamma: Sequence[float] = (),
+    folds: int = 5,
+    refit: bool = False,
+    session: Session | None = None,
+) -> Tuning:
+    """Choose among values of C and gamma by cross-validation.
+
+    Args:
+        settings: What all the trials share.
+        c: The values of C to try. The default is that of the settings, or else a range.
+        gamma: The values of gamma to try. The default is that of the settings, or else three near `train`'s choice.
+        folds: The number of folds.
+        refit: Whether to go on and train on all the rows, with the best values.
+
+    Returns:
+        The `best_c`, the `best_gamma` and their `accuracy`, all the `trials`, and after a refit the `model`.
+
+    >>> tuning = tune([[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1], c=[1, 10], folds=3, refit=True)
+    >>> predict(tuning.model, [[10]]).tolist()
+    [1]
+    """
+    cs = _values_to_try(c, settings.c)
+    gammas = _values_to_try(gamma, settings.gamma)
+    if gammas:
+        settings = replace(settings, gamma=gammas[0])  # No gamma need then be chosen from the data.
+
+    with session_for(session, options, rows) as running:
+        dataset = read_dataset(running.engine, _labelled_examples(running, rows, labels))
+        data = run.prepare(running.engine, dataset, settings)
+        trials = run_trials(data, cs, gammas, folds)
+        winner = best_trial(trials)
+        training = None
+        if refit:
+            best_settings = replace(data.settings, c=winner.c, gamma=winner.gamma)
+            training = _train_with_label_type(replace(data, settings=best_settings), rows, labels)
+    return Tuning.of(data, trials, Best(winner.c, winner.gamma, winner.accuracy, folds), training)
 
 
-def predict(model: Model, rows: Rows, options: Options = Options()) -> Array:
-    """Labels of the type that training had: strings, unless they were an array of numbers or truth values."""
-    require(not options.skip_bad, "skip_bad would put the labels out of line with the rows")
-    classes = np.array(model.classes)
-    classes = classes == "True" if model.label_type == "bool" else classes.astype(model.label_type or str)
-    with open_session(options, rows) as session:
-        return classes[predict_in(session, model, rows, None, needs_labels=False).classes()]
+@overload
+def predict(
+    model: Model | Path, rows: Rows, options: Options = ..., *, session: Session | None = ...
+) -> Array: ...
 
 
-def probabilities(model: Model, rows: Rows, options: Options = Options()) -> Array:
-    """Calibrated, with a column for each of `model.classes`.
+@overload
+def predict(
+    model: Model | Path,
+    rows: Rows,
+    options: Options = ...,
+    *,
+    output: RecordWriter,
+    labels: Labels = ...,
+    scores: bool = ...,
+    probabilities: bool = ...,
+    session: Session | None = ...,
+) -> WrittenPredictions: ...
+
+
+def predict(
+    model: Model | Path,
+    rows: Rows,
+    options: Options = Options(),
+    *,
+    output: RecordWriter | None = None,
+    labels: Labels = None,
+    scores: bool = False,
+    probabilities: bool = False,
+    session: Session | None = None,
+) -> Array | WrittenPredictions:
+    """Label each row.
+
+    Args:
+        output: Where to write a record for each row, piece by piece, instead of returning the labels. Text that is
+            piped to standard input is answered on standard output as it arrives.
+        labels: The true labels, if they stand apart. They only show that no column of the rows holds labels.
+        scores: Whether each record of the output also has the row's scores.
+        probabilities: Whether each record of the output also has each class's probability.
+
+    Returns:
+        The labels, as strings unless training's were numbers or truth values in memory. With an output, it returns
+        instead how many rows got each class.
+    """
+    model = _loaded(model)
+    if output is None:
+        require(not scores and not probabilities, "--scores and --probabilities need an output to write to")
+    if probabilities:
+        model.require_calibration()
+    extras = ExtraColumns(scores, probabilities)
+
+    with session_for(session, options, rows) as running:
+        engine = running.engine
+        if output is None:
+            require(not running.options.skip_bad, "skip_bad would put the labels out of line with the rows")
+            return predict_labels(engine, model, _read_new_rows(running, model, rows, labels))
+
+        if labels is None and _is_live_pipe(running, rows, output):
+            tally = stream_predictions(engine, model, running.options, extras, output)
+        else:
+            dataset = _read_new_rows(running, model, rows, labels)
+            tally = write_predictions(engine, model, dataset, extras, output)
+    return WrittenPredictions.of(model, tally)
+
+
+def probabilities(
+    model: Model | Path, rows: Rows, options: Options = Options(), *, session: Session | None = None
+) -> Array:
+    """Return each row's calibrated probabilities, with a column for each of the model's `classes`.
 
     >>> model = train([[0], [1], [2], [7], [8], [9]], [0, 0, 0, 1, 1, 1])
     >>> probabilities(model, [[0], [9]]).argmax(axis=1).tolist()
     [0, 1]
     """
-    require(not options.skip_bad, "skip_bad would put the probabilities out of line with the rows")
-    Wanted(probabilities=True).check(model)
-    with open_session(options, rows) as session:
-        return predict_in(session, model, rows, None, needs_labels=False).probabilities()
+    model = _loaded(model)
+    model.require_calibration()
+    with session_for(session, options, rows) as running:
+        require(
+            not running.options.skip_bad, "skip_bad would put the probabilities out of line with the rows"
+        )
+        return predict_probabilities(running.engine, model, _read_new_rows(running, model, rows))
 
 
-def explain(model: Model, top: int = 20) -> Table:
-    """A linear model's heaviest features for each class, as the columns `feature`, `weight`, `label` and `per_unit`."""
-    return explain_weights(model, top)
+def score(
+    model: Model | Path,
+    rows: Rows,
+    labels: Labels = None,
+    options: Options = Options(),
+    *,
+    session: Session | None = None,
+) -> Score:
+    """Compare the model's predictions with the true labels.
+
+    Returns:
+        The `accuracy`, `balanced_accuracy`, `auc` and `log_loss`, and in `evaluation` the confusion matrix.
+    """
+    model = _loaded(model)
+    with session_for(session, options, rows) as running:
+        dataset = read_for_model(running.engine, _labelled_examples(running, rows, labels), model.pipeline)
+        return Score.of(model, dataset, evaluate(running.engine, model, dataset))
 
 
-def score(model: Model, rows: Rows, labels: Labels = None, options: Options = Options()) -> Accuracy:
-    """The share of these rows that the model gets right."""
-    with open_session(options, rows) as session:
-        return predict_in(session, model, rows, labels).confusion().accuracy()
+def explain(model: Model | Path, top: int = 20) -> Explanation:
+    """List a linear model's `top` heaviest features for each class. That reads no rows, so it needs no session.
+
+    Returns:
+        The columns `feature`, `weight`, `label` and `per_unit`. A `weight` is that of the scaled feature, so weights
+        can be compared. `per_unit` is in the input's own scale.
+    """
+    model = _loaded(model)
+    return Explanation.of(model, heaviest_features(model, top))
 
 
 def save(model: Model, path: Path) -> None:
-    """Writes the model as the command line does."""
-    with whole_file(path) as output:
-        output.write(model.to_bytes())
+    """Write the model as the command line does."""
+    model.save(path)
 
 
 def load(path: Path) -> Model:
-    """Opens a model that `save` or the command line wrote."""
-    return Model.load(os.fspath(path))
+    """Open a model that `save` or the command line wrote."""
+    return Model.load(path)
 
 
-def train_in(
-    session: Session,
-    rows: Rows,
-    labels: Labels,
-    settings: Settings,
-    test: Rows | None = None,
-    test_labels: Labels = None,
-    holdout: float | None = None,
-) -> tuple[Training, Prediction | None]:
-    """The test rows are read first, so that a fault in them wastes no training."""
-    require(holdout is None or 0 < holdout < 1, "--holdout must be above 0 and under 1")
-    require(holdout is None or test is None, "give --holdout or --test, not both")
-    engine = session.engine
-    data = TrainingSet.of(engine, _examples(session, rows, labels).read(engine), settings, holdout or 0)
-    inputs = Inputs(data.vectors.selection, data.encoding, data.scaling)
-    test_rows = None if test is None else _examples(session, test, test_labels).read_for(engine, inputs, True)
-    training = run.train(data)
-    if holdout:
-        return training, Prediction(engine, training.model, data.vectors, data.held_out)
-    return training, Prediction(engine, training.model, test_rows) if test_rows else None
+def _loaded(model: Model | Path) -> Model:
+    return model if isinstance(model, Model) else load(model)
 
 
-def refit(data: TrainingSet, best: Best) -> Training:
-    """On all the rows, with what `tune_in` chose."""
-    return run.train(replace(data, settings=replace(data.settings, c=best.best_c, gamma=best.best_gamma)))
+def _values_to_try(listed: Sequence[float], setting: float | None) -> list[float]:
+    """Return the listed values, or else the setting's. No values at all leave the choice to `run_trials`."""
+    values = [float(value) for value in listed]
+    if not values and setting is not None:
+        return [setting]
+    return values
 
 
-def stream_in(session: Session, model: Model, paths: Sequence[str]) -> StreamedPrediction | None:
-    """None unless the rows are text that arrives on standard input."""
-    is_streamed = list(paths) == [STDIN] and is_arriving_text(Expected("vectors", session.options))
-    return StreamedPrediction(session.engine, model, session.options) if is_streamed else None
+def _is_live_pipe(session: Session, rows: Rows, output: RecordWriter) -> bool:
+    """Return whether text arrives on standard input, and its writer may be waiting on standard output for answers."""
+    if paths_in(rows) != (STDIN,) or output.output.name != STDOUT:
+        return False
+    return is_arriving_text(Expected("vectors", session.options))
 
 
-def tune_in(
-    session: Session,
-    rows: Rows,
-    labels: Labels,
-    settings: Settings,
-    c: Sequence[float],
-    gamma: Sequence[float],
-    folds: int,
-) -> tuple[TrainingSet, list[Trial], Best]:
-    """`tune` on a running session."""
-    cs = list(map(float, c)) or ([settings.c] if settings.c else [])
-    gammas = list(map(float, gamma)) or ([settings.gamma] if settings.gamma else [])
-    settings = replace(settings, gamma=gammas[0] if gammas else None)
-    data = TrainingSet.of(session.engine, _examples(session, rows, labels).read(session.engine), settings)
-    return data, *tuning.tune(data, cs, gammas, folds)
+def _may_hold_labels(rows: Rows) -> bool:
+    """Return whether the rows come as files or as a frame. An array holds nothing but features."""
+    return bool(paths_in(rows)) or is_frame(rows)
 
 
-def predict_in(
-    session: Session, model: Model, rows: Rows, labels: Labels, needs_labels: bool = True
-) -> Prediction:
-    """`predict` on a running session, whose result is read in pieces."""
-    # A table to predict may have labels to spare. An array never has.
-    is_labelled = needs_labels or (None if paths_in(rows) or is_frame(rows) else False)
-    vectors = _examples(session, rows, labels, needs_labels).read_for(
-        session.engine, model.inputs, is_labelled
-    )
-    return Prediction(session.engine, model, vectors)
+def _labelled_examples(session: Session, rows: Rows, labels: Labels) -> Examples:
+    require(labels is not None or _may_hold_labels(rows), "rows in memory need their labels beside them")
+    return _examples(session, rows, labels, is_labelled=True)
 
 
-def _examples(session: Session, rows: Any, labels: Labels, needs_labels: bool = True) -> Examples:
-    has_labels = labels is not None or paths_in(rows) or is_frame(rows)
-    require(has_labels or not needs_labels, "rows in memory need their labels beside them")
-    name = getattr(labels, "name", None)  # A column of labels may still be in its table.
-    given = None if labels is None else _labels_input(labels)
-    return Examples(
-        vector_input(rows),
-        session.options,
-        given,
-        name if isinstance(name, str) and is_frame(labels) else None,
-    )
+def _read_new_rows(session: Session, model: Model, rows: Rows, labels: Labels = None) -> Dataset:
+    """Read rows to predict. A table may have a column of labels to spare, which is passed over."""
+    is_labelled = None if _may_hold_labels(rows) else False
+    return read_for_model(session.engine, _examples(session, rows, labels, is_labelled), model.pipeline)
+
+
+def _examples(session: Session, rows: Rows, labels: Labels, is_labelled: bool | None) -> Examples:
+    """Describe the caller's rows and labels to the reader."""
+    examples = Examples(vector_input(rows), session.options, is_labelled)
+    if labels is None:
+        return examples
+    # A column of labels may still be in the frame that it was taken from, where it must not become a feature.
+    name = getattr(labels, "name", None)
+    labels_name = name if is_frame(labels) and isinstance(name, str) else None
+    return replace(examples, labels=_labels_input(labels), labels_name=labels_name)
 
 
 def _labels_input(labels: Labels) -> Input:
     if isinstance(labels, str | os.PathLike):
         return [os.fspath(labels)]
     require(not isinstance(labels, Settings), "the labels come before the settings; write settings=...")
-    return partial(split_array, _as_array(labels), IN_MEMORY)
+    return partial(split_array, _label_array(labels), IN_MEMORY)
 
 
-def _as_array(labels: Any) -> Array:
+def _label_array(labels: Any) -> Array:
+    """Return labels in memory as an array of numbers, truth values or strings. A gap becomes an empty string."""
     array = np.asarray(labels)
-    if array.dtype == object:  # As pandas has them. None is a gap.
-        array = np.array(
-            [
-                "" if label is None or str(label) in ("nan", "<NA>") else label
-                for label in array.reshape(-1).tolist()
-            ]
-        )
+    if array.dtype != object:
+        return array
+    # pandas keeps words, and any column with gaps, as Python objects.
+    array = np.array(["" if _is_gap(label) else label for label in array.reshape(-1).tolist()])
     return array.astype(str) if array.dtype == object else array
+
+
+def _is_gap(label: object) -> bool:
+    """Recognise None, NaN and pandas' NA, without importing pandas."""
+    return label is None or str(label) in ("nan", "<NA>")
+
+
+def _train_with_label_type(data: TrainingSet, rows: Rows, labels: Labels) -> run.Training:
+    """Train, and let the model remember if the caller's labels were numbers or truth values, to predict the same."""
+    training = run.train(data)
+
+    roles = data.dataset.roles
+    if labels is None and is_frame(rows) and roles and roles.label is not None:
+        labels = as_arrow(rows)[roles.label]
+    if labels is None or isinstance(labels, str | os.PathLike):
+        return training
+    dtype = _label_array(labels).dtype
+    if dtype.kind not in "biuf":
+        return training
+    return replace(training, model=replace(training.model, label_type=dtype.name))

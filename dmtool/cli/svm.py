@@ -1,7 +1,7 @@
-"""dmtool svm"""
+"""The commands of `dmtool svm`. Each imports the API only when it runs, so that --help stays quick."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+import warnings
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
@@ -9,10 +9,8 @@ from dmtool.cli.options import TABLE, Paths, Without, command, number_list
 from dmtool.errors import require
 from dmtool.jobs.svm.settings import Settings
 from dmtool.options import VectorFormat
-from dmtool.wording import counted
 
 if TYPE_CHECKING:
-    from dmtool.api.svm import Confusion
     from dmtool.cli.run import Run
 
 app = Typer(
@@ -28,12 +26,10 @@ ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model, as `train` s
 Labels = Annotated[
     str | None, Option(metavar="FILE", help="A file of labels, as text or .npy, if the input has none.")
 ]
-reads_examples = command(*TABLE, "label_column", formats=VectorFormat)
-learns_examples = command(*TABLE, "label_column", "text_column", formats=VectorFormat)
 
 
 @app.command()
-@learns_examples
+@command(*TABLE, "label_column", "text_column", formats=VectorFormat)
 def train(
     run: "Run",
     paths: Paths,
@@ -57,46 +53,26 @@ def train(
     """
     from dmtool.api import svm as api
 
-    require(run.flags.output or test or holdout is not None or weights, "name the model's file with -o")
+    is_tested = bool(test) or holdout is not None
+    require(run.flags.output or is_tested or weights, "name the model's file with -o")
     require(not weights or settings.kernel == "linear", "--weights needs --kernel linear")
-    require(test or not test_labels, "--test-labels needs --test")
-    require(test_labels or not (test and labels), "--test with --labels needs --test-labels")
-    summaries = api.Summary, api.Convergence, api.Accuracy if test or holdout else None
+    summaries = [api.Summary, api.Convergence, api.Accuracy if is_tested else None]
     session = run.start([*paths, labels, test, test_labels], summaries, [weights], is_saved=True)
-    training, tested = api.train_in(session, paths, labels, settings, test, test_labels, holdout)
-    model, data = training.model, training.data
+
+    # The outcome's notes say what the warning would.
+    with warnings.catch_warnings(action="ignore", category=api.ConvergenceWarning):
+        model = api.train(
+            paths, labels, settings, test=test, test_labels=test_labels, holdout=holdout, session=session
+        )
+
     if run.flags.output:
         run.file().write(model.to_bytes())
-    for table in (
-        model.weight_tables("bias" if run.writer(weights).format == "jsonl" else "weights") if weights else ()
-    ):
-        run.write(table, weights)
-    confusion = tested.confusion() if tested else None
-    if page := run.page():
-        from dmtool.jobs.svm import report
-
-        report.learning_curve(page, training.curve)
-        shown = confusion or api.Prediction(run.engine, model, data.vectors).confusion()
-        report.confusion_matrix(page, shown, f" of the {'test' if tested else 'training'} rows")
-    notes = [
-        *training.notes(),
-        *(tested.notes if tested and test else ()),
-        *(confusion.notes() if confusion else ()),
-    ]
-    summary = data.summary()
-    result = f"Trained on {counted(summary.rows, 'row')} of {summary.classes:,} classes"
-    run.old_finish(
-        f"{result}; {_right(confusion, 'held-out row' if holdout else 'test row')}."
-        if confusion
-        else f"{result}.",
-        summary,
-        confusion and confusion.accuracy(),
-        data.settings,
-        {"held_out_rows": len(data.held_out)} if holdout else None,
-        training.convergence,
-        notes=notes,
-        read_as={"input": data.vectors.reading, "test": tested.vectors.reading if tested and test else None},
-    )
+    if weights:
+        # Where each record has its own keys, the bias can go by its name. A table has one column for all.
+        bias_column = "bias" if run.writer(weights).format == "jsonl" else "weights"
+        for table in api.PlainWeights.of(model).tables(bias_column):
+            run.write(table, weights)
+    run.finish(model.outcome)
 
 
 @app.command()
@@ -122,30 +98,20 @@ def predict(
     from dmtool.api import svm as api
 
     session = run.start([model, *paths, labels], [api.Summary])
-    loaded, wanted = api.load(model), api.Wanted(scores, probabilities)
-    wanted.check(loaded)
-    prediction: Any = api.stream_in(session, loaded, paths) if run.output == "-" and not labels else None
-    if prediction:
-        for table, gaps in prediction.tables(wanted):
-            run.writer().write(table, gaps)
-    else:
-        prediction = api.predict_in(session, loaded, paths, labels, needs_labels=False)
-        run.write(prediction.records(wanted))
-    if page := run.page():
-        from dmtool.jobs.svm.report import predicted_classes
-
-        predicted_classes(page, prediction.model.classes, prediction.counts.tolist())
-    run.old_finish(
-        f"Labelled {counted(prediction.summary().rows, 'row')}.",
-        prediction.summary(),
-        {"labels": prediction.model.classes},
-        notes=prediction.notes,
-        read_as={"input": prediction.reading},
+    written = api.predict(
+        model,
+        paths,
+        output=run.writer(),
+        labels=labels,
+        scores=scores,
+        probabilities=probabilities,
+        session=session,
     )
+    run.finish(written.outcome)
 
 
 @app.command()
-@reads_examples
+@command(*TABLE, "label_column", formats=VectorFormat)
 def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> None:
     """Print the accuracy. Then for each class: label, rows, precision, recall, F1, and its confusion matrix row.
 
@@ -156,32 +122,17 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
     from dmtool.api import svm as api
 
     session = run.start([model, *paths, labels], [api.Summary, api.Accuracy])
-    prediction = api.predict_in(session, api.load(model), paths, labels)
-    confusion = prediction.confusion()
-    accuracy, figures = confusion.accuracy(), (column.round(6) for column in confusion.figures())
-    if (format := run.writer().format) in ("tsv", "jsonl"):  # The others hold one table.
-        run.write(
-            {"name": ["accuracy"] if format == "tsv" else None, "accuracy": [round(accuracy.accuracy, 6)]}
-        )
-    by_class = dict(zip(("rows", "precision", "recall", "f1"), figures, strict=True))
-    run.write({"label": confusion.labels, **by_class, "predicted": confusion.counts})
-    if page := run.page():
-        from dmtool.jobs.svm.report import confusion_matrix
-
-        confusion_matrix(page, confusion)
-    tables = {"labels": confusion.labels, "confusion": confusion.counts.tolist()}
-    run.old_finish(
-        f"{_right(confusion, 'row')}.",
-        prediction.summary(),
-        accuracy,
-        tables,
-        notes=[*prediction.notes, *confusion.notes()],
-        read_as={"input": prediction.vectors.reading},
-    )
+    result = api.score(model, paths, labels, session=session)
+    # CSV and Parquet hold only one table, so they go without the line of the accuracy.
+    output_format = run.writer().format
+    if output_format in ("tsv", "jsonl"):
+        run.write(result.accuracy_table(is_named=output_format == "tsv"))
+    run.write(result.class_table())
+    run.finish(result.outcome)
 
 
 @app.command()
-@learns_examples
+@command(*TABLE, "label_column", "text_column", formats=VectorFormat)
 def tune(
     run: "Run",
     paths: Paths,
@@ -205,30 +156,21 @@ def tune(
     """
     from dmtool.api import svm as api
     from dmtool.io.compression import format_suffix
-    from dmtool.io.records import table_of
 
-    cs, gammas = number_list(c, "-C"), number_list(gamma, "--gamma")
-    is_saved = format_suffix(run.output) == ".npz"
-    session = run.start([*paths, labels], [api.Summary, api.Best], ["-"] * is_saved, is_saved=is_saved)
-    data, trials, best = api.tune_in(session, paths, labels, settings, cs, gammas, folds)
-    run.write(table_of(trials, "c", "gamma", "accuracy", "error"), "-" if is_saved else None)
-    training = api.refit(data, best) if is_saved else None
-    if training:
-        run.file().write(training.model.to_bytes())
-    if page := run.page():
-        from dmtool.jobs.svm import report
+    cs = number_list(c, "-C")
+    gammas = number_list(gamma, "--gamma")
+    # If -o names a model, the trials go to standard output.
+    saves_model = format_suffix(run.output) == ".npz"
+    trials_output = "-" if saves_model else None
+    session = run.start([*paths, labels], [api.Summary, api.Best], [trials_output], is_saved=saves_model)
 
-        report.trials(page, trials)
-    used = {key: value for key, value in asdict(data.settings).items() if key not in ("c", "gamma")}
-    notes = (
-        [] if all(trial.converged for trial in trials) else ["Some trials had not converged; raise --epochs."]
+    tuning = api.tune(
+        paths, labels, settings, c=cs, gamma=gammas, folds=folds, refit=saves_model, session=session
     )
-    notes += training.notes() if training else data.vectors.notes
-    chosen = f"C = {best.best_c:g}" + (f" with gamma = {best.best_gamma:g}" if best.best_gamma else "")
-    result = (
-        f"{chosen} is the best of {counted(len(trials), 'trial')}, with an accuracy of {best.accuracy:.1%}."
-    )
-    run.old_finish(result, data.summary(), best, used, notes=notes, read_as={"input": data.vectors.reading})
+    run.write(tuning.table(), trials_output)
+    if tuning.model:
+        run.file().write(tuning.model.to_bytes())
+    run.finish(tuning.outcome)
 
 
 @app.command()
@@ -247,13 +189,6 @@ def explain(
     from dmtool.api import svm as api
 
     run.start([model], [])
-    loaded = api.load(model)
-    run.write(api.explain(loaded, top))
-    run.old_finish(
-        f"The model weighs {counted(loaded.features.width, 'feature')}.",
-        {"features": loaded.features.width, "classes": len(loaded.classes)},
-    )
-
-
-def _right(confusion: "Confusion", row: str) -> str:
-    return f"{confusion.accuracy().accuracy:.1%} of {counted(int(confusion.counts.sum()), row)} are labelled right"
+    explanation = api.explain(model, top)
+    run.write(explanation)
+    run.finish(explanation.outcome)

@@ -63,7 +63,7 @@ def test_workers_change_no_byte_and_a_short_run_says_so(cli, flags):
     for workers in (1, 3):
         cli("svm", "train", "data.npz", *flags.split(), "-o", f"{workers}.npz", "--workers", workers)
     assert (cli.folder / "1.npz").read_bytes() == (cli.folder / "3.npz").read_bytes()
-    assert "not converged" in cli.stderr
+    assert "not converged" in cli.stderr and "Warning" not in cli.stderr
 
 
 def test_tune(cli):

@@ -1,3 +1,8 @@
+"""The svm job, beside scikit-learn and naive twins."""
+
+import pickle
+import tracemalloc
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,57 +19,66 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import SVC, LinearSVC
 
+from dmtool.api import Session, open_session
+from dmtool.api import svm as api
+from dmtool.engine import Engine
 from dmtool.engine.start import start_engine
 from dmtool.errors import InputError
+from dmtool.features.read import Examples, read_dataset
 from dmtool.jobs.svm import run
-from dmtool.jobs.svm.calibration import Calibration
-from dmtool.jobs.svm.cholesky import Inverse
-from dmtool.jobs.svm.examples import Examples
+from dmtool.jobs.svm.calibration import fit_calibration
+from dmtool.jobs.svm.design import Design
+from dmtool.jobs.svm.explain import PlainWeights
+from dmtool.jobs.svm.linalg import invert_cholesky_factor
 from dmtool.jobs.svm.maps import Fourier, Nystroem
 from dmtool.jobs.svm.model import Model
-from dmtool.jobs.svm.objective import Objective, Problem
-from dmtool.jobs.svm.predict import Prediction, Wanted
+from dmtool.jobs.svm.one_vs_rest import ScoredRows
+from dmtool.jobs.svm.predict import ExtraColumns, prediction_records, read_for_model
 from dmtool.jobs.svm.settings import Settings
-from dmtool.jobs.svm.training_set import TrainingSet
-from dmtool.jobs.svm.tune import tune
+from dmtool.jobs.svm.solvers.objective import Objective, Problem
+from dmtool.jobs.svm.solvers.preconditioners import KernelPreconditioner
+from dmtool.jobs.svm.tune import best_trial, run_trials
 from dmtool.options import Options
 from tests import naive
 
 
 class Svm:
-    """Takes a path, or rows and labels. Every model goes through its file."""
+    """Runs the job on a path, or on rows and labels that it writes to a file. Every model goes through its file."""
 
     def __init__(self, engine, folder):
-        self.engine, self.folder, self.count = engine, folder, 0
+        self.engine = engine
+        self.session = Session(engine, Options())
+        self.folder = folder
+        self.files_written = 0
 
-    def source(self, rows, labels=None):
-        path = rows
-        if labels is not None:
-            self.count += 1
-            path = self.folder / f"{self.count}.npy"
-            if sparse.issparse(rows):
-                datasets.dump_svmlight_file(rows, labels, str(path), zero_based=False)
-            else:
-                np.save(path, np.c_[labels, rows])
-        return Examples([str(path)], Options())
+    def path(self, rows, labels=None):
+        if labels is None:
+            return str(rows)
+        self.files_written += 1
+        path = str(self.folder / f"{self.files_written}.npy")
+        if sparse.issparse(rows):
+            datasets.dump_svmlight_file(rows, labels, path, zero_based=False)
+        else:
+            np.save(path, np.c_[labels, rows])
+        return path
 
-    def data(self, *rows, **settings):
-        return TrainingSet.of(self.engine, self.source(*rows).read(self.engine), Settings(**settings))
+    def examples(self, *rows):
+        return Examples([self.path(*rows)], Options(), is_labelled=True)
+
+    def data(self, *rows, holdout=0, **settings):
+        dataset = read_dataset(self.engine, self.examples(*rows))
+        return run.prepare(self.engine, dataset, Settings(**settings), holdout)
 
     def train(self, *rows, **settings):
         self.training = run.train(self.data(*rows, **settings))
-        (self.folder / "model.npz").write_bytes(self.training.model.to_bytes())
-        return Model.load(str(self.folder / "model.npz"))
+        self.training.model.save(self.folder / "model.npz")
+        return Model.load(self.folder / "model.npz")
 
-    def predict(self, model, *rows):
-        return Prediction(
-            self.engine,
-            model,
-            self.source(*rows).read_for(self.engine, model.inputs, True),
-        )
+    def score(self, model, *rows):
+        return api.score(model, self.path(*rows), session=self.session)
 
     def accuracy(self, model, *rows):
-        return self.predict(model, *rows).confusion().accuracy().accuracy
+        return self.score(model, *rows).accuracy
 
 
 @pytest.fixture
@@ -106,11 +120,9 @@ def test_each_solver_comes_within_two_per_cent_of_liblinear(svm, request, name, 
     peer = (LogisticRegression(solver="liblinear") if loss == "log" else peer).fit(rows, signs)
     best = naive.svm_objective(rows, signs, np.append(peer.coef_, peer.intercept_), loss, penalty)
 
-    places, values, bias = svm.train(
-        *given, loss=loss, penalty=penalty, solver=solver, scale=False
-    ).plain_weights()
-    weights = np.append(np.zeros(rows.shape[1]), bias)
-    weights[places] = values[:, 0]
+    plain = PlainWeights.of(svm.train(*given, loss=loss, penalty=penalty, solver=solver, scale=False))
+    weights = np.append(np.zeros(rows.shape[1]), plain.bias)
+    weights[plain.features] = plain.weights[:, 0]
     reached = naive.svm_objective(rows, signs, weights, loss, penalty)
     assert reached <= 1.02 * best
     assert svm.training.convergence.converged
@@ -122,13 +134,14 @@ def test_each_solver_comes_within_two_per_cent_of_liblinear(svm, request, name, 
 def test_the_gradient_is_that_of_finite_differences(svm, inline, loss, kind):
     rows, labels = planes(40, 3, classes=3)
     data = svm.data(kind(rows), labels, loss=loss, c=2, scale=False)
-    design = data.design(data.features(data.settings, data.order), data.order)
+    design = Design.of(data, data.feature_space(data.rows), data.rows).cached(inline)
     weights = np.random.default_rng(1).normal(size=(3, 4))
-    values, gradients = Objective(inline, design, Problem.of(data.settings, design.class_sizes))(weights)
-    for label, own in enumerate(weights):
+    objective = Objective(inline, design, Problem.of(data.settings, data.class_sizes))
+    values, gradients = objective.values_and_gradients(weights)
+    for label, scorer in enumerate(weights):
         value = [
             naive.svm_objective(rows, np.where(labels == label, 1, -1), w, loss, c=2)
-            for w in (own, *own + 1e-7 * np.eye(4))
+            for w in (scorer, *scorer + 1e-7 * np.eye(4))
         ]
         assert values[label] == pytest.approx(value[0], rel=1e-5)
         assert gradients[label] == pytest.approx((np.array(value[1:]) - value[0]) / 1e-7, abs=1e-3)
@@ -200,11 +213,12 @@ def test_plain_weights_give_the_scores_from_the_transformed_input(svm, kind):
     rows = rows * [1, 100, 0.01, 1] + [0, 0, 0, 5]
     model = svm.train(kind(rows), labels, transform="1,sqrt,log,abs,2")
     size, sign = np.abs(rows), np.sign(rows)
-    _, weights, bias = model.plain_weights()
-    expected = np.c_[rows, sign * np.sqrt(size), sign * np.log1p(size), size, rows**2] @ weights + bias
-    assert next(svm.predict(model, rows, labels).records(Wanted(scores=True)).tables(svm.engine))[
-        "scores"
-    ] == pytest.approx(expected, abs=1e-4)
+    plain = PlainWeights.of(model)
+    transformed = np.c_[rows, sign * np.sqrt(size), sign * np.log1p(size), size, rows**2]
+    dataset = read_for_model(svm.engine, svm.examples(rows, labels), model.pipeline)
+    records, _ = prediction_records(model, dataset, ExtraColumns(scores=True))
+    scores = next(records.tables(svm.engine))["scores"]
+    assert scores == pytest.approx(transformed @ plain.weights + plain.bias, abs=1e-4)
 
 
 def test_balanced_weights_find_a_rare_class_and_l1_drops_idle_columns(svm):
@@ -212,7 +226,7 @@ def test_balanced_weights_find_a_rare_class_and_l1_drops_idle_columns(svm):
     labels = rng.random(4000) < 0.03
     rows = rng.normal(size=(4000, 30)) + 1.5 * np.outer(labels, np.arange(30) == 0)
     model = svm.train(rows, labels, class_weight="balanced", penalty="l1", c=0.01)
-    assert svm.predict(model, rows, labels).confusion().accuracy().balanced_accuracy > 0.72
+    assert svm.score(model, rows, labels).balanced_accuracy > 0.72
     assert model.weights[0] > 0 and np.count_nonzero(model.weights) < 15
 
 
@@ -227,12 +241,10 @@ def test_features_made_anew_each_pass_give_the_same_model(svm, monkeypatch):
 
 def test_tuning_scores_rows_that_training_never_saw(svm):
     rng = np.random.default_rng(0)
-    trials, _ = tune(
-        svm.data(rng.normal(size=(400, 5)), rng.integers(2, size=400), kernel="rbf"), [100], [30], 4
-    )
-    assert trials[0].accuracy < 0.6
-    _, best = tune(svm.data(*checkerboard(), kernel="rbf", features=150), [10], [0.01, 30], 2)
-    assert best.best_gamma == 30 and best.accuracy > 0.9
+    noise = svm.data(rng.normal(size=(400, 5)), rng.integers(2, size=400), kernel="rbf")
+    assert run_trials(noise, [100], [30], 4)[0].accuracy < 0.6
+    best = best_trial(run_trials(svm.data(*checkerboard(), kernel="rbf", features=150), [10], [0.01, 30], 2))
+    assert best.gamma == 30 and best.accuracy > 0.9
 
 
 @pytest.mark.parametrize("settings", [{}, {"loss": "log"}, {"solver": "sgd"}])
@@ -251,15 +263,53 @@ def test_an_outlier_a_long_tail_and_a_far_column_cost_nothing(svm, kind, setting
         )
 
 
+def kernel_design(svm, landmarks, gamma=0.1, rows=None):
+    """Return a design of kernel values whose first rows are the landmarks."""
+    rows = planes(80)[0] if rows is None else rows
+    data = svm.data(rows, np.arange(len(rows)) % 2, kernel="rbf", features=landmarks, gamma=gamma, c=1)
+    return Design.of(data, data.feature_space(data.rows), data.rows).cached(svm.engine)
+
+
 @pytest.mark.parametrize("size", [1, 7, 30])
-def test_tiled_cholesky_solves_as_numpy_does_with_any_workers(monkeypatch, size):
-    monkeypatch.setattr("dmtool.jobs.svm.cholesky.TILE", 7)
+def test_the_kernel_preconditioner_solves_as_numpy_does_with_any_workers(svm, monkeypatch, size):
+    monkeypatch.setattr("dmtool.jobs.svm.solvers.preconditioners.PANEL_ROWS", 7)
+    monkeypatch.setattr("dmtool.jobs.svm.design.CHUNK_VALUES", 1)
+    design = kernel_design(svm, size)
     rows = np.random.default_rng(size).normal(size=(40, size))
-    matrix, found = rows.T @ rows + np.eye(size), []
-    for workers in (1, 2):
-        with start_engine(workers) as engine:
-            found.append(Inverse.of(engine, engine.scratch.store(matrix)[0]).times(engine, rows))
-    assert np.array_equal(*found) and np.allclose(found[0], np.linalg.solve(matrix, rows.T).T)
+
+    def solve(engine):
+        return KernelPreconditioner.fit(engine, design, c=1).solve(rows)
+
+    inline = solve(svm.engine)
+    assert np.array_equal(inline, solve(Engine(replace(svm.engine.scratch, is_local=False))))
+    with start_engine(2) as engine:
+        engine.run(abs, [1, 2])  # This starts the pool, so that a worker factorises.
+        assert np.array_equal(inline, solve(engine))
+
+    kernel = np.concatenate([chunk.features() for chunk in design.chunks])[:size]
+    ridge = 0.5 / KernelPreconditioner.fit(svm.engine, design, c=1).kernel_curvature
+    assert inline == pytest.approx(np.linalg.solve(kernel + ridge * np.eye(size), rows.T).T, abs=1e-5)
+
+
+def test_a_singular_kernel_matrix_is_factorised_without_a_copy(svm):
+    design = kernel_design(svm, 1000, gamma=1e-6, rows=planes(10)[0].repeat(100, axis=0))
+    KernelPreconditioner.fit(svm.engine, design, c=1)  # SciPy's import must not count.
+    tracemalloc.start()
+    preconditioner = KernelPreconditioner.fit(svm.engine, design, c=1e9)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < preconditioner.inverse_factor.nbytes / 4
+    assert np.isfinite(preconditioner.inverse_factor.load()).all()
+
+
+def test_a_cholesky_factor_is_inverted_in_place():
+    rows = np.random.default_rng(0).normal(size=(40, 30))
+    matrix = rows.T @ rows + np.eye(30)
+    factor = np.array(matrix, order="F")
+    invert_cholesky_factor(factor)
+    assert np.allclose(factor @ factor.T, np.linalg.inv(matrix))
+    with pytest.raises(np.linalg.LinAlgError):
+        invert_cholesky_factor(np.array(-matrix, order="F"))
 
 
 def wide_rows(count, classes=2, columns=3000):
@@ -284,13 +334,14 @@ def test_the_dual_solver_reaches_liblinears_objective(svm, loss, classes):
     def objective(weights):
         signs = (np.where(labels == label, 1, -1) for label in range(classes == 2, classes))
         return sum(
-            naive.svm_objective(rows.toarray(), *own, loss, c=2) for own in zip(signs, weights, strict=True)
+            naive.svm_objective(rows.toarray(), *scorer, loss, c=2)
+            for scorer in zip(signs, weights, strict=True)
         )
 
     reached = objective(np.c_[model.weights.T, model.bias])
     assert reached <= 1.01 * objective(np.c_[peer.coef_, peer.intercept_])
     assert svm.training.convergence.objective == pytest.approx(reached, rel=1e-4)
-    assert tune(svm.training.data, [1e-4, 1], [], 3)[1].best_c == 1
+    assert best_trial(run_trials(svm.training.data, [1e-4, 1], [], 3)).c == 1
 
 
 @pytest.mark.parametrize(
@@ -317,8 +368,9 @@ def test_linear_defaults_do_as_well_as_the_usual_pipeline(svm, load):
 )
 def test_probabilities_are_calibrated_on_new_rows(svm, make, settings):
     train, test = halves(*make())
-    prediction = svm.predict(svm.train(*train, **settings), *test)
-    chances, figures = prediction.probabilities(), prediction.confusion().accuracy()
+    model = svm.train(*train, **settings)
+    chances = api.probabilities(model, svm.path(*test), session=svm.session)
+    figures = svm.score(model, *test)
     assert chances.max(axis=1).mean() == pytest.approx(figures.accuracy, abs=0.03)
     assert figures.log_loss == pytest.approx(log_loss(test[1], chances))
     ranked = chances if chances.shape[1] > 2 else chances[:, 1]
@@ -329,7 +381,7 @@ def test_calibration_finds_the_slope_and_offsets_that_made_the_labels():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(20_000, 3))
     labels = (2 * scores + [1, 0, -1] + rng.gumbel(size=scores.shape)).argmax(axis=1)
-    found = Calibration.fitted(scores, labels)
+    found = fit_calibration(ScoredRows(scores, labels))
     assert [found.slope, *found.offsets] == pytest.approx([2, 1, 0, -1], abs=0.06)
 
 
@@ -338,10 +390,10 @@ def test_a_working_set_in_fewer_directions_loses_nothing(svm, monkeypatch):
     train, test = halves(rows @ np.random.default_rng(0).normal(size=(2, 200)), labels)
     settings = {"kernel": "rbf", "features": 400, "scale": False}
     plain = svm.accuracy(svm.train(*train, **settings), *test)
-    monkeypatch.setattr("dmtool.jobs.svm.primal.WORKING_SET_ROWS", 1000)
-    monkeypatch.setattr("dmtool.jobs.svm.training_set.PROJECTED_ROWS", 1000)
+    monkeypatch.setattr("dmtool.jobs.svm.solvers.landmarks.MIN_WORKING_SET_ROWS", 1000)
+    monkeypatch.setattr("dmtool.jobs.svm.training_set.MIN_PROJECTED_ROWS", 1000)
     model = svm.train(*train, **settings)
-    assert model.features.map.projection.shape == (200, 2) and svm.accuracy(model, *test) > plain - 0.015
+    assert model.map.projection.shape == (200, 2) and svm.accuracy(model, *test) > plain - 0.015
 
 
 @given(
@@ -349,8 +401,46 @@ def test_a_working_set_in_fewer_directions_loses_nothing(svm, monkeypatch):
     st.floats(0.2, 0.8),
 )
 def test_a_holdout_takes_its_share_of_each_class(svm, labels, share):
-    encoded = svm.source(np.arange(len(labels))[:, None], np.array(labels)).read(svm.engine)
-    data = TrainingSet.of(svm.engine, encoded, Settings(), share)
-    assert sorted([*data.order, *data.held_out]) == list(range(len(labels)))
+    data = svm.data(np.arange(len(labels))[:, None], np.array(labels), holdout=share)
+    assert sorted([*data.rows, *data.held_out_rows]) == list(range(len(labels)))
     sizes = np.bincount(data.classes.codes)
     assert data.class_sizes.all() and (np.abs(sizes - data.class_sizes - share * sizes) < 2).all()
+
+
+def test_a_trained_model_carries_its_test_and_outlives_its_session():
+    train, test = halves(*planes(400))
+    model = api.train(*train, options=Options(workers=1), test=test[0], test_labels=test[1])
+    model = pickle.loads(pickle.dumps(model))
+    score = api.score(model, *test, Options(workers=1))
+    assert model.accuracy == score.evaluation.accuracy()
+    assert model.outcome.figures["accuracy"] == score.outcome.figures["accuracy"] == score.accuracy
+    assert model.outcome.sentence.endswith("of 200 test rows are labelled right.")
+
+
+def test_tuning_refits_the_model_that_training_gives_with_the_best_values(tmp_path):
+    rows, labels = planes(300)
+    with open_session(Options(workers=1)) as session:
+        assert api.tune(rows, labels, c=[1], folds=2, session=session).model is None
+        tuning = api.tune(rows, labels, c=[1e-6, 1], folds=2, refit=True, session=session)
+        trained = api.train(rows, labels, Settings(c=tuning.best_c), session=session)
+        assert tuning.model.to_bytes() == trained.to_bytes()
+        api.save(tuning.model, tmp_path / "model.npz")
+        assert api.predict(tmp_path / "model.npz", rows, session=session).dtype == labels.dtype
+    assert [trial.c for trial in tuning.trials] == [1e-6, 1]
+
+
+def test_a_short_run_warns_and_says_so_in_its_outcome(svm):
+    with pytest.warns(RuntimeWarning, match="had not converged"):
+        model = api.train(*planes(100), Settings(epochs=2), session=svm.session)
+    assert "after 2 epochs" in model.outcome.notes[-1]
+
+
+def test_arguments_that_would_be_ignored_are_refused(svm):
+    rows, labels = planes(100)
+    with pytest.raises(InputError, match="`test_labels` needs `test`"):
+        api.train(rows, labels, test_labels=labels)
+    model = api.train(rows, labels, session=svm.session)
+    with pytest.raises(InputError, match="need an output"):
+        api.predict(model, rows, scores=True)
+    with pytest.raises(InputError, match="out of line"):
+        api.predict(model, rows, session=Session(svm.engine, Options(skip_bad=True)))

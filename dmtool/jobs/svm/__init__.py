@@ -1,1 +1,1 @@
-"""Linear and kernel support vector machines."""
+"""Linear and kernel support vector machines. `run.py` has the steps of training, and `predict.py` uses a model."""

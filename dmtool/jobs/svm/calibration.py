@@ -1,79 +1,151 @@
-"""From scores to probabilities, by Platt's scaling: softmax(slope × score + the class's offset)."""
+"""From scores to probabilities, by Platt's scaling (Platt, 1999) extended to any number of classes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from dmtool.engine import Array
+from dmtool.jobs.svm.one_vs_rest import ScoredRows
+from dmtool.jobs.svm.splitting import Fold, all_folds
 
-LEAST_ROWS, MOST_ROWS = 1000, 5000  # That it is fitted on, where there are as many.
-MOST_SCORES = 1 << 21
-MOST_OFFSETS = 200  # More classes have too few rows each.
+# The numbers in this module are rules of thumb.
+
+# Calibration is fitted on about this many rows. Fewer make it noisy, and more add little to so few parameters.
+MIN_CALIBRATION_ROWS = 1000
+MAX_CALIBRATION_ROWS = 5000
+# With very many classes it uses fewer rows, so that its arrays stay small.
+MAX_SCORES = 1 << 21
+
+# A small training set is cut into few folds, since each costs a solution. A larger one holds out a tenth at most, so
+# that the solution without the fold is much like the final one.
+SMALL_SET_FOLDS = 5
+LARGE_SET_MIN_FOLDS = 10
+
+# More classes than this have too few rows each to fit an offset, so only the slope is fitted.
+MAX_OFFSETS = 200
+# This L2 penalty keeps the offset of a class without rows finite. It also centres the offsets on zero.
 OFFSET_PENALTY = 0.1
+# The slope stays positive, so that a higher score never means a lower probability.
+MIN_SLOPE = 1e-6
+
+# Newton's method ends when a step gains less than this share of the loss. The limits only guard against a stall.
+TOLERANCE = 1e-5
+MAX_NEWTON_STEPS = 50
+MAX_STEP_HALVINGS = 20
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """The map from a row's scores to softmax(slope × scores + offsets).
+
+    Attributes:
+        slope: The factor on every score.
+        offsets: One for each class.
+    """
+
     slope: float
     offsets: Array
 
-    @classmethod
-    def fitted(cls, scores: Array, labels: Array) -> "Calibration":
-        """By Newton's method. The targets are a little short of 1, as Platt's are, so the slope stays finite."""
-        count = MOST_SCORES // scores.shape[1]
-        scores, labels = _for_each_class(scores[:count]), labels[:count]
-        classes = scores.shape[1]
-        doubts = 2 / (classes * (np.bincount(labels, minlength=classes)[labels] + 2))
-        targets = np.repeat(doubts[:, None] / (classes - 1), classes, axis=1)
-        targets[np.arange(len(labels)), labels] = 1 - doubts
-        free = classes if classes <= MOST_OFFSETS else 0
-
-        def loss(own: "Calibration") -> float:
-            return OFFSET_PENALTY * own.offsets @ own.offsets / 2 - np.vdot(targets, own._logarithms(scores))
-
-        best = cls(1.0, np.zeros(classes))
-        least = loss(best)
-        for _ in range(50):
-            step = best._newton_step(scores, targets, free)
-            for share in 0.5 ** np.arange(20):
-                trial = cls(max(best.slope + share * float(step[0]), 1e-6), best.offsets + share * step[1:])
-                if (value := loss(trial)) < least:
-                    break
-            if not value < least * (1 - 1e-5):
-                break
-            best, least = trial, value
-        return best
-
     def probabilities(self, scores: Array) -> Array:
-        """A column a class, also where there are two."""
-        return np.exp(self._logarithms(_for_each_class(scores)))
-
-    def _logarithms(self, scores: Array) -> Array:
-        logits = self.slope * scores + self.offsets
-        logits -= logits.max(axis=1, keepdims=True)
-        return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
-
-    def _newton_step(self, scores: Array, targets: Array, free: int) -> Array:
-        """For the slope, and then the offsets, of which only the first `free` move."""
-        chances = np.exp(self._logarithms(scores))
-        spread = scores - (chances * scores).sum(axis=1, keepdims=True)
-        own, weighted = chances[:, :free], chances * spread
-        gradient = np.r_[
-            np.vdot(chances - targets, scores),
-            ((chances - targets).sum(axis=0) + OFFSET_PENALTY * self.offsets)[:free],
-        ]
-        hessian = np.diag(np.r_[np.vdot(weighted, spread) + 1e-9, own.sum(axis=0) + OFFSET_PENALTY])
-        hessian[1:, 1:] -= own.T @ own
-        hessian[0, 1:] = hessian[1:, 0] = weighted.sum(axis=0)[:free]
-        return np.r_[-np.linalg.solve(hessian, gradient), np.zeros(len(self.offsets) - free)]
+        """Turn scores of shape (rows, scorers) into probabilities of shape (rows, classes)."""
+        return np.exp(_log_probabilities(self, _class_scores(scores)))
 
 
-def calibration_folds(rows: int) -> list[tuple[int, int]]:
-    """As few folds as hold out enough rows. Each is its number and the number of folds."""
-    folds = min(5, rows) if rows < MOST_ROWS else max(10, rows // MOST_ROWS)
-    return [(fold, folds) for fold in range(min(-(-LEAST_ROWS * folds // rows), folds))]
+def calibration_folds(rows: int) -> list[Fold]:
+    """Return as few folds of this many training rows as together hold enough rows to calibrate on."""
+    if rows < MAX_CALIBRATION_ROWS:
+        fold_count = min(SMALL_SET_FOLDS, rows)
+    else:
+        fold_count = max(LARGE_SET_MIN_FOLDS, rows // MAX_CALIBRATION_ROWS)
+    needed = math.ceil(MIN_CALIBRATION_ROWS * fold_count / rows)
+    return all_folds(fold_count)[:needed]
 
 
-def _for_each_class(scores: Array) -> Array:
-    """With two classes only the second has a score."""
-    return scores.astype(np.float64) if scores.shape[1] > 1 else scores * np.array([-0.5, 0.5])
+def fit_calibration(rows: ScoredRows) -> Calibration:
+    """Minimise the cross-entropy on these rows by Newton's method.
+
+    Args:
+        rows: Rows that were scored by a model that was not trained on them.
+    """
+    rows = rows.head(MAX_SCORES // rows.scores.shape[1])
+    scores = _class_scores(rows.scores)
+    class_count = scores.shape[1]
+    targets = _smoothed_targets(rows.labels, class_count)
+
+    best = Calibration(1.0, np.zeros(class_count))
+    best_loss = _penalised_loss(best, scores, targets)
+    for _ in range(MAX_NEWTON_STEPS):
+        slope_step, offset_steps = _newton_step(best, scores, targets)
+        for halvings in range(MAX_STEP_HALVINGS):
+            length = 0.5**halvings
+            slope = max(best.slope + length * slope_step, MIN_SLOPE)
+            trial = Calibration(slope, best.offsets + length * offset_steps)
+            loss = _penalised_loss(trial, scores, targets)
+            if loss < best_loss:
+                break
+        if not loss < best_loss * (1 - TOLERANCE):  # This holds for NaN too.
+            break
+        best = trial
+        best_loss = loss
+    return best
+
+
+def _class_scores(scores: Array) -> Array:
+    """Return a score for each class, as float64. Two classes share their one score, with opposite signs."""
+    if scores.shape[1] == 1:
+        return scores * np.array([-0.5, 0.5])
+    return scores.astype(np.float64)
+
+
+def _smoothed_targets(labels: Array, class_count: int) -> Array:
+    """Return the probabilities to aim for, of shape (rows, classes).
+
+    A row's own class gets a little less than 1, so that the slope stays finite even if no row is misclassified.
+    With two classes these are Platt's targets.
+    """
+    class_sizes = np.bincount(labels, minlength=class_count)
+    smoothing = 2 / (class_count * (class_sizes[labels] + 2))
+    targets = np.repeat(smoothing[:, None] / (class_count - 1), class_count, axis=1)
+    targets[np.arange(len(labels)), labels] = 1 - smoothing
+    return targets
+
+
+def _log_probabilities(calibration: Calibration, class_scores: Array) -> Array:
+    """Return the logarithm of the softmax, computed so that it cannot overflow."""
+    logits = calibration.slope * class_scores + calibration.offsets
+    logits -= logits.max(axis=1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+
+def _penalised_loss(calibration: Calibration, class_scores: Array, targets: Array) -> float:
+    """Return the penalty on the offsets + the cross-entropy."""
+    penalty = (OFFSET_PENALTY * calibration.offsets) @ calibration.offsets / 2
+    return penalty - np.vdot(targets, _log_probabilities(calibration, class_scores))
+
+
+def _newton_step(calibration: Calibration, class_scores: Array, targets: Array) -> tuple[float, Array]:
+    """Return Newton's step for the slope and for the offsets."""
+    class_count = len(calibration.offsets)
+    fitted_offsets = class_count if class_count <= MAX_OFFSETS else 0
+    probabilities = np.exp(_log_probabilities(calibration, class_scores))
+
+    # The slope comes first in the gradient and the Hessian, and then the offsets that are fitted.
+    errors = probabilities - targets
+    offset_gradients = errors.sum(axis=0) + OFFSET_PENALTY * calibration.offsets
+    gradient = np.r_[np.vdot(errors, class_scores), offset_gradients[:fitted_offsets]]
+
+    deviations = class_scores - (probabilities * class_scores).sum(axis=1, keepdims=True)
+    weighted_deviations = probabilities * deviations
+    slope_curvature = np.vdot(weighted_deviations, deviations) + 1e-9  # Equal scores would make it 0.
+    offset_probabilities = probabilities[:, :fitted_offsets]
+    hessian = np.diag(np.r_[slope_curvature, offset_probabilities.sum(axis=0) + OFFSET_PENALTY])
+    hessian[1:, 1:] -= offset_probabilities.T @ offset_probabilities
+    mixed_derivatives = weighted_deviations.sum(axis=0)[:fitted_offsets]
+    hessian[0, 1:] = mixed_derivatives
+    hessian[1:, 0] = mixed_derivatives
+
+    step = -np.linalg.solve(hessian, gradient)
+    offset_steps = np.zeros(class_count)
+    offset_steps[:fitted_offsets] = step[1:]
+    return float(step[0]), offset_steps

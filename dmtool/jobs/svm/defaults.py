@@ -1,123 +1,193 @@
-"""Fills in what the user left open."""
+"""Chooses the settings that the user left open. The numbers in this module are rules of thumb."""
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from dmtool.encoding import Encoding
-from dmtool.engine import Array, Engine
-from dmtool.io.vectors import AnyMatrix
-from dmtool.jobs.svm.maps import Nystroem, squared_distances
-from dmtool.jobs.svm.scaling import RANGE_IN_SPREADS, Scaling
-from dmtool.jobs.svm.settings import Loss, Settings
+from dmtool.engine import Array
+from dmtool.features.dataset import Dataset
+from dmtool.features.range_scaling import RANGE_IN_SPREADS, is_already_scaled
+from dmtool.jobs.svm.maps import Nystroem
+from dmtool.jobs.svm.settings import Loss, Settings, Solver
+from dmtool.jobs.svm.training_set import TrainingSet
 
-PILOT_ROWS, LINEAR_PILOT_ROWS = 1000, 300
-WIDE, ROWS_PER_COLUMN = (
-    1000,
-    20,
-)  # Sparse data that is narrower than these say suits L-BFGS better than the dual.
-LEAST_VARIANCE = 0.02
-HINGE_ROWS = 10_000
-AMPLE_ROWS, LEAST_SHARE = 20, 0.2  # With fewer rows for each feature, C shrinks to this share at most.
-FEATURES, ROWS_PER_FEATURE, MAPPED_VALUES = (2000, 8000), 10, 10**9
-GAMMA_FACTORS = (1, 0.25, 4, 16)  # This and the next in order of preference.
+# The dual solver is the faster one on sparse rows that have this many columns, and at most this many rows for each.
+DUAL_MIN_COLUMNS = 1000
+DUAL_MAX_ROWS_PER_COLUMN = 20
+
+# The hinge is chosen from this many rows on, if neither of two classes is over this many times as large as the other.
+HINGE_MIN_ROWS = 10_000
+HINGE_MAX_IMBALANCE = 2
+
+# A linear model's C is inversely proportional to the typical variance of this many scaled rows. The floor on that
+# variance keeps columns that are rarely set from making C huge.
+VARIANCE_SAMPLE_ROWS = 300
+MIN_TYPICAL_VARIANCE = 0.02
+# With fewer rows for each feature than this, a model overfits, so C is lowered, at most to MIN_C_FACTOR of itself.
+AMPLE_ROWS_PER_FEATURE = 20
+MIN_C_FACTOR = 0.2
+
+# More features make a kernel model more accurate, and slower. It gets one for every ROWS_PER_FEATURE rows, as long as
+# the design has at most MAX_DESIGN_VALUES values (4 GB), and within these bounds.
+MIN_DEFAULT_FEATURES = 2000
+MAX_DEFAULT_FEATURES = 8000
+ROWS_PER_FEATURE = 10
+MAX_DESIGN_VALUES = 10**9
+
+# A kernel's gamma and C are tried on a sample of this many rows. The time grows with its cube.
+TRIAL_ROWS = 1000
+# These are the values tried, each in order of preference. A gamma is its factor over a typical squared distance.
+GAMMA_FACTORS = (1, 0.25, 4, 16)
 C_VALUES = (3.0, 1.0, 10.0, 0.3, 0.1)
-C_GROWTH = 0.3  # More rows than the pilot has can bear a closer fit.
+# A later value wins only if its error is under this share of the best so far, so that noise does not decide.
 CLEARLY_BETTER = 0.97
+# More rows bear a closer fit, so the sample's C is multiplied by (rows / sample rows) to this power.
+C_GROWTH_EXPONENT = 0.3
+# A trial's error is a count of mistakes, smoothed by a tanh of this steepness, plus this multiple of the squared
+# hinge. Where labels are noisy, the count alone hardly tells the values apart.
+MISTAKE_STEEPNESS = 5
+HINGE_WEIGHT = 2
 
 
-def completed(
-    engine: Engine, settings: Settings, matrix: AnyMatrix, scaling: Scaling, encoding: Encoding | None, order: Array,
-    labels: Array,
-) -> Settings:  # fmt: skip
-    """`order` has the training rows, shuffled."""
-    rows = len(order)
-    is_wide = scaling.used is not None and scaling.width >= max(WIDE, rows / ROWS_PER_COLUMN)
-    is_dual = is_wide and settings.kernel == "linear" and settings.loss != "log"
-    solver = settings.solver or ("sgd" if settings.penalty == "l1" else "dual" if is_dual else "lbfgs")
+def choose_scale(dataset: Dataset, settings: Settings) -> Settings:
+    """Settle whether to scale. That comes first, since the other choices look at scaled rows."""
+    if settings.scale is not None:
+        return settings
+    return replace(settings, scale=not is_already_scaled(dataset, settings.seed))
+
+
+def complete_settings(data: TrainingSet) -> Settings:
+    """Return the training set's settings, with a value for each that applies and was left open."""
+    settings = replace(data.settings, solver=data.settings.solver or _default_solver(data))
     if settings.kernel == "linear":
-        c: float | None = settings.c or (
-            _as_if_standardised(matrix, scaling, encoding, order) if settings.scale else 1.0
-        )
-        loss: Loss = "hinge" if _suits_the_hinge(np.bincount(labels[order])) else "squared-hinge"
-        return replace(settings, solver=solver, loss=settings.loss or loss, c=c)
-    pilot, labels = scaling.apply(matrix.take(order[:PILOT_ROWS])), labels[order[:PILOT_ROWS]]
-    map, features = settings.map or "nystroem", settings.features or _features_for(rows)
-    gamma, c = settings.gamma, settings.c
-    if not (gamma and c):
-        gamma, c = _by_leave_one_out(engine, pilot, labels, settings)
-        c = settings.c or float(f"{c * (rows / len(labels)) ** C_GROWTH:.2g}")
-    features = min(features, rows) if map == "nystroem" else features
-    return replace(
-        settings,
-        solver=solver,
-        loss=settings.loss or "squared-hinge",
-        map=map,
-        features=features,
-        gamma=gamma,
-        c=c,
-    )
+        loss = settings.loss or _default_linear_loss(data.class_sizes)
+        return replace(settings, loss=loss, c=settings.c or _default_linear_c(data))
+
+    feature_map = settings.map or "nystroem"
+    features = settings.features or _default_feature_count(len(data.rows))
+    if feature_map == "nystroem":
+        features = min(features, len(data.rows))  # Each landmark is a row.
+    gamma, c = _choose_gamma_and_c(data)
+    loss = settings.loss or "squared-hinge"
+    return replace(settings, loss=loss, map=feature_map, features=features, gamma=gamma, c=c)
 
 
-def _suits_the_hinge(sizes: Array) -> bool:
-    """It minds far mistakes less, which pays where rows abound. But it gives up on a class that is much outnumbered."""
-    return bool(len(sizes) == 2 and 2 * sizes.min() >= sizes.max() and sizes.sum() >= HINGE_ROWS)
+def _default_solver(data: TrainingSet) -> Solver:
+    settings = data.settings
+    if settings.penalty == "l1":
+        return "sgd"
+    is_sparse = data.scaler.used is not None
+    is_wide = data.scaler.width >= max(DUAL_MIN_COLUMNS, len(data.rows) / DUAL_MAX_ROWS_PER_COLUMN)
+    if is_sparse and is_wide and settings.kernel == "linear" and settings.loss != "log":
+        return "dual"
+    return "lbfgs"
 
 
-def _as_if_standardised(
-    matrix: AnyMatrix, scaling: Scaling, encoding: Encoding | None, order: Array
-) -> float:
-    """The C that acts as 1 would on numbers of variance 1; and less where there are few rows for each."""
-    if scaling.used is not None or (encoding and not len(encoding.fills)):
+def _default_linear_loss(class_sizes: Array) -> Loss:
+    """Choose the hinge for many rows of two even classes, and otherwise the squared hinge.
+
+    The hinge is swayed less by rows far on the wrong side, but it gives up on a class that is much outnumbered.
+    """
+    is_even = class_sizes.max() <= HINGE_MAX_IMBALANCE * class_sizes.min()
+    if len(class_sizes) == 2 and is_even and class_sizes.sum() >= HINGE_MIN_ROWS:
+        return "hinge"
+    return "squared-hinge"
+
+
+def _default_linear_c(data: TrainingSet) -> float:
+    """Return the C that is equivalent to C = 1 on standardised columns, lowered if there are few rows per feature."""
+    encoder = data.dataset.encoder
+    is_sparse = data.scaler.used is not None
+    has_numbers = encoder is None or encoder.number_count > 0
+    if not data.settings.scale or is_sparse or not has_numbers:
         return 1.0
-    pilot = scaling.apply(matrix.take(order[:LINEAR_PILOT_ROWS]))[
-        :, : len(encoding.fills) if encoding else None
-    ]
-    variances = pilot.clip(-RANGE_IN_SPREADS, RANGE_IN_SPREADS).var(axis=0)
-    usual = max(float(np.median(variances[variances > 0])), LEAST_VARIANCE) if variances.any() else 1
-    plenty = float(np.clip((len(order) / (AMPLE_ROWS * scaling.width)) ** 2, LEAST_SHARE, 1))
-    return float(f"{plenty / usual:.2g}")
+
+    sample = data.scaled_rows(data.rows[:VARIANCE_SAMPLE_ROWS])
+    if encoder:
+        sample = sample[:, : encoder.number_count]
+    variances = sample.clip(-RANGE_IN_SPREADS, RANGE_IN_SPREADS).var(axis=0)
+    typical_variance = 1.0
+    if variances.any():
+        typical_variance = max(float(np.median(variances[variances > 0])), MIN_TYPICAL_VARIANCE)
+
+    ample_rows = AMPLE_ROWS_PER_FEATURE * data.scaler.width
+    factor = float(np.clip((len(data.rows) / ample_rows) ** 2, MIN_C_FACTOR, 1))
+    return rounded(factor / typical_variance, digits=2)
 
 
-def _features_for(rows: int) -> int:
-    """More rows can use more, as far as the mapped matrix stays handy."""
-    return int(np.clip(min(rows // ROWS_PER_FEATURE, MAPPED_VALUES // rows), *FEATURES))
+def _default_feature_count(rows: int) -> int:
+    affordable = min(rows // ROWS_PER_FEATURE, MAX_DESIGN_VALUES // rows)
+    return int(np.clip(affordable, MIN_DEFAULT_FEATURES, MAX_DEFAULT_FEATURES))
 
 
-def _by_leave_one_out(engine: Engine, pilot: Any, labels: Array, settings: Settings) -> tuple[float, float]:
-    """Tries a few of each on a least-squares SVM, whose leave-one-out error is exact and cheap."""
-    landmarks = Nystroem.at(pilot, 1)
-    distances = squared_distances(pilot, landmarks.landmarks, landmarks.norms).clip(0)
-    usual = (
-        float(np.median(distances[distances > 1e-6 * distances.mean(axis=0).min()])) / 2
-        if distances.any()
-        else 1
-    )
-    gammas = (
-        [settings.gamma] if settings.gamma else [float(f"{factor / usual:.3g}") for factor in GAMMA_FACTORS]
-    )
+def _choose_gamma_and_c(data: TrainingSet) -> tuple[float, float]:
+    """Return the user's gamma and C, and for any that is open, the best of a few values on a sample.
+
+    The trials use a least-squares SVM (Suykens and Vandewalle, 1999), whose leave-one-out error has a closed form.
+    """
+    settings = data.settings
+    if settings.gamma and settings.c:
+        return settings.gamma, settings.c
+
+    sample_rows = data.rows[:TRIAL_ROWS]
+    sample = data.scaled_rows(sample_rows)
+    distances = Nystroem.at(sample, gamma=1).squared_distances(sample).clip(0)
+    if settings.gamma:
+        gammas = [settings.gamma]
+    else:
+        typical_distance = _typical_squared_distance(distances)
+        gammas = [rounded(factor / typical_distance, digits=3) for factor in GAMMA_FACTORS]
     cs = (settings.c,) if settings.c else C_VALUES
-    errors = partial(_errors, engine.scratch.store(distances)[0], labels, cs)
-    best, least = (gammas[0], cs[0]), np.inf
-    for gamma, row in zip(gammas, engine.map(errors, gammas, "Choosing gamma and C"), strict=True):
-        for c, error in zip(cs, row, strict=True):
-            if error < CLEARLY_BETTER * least:
-                best, least = (gamma, c), error
-    return best
+
+    try_gamma = partial(_leave_one_out_errors, distances, data.labels[sample_rows], cs)
+    best_gamma = gammas[0]
+    best_c = cs[0]
+    best_error = np.inf
+    for gamma, errors in zip(gammas, data.engine.map(try_gamma, gammas, "Choosing gamma and C"), strict=True):
+        for c, error in zip(cs, errors, strict=True):
+            if error < CLEARLY_BETTER * best_error:
+                best_gamma = gamma
+                best_c = c
+                best_error = error
+
+    if settings.c:
+        return best_gamma, settings.c
+    growth = (len(data.rows) / len(sample_rows)) ** C_GROWTH_EXPONENT
+    return best_gamma, rounded(best_c * growth, digits=2)
 
 
-def _errors(distances: Any, labels: Array, cs: tuple[float, ...], gamma: float) -> list[float]:
-    values, vectors = np.linalg.eigh(np.exp(-gamma * distances.load().astype(np.float64)) + 1)
+def _typical_squared_distance(distances: Array) -> float:
+    """Return half the median squared distance between distinct rows, which is about their total variance."""
+    if not distances.any():
+        return 1.0
+    # Equal rows are apart by rounding alone. The most central row sets the scale of that, since no outlier sways it.
+    rounding_error = 1e-6 * distances.mean(axis=0).min()
+    return float(np.median(distances[distances > rounding_error])) / 2
+
+
+def _leave_one_out_errors(
+    squared_distances: Array, labels: Array, cs: tuple[float, ...], gamma: float
+) -> list[float]:
+    """Return a least-squares SVM's leave-one-out error for each C. One eigendecomposition serves them all."""
+    kernel = np.exp(-gamma * squared_distances.astype(np.float64)) + 1  # The 1 stands for the bias.
+    eigenvalues, eigenvectors = np.linalg.eigh(kernel)
     signs = np.where(labels[:, None] == np.unique(labels), 1.0, -1.0)
     errors = []
     for c in cs:
-        inverse = 1 / (values.clip(0) + 1 / (2 * c))
-        residuals = (
-            vectors @ (inverse[:, None] * (vectors.T @ signs)) / (np.square(vectors) @ inverse)[:, None]
-        )
+        # With A = K + I / 2C, the residual of a row that is left out is its entry of A⁻¹·signs over that of diag(A⁻¹).
+        inverse_eigenvalues = 1 / (eigenvalues.clip(0) + 1 / (2 * c))
+        coefficients = eigenvectors @ (inverse_eigenvalues[:, None] * (eigenvectors.T @ signs))
+        inverse_diagonal = np.square(eigenvectors) @ inverse_eigenvalues
+        residuals = coefficients / inverse_diagonal[:, None]
+
         margins = 1 - residuals * signs
-        # A smooth count of mistakes. Where labels are noisy that hardly tells the values apart, and the loss does.
-        errors.append(float((1 - np.tanh(5 * margins) + 2 * np.square((1 - margins).clip(0))).mean()))
+        mistakes = 1 - np.tanh(MISTAKE_STEEPNESS * margins)
+        squared_hinges = np.square((1 - margins).clip(0))
+        errors.append(float((mistakes + HINGE_WEIGHT * squared_hinges).mean()))
     return errors
+
+
+def rounded(value: float, digits: int) -> float:
+    """Round to some significant digits, so that a chosen value is short enough to be typed again."""
+    return float(f"{value:.{digits}g}")

@@ -1,152 +1,165 @@
-"""The training set as the solvers see it: shuffled, scaled and mapped, in blocks."""
+"""The design matrix: the training rows' features, in chunks that the primal solvers map over."""
 
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
 from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, StoredObject
-from dmtool.io.vectors import AnyMatrix
-from dmtool.jobs.svm.maps import Fourier, Nystroem
-from dmtool.jobs.svm.scaling import Scaling
+from dmtool.features.matrices import AnyMatrix
+from dmtool.jobs.svm.feature_space import FeatureSpace
+from dmtool.jobs.svm.linalg import DenseOrSparse, is_dense
+from dmtool.jobs.svm.maps import Nystroem
+from dmtool.jobs.svm.one_vs_rest import scorer_count
+from dmtool.jobs.svm.training_set import TrainingSet
 from dmtool.kernels.jit import read_only
 
+# A chunk holds about this many values, which is 16 MB of float32. Smaller chunks spread over more workers, and
+# larger ones spend less on each task. This and the next two are rules of thumb.
 CHUNK_VALUES = 1 << 22
+MIN_CHUNK_ROWS = 16
+# Narrower rows count as this wide, since their labels, costs and scores take time and memory too.
+MIN_ROW_VALUES = 32
+
+
+def rows_per_chunk(matrix: AnyMatrix, space: FeatureSpace) -> int:
+    """Return how many of the matrix's rows make about CHUNK_VALUES values, at the stage where they are widest."""
+    widths = [MIN_ROW_VALUES, _values_per_row(matrix) * space.scaler.block_count]
+    if space.scaler.used is None:
+        widths.append(space.scaler.width)
+    if space.map:
+        widths.append(space.map.width)
+    return max(CHUNK_VALUES // max(widths), MIN_CHUNK_ROWS)
+
+
+def _values_per_row(matrix: AnyMatrix) -> int:
+    """Return how many values the matrix stores for a row, on average."""
+    if isinstance(matrix, Matrix):
+        return matrix.dimensions
+    return len(matrix.values) // max(len(matrix), 1)
 
 
 @dataclass(frozen=True)
-class Features:
-    scaling: Scaling
-    map: Nystroem | Fourier | None = None
+class DesignChunk:
+    """Consecutive rows of a design. It holds only handles, so it is small enough to be a task.
 
-    @property
-    def width(self) -> int:
-        return self.map.width if self.map else self.scaling.width
+    Attributes:
+        start: The position of its first row in the design.
+        rows: The numbers of its rows in the input.
+        labels: Their classes.
+        source: The input's matrix and the feature space, which all the chunks share through every pass.
+        cache: The features, if they were stored.
+    """
 
-    @property
-    def is_sparse(self) -> bool:
-        return self.map is None and self.scaling.used is not None
-
-    def of(self, rows: Any) -> Any:
-        scaled = self.scaling.apply(rows)
-        return self.map.apply(scaled) if self.map else scaled
-
-    def chunk_rows(self, matrix: AnyMatrix) -> int:
-        """As many rows as make a handy amount, going in or coming out."""
-        is_sparse = self.scaling.used is not None
-        going_in = (
-            matrix.dimensions if isinstance(matrix, Matrix) else len(matrix.values) // max(len(matrix), 1)
-        )
-        widths = [
-            going_in * max(len(self.scaling.transforms), 1),
-            0 if is_sparse else self.scaling.width,
-            self.map.width if self.map else 0,
-            32,
-        ]
-        return max(CHUNK_VALUES // max(widths), 16)
-
-
-@dataclass(frozen=True)
-class Chunk:
-    first: int  # Its place in the shuffled order.
+    start: int
     rows: Stored
     labels: Stored
-    source: StoredObject[tuple[AnyMatrix, Features]]
-    cached: StoredObject[Any] | None = None
+    source: StoredObject[tuple[AnyMatrix, FeatureSpace]]
+    cache: StoredObject[DenseOrSparse] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def features(self) -> Any:
-        if self.cached:
-            return self.cached.load()
-        matrix, features = self.source.load()
-        return features.of(matrix.take(self.rows.load()))
+    def features(self) -> DenseOrSparse:
+        """Return the rows' features, from the cache or made anew."""
+        if self.cache:
+            return self.cache.load()
+        matrix, space = self.source.load()
+        return space.apply(matrix.take(self.rows.load()))
 
 
 @dataclass(frozen=True)
 class Design:
-    chunks: list[Chunk]
+    """The features and the classes of some training rows.
+
+    Attributes:
+        chunks: The rows, in order.
+        width: The number of features.
+        scorers: The number of scorers to train on it.
+        landmarks: If the features are plain kernel values, the number of landmarks, and otherwise 0. In a design
+            that is trained on, the landmarks are the first rows, so those rows' features are the kernel matrix.
+        is_mapped: Whether the features come from a kernel's map, and so may be far larger than the input.
+    """
+
+    chunks: list[DesignChunk]
     width: int
-    class_sizes: Array
-    landmarks: int  # The first rows are the landmarks, if the features are plain kernel values; else 0.
+    scorers: int
+    landmarks: int
     is_mapped: bool
 
     @classmethod
-    def of(
-        cls,
-        scratch: Scratch,
-        matrix: AnyMatrix,
-        labels: Array,
-        order: Array,
-        features: Features,
-        class_sizes: Array,
-    ) -> "Design":
-        """For some rows. The `class_sizes` are those of all that training has."""
-        stored_order, stored_labels = scratch.store(order, labels[order])
-        source, step = scratch.store_object((matrix, features)), features.chunk_rows(matrix)
-        spans = [slice(first, first + step) for first in range(0, len(order), step)]
-        chunks = [Chunk(span.start, stored_order[span], stored_labels[span], source) for span in spans]
-        has_landmarks = isinstance(features.map, Nystroem) and features.map.whitening is None
+    def of(cls, data: TrainingSet, space: FeatureSpace, rows: Array) -> "Design":
+        """Return the design of these rows of the input, in this order. No features are made yet."""
+        scratch = data.engine.scratch
+        stored_rows, stored_labels = scratch.store(rows, data.labels[rows])
+        source = scratch.store_object((data.matrix, space))
+
+        chunks = []
+        chunk_rows = rows_per_chunk(data.matrix, space)
+        for start in range(0, len(rows), chunk_rows):
+            span = slice(start, start + chunk_rows)
+            chunks.append(DesignChunk(start, stored_rows[span], stored_labels[span], source))
+
+        has_kernel_values = isinstance(space.map, Nystroem) and space.map.whitening is None
         return cls(
-            chunks, features.width, class_sizes, features.width * has_landmarks, features.map is not None
+            chunks,
+            space.width,
+            scorers=scorer_count(len(data.class_names)),
+            landmarks=space.width if has_kernel_values else 0,
+            is_mapped=space.map is not None,
         )
+
+    @property
+    def row_count(self) -> int:
+        """The number of rows."""
+        return sum(len(chunk) for chunk in self.chunks)
 
     def cached(self, engine: Engine) -> "Design":
-        """Features wait in the scratch folder if there is room. Else every pass makes them anew, to the same result."""
-        if self.is_mapped and 8 * self.rows * self.width >= shutil.disk_usage(engine.scratch.folder).free:
+        """Return the design with its features stored in the scratch folder, until `discard` is called.
+
+        Mapped features that would fill half of the free space are not stored. Each pass then makes them anew, with
+        the same result.
+        """
+        size = self.row_count * self.width * np.dtype(np.float32).itemsize
+        if self.is_mapped and 2 * size >= shutil.disk_usage(engine.scratch.folder).free:
             return self
-        return replace(
-            self, chunks=list(engine.map(partial(_cached, engine.scratch), self.chunks, "Making features"))
-        )
-
-    def joined(self, more: "Design") -> "Design":
-        return replace(
-            self,
-            chunks=self.chunks + [replace(chunk, first=self.rows + chunk.first) for chunk in more.chunks],
-        )
-
-    @property
-    def rows(self) -> int:
-        return sum(map(len, self.chunks))
-
-    @property
-    def scorers(self) -> int:
-        return len(self.class_sizes) if len(self.class_sizes) > 2 else 1
-
-    def blocks(self, most: int) -> list[list[Chunk]]:
-        count = min(most, len(self.chunks))
-        count -= count % 2 if count > 1 else 0
-        return [
-            self.chunks[len(self.chunks) * i // count : len(self.chunks) * (i + 1) // count]
-            for i in range(count)
-        ]
-
-    def first_rows(self, count: int) -> Iterator[tuple[int, Any]]:
-        return (
-            (chunk.first, chunk.features()[: count - chunk.first])
-            for chunk in self.chunks
-            if chunk.first < count
-        )
+        chunks = engine.map(partial(_cache_features, engine.scratch), self.chunks, "Making features")
+        return replace(self, chunks=list(chunks))
 
     def discard(self, engine: Engine) -> None:
-        """Freeing gigabytes of page cache is work, so workers do it."""
-        engine.run(StoredObject.discard, [chunk.cached for chunk in self.chunks if chunk.cached])
+        """Remove the stored features. Freeing gigabytes of page cache takes time, so the workers do it."""
+        engine.run(StoredObject.discard, [chunk.cache for chunk in self.chunks if chunk.cache])
+
+    def followed_by(self, other: "Design") -> "Design":
+        """Return a design of these rows and then the other's, which must be in the same feature space."""
+        offset = self.row_count
+        moved = [replace(chunk, start=offset + chunk.start) for chunk in other.chunks]
+        return replace(self, chunks=self.chunks + moved)
+
+    def leading_chunks(self, rows: int) -> list[DesignChunk]:
+        """Return the chunks that hold the first `rows` rows."""
+        return [chunk for chunk in self.chunks if chunk.start < rows]
+
+    def partition(self, max_parts: int) -> list[list[DesignChunk]]:
+        """Divide the chunks into at most `max_parts` runs of nearly equal length."""
+        parts = min(max_parts, len(self.chunks))
+        if parts > 1:
+            parts -= parts % 2  # An even number suits two workers.
+        cuts = [len(self.chunks) * part // parts for part in range(parts + 1)]
+        return [self.chunks[start:stop] for start, stop in pairwise(cuts)]
 
 
-def as_rows(table: Any) -> tuple[Array, Array | None, Array]:
-    """Values, indices and offsets, as the kernels take them."""
-    if isinstance(table, np.ndarray):
-        return read_only(table.reshape(-1)), None, np.arange(len(table) + 1) * table.shape[1]
-    return (
-        read_only(table.data),
-        read_only(table.indices.astype(np.int32, copy=False)),
-        table.indptr.astype(np.int64),
-    )
+def csr_arrays(features: DenseOrSparse) -> tuple[Array, Array | None, Array]:
+    """Return the `values`, `indices` and `offsets` that the compiled loops of `kernels.py` take."""
+    if is_dense(features):
+        rows, width = features.shape
+        return read_only(features.reshape(-1)), None, np.arange(rows + 1) * width
+    indices = features.indices.astype(np.int32, copy=False)
+    return read_only(features.data), read_only(indices), features.indptr.astype(np.int64)
 
 
-def _cached(scratch: Scratch, chunk: Chunk) -> Chunk:
-    return replace(chunk, cached=scratch.store_object(chunk.features()))
+def _cache_features(scratch: Scratch, chunk: DesignChunk) -> DesignChunk:
+    """Make and store one chunk's features."""
+    return replace(chunk, cache=scratch.store_object(chunk.features()))

@@ -1,7 +1,14 @@
-"""Linear classifiers: their losses, gradients and stochastic steps, one class against the rest.
+"""The compiled loops of linear classifiers: losses, gradients, and one epoch of each row-by-row solver.
 
-Rows come as `values`, `indices` and `offsets`, as in a CSR matrix; dense rows have None for `indices`. A row of
-`weights` scores one class, and ends with the bias. With two classes there is one row, for the second.
+The functions here share these arguments, which are plain arrays and numbers so that numba can compile them:
+
+    values, indices, offsets: The rows, as in a CSR matrix. Dense rows have None for `indices`.
+    labels: Each row's class.
+    costs: The weight of each row's loss. A row whose cost is 0 is ignored.
+    loss: HINGE, SQUARED_HINGE or LOG.
+    weights: One scorer's weights with its bias last, or a row of those for each scorer (see `one_vs_rest.py`).
+
+Indices are cast to unsigned integers, which spares numba its check for negative ones.
 """
 
 import math
@@ -13,32 +20,57 @@ from dmtool.engine import Array
 from dmtool.kernels.bits import prefetch
 from dmtool.kernels.jit import f32, inlined, kernel, summing_kernel, summing_step, u64
 
-HINGE, SQUARED_HINGE, LOG = range(3)
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
-DENSE_SHRINK_ROWS = 16
-ROWS_AHEAD, VALUES_PER_CACHE_LINE = 2, 16
+HINGE = 0
+SQUARED_HINGE = 1
+LOG = 2
+
+# Beyond this margin the log loss has no slope to speak of. The cap keeps exp() from overflowing.
+MAX_LOG_MARGIN = 50.0
+
+# These are the defaults of Kingma and Ba (2015).
+ADAM_BETA_1 = 0.9
+ADAM_BETA_2 = 0.999
+ADAM_EPSILON = 1e-8
+# After this many steps Adam's bias correction equals 1 in float64, so higher powers of the betas are not taken.
+ADAM_MAX_TIME = 50_000
+
+# On dense rows SGD applies the penalty once for this many rows, since it costs as much as a step. A rule of thumb.
+DENSE_PENALTY_PERIOD = 16
+
+# Shuffled rows lie far apart in memory, so the dual solver prefetches the row this far ahead. A rule of thumb.
+PREFETCH_ROWS_AHEAD = 2
+VALUES_PER_CACHE_LINE = 16
 
 
 @inlined
 def loss_and_slope(loss: int, rounding: float, margin: float) -> tuple[float, float]:
-    """The hinge's corner is a parabola over a width of `rounding`."""
-    short = max(1 - margin, 0.0)
+    """Return the loss at a margin, and its derivative.
+
+    The hinge's corner is replaced by a parabola over a width of `rounding`, which may be 0.
+    """
+    shortfall = max(1 - margin, 0.0)
     if loss == SQUARED_HINGE:
-        return short * short, -2 * short
+        return shortfall * shortfall, -2 * shortfall
     if loss == LOG:
-        return max(-margin, 0.0) + math.log1p(math.exp(-abs(margin))), -1 / (1 + math.exp(min(margin, 50.0)))
-    if short < rounding:
-        return short * short / (2 * rounding), -short / rounding
-    return short - rounding / 2, -1.0 if short else 0.0
+        value = max(-margin, 0.0) + math.log1p(math.exp(-abs(margin)))
+        slope = -1 / (1 + math.exp(min(margin, MAX_LOG_MARGIN)))
+        return value, slope
+    if shortfall < rounding:
+        return shortfall * shortfall / (2 * rounding), -shortfall / rounding
+    slope = -1.0 if shortfall else 0.0
+    return shortfall - rounding / 2, slope
 
 
 @inlined
 def _sign(label: int, scorer: int, scorers: int) -> float:
-    return 1.0 if label == scorer + (scorers == 1) else -1.0
+    """Return 1 if the scorer should be positive on rows of this class, and otherwise -1."""
+    positive_class = scorer if scorers > 1 else 1
+    return 1.0 if label == positive_class else -1.0
 
 
 @inlined
 def _column(indices: Array | None, start: int, i: int) -> Any:
+    """Return the column of the i-th value of the row that begins at `start`."""
     if indices is None:
         return u64(i)
     return u64(indices[u64(start + i)])
@@ -46,6 +78,7 @@ def _column(indices: Array | None, start: int, i: int) -> Any:
 
 @summing_step
 def _dot(values: Array, indices: Array | None, start: int, end: int, weights: Array) -> Any:
+    """Return the dot product of a row and one scorer's weights, without the bias."""
     total = weights.dtype.type(0)
     for i in range(end - start):
         total += values[u64(start + i)] * weights[_column(indices, start, i)]
@@ -54,14 +87,18 @@ def _dot(values: Array, indices: Array | None, start: int, end: int, weights: Ar
 
 @summing_step
 def _squared_length(values: Array, start: int, end: int) -> Any:
+    """Return a row's squared length, without the constant 1 that the bias multiplies."""
     total = values.dtype.type(0)
-    for at in range(start, end):
-        total += values[u64(at)] * values[u64(at)]
+    for position in range(start, end):
+        total += values[u64(position)] * values[u64(position)]
     return total
 
 
 @summing_step
-def _add(values: Array, indices: Array | None, start: int, end: int, factor: float, weights: Array) -> None:
+def _add_row(
+    values: Array, indices: Array | None, start: int, end: int, factor: float, weights: Array
+) -> None:
+    """Add a multiple of a row to one scorer's weights, and the same multiple of 1 to its bias."""
     scale = weights.dtype.type(factor)
     for i in range(end - start):
         weights[_column(indices, start, i)] += scale * values[u64(start + i)]
@@ -70,156 +107,251 @@ def _add(values: Array, indices: Array | None, start: int, end: int, factor: flo
 
 @summing_kernel
 def add_gradients(
-    values: Array, indices: Array | None, offsets: Array, labels: Array, costs: Array, loss: int, rounding: float,
-    scores: Array, gradients: Array,
-) -> Array:  # fmt: skip
-    """Adds each row's gradient, times its cost, and gives the summed losses. Rows past the margin take no work."""
-    losses = np.zeros(len(scores))
+    values: Array,
+    indices: Array | None,
+    offsets: Array,
+    labels: Array,
+    costs: Array,
+    loss: int,
+    rounding: float,
+    scores: Array,
+    gradients: Array,
+) -> Array:
+    """Add the gradient of each row's loss, times the row's cost, to `gradients`.
+
+    Args:
+        rounding: The width over which the hinge's corner is rounded.
+        scores: The rows' present scores, of shape (scorers, rows).
+        gradients: Shape (scorers, columns + 1).
+
+    Returns:
+        Each scorer's sum of the losses times the costs.
+    """
+    scorers = len(scores)
+    losses = np.zeros(scorers)
     for row in range(len(labels)):
-        for scorer in range(len(scores)):
-            sign = _sign(labels[row], scorer, len(scores))
+        for scorer in range(scorers):
+            sign = _sign(labels[row], scorer, scorers)
             value, slope = loss_and_slope(loss, rounding, sign * scores[scorer, row])
             losses[scorer] += costs[row] * value
-            if slope * costs[row]:
-                _add(
-                    values,
-                    indices,
-                    offsets[row],
-                    offsets[row + 1],
-                    sign * slope * costs[row],
-                    gradients[scorer],
-                )
+            # Most rows lie beyond the margin, and have no gradient.
+            if slope * costs[row] != 0:
+                factor = sign * slope * costs[row]
+                _add_row(values, indices, offsets[row], offsets[row + 1], factor, gradients[scorer])
     return losses
 
 
 @summing_kernel
 def sgd_epoch(
-    values: Array, indices: Array | None, offsets: Array, labels: Array, costs: Array, loss: int, is_l1: bool,
-    order: Array, step: float, penalty_rates: Array, weights: Array,
-) -> None:  # fmt: skip
-    """Proximal SGD. A weight feels the penalty only in rows that have its column, so rare ones get higher rates."""
-    period = DENSE_SHRINK_ROWS if indices is None else 1
+    values: Array,
+    indices: Array | None,
+    offsets: Array,
+    labels: Array,
+    costs: Array,
+    loss: int,
+    is_l1: bool,
+    order: Array,
+    step: float,
+    penalty_rates: Array,
+    weights: Array,
+) -> None:
+    """Take one step of proximal stochastic gradient descent for each row, changing `weights` in place.
+
+    Args:
+        is_l1: Whether the penalty is L1 rather than L2.
+        order: The rows, in the order to visit them.
+        step: The learning rate.
+        penalty_rates: For each weight, the share of its penalty that one row applies. A weight is penalised only by
+            the rows that have its column, so a rare column has a higher rate.
+        weights: Shape (scorers, columns + 1).
+    """
+    penalty_period = DENSE_PENALTY_PERIOD if indices is None else 1
     for turn, row in enumerate(order):
-        start, end = offsets[row], offsets[row + 1]
+        start = offsets[row]
+        end = offsets[row + 1]
         for scorer in range(len(weights)):
-            class_weights, sign = weights[scorer], _sign(labels[row], scorer, len(weights))
-            margin = sign * (_dot(values, indices, start, end, class_weights) + class_weights[-1])
-            slope = loss_and_slope(loss, 0.0, margin)[1]
-            if slope * costs[row]:
-                # A far-out row is moved no further than it needs, or it would throw the weights off.
-                enough = (max(1 - margin, 1.0) if loss == LOG else 1 - margin) / (
-                    _squared_length(values, start, end) + 1
-                )
-                _add(
-                    values, indices, start, end, sign * min(-step * slope * costs[row], enough), class_weights
-                )
-            if turn % period == 0:
-                reach = step * min(period, len(order) - turn)
+            scorer_weights = weights[scorer]
+            sign = _sign(labels[row], scorer, len(weights))
+            margin = sign * (_dot(values, indices, start, end, scorer_weights) + scorer_weights[-1])
+            _, slope = loss_and_slope(loss, 0.0, margin)
+
+            if slope * costs[row] != 0:
+                # A full step on a very long row would throw the weights off, so no step overshoots the margin.
+                wanted_gain = max(1 - margin, 1.0) if loss == LOG else 1 - margin
+                longest_move = wanted_gain / (_squared_length(values, start, end) + 1)
+                move = min(-step * slope * costs[row], longest_move)
+                _add_row(values, indices, start, end, sign * move, scorer_weights)
+
+            if turn % penalty_period == 0:
+                penalty_step = step * min(penalty_period, len(order) - turn)
                 for i in range(end - start):
                     column = _column(indices, start, i)
-                    class_weights[column] = _shrunk(
-                        class_weights[column], reach * penalty_rates[column], is_l1
-                    )
-                class_weights[-1] = _shrunk(class_weights[-1], reach * penalty_rates[-1], is_l1)
+                    penalty = penalty_step * penalty_rates[column]
+                    scorer_weights[column] = _shrink(scorer_weights[column], penalty, is_l1)
+                scorer_weights[-1] = _shrink(scorer_weights[-1], penalty_step * penalty_rates[-1], is_l1)
 
 
 @inlined
-def _shrunk(weight: float, penalty: float, is_l1: bool) -> float:
-    return weight - min(max(weight, -penalty), penalty) if is_l1 else weight / (1 + penalty)
+def _shrink(weight: float, penalty: float, is_l1: bool) -> float:
+    """Return the weight after the penalty's proximal step, which for L1 is soft thresholding."""
+    if is_l1:
+        return weight - min(max(weight, -penalty), penalty)
+    return weight / (1 + penalty)
 
 
 @summing_kernel
 def adam_epoch(
-    values: Array, indices: Array | None, offsets: Array, labels: Array, costs: Array, loss: int, is_l1: bool,
-    order: Array, step: float, penalty_rates: Array, state: Array, taken: int,
-) -> None:  # fmt: skip
-    """Adam (Kingma and Ba, 2015), on the columns that each row has. `state` is the weights and their two moments."""
+    values: Array,
+    indices: Array | None,
+    offsets: Array,
+    labels: Array,
+    costs: Array,
+    loss: int,
+    is_l1: bool,
+    order: Array,
+    step: float,
+    penalty_rates: Array,
+    state: Array,
+    steps_taken: int,
+) -> None:
+    """Take one step of Adam (Kingma and Ba, 2015) for each row, on the columns that the row has.
+
+    The arguments are those of `sgd_epoch`, but for the last two.
+
+    Args:
+        state: The weights and the first and second moments of their gradients, of shape (3, scorers, columns + 1).
+            It is changed in place.
+        steps_taken: How many steps the state has taken so far.
+    """
+    scorers = state.shape[1]
     for turn, row in enumerate(order):
-        start, end, time = offsets[row], offsets[row + 1], float(min(taken + turn + 1, 50_000))
-        rate = step * math.sqrt(1 - BETA_2**time) / (1 - BETA_1**time)
-        for scorer in range(state.shape[1]):
-            class_weights, first, second = state[0, scorer], state[1, scorer], state[2, scorer]
-            sign = _sign(labels[row], scorer, state.shape[1])
-            slope = loss_and_slope(
-                loss, 0.0, sign * (_dot(values, indices, start, end, class_weights) + class_weights[-1])
-            )[1]
+        start = offsets[row]
+        end = offsets[row + 1]
+        time = float(min(steps_taken + turn + 1, ADAM_MAX_TIME))
+        rate = step * math.sqrt(1 - ADAM_BETA_2**time) / (1 - ADAM_BETA_1**time)
+        for scorer in range(scorers):
+            weights = state[0, scorer]
+            means = state[1, scorer]
+            mean_squares = state[2, scorer]
+            sign = _sign(labels[row], scorer, scorers)
+            margin = sign * (_dot(values, indices, start, end, weights) + weights[-1])
+            _, slope = loss_and_slope(loss, 0.0, margin)
             slope *= sign * costs[row]
             for i in range(end - start):
-                _adam_step(
-                    class_weights,
-                    first,
-                    second,
-                    _column(indices, start, i),
-                    slope * values[u64(start + i)],
-                    penalty_rates,
-                    is_l1,
-                    rate,
-                )
-            _adam_step(
-                class_weights, first, second, u64(len(class_weights) - 1), slope, penalty_rates, is_l1, rate
-            )
+                column = _column(indices, start, i)
+                gradient = slope * values[u64(start + i)]
+                _adam_step(weights, means, mean_squares, column, gradient, penalty_rates, is_l1, rate)
+            bias_column = u64(len(weights) - 1)
+            _adam_step(weights, means, mean_squares, bias_column, slope, penalty_rates, is_l1, rate)
 
 
 @inlined
 def _adam_step(
-    class_weights: Array,
-    first: Array,
-    second: Array,
-    at: Any,
-    slope: float,
+    weights: Array,
+    means: Array,
+    mean_squares: Array,
+    column: Any,
+    gradient: float,
     penalty_rates: Array,
     is_l1: bool,
     rate: float,
 ) -> None:
-    weight = class_weights[at]
-    slope += penalty_rates[at] * (math.copysign(weight != 0, weight) if is_l1 else weight)
-    first[at] = mean = BETA_1 * first[at] + (1 - BETA_1) * slope
-    second[at] = square = BETA_2 * second[at] + (1 - BETA_2) * slope * slope
-    class_weights[at] = weight - rate * mean / (math.sqrt(square) + EPSILON)
+    """Update one weight and its two moments, given the gradient of the loss alone."""
+    weight = weights[column]
+    # For L1 this is the weight's sign, or 0 at 0. It has no branch, so that the caller's loop vectorises.
+    penalty_gradient = math.copysign(weight != 0, weight) if is_l1 else weight
+    gradient += penalty_rates[column] * penalty_gradient
+    mean = ADAM_BETA_1 * means[column] + (1 - ADAM_BETA_1) * gradient
+    means[column] = mean
+    mean_square = ADAM_BETA_2 * mean_squares[column] + (1 - ADAM_BETA_2) * gradient * gradient
+    mean_squares[column] = mean_square
+    weights[column] = weight - rate * mean / (math.sqrt(mean_square) + ADAM_EPSILON)
 
 
 @summing_kernel
 def dual_epoch(
-    values: Array, indices: Array, offsets: Array, signs: Array, costs: Array, is_squared: bool, alphas: Array,
-    weights: Array, active: Array, lowest_before: float, highest_before: float,
-) -> tuple[int, float, float, float]:  # fmt: skip
-    """Sets each active row's alpha to its best value, and keeps weights = Σ alpha × sign × row.
+    values: Array,
+    indices: Array,
+    offsets: Array,
+    signs: Array,
+    costs: Array,
+    is_squared: bool,
+    alphas: Array,
+    weights: Array,
+    active: Array,
+    lower_cutoff: float,
+    upper_cutoff: float,
+) -> tuple[int, float, float, float]:
+    """Run one epoch of dual coordinate descent with shrinking (Hsieh et al., 2008) for one scorer.
 
-    A row at a bound whose gradient lies beyond all of the last epoch's is left out of `active`. Gives how many stay,
-    the extremes of the projected gradient, and the dual objective's gain.
+    Each active row's alpha is set to its best value in turn, and weights = Σ alpha × sign × row is kept true.
+
+    Args:
+        signs: 1 for the rows of the scorer's class, and -1 for the rest.
+        is_squared: Whether the loss is the squared hinge rather than the hinge.
+        alphas: Each row's dual coefficient. It is changed in place, as `weights` is.
+        active: The rows to visit, in order. Those that stay active are moved to its front.
+        lower_cutoff: A row whose alpha is at its upper bound is dropped if its gradient is below this.
+        upper_cutoff: A row whose alpha is 0 is dropped if its gradient is above this.
+
+    Returns:
+        The number of rows that stay active, the lowest and the highest projected gradient, and how much the dual
+        objective rose.
     """
-    count, lowest, highest, gain = 0, np.inf, -np.inf, 0.0
+    active_count = 0
+    lowest = np.inf
+    highest = -np.inf
+    gain = 0.0
     for turn in range(len(active)):
-        row, later = active[turn], active[min(turn + ROWS_AHEAD, len(active) - 1)]
-        for at in range(
-            offsets[later], offsets[later + 1], VALUES_PER_CACHE_LINE
-        ):  # Shuffled rows lie far apart.
-            prefetch(values, at)
-            prefetch(indices, at)
-        start, end, alpha = offsets[row], offsets[row + 1], alphas[row]
-        ridge, most = (0.5 / costs[row], np.inf) if is_squared else (0.0, costs[row])
-        gradient = signs[row] * (_dot(values, indices, start, end, weights) + weights[-1]) - 1 + ridge * alpha
-        if (alpha == 0 and gradient > highest_before) or (alpha == most and gradient < lowest_before):
+        row = active[turn]
+        coming_row = active[min(turn + PREFETCH_ROWS_AHEAD, len(active) - 1)]
+        for position in range(offsets[coming_row], offsets[coming_row + 1], VALUES_PER_CACHE_LINE):
+            prefetch(values, position)
+            prefetch(indices, position)
+
+        # In the dual, the hinge bounds alpha, whereas the squared hinge adds a ridge to the diagonal.
+        if is_squared:
+            ridge = 0.5 / costs[row]
+            max_alpha = np.inf
+        else:
+            ridge = 0.0
+            max_alpha = costs[row]
+
+        start = offsets[row]
+        end = offsets[row + 1]
+        alpha = alphas[row]
+        score = _dot(values, indices, start, end, weights) + weights[-1]
+        gradient = signs[row] * score - 1 + ridge * alpha
+        if (alpha == 0 and gradient > upper_cutoff) or (alpha == max_alpha and gradient < lower_cutoff):
             continue
-        active[count], count = row, count + 1
-        projected = min(gradient, 0.0) if alpha == 0 else max(gradient, 0.0) if alpha == most else gradient
-        lowest, highest = min(lowest, projected), max(highest, projected)
-        if projected:
+        active[active_count] = row
+        active_count += 1
+
+        if alpha == 0:
+            projected_gradient = min(gradient, 0.0)
+        elif alpha == max_alpha:
+            projected_gradient = max(gradient, 0.0)
+        else:
+            projected_gradient = gradient
+        lowest = min(lowest, projected_gradient)
+        highest = max(highest, projected_gradient)
+
+        if projected_gradient != 0:
             curvature = _squared_length(values, start, end) + 1 + ridge
-            alphas[row] = min(max(alpha - gradient / curvature, 0.0), most)
+            alphas[row] = min(max(alpha - gradient / curvature, 0.0), max_alpha)
             change = alphas[row] - alpha
             gain -= change * (gradient + change * curvature / 2)
-            _add(values, indices, start, end, change * signs[row], weights)
-    return count, lowest, highest, gain
+            _add_row(values, indices, start, end, change * signs[row], weights)
+    return active_count, lowest, highest, gain
 
 
 @kernel
 def row_scores(
     values: Array, indices: Array, offsets: Array, rows: Array, weights: Array, scores: Array
 ) -> None:
-    """For one scorer, without its bias."""
+    """Fill `scores` with the dot products of some sparse rows and one scorer's weights, without its bias."""
     for place, row in enumerate(rows):
         total = f32(0)
-        for at in range(u64(offsets[row]), u64(offsets[row + 1])):
-            total += values[at] * weights[u64(indices[at])]
+        for position in range(u64(offsets[row]), u64(offsets[row + 1])):
+            total += values[position] * weights[u64(indices[position])]
         scores[place] = total

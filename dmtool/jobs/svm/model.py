@@ -1,185 +1,228 @@
-"""A trained model: all that prediction needs, and its file."""
+"""A trained model: all that prediction needs, and the layout of its file."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal, Self
 
 import numpy as np
 
-from dmtool.encoding import Encoding, columns_like
-from dmtool.engine import Array, SparseRows
-from dmtool.io import Columns, Selection, Table
-from dmtool.io.models import model_bytes, read_model
+from dmtool.engine import Array
+from dmtool.errors import InputError
+from dmtool.features.encoder import Encoder
+from dmtool.features.matrices import AnyRows
+from dmtool.features.pipeline import Pipeline
+from dmtool.features.roles import ColumnRoles
+from dmtool.features.scaler import Scaler
 from dmtool.jobs.svm.calibration import Calibration
-from dmtool.jobs.svm.design import Features
+from dmtool.jobs.svm.feature_space import FeatureSpace
 from dmtool.jobs.svm.kernels import row_scores
+from dmtool.jobs.svm.linalg import DenseOrSparse, is_dense
 from dmtool.jobs.svm.maps import Fourier, Nystroem
-from dmtool.jobs.svm.scaling import Scaling
+from dmtool.jobs.svm.one_vs_rest import scorer_count
 from dmtool.kernels.jit import read_only
-from dmtool.options import Options
-
-FORMAT_VERSION = 2
-_CSR_PARTS = ("data", "indices", "indptr")
+from dmtool.store import Contents, Kind, SavedModel
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """What new rows must be like."""
-
-    schema: Selection | None
-    encoding: Encoding | None
-    scaling: Scaling
-
-    def columns(self, options: Options) -> Columns:
-        return replace(columns_like(options, self.schema, self.encoding), known=None)
+def _migrate_from_version_1(contents: Contents) -> None:
+    """Version 1 has only the names of the feature columns, and always lists a sparse model's used indices."""
+    fields = contents.fields
+    names = fields.pop("columns")
+    fields["schema"] = ColumnRoles.of_features(fields["dimensions"], names).saved() if names else None
+    fields["is_sparse"] = "used" in contents.arrays
 
 
 @dataclass(frozen=True)
-class Model:
-    features: Features
-    weights: Array  # A column a class; with two classes, one column for the second.
+class Model(SavedModel):
+    """A classifier. A row's scores are its features × `weights` + `bias`.
+
+    Attributes:
+        pipeline: Turns the input's columns into scaled features.
+        map: The kernel's feature map, which follows the pipeline, or None for a linear model.
+        weights: Shape (features, scorers). There is a scorer for each class, but with two only for the second.
+        bias: Shape (scorers,).
+        classes: The labels, as training spelled them.
+        calibration: Turns scores into probabilities. A model of format version 1 has none.
+        label_type: NumPy's name for the labels' type, if they were given as numbers or truth values.
+    """
+
+    KIND = Kind("svm", 2, migrations={1: _migrate_from_version_1})
+
+    pipeline: Pipeline
+    map: Nystroem | Fourier | None
+    weights: Array
     bias: Array
     classes: list[str]
-    schema: Selection | None  # Of the training data.
-    encoding: Encoding | None = None
     calibration: Calibration | None = None
-    label_type: str | None = (
-        None  # NumPy's name for it, if the labels were an array of numbers or truth values.
-    )
+    label_type: str | None = None
 
     @classmethod
-    def of(
-        cls, features: Features, solved: Array, classes: list[str], schema: Selection | None, encoding: Encoding | None,
+    def from_weights(
+        cls,
+        pipeline: Pipeline,
+        space: FeatureSpace,
+        solved_weights: Array,
+        classes: list[str],
         calibration: Calibration,
-    ) -> "Model":  # fmt: skip
-        weights, map = solved[:, :-1].T, features.map
-        if isinstance(map, Nystroem) and map.whitening is not None:
-            weights, features = map.whitening @ weights, replace(features, map=replace(map, whitening=None))
-        weights = np.array(weights, np.float32, order="F" if features.is_sparse else "C")
-        return cls(
-            features, weights, solved[:, -1].astype(np.float32), classes, schema, encoding, calibration
-        )
+    ) -> Self:
+        """Make a model of a solver's weights, which have a row for each scorer, with its bias last."""
+        weights = solved_weights[:, :-1].T
+        bias = solved_weights[:, -1].astype(np.float32)
+        feature_map = space.map
+        if isinstance(feature_map, Nystroem) and feature_map.whitening is not None:
+            # Whitening is linear, so it is folded into the weights, and prediction does without it.
+            weights = feature_map.whitening @ weights
+            feature_map = replace(feature_map, whitening=None)
+        # This makes a copy, since the solver's weights may lie in the scratch folder.
+        weights = np.array(weights, np.float32, order=_weight_order(space))
+        return cls(pipeline, feature_map, weights, bias, classes, calibration)
 
     @property
-    def inputs(self) -> Inputs:
-        return Inputs(self.schema, self.encoding, self.features.scaling)
+    def space(self) -> FeatureSpace:
+        """The features that the weights belong to."""
+        return FeatureSpace(self.pipeline.scaler, self.map)
 
-    def scores(self, rows: Array | SparseRows) -> Array:
-        if not self.features.is_sparse:
-            return self.features.of(rows) @ self.weights + self.bias
-        scaled, scores = self.features.scaling.sparse(rows), np.empty((len(self.bias), len(rows)), np.float32)
-        matrix = read_only(scaled.values), read_only(scaled.indices), read_only(scaled.offsets)
-        for weights, own in zip(self.weights.T, scores, strict=True):
-            row_scores(*matrix, np.arange(len(rows)), read_only(weights), own)
-        return scores.T + self.bias
+    def scores(self, rows: AnyRows) -> Array:
+        """Return the scores of rows that are encoded but not yet scaled, with the shape (rows, scorers)."""
+        if not self.space.is_sparse:
+            return self.space.apply(rows) @ self.weights + self.bias
 
-    def plain_weights(self) -> tuple[Array, Array, Array]:
-        """A linear model in the input's own scale: which features have weights, those weights, and the bias."""
-        scaling = self.features.scaling
-        weights = self.weights * scaling.scale[:, None] if len(scaling.scale) else self.weights
-        bias = self.bias - scaling.shift @ weights if len(scaling.shift) else self.bias.astype(float)
-        if scaling.used is None:
-            return np.arange(len(weights)), weights, bias
-        blocks = scaling.dimensions * np.arange(max(len(scaling.transforms), 1))[:, None]
-        return (blocks + np.asarray(scaling.used) - scaling.first_index).reshape(-1), weights, bias
+        # A compiled loop does here what a SciPy matrix would, whose import takes longer than most predictions.
+        scaled = self.pipeline.scaler.to_sparse_float32(rows)
+        matrix = (read_only(scaled.values), read_only(scaled.indices), read_only(scaled.offsets))
+        all_rows = np.arange(len(rows))
+        products = np.empty((len(self.bias), len(rows)), np.float32)
+        for scorer in range(len(self.bias)):
+            row_scores(*matrix, all_rows, read_only(self.weights[:, scorer]), products[scorer])
+        return products.T + self.bias
 
-    def weight_tables(self, bias_name: str) -> Iterator[Table]:
-        """A line a feature, then the bias. Columns that sparse data never had get zeros."""
-        (places, weights, bias), scaling = self.plain_weights(), self.features.scaling
-        total = scaling.dimensions * max(len(scaling.transforms), 1)
-        for start in range(0, total, 1 << 16):
-            lines = np.zeros((min(1 << 16, total - start), len(bias)))
-            used = slice(*places.searchsorted([start, start + len(lines)]))
-            lines[places[used] - start] = weights[used]
-            yield {"weights": lines}
-        yield {bias_name: bias[None]}
+    def typed_classes(self) -> Array:
+        """Return the classes as an array of the type that training's labels had."""
+        names = np.array(self.classes)
+        if self.label_type == "bool":
+            return names == "True"
+        return names.astype(self.label_type or str)
 
-    def to_bytes(self) -> bytes:
-        scaling, map = self.features.scaling, self.features.map
-        about: dict[str, Any] = {
-            "classes": self.classes,
-            "schema": self.schema and self.schema.saved(),
-            "dimensions": scaling.dimensions,
-        }
-        about |= {
-            "transforms": scaling.transforms,
-            "first_index": scaling.first_index,
-            "label_type": self.label_type,
-        }
-        arrays = {
-            "weights": self.weights,
-            "bias": self.bias,
-            "shift": scaling.shift,
-            "scale": scaling.scale,
-            "used": None if isinstance(scaling.used, range) else scaling.used,
-        }
-        about["is_sparse"] = scaling.used is not None
-        if self.encoding:
-            about["encoding"], more = self.encoding.saved()
-            arrays |= more
+    def require_calibration(self) -> Calibration:
+        """Return the calibration, and refuse a model that has none."""
+        if self.calibration is None:
+            raise InputError("this model is older than --probabilities; train it again")
+        return self.calibration
+
+    def to_contents(self) -> Contents:
+        """Return what the model's file holds."""
+        roles = self.pipeline.roles
+        scaler = self.pipeline.scaler
+        contents = Contents(
+            {
+                "classes": self.classes,
+                "schema": roles.saved() if roles else None,
+                "dimensions": scaler.dimensions,
+                "transforms": scaler.transforms,
+                "first_index": scaler.first_index,
+                "label_type": self.label_type,
+                "is_sparse": scaler.used is not None,
+            }
+        )
+        contents.add_arrays(weights=self.weights, bias=self.bias)
+        _add_scaler_arrays(contents, scaler)
+        if self.pipeline.encoder:
+            contents.fields["encoding"], encoder_arrays = self.pipeline.encoder.saved()
+            contents.add_arrays(**encoder_arrays)
         if self.calibration:
-            about["slope"], arrays["offsets"] = self.calibration.slope, self.calibration.offsets
-        if isinstance(map, Fourier):
-            arrays |= {"frequencies": map.frequencies, "phases": map.phases}
-        elif map:
-            about["gamma"], arrays["norms"], arrays["projection"] = map.gamma, map.norms, map.projection
-            is_dense = isinstance(map.landmarks, np.ndarray)
-            arrays |= (
-                {"landmarks": map.landmarks}
-                if is_dense
-                else {part: getattr(map.landmarks, part) for part in _CSR_PARTS}
-            )
-        return model_bytes("svm", FORMAT_VERSION, about, arrays)
+            contents.fields["slope"] = self.calibration.slope
+            contents.add_arrays(offsets=self.calibration.offsets)
+        if self.map:
+            _add_map(contents, self.map)
+        return contents
 
     @classmethod
-    def load(cls, path: str) -> "Model":
-        with read_model(path, "svm", FORMAT_VERSION) as (about, arrays):
-            every = range(about["first_index"], about["first_index"] + about["dimensions"])
-            scaling = Scaling(
-                about["dimensions"],
-                tuple(about["transforms"]),
-                arrays["shift"],
-                arrays["scale"],
-                arrays.get("used", every if about.get("is_sparse") else None),
-                about["first_index"],
-            )
-            if "schema" in about:
-                schema = about["schema"] and Selection.of_saved(about["schema"])
-            else:  # Version 1 has only the features' names.
-                schema = about["columns"] and Selection.of_features(scaling.dimensions, about["columns"])
-            features = Features(scaling, _map(about, arrays, scaling.width))
-            model = cls(
-                features,
-                np.asarray(arrays["weights"], np.float32, order="F" if features.is_sparse else "C"),
-                arrays["bias"],
-                about["classes"],
-                schema,
-                Encoding.of_saved(about["encoding"], arrays) if "encoding" in about else None,
-                Calibration(about["slope"], arrays["offsets"]) if "slope" in about else None,
-                about["label_type"],
-            )
-            scorers = len(model.classes) if len(model.classes) > 2 else 1
-            is_fit = (model.weights.shape, model.bias.shape) == ((features.width, scorers), (scorers,))
-            if not (is_fit and {len(scaling.shift), len(scaling.scale)} <= {0, scaling.width}):
-                raise ValueError("its arrays do not fit together")
-        return model
+    def from_contents(cls, contents: Contents) -> Self:
+        """Rebuild a model from what its file holds."""
+        fields = contents.fields
+        arrays = contents.arrays
+        roles = ColumnRoles.of_saved(fields["schema"]) if fields["schema"] else None
+        encoder = Encoder.of_saved(fields["encoding"], arrays) if "encoding" in fields else None
+        calibration = Calibration(fields["slope"], arrays["offsets"]) if "slope" in fields else None
+        scaler = _read_scaler(contents)
+        space = FeatureSpace(scaler, _read_map(contents, scaler.width))
+
+        # The compiled loops check no bounds, so a file whose shapes disagree must never reach them.
+        scorers = scorer_count(len(fields["classes"]))
+        weights_fit = arrays["weights"].shape == (space.width, scorers) and arrays["bias"].shape == (scorers,)
+        scaler_fits = all(len(arrays[name]) in (0, scaler.width) for name in ("shift", "scale"))
+        if not (weights_fit and scaler_fits):
+            raise ValueError("its arrays do not fit together")
+
+        return cls(
+            Pipeline(roles, encoder, scaler),
+            space.map,
+            np.asarray(arrays["weights"], np.float32, order=_weight_order(space)),
+            arrays["bias"],
+            fields["classes"],
+            calibration,
+            fields["label_type"],
+        )
 
 
-def _map(about: dict[str, Any], arrays: dict[str, Array], width: int) -> Nystroem | Fourier | None:
+def _weight_order(space: FeatureSpace) -> Literal["C", "F"]:
+    """Return the weights' layout. Sparse rows are scored one scorer at a time, which needs contiguous columns."""
+    return "F" if space.is_sparse else "C"
+
+
+def _add_scaler_arrays(contents: Contents, scaler: Scaler) -> None:
+    """Add an absent shift or scale as an empty array, and the used indices only if some are unused."""
+    contents.add_arrays(
+        shift=np.zeros(0) if scaler.shift is None else scaler.shift,
+        scale=np.zeros(0) if scaler.scale is None else scaler.scale,
+        used=None if isinstance(scaler.used, range) else scaler.used,
+    )
+
+
+def _read_scaler(contents: Contents) -> Scaler:
+    fields = contents.fields
+    arrays = contents.arrays
+    first_index = fields["first_index"]
+    used: Array | range | None = arrays.get("used")
+    if used is None and fields["is_sparse"]:
+        used = range(first_index, first_index + fields["dimensions"])
+    return Scaler(
+        fields["dimensions"],
+        shift=arrays["shift"] if len(arrays["shift"]) else None,
+        scale=arrays["scale"] if len(arrays["scale"]) else None,
+        multiplies=True,
+        transforms=tuple(fields["transforms"]),
+        used=used,
+        first_index=first_index,
+    )
+
+
+def _add_map(contents: Contents, feature_map: Nystroem | Fourier) -> None:
+    if isinstance(feature_map, Fourier):
+        contents.add_arrays(frequencies=feature_map.frequencies, phases=feature_map.phases)
+        return
+    contents.fields["gamma"] = feature_map.gamma
+    contents.add_arrays(norms=feature_map.squared_norms, projection=feature_map.projection)
+    landmarks = feature_map.landmarks
+    if is_dense(landmarks):
+        contents.add_arrays(landmarks=landmarks)
+    else:
+        contents.add_arrays(data=landmarks.data, indices=landmarks.indices, indptr=landmarks.indptr)
+
+
+def _read_map(contents: Contents, scaled_width: int) -> Nystroem | Fourier | None:
+    """Return the file's feature map, whose kind shows in which arrays there are."""
+    arrays = contents.arrays
     if "phases" in arrays:
         return Fourier(arrays["frequencies"], arrays["phases"])
-    if "gamma" not in about:
+    if "gamma" not in contents.fields:
         return None
+
+    landmarks: DenseOrSparse
     if "landmarks" in arrays:
-        return Nystroem(
-            about["gamma"], arrays["landmarks"], arrays["norms"], projection=arrays.get("projection")
-        )
-    from scipy.sparse import csr_array
+        landmarks = arrays["landmarks"]
+    else:
+        from scipy.sparse import csr_array  # SciPy is slow to import.
 
-    landmarks = csr_array(tuple(arrays[part] for part in _CSR_PARTS), shape=(width, len(arrays["norms"])))
-    landmarks.check_format()
-    return Nystroem(about["gamma"], landmarks, arrays["norms"])
-
-
-def best_classes(scores: Array) -> Array:
-    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(np.int64)
+        parts = (arrays["data"], arrays["indices"], arrays["indptr"])
+        landmarks = csr_array(parts, shape=(scaled_width, len(arrays["norms"])))
+        landmarks.check_format()
+    return Nystroem(contents.fields["gamma"], landmarks, arrays["norms"], projection=arrays.get("projection"))

@@ -1,146 +1,179 @@
 """A model at work on new rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject
-from dmtool.errors import require
-from dmtool.io import Records, Strings, StringTable, Table
+from dmtool.engine import Array, Engine, Matrix
+from dmtool.errors import InputError, require
+from dmtool.features.dataset import Dataset
+from dmtool.features.matrices import AnyMatrix
+from dmtool.features.pipeline import Pipeline
+from dmtool.features.read import Examples, read_dataset
+from dmtool.features.roles import ColumnRoles
+from dmtool.features.scaler import require_indices_from_one
+from dmtool.io import Reading, Records, RecordWriter, Strings, StringTable, Table
 from dmtool.io.formatting import beside
-from dmtool.io.labels import Classes
-from dmtool.io.vectors import AnyMatrix, Vectors
-from dmtool.jobs.svm.design import CHUNK_VALUES
-from dmtool.jobs.svm.evaluation import Confusion, mean_auc
-from dmtool.jobs.svm.model import Model, best_classes
-from dmtool.jobs.svm.training_set import Summary
+from dmtool.io.schema import MAX_COLUMNS
+from dmtool.jobs.svm.design import CHUNK_VALUES, rows_per_chunk
+from dmtool.jobs.svm.model import Model
+from dmtool.jobs.svm.one_vs_rest import best_classes
 
-LEAST_PROBABILITY = 1e-15
+# Scores and probabilities are printed to this many decimals, which is about all that float32 knows of them.
+PRINTED_DECIMALS = 6
+
+
+def read_for_model(engine: Engine, examples: Examples, pipeline: Pipeline) -> Dataset:
+    """Read rows as a model's training rows were read, and refuse them if they are not alike."""
+    roles = pipeline.roles
+    dimensions = pipeline.scaler.dimensions
+    if roles and roles.features:
+        dataset = read_dataset(engine, examples, pipeline)
+    else:
+        # Sparse training rows had no columns. A table must then have one for each dimension.
+        plain_roles = ColumnRoles.of_features(min(dimensions, MAX_COLUMNS))
+        dataset = read_dataset(engine, examples, replace(pipeline, roles=plain_roles))
+    require(
+        dataset.encoder or not pipeline.needs_table,
+        "the model was trained on a table with categories, text or gaps, and needs one",
+    )
+
+    matrix = dataset.matrix
+    if isinstance(matrix, Matrix):
+        width = matrix.dimensions
+    else:
+        width = matrix.width or dimensions  # A LIBSVM file does not state its width.
+        if roles and roles.format == "libsvm":
+            width = min(
+                width, dimensions
+            )  # For that reason, the model's file may have been cut from wider rows.
+        elif roles:
+            require_indices_from_one(matrix.first_index)
+    if width != dimensions:
+        has_label_column = dataset.labels is not None and examples.labels is None
+        label_remark = " beside its label" if has_label_column else ""
+        raise InputError(f"the input has {width} dimensions{label_remark}, but the model has {dimensions}")
+    return dataset
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What a row's record has beside its label."""
+class Predictor:
+    """A model and the stored rows to apply it to. Tasks call it on their spans of those rows.
+
+    Attributes:
+        model: The model.
+        matrix: The rows, as `read_for_model` gives them.
+        rows: If only some rows are meant, their numbers. Spans then count among these.
+    """
+
+    model: Model
+    matrix: AnyMatrix
+    rows: Array | None = None
+
+    def spans(self) -> list[slice]:
+        """Cut the rows into tasks, in which neither the features nor the scores take much memory."""
+        count = len(self.matrix) if self.rows is None else len(self.rows)
+        step = min(rows_per_chunk(self.matrix, self.model.space), CHUNK_VALUES // len(self.model.classes))
+        return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+    def scores(self, span: slice) -> Array:
+        """Return the span's scores, of shape (rows, scorers)."""
+        rows = np.arange(span.start, span.stop) if self.rows is None else self.rows[span]
+        return self.model.scores(self.matrix.take(rows))
+
+    def classes(self, span: slice) -> Array:
+        """Return the span's predicted classes, in a small type that holds any number of them that is allowed."""
+        return best_classes(self.scores(span)).astype(np.int16)
+
+    def probabilities(self, span: slice) -> Array:
+        """Return the span's probabilities, of shape (rows, classes)."""
+        return self.model.require_calibration().probabilities(self.scores(span))
+
+
+def predict_labels(engine: Engine, model: Model, dataset: Dataset) -> Array:
+    """Return each row's label, in the type that training's labels had."""
+    predictor = Predictor(model, dataset.matrix)
+    classes = np.concatenate(list(engine.map(predictor.classes, predictor.spans(), "Predicting")))
+    return model.typed_classes()[classes]
+
+
+def predict_probabilities(engine: Engine, model: Model, dataset: Dataset) -> Array:
+    """Return each row's probability of each class."""
+    predictor = Predictor(model, dataset.matrix)
+    return np.concatenate(list(engine.map(predictor.probabilities, predictor.spans(), "Predicting")))
+
+
+@dataclass(frozen=True)
+class ExtraColumns:
+    """What a row's record has between its label and the columns that it carries over from the input."""
 
     scores: bool = False
     probabilities: bool = False
 
-    def check(self, model: Model) -> None:
-        require(
-            model.calibration or not self.probabilities,
-            "this model is older than --probabilities; train it again",
-        )
+
+@dataclass
+class PredictionTally:
+    """What became of the rows that were labelled.
+
+    Attributes:
+        class_counts: How many rows got each class.
+        skipped: How many records were skipped as bad.
+        reading: How the input was read.
+        notes: What the user should know of its columns.
+    """
+
+    class_counts: Array
+    skipped: int
+    reading: Reading | None
+    notes: list[str]
+
+    def count(self, class_counts: Array) -> None:
+        """Add the counts of some more rows."""
+        self.class_counts += class_counts
 
 
-@dataclass(frozen=True)
-class _Source:
-    model: StoredObject[Model]
-    matrix: StoredObject[AnyMatrix]
-    rows: Stored | None
-
-    def scores(self, span: slice) -> tuple[Model, Array]:
-        model, rows = (
-            self.model.load(),
-            np.arange(span.start, span.stop) if self.rows is None else self.rows[span].load(),
-        )
-        return model, model.scores(self.matrix.load().take(rows))
+def write_predictions(
+    engine: Engine, model: Model, dataset: Dataset, extras: ExtraColumns, output: RecordWriter
+) -> PredictionTally:
+    """Write a record for each of the input's, in pieces that the workers make. A skipped one gets an empty record."""
+    records, tally = prediction_records(model, dataset, extras)
+    output.write_records(engine, records)
+    return tally
 
 
-class Prediction:
-    def __init__(
-        self, engine: Engine, model: Model, vectors: Vectors[AnyMatrix], rows: Array | None = None,
-        shared: StoredObject[Model] | None = None,
-    ) -> None:  # fmt: skip
-        """For all the rows, or for some. The model may be `shared` already."""
-        self.engine, self.model, self.vectors, self._rows = engine, model, vectors, rows
-        self.reading, self.notes = vectors.reading, vectors.notes
-        self.counts = np.zeros(len(model.classes), int)  # The rows given to each class so far.
-        scratch, count = engine.scratch, len(vectors.matrix if rows is None else rows)
-        stored = None if rows is None else scratch.store(rows)[0]
-        self._source = _Source(
-            shared or scratch.store_object(model), scratch.store_object(vectors.matrix), stored
-        )
-        step = min(model.features.chunk_rows(vectors.matrix), CHUNK_VALUES // len(model.classes))
-        self._tasks = [slice(at, min(at + step, count)) for at in range(0, count, step)]
+def prediction_records(
+    model: Model, dataset: Dataset, extras: ExtraColumns
+) -> tuple[Records, PredictionTally]:
+    """Return the records of the predictions, and a tally that fills up as they are made."""
+    carried = dataset.kept
+    if not carried and dataset.ids:
+        carried = {"id": dataset.ids}
+    class_counts = np.zeros(len(model.classes), int)
+    tally = PredictionTally(class_counts, len(dataset.dropped), dataset.reading, list(dataset.notes))
 
-    def summary(self) -> Summary:
-        dimensions = self.model.features.scaling.dimensions
-        return Summary(
-            len(self.vectors.matrix), dimensions, len(self.model.classes), len(self.vectors.dropped)
-        )
-
-    def records(self, wanted: Wanted) -> Records:
-        make = partial(_predictions, self._source, self.vectors.ids, self.vectors.kept, wanted)
-        return Records(make, self._tasks, "Predicting", self.counts.__iadd__, self.vectors.dropped)
-
-    def classes(self) -> Array:
-        """Each row's, as a place among the model's."""
-        return np.concatenate(
-            list(self.engine.map(partial(_classes, self._source), self._tasks, "Predicting"))
-        )
-
-    def probabilities(self) -> Array:
-        return np.concatenate(
-            list(self.engine.map(partial(_probabilities, self._source), self._tasks, "Predicting"))
-        )
-
-    def confusion(self) -> Confusion:
-        assert self.vectors.labels is not None
-        known, labels = self.model.classes, self.vectors.labels.load()
-        true = Classes.of(labels if self._rows is None else labels[self._rows], known)
-        require(
-            true.codes.min() < len(known),
-            f"no label, such as {true.names[-1]!r}, is one of the model's: {', '.join(known[:10])}",
-        )
-        (codes,), size = self.engine.scratch.store(true.codes), len(true.names)
-        judge = partial(_judged, self.engine.scratch, self._source, codes)
-        classes, ranked, losses = zip(*self.engine.map(judge, self._tasks, "Predicting"), strict=True)
-        counts = np.bincount(true.codes * size + np.concatenate(classes), minlength=size**2).reshape(
-            size, size
-        )
-        log_loss = sum(losses) / counts[: len(known)].sum() if self.model.calibration else None
-        return Confusion(
-            true.names, counts, true.names[len(known) :], mean_auc(self.engine, ranked, codes), log_loss
-        )
+    predictor = Predictor(model, dataset.matrix)
+    make_table = partial(_prediction_table, predictor, extras, carried)
+    records = Records(make_table, predictor.spans(), "Predicting", tally.count, dataset.dropped)
+    return records, tally
 
 
-def _classes(source: _Source, span: slice) -> Array:
-    return best_classes(source.scores(span)[1]).astype(np.int16)
-
-
-def _probabilities(source: _Source, span: slice) -> Array:
-    model, scores = source.scores(span)
-    assert model.calibration
-    return model.calibration.probabilities(scores)
-
-
-def _judged(scratch: Scratch, source: _Source, codes: Stored, span: slice) -> tuple[Array, Stored, float]:
-    """The rows' classes; what each class ranks them by; and the summed log loss of those whose label is known."""
-    (model, scores), true = source.scores(span), codes[span].load()
-    ranked, loss = scores, 0.0
-    if model.calibration:
-        chances, known = model.calibration.probabilities(scores), np.flatnonzero(true < len(model.classes))
-        ranked = chances if scores.shape[1] > 1 else scores
-        loss = float(-np.log(chances[known, true[known]].clip(LEAST_PROBABILITY)).sum())
-    return best_classes(scores).astype(np.int16), scratch.store(ranked.T)[0], loss
-
-
-def _predictions(
-    source: _Source, ids: StringTable | None, kept: Mapping[str, StringTable], wanted: Wanted, span: slice
+def _prediction_table(
+    predictor: Predictor, extras: ExtraColumns, carried: Mapping[str, StringTable], span: slice
 ) -> tuple[Table, Array]:
-    model, scores = source.scores(span)
+    """Return one span's records, and how many of its rows got each class."""
+    model = predictor.model
+    scores = predictor.scores(span)
     classes = best_classes(scores)
-    table = {
-        "label": Strings.of(model.classes)[classes],
-        "scores": scores.astype(float).round(6) if wanted.scores else None,
-    }
-    if wanted.probabilities and model.calibration:
-        chances = model.calibration.probabilities(scores).round(6)
-        table |= {
-            f"probability_{name}": column for name, column in zip(model.classes, chances.T, strict=True)
-        }
-    carried = kept or ({"id": ids} if ids else {})
-    columns = {name: texts.load()[span] for name, texts in carried.items()}
-    return beside(table, columns), np.bincount(classes, minlength=len(model.classes))
+
+    table: dict[str, Strings | Array] = {"label": Strings.of(model.classes)[classes]}
+    if extras.scores:
+        table["scores"] = scores.astype(float).round(PRINTED_DECIMALS)
+    if extras.probabilities:
+        probabilities = model.require_calibration().probabilities(scores).round(PRINTED_DECIMALS)
+        for name, column in zip(model.classes, probabilities.T, strict=True):
+            table[f"probability_{name}"] = column
+
+    input_columns = {name: texts.load()[span] for name, texts in carried.items()}
+    return beside(table, input_columns), np.bincount(classes, minlength=len(model.classes))

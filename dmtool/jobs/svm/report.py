@@ -1,89 +1,107 @@
-"""The charts of an svm run."""
+"""The charts of an svm run's report."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from dmtool.jobs.svm.evaluation import Confusion
+from dmtool.engine import Array
+from dmtool.jobs.svm.evaluation import Evaluation
 from dmtool.jobs.svm.tune import Trial
 from dmtool.report import Page
 
-MOST_CLASSES_DRAWN = 12
+# These numbers keep a chart readable at its fixed width, and are rules of thumb.
+
+MAX_CLASSES_DRAWN = 12
+MAX_LABEL_CHARACTERS = 12
+# Labels stand upright under the confusion matrix if, side by side, they would take more characters than this.
+MAX_AXIS_CHARACTERS = 24
+# From this many classes on, the counts in the matrix get a smaller font.
+CROWDED_CLASSES = 6
+# A cell with over this share of its class's rows is dark, so its count is written in white.
+DARK_CELL_SHARE = 0.6
 
 
-def learning_curve(page: Page, curve: Sequence[tuple[int, float]]) -> None:
-    with page.chart(
-        "Learning curve",
-        "What training minimises. It is done when the curve is flat.",
-        "epoch",
-        "objective (log scale)",
-    ) as axes:
-        axes.semilogy(*zip(*curve, strict=True), marker=".")
+def draw_learning_curve(page: Page, curve: Sequence[tuple[int, float]]) -> None:
+    """Draw the objective against the epoch."""
+    epochs, objectives = zip(*curve, strict=True)
+    caption = "What training minimises. It is done when the curve is flat."
+    with page.chart("Learning curve", caption, "epoch", "objective (log scale)") as axes:
+        axes.semilogy(epochs, objectives, marker=".")
 
 
-def confusion_matrix(page: Page, confusion: Confusion, rows_meant: str = "") -> None:
-    shown = np.sort(np.argsort(-confusion.counts.sum(axis=1), kind="stable")[:MOST_CLASSES_DRAWN])
-    counts, labels = confusion.counts[np.ix_(shown, shown)], [confusion.labels[i][:12] for i in shown]
-    with page.chart(
-        f"Confusion matrix{rows_meant}",
-        f"Rows on the diagonal are labelled right.{_commonest(len(confusion.labels))}",
-        "predicted class",
-        "true class",
-        3 + len(shown) / 8,
-    ) as axes:
-        shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-        axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
-        axes.set_xticks(
-            np.arange(len(shown)) + 0.5, labels, rotation=90 * (len(labels) * max(map(len, labels)) > 24)
+def draw_evaluation(page: Page, evaluation: Evaluation, title: str = "Confusion matrix") -> None:
+    """Draw the confusion matrix of the commonest classes, and list the figures of all."""
+    figures = evaluation.class_figures()
+    commonest = np.argsort(-figures["rows"], kind="stable")[:MAX_CLASSES_DRAWN]
+    shown = np.sort(commonest)
+    caption = _caption("Rows on the diagonal are labelled right.", len(evaluation.labels))
+    with page.chart(title, caption, "predicted class", "true class", height=3 + len(shown) / 8) as axes:
+        _draw_matrix(
+            axes, evaluation.confusion[np.ix_(shown, shown)], _short_labels(evaluation.labels, shown)
         )
-        axes.set_yticks(np.arange(len(shown)) + 0.5, labels)
-        axes.invert_yaxis()
-        for true, predicted in zip(*counts.nonzero(), strict=True):
-            colour = "white" if shares[true, predicted] > 0.6 else "black"
-            axes.text(
-                predicted + 0.5,
-                true + 0.5,
-                str(counts[true, predicted]),
-                color=colour,
-                ha="center",
-                va="center",
-                size=10 if len(shown) < 6 else 8,
-            )
-    figures = [column.round(3).tolist() for column in confusion.figures()]
-    page.table(
-        "Classes",
-        ["label", "rows", "precision", "recall", "F1"],
-        list(zip(confusion.labels, *figures, strict=True)),
-    )
+
+    columns = [column.round(3).tolist() for column in figures.values()]
+    rows = list(zip(evaluation.labels, *columns, strict=True))
+    page.table("Classes", ["label", "rows", "precision", "recall", "F1"], rows)
 
 
-def predicted_classes(page: Page, labels: Sequence[str], counts: Sequence[int]) -> None:
-    shown = np.argsort(counts, kind="stable")[-MOST_CLASSES_DRAWN:]
-    with page.chart(
-        "Predictions", f"How many rows got each label.{_commonest(len(labels))}", "rows", "class"
-    ) as axes:
-        axes.barh(range(len(shown)), np.take(counts, shown), tick_label=[labels[i][:12] for i in shown])
+def _draw_matrix(axes: Axes, counts: Array, labels: list[str]) -> None:
+    """Shade each cell by its share of the true class's rows, and write its count on it."""
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
+
+    cell_centres = np.arange(len(labels)) + 0.5
+    is_axis_full = len(labels) * max(len(label) for label in labels) > MAX_AXIS_CHARACTERS
+    axes.set_xticks(cell_centres, labels, rotation=90 if is_axis_full else 0)
+    axes.set_yticks(cell_centres, labels)
+    axes.invert_yaxis()
+
+    font_size = 10 if len(labels) < CROWDED_CLASSES else 8
+    for true, predicted in zip(*counts.nonzero(), strict=True):
+        axes.text(
+            cell_centres[predicted],
+            cell_centres[true],
+            str(counts[true, predicted]),
+            color="white" if shares[true, predicted] > DARK_CELL_SHARE else "black",
+            ha="center",
+            va="center",
+            size=font_size,
+        )
 
 
-def trials(page: Page, found: Sequence[Trial]) -> None:
-    with page.chart(
-        "Cross-validated accuracy",
-        "Each trial, with its standard error. A larger C fits the rows more closely.",
-        "C (log scale)",
-        "accuracy",
-    ) as axes:
-        for gamma in dict.fromkeys(trial.gamma for trial in found):
-            c, accuracy, error = np.array(
-                sorted((t.c, t.accuracy, t.error) for t in found if t.gamma == gamma)
-            ).T
+def draw_class_counts(page: Page, labels: Sequence[str], counts: Array) -> None:
+    """Draw how many rows were given each of the commonest labels."""
+    shown = np.argsort(counts, kind="stable")[-MAX_CLASSES_DRAWN:]
+    caption = _caption("How many rows got each label.", len(labels))
+    with page.chart("Predictions", caption, "rows", "class") as axes:
+        axes.barh(range(len(shown)), counts[shown], tick_label=_short_labels(labels, shown))
+
+
+def draw_trials(page: Page, trials: Sequence[Trial]) -> None:
+    """Draw the cross-validated accuracy against C, with a line for each gamma."""
+    caption = "Each trial, with its standard error. A larger C fits the rows more closely."
+    with page.chart("Cross-validated accuracy", caption, "C (log scale)", "accuracy") as axes:
+        for gamma in dict.fromkeys(trial.gamma for trial in trials):
+            line = sorted((trial for trial in trials if trial.gamma == gamma), key=lambda trial: trial.c)
             axes.errorbar(
-                c, accuracy, error, marker="o", capsize=3, label=f"gamma {gamma:.3g}" if gamma else "linear"
+                [trial.c for trial in line],
+                [trial.accuracy for trial in line],
+                [trial.error for trial in line],
+                marker="o",
+                capsize=3,
+                label=f"gamma {gamma:.3g}" if gamma else "linear",
             )
         axes.set_xscale("log")
         axes.legend()
 
 
-def _commonest(classes: int) -> str:
-    return f" These are the commonest {MOST_CLASSES_DRAWN} of {classes:,} classes." * (
-        classes > MOST_CLASSES_DRAWN
-    )
+def _short_labels(labels: Sequence[str], shown: Array) -> list[str]:
+    return [labels[place][:MAX_LABEL_CHARACTERS] for place in shown]
+
+
+def _caption(sentence: str, class_count: int) -> str:
+    """Return the sentence, and say so if the chart leaves classes out."""
+    if class_count <= MAX_CLASSES_DRAWN:
+        return sentence
+    return f"{sentence} These are the commonest {MAX_CLASSES_DRAWN} of {class_count:,} classes."

@@ -1,41 +1,94 @@
-"""Training, start to end: solve, and calibrate on scores of rows that a first solution did not see."""
+"""Training, from labelled rows to a model.
 
-from dataclasses import dataclass
+It has two halves. `prepare` is quick, and settles everything but the weights. `train` then finds those. In between,
+a caller can check its test rows, or tune the settings.
+"""
 
-from dmtool.jobs.svm.calibration import Calibration
-from dmtool.jobs.svm.dual import fit_dual
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dmtool.engine import Engine
+from dmtool.features.dataset import Dataset
+from dmtool.jobs.svm.calibration import fit_calibration
+from dmtool.jobs.svm.defaults import choose_scale, complete_settings
 from dmtool.jobs.svm.model import Model
-from dmtool.jobs.svm.primal import fit_primal
-from dmtool.jobs.svm.training_set import TrainingSet
+from dmtool.jobs.svm.settings import Settings
+from dmtool.jobs.svm.solvers import landmarks
+from dmtool.jobs.svm.solvers.dual import fit_dual
+from dmtool.jobs.svm.solvers.objective import Fit
+from dmtool.jobs.svm.solvers.primal import fit_primal
+from dmtool.jobs.svm.splitting import stratified_holdout
+from dmtool.jobs.svm.summaries import Convergence
+from dmtool.jobs.svm.training_set import TrainingSet, find_classes, fit_scaler
 
 
-@dataclass(frozen=True)
-class Convergence:
-    epochs: int
-    objective: float
-    converged: bool
+def prepare(engine: Engine, dataset: Dataset, settings: Settings, holdout: float = 0) -> TrainingSet:
+    """Make labelled rows ready to train on.
+
+    Args:
+        engine: Where to run.
+        dataset: The rows, with their labels.
+        settings: The user's settings. Those left open are chosen here.
+        holdout: The share of each class to keep out of training.
+    """
+    classes = find_classes(dataset)
+
+    # After a shuffle, any run of rows is a random sample, and every chunk has every common class.
+    shuffled_rows = np.random.default_rng(settings.seed).permutation(len(dataset.matrix))
+    rows, held_out_rows = stratified_holdout(shuffled_rows, classes.codes, holdout)
+
+    settings = choose_scale(dataset, settings)
+    scaler = fit_scaler(engine, dataset, settings, len(classes.names))
+    data = TrainingSet(engine, dataset, classes, rows, held_out_rows, scaler, settings)
+
+    data = replace(data, settings=complete_settings(data))
+    data.require_room_for_weights()
+    return data.with_projection()
+
+
+def train(data: TrainingSet) -> "Training":
+    """Train a support vector machine (Cortes and Vapnik, 1995), one class against the rest.
+
+    The model is linear, either in the scaled columns or in a feature map that approximates the RBF kernel. Its scores
+    become probabilities by Platt's scaling, which is fitted on rows that a first, rough solution did not see.
+    """
+    fit = minimise_objective(data)
+    calibration = fit_calibration(fit.calibration_rows)
+    model = Model.from_weights(data.pipeline, fit.space, fit.solution.weights, data.class_names, calibration)
+
+    epochs, _ = fit.solution.curve[-1]
+    convergence = Convergence(epochs, fit.objective, fit.solution.converged)
+    return Training(data, model, convergence, fit.solution.curve)
+
+
+def minimise_objective(data: TrainingSet) -> Fit:
+    """Find the weights that minimise the penalty + C × the losses, by the method that suits the model."""
+    if data.settings.solver == "dual":
+        return fit_dual(data)
+    if not landmarks.can_choose_landmarks(data):
+        return fit_primal(data, data.rows)
+
+    # A small pilot model finds the rows near the class boundary, which make the best landmarks.
+    margins = landmarks.pilot_margins(data)
+    if landmarks.suits_working_set(data):
+        return landmarks.fit_on_working_set(data, margins)
+    order = landmarks.hard_rows_first(data, data.rows, margins)
+    return fit_primal(data, data.rows[order])
 
 
 @dataclass(frozen=True)
 class Training:
+    """A model, and how it was reached.
+
+    Attributes:
+        data: What it was trained on.
+        model: The model.
+        convergence: Where the solver stopped.
+        curve: The learning curve, as pairs of an epoch and the objective then.
+    """
+
     data: TrainingSet
     model: Model
     convergence: Convergence
     curve: list[tuple[int, float]]
-
-    def notes(self) -> list[str]:
-        warning = (
-            f"Training had not converged after {self.convergence.epochs} epochs; raise --epochs or lower -C."
-        )
-        return [*self.data.vectors.notes] + [warning] * (not self.convergence.converged)
-
-
-def train(data: TrainingSet) -> Training:
-    fit = fit_dual(data) if data.settings.solver == "dual" else fit_primal(data)
-    calibration, solution = Calibration.fitted(fit.scores, fit.labels), fit.solution
-    model = Model.of(
-        fit.features, solution.weights, data.classes.names, data.vectors.selection, data.encoding, calibration
-    )
-    return Training(
-        data, model, Convergence(solution.curve[-1][0], fit.objective, solution.converged), solution.curve
-    )

@@ -1,4 +1,4 @@
-"""What the user may choose. None leaves a choice to `defaults.py`."""
+"""What the user may choose about a model and its training."""
 
 import math
 import re
@@ -15,12 +15,20 @@ Loss = Literal["hinge", "squared-hinge", "log"]
 Penalty = Literal["l2", "l1"]
 ClassWeight = Literal["none", "balanced"]
 
+# These limits turn a slip of the finger into a message, before it exhausts the memory. Nyström's is the lower one
+# because its kernel matrix takes 4 × features² bytes, which is 1.6 GB at the limit.
 MAX_FEATURES = {"nystroem": 20_000, "fourier": 100_000}
 MAX_TRANSFORMS = 16
+
+# Outside this range, gamma and C would soon overflow or vanish in float32.
+MIN_POSITIVE = 1e-20
+MAX_POSITIVE = 1e20
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings of `train` and `tune`. A field that is None is chosen from the data, by `defaults.py`."""
+
     kernel: Annotated[Kernel, Flag("linear parts the classes by a plane, and rbf by a curved boundary.")] = (
         "linear"
     )
@@ -52,33 +60,45 @@ class Settings:
 
     def __post_init__(self) -> None:
         validate(self)
-        for flag, value in (("--map", self.map), ("--features", self.features), ("--gamma", self.gamma)):
+        self._check_kernel_settings()
+        self._check_ranges()
+        self._check_solver()
+        self._check_transforms()
+
+    @property
+    def transforms(self) -> tuple[str, ...]:
+        """The names that `transform` lists, parted there by commas or plus signs."""
+        if not self.transform:
+            return ()
+        return tuple(name.strip().lower() for name in re.split("[,+]", self.transform))
+
+    def _check_kernel_settings(self) -> None:
+        for flag, value in {"--map": self.map, "--features": self.features, "--gamma": self.gamma}.items():
             require(value is None or self.kernel == "rbf", f"{flag} needs --kernel rbf")
-        for flag, number in (("--gamma", self.gamma), ("-C", self.c), ("--epochs", self.epochs)):
-            require(number is None or 1e-20 < number < 1e20, f"{flag} must be a number above 0")
-        most = MAX_FEATURES[self.map or "nystroem"]
-        require(
-            self.features is None or 1 <= self.features <= most,
-            f"--features must be from 1 to {most:,} with this --map",
-        )
-        require(
-            self.solver not in ("lbfgs", "dual") or self.penalty != "l1",
-            "--penalty l1 needs --solver sgd or adam",
-        )
-        require(
-            self.solver != "dual" or (self.kernel == "linear" and self.loss != "log"),
-            "--solver dual needs --kernel linear, and --loss hinge or squared-hinge",
-        )
+
+    def _check_ranges(self) -> None:
+        for flag, number in {"--gamma": self.gamma, "-C": self.c, "--epochs": self.epochs}.items():
+            if number is not None:
+                require(MIN_POSITIVE < number < MAX_POSITIVE, f"{flag} must be a number above 0")
+        if self.features is not None:
+            limit = MAX_FEATURES[self.map or "nystroem"]
+            require(1 <= self.features <= limit, f"--features must be from 1 to {limit:,} with this --map")
+
+    def _check_solver(self) -> None:
+        if self.penalty == "l1":
+            require(self.solver not in ("lbfgs", "dual"), "--penalty l1 needs --solver sgd or adam")
+        if self.solver == "dual":
+            require(
+                self.kernel == "linear" and self.loss != "log",
+                "--solver dual needs --kernel linear, and --loss hinge or squared-hinge",
+            )
+
+    def _check_transforms(self) -> None:
         require(len(self.transforms) <= MAX_TRANSFORMS, f"--transform takes at most {MAX_TRANSFORMS}")
         for name in self.transforms:
-            is_power = re.fullmatch(r"\d*\.?\d+", name) and 0 < float(name) < math.inf
+            is_decimal = re.fullmatch(r"\d*\.?\d+", name) is not None
+            is_power = is_decimal and 0 < float(name) < math.inf
             require(
                 is_power or name in ("sqrt", "log", "abs"),
                 f"--transform {name!r}: expected sqrt, log, abs or a power above 0",
             )
-
-    @property
-    def transforms(self) -> tuple[str, ...]:
-        return (
-            tuple(name.strip().lower() for name in re.split("[,+]", self.transform)) if self.transform else ()
-        )

@@ -1,78 +1,72 @@
-"""Predictions for a pipe, as its rows arrive."""
+"""Predictions for a pipe, made as its rows arrive."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, StoredObject
-from dmtool.io import Expected, Reading, Table
+from dmtool.features.read import Examples, expected_for
+from dmtool.io import RecordWriter, Table
 from dmtool.io.arrivals import Arrival, arrivals
-from dmtool.jobs.svm.examples import Examples
+from dmtool.io.sources import STDIN
 from dmtool.jobs.svm.model import Model
-from dmtool.jobs.svm.predict import Prediction, Wanted
-from dmtool.jobs.svm.training_set import Summary
+from dmtool.jobs.svm.predict import ExtraColumns, PredictionTally, prediction_records, read_for_model
 from dmtool.options import Options
+
+
+def stream_predictions(
+    engine: Engine, model: Model, options: Options, extras: ExtraColumns, output: RecordWriter
+) -> PredictionTally:
+    """Label the rows of standard input. All that has arrived is answered before more is waited for.
+
+    Returns:
+        The tally of the whole stream. Its notes are those of the first piece that had any.
+    """
+    # Every batch of arrivals is a map of its own, so the model is stored once for them all.
+    answer_piece = partial(_answer_piece, engine.scratch, engine.scratch.store_object(model), options, extras)
+    expected = expected_for(Examples([STDIN], options), model.pipeline)
+
+    total = PredictionTally(np.zeros(len(model.classes), int), skipped=0, reading=None, notes=[])
+    for pieces in arrivals(expected, engine.workers):
+        # A lone piece is answered here, since the trip to a worker would only delay it.
+        answers = engine.map(answer_piece, pieces) if len(pieces) > 1 else map(answer_piece, pieces)
+        for answer in answers:
+            for table, gaps in answer.tables:
+                output.write(table, gaps)
+            total.count(answer.tally.class_counts)
+            total.skipped += answer.tally.skipped
+            total.reading = total.reading or answer.tally.reading
+            total.notes = total.notes or answer.tally.notes
+    return total
 
 
 @dataclass(frozen=True)
 class _Answer:
-    tables: list[tuple[Table, Array]]  # Each with the places of its skipped rows.
-    counts: Array
-    reading: Reading | None
-    notes: Sequence[str]
+    """The predictions for one piece of the stream.
+
+    Attributes:
+        tables: The records. Each table comes with the places of the rows before which a bad one was skipped.
+        tally: What became of the piece's rows.
+    """
+
+    tables: list[tuple[Table, Array]]
+    tally: PredictionTally
 
 
-class StreamedPrediction:
-    def __init__(self, engine: Engine, model: Model, options: Options) -> None:
-        self.engine, self.model, self._options = engine, model, options
-        self.counts, self._skipped = np.zeros(len(model.classes), int), 0
-        self.reading: Reading | None = None
-        self.notes: Sequence[str] = ()  # Those of the first piece that had any.
-
-    def tables(self, wanted: Wanted) -> Iterator[tuple[Table, Array]]:
-        """With the places of the skipped rows. All that has arrived is answered before more is waited for."""
-        schema, engine = self.model.schema, self.engine
-        expected = Expected(
-            "vectors",
-            self._options,
-            (schema and schema.names) or (),
-            columns=self.model.inputs.columns(self._options),
-        )
-        answer = partial(
-            _answer, engine.scratch, engine.scratch.store_object(self.model), self._options, wanted
-        )
-        for pieces in arrivals(expected, engine.workers):
-            for found in engine.map(answer, pieces) if len(pieces) > 1 else map(answer, pieces):
-                self.counts, self.reading = self.counts + found.counts, self.reading or found.reading
-                self.notes = self.notes or found.notes
-                self._skipped += sum(len(gaps) for _, gaps in found.tables)
-                yield from found.tables
-
-    def summary(self) -> Summary:
-        return Summary(
-            int(self.counts.sum()), self.model.features.scaling.dimensions, len(self.counts), self._skipped
-        )
-
-
-def _answer(
-    scratch: Scratch, shared: StoredObject[Model], options: Options, wanted: Wanted, piece: Arrival
+def _answer_piece(
+    scratch: Scratch,
+    stored_model: StoredObject[Model],
+    options: Options,
+    extras: ExtraColumns,
+    piece: Arrival,
 ) -> _Answer:
-    model = shared.load()
-    with tempfile.TemporaryDirectory(
-        dir=scratch.folder
-    ) as folder:  # So that scratch does not grow with the stream.
-        engine, examples = (
-            Engine(replace(scratch, folder=folder)),
-            Examples(piece.splits, options, may_be_empty=True),
-        )
-        vectors = examples.read_for(engine, model.inputs, None)
-        prediction = Prediction(engine, model, vectors, shared=shared)
-        return _Answer(
-            list(prediction.records(wanted).tables_and_gaps(engine)),
-            prediction.counts,
-            vectors.reading,
-            vectors.notes,
-        )
+    """Read and label one piece, in a folder of its own so that the scratch folder does not grow with the stream."""
+    model = stored_model.load()
+    with tempfile.TemporaryDirectory(dir=scratch.folder) as folder:
+        engine = Engine(replace(scratch, folder=folder))
+        examples = Examples(piece.splits, options, is_labelled=None, may_be_empty=True)
+        dataset = read_for_model(engine, examples, model.pipeline)
+        records, tally = prediction_records(model, dataset, extras)
+        return _Answer(list(records.tables_and_gaps(engine)), tally)

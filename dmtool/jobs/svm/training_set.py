@@ -1,120 +1,168 @@
-"""The rows to train on: shuffled, with their classes, their scaling and the completed settings."""
+"""The rows to train on, with their classes, their scaler and the settings. `run.prepare` puts them together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmtool.encoding import Encoded, Encoding
 from dmtool.engine import Array, Engine
 from dmtool.errors import InputError, require
+from dmtool.features.categories import label_key
+from dmtool.features.dataset import Dataset
+from dmtool.features.labels import Classes
+from dmtool.features.matrices import AnyMatrix
+from dmtool.features.pipeline import Pipeline
+from dmtool.features.range_scaling import RangeScaling, fit_ranges
+from dmtool.features.scaler import Scaler
 from dmtool.io.columns import is_number
-from dmtool.io.labels import Classes, class_key
-from dmtool.io.vectors import AnyMatrix, Vectors
-from dmtool.jobs.svm.defaults import completed
-from dmtool.jobs.svm.design import Design, Features
-from dmtool.jobs.svm.maps import Fourier, Nystroem, main_directions
-from dmtool.jobs.svm.scaling import Scaling, fit_scaling
+from dmtool.jobs.svm.feature_space import FeatureSpace
+from dmtool.jobs.svm.linalg import DenseOrSparse
+from dmtool.jobs.svm.maps import Fourier, Nystroem, fit_projection
 from dmtool.jobs.svm.settings import Settings
+from dmtool.jobs.svm.summaries import Summary
 
+# A model may have this many weights, which is a gigabyte of float32. The solvers hold several copies.
 MAX_WEIGHTS = 250_000_000
-PROJECTED_ROWS, PROJECTION_SAMPLE = 20_000, 4000
 
+# From this many rows on, a projection saves more time than it takes to fit on a sample. Both are rules of thumb.
+MIN_PROJECTED_ROWS = 20_000
+PROJECTION_SAMPLE_ROWS = 4000
 
-@dataclass(frozen=True)
-class Summary:
-    rows: int
-    dimensions: int
-    classes: int
-    skipped: int
+# More labels than this are taken for the wrong column if most are fractions, or if there is a different one on more
+# than MAX_CLASSES_PER_ROW of the rows. Both are rules of thumb.
+FEW_CLASSES = 10
+MAX_CLASSES_PER_ROW = 0.9
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    engine: Engine
-    vectors: Vectors[AnyMatrix]
-    encoding: Encoding | None
-    classes: Classes
-    order: Array  # The rows that training may see.
-    held_out: Array  # The others.
-    scaling: Scaling
-    settings: Settings
-    projection: Array | None  # Onto the directions in which the kernel takes its distances.
+    """All that a solver needs.
 
-    @classmethod
-    def of(cls, engine: Engine, encoded: Encoded, settings: Settings, holdout: float = 0) -> "TrainingSet":
-        """Shuffles the rows, so that every chunk has every class; scales them; and fills in the settings."""
-        vectors, encoding = encoded.vectors, encoded.encoding
-        assert vectors.labels is not None
-        matrix, classes = vectors.matrix, _checked(Classes.of(vectors.labels.load()))
-        order, held_out = _stratified(
-            np.random.default_rng(settings.seed).permutation(len(matrix)), classes, holdout
-        )
-        scaling, settings = fit_scaling(engine, matrix, encoding, settings, MAX_WEIGHTS // len(classes.names))
-        settings = completed(engine, settings, matrix, scaling, encoding, order, classes.codes)
-        weights = (settings.features or scaling.width) * len(classes.names)
-        require(
-            weights <= MAX_WEIGHTS, f"features × classes is {weights:,}, over the limit of {MAX_WEIGHTS:,}"
-        )
-        is_projected = settings.map == "nystroem" and scaling.used is None and len(order) >= PROJECTED_ROWS
-        projection = (
-            main_directions(scaling.apply(matrix.take(order[:PROJECTION_SAMPLE]))) if is_projected else None
-        )
-        return cls(engine, vectors, encoding, classes, order, held_out, scaling, settings, projection)
+    Attributes:
+        engine: Where to run. The dataset lies in its scratch folder.
+        dataset: All the input's rows, also those that are held out.
+        classes: The names of the classes, and each of those rows' class.
+        rows: The numbers of the rows to train on, shuffled.
+        held_out_rows: The numbers of the others.
+        scaler: Turns the dataset's rows into features of similar size.
+        settings: The settings. Once `run.prepare` is done, none that applies is left open.
+        projection: The axes along which a Nyström map takes its distances, if not along all.
+    """
+
+    engine: Engine
+    dataset: Dataset
+    classes: Classes
+    rows: Array
+    held_out_rows: Array
+    scaler: Scaler
+    settings: Settings
+    projection: Array | None = None
+
+    @property
+    def matrix(self) -> AnyMatrix:
+        """All the input's rows, unscaled."""
+        return self.dataset.matrix
+
+    @property
+    def labels(self) -> Array:
+        """The class of each of the matrix's rows."""
+        return self.classes.codes
+
+    @property
+    def class_names(self) -> list[str]:
+        """The classes, as the input spells them."""
+        return self.classes.names
 
     @property
     def class_sizes(self) -> Array:
-        return np.bincount(self.classes.codes[self.order], minlength=len(self.classes.names))
+        """The number of training rows in each class."""
+        return np.bincount(self.labels[self.rows], minlength=len(self.class_names))
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The steps from the input's columns to scaled features, which the model keeps."""
+        return Pipeline(self.dataset.roles, self.dataset.encoder, self.scaler)
 
     def summary(self) -> Summary:
-        return Summary(
-            len(self.order), self.scaling.dimensions, len(self.classes.names), len(self.vectors.dropped)
+        """Return the size of the training set."""
+        skipped = len(self.dataset.dropped)
+        return Summary(len(self.rows), self.scaler.dimensions, len(self.class_names), skipped)
+
+    def scaled_rows(self, rows: Array) -> DenseOrSparse:
+        """Load and scale the rows that have these numbers."""
+        return self.scaler.to_float32(self.matrix.take(rows))
+
+    def require_room_for_weights(self) -> None:
+        """Refuse a model that would have too many weights."""
+        weights = (self.settings.features or self.scaler.width) * len(self.class_names)
+        require(
+            weights <= MAX_WEIGHTS, f"features × classes is {weights:,}, over the limit of {MAX_WEIGHTS:,}"
         )
 
-    def features(self, settings: Settings, order: Array) -> Features:
-        """The first rows in this order are the landmarks, if the map has any."""
-        if not (settings.features and settings.gamma):
-            return Features(self.scaling)
+    def with_projection(self) -> "TrainingSet":
+        """Return the set with a projection, if that makes a Nyström map of many dense rows cheaper."""
+        is_dense = self.scaler.used is None
+        if self.settings.map == "nystroem" and is_dense and len(self.rows) >= MIN_PROJECTED_ROWS:
+            sample = self.scaled_rows(self.rows[:PROJECTION_SAMPLE_ROWS])
+            return replace(self, projection=fit_projection(sample))
+        return self
+
+    def feature_space(self, rows: Array) -> FeatureSpace:
+        """Return the feature space that the settings describe. Any landmarks are the first of these rows."""
+        settings = self.settings
+        if settings.kernel == "linear":
+            return FeatureSpace(self.scaler)
+
+        assert settings.features is not None and settings.gamma is not None
         if settings.map == "fourier":
-            rng = np.random.default_rng([settings.seed, 1])
-            return Features(
-                self.scaling, Fourier.drawn(self.scaling.width, settings.features, settings.gamma, rng)
-            )
-        rows = self.scaling.apply(self.vectors.matrix.take(order[: settings.features]))
-        nystroem = Nystroem.at(rows, settings.gamma, self.projection)
-        return Features(self.scaling, nystroem if settings.solver == "lbfgs" else nystroem.whitened(rows))
+            rng = np.random.default_rng(
+                [settings.seed, 1]
+            )  # The 1 sets these draws apart from the shuffle's.
+            fourier = Fourier.drawn(self.scaler.width, settings.features, settings.gamma, rng)
+            return FeatureSpace(self.scaler, fourier)
 
-    def design(self, features: Features, order: Array, is_cached: bool = True) -> Design:
-        design = Design.of(
-            self.engine.scratch, self.vectors.matrix, self.classes.codes, order, features, self.class_sizes
-        )
-        return design.cached(self.engine) if is_cached else design
-
-
-def _stratified(order: Array, classes: Classes, share: float) -> tuple[Array, Array]:
-    """Holds out this share of each class, as nearly as may be, but never its last row."""
-    if not share:
-        return order, order[:0]
-    by_class = order[classes.codes[order].argsort(kind="stable")]
-    is_held = np.diff(np.floor(np.arange(len(order) + 1) * share + 0.5)) > 0
-    is_held[
-        np.flatnonzero(np.diff(classes.codes[by_class], prepend=-1))[
-            np.bincount(classes.codes[by_class], ~is_held) == 0
-        ]
-    ] = False
-    require(is_held.any(), f"--holdout {share} of {len(order)} rows leaves none to test on")
-    held_out = np.sort(by_class[is_held])
-    return order[~np.isin(order, held_out)], held_out
+        landmark_rows = self.scaled_rows(rows[: settings.features])
+        nystroem = Nystroem.at(landmark_rows, settings.gamma, self.projection)
+        # L-BFGS works on the kernel values themselves, which spares it a large product for every row.
+        if settings.solver != "lbfgs":
+            nystroem = nystroem.whitened(landmark_rows)
+        return FeatureSpace(self.scaler, nystroem)
 
 
-def _checked(classes: Classes) -> Classes:
+def find_classes(dataset: Dataset) -> Classes:
+    """Group the dataset's labels into classes, and refuse labels that seem to come from the wrong column."""
+    assert dataset.labels is not None
+    classes = Classes.of(dataset.labels.load())
+    names = classes.names
+    rows = len(classes.codes)
     hint = "the label is the first column, unless --label-column or --labels says otherwise"
-    count, rows = len(classes.names), len(classes.codes)
-    require(
-        count > 1, f"every row has the label {classes.names[0]!r}, and training needs two classes; {hint}"
-    )
-    fractions = [name for name in classes.names if is_number(name) and class_key(name)[0] % 1]
-    if count > 10 and (2 * len(fractions) > count or count > 0.9 * rows):
+    require(len(names) > 1, f"every row has the label {names[0]!r}, and training needs two classes; {hint}")
+
+    are_measurements = 2 * sum(_is_fraction(name) for name in names) > len(names)
+    are_ids = len(names) > MAX_CLASSES_PER_ROW * rows
+    if len(names) > FEW_CLASSES and (are_measurements or are_ids):
         raise InputError(
-            f"{count:,} labels such as {classes.names[-1]!r} in {rows:,} rows look like measurements or ids; {hint}"
+            f"{len(names):,} labels such as {names[-1]!r} in {rows:,} rows look like measurements or ids; {hint}"
         )
     return classes
+
+
+def _is_fraction(label: str) -> bool:
+    """Return whether a label is a number that is not whole."""
+    if not is_number(label):
+        return False
+    number, _ = label_key(label)
+    return number % 1 != 0
+
+
+def fit_scaler(engine: Engine, dataset: Dataset, settings: Settings, class_count: int) -> Scaler:
+    """Fit the scaler on all the dataset's rows."""
+    assert settings.scale is not None
+    wanted = RangeScaling(
+        settings.transforms,
+        scales=settings.scale,
+        is_linear=settings.kernel == "linear",
+        keeps_sparse=settings.solver == "dual",
+        max_features=MAX_WEIGHTS // class_count,
+        seed=settings.seed,
+    )
+    return fit_ranges(engine, dataset, wanted)

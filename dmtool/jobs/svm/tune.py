@@ -1,4 +1,4 @@
-"""Cross-validation over C and gamma. Each gamma is mapped once."""
+"""A grid search over C and gamma, by cross-validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,102 +6,159 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch
+from dmtool.engine import Engine, Scratch, batched
 from dmtool.errors import require
+from dmtool.jobs.svm.defaults import rounded
 from dmtool.jobs.svm.design import Design
-from dmtool.jobs.svm.dual import Rows, cross_validated
-from dmtool.jobs.svm.model import best_classes
-from dmtool.jobs.svm.objective import Objective, Problem
-from dmtool.jobs.svm.primal import solver
+from dmtool.jobs.svm.one_vs_rest import ScoredRows, best_classes
 from dmtool.jobs.svm.settings import Settings
+from dmtool.jobs.svm.solvers.dual import SparseDesign, cross_validate_dual
+from dmtool.jobs.svm.solvers.objective import Objective, Problem
+from dmtool.jobs.svm.solvers.primal import open_solver
+from dmtool.jobs.svm.splitting import Fold, all_folds
 from dmtool.jobs.svm.training_set import TrainingSet
 
-C_VALUES = {"linear": (0.01, 0.1, 1.0, 10.0, 100.0), "rbf": (0.1, 1.0, 10.0)}
-GAMMA_FACTORS = (1 / 3, 1, 3)
+# These make the default grid. A kernel's trials are slower, and are repeated for each gamma, so it has fewer values
+# of C. The factors apply to the gamma that `train` would choose. All are rules of thumb.
+DEFAULT_CS = {"linear": (0.01, 0.1, 1.0, 10.0, 100.0), "rbf": (0.1, 1.0, 10.0)}
+DEFAULT_GAMMA_FACTORS = (1 / 3, 1, 3)
+
+# Each fold costs a solution for every trial, and more folds than this hardly change the estimate.
+MAX_FOLDS = 100
+
+# Accuracies that agree to this many decimals differ by rounding alone, and count as a tie.
+TIE_DECIMALS = 12
 
 
 @dataclass(frozen=True)
 class Trial:
+    """The cross-validation of one pair of values.
+
+    Attributes:
+        c: The value of C.
+        gamma: The value of gamma, or None for a linear model.
+        accuracy: The share of the held-out rows that were labelled right, weighted as training weighs the classes.
+        error: The standard error of that share, from its spread over the folds.
+        converged: Whether training converged without every fold.
+    """
+
     c: float
     gamma: float | None
-    accuracy: float  # Balanced, if the classes are.
+    accuracy: float
     error: float
     converged: bool
 
 
-@dataclass(frozen=True)
-class Best:
-    best_c: float
-    best_gamma: float | None
-    accuracy: float
-    folds: int
+def run_trials(
+    data: TrainingSet, cs: Sequence[float], gammas: Sequence[float], fold_count: int
+) -> list[Trial]:
+    """Cross-validate every pair of a C and a gamma.
 
+    Args:
+        data: The training set, whose settings give all but C and gamma.
+        cs: The values of C. If there are none, a default range is tried.
+        gammas: The values of gamma. If there are none, a kernel model tries three around its settings' one.
+        fold_count: The number of folds.
 
-def tune(
-    data: TrainingSet, cs: Sequence[float], gammas: Sequence[float | None], folds: int
-) -> tuple[list[Trial], Best]:
-    settings = data.settings
+    Returns:
+        A trial for each C, for one gamma after another.
+    """
     require(
-        2 <= folds <= min(len(data.order), 100),
-        "--folds must be from 2 to 100, and at most the number of rows",
+        2 <= fold_count <= min(len(data.rows), MAX_FOLDS),
+        f"--folds must be from 2 to {MAX_FOLDS}, and at most the number of rows",
     )
-    if settings.gamma and not gammas:
-        gammas = [float(f"{settings.gamma * factor:.3g}") for factor in GAMMA_FACTORS]
+    folds = all_folds(fold_count)
+    cs = cs or DEFAULT_CS[data.settings.kernel]
+    # All the settings are made first, so that a bad value is refused before any training.
     grid = [
-        [replace(settings, c=c, gamma=gamma) for c in cs or C_VALUES[settings.kernel]]
-        for gamma in gammas or [None]
+        [replace(data.settings, c=c, gamma=gamma) for c in cs] for gamma in gammas or _default_gammas(data)
     ]
+
+    validate = _validate_dual if data.settings.solver == "dual" else _validate_primal
     trials = []
-    for row in grid:
-        results = (
-            _dual_folds(data, row, folds) if settings.solver == "dual" else _primal_folds(data, row, folds)
-        )
-        for trial_settings, found in zip(row, np.array(results).reshape(len(row), folds, 3), strict=True):
-            right, total, converged = found.T
-            error = float((right / total).std(ddof=1) / np.sqrt(folds))
-            trials.append(
-                Trial(
-                    trial_settings.c or 0,
-                    trial_settings.gamma,
-                    float(right.sum() / total.sum()),
-                    error,
-                    bool(converged.all()),
-                )
-            )
-    best = max(trials, key=lambda trial: (round(trial.accuracy, 12), -trial.c))
-    return trials, Best(best.c, best.gamma, best.accuracy, folds)
+    for same_gamma in grid:
+        for settings, results in zip(same_gamma, validate(data, same_gamma, folds), strict=True):
+            trials.append(_summarise(settings, results))
+    return trials
 
 
-def _primal_folds(data: TrainingSet, trials: list[Settings], folds: int) -> list[Array]:
-    """Each fold of each trial is a task."""
-    design = data.design(data.features(trials[0], data.order), data.order)
-    tasks = [(settings, fold) for settings in trials for fold in range(folds)]
-    results = list(
-        data.engine.map(partial(_validate, data.engine.scratch, design, folds), tasks, "Cross-validating")
-    )
-    design.discard(data.engine)
+def best_trial(trials: Sequence[Trial]) -> Trial:
+    """Return the most accurate trial. A tie goes to the smallest C, which regularises most."""
+    return max(trials, key=lambda trial: (round(trial.accuracy, TIE_DECIMALS), -trial.c))
+
+
+def _default_gammas(data: TrainingSet) -> Sequence[float | None]:
+    gamma = data.settings.gamma
+    if gamma is None:
+        return [None]
+    return [rounded(gamma * factor, digits=3) for factor in DEFAULT_GAMMA_FACTORS]
+
+
+@dataclass(frozen=True)
+class _FoldResult:
+    """How one fold fared under a model that was trained without it.
+
+    Attributes:
+        right_weight: The summed class costs of its rows that were labelled right.
+        total_weight: The same sum over all its rows.
+        converged: Whether that model's training converged.
+    """
+
+    right_weight: float
+    total_weight: float
+    converged: bool
+
+    @classmethod
+    def of(cls, problem: Problem, fold_rows: ScoredRows, converged: bool) -> "_FoldResult":
+        costs = problem.class_costs[fold_rows.labels]
+        is_right = best_classes(fold_rows.scores) == fold_rows.labels
+        return cls(costs @ is_right, costs.sum(), converged)
+
+
+def _summarise(settings: Settings, results: list[_FoldResult]) -> Trial:
+    """Pool the folds of one trial."""
+    assert settings.c is not None
+    right = np.array([result.right_weight for result in results])
+    total = np.array([result.total_weight for result in results])
+    accuracy = float(right.sum() / total.sum())
+    error = float((right / total).std(ddof=1) / np.sqrt(len(results)))
+    converged = all(result.converged for result in results)
+    return Trial(settings.c, settings.gamma, accuracy, error, converged)
+
+
+def _validate_primal(
+    data: TrainingSet, same_gamma: list[Settings], folds: list[Fold]
+) -> list[list[_FoldResult]]:
+    """Return each trial's results by fold. The trials share one design, and each of their folds is a task."""
+    engine = data.engine
+    # The landmarks are random rows. Choosing them by a pilot model would let the held-out labels play a part.
+    space = replace(data, settings=same_gamma[0]).feature_space(data.rows)
+    design = Design.of(data, space, data.rows).cached(engine)
+    class_sizes = data.class_sizes
+    tasks = [(settings, Problem.of(settings, class_sizes, fold)) for settings in same_gamma for fold in folds]
+    results = list(engine.map(partial(_validate_fold, engine.scratch, design), tasks, "Cross-validating"))
+    design.discard(engine)
+    return batched(results, len(folds))
+
+
+def _validate_fold(scratch: Scratch, design: Design, task: tuple[Settings, Problem]) -> _FoldResult:
+    """Train without the problem's held-out fold, all within this task, and score that fold."""
+    settings, problem = task
+    engine = Engine(scratch)
+    objective = Objective(engine, design, problem)
+    with open_solver(engine, settings, design) as solver:
+        solution = solver.solve(objective)
+    return _FoldResult.of(problem, objective.held_out_scores(solution.weights), solution.converged)
+
+
+def _validate_dual(
+    data: TrainingSet, same_gamma: list[Settings], folds: list[Fold]
+) -> list[list[_FoldResult]]:
+    """Return each trial's results by fold. The trials share one design, and run one after another."""
+    design = SparseDesign.of(data)
+    results = []
+    for settings in same_gamma:
+        scored_folds, converged = cross_validate_dual(replace(data, settings=settings), design, folds)
+        problem = Problem.of(settings, data.class_sizes)
+        results.append([_FoldResult.of(problem, fold_rows, converged) for fold_rows in scored_folds])
     return results
-
-
-def _validate(scratch: Scratch, design: Design, folds: int, task: tuple[Settings, int]) -> Array:
-    (settings, fold), engine = task, Engine(scratch)
-    problem = Problem.of(settings, design.class_sizes, (fold, folds))
-    with solver(engine, settings, design) as solve:
-        solution = solve(design, problem, None, False)
-    return _tally(problem, *Objective(engine, design, problem).scores(solution.weights), solution.converged)
-
-
-def _dual_folds(data: TrainingSet, trials: list[Settings], folds: int) -> list[Array]:
-    rows, labels, results = Rows.of(data), data.classes.codes[data.order], []
-    for settings in trials:
-        scores, converged = cross_validated(
-            data, rows, problem := Problem.of(settings, data.class_sizes), folds
-        )
-        results += [_tally(problem, scores[fold], labels[fold::folds], converged) for fold in range(folds)]
-    return results
-
-
-def _tally(problem: Problem, scores: Array, labels: Array, converged: bool) -> Array:
-    """The weight of a fold's rows that are predicted right, that of them all, and whether training converged."""
-    costs = problem.class_costs[labels]
-    return np.array([costs @ (best_classes(scores) == labels), costs.sum(), converged])

@@ -1,0 +1,66 @@
+"""How scores stand for classes.
+
+A scorer is one linear function, trained to be positive on the rows of its class and negative on the rest. Each class
+has a scorer, except that two classes need only one, which belongs to the second class.
+
+Throughout this package a row's `label` is the number of its class, counted from 0.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmtool.engine import Array
+
+
+def scorer_count(class_count: int) -> int:
+    """Return how many scorers a model of this many classes has."""
+    return class_count if class_count > 2 else 1
+
+
+def class_of_scorer(scorer: int, scorers: int) -> int:
+    """Return the class that a scorer is positive on, in a model that has `scorers` of them."""
+    return scorer if scorers > 1 else 1
+
+
+def best_classes(scores: Array) -> Array:
+    """Return each row's predicted class, given scores of shape (rows, scorers)."""
+    if scores.shape[1] == 1:
+        return (scores[:, 0] > 0).astype(np.int64)
+    return scores.argmax(axis=1)
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Some rows' scores beside their true classes.
+
+    Attributes:
+        scores: Shape (rows, scorers).
+        labels: Shape (rows,).
+    """
+
+    scores: Array
+    labels: Array
+
+    @classmethod
+    def concatenate(cls, parts: Iterable["ScoredRows"]) -> "ScoredRows":
+        """Join the parts in their order."""
+        parts = list(parts)
+        scores = np.concatenate([part.scores for part in parts])
+        labels = np.concatenate([part.labels for part in parts])
+        return cls(scores, labels)
+
+    def head(self, count: int) -> "ScoredRows":
+        """Return the first `count` rows."""
+        return ScoredRows(self.scores[:count], self.labels[:count])
+
+    def worst_margins(self) -> Array:
+        """Return each row's smallest margin over all the scorers.
+
+        A margin is a score, signed so that it is positive on the correct side. The hinge losses are zero from 1 on.
+        """
+        scorers = self.scores.shape[1]
+        positive_classes = [class_of_scorer(scorer, scorers) for scorer in range(scorers)]
+        is_positive = self.labels[:, None] == np.array(positive_classes)
+        return np.where(is_positive, self.scores, -self.scores).min(axis=1)

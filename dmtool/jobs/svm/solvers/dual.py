@@ -1,0 +1,274 @@
+"""Dual coordinate descent with shrinking (Hsieh et al., 2008), as in LIBLINEAR, for wide sparse rows.
+
+The method visits one row after another, so it cannot be spread over the rows. Each scorer is a task instead.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
+
+import numpy as np
+
+from dmtool.engine import Array, SparseMatrix, Stored, spans_by_work
+from dmtool.errors import require
+from dmtool.features.matrices import load_rows
+from dmtool.features.scaler import Scaler
+from dmtool.jobs.svm.calibration import calibration_folds
+from dmtool.jobs.svm.feature_space import FeatureSpace
+from dmtool.jobs.svm.kernels import SQUARED_HINGE, dual_epoch, row_scores
+from dmtool.jobs.svm.one_vs_rest import ScoredRows, class_of_scorer, scorer_count
+from dmtool.jobs.svm.settings import Settings
+from dmtool.jobs.svm.solvers.objective import Fit, Problem, Solution
+from dmtool.jobs.svm.splitting import Fold
+from dmtool.jobs.svm.training_set import TrainingSet
+from dmtool.kernels.jit import read_only
+
+# A descent has converged when its projected gradients lie this close together. The value is LIBLINEAR's.
+TOLERANCE = 0.1
+# Without --epochs, a descent that never settles ends here.
+MAX_EPOCHS = 1000
+# A first solution only has to score rows about right, and to give the final one its start. A rule of thumb.
+ROUGH_TOLERANCE = 1.0
+
+# A task scales this many values: enough to repay a task, and few enough to take little memory. A rule of thumb.
+MIN_TASK_VALUES = 1 << 18
+MAX_TASK_VALUES = 1 << 20
+
+
+@dataclass(frozen=True)
+class SparseDesign:
+    """All the input's rows, scaled, as one CSR matrix in the scratch folder. Any row can be reached at once.
+
+    Attributes:
+        values: The matrix's values, in input order.
+        indices: Their columns.
+        offsets: Where each row's values start, and where the last row's end.
+        labels: Each row's class.
+        training_rows: The numbers of the rows to train on, shuffled.
+        width: The number of features.
+        scorers: The number of scorers to train on it.
+    """
+
+    values: Stored
+    indices: Stored
+    offsets: Stored
+    labels: Stored
+    training_rows: Stored
+    width: int
+    scorers: int
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "SparseDesign":
+        """Scale and store the training set's rows, which must be sparse."""
+        require(
+            data.scaler.used is not None,
+            "--solver dual needs text or a sparse format, and these rows are dense",
+        )
+        assert isinstance(data.matrix, SparseMatrix)
+        scratch = data.engine.scratch
+        # Each of the input's values gives one value for each transform.
+        offsets = data.matrix.offsets.load() * data.scaler.block_count
+        values = scratch.allocate((offsets[-1],), np.float32)
+        indices = scratch.allocate((offsets[-1],), np.int32)
+        stored_offsets, labels, training_rows = scratch.store(offsets, data.labels, data.rows)
+        scorers = scorer_count(len(data.class_names))
+        design = cls(values, indices, stored_offsets, labels, training_rows, data.scaler.width, scorers)
+
+        spans = spans_by_work(np.diff(offsets), MIN_TASK_VALUES, MAX_TASK_VALUES)
+        data.engine.run(
+            partial(_write_scaled_rows, design, data.matrix, data.scaler), spans, "Making features"
+        )
+        return design
+
+
+def _write_scaled_rows(design: SparseDesign, matrix: SparseMatrix, scaler: Scaler, span: slice) -> None:
+    """Scale a run of the matrix's rows, and write them to their place in the design."""
+    scaled = scaler.to_sparse_float32(load_rows(matrix, span))
+    start = int(design.offsets[span].load()[0])
+    design.values[start:].write(scaled.values)
+    design.indices[start:].write(scaled.indices)
+
+
+def fit_dual(data: TrainingSet) -> Fit:
+    """Train a linear model of sparse rows under one of the hinge losses."""
+    design = SparseDesign.of(data)
+    folds = calibration_folds(len(data.rows))
+    problem = Problem.of(data.settings, data.class_sizes)
+    # The weights of many wide scorers are too large for messages, so each task writes its own row here.
+    weights = data.engine.scratch.allocate((design.scorers, design.width + 1), np.float32)
+    train_scorer = partial(_train_scorer, design, problem, data.settings, folds, weights)
+    results = list(data.engine.map(train_scorer, range(design.scorers), "Training"))
+
+    curve = _summed_curve([result.curve for result in results])
+    solution = Solution(weights.load(), curve, converged=all(result.converged for result in results))
+    scored_folds = _scored_folds(data, folds, [result.fold_scores for result in results])
+    objective = sum(result.objective for result in results)
+    return Fit(FeatureSpace(data.scaler), solution, objective, ScoredRows.concatenate(scored_folds))
+
+
+def cross_validate_dual(
+    data: TrainingSet, design: SparseDesign, folds: Sequence[Fold]
+) -> tuple[list[ScoredRows], bool]:
+    """Score each fold by a model that is trained without it, with the training set's settings.
+
+    Returns:
+        Each fold's scored rows, and whether every descent converged.
+    """
+    problem = Problem.of(data.settings, data.class_sizes)
+    validate_scorer = partial(_validate_scorer, design, problem, data.settings, folds)
+    results = list(data.engine.map(validate_scorer, range(design.scorers), "Training"))
+    scored_folds = _scored_folds(data, folds, [fold_scores for fold_scores, _ in results])
+    return scored_folds, all(converged for _, converged in results)
+
+
+def _scored_folds(data: TrainingSet, folds: Sequence[Fold], by_scorer: list[list[Array]]) -> list[ScoredRows]:
+    """Regroup each scorer's scores of each fold by fold, beside the rows' labels."""
+    scored_folds = []
+    for number, fold in enumerate(folds):
+        scores = np.stack([fold_scores[number] for fold_scores in by_scorer], axis=1)
+        scored_folds.append(ScoredRows(scores, data.labels[data.rows[fold.positions]]))
+    return scored_folds
+
+
+def _summed_curve(curves: list[list[float]]) -> list[tuple[int, float]]:
+    """Add up the scorers' learning curves. A scorer that stopped early keeps its last value."""
+    gains = [np.diff(curve, prepend=0) for curve in curves]
+    gain_by_epoch = [sum(epoch_gains) for epoch_gains in zip_longest(*gains, fillvalue=0)]
+    return list(enumerate(np.cumsum(gain_by_epoch).tolist(), start=1))
+
+
+@dataclass(frozen=True)
+class _TrainedScorer:
+    """What the task of one scorer reports.
+
+    Attributes:
+        fold_scores: For each calibration fold, its rows' scores under a solution that did not see them.
+        curve: The dual objective after each epoch of the final descent.
+        objective: The primal objective at the end.
+        converged: Whether the final descent converged.
+    """
+
+    fold_scores: list[Array]
+    curve: list[float]
+    objective: float
+    converged: bool
+
+
+def _train_scorer(
+    design: SparseDesign,
+    problem: Problem,
+    settings: Settings,
+    folds: Sequence[Fold],
+    weights: Stored,
+    scorer: int,
+) -> _TrainedScorer:
+    """Score the calibration folds by rough solutions, then train on all the rows and write the scorer's weights."""
+    descent = _CoordinateDescent(design, problem, settings, scorer)
+    fold_scores, _ = descent.score_folds(folds, ROUGH_TOLERANCE)
+    # The final descent goes on from the last rough one, unless its weights may have only a given number of epochs.
+    if settings.epochs:
+        descent.reset()
+    converged = descent.run(descent.training_rows, TOLERANCE)
+    weights[scorer:].write(descent.weights)
+    return _TrainedScorer(fold_scores, descent.curve, descent.primal_objective(), converged)
+
+
+def _validate_scorer(
+    design: SparseDesign, problem: Problem, settings: Settings, folds: Sequence[Fold], scorer: int
+) -> tuple[list[Array], bool]:
+    return _CoordinateDescent(design, problem, settings, scorer).score_folds(folds, TOLERANCE)
+
+
+class _CoordinateDescent:
+    """The state of one scorer's descent.
+
+    Attributes:
+        training_rows: The numbers of the rows to train on, shuffled.
+        weights: The present weights, with the bias last.
+        curve: The dual objective after each epoch of the latest run. It rises towards the primal one's minimum.
+    """
+
+    def __init__(self, design: SparseDesign, problem: Problem, settings: Settings, scorer: int) -> None:
+        self.training_rows = design.training_rows.load()
+        self._matrix = (design.values.load(), design.indices.load(), design.offsets.load())
+        self._width = design.width
+        self._max_epochs = settings.epochs or MAX_EPOCHS
+        self._is_squared = problem.loss == SQUARED_HINGE
+
+        labels = design.labels.load()
+        positive_class = class_of_scorer(scorer, design.scorers)
+        self._signs = np.where(labels == positive_class, np.float32(1), np.float32(-1))
+        self._costs = problem.c * problem.class_costs[labels]
+        self._rng = np.random.default_rng([settings.seed, positive_class])
+        self.curve: list[float] = []
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to weights of zero."""
+        self.weights: Array = np.zeros(self._width + 1, np.float32)
+        self._alphas: Array = np.zeros(len(self._signs))
+        self._dual_objective = 0.0
+
+    def score_folds(self, folds: Sequence[Fold], tolerance: float) -> tuple[list[Array], bool]:
+        """Train from zero without each fold in turn. Return each fold's scores, and whether all runs converged."""
+        fold_scores = []
+        all_converged = True
+        for fold in folds:
+            self.reset()
+            all_converged &= self.run(np.delete(self.training_rows, fold.positions), tolerance)
+            fold_scores.append(self._scores(self.training_rows[fold.positions]))
+        return fold_scores, all_converged
+
+    def run(self, rows: Array, tolerance: float) -> bool:
+        """Descend on these rows from the present state, and return whether that converged.
+
+        Shrinking drops the rows that seem settled at a bound. Once the rest have converged, all come back for a check.
+        """
+        self.curve = []
+        active = rows
+        lower_cutoff = -np.inf
+        upper_cutoff = np.inf
+        for _ in range(self._max_epochs):
+            has_all_rows = len(active) == len(rows)
+            active = self._rng.permutation(active)
+            active_count, lowest_gradient, highest_gradient, gain = dual_epoch(
+                *self._matrix,
+                self._signs,
+                self._costs,
+                self._is_squared,
+                self._alphas,
+                self.weights,
+                active,
+                lower_cutoff,
+                upper_cutoff,
+            )
+            self._dual_objective += gain
+            self.curve.append(self._dual_objective)
+
+            if highest_gradient - lowest_gradient > tolerance:
+                active = active[:active_count]
+                lower_cutoff = lowest_gradient if lowest_gradient < 0 else -np.inf
+                upper_cutoff = highest_gradient if highest_gradient > 0 else np.inf
+            elif has_all_rows:
+                return True
+            else:
+                active = rows
+                lower_cutoff = -np.inf
+                upper_cutoff = np.inf
+        return False
+
+    def primal_objective(self) -> float:
+        """Return the penalty + the weighted losses of the training rows, at the present weights."""
+        rows = self.training_rows
+        shortfalls = (1 - self._signs[rows] * self._scores(rows)).clip(0).astype(float)
+        losses = shortfalls**2 if self._is_squared else shortfalls
+        penalty = np.einsum("i,i", self.weights, self.weights, dtype=float) / 2
+        return penalty + self._costs[rows] @ losses
+
+    def _scores(self, rows: Array) -> Array:
+        """Return these rows' scores at the present weights."""
+        scores = np.empty(len(rows), np.float32)
+        # The copy of `rows` is contiguous and writable, as in prediction, so the loop is compiled only once.
+        row_scores(*self._matrix, np.array(rows), read_only(self.weights), scores)
+        return scores + self.weights[-1]

@@ -1,0 +1,124 @@
+"""Spends a Nyström model's effort near the class boundary, where a small pilot model finds the hard rows.
+
+Those rows make better landmarks than random ones: on Fashion-MNIST they raised the accuracy from 0.894 to 0.899. In a
+large training set they also form a working set, to which most passes are confined.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dmtool.engine import Array
+from dmtool.jobs.svm.calibration import MAX_CALIBRATION_ROWS
+from dmtool.jobs.svm.design import Design
+from dmtool.jobs.svm.solvers.objective import Fit, Objective, Problem
+from dmtool.jobs.svm.solvers.primal import open_solver
+from dmtool.jobs.svm.training_set import TrainingSet
+
+# The numbers in this module trade time for accuracy, and are rules of thumb.
+
+# The pilot model has one landmark for this many of the final model's, and is trained for only a few epochs.
+PILOT_LANDMARK_DIVISOR = 8
+PILOT_EPOCHS = 8
+
+# Every row's chance to be a landmark is raised by the mean chance over this, so that easy regions get some too.
+EASY_ROW_DIVISOR = 10
+
+# With fewer rows, a working set saves less than its extra pass costs.
+MIN_WORKING_SET_ROWS = 20_000
+# A row starts in the working set if the pilot model gives it a margin under the first of these. It joins later if
+# the first solution gives it one under the second, which allows for the final solution to move a little.
+STARTING_MARGIN = 1.0
+JOINING_MARGIN = 1.05
+
+
+def can_choose_landmarks(data: TrainingSet) -> bool:
+    """Return whether the model is a Nyström one, trained by L-BFGS, that has more rows than landmarks."""
+    settings = data.settings
+    return settings.map == "nystroem" and settings.solver == "lbfgs" and settings.features != len(data.rows)
+
+
+def pilot_margins(data: TrainingSet) -> Array:
+    """Train a small model on random landmarks, and return its smallest margin for each of `data.rows`."""
+    engine = data.engine
+    assert data.settings.features is not None
+    landmarks = max(data.settings.features // PILOT_LANDMARK_DIVISOR, 1)
+    pilot = replace(data, settings=replace(data.settings, features=landmarks, epochs=PILOT_EPOCHS))
+
+    design = Design.of(pilot, pilot.feature_space(pilot.rows), pilot.rows).cached(engine)
+    objective = Objective(engine, design, Problem.of(pilot.settings, pilot.class_sizes))
+    with open_solver(engine, pilot.settings, design, "Choosing landmarks") as solver:
+        solution = solver.solve(objective)
+    margins = objective.worst_margins(solution.weights)
+    design.discard(engine)
+    return margins
+
+
+def hard_rows_first(data: TrainingSet, rows: Array, margins: Array) -> Array:
+    """Draw a random order in which rows tend to come sooner, the further they fall short of the margin.
+
+    Args:
+        data: The training set.
+        rows: Some of its rows.
+        margins: The pilot model's margin for each of those.
+
+    Returns:
+        A permutation of the positions in `rows`.
+    """
+    class_costs = Problem.of(data.settings, data.class_sizes).class_costs
+    # The cap at 1 keeps mislabelled rows from crowding out those at the boundary.
+    shortfalls = (1 - margins).clip(0, 1) * class_costs[data.labels[rows]]
+    # The last term is for a pilot model under which no row falls short.
+    chances = shortfalls + shortfalls.mean() / EASY_ROW_DIVISOR + 1e-9
+    # Sorting exponential waiting times is the same as weighted sampling without replacement.
+    waiting_times = np.random.default_rng(data.settings.seed).exponential(size=len(chances)) / chances
+    return np.argsort(waiting_times)
+
+
+def suits_working_set(data: TrainingSet) -> bool:
+    """Return whether `fit_on_working_set` applies to a Nyström model, and would save time."""
+    settings = data.settings
+    assert settings.features is not None
+    has_many_rows = len(data.rows) >= max(MIN_WORKING_SET_ROWS, 2 * settings.features)
+    # Under the log loss every row has a gradient. And --epochs counts passes over all the rows.
+    return has_many_rows and settings.loss != "log" and settings.epochs is None
+
+
+def fit_on_working_set(data: TrainingSet, margins: Array) -> Fit:
+    """Train a Nyström model on the rows near the class boundary alone.
+
+    Under the hinge losses, a row beyond the margin adds nothing to the gradient. So a first solution is trained on
+    the rows that the pilot model finds hard. It scores the others once, and those near its margin join the final one.
+
+    Args:
+        data: The training set.
+        margins: The pilot model's margin for each of `data.rows`.
+    """
+    engine = data.engine
+    assert data.settings.features is not None
+
+    # The first shuffled rows stay out of the first solution, so that its scores of them can serve for calibration.
+    reserved = min(len(data.rows) // 10, MAX_CALIBRATION_ROWS // 2)
+    candidates = data.rows[reserved:]
+    candidate_margins = margins[reserved:]
+    order = hard_rows_first(data, candidates, candidate_margins)
+    is_working = candidate_margins[order] < STARTING_MARGIN
+    is_working[: data.settings.features] = True  # These are the landmarks.
+    working_rows = candidates[order[is_working]]
+    other_rows = np.append(data.rows[:reserved], candidates[order[~is_working]])
+
+    space = data.feature_space(working_rows)
+    problem = Problem.of(data.settings, data.class_sizes)
+    design = Design.of(data, space, working_rows).cached(engine)
+    with open_solver(engine, data.settings, design, "Training") as solver:
+        rough_solution = solver.solve_roughly(Objective(engine, design, problem))
+
+        others = Objective(engine, Design.of(data, space, other_rows), problem)
+        scored = others.scores(rough_solution.weights, len(other_rows))
+        joining_rows = other_rows[scored.worst_margins() < JOINING_MARGIN]
+        design = design.followed_by(Design.of(data, space, joining_rows).cached(engine))
+
+        solution = solver.solve(Objective(engine, design, problem), rough_solution)
+    design.discard(engine)
+    _, value = solution.curve[-1]
+    return Fit(space, solution, value, scored.head(reserved))
