@@ -52,7 +52,7 @@ class Field:
     @classmethod
     def _find(cls, schema: Schema, name: str, flag: str) -> "Field":
         """Find one field. The longest start of a dotted path that names a column is taken as the column."""
-        if schema.format != "csv":
+        if schema.format.allows_nested_fields:
             parts = name.split(".")
             for count in range(len(parts), 0, -1):
                 column_name = ".".join(parts[:count])

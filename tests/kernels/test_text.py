@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dmtool.io import Batch, Schema
-from dmtool.io.formats.lines import reject_undecodable
+from dmtool.io.formats.lines import LINES, reject_undecodable
 from dmtool.io.strings import Strings, padded
 from dmtool.kernels.text import find_lines, hash_tokens
 from dmtool.text import kernels
@@ -52,7 +52,7 @@ def test_text_is_what_python_can_decode(pieces):
     text = b"".join(pieces)
     is_text = b"\0" not in text and "\ufffd" not in text.decode(errors="replace")
     records = Strings.at(padded(text), np.array([0, len(text)]))
-    batch = Batch(Schema("", "lines"), np.array([0]), records)
+    batch = Batch(Schema("", LINES), np.array([0]), records)
     reject_undecodable(batch)
     assert batch.is_good[0] == is_text
 
