@@ -1,7 +1,7 @@
 """A session: the workers and the scratch folder that one or more calls of the API run on."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,7 @@ def open_session(
     paths = [path for given in inputs for path in paths_in(given)]
     with start_engine(options.workers, options.scratch, progress, options.scheduler, paths) as engine:
         yield Session(engine, options)
+        engine.checks.clear()  # Each call has checked its own inputs, which the caller may since have rewritten.
 
 
 @contextmanager
@@ -51,16 +52,18 @@ def session_for(session: Session | None, options: Options, *inputs: Any) -> Iter
 
     The yielded session has the options that the call must read its input with.
     """
-    if session is None:
-        with open_session(options, *inputs) as opened:
-            yield opened
-        return
+    with ExitStack() as stack:
+        if session is None:
+            session = stack.enter_context(open_session(options, *inputs))
+        for name in _ENGINE_OPTIONS:
+            require(
+                getattr(options, name) in (None, getattr(session.options, name)),
+                f"--{name} is settled when the session opens; give it to open_session",
+            )
 
-    for name in _ENGINE_OPTIONS:
-        require(
-            getattr(options, name) in (None, getattr(session.options, name)),
-            f"--{name} is settled when the session opens; give it to open_session",
-        )
-    yield session if options == Options() else Session(session.engine, options)
-    # The caller may rewrite an input before the next call, which must not then be taken for a change during a run.
-    session.engine.check_inputs()
+        # An input must not change during a call. The checks for that outlast the call, since its result may still
+        # read the input, and are dropped when the next call starts.
+        session.engine.checks.clear()
+        yield session if options == Options() else Session(session.engine, options)
+        for check in session.engine.checks:
+            check()

@@ -17,9 +17,12 @@ COLUMNS_HINT = "; --columns, --id-column and --header say what a table holds"
 # A message quotes at most this many characters of a cell.
 MAX_QUOTED_CHARACTERS = 40
 
-# A column of numbers spells its gaps in only a few ways, such as NA and null. One with more distinct words than
-# this is not parsed at all, which saves the time for a column of names.
-MAX_GAP_SPELLINGS = 3
+# A column of numbers has only a few distinct words, such as NA, null, true and false. One with more than this is not
+# parsed at all, which saves the time for a column of names.
+MAX_WORDS_AMONG_NUMBERS = 8
+
+# This is how a text table spells the booleans that JSON, Parquet and data frames hold as 1 and 0.
+_BOOLEANS = ("true", "false")
 
 
 def column_kinds(schema: Schema, features: Sequence[int], text_columns: Collection[int] = ()) -> str:
@@ -96,15 +99,15 @@ def parse_numbers(batch: Batch, column: int) -> Array:
 def as_numbers(schema: Schema, spellings: Strings) -> Array | None:
     """Return the numbers that a column's distinct spellings stand for, with NaN for gaps, or None if any is a word.
 
-    A column whose first rows are all gaps is taken for categories, and only its other rows can show otherwise.
+    The sniffer takes a column for categories if its first rows are all gaps, or if it holds booleans.
     """
     starts_with_letter = spellings.data[spellings.starts] > ord("9")
-    if np.count_nonzero(starts_with_letter) > MAX_GAP_SPELLINGS:
+    if np.count_nonzero(starts_with_letter) > MAX_WORDS_AMONG_NUMBERS:
         return None
     numbers = Cells.of(spellings).numbers(schema.decimal, schema.has_thousands)
-    # Truth values parse as numbers too, but a column that has only those stays a column of categories.
-    others = spellings[~np.isfinite(numbers) | starts_with_letter]
-    return numbers if all(map(is_gap, others.tolist())) else None
+    # Yes and no parse as numbers too, but they are words in every format, and so stay categories.
+    words = spellings[~np.isfinite(numbers) | starts_with_letter].tolist()
+    return numbers if all(is_gap(word) or word.strip().lower() in _BOOLEANS for word in words) else None
 
 
 def _reject_huge_numbers(batch: Batch, columns: Sequence[int]) -> None:

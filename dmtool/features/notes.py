@@ -51,8 +51,13 @@ def notes_on_fitting(schema: Schema, roles: ColumnRoles, encoder: Encoder) -> li
             "--text-column uses a column's words."
         )
     if filled:
-        notes.append(f"Gaps were filled with the median, and flagged: {_names(schema, filled)}.")
+        notes.append(note_on_filled_gaps([column_name(schema, column) for column in filled]))
     return notes
+
+
+def note_on_filled_gaps(column_names: Sequence[str]) -> str:
+    """Return the note that these columns of numbers had gaps."""
+    return f"Gaps were filled with the median, and flagged: {abridged(column_names, MAX_LISTED_COLUMNS)}."
 
 
 def notes_on_new_rows(

@@ -65,9 +65,9 @@ def test_an_input_that_is_replaced_is_named(tmp_path):
 def test_an_array_that_is_cut_short_is_named(tmp_path):
     np.save(path := tmp_path / "rows.npy", np.arange(9000.0)[:, None])
     with pytest.raises(InputError, match="the input changed"), open_session(Options(workers=1)) as session:
-        found = kmeans.assign_in(session, [[0.0]], path)
+        dataset = read_dataset(session.engine, Examples([str(path)], session.options))
         os.truncate(path, 200)
-        found.vectors.matrix.load()
+        dataset.matrix.load()
 
 
 def test_a_log_may_grow(tmp_path):
