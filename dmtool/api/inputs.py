@@ -45,7 +45,7 @@ def vector_input(data: Any) -> Input:
 
 def table_input(data: Any) -> Input:
     """Return the input for a data frame, or for a dict of columns."""
-    from dmtool.io.formats.parquet import split_table  # Arrow is slow to import.
+    from dmtool.io.formats.arrow import split_table  # Arrow is slow to import.
 
     return partial(split_table, as_arrow(data), IN_MEMORY)
 

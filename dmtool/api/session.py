@@ -43,7 +43,6 @@ def open_session(
     paths = [path for given in inputs for path in paths_in(given)]
     with start_engine(options.workers, options.scratch, progress, options.scheduler, paths) as engine:
         yield Session(engine, options)
-        engine.checks.clear()  # Each call has checked its own inputs, which the caller may since have rewritten.
 
 
 @contextmanager
@@ -62,7 +61,7 @@ def session_for(session: Session | None, options: Options, *inputs: Any) -> Iter
             )
 
         # An input must not change during a call. The checks for that outlast the call, since its result may still
-        # read the input, and are dropped when the next call starts.
+        # read the input. They run again when the session ends, unless another call has started by then.
         session.engine.checks.clear()
         yield session if options == Options() else Session(session.engine, options)
         for check in session.engine.checks:

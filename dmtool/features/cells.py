@@ -58,9 +58,6 @@ def request_cells(
     partitions = set(range(schema.width - schema.partitions, schema.width))
     as_text = {*other_columns, *partitions.intersection(number_columns)}
     as_numbers = [column for column in number_columns if column not in as_text]
-    if schema.format == "parquet":
-        # Its decoder makes NaN of any string that is no number, so the cells are needed to tell words from gaps.
-        as_text.update(as_numbers)
     return Request(as_numbers, sorted(as_text), hint, allows_gaps=True)
 
 
@@ -122,7 +119,7 @@ def _reject_huge_numbers(batch: Batch, columns: Sequence[int]) -> None:
 
 def _reject_words(batch: Batch, column: int, rows: Array, hint: str) -> None:
     """Among the `rows` that have no number in this column, reject those whose cell is no sign of a gap."""
-    # The decoder of a text table has already rejected the words in the columns that it parsed itself.
+    # The decoders of text tables and of Arrow have already rejected the words in the columns that they parsed.
     if column not in batch.columns or (batch.columns[column].kinds() == NUMBER).all():
         return
     cells = batch.texts(column)

@@ -111,7 +111,7 @@ def _named_roles(schema: Schema, choice: ColumnChoice) -> ColumnRoles:
         label=label,
         width=schema.width,
         header=schema.names,
-        format=str(schema.format),
+        format=schema.format.name,
         weight=find_column(schema, choice.weight, "--weight-column"),
     )
     if not choice.features:

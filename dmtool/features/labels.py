@@ -11,8 +11,8 @@ from dmtool.errors import InputError, require
 from dmtool.features.categories import LabelKey, label_key, tidy_spaces
 from dmtool.io import (
     Batch,
-    Expected,
     Input,
+    InputSpec,
     Mapper,
     Request,
     Split,
@@ -24,6 +24,7 @@ from dmtool.io import (
     split_inputs,
 )
 from dmtool.io.columns import is_missing, is_number
+from dmtool.io.formats.catalog import LABEL_FORMATS
 from dmtool.io.scan import name_of
 from dmtool.io.schema import LABEL_NAMES
 from dmtool.options import Options
@@ -87,11 +88,14 @@ def missing_labels(labels: Strings) -> Array:
 
 def read_labels(engine: Engine, inputs: Input, options: Options, record_count: int) -> Strings:
     """Read labels that stand apart from their rows. There must be one for each record, bad ones included."""
-    splits = split_inputs(engine, inputs, Expected("labels", options.for_side_file()))
+    spec = InputSpec(options.for_side_file(), LABEL_FORMATS, needs_column_types=False)
+    splits = split_inputs(engine, inputs, spec)
     scanned = scan(engine, splits, partial(_plan, engine.scratch), skip_bad=False, phase="")
     labels = StringTable.of(engine, scanned.parts).load()
-    if scanned.splits and scanned.splits[0].schema.format == "labels":
-        labels = _without_header(labels, record_count)
+    if scanned.splits:
+        file_format = scanned.splits[0].schema.format
+        if not (file_format.is_table or file_format.is_array):  # Then it has a label on each line.
+            labels = _without_header(labels, record_count)
 
     name = name_of(inputs)
     gaps = np.flatnonzero(missing_labels(labels))
@@ -107,7 +111,7 @@ def read_labels(engine: Engine, inputs: Input, options: Options, record_count: i
 def _plan(scratch: Scratch, split: Split) -> Mapper[StoredStrings]:
     """Take the column that is headed like a label, or else the last."""
     schema = split.schema
-    if schema.format == "npy":
+    if schema.format.is_array:
         require(schema.width == 1, f"{schema.source}: expected one label a row, not {schema.width}")
     column = next(iter(schema.named(*LABEL_NAMES, "y")), schema.width - 1)
     return by_batch(Request(columns=[column]), partial(_store_column, scratch, column))

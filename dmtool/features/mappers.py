@@ -175,7 +175,7 @@ class VectorMapper(ColumnMapper):
             return f"{place} is over the limit of {LARGEST_VALUE}"
         if np.isinf(row[feature]):
             return f"{place} is infinite"
-        is_printed_list = self.roles.is_list and schema.format == "csv"
+        is_printed_list = self.roles.is_list and schema.format.cells_are_text
         if is_printed_list and feature == _ELLIPSIS_PLACE and len(row) == _SHORTENED_LENGTH:
             return "NumPy has cut the vector short with '...'; save it as a list"
         return f"{place} is NaN or missing"

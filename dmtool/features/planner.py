@@ -68,12 +68,14 @@ class Planner:
     def mapper_for(self, split: Split) -> Mapper[StoredBatch] | None:
         """Return the mapper for all the splits that have this one's schema, or None if they have no columns."""
         schema = split.schema
-        if schema.format in ("libsvm", "sparse"):
+        if schema.format.is_sparse:
             require(
                 not self._choice.names_any_column,
                 f"{schema.source}: a sparse format has no columns to choose",
             )
-            return self._plan_libsvm(schema) if schema.format == "libsvm" else self._plan_scipy_matrix(schema)
+            if schema.format.has_own_indices:
+                return self._plan_libsvm(schema)
+            return self._plan_scipy_matrix(schema)
         if not schema.width:
             return None
 
@@ -111,7 +113,7 @@ class Planner:
             not self._plan.is_dense,
             f"{schema.source} is in LIBSVM's sparse format, but must be a dense table",
         )
-        self._admit(schema, ColumnRoles([], label=0, format=str(schema.format)), dimensions=0)
+        self._admit(schema, ColumnRoles([], label=0, format=schema.format.name), dimensions=0)
         return by_batch(Request(), partial(map_libsvm, self._scratch, bool(self._choice.is_labelled)))
 
     def _plan_scipy_matrix(self, schema: Schema) -> Mapper[StoredBatch]:
@@ -121,7 +123,7 @@ class Planner:
             f"{schema.source}: a sparse matrix has no labels in it; give them with --labels",
         )
         if not self._plan.is_dense:
-            self._admit(schema, ColumnRoles([], format=str(schema.format)), width)
+            self._admit(schema, ColumnRoles([], format=schema.format.name), width)
             return by_batch(Request(), partial(map_scipy_rows, self._scratch, self._plan.first_index))
 
         require(
@@ -134,7 +136,7 @@ class Planner:
         """Take the columns' kinds from the model's encoder, or else from the first file."""
         encoder = self._plan.encoder
         if encoder is None:
-            may_encode = self._plan.fills_arrays or schema.format != "npy"
+            may_encode = self._plan.fills_arrays or not schema.format.is_array
             if self._plan.fits_encoder and may_encode and not self.kinds:
                 self.kinds = column_kinds(schema, roles.features, self._choice.text_columns(schema))
             return
@@ -149,7 +151,7 @@ class Planner:
 
         self.kinds = encoder.kinds
         # Without its header, a comma in a line of text would pass for a separator.
-        is_bare_text = self.kinds == TEXTS and schema.format == "csv" and not schema.names
+        is_bare_text = self.kinds == TEXTS and schema.format.cells_are_text and not schema.names
         if is_bare_text and self._plan.text_heading and not self._choice.features:
             raise InputError(
                 f"{schema.source} needs a header that names the column {self._plan.text_heading!r}"
@@ -211,7 +213,7 @@ def _require_distinct_names(schema: Schema, roles: ColumnRoles) -> None:
     """Only a text table's columns are read by their place, so in any other format the names must differ."""
     names = roles.names or ()
     require(
-        schema.format == "csv" or len(set(names)) == len(names),
+        schema.format.cells_are_text or len(set(names)) == len(names),
         f"{schema.source}: two columns have the same name",
     )
 
@@ -220,7 +222,7 @@ def _require_numbers(schema: Schema, roles: ColumnRoles) -> None:
     """Refuse a feature column of another type. In a text table, each bad cell is instead reported with its line."""
     first_partition = schema.width - schema.partitions
     for column in roles.features:
-        is_parsed_from_text = schema.format == "csv" and column < first_partition
+        is_parsed_from_text = schema.format.cells_are_text and column < first_partition
         if schema.types[column] != NUMBERS and not is_parsed_from_text:
             name = repr(schema.names[column]) if schema.names else column + 1
             raise InputError(

@@ -17,8 +17,11 @@ from dmtool.features.notes import encoded_roles, notes_on_fitting, notes_on_new_
 from dmtool.features.pipeline import Pipeline
 from dmtool.features.planner import Planner, ReadPlan
 from dmtool.features.roles import ColumnRoles
-from dmtool.io import Expected, Input, StringTable, scan, split_inputs
+from dmtool.io import Input, InputSpec, Schema, StringTable, scan, split_inputs
+from dmtool.io.formats.base import ArrayChoice
+from dmtool.io.formats.catalog import VECTOR_FORMATS
 from dmtool.io.scan import Scan, name_of
+from dmtool.io.schema import IDS
 from dmtool.options import Options
 
 
@@ -72,10 +75,10 @@ def read_dense_numbers(engine: Engine, examples: Examples) -> Dataset:
     return _read(engine, examples, ReadPlan(ColumnChoice.of(examples.options), is_dense=True))
 
 
-def expected_for(examples: Examples, pipeline: Pipeline) -> Expected:
+def expected_for(examples: Examples, pipeline: Pipeline) -> InputSpec:
     """Return what the sniffer is told of these examples, for a caller that cuts them into splits itself."""
     names = pipeline.roles.names if pipeline.roles else None
-    return replace(_expected(examples.options, _plan_for(examples, pipeline)), names=names or ())
+    return replace(_input_spec(examples.options, _plan_for(examples, pipeline)), header_names=names or ())
 
 
 def _plan_for(examples: Examples, pipeline: Pipeline | None) -> ReadPlan:
@@ -99,23 +102,18 @@ def _plan_for(examples: Examples, pipeline: Pipeline | None) -> ReadPlan:
     )
 
 
-def _expected(options: Options, plan: ReadPlan) -> Expected:
-    from dmtool.io import Columns  # SHIM
-
-    c = plan.choice
-    return Expected(
-        "vectors",
-        options,
-        columns=Columns(
-            c.features, c.id, c.label, c.text, is_labelled=c.is_labelled, prose=plan.text_heading
-        ),
+def _input_spec(options: Options, plan: ReadPlan) -> InputSpec:
+    choice = plan.choice
+    arrays = ArrayChoice(
+        matrix=choice.features, labels=choice.label, wants_labels=choice.is_labelled is not False
     )
+    return InputSpec(options, VECTOR_FORMATS, text_column=plan.text_heading, arrays=arrays)
 
 
 def _read(engine: Engine, examples: Examples, plan: ReadPlan) -> Dataset:
     """Map every batch of the input, encode it if it is a table, and join the batches."""
     planner = Planner(engine.scratch, plan)
-    splits = split_inputs(engine, examples.rows, _expected(examples.options, plan))
+    splits = split_inputs(engine, examples.rows, _input_spec(examples.options, plan))
     scanned = scan(
         engine,
         splits,
@@ -139,13 +137,7 @@ def _encode_and_join(engine: Engine, scanned: Scan[StoredBatch], planner: Planne
     table = RawTable(scanned.parts, planner.kinds)
     encoder = plan.encoder
     if encoder is None:
-        if schema.format != "npy":
-            declared = [
-                feature
-                for feature, column in enumerate(roles.features)
-                if column in getattr(schema, "declared_categories", ())  # SHIM
-            ]
-            table = recognise_numbers(engine, schema, table, declared)
+        table = recognise_numbers(engine, schema, table, _declared_features(schema, roles))
         encoder = fit_encoder(engine, table)
     require(
         encoder.width, f"{schema.source}: no column gives any feature; --text-column names columns of text"
@@ -164,6 +156,15 @@ def _encode_and_join(engine: Engine, scanned: Scan[StoredBatch], planner: Planne
     return replace(
         dataset, encoder=encoder, reading=scanned.reading(encoded_roles(roles, encoder)), notes=notes
     )
+
+
+def _declared_features(schema: Schema, roles: ColumnRoles) -> list[int]:
+    """Return the places among the features of those whose type the file declares, as a pandas category's is."""
+    return [
+        feature
+        for feature, column in enumerate(roles.features)
+        if not schema.has_sampled_type(column) and schema.types[column] != IDS
+    ]
 
 
 def _join(

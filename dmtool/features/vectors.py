@@ -45,7 +45,7 @@ class VectorCells:
         lacks_field[column.rows] = False
         batch.reject(lacks_field, f"the field {name!r} is missing")
         # Every cell of a text table is text, so there an empty one is the only way to write a null.
-        if batch.schema.format != "csv":
+        if not batch.schema.format.cells_are_text:
             is_other_value = ~np.isin(column.kinds(), (LIST, MISSING)) & (self.lengths[column.rows] == 0)
             batch.reject(column.rows[is_other_value], f"the field {name!r} is no list of numbers")
 

@@ -11,8 +11,9 @@ import time
 import numpy as np
 import pytest
 
-from dmtool.api import InputError, Options, kmeans, lsh, open_session, svm
+from dmtool.api import InputError, Options, lsh, open_session, svm
 from dmtool.errors import without_secrets
+from dmtool.features.read import Examples, read_dataset
 from tests.support import FIXTURES, eventually
 
 CORPUS = '{"text": "owl"}\n{"text": "owl"}\n'

@@ -131,7 +131,7 @@ def test_columns_ids_and_a_second_file_in_another_order(read):
         (saved(np.savez, a=ROWS, b=ROWS), "there are: a, b"),
         (parquet(v=[[1.0, 2.0], [3.0]]), "row 2: 1 values, where the first row has 2"),
         (parquet(x=[1.0, None]), "row 2: column 'x' is NaN or missing"),
-        (parquet(x=[1.0], note=["a"]), "column 'note' is of the type text"),
+        (parquet(x=[1.0], note=["a"]), "column 'note' is of the type category"),
         (SAVED["Parquet lists"][:-9], "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
