@@ -104,7 +104,8 @@ class Clustering:
 
     def _leave_scratch(self) -> None:
         """Load the rows' results into memory, and let go of all that ends with the session."""
-        _ = self.labels, self.squared_distances
+        for cached_name in ("labels", "squared_distances"):
+            getattr(self, cached_name)
         self._in_scratch = None
         self.outcome = replace(self.outcome, draw=None)
 

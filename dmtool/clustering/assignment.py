@@ -93,7 +93,7 @@ class Assignment(ABC):
 
     @abstractmethod
     def promised_gain(self) -> float:
-        """Return how much cost the latest pass shows that the sweeps before it have left to gain."""
+        """Return the cost that further sweeps are sure to save, as far as the latest pass shows."""
 
     @abstractmethod
     def _assign_rows(self, phase: str) -> float:

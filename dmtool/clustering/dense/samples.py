@@ -32,9 +32,9 @@ UNSAMPLED_ROWS_PER_CENTRE = 100
 # A task copies at most this many values into a sample.
 COPIED_VALUES_PER_TASK = 1 << 22
 
-# A row is an outlier if it costs this many times the share of one sampled row. Outliers may hide lesser ones, so
-# they are peeled off in rounds, each of which reads all the costs.
-OUTLIER_FACTOR = 100
+# A row is sure to be drawn if it costs this many times as much as the total cost divided by the sample's size. Such
+# outliers may hide lesser ones, so they are peeled off in rounds, each of which reads all the costs.
+FAR_OUTLIER_FACTOR = 100
 MAX_OUTLIER_ROUNDS = 8
 
 
@@ -127,7 +127,7 @@ def cost_without_outliers(row_costs: Callable[[], Iterable[Array]], size: int) -
     """
     cost = np.inf
     for _ in range(MAX_OUTLIER_ROUNDS):
-        limit = OUTLIER_FACTOR * cost / size
+        limit = FAR_OUTLIER_FACTOR * cost / size
         remaining = sum(float(costs[costs <= limit].sum()) for costs in row_costs())
         if not 0 < remaining < cost / 2:
             break

@@ -31,9 +31,9 @@ class SparsePartition(Partition[slice]):
 
     def centres(self) -> Array:
         totals = self._totals
+        # The heavy sums are written among the light ones and then cleared, to spare a copy as large as the centres.
         sums = self._points.join_columns(totals.light_sums.T, totals.heavy_sums)
         means = cluster_means(sums, totals.sizes, self._old_centres)
-        # The sums were joined in place, to spare a copy as large as the centres.
         totals.light_sums[self._points.heavy_columns] = 0
         return unit_rows(means) if self._points.is_spherical else means
 
