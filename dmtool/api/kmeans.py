@@ -15,6 +15,7 @@ from dmtool.errors import InputError, require
 from dmtool.features.dataset import Dataset
 from dmtool.features.read import Examples, read_dataset
 from dmtool.io import Records, RecordWriter, Table
+from dmtool.io.formats.writing import OutputFormat
 from dmtool.jobs.kmeans import run
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.output import assignment_records, centres_table, representatives_table
@@ -87,7 +88,7 @@ class Clustering:
         """Return each row's cluster, distance, and id or kept columns, to be written. This needs the session."""
         return assignment_records(self._clusters)
 
-    def representatives(self, format: str) -> Table:
+    def representatives(self, format: OutputFormat) -> Table:
         """Return each cluster's size and most central row, to be written in this format. This needs the session."""
         return representatives_table(self._clusters, format)
 

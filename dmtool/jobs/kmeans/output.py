@@ -9,6 +9,7 @@ import numpy as np
 from dmtool.engine import Array, SparseRows, Stored, spans
 from dmtool.features.matrices import AnyRows
 from dmtool.io import TASK_ROWS, Records, StringTable, Table
+from dmtool.io.formats.writing import OutputFormat
 from dmtool.io.formatting import beside
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.result import Clusters
@@ -29,12 +30,12 @@ def centre_columns(model: Model) -> dict[str, Array]:
     return dict(zip(names, model.centres.T, strict=True))
 
 
-def centres_table(model: Model, format: str) -> Table:
+def centres_table(model: Model, format: OutputFormat) -> Table:
     """Return the centres as records of this output format, under the features' names if it can show them."""
-    if format == "tsv":
+    if not format.has_column_names:
         return {"center": model.centres}
     named = centre_columns(model)
-    if format == "jsonl":
+    if format.has_keyed_records:
         return beside({"cluster": np.arange(len(model.centres)), "center": model.centres}, named)
     return named or {"center": model.centres}
 
@@ -51,7 +52,7 @@ def assignment_records(clusters: Clusters) -> Records:
     return Records(make, spans(len(dataset.matrix), *TASK_ROWS), dropped=dataset.dropped)
 
 
-def representatives_table(clusters: Clusters, format: str) -> Table:
+def representatives_table(clusters: Clusters, format: OutputFormat) -> Table:
     """Return each cluster's size and most central row, as records of this output format.
 
     The rows of a table with a header come as they were: in their own units, with their categories and their gaps.
@@ -60,7 +61,7 @@ def representatives_table(clusters: Clusters, format: str) -> Table:
     rows = representatives(clusters)
     values = dataset.matrix.take(rows)
     named = _original_columns(clusters.model, values)
-    has_list_of_values = not isinstance(values, SparseRows) and (format == "jsonl" or not named)
+    has_list_of_values = not isinstance(values, SparseRows) and (format.has_keyed_records or not named)
     table = {
         "cluster": np.arange(len(rows)),
         "size": clusters.row_counts(),
