@@ -206,8 +206,8 @@ def store_tables(scratch: Scratch, schema: Schema, shards: tuple[Shard, ...], ta
 
 def _split_rows(table: Any, shard: Shard, scratch: Scratch) -> list[Split]:
     """Store a table as at least one split, of half a batch's size. `shard` says where its first row is from."""
-    table = without_views(table)
     schema = schema_of(table.schema, shard.name, table[:SAMPLE_LINES])
+    table = without_views(table)
     step = int(len(table) * BATCH_BYTES / 2 / (table.nbytes + 1)) + 1
     splits = []
     for start in range(0, max(len(table), 1), step):

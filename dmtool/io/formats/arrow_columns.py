@@ -4,6 +4,7 @@ pyarrow has no type hints, so its tables, arrays and types are `Any` here.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -100,20 +101,22 @@ def has_fractions(arrow_type: Any) -> bool:
     return pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type)
 
 
-def relaxed(arrow_type: Any) -> Any:
+def relaxed(arrow_type: Any, keeps_dictionaries: bool = False) -> Any:
     """Return the one type that stands for all those that differ from this only in how they are stored.
 
-    It is nullable, has large offsets, and has no dictionary and no string view. A list view stays as it is, since
-    Arrow's cast from one loses its last row.
+    It is nullable, has large offsets, and has no string view. A dictionary becomes its values, unless it is kept. A
+    list view stays as it is, since Arrow's cast from one loses its last row.
     """
+    relax = partial(relaxed, keeps_dictionaries=keeps_dictionaries)
     if pa.types.is_struct(arrow_type):
-        return pa.struct({field.name: relaxed(field.type) for field in arrow_type})
+        return pa.struct({field.name: relax(field.type) for field in arrow_type})
     if pa.types.is_list(arrow_type) or pa.types.is_large_list(arrow_type):
-        return pa.large_list(relaxed(arrow_type.value_type))
+        return pa.large_list(relax(arrow_type.value_type))
     if pa.types.is_fixed_size_list(arrow_type):
-        return pa.list_(relaxed(arrow_type.value_type), arrow_type.list_size)
+        return pa.list_(relax(arrow_type.value_type), arrow_type.list_size)
     if pa.types.is_dictionary(arrow_type):
-        return relaxed(arrow_type.value_type)
+        value_type = relax(arrow_type.value_type)
+        return pa.dictionary(arrow_type.index_type, value_type) if keeps_dictionaries else value_type
     return _LARGE_TYPES.get(arrow_type, arrow_type)
 
 
@@ -121,8 +124,11 @@ def without_views(table: Any) -> Any:
     """Return a table or record batch with no string views, whose rows Arrow can neither take nor filter."""
     if not any("_view" in str(arrow_type) for arrow_type in table.schema.types):
         return table
-    fields = [field.with_type(relaxed(field.type)) for field in table.schema]
-    return table.cast(pa.schema(fields, table.schema.metadata))
+    # Spelling out a dictionary takes rows of its values, so any views among those must be gone by then.
+    for keeps_dictionaries in (True, False):
+        fields = [field.with_type(relaxed(field.type, keeps_dictionaries)) for field in table.schema]
+        table = table.cast(pa.schema(fields, table.schema.metadata))
+    return table
 
 
 def _storage_type(arrow_type: Any) -> Any:
