@@ -65,7 +65,8 @@ def test_features(capped):
     "options", [{"lossless": True}, {}, {"icc_profile": b"any"}], ids=["VP8L", "VP8", "VP8X"]
 )
 def test_a_picture_that_does_not_fit_is_not_called_damaged(cli, options):
-    Image.new("RGB", (9000, 7000), "red").save(picture := io.BytesIO(), "WEBP", method=0, **options)
+    picture = io.BytesIO()
+    Image.new("RGB", (9000, 7000), "red").save(picture, "WEBP", method=0, **options)
     cli.write("pictures/large.webp", picture.getvalue())
     cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (500 << 20, 500 << 20))
     command = "imtrends", "hash", "pictures", "-o", "hashes.parquet"

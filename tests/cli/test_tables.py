@@ -19,7 +19,9 @@ def lines(pattern, header=None):
         pattern.format(*row, n=n, row=row, label=label, word=word)
         for n, (row, label, word) in enumerate(rows)
     ]
-    return "".join(f"{line}\n" for line in [*[header] * bool(header), *body])
+    if header:
+        body.insert(0, header)
+    return "".join(f"{line}\n" for line in body)
 
 
 SAVED = {

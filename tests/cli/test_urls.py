@@ -18,7 +18,8 @@ from tests.support import FIXTURES
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     """The files' folder, and the environment that finds them in the bucket `data`."""
-    folder, server = tmp_path_factory.mktemp("bucket"), ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    folder = tmp_path_factory.mktemp("bucket")
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     write_videos(folder / "videos.txt", 20_000)
     rows = np.random.default_rng(0).normal(size=(500, 3))
     np.save(folder / "rows.npy", rows)

@@ -1,3 +1,5 @@
+"""Results as text and as Parquet."""
+
 import gzip
 import json
 

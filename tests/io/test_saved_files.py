@@ -23,7 +23,8 @@ def examples(path, options):
 
 
 def labels(path, options):
-    np.savetxt(rows := path.with_name("rows.txt"), NUMBERS, encoding=options.encoding)
+    rows = path.with_name("rows.txt")
+    np.savetxt(rows, NUMBERS, encoding=options.encoding)
     return svm.train(rows, path, options=options).weights.tolist()
 
 
@@ -65,13 +66,19 @@ LINES = {
     "vw": (log, [f"shared | x:{x}\n0:{-(n % 2)}:0.5 | a\n| b\n" for n, (x, _) in enumerate(NUMBERS)]),
     **{f"table of {read.__name__}": (read, list(map(",".join, rows))) for read, rows in TABLES.items()},
 }
+
+
+def with_blank_rows(text):
+    if "\n\n" not in text:  # Where blank lines part the records, one more would split a record.
+        text = text.replace("\n", "\n \n")
+    return f"\n{text}\n\n"
+
+
 ANY_TEXT = {
     "BOM": lambda text: "\ufeff" + text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "no final newline": lambda text: text.rstrip(),
-    "blank rows": lambda text: (
-        "\n" + text.replace("\n", "\n \n", text.count("\n") * ("\n\n" not in text)) + "\n\n"
-    ),
+    "blank rows": with_blank_rows,
     "comment": lambda text: "# saved on Monday\n" + text,
 }
 
@@ -103,7 +110,8 @@ def result(tmp_path):
 
 @pytest.mark.parametrize("kind", LINES)
 def test_any_text(result, kind):
-    read, text = LINES[kind][0], "\n".join([*LINES[kind][1], ""])
+    read, lines = LINES[kind]
+    text = "\n".join([*lines, ""])
     expected = result(read, text)
     for name, change in ANY_TEXT.items():
         assert result(read, change(text)) == expected, name
@@ -128,7 +136,6 @@ def test_a_row_of_totals_is_no_record(result, read):
 
 
 def test_total_may_be_a_class(result):
-    assert result(examples, saved(TABLES[examples]).replace("\na,", "\ntotal,") + "total,1,1\n")[0] == [
-        "b",
-        "total",
-    ]
+    text = saved(TABLES[examples]).replace("\na,", "\ntotal,") + "total,1,1\n"
+    classes, _ = result(examples, text)
+    assert classes == ["b", "total"]

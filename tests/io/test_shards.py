@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.errors import InputError
+from dmtool.features.read import Examples, read_dense_numbers
 from dmtool.io.batch import Request
+from dmtool.io.formats.base import InputSpec
+from dmtool.io.formats.table import CSV
 from dmtool.io.scan import by_batch, scan, split_inputs
-from dmtool.io.selection import Columns
-from dmtool.io.sniff import Expected
-from dmtool.io.vectors import read_vectors
 from dmtool.options import Options
 
 ROWS = np.random.default_rng(0).normal(size=(300, 2)).round(3)
@@ -27,12 +27,14 @@ def as_csv(rows, separator=",", names="xy"):
 
 
 def as_npy(rows):
-    np.save(file := io.BytesIO(), rows)
+    file = io.BytesIO()
+    np.save(file, rows)
     return file.getvalue()
 
 
-def as_parquet(rows):
-    pq.write_table(pa.table({"x": rows[:, 0], "y": rows[:, 1]}), file := io.BytesIO())
+def as_parquet(rows, **more_columns):
+    file = io.BytesIO()
+    pq.write_table(pa.table({**more_columns, "x": rows[:, 0], "y": rows[:, 1]}), file)
     return file.getvalue()
 
 
@@ -41,7 +43,7 @@ def read(inline, tmp_path):
     def read(contents, **options):
         for number, content in enumerate(contents):
             (tmp_path / f"part-{number:03}").write_bytes(content)
-        return read_vectors(inline, [str(tmp_path)], Options(**options), Columns())
+        return read_dense_numbers(inline, Examples([str(tmp_path)], Options(**options)))
 
     return read
 
@@ -96,15 +98,18 @@ cells = st.lists(st.sampled_from(["a", "word " * 9 + "x", "\n", "\r\n", '"', ","
 @given(st.lists(cells, max_size=25), st.sampled_from([bytes, gzip.compress]))
 def test_quoted_line_breaks_survive_any_cut(inline, small_splits, tmp_path, texts, pack):
     rows = [[f"d{number}", text] for number, text in enumerate(texts)]
-    csv.writer(file := io.StringIO()).writerows([["id", "text"], *rows])
+    file = io.StringIO()
+    csv.writer(file).writerows([["id", "text"], *rows])
     (tmp_path / "table").write_bytes(pack(file.getvalue().encode()))
-    splits = split_inputs(
-        inline, [str(tmp_path / "table")], Expected("documents", Options(format="csv"), ("text",))
+    splits = split_inputs(inline, [str(tmp_path / "table")], InputSpec(Options(), [CSV], text_column="text"))
+    scanned = scan(
+        inline, splits, lambda _: by_batch(Request(columns=[0, 1]), cells_of), skip_bad=False, phase=""
     )
-    found = scan(inline, splits, lambda _: by_batch(Request(columns=[0, 1]), cells_of), False, "")
-    assert [list(row[1:]) for part in found.parts for row in part] == rows
+    assert [list(row[1:]) for part in scanned.parts for row in part] == rows
     lines = [
-        int(found.place(place, row[0]).split()[-1]) for place, part in enumerate(found.parts) for row in part
+        int(scanned.place(place, row[0]).split()[-1])
+        for place, part in enumerate(scanned.parts)
+        for row in part
     ]
     assert lines == (2 + np.cumsum([0, *(1 + text.count("\n") for text in texts)])[:-1]).tolist()
 
@@ -133,6 +138,5 @@ def test_small_dictionaries_of_parquet_shards_are_joined(read):
     shards = []
     for number, rows in enumerate(np.array_split(ROWS, 3)):
         ids = pa.array([f"{number}-{row}" for row in range(100)], pa.dictionary(pa.int8(), pa.string()))
-        pq.write_table(pa.table({"id": ids, "x": rows[:, 0], "y": rows[:, 1]}), file := io.BytesIO())
-        shards.append(file.getvalue())
+        shards.append(as_parquet(rows, id=ids))
     assert np.array_equal(read(shards).matrix.load(), ROWS)

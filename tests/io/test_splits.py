@@ -1,3 +1,5 @@
+"""However a text is packed and cut, each line lies in one split, and keeps its number."""
+
 import gzip
 
 import pytest
@@ -6,8 +8,9 @@ from hypothesis import strategies as st
 
 from dmtool.errors import InputError
 from dmtool.io.batch import Request
+from dmtool.io.formats.base import InputSpec
+from dmtool.io.formats.lines import LINES
 from dmtool.io.scan import by_batch, scan, split_inputs
-from dmtool.io.sniff import Expected
 from dmtool.options import Options
 
 texts = st.lists(st.sampled_from(["a", "é" * 40, "word " * 9, "\n", "\r\n", "\r"]), max_size=80).map("".join)
@@ -18,12 +21,10 @@ def lines_of(batch):
 
 
 def numbered_lines(engine, path, encoding="utf-8"):
-    splits = split_inputs(
-        engine, [str(path)], Expected("documents", Options(format="lines", encoding=encoding), ("",))
-    )
-    found = scan(engine, splits, lambda _: by_batch(Request(), lines_of), False, "")
-    for part, lines in enumerate(found.parts):
-        yield from ((int(found.place(part, position).split()[-1]), line) for position, line in lines)
+    splits = split_inputs(engine, [str(path)], InputSpec(Options(encoding=encoding), [LINES]))
+    scanned = scan(engine, splits, lambda _: by_batch(Request(), lines_of), skip_bad=False, phase="")
+    for part, lines in enumerate(scanned.parts):
+        yield from ((int(scanned.place(part, position).split()[-1]), line) for position, line in lines)
 
 
 @given(
