@@ -80,7 +80,7 @@ class Clustering:
     def squared_distances(self) -> Array:
         """Each record's squared distance to its centre, after any scaling, or NaN if it was skipped.
 
-        Under cosine, this is twice the cosine distance.
+        Under cosine, this is twice the cosine distance, and it is 2 for a row that has no direction.
         """
         return self._for_every_record(self._clusters.solution.distances, if_skipped=np.nan)
 
@@ -99,6 +99,7 @@ class Clustering:
         return self._in_scratch
 
     def _for_every_record(self, of_good_rows: Stored, if_skipped: float) -> Array:
+        """Load a value for each good row, and insert `if_skipped` in the place of each bad record."""
         skipped = self._clusters.dataset.dropped
         good_rows_before = skipped - np.arange(len(skipped))
         return np.insert(of_good_rows.load(), good_rows_before, if_skipped)
@@ -106,7 +107,7 @@ class Clustering:
     def _leave_scratch(self) -> None:
         """Load the rows' results into memory, and let go of all that ends with the session."""
         for cached_name in ("labels", "squared_distances"):
-            getattr(self, cached_name)
+            getattr(self, cached_name)  # Reading the property fills its cache.
         self._in_scratch = None
         self.outcome = replace(self.outcome, draw=None)
 
@@ -235,7 +236,7 @@ def _as_model(session: Session, centres: Centres) -> Model:
 
 
 def _read_rows(session: Session, rows: Rows, model: Model | None, weights: ArrayLike | None) -> Dataset:
-    """Read the rows as features: as the model's were, if there is one."""
+    """Read the rows as features. Given a model, they are read in the same way as its training rows."""
     weights = None if weights is None else numbers(weights, "weights")
     examples = Examples(vector_input(rows), session.options, weights=weights, fills_arrays=False)
     if model is None:

@@ -57,21 +57,22 @@ def fit(
         "--keep-columns needs --representatives here; `assign` gives every row",
     )
     suffix = format_suffix(run.output)
-    is_saved = suffix in (".npy", ".npz")
+    saves_model = suffix in (".npy", ".npz")
     prints_trials = len(settings.ks) > 1
     # The trials take standard output, so a table of centres is then written only to a file.
-    writes_table = not is_saved and not (prints_trials and run.output == STDOUT)
+    writes_table = not saves_model and not (prints_trials and run.output == STDOUT)
     other_outputs = [representatives]
     if prints_trials and run.output != STDOUT:
         other_outputs.append(STDOUT)
 
-    session = run.start([*paths, init], [kmeans.Summary, kmeans.Fitting], other_outputs, is_saved=is_saved)
+    summaries = [kmeans.Summary, kmeans.Fitting]
+    session = run.start([*paths, init], summaries, other_outputs, is_saved=saves_model)
     table_output = run.writer() if writes_table else None
     result = kmeans.fit(paths, settings, init=init, output=table_output, session=session)
 
     if prints_trials:
         run.write(table_of(result.trials, "k", "cost", "silhouette"), STDOUT)
-    if is_saved:
+    if saves_model:
         run.file().write(result.model.to_bytes() if suffix == ".npz" else result.model.to_npy())
     if representatives:
         run.write(result.representatives(run.writer(representatives).format), representatives)

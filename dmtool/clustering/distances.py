@@ -71,6 +71,8 @@ class FloatTable:
 
         # The relative error of a float32 product: a few units in the last place, and more with each dimension.
         rounding = 2e-7 * (8 + points.shape[1] ** 0.5)
+
+        # A target may truly be the nearest if its rough distance is within the limit, so those are measured exactly.
         least = table.min(axis=1).astype(np.float64)
         limits = least + rounding * (3 * norms + 2 * least) + UNDERFLOW
         nearest_exactly(
@@ -80,7 +82,8 @@ class FloatTable:
         if result.candidates.size:
             result.candidates[:] = nearest_columns(table, result.candidates.shape[1])
         if result.lower_bounds.size:
-            # `nearest_columns` ignores a distance's lowest bits, so its order may be off by this share.
+            # `nearest_columns` overwrites a distance's lowest bits with its column, and may keep as few as 20 bits of
+            # the mantissa to start with. So its order is off by less than this share.
             ignored_share = self.target_count * 2.0**-18
             rough = np.take_along_axis(table, result.candidates, axis=1)
             squares = rough * (1 - ignored_share - 2 * rounding) - 3 * rounding * norms[:, None] - UNDERFLOW
@@ -99,7 +102,7 @@ class FloatTable:
 
     @cached_property
     def _target_columns(self) -> Array:
-        """The targets as columns. In float32 they carry the factor of |x|² - 2 x·c + |c|²."""
+        """The targets as columns. In float32 they are multiplied by the -2 of |x|² - 2 x·c + |c|²."""
         if self._is_float32:
             return (-2 * self._targets).T
         return np.ascontiguousarray(self._targets.T)
@@ -114,6 +117,7 @@ def nearest_columns(table: Array, count: int) -> Array:
 
     Values that differ only in their lowest bits count as equal, and then the first column wins.
     """
+    # Only the highest 32 bits of each value are compared. Of a little-endian float64, they are the second half.
     high_words = table.view(np.uint32)
     if table.itemsize == 8:
         high_words = high_words[:, 1::2]

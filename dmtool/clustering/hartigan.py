@@ -83,8 +83,8 @@ class Partition(ABC, Generic[Block]):
         self._worker_labels.discard()
 
     def _sweep_with_workers(self) -> float:
-        # The client changes the clusters' totals while later tasks are still to run. An inline task would see
-        # those changes in a bound argument, so all tasks read a snapshot instead.
+        # The client changes the clusters' totals while later tasks are still to run. A task that ran in the client's
+        # own process would see those changes, and a worker would not. So all tasks read a stored snapshot.
         snapshot = self.engine.scratch.store_object(self._proposer(self._publish_labels()))
         proposals = self.engine.map(partial(_propose, snapshot), self._blocks)
         gain = sum(self._try_moves(moves) for moves in proposals if len(moves.rows))

@@ -9,10 +9,11 @@ from dmtool.kernels.distances import squared_distance
 from dmtool.kernels.jit import i64, inlined, kernel, read_only, summing_kernel
 
 # A point is alone in its cluster if the cluster's size is at most this many times its weight. It then stays.
-ALONE = 1 + 1e-9
+MAX_SIZE_RATIO_IF_ALONE = 1 + 1e-9
 
-# A move must bring a point's price below this share, so that rounding cannot swing it to and fro.
-CLEAR_GAIN = 1 - 1e-6
+# A point moves only if the price of joining is below this share of the price of staying, so that rounding cannot
+# swing it to and fro. `_price` defines both.
+MAX_PRICE_RATIO = 1 - 1e-6
 
 # A sparse distance is a difference of squares, and errs by about this share of the row's squared length.
 SPARSE_ROUNDING = 1e-12
@@ -116,7 +117,8 @@ def best_trial(table: Array, weights: Array, closest: Array) -> int:
 def _new_resultant(resultant: float, size: float, weight: float, distance: float) -> float:
     """Return the length of a cluster's sum once a row of length 1 joins, at this squared distance from its mean.
 
-    With a negative weight, the row leaves.
+    With a negative weight, the row leaves. For a sum s of size W, and a row x of weight w at the squared distance d²
+    from s/W, this uses |s + w·x|² = (W + w)·(|s|²/W + w) - W·w·d².
     """
     square = (size + weight) * (resultant * resultant / size + weight) - size * weight * distance
     return np.sqrt(max(square, 0.0))
@@ -126,8 +128,11 @@ def _new_resultant(resultant: float, size: float, weight: float, distance: float
 def _price(distance: float, weight: float, cluster: int, sizes: Array, resultants: Array) -> float:
     """Return what a point adds to a cluster's cost, for each unit of its weight w.
 
-    Unlike Lloyd's step, this counts the shift of the mean. For a cluster of size W it is W/(W + w)·d² to join. A
-    negative weight gives the price of staying, W/(W - w)·d². A spherical cluster costs 2·(W - resultant).
+    Unlike Lloyd's step, this counts the shift of the mean. At the squared distance d² from the mean of a cluster of
+    size W, the price of joining is W/(W + w)·d². For the point's own cluster, pass -w, which gives the price of
+    staying, W/(W - w)·d².
+
+    A spherical cluster costs 2·(W - resultant) in all, so there the price follows from the change in the resultant.
     """
     size = sizes[cluster]
     if len(resultants) == 0 or size == 0:
@@ -156,14 +161,14 @@ def dense_sweep(
         point = points[row]
         weight = weights[row]
         current = labels[row]
-        if sizes[current] <= weight * ALONE:
+        if sizes[current] <= weight * MAX_SIZE_RATIO_IF_ALONE:
             continue
 
         current_distance = squared_distance(point, means[current])
         price_of_staying = _price(current_distance, -weight, current, sizes, resultants)
         best = current
         best_distance = current_distance
-        best_price = price_of_staying * CLEAR_GAIN
+        best_price = price_of_staying * MAX_PRICE_RATIO
         for other in candidates[row]:
             if other != current:
                 distance = squared_distance(point, means[other])
@@ -214,7 +219,7 @@ def sparse_sweep(
         weight = weights[row]
         current = i64(labels[row])
         norm = 0.0
-        if sizes[current] <= weight * ALONE:
+        if sizes[current] <= weight * MAX_SIZE_RATIO_IF_ALONE:
             continue
 
         # Multiply the row by every cluster's sum.
@@ -244,7 +249,7 @@ def sparse_sweep(
             elif price < best_price:
                 best = cluster
                 best_price = price
-        if not best_price < price_of_staying * CLEAR_GAIN - SPARSE_ROUNDING * norm:
+        if not best_price < price_of_staying * MAX_PRICE_RATIO - SPARSE_ROUNDING * norm:
             continue
 
         # Move the row.

@@ -40,7 +40,7 @@ class Strategy(ABC, Generic[AssignmentType, Sample, Result]):
 
     @abstractmethod
     def draw_sample(self, engine: Engine, rng: np.random.Generator) -> Sample:
-        """Return an even sample of the rows to search."""
+        """Return a uniform sample of the rows to search."""
 
     @abstractmethod
     def start_seeds(self, sample: Sample, rng: np.random.Generator) -> list[int]:

@@ -37,6 +37,7 @@ def label_key(label: str) -> LabelKey:
         is_whole = digits.lstrip("+-").isdigit()
         return (int(digits) if is_whole else float(digits)), ""
 
+    # "No" is as short as a code, but is a word like "Yes", whose case does not matter.
     is_code = len(label) <= MAX_CODE_LENGTH and label.lower() != "no"
     return math.inf, (label if is_code else label.casefold())
 

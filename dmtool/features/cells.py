@@ -57,8 +57,8 @@ def request_cells(
     # A text table gives a column either as numbers or as text, and any format gives a partition only as text.
     partitions = set(range(schema.width - schema.partitions, schema.width))
     as_text = {*other_columns, *partitions.intersection(number_columns)}
-    as_numbers = [column for column in number_columns if column not in as_text]
-    return Request(as_numbers, sorted(as_text), hint, allows_gaps=True)
+    parsed_by_decoder = [column for column in number_columns if column not in as_text]
+    return Request(parsed_by_decoder, sorted(as_text), hint, allows_gaps=True)
 
 
 def read_numbers(batch: Batch, request: Request, columns: Sequence[int]) -> float:
@@ -70,6 +70,7 @@ def read_numbers(batch: Batch, request: Request, columns: Sequence[int]) -> floa
     Returns:
         The largest magnitude in the good records.
     """
+    # Any of the columns that had to be requested as text are parsed here.
     if len(request.numbers) < len(columns):
         parsed = dict(zip(request.numbers, batch.numbers.T, strict=True))
         batch.numbers = np.stack(
@@ -98,6 +99,7 @@ def as_numbers(schema: Schema, spellings: Strings) -> Array | None:
 
     The sniffer takes a column for categories if its first rows are all gaps, or if it holds booleans.
     """
+    # Digits, signs, points and spaces all come no later than "9" in ASCII.
     starts_with_letter = spellings.data[spellings.starts] > ord("9")
     if np.count_nonzero(starts_with_letter) > MAX_WORDS_AMONG_NUMBERS:
         return None

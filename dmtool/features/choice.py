@@ -135,10 +135,11 @@ def _with_known_roles(schema: Schema, choice: ColumnChoice, roles: ColumnRoles) 
     if not schema.names and known.is_list != (VECTORS in schema.types):
         return roles
 
+    # This maps each column of the known table to its place in this one.
     places: dict[int | None, int] = {}
-    has_distinct_names = known.header and len({known.header[c] for c in known.features}) == len(
-        known.features
-    )
+    known_names = {known.header[column] for column in known.features} if known.header else set()
+    has_distinct_names = len(known_names) == len(known.features)
+    # An id or a label that is named may be a column that the known table lacked, so places then prove nothing.
     has_named_id = schema.names and id_columns(schema)
     if has_distinct_names and schema.names:
         places = _match_by_name(known, schema, needs_label=bool(choice.is_labelled) and roles.label is None)
@@ -206,7 +207,7 @@ def _with_default_roles(
     taken |= {*schema.blank, *schema.named(*choice.ignored)}
 
     ids = id_columns(schema)
-    # Each line of word2vec's text starts with its word.
+    # Only word2vec's text has a literal schema. Each of its lines starts with a word, which is the row's id.
     if choice.is_labelled is False and schema.is_literal and schema.types[0] != NUMBERS:
         ids.append(0)
     ids = [column for column in ids if column not in taken]
@@ -230,7 +231,7 @@ def _with_default_roles(
 
 
 def _takes_label(choice: ColumnChoice, roles: ColumnRoles, free: list[int]) -> bool:
-    """Return whether one of the free columns is a label: because one is needed, or because one is to spare."""
+    """Return whether one of the free columns is a label: one may be needed, or left over by the features."""
     if choice.is_labelled is not None:
         return choice.is_labelled
     if roles.features:

@@ -71,7 +71,7 @@ class Encoder:
     def decode(self, rows: AnyRows, column_names: Sequence[str]) -> dict[str, Any]:
         """Return each column's cells, as far as the features tell them. Text and unused columns are left out."""
         if isinstance(rows, SparseRows):
-            features = rows.to_scipy(self.width + 1)[:, 1:]
+            features = rows.to_scipy(self.width + 1)[:, 1:]  # The sparse indices count from 1.
             numbers_and_flags = features[:, : self._first_term].toarray()
         else:
             features = numbers_and_flags = rows
@@ -86,9 +86,8 @@ class Encoder:
                 number = next(numbers)
                 cells[name] = numbers_and_flags[:, number]
                 if number in flag_of:  # A filled gap becomes None again.
-                    cells[name] = np.ma.array(
-                        cells[name], mask=numbers_and_flags[:, flag_of[number]]
-                    ).tolist()
+                    was_gap = numbers_and_flags[:, flag_of[number]]
+                    cells[name] = np.ma.array(cells[name], mask=was_gap).tolist()
                 continue
 
             vocabulary = next(vocabularies)
@@ -156,6 +155,7 @@ def _sparse_rows(numbers: Array, others: Entries) -> SparseRows:
     rows = np.append(number_rows, others.rows)
     features = np.append(number_features, others.features)
     values = np.append(numbers, others.values)
+    # With the row in the high half of an integer and the feature in the low half, one sort orders by both.
     by_row_and_feature = (rows << 32 | features).argsort()
     return SparseRows(
         values[by_row_and_feature],

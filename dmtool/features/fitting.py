@@ -17,10 +17,12 @@ from dmtool.features.terms import Terms, Vocabulary
 from dmtool.io import Schema
 from dmtool.io.schema import CATEGORIES, NUMBERS, TEXTS
 
-# Dense rows are quicker, so a table without text stays dense while it has at most this many features and values
-# (512 MiB), or at most this many features for each column, so that few of its values are zeros.
+# Dense rows are quicker, so a table without text stays dense if it is small: it has at most this many features, and
+# at most this many values, which take 512 MiB.
 MAX_DENSE_FEATURES = 1000
 MAX_DENSE_VALUES = 1 << 26
+
+# A larger one stays dense too if it has at most this many features for each column, so that few values are zeros.
 MAX_DENSE_FEATURES_PER_COLUMN = 4
 
 
@@ -46,6 +48,7 @@ def recognise_numbers(engine: Engine, schema: Schema, table: RawTable, declared:
     The sniffer sees only a file's first rows, where such a column may have nothing but gaps. The feature columns
     at the places `declared` are categories because their file says so, and they stay as they are.
     """
+    # A `feature` counts among all the feature columns, and a `place` only among those of categories and text.
     term_features = table.features_of_kind(CATEGORIES, TEXTS)
 
     def holds_numbers(place: int) -> bool:

@@ -15,10 +15,13 @@ MAX_SAMPLE_ROWS = 20_000
 
 # Up to this many distinct whole numbers pass for classes, whatever they are.
 FEW_CLASSES = 10
-# More pass only if they are numbered from 0 or 1 with few gaps, so that the highest is under this many times their
-# count, and if their mean is above this share of the highest. Counts thin out towards the top, and classes do not.
-# Both are rules of thumb.
+
+# More distinct numbers pass only if they run from 0 or 1 and skip few. As a rule of thumb, the highest must be under
+# this many times the number of distinct ones.
 MAX_NUMBERING_STRETCH = 1.5
+
+# A column of counts may run so too, but its high values are rare. As a rule of thumb, classes have a mean above this
+# share of the highest.
 MIN_MEAN_SHARE = 0.35
 
 _LABEL_LIKE_NAME = re.compile(

@@ -223,7 +223,7 @@ def map_scipy_rows_to_dense(scratch: Scratch, batch: Batch) -> StoredBatch:
 
 
 def _sound_scipy_rows(batch: Batch) -> Any:
-    """Reject the rows with a NaN or an infinity, and return the others as a SciPy matrix."""
+    """Reject the rows with a NaN, an infinity or too large a value, and return the others as a SciPy matrix."""
     matrix: Any = batch.numbers
     unsound_values = np.flatnonzero(~(np.abs(matrix.data) <= LARGEST_VALUE))
     batch.reject(matrix.indptr.searchsorted(unsound_values, "right") - 1, "a value is NaN or infinite")

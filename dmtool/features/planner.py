@@ -31,7 +31,7 @@ class ReadPlan:
         choice: The columns that the user names, and those that a model knows.
         encoder: A model's encoder, by which a table is read.
         fits_encoder: Whether to fit an encoder to a table. With neither, a table must hold numbers alone.
-        fills_arrays: Whether a NaN in an array is a gap that a fitted encoder fills, or else a bad record.
+        fills_arrays: Whether a NaN in an array, such as an .npy, is a gap to fill. Otherwise it is a bad record.
         text_heading: The name of a column of text. The line that has it is the header, and shows the separator.
         first_index: The sparse index that the first column of a SciPy matrix gets.
         is_dense: Whether sparse input is made dense.
@@ -59,6 +59,7 @@ class Planner:
     def __init__(self, scratch: Scratch, plan: ReadPlan) -> None:
         self._scratch = scratch
         self._plan = plan
+        # Unlike the plan's choice, this one comes to know the first file's roles, unless a model has given some.
         self._choice = plan.choice
         self.roles: ColumnRoles | None = None
         self.dimensions = 0
@@ -96,7 +97,9 @@ class Planner:
             _require_distinct_names(schema, roles)
             self._settle_kinds(schema, roles)
 
-        if not roles.is_list and len(self.kinds) == dimensions:
+        # Only a table that is to be encoded has a kind for each feature column. Any other must hold plain vectors.
+        is_encoded = not roles.is_list and len(self.kinds) == dimensions
+        if is_encoded:
             table = TableMapper(self._scratch, roles, kept, takes_every_column, self.kinds)
             request = table.request(schema)
             mapper = by_batch(request, partial(table.map, request))

@@ -27,9 +27,9 @@ SAMPLES_PER_TASK = 4
 
 # On each side of the median, this share of the values is taken for outliers, which must not squash the others.
 OUTLIER_SHARE = 0.01
-# The count of outliers is rounded up from 0.3, so that a side of only 30 values already has one.
+# This is added to the count of outliers before it is rounded down, so that a side of only 30 values already has one.
 OUTLIER_ROUNDING = 0.7
-# Where long tails are let be, a column's range is at most this many interquartile ranges.
+# For a linear model, which long tails do not harm, a column's range is at most this many interquartile ranges.
 MAX_RANGE_IN_QUARTILE_RANGES = 4
 # A column's range, outliers aside, is about this many standard deviations.
 RANGE_IN_SPREADS = 4
@@ -139,6 +139,7 @@ def _fit_dense(engine: Engine, matrix: AnyMatrix, dimensions: int, wanted: Range
     low, high = _trimmed_range(sorted_columns, OUTLIER_SHARE)
     ranges = high - low
     if wanted.is_linear:
+        # Trimming half of the values on each side of the median leaves the quartiles.
         lower_quartile, upper_quartile = _trimmed_range(sorted_columns, 0.5)
         ranges = np.minimum(ranges, MAX_RANGE_IN_QUARTILE_RANGES * (upper_quartile - lower_quartile))
         centre = sample.clip(lower_quartile - ranges, upper_quartile + ranges).mean(axis=0)

@@ -100,7 +100,7 @@ def id_columns(schema: Schema) -> list[int]:
 def default_features(schema: Schema, taken: Collection[int | None]) -> list[int]:
     """Return the columns that are features unless the user names some: all but `taken`, ids, dates and blanks."""
     excluded = {*taken, *id_columns(schema), *schema.blank}
-    # A JSON key that first occurs after the sniffed records has no type.
+    # The types are sliced, not indexed, since a JSON key that first occurs after the sniffed records has none.
     return [
         column
         for column in range(schema.width)

@@ -15,8 +15,9 @@ SAMPLE_VALUES = 1 << 17
 MIN_DENSE_SAMPLE_ROWS = 200
 SPARSE_SAMPLE_ROWS = 2000
 
-# A column is constant if its spread is no more than rounding could explain: that of its values, relative to their
-# size, and that of a variance taken as a difference of squares, relative to their mean offset.
+# A column is constant if rounding could explain its spread. The values themselves may be off by the first share of
+# their size. Their variance is a difference of squares about an origin, so the spread may also be off by the second
+# share of the mean's distance from that origin.
 VALUE_ROUNDING = 1e-13
 VARIANCE_ROUNDING = 1e-7
 

@@ -33,7 +33,7 @@ class VectorCells:
         return self._rows(width)
 
     def optional(self) -> Array:
-        """Return a row for each record, as long as most vectors are. A null or an empty list gives zeros.
+        """Return a row for each record, of the commonest length. A null or an empty list gives zeros.
 
         Records that lack the field, or have anything else in it, are rejected.
         """
@@ -41,6 +41,7 @@ class VectorCells:
         column = self._column
         name = self._field.name
 
+        # A record lacks the field if it does not have the whole path to it, unless its column holds an explicit null.
         lacks_field = batch.kinds(self._field.column, absent=-1) != MISSING
         lacks_field[column.rows] = False
         batch.reject(lacks_field, f"the field {name!r} is missing")

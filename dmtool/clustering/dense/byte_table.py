@@ -24,7 +24,7 @@ from dmtool.kernels.tiles import LEVELS, PANEL
 # The order of a point's candidates is of no use once its error is this share of the distance to the last one.
 MAX_ERROR_SHARE = 0.25
 
-# In choosing among a point's 192 keys, `nearest_columns` ignores this many of their lowest bits.
+# In choosing among a point's 3 × 64 keys, `nearest_columns` ignores this many of their lowest bits.
 COLUMN_BITS = 8
 
 # This key is larger than that of any distance.
@@ -54,14 +54,15 @@ class ByteTable:
         self._panels = Panels.of(centres)
         self._panel_bits = (len(self._panels.words) - 1).bit_length()
 
+        # Each rounded centre has four facts, which `kernels/codes.py` defines: its scale, norm, error and growth.
         facts = self._panels.facts.swapaxes(0, 1).reshape(4, -1)
         _, norms, errors, growths = facts[:, : len(centres)].astype(float)
         self._max_error = errors.max()
         self._max_growth = growths.max()
         self._max_length = (np.sqrt(norms) + errors).max()
         # One centre that lies far out has a large error. A bound relative to the length stays tight for the others.
-        relative_errors = errors / np.sqrt(norms + 1e-37)
-        self._max_relative_error = min(relative_errors.max(), 1 - 1e-9)
+        relative_errors = errors / np.sqrt(norms + 1e-37)  # A centre may have the norm 0.
+        self._max_relative_error = min(relative_errors.max(), 1 - 1e-9)  # 1 less this is a divisor.
 
     def candidates(self, points: Array, count: int, probes: Array | None) -> tuple[Array, Array]:
         """Return each point's nearest few centres, and whether rounding has made that list doubtful."""

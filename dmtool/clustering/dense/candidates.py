@@ -19,7 +19,8 @@ from dmtool.kernels.tiles import PANEL
 # Fewer probes would miss the neighbours across a group's border.
 MIN_PROBES = 3
 
-# The probes stop growing with k at the given share of this many groups, and at a fixed limit.
+# A point probes a share of the groups, but groups beyond this number do not count, so that the probes stop growing
+# with k. Whatever the share, it makes at most MAX_PROBES.
 MAX_GROUPS_COUNTED = 96
 MAX_PROBES = 32
 
@@ -64,7 +65,9 @@ def find_candidates(
     groups = _plan_probes(centres, probed_share)
     candidates = engine.scratch.allocate((len(points), min(count, k)), np.int32)
     distances_per_row = groups.probes * PANEL if groups.probes else k
-    engine.run(partial(_find_in_block, groups, candidates), points.blocks(k // 2, distances_per_row))
+    # Halving k allows these tasks half as many rows for each centre as those of a pass need.
+    blocks = points.blocks(k // 2, distances_per_row)
+    engine.run(partial(_find_in_block, groups, candidates), blocks)
     return candidates
 
 

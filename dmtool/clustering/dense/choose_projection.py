@@ -24,8 +24,8 @@ MAX_SAMPLE_VALUES = 1 << 23
 # If a pass has no more work than this, float64 costs nothing to speak of.
 SMALL_PASS_WORK = 1 << 25
 
-# If clustering leaves at most this share of the squares, the detail is fine and lies far from the origin, where
-# float32 would blur it.
+# If the cost after clustering is at most this share of the points' total squared length, the clusters are tight and
+# lie far from the origin, where float32 would blur them.
 FINE_DETAIL_SHARE = 1e-4
 
 # The search may keep this many principal components. That pays only if it at least halves the dimensions, and the
@@ -35,7 +35,7 @@ MIN_DIMENSIONS_TO_REDUCE = 2 * COMPONENTS
 MIN_ROWS_TO_REDUCE = 4 * COMPONENTS
 
 # Many centres tell apart finer detail than the rough clustering's few. So for them, the components may also lose
-# no more than this share of all the squares.
+# no more than this share of the points' total squared length.
 MAX_LOST_SHARE = 0.15
 
 
@@ -74,7 +74,7 @@ def choose_projections(
         held_out = sample[1::2]
         sample = sample @ axes
         lost_variance = _total_variance(held_out) - _total_variance(sample[1::2])
-        lost_squares = 2 * lost_variance * len(held_out)
+        lost_squares = 2 * lost_variance * len(held_out)  # The odd rows are half of the sample.
 
     cost = _rough_cost(sample, rough_k, rng)
     if cost + lost_squares <= FINE_DETAIL_SHARE * total_squares:

@@ -21,8 +21,10 @@ MIN_TASK_ROWS_PER_CENTRE = 4
 # A task holds its results in memory, which this limits.
 MAX_TASK_ROWS = 1 << 20
 
-# Beside its distances, a row takes as long as this many more of them, and this much work whatever its width.
+# Loading a row takes about as long as measuring this many distances from it.
 DISTANCES_PER_ROW_LOADED = 32
+
+# Each row also counts as this much work, whatever its width.
 WORK_PER_ROW = 1 << 14
 
 # A chunk of this many projected values fits the processor's nearest caches. Fewer rows would not repay a call.
@@ -121,10 +123,10 @@ class DensePoints:
         return self.project(self.matrix.take(rows)), read_only(weights)
 
     def centres_for(self, means: Array) -> Array:
-        """Return the best centres for clusters with these means. Both are rows, not points."""
+        """Return the best centres for clusters with these means. Neither the means nor the centres are projected."""
         if not self.is_spherical:
             return means
         centres = unit_rows(means)
-        # Where a cluster's rows cancel out, any direction will do.
+        # Where a cluster's rows cancel out, any direction will do, so the centre gets that of the first axis.
         centres[:, 0] += np.where(centres.any(axis=1), 0, 1)
         return centres

@@ -12,8 +12,8 @@ from dmtool.clustering.dense.projection import Projection
 from dmtool.clustering.effort import DISTANCE_OVERHEAD, FEW_CENTRES
 from dmtool.engine import Array, Engine, Matrix, Stored, spans
 
-# A sample may be as large as any of these allows: the work of one pass over it, a small share of all the rows, and
-# the rows that it takes to place a centre fairly well.
+# A sample's size is the largest of three: what a pass of this much work covers, one in so many of all the rows, and
+# the rows that it takes to place each centre fairly well.
 AFFORDABLE_PASS_WORK = 1.6e9
 ROWS_PER_SAMPLED_ROW = 32
 FAIR_ROWS_PER_CENTRE = 20
@@ -107,11 +107,12 @@ class ImportanceSampler:
         self, labels: Array, costs: Array, weights: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         """Draw from rows with these labels, weighted costs and weights. Return the positions and the new weights."""
+        # Weights have a mean of 1, so their total stands for the number of rows. If that is small, all are taken.
         if self.size < self.cluster_sizes.sum():
             cluster_count = np.count_nonzero(self.cluster_sizes)
-            sensitivities = costs / self.ordinary_cost + weights / (
-                self.cluster_sizes[labels] * cluster_count
-            )
+            cost_shares = costs / self.ordinary_cost
+            cluster_shares = weights / (self.cluster_sizes[labels] * cluster_count)
+            sensitivities = cost_shares + cluster_shares
             chances = np.minimum(self.size * sensitivities / 2, 1)
         else:
             chances = np.ones(len(labels))
@@ -129,6 +130,7 @@ def cost_without_outliers(row_costs: Callable[[], Iterable[Array]], size: int) -
     for _ in range(MAX_OUTLIER_ROUNDS):
         limit = FAR_OUTLIER_FACTOR * cost / size
         remaining = sum(float(costs[costs <= limit].sum()) for costs in row_costs())
+        # Outliers are left out only if they held most of the cost, and not all of it.
         if not 0 < remaining < cost / 2:
             break
         cost = remaining

@@ -13,7 +13,7 @@ from dmtool.clustering.dense.swaps import plan_swaps
 from dmtool.clustering.effort import DISTANCE_OVERHEAD, FEW_CENTRES, Effort
 from dmtool.engine import Array, Engine
 
-# Gambles may take this much work in all. A round costs as much as a pass with this many more centres.
+# Gambles may take this much work in all. A round counts as one pass with k + ROUND_OVERHEAD_CENTRES centres.
 GAMBLING_WORK = 6e9
 ROUND_OVERHEAD_CENTRES = 100
 
@@ -30,9 +30,10 @@ SURE_FACTOR = 6
 FIRST_DESCENT_FACTOR = 6
 LATER_DESCENT_FACTOR = 2
 
-# A descent stops after this many sweeps, or once this many more like the last would still not beat the best cost.
+# A descent stops after MAX_SWEEPS. It also stops if it would not beat the best cost so far, even were its latest gain
+# repeated in each of the next LOOKAHEAD_SWEEPS.
 MAX_SWEEPS = 95
-HOPEFUL_SWEEPS = 10
+LOOKAHEAD_SWEEPS = 10
 
 # Finding candidates costs as much as many sweeps. The first, roughest ones serve fewer sweeps than later ones.
 SWEEPS_PER_REFRESH = 8
@@ -56,13 +57,14 @@ def local_search(
     centres = seed_centres(engine, points, k, rng) if initial_centres is None else initial_centres
     partition = DensePartition.around(engine, points, centres, effort.candidates, effort.probed_shares[0])
 
-    # Where passes are dear, the swaps that pay at once are made early, before candidates are sought more widely.
-    early_saving = np.inf
+    # Where passes are slow, the swaps that pay at once are made early, before candidates are sought more widely.
+    early_saving = np.inf  # It stays so if there are no early swaps.
     for probed_share in effort.probed_shares[1:]:
         partition, early_saving = _swap_early(partition, probed_share, rng)
 
     partition.measure_cost()
     _descend(partition, effort, FIRST_DESCENT_FACTOR * effort.sweep_tolerance)
+    # If early swaps were tried and saved little, further rounds would hardly repay their time.
     if early_saving < SURE_FACTOR * effort.pass_tolerance * partition.cost:
         return partition
     return _swap_while_it_pays(partition, effort, rng)
@@ -139,7 +141,7 @@ def _descend(
     for sweeps in range(1, MAX_SWEEPS + 1):
         gain = partition.sweep()
         has_settled = gain <= tolerance * partition.cost
-        is_hopeless = partition.cost - HOPEFUL_SWEEPS * gain > cost_to_beat
+        is_hopeless = partition.cost - LOOKAHEAD_SWEEPS * gain > cost_to_beat
         if has_settled or is_hopeless:
             break
         if sweeps % SWEEPS_PER_REFRESH == 0 and gain > effort.pass_tolerance * partition.cost:

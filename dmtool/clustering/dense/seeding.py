@@ -16,16 +16,19 @@ from dmtool.clustering.seeding import kmeans_plus_plus, seeding_sample_size
 from dmtool.engine import Array, Engine, offsets_of, spans_by_work
 from dmtool.kernels.jit import read_only
 
-# The regions are found from this many points each, and a region's centres from this many points each.
+# Seeding works on samples: of this many points for each region to find the regions, and then, within a region, of
+# this many points for each of its centres.
 POINTS_PER_REGION = 128
 POINTS_PER_CENTRE = 32
 
-# Of those points, k-means++ sees only this many for each centre, and a few more. Then a few sweeps see them all.
+# Of such a sample, k-means++ sees only this many points for each centre, plus the extra ones. A few sweeps over the
+# whole sample then improve its centres.
 SEEDING_POINTS_PER_CENTRE = 8
 EXTRA_SEEDING_POINTS = 64
 QUICK_SWEEPS = 3
 
-# Seeding m centres takes time in proportion to m · (m + this) · dimensions. A task has at least so much of that.
+# Seeding m centres takes time in proportion to m · (m + CENTRE_OVERHEAD) · dimensions. A task has at least
+# MIN_TASK_WORK of that.
 CENTRE_OVERHEAD = 100
 MIN_TASK_WORK = 1 << 21
 

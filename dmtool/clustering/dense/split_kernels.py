@@ -36,7 +36,8 @@ def split_clusters(
         stop = starts[cluster + 1]
         members = residuals[start:stop]
         member_weights = weights[start:stop]
-        # A point's score is by turns its factor in the sum that makes the axis, and its position along that axis.
+        # One array serves two ends: `_set_axis` reads each point's factor from it, and `_project` overwrites that
+        # with the point's position along the axis.
         scores = all_scores[start:stop]
 
         # Find the axis by power iteration, starting from the direction of the costliest point.
@@ -54,6 +55,7 @@ def split_clusters(
 
         # A split gains |the sum of one side's residuals|² · (1/left + 1/right), in all dimensions together.
         inverse_sizes = _best_cut(scores, member_weights, bins, is_split_off[start:stop])
+        # With these factors, `_set_axis` returns the length of that sum. The axis is no longer needed.
         for row in range(len(members)):
             scores[row] = member_weights[row] if is_split_off[start + row] else 0.0
         gains[cluster] = _set_axis(members, scores, axis) ** 2 * inverse_sizes
@@ -109,7 +111,8 @@ def _set_axis(residuals: Array, factors: Array, axis: Array) -> float:
 def _best_cut(positions: Array, weights: Array, bins: Array, is_left: Array) -> float:
     """Mark the points left of the best cut. Return 1/left + 1/right of the sides' sizes, or 0 if there is no cut.
 
-    Each position is overwritten with the number of its bin. `bins` is room for each bin's weight and moment.
+    Each position is overwritten with the number of its bin. `bins` is room for each bin's total weight, in column 0,
+    and for its moment, which is the weighted sum of its positions, in column 1.
     """
     low = np.inf
     high = -np.inf
@@ -125,6 +128,7 @@ def _best_cut(positions: Array, weights: Array, bins: Array, is_left: Array) -> 
         bins[number, 0] = 0
         bins[number, 1] = 0
     for row in range(len(positions)):
+        # Half a bin less keeps the highest position within the last bin.
         number = int((positions[row] - low) / (high - low) * (BINS - 0.5))
         bins[number, 0] += weights[row]
         bins[number, 1] += weights[row] * positions[row]

@@ -83,6 +83,7 @@ class DenseStrategy(Strategy[DenseAssignment, DensePoints, DensePartition]):
     def extend_to_all_rows(
         self, best: DensePartition, assignment: DenseAssignment, rng: np.random.Generator
     ) -> DensePartition:
+        """Go on from the search, which saw the rows themselves, a copy of them all, or a true sample."""
         if best.points is self.points:
             return best
         if len(best.points) == len(self.points):
@@ -112,7 +113,7 @@ class DenseStrategy(Strategy[DenseAssignment, DensePoints, DensePartition]):
         return bool(np.mean(row_counts <= TINY_CLUSTER_ROWS) > MAX_TINY_SHARE)
 
     def _search_fresh_sample(self, earlier: DensePartition, rng: np.random.Generator) -> DensePartition:
-        """Go on with other rows. Those leave the centres that fitted noise idle, so swaps put them to use."""
+        """Continue on a new sample. Centres that fitted noise win few of its rows, so swaps move them elsewhere."""
         engine = earlier.engine
         _discard_with_sample(earlier)
         sample = self.draw_sample(engine, rng)
@@ -120,7 +121,7 @@ class DenseStrategy(Strategy[DenseAssignment, DensePoints, DensePartition]):
             return local_search(engine, sample, self.k, self.seed, earlier.totals.means)
 
     def _search_with_outliers(self, assignment: DenseAssignment) -> None:
-        """Search again with the rare, far rows that an even sample misses, and keep the better centres."""
+        """Search again with the rare, far rows that a uniform sample misses, and keep the better centres."""
         size = sample_size(len(self.points), self.k, self.points.dimensions)
         for attempt in range(MAX_OUTLIER_SEARCHES):
             if not _outliers_deserve_a_centre(assignment):
@@ -145,7 +146,10 @@ class DenseStrategy(Strategy[DenseAssignment, DensePoints, DensePartition]):
 def centres_from_sample(
     engine: Engine, points: DensePoints, sample: DensePoints, k: int, seed: int, initial_centres: Array | None
 ) -> Array:
-    """Search a weighted sample of the projected `points`, and return k centres. All centres are rows."""
+    """Search a weighted sample of the projected `points`, and return k centres.
+
+    Neither `initial_centres` nor the result is projected.
+    """
     initial_points = None if initial_centres is None else points.project(initial_centres)
     with engine.progress("Searching", None):
         partition = local_search(engine, sample, k, seed, initial_points)

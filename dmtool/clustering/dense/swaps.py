@@ -107,9 +107,8 @@ def cheapest_merges(centres: Array, sizes: Array) -> Merges:
 
     cluster_sizes = sizes[:, None]
     neighbour_sizes = sizes[neighbours]
-    merged_sizes = np.maximum(
-        cluster_sizes + neighbour_sizes, 1e-300
-    )  # Two empty clusters merge for nothing.
+    # The floor keeps two empty clusters from dividing by 0, and so they merge for nothing.
+    merged_sizes = np.maximum(cluster_sizes + neighbour_sizes, 1e-300)
     losses = distances * cluster_sizes * neighbour_sizes / merged_sizes
     losses[neighbours == clusters[:, None]] = np.inf
     return Merges(partners=neighbours[clusters, losses.argmin(axis=1)], losses=losses.min(axis=1))

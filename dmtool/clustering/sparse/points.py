@@ -17,8 +17,9 @@ from dmtool.engine import Array, Engine, SparseMatrix, Stored, row_of_each_value
 MIN_TASK_WORK = 1 << 26
 MAX_TASK_VALUES = 1 << 24
 
-# A row takes about as long as this many values more than it has, and a value as this many centres more.
-OVERHEAD = 8
+# Measuring a row of v values against k centres counts as (v + ROW_OVERHEAD) · (k + VALUE_OVERHEAD) of work.
+ROW_OVERHEAD = 8
+VALUE_OVERHEAD = 8
 
 # A column is heavy if it has a value this many times as large as a small one. Its squares then take six of
 # float64's sixteen digits.
@@ -102,7 +103,8 @@ class SparsePoints:
     def blocks(self, k: int) -> list[slice]:
         """Cut the rows into tasks that measure each row against k centres."""
         values_by_row = np.diff(self.matrix.offsets.load())
-        return spans_by_work(values_by_row + OVERHEAD, MIN_TASK_WORK // (k + OVERHEAD), MAX_TASK_VALUES)
+        min_task_values = MIN_TASK_WORK // (k + VALUE_OVERHEAD)
+        return spans_by_work(values_by_row + ROW_OVERHEAD, min_task_values, MAX_TASK_VALUES)
 
     def take(self, rows: Array | slice) -> tuple[SplitRows, Array]:
         """Return the rows at these positions, and their weights."""

@@ -61,7 +61,7 @@ class SparseStrategy(Strategy[SparseAssignment, SparsePoints, SampleCentres]):
         return rng.integers(1 << 62, size=starts).tolist()
 
     def search(self, engine: Engine, sample: SparsePoints, start_number: int, seed: int) -> SampleCentres:
-        """Descend from k-means++, or on every other start from random labels, which suit words better."""
+        """Descend from k-means++, or on every other start from random labels, which suit texts better."""
         rng = np.random.default_rng(seed)
         seeds = _seed_centres(sample, self.k, rng)
         assignment = SparseAssignment(engine, sample)

@@ -10,7 +10,7 @@ from dmtool.engine import Engine, Matrix
 from dmtool.errors import require
 from dmtool.jobs.kmeans.settings import MAX_CENTRE_VALUES
 
-# The client first looks at this many rows for each centre, and so many more. They mostly have enough distinct ones.
+# The first few rows usually include k distinct ones, so the client looks at those before it starts any task.
 FIRST_ROWS_PER_CENTRE = 4
 EXTRA_FIRST_ROWS = 1000
 
@@ -55,7 +55,8 @@ def _distinct_rows(enough: int, block: Matrix) -> set[bytes]:
     distinct: set[bytes] = set()
     for _, rows in block.chunks(max(CHUNK_VALUES // block.dimensions, 1)):
         canonical = rows + np.float64(0)  # This gives float64, and turns -0 into 0.
-        distinct.update(canonical.view(f"V{8 * block.dimensions}").reshape(-1).tolist())
+        rows_as_bytes = canonical.view(f"V{8 * block.dimensions}").reshape(-1)
+        distinct.update(rows_as_bytes.tolist())
         if len(distinct) >= enough:
             break
     return distinct

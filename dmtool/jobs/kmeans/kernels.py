@@ -8,7 +8,7 @@ from dmtool.kernels.distances import squared_distance
 from dmtool.kernels.jit import kernel
 
 # A bound must hold by this factor, so that rounding cannot hide a nearer centre.
-SAFETY = 1 + 1e-9
+ROUNDING_MARGIN = 1 + 1e-9
 
 # This label marks a row that must be measured against all the centres.
 UNDECIDED = -1
@@ -40,18 +40,18 @@ def follow_centres(rows: Array, centres: Array, shifts: Array, max_shift: float,
             lower_bounds[row, rank] -= shifts[candidates[row, rank]]
             if candidates[row, rank] != current:
                 nearest_other = min(nearest_other, lower_bounds[row, rank])
-        if upper_bound * SAFETY < nearest_other:
+        if upper_bound * ROUNDING_MARGIN < nearest_other:
             continue
 
         # Measure the row's own centre, and each candidate that may be nearer. The first centre wins a tie.
         distances[row] = squared_distance(rows[row], centres[current])
         for rank in range(last):
             other = candidates[row, rank]
-            if other != current and not np.sqrt(distances[row]) * SAFETY < lower_bounds[row, rank]:
+            if other != current and not np.sqrt(distances[row]) * ROUNDING_MARGIN < lower_bounds[row, rank]:
                 distance = squared_distance(rows[row], centres[other])
                 lower_bounds[row, rank] = np.sqrt(distance)
                 if (distance, other) < (distances[row], labels[row]):
                     labels[row] = other
                     distances[row] = distance
-        if not np.sqrt(distances[row]) * SAFETY < lower_bounds[row, last]:
+        if not np.sqrt(distances[row]) * ROUNDING_MARGIN < lower_bounds[row, last]:
             labels[row] = UNDECIDED

@@ -24,14 +24,14 @@ from dmtool.kernels.jit import read_only
 # k-means++ reads its whole sample once for each centre, so the sample has at most this many rows.
 MAX_SEEDING_ROWS = 1 << 18
 
-# Keeping a bound costs as much as a few short distances. So a row gets one more for every so many values that the
-# centres have, within these limits.
+# Each row keeps lower bounds on its distances to its nearest few centres. More bounds spare more distances, but take
+# time to update. So a row gets one more bound for every so many of the centres' k × d values, within these limits.
 CENTRE_VALUES_PER_BOUND = 512
 MIN_BOUNDS = 2
 MAX_BOUNDS = 8
 
-# With bounds, a step costs a row about one in this many of its distances.
-BOUNDED_SAVING = 4
+# Tasks are sized on the assumption that bounds make a step this many times as quick.
+SPEEDUP_FROM_BOUNDS = 4
 
 # Only few rows are left undecided, so bounds are followed for this many of the index's chunks at a time.
 CHUNKS_PER_BATCH = 16
@@ -78,6 +78,7 @@ def lloyd(
 
 def _seed_centres(engine: Engine, points: DensePoints, k: int, seed: int) -> Array:
     """Run k-means++ on all the rows if they are few, and else on a coreset, which keeps the far ones."""
+    # A coreset is drawn by the rows' costs under some rough centres. Here the origin serves as the only one.
     around_origin = DenseAssignment(engine, points, k=1)
     around_origin.update(points.origin[None])
     sample = draw_coreset(around_origin, size_within_memory(MAX_SEEDING_ROWS, k, points.dimensions), seed)
@@ -93,11 +94,11 @@ class BoundedAssignment(DenseAssignment):
     """An assignment that keeps bounds on each row's distances, so that it can follow small moves cheaply."""
 
     def __init__(self, engine: Engine, points: DensePoints, k: int) -> None:
-        bounds = min(MIN_BOUNDS + k * points.dimensions // CENTRE_VALUES_PER_BOUND, MAX_BOUNDS, k)
-        super().__init__(engine, points, k, candidates=bounds, with_bounds=True)
-        self._bounded_blocks = points.blocks(k, distances_per_row=k // BOUNDED_SAVING)
+        bound_count = min(MIN_BOUNDS + k * points.dimensions // CENTRE_VALUES_PER_BOUND, MAX_BOUNDS, k)
+        super().__init__(engine, points, k, candidates=bound_count, with_bounds=True)
+        self._bounded_blocks = points.blocks(k, distances_per_row=k // SPEEDUP_FROM_BOUNDS)
         # A step reads one set of results and writes the other, since a task that runs again needs its input whole.
-        self._spare = StoredNearest.allocate(engine.scratch, len(points), bounds, with_bounds=True)
+        self._spare = StoredNearest.allocate(engine.scratch, len(points), bound_count, with_bounds=True)
 
     def update_within_bounds(self, centres: Array) -> None:
         """Give every row to the nearest of `centres`, which must be `next_centres()`, and fill any empty cluster."""
@@ -179,8 +180,10 @@ def _measure_undecided(
 ) -> None:
     """Measure the rows that their bounds could not settle against all the centres, which renews those bounds."""
     undecided = np.flatnonzero(nearest.labels == UNDECIDED)
-    bounds = nearest.lower_bounds.shape[1]
+    bound_count = nearest.lower_bounds.shape[1]
     for chunk in chunk_slices(len(undecided), index.chunk_rows):
         chunk_rows = rows[undecided[chunk]]
-        measured = index.nearest(block.project(chunk_rows), chunk_rows, centres, bounds, with_bounds=True)
+        measured = index.nearest(
+            block.project(chunk_rows), chunk_rows, centres, bound_count, with_bounds=True
+        )
         nearest.replace_rows(undecided[chunk], measured)

@@ -88,7 +88,7 @@ class Model(SavedModel):
 
     @property
     def has_lost_encoder(self) -> bool:
-        """Whether the features' names show an encoder that is not here, as in a table of centres."""
+        """Whether some features are named like `plan=pro`, but the encoder that made them was not saved."""
         if self.pipeline.encoder is not None:
             return False
         return any(_MARK_OF_ENCODING.search(name) for name in self.names or ())
@@ -147,6 +147,7 @@ class Model(SavedModel):
 def _feature_names_in(table: Dataset, header: Sequence[str], dimensions: int) -> Sequence[str] | None:
     """Return the features' names in a table of centres, or None if it has only placeholders."""
     names = table.roles.names if table.roles else None
+    # Centres that were written as JSON Lines have their named features after the leading fields.
     leading = len(_LEADING_FIELDS)
     if tuple(header[:leading]) == _LEADING_FIELDS and len(header) == leading + dimensions:
         names = tuple(_PREFIXED_FIELDS.get(name, name) for name in header[leading:])

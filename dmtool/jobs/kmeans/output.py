@@ -61,6 +61,7 @@ def representatives_table(clusters: Clusters, format: OutputFormat) -> Table:
     rows = representatives(clusters)
     values = dataset.matrix.take(rows)
     named = _original_columns(clusters.model, values)
+    # Dense features are also written as one list, in JSON Lines and wherever they have no named columns.
     has_list_of_values = not isinstance(values, SparseRows) and (format.has_keyed_records or not named)
     table = {
         "cluster": np.arange(len(rows)),

@@ -24,7 +24,8 @@ from dmtool.features.matrices import (
 from dmtool.jobs.kmeans.settings import Method
 from dmtool.jobs.kmeans.space import Space
 
-# As a rule of thumb, sparse rows are quicker dense if they have no more columns than this, or this share of values.
+# As a rule of thumb, sparse rows are quicker to cluster as dense ones if they have at most this many columns, or if
+# at least this share of their values are set.
 MAX_COLUMNS_ALWAYS_DENSE = 128
 MIN_FILL_FOR_DENSE = 1 / 16
 
@@ -42,31 +43,32 @@ class PreparedRows:
 
     Attributes:
         points: The points. A weight may be 0 here, and the others have a mean of 1.
-        weighted_count: The number of rows whose weight is above 0.
+        positive_weight_count: The number of rows whose weight is above 0.
         without_direction: The positions of the rows of zeros, under cosine. Their weight is 0.
     """
 
     points: AnyPoints
-    weighted_count: int
+    positive_weight_count: int
     without_direction: Array
 
     def mean_cost(self, total_cost: float) -> float:
         """Turn a weighted sum of squared distances into the mean distance by the user's metric."""
         if self.points.is_spherical:
             total_cost = total_cost / 2  # The cosine distance is half the squared distance.
-        return total_cost / self.weighted_count
+        return total_cost / self.positive_weight_count
 
-    def with_weight(self, engine: Engine) -> AnyPoints:
-        """Return the points whose weight is above 0, which alone may shape the centres. It may make a copy."""
+    def points_of_positive_weight(self, engine: Engine) -> AnyPoints:
+        """Return the points whose weight is above 0, as only they shape the centres. They may be a copy."""
         points = self.points
-        if points.weights is None or self.weighted_count == len(points):
+        if points.weights is None or self.positive_weight_count == len(points):
             return points
-        copy_rows = partial(_store_rows_with_weight, engine.scratch, points.matrix, points.weights)
+        copy_rows = partial(_store_rows_of_positive_weight, engine.scratch, points.matrix, points.weights)
         parts = list(engine.map(copy_rows, row_spans(points.matrix)))
         matrix = join_rows(engine, parts, points.dimensions)
         all_weights = points.weights.load()
         (weights,) = engine.scratch.store(all_weights[all_weights > 0])
-        return replace(points, matrix=matrix, weights=weights)  # type: ignore[arg-type]  # It keeps its kind.
+        # The copy is dense or sparse as the points are, which mypy cannot see.
+        return replace(points, matrix=matrix, weights=weights)  # type: ignore[arg-type]
 
 
 class _ConvertedBlock(NamedTuple):
@@ -94,7 +96,7 @@ def prepare_rows(engine: Engine, dataset: Dataset, space: Space, method: Method 
         largest = max(block.largest for block in blocks)
         without_direction = np.concatenate([block.without_direction for block in blocks])
 
-    weights, weighted_count = _normalise_weights(engine, dataset, without_direction)
+    weights, positive_weight_count = _normalise_weights(engine, dataset, without_direction)
 
     points: AnyPoints
     if isinstance(matrix, Matrix):
@@ -103,11 +105,11 @@ def prepare_rows(engine: Engine, dataset: Dataset, space: Space, method: Method 
         points = SparsePoints(matrix, weights, is_spherical=True)  # No value is above 1, so none is heavy.
     else:
         points = SparsePoints(matrix, weights, heavy_columns=find_heavy_columns(engine, matrix, largest))
-    return PreparedRows(points, weighted_count, without_direction)
+    return PreparedRows(points, positive_weight_count, without_direction)
 
 
 def _should_be_dense(matrix: AnyMatrix, width: int, method: Method) -> bool:
-    """Return whether dense rows are quicker, or the method has no other way."""
+    """Return whether to cluster the rows as dense ones, because that is quicker or the method needs it."""
     if isinstance(matrix, Matrix):
         return True
     dense_values = len(matrix) * width
@@ -125,16 +127,19 @@ def _should_be_dense(matrix: AnyMatrix, width: int, method: Method) -> bool:
 def _normalise_weights(
     engine: Engine, dataset: Dataset, without_direction: Array
 ) -> tuple[Stored | None, int]:
-    """Return the rows' weights, or None if all are 1, and the number of rows whose weight is above 0."""
+    """Return the rows' weights, or None if all are 1, and the number of rows whose weight is above 0.
+
+    A row without a direction gets the weight 0. The weights above 0 are scaled to a mean of 1.
+    """
     row_count = len(dataset.matrix)
     if dataset.weights is None and len(without_direction) == 0:
         return None, row_count
     weights = np.ones(row_count) if dataset.weights is None else dataset.weights.load().copy()
     weights[without_direction] = 0
-    weighted_count = int(np.count_nonzero(weights))
-    require(weighted_count > 0, "every row is all zeros, and has no direction")
-    (stored,) = engine.scratch.store(weights * (weighted_count / weights.sum()))
-    return stored, weighted_count
+    positive_weight_count = int(np.count_nonzero(weights))
+    require(positive_weight_count > 0, "every row is all zeros, and has no direction")
+    (stored,) = engine.scratch.store(weights * (positive_weight_count / weights.sum()))
+    return stored, positive_weight_count
 
 
 def _convert_block(
@@ -178,6 +183,8 @@ def _convert_sparse(scratch: Scratch, rows: SparseRows, space: Space, first_row:
     return _ConvertedBlock(stored, largest_magnitude(values), without_direction)
 
 
-def _store_rows_with_weight(scratch: Scratch, matrix: AnyMatrix, weights: Stored, span: slice) -> StoredRows:
+def _store_rows_of_positive_weight(
+    scratch: Scratch, matrix: AnyMatrix, weights: Stored, span: slice
+) -> StoredRows:
     has_weight = weights[span].load() > 0
     return store_rows(scratch, load_rows(matrix, span)[has_weight])

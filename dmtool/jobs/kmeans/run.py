@@ -6,7 +6,7 @@ import numpy as np
 
 from dmtool.clustering.assignment import Solution
 from dmtool.clustering.driver import AnyPoints, assign_to_centres
-from dmtool.engine import Array, Engine
+from dmtool.engine import Array, Engine, Stored
 from dmtool.errors import require
 from dmtool.features.dataset import Dataset
 from dmtool.features.pipeline import Pipeline
@@ -20,8 +20,8 @@ from dmtool.jobs.kmeans.settings import Metric, Settings
 from dmtool.jobs.kmeans.silhouette import mean_silhouette
 from dmtool.jobs.kmeans.space import Space, space_for
 
-# A row without a direction is reported to lie at a right angle to the centres. This is that squared distance.
-RIGHT_ANGLE = 2
+# A row without a direction is reported to lie at a right angle to the centres, which have length 1.
+SQUARED_DISTANCE_AT_RIGHT_ANGLE = 2
 
 
 def fit(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None = None) -> Clusters:
@@ -45,7 +45,7 @@ def fit(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None
     require_centres_within_limit(max(ks), space.dimensions, "-k")
 
     rows = prepare_rows(engine, dataset, space, settings.method)
-    points = rows.with_weight(engine)
+    points = rows.points_of_positive_weight(engine)
     require_enough_rows(engine, points, max(ks))
 
     trials: list[Trial] = []
@@ -54,7 +54,7 @@ def fit(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None
     else:
         solution, trials = _best_of_several_k(engine, rows, points, settings)
     if len(points) < len(rows.points):
-        solution = _extend_to_rows_without_weight(engine, rows, solution)
+        solution = _extend_to_rows_of_zero_weight(engine, rows, solution)
 
     pipeline = Pipeline(dataset.roles, dataset.encoder, space.scaler)
     model = Model(space.scaler.invert(solution.centres), pipeline, space.metric)
@@ -81,7 +81,7 @@ def assign(engine: Engine, dataset: Dataset, model: Model, metric: Metric | None
 
 
 def _space_to_fit_in(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None) -> Space:
-    """Return the metric and the scaling. The columns are standardised if that is asked for and `init` has not."""
+    """Return the metric and the scaling. Under --scale, a scaler is fitted unless `init` brings one."""
     space = space_for(dataset.matrix, init, settings.metric)
     if settings.scale and not space.is_scaled:
         scaler = standardise(engine, dataset, space.dimensions, space.scaler.first_index)
@@ -102,7 +102,7 @@ def _ks_to_try(settings: Settings, init: Model | None) -> list[int]:
 def _best_of_several_k(
     engine: Engine, rows: PreparedRows, points: AnyPoints, settings: Settings
 ) -> tuple[Solution, list[Trial]]:
-    """Fit each k, and return the first solution with the highest silhouette, and the figures of all."""
+    """Fit each k, and return the solution with the highest silhouette and all the trials. The least k wins a tie."""
     trials = []
     best = None
     best_score = -np.inf
@@ -123,7 +123,7 @@ def _best_of_several_k(
     return best, trials
 
 
-def _extend_to_rows_without_weight(engine: Engine, rows: PreparedRows, fitted: Solution) -> Solution:
+def _extend_to_rows_of_zero_weight(engine: Engine, rows: PreparedRows, fitted: Solution) -> Solution:
     """Assign all the rows to centres that were fitted to only some of them."""
     fitted.discard()
     solution = _assign_rows(engine, rows, fitted.centres)
@@ -134,8 +134,12 @@ def _assign_rows(engine: Engine, rows: PreparedRows, centres: Array) -> Solution
     """Give every row to its nearest centre, except those that have no direction."""
     solution = assign_to_centres(engine, rows.points, centres)
     if len(rows.without_direction):
-        for stored, value in ((solution.labels, NO_CLUSTER), (solution.distances, RIGHT_ANGLE)):
-            values = stored.load().copy()
-            values[rows.without_direction] = value
-            stored.write(values)
+        _overwrite(solution.labels, rows.without_direction, NO_CLUSTER)
+        _overwrite(solution.distances, rows.without_direction, SQUARED_DISTANCE_AT_RIGHT_ANGLE)
     return solution
+
+
+def _overwrite(stored: Stored, positions: Array, value: int) -> None:
+    values = stored.load().copy()
+    values[positions] = value
+    stored.write(values)

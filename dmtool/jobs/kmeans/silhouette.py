@@ -53,7 +53,7 @@ class _SortedSample:
 
 
 def mean_silhouette(engine: Engine, points: AnyPoints, labels: Array, k: int, seed: int) -> float | None:
-    """Return the weighted mean silhouette of an even sample, or None if the sample lies in one cluster.
+    """Return the weighted mean silhouette of a uniform sample, or None if the sample lies in one cluster.
 
     For one seed, the sample is the same for every small k, so that their silhouettes compare.
     """

@@ -65,6 +65,8 @@ def space_for(matrix: AnyMatrix, model: Model | None, metric: Metric | None) -> 
         metric: The user's choice, if any.
     """
     has_own_width = isinstance(matrix, Matrix) or matrix.width is not None  # LIBSVM's rows have none.
+
+    # A fitted model says whether sparse indices count from 0 or 1. Without one, LIBSVM's rows show it themselves.
     first_index = 1
     if model is not None and model.metric is not None:
         require(metric in (None, model.metric), f"the centres were fitted with --metric {model.metric}")
