@@ -25,8 +25,9 @@ from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.features.dataset import Dataset
 from dmtool.features.read import Examples, read_dataset
-from dmtool.io import IN_MEMORY, Expected, Input, RecordWriter
+from dmtool.io import IN_MEMORY, Input, InputSpec, RecordWriter
 from dmtool.io.arrivals import is_arriving_text
+from dmtool.io.formats.catalog import VECTOR_FORMATS
 from dmtool.io.formats.npy import split_array
 from dmtool.io.output import STDOUT
 from dmtool.io.sources import STDIN
@@ -167,7 +168,7 @@ def tune(
     cs = _values_to_try(c, settings.c)
     gammas = _values_to_try(gamma, settings.gamma)
     if gammas:
-        settings = replace(settings, gamma=gammas[0])  # No gamma need then be chosen from the data.
+        settings = replace(settings, gamma=gammas[0])  # This spares the search for a default gamma.
 
     with session_for(session, options, rows) as running:
         dataset = read_dataset(running.engine, _labelled_examples(running, rows, labels))
@@ -320,7 +321,7 @@ def _is_live_pipe(session: Session, rows: Rows, output: RecordWriter) -> bool:
     """Return whether text arrives on standard input, and its writer may be waiting on standard output for answers."""
     if paths_in(rows) != (STDIN,) or output.output.name != STDOUT:
         return False
-    return is_arriving_text(Expected("vectors", session.options))
+    return is_arriving_text(InputSpec(session.options, VECTOR_FORMATS))
 
 
 def _may_hold_labels(rows: Rows) -> bool:

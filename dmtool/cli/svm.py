@@ -69,7 +69,7 @@ def train(
         run.file().write(model.to_bytes())
     if weights:
         # Where each record has its own keys, the bias can go by its name. A table has one column for all.
-        bias_column = "bias" if run.writer(weights).format == "jsonl" else "weights"
+        bias_column = "bias" if run.writer(weights).format.has_keyed_records else "weights"
         for table in api.PlainWeights.of(model).tables(bias_column):
             run.write(table, weights)
     run.finish(model.outcome)
@@ -123,10 +123,10 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
 
     session = run.start([model, *paths, labels], [api.Summary, api.Accuracy])
     result = api.score(model, paths, labels, session=session)
-    # CSV and Parquet hold only one table, so they go without the line of the accuracy.
     output_format = run.writer().format
-    if output_format in ("tsv", "jsonl"):
-        run.write(result.accuracy_table(is_named=output_format == "tsv"))
+    # The accuracy has other columns than the classes do, so a format that holds only one table goes without it.
+    if not output_format.holds_one_table:
+        run.write(result.accuracy_table(is_named=not output_format.has_column_names))
     run.write(result.class_table())
     run.finish(result.outcome)
 

@@ -121,7 +121,7 @@ def _log_probabilities(calibration: Calibration, class_scores: Array) -> Array:
 def _penalised_loss(calibration: Calibration, class_scores: Array, targets: Array) -> float:
     """Return the penalty on the offsets + the cross-entropy."""
     penalty = (OFFSET_PENALTY * calibration.offsets) @ calibration.offsets / 2
-    return penalty - np.vdot(targets, _log_probabilities(calibration, class_scores))
+    return float(penalty - np.vdot(targets, _log_probabilities(calibration, class_scores)))
 
 
 def _newton_step(calibration: Calibration, class_scores: Array, targets: Array) -> tuple[float, Array]:

@@ -74,6 +74,7 @@ def complete_settings(data: TrainingSet) -> Settings:
 
 
 def _default_solver(data: TrainingSet) -> Solver:
+    """Choose SGD for L1, which L-BFGS cannot minimise, the dual for wide sparse rows, and otherwise L-BFGS."""
     settings = data.settings
     if settings.penalty == "l1":
         return "sgd"
@@ -117,6 +118,7 @@ def _default_linear_c(data: TrainingSet) -> float:
 
 
 def _default_feature_count(rows: int) -> int:
+    """Return how many features a kernel's map makes for this many training rows."""
     affordable = min(rows // ROWS_PER_FEATURE, MAX_DESIGN_VALUES // rows)
     return int(np.clip(affordable, MIN_DEFAULT_FEATURES, MAX_DEFAULT_FEATURES))
 

@@ -23,7 +23,7 @@ from dmtool.store import Contents, Kind, SavedModel
 
 
 def _migrate_from_version_1(contents: Contents) -> None:
-    """Version 1 has only the names of the feature columns, and always lists a sparse model's used indices."""
+    """Add the schema and `is_sparse`. Version 1 only names the columns, and lists every sparse model's indices."""
     fields = contents.fields
     names = fields.pop("columns")
     fields["schema"] = ColumnRoles.of_features(fields["dimensions"], names).saved() if names else None
@@ -85,7 +85,7 @@ class Model(SavedModel):
         if not self.space.is_sparse:
             return self.space.apply(rows) @ self.weights + self.bias
 
-        # A compiled loop does here what a SciPy matrix would, whose import takes longer than most predictions.
+        # A compiled loop multiplies the sparse rows, so that prediction need not wait for SciPy to be imported.
         scaled = self.pipeline.scaler.to_sparse_float32(rows)
         matrix = (read_only(scaled.values), read_only(scaled.indices), read_only(scaled.offsets))
         all_rows = np.arange(len(rows))
@@ -178,6 +178,7 @@ def _add_scaler_arrays(contents: Contents, scaler: Scaler) -> None:
 
 
 def _read_scaler(contents: Contents) -> Scaler:
+    """Rebuild the scaler from the file's fields, and from what `_add_scaler_arrays` added."""
     fields = contents.fields
     arrays = contents.arrays
     first_index = fields["first_index"]
@@ -196,6 +197,7 @@ def _read_scaler(contents: Contents) -> Scaler:
 
 
 def _add_map(contents: Contents, feature_map: Nystroem | Fourier) -> None:
+    """Add a feature map. Sparse landmarks are saved as the three arrays of their CSR matrix."""
     if isinstance(feature_map, Fourier):
         contents.add_arrays(frequencies=feature_map.frequencies, phases=feature_map.phases)
         return

@@ -15,6 +15,7 @@ from dmtool.features.read import Examples, read_dataset
 from dmtool.features.roles import ColumnRoles
 from dmtool.features.scaler import require_indices_from_one
 from dmtool.io import Reading, Records, RecordWriter, Strings, StringTable, Table
+from dmtool.io.formats.libsvm import LIBSVM
 from dmtool.io.formatting import beside
 from dmtool.io.schema import MAX_COLUMNS
 from dmtool.jobs.svm.design import CHUNK_VALUES, rows_per_chunk
@@ -44,11 +45,11 @@ def read_for_model(engine: Engine, examples: Examples, pipeline: Pipeline) -> Da
     if isinstance(matrix, Matrix):
         width = matrix.dimensions
     else:
-        width = matrix.width or dimensions  # A LIBSVM file does not state its width.
-        if roles and roles.format == "libsvm":
-            width = min(
-                width, dimensions
-            )  # For that reason, the model's file may have been cut from wider rows.
+        # A LIBSVM file does not state its width. So new rows in that format always fit, and a model that was trained
+        # on that format takes wider rows too, whose last columns its training rows may simply have lacked.
+        width = matrix.width or dimensions
+        if roles and roles.format == LIBSVM.name:
+            width = min(width, dimensions)
         elif roles:
             require_indices_from_one(matrix.first_index)
     if width != dimensions:
@@ -60,7 +61,7 @@ def read_for_model(engine: Engine, examples: Examples, pipeline: Pipeline) -> Da
 
 @dataclass(frozen=True)
 class Predictor:
-    """A model and the stored rows to apply it to. Tasks call it on their spans of those rows.
+    """A model and the stored rows to apply it to. Each task calls one of its methods on a span of those rows.
 
     Attributes:
         model: The model.
@@ -84,7 +85,7 @@ class Predictor:
         return self.model.scores(self.matrix.take(rows))
 
     def classes(self, span: slice) -> Array:
-        """Return the span's predicted classes, in a small type that holds any number of them that is allowed."""
+        """Return the span's predicted classes, as int16, which keeps the messages small and holds MAX_CLASSES."""
         return best_classes(self.scores(span)).astype(np.int16)
 
     def probabilities(self, span: slice) -> Array:
@@ -129,7 +130,7 @@ class PredictionTally:
     reading: Reading | None
     notes: list[str]
 
-    def count(self, class_counts: Array) -> None:
+    def add_counts(self, class_counts: Array) -> None:
         """Add the counts of some more rows."""
         self.class_counts += class_counts
 
@@ -155,7 +156,7 @@ def prediction_records(
 
     predictor = Predictor(model, dataset.matrix)
     make_table = partial(_prediction_table, predictor, extras, carried)
-    records = Records(make_table, predictor.spans(), "Predicting", tally.count, dataset.dropped)
+    records = Records(make_table, predictor.spans(), "Predicting", tally.add_counts, dataset.dropped)
     return records, tally
 
 

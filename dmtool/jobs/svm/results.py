@@ -193,7 +193,7 @@ class Score(Accuracy):
         )
 
     def accuracy_table(self, is_named: bool) -> Table:
-        """Return the accuracy as one record. If `is_named`, it opens with the word, for a format without keys."""
+        """Return the accuracy as one record. If `is_named`, the word "accuracy" comes first, in a field of its own."""
         value = [round(self.accuracy, PRINTED_DECIMALS)]
         return {"name": ["accuracy"], "accuracy": value} if is_named else {"accuracy": value}
 

@@ -26,16 +26,16 @@ def stream_predictions(
     """
     # Every batch of arrivals is a map of its own, so the model is stored once for them all.
     answer_piece = partial(_answer_piece, engine.scratch, engine.scratch.store_object(model), options, extras)
-    expected = expected_for(Examples([STDIN], options), model.pipeline)
+    input_spec = expected_for(Examples([STDIN], options), model.pipeline)
 
     total = PredictionTally(np.zeros(len(model.classes), int), skipped=0, reading=None, notes=[])
-    for pieces in arrivals(expected, engine.workers):
+    for pieces in arrivals(input_spec, engine.workers):
         # A lone piece is answered here, since the trip to a worker would only delay it.
         answers = engine.map(answer_piece, pieces) if len(pieces) > 1 else map(answer_piece, pieces)
         for answer in answers:
             for table, gaps in answer.tables:
                 output.write(table, gaps)
-            total.count(answer.tally.class_counts)
+            total.add_counts(answer.tally.class_counts)
             total.skipped += answer.tally.skipped
             total.reading = total.reading or answer.tally.reading
             total.notes = total.notes or answer.tally.notes

@@ -166,7 +166,7 @@ def _train_scorer(
     """Score the calibration folds by rough solutions, then train on all the rows and write the scorer's weights."""
     descent = _CoordinateDescent(design, problem, settings, scorer)
     fold_scores, _ = descent.score_folds(folds, ROUGH_TOLERANCE)
-    # The final descent goes on from the last rough one, unless its weights may have only a given number of epochs.
+    # The final descent goes on from the last rough one. With --epochs it starts anew, to have no more than those.
     if settings.epochs:
         descent.reset()
     converged = descent.run(descent.training_rows, TOLERANCE)

@@ -30,6 +30,8 @@ MIN_WORKING_SET_ROWS = 20_000
 # the first solution gives it one under the second, which allows for the final solution to move a little.
 STARTING_MARGIN = 1.0
 JOINING_MARGIN = 1.05
+# At most one row in this many is kept out of the first solution, so that it is much like the final one.
+ROWS_PER_RESERVED_ROW = 10
 
 
 def can_choose_landmarks(data: TrainingSet) -> bool:
@@ -80,7 +82,7 @@ def suits_working_set(data: TrainingSet) -> bool:
     settings = data.settings
     assert settings.features is not None
     has_many_rows = len(data.rows) >= max(MIN_WORKING_SET_ROWS, 2 * settings.features)
-    # Under the log loss every row has a gradient. And --epochs counts passes over all the rows.
+    # Under the log loss every row has a gradient, and --epochs promises passes over all the rows.
     return has_many_rows and settings.loss != "log" and settings.epochs is None
 
 
@@ -98,7 +100,7 @@ def fit_on_working_set(data: TrainingSet, margins: Array) -> Fit:
     assert data.settings.features is not None
 
     # The first shuffled rows stay out of the first solution, so that its scores of them can serve for calibration.
-    reserved = min(len(data.rows) // 10, MAX_CALIBRATION_ROWS // 2)
+    reserved = min(len(data.rows) // ROWS_PER_RESERVED_ROW, MAX_CALIBRATION_ROWS // 2)
     candidates = data.rows[reserved:]
     candidate_margins = margins[reserved:]
     order = hard_rows_first(data, candidates, candidate_margins)

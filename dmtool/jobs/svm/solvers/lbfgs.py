@@ -125,7 +125,8 @@ class _ScorerSearch:
         self.history = history
         self.step = self._quasi_newton_step()
         # The objective cannot fall below zero, so a first step that promises more than that is too long.
-        self.step *= min(1, start.value / max(float(-self.slope()), 1e-300))
+        promised_gain = max(-self.slope(), 1e-300)  # At the minimum itself it is 0.
+        self.step *= min(1, start.value / promised_gain)
 
     def proposal(self) -> Array:
         """Return the weights to evaluate next."""
@@ -133,7 +134,7 @@ class _ScorerSearch:
 
     def slope(self) -> float:
         """Return the change in the objective that the gradient predicts for the next step."""
-        return self.current.gradient @ self.step
+        return float(self.current.gradient @ self.step)
 
     def accept_or_backtrack(self, trial: _Evaluation) -> None:
         """Move to the evaluated proposal if it gains enough, and otherwise shorten the step."""

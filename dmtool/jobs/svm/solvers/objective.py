@@ -183,7 +183,7 @@ def _as_float32(weights: Array) -> Array:
 
 
 def _score_chunk(weights: Array, chunk: DesignChunk, rows: Array | slice = slice(None)) -> ScoredRows:
-    """Score all of a chunk's rows, or some."""
+    """Score all of a chunk's rows, or those at some places in it."""
     scores = chunk.features()[rows] @ weights[:, :-1].T + weights[:, -1]
     # The labels are copied, since a view would keep their file open.
     return ScoredRows(scores, chunk.labels.load()[rows].copy())
