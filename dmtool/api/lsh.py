@@ -1,12 +1,16 @@
-"""Near-duplicates. A list of strings is a list of paths, so data in memory comes as `Texts` or `Sets`."""
+"""Near-duplicates among texts, sets of shingles and vectors.
+
+`search` is the whole of `dmtool lsh`, and `pairs` and `duplicates` give its two commonest results as plain Python
+values. A list of strings is a list of paths, so data in memory comes as `Texts` or `Sets`.
+"""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -20,42 +24,67 @@ from dmtool.api.inputs import (
     table_input,
     vector_input,
 )
-from dmtool.api.session import Session, open_session
+from dmtool.api.session import Session, session_for
 from dmtool.errors import require
-from dmtool.io import Columns, Input, Strings
-from dmtool.jobs.lsh import run
-from dmtool.jobs.lsh.documents import files_read, split_texts
-from dmtool.jobs.lsh.emit import write_corpus, write_pairs
-from dmtool.jobs.lsh.findings import Cleaning, Search, Summary, Update
-from dmtool.jobs.lsh.index import Index
-from dmtool.jobs.lsh.settings import Emit, Settings
-from dmtool.jobs.lsh.truth import Scores, Truth
+from dmtool.features.choice import ColumnChoice
+from dmtool.io import Input, Strings, Table
+from dmtool.io.formats.lines import LINES
+from dmtool.io.output import refuse_overwriting
+from dmtool.jobs.lsh.emit import Destination, Emitter, file_destination
+from dmtool.jobs.lsh.formats import SHINGLES
+from dmtool.jobs.lsh.index import SavedIndex
+from dmtool.jobs.lsh.run import find_similar
+from dmtool.jobs.lsh.settings import PAIR_OUTPUTS, RECORD_OUTPUTS, Emit, Measure, Settings
+from dmtool.jobs.lsh.sides import open_input, open_other_side
+from dmtool.jobs.lsh.sources import files_read, split_texts
+from dmtool.jobs.lsh.summary import Cleaning, IndexUpdate, RunFacts, Summary, outcome_of
+from dmtool.jobs.lsh.truth import Truth, TruthScores
 from dmtool.options import Options
+from dmtool.outcome import Outcome
 
 __all__ = [
-    "Cleaning", "Cosine", "Inclusion", "Index", "Pair", "Scores", "Sets", "Settings",
-    "Summary", "Texts", "Truth", "Update",
-    "duplicates", "files_read", "pairs", "search_in", "write_corpus", "write_pairs",
-]  # fmt: skip
+    "Cleaning",
+    "Cosine",
+    "Destination",
+    "Inclusion",
+    "IndexUpdate",
+    "Pair",
+    "SearchResult",
+    "Sets",
+    "Settings",
+    "Summary",
+    "Texts",
+    "TruthScores",
+    "duplicates",
+    "files_read",
+    "pairs",
+    "search",
+]
 
 
 @dataclass(frozen=True)
 class Texts:
+    """Documents in memory: strings, or one column of a data frame. Their ids are their positions."""
+
     texts: Iterable[str]
 
 
 @dataclass(frozen=True)
 class Sets:
-    """Each a collection of shingles, such as a row of an array. Shingles are compared as `str` spells them."""
+    """Collections of shingles in memory, such as the rows of an array. Shingles are compared as `str` spells them."""
 
     sets: Iterable[Iterable[object]]
 
 
-Items = Paths | Texts | Sets | Any  # Or a data frame or an array, read as a file of it would be.
-Id = str | int  # As a file spells it; for Texts and Sets, the position.
+# The last stands for a data frame or an array of vectors, which is read as a file of it would be.
+Items = Paths | Texts | Sets | Any
+# An id is as a file spells it. For `Texts`, `Sets` and arrays, it is the position.
+Id = str | int
 
 
 class Pair(NamedTuple):
+    """A pair by Jaccard similarity."""
+
     id_a: Id
     id_b: Id
     jaccard: float
@@ -77,11 +106,123 @@ class Cosine(NamedTuple):
     cosine: float
 
 
+_PAIR_TYPES: dict[Measure, type[Pair | Inclusion | Cosine]] = {
+    "jaccard": Pair,
+    "within": Inclusion,
+    "contains": Inclusion,
+    "cosine": Cosine,
+}
+
+
+@dataclass
+class SearchResult:
+    """What `search` found.
+
+    Attributes:
+        measure: The measure of similarity that was used, which also names the third column of a table of pairs.
+        tables: The result in pieces, if it was not written to an output. Each has its columns by their names.
+    """
+
+    measure: Measure
+    tables: list[Table] = field(repr=False)
+    _facts: RunFacts = field(repr=False)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """The run's closing sentence, figures and notes."""
+        return outcome_of(self._facts)
+
+
+def search(
+    items: Items,
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    emit: Emit = "pairs",
+    output: Path | Destination | None = None,
+    against: Items | None = None,
+    index: Path | None = None,
+    update: bool = False,
+    truth: Path | None = None,
+    before_commit: Callable[[Outcome], object] | None = None,
+    session: Session | None = None,
+) -> SearchResult:
+    """Find near-duplicates, and write their pairs, their clusters, or the corpus without them.
+
+    Args:
+        items: Paths, a data frame, an array of vectors, `Texts` or `Sets`.
+        settings: What counts as a pair, which fields to read, and which duplicate stays.
+        options: Where to run, and how to read.
+        emit: What to write: "pairs", "course", "clusters", "unique" or "marked".
+        output: The file to write. Without one, pairs and clusters are returned in the result's `tables`.
+        against: Another collection, with which the items are matched instead of with each other.
+        index: A folder of earlier batches, with which the items are matched as well as with each other.
+        update: Whether to add the items to the index, or make it.
+        truth: A file of known pairs, to score the run against.
+        before_commit: Is called with the outcome once all is written, while its report can still be drawn. If it
+            raises, neither the output file nor the index is changed.
+        session: A running session to use, in place of a new one.
+
+    >>> search(Texts(["owl", "fox", "Owl"]), emit="clusters").outcome.sentence
+    'Kept 2 of 3 items.'
+    """
+    require(emit in get_args(Emit), f"--emit must be one of {', '.join(get_args(Emit))}")
+    wants_all_pairs = emit in PAIR_OUTPUTS
+    has_against = against is not None
+    require(wants_all_pairs or not truth, "--truth needs --emit pairs or course")
+    require(index or not update, "--update needs --index")
+    settings.check_use(emit, has_against=has_against, has_index=bool(index))
+    if emit in RECORD_OUTPUTS:
+        require(output is not None, f"--emit {emit} needs --output")
+        require(not isinstance(items, Texts | Sets), f"--emit {emit} needs files, a data frame or an array")
+
+    # The index is the outermost, so that it is committed only after the output has appeared.
+    with (
+        _committed_index(index, settings, is_updated=update) as saved,
+        session_for(session, options, items, against) as session,
+        _opened(output, [items, against, truth], settings, session.options) as destination,
+    ):
+        engine = session.engine
+        options = session.options
+        require(
+            not ColumnChoice.of(options).names_any_column,
+            "lsh names its columns in Settings: text_field and id_field",
+        )
+        known_pairs = Truth(os.fspath(truth), options.encoding) if truth else None
+        emitter = Emitter(emit, destination, paths_in(items), options.encoding, known_pairs)
+
+        side = open_input(
+            engine, _as_input(items), options, settings, emit, has_against=has_against, has_index=bool(index)
+        )
+        emitter.require_fitting_name(side.schema)
+        other = open_other_side(engine, _as_input(against), options, side) if has_against else None
+        finished = find_similar(engine, side, other, saved, wants_all_pairs=wants_all_pairs)
+        emitter.write(finished)
+
+        added = None
+        if saved is not None and update:
+            added = saved.add(finished.corpus, finished.duplicates.seconds, saves_duplicates=wants_all_pairs)
+        facts = RunFacts.gather(finished, is_cleaning=not wants_all_pairs, added=added, truth=known_pairs)
+        result = SearchResult(finished.measure, emitter.tables, facts)
+        if before_commit is not None:
+            before_commit(result.outcome)
+        engine.check_inputs()
+    return result
+
+
 def pairs(
-    items: Items, settings: Settings = Settings(), options: Options = Options(), *,
-    against: Items | None = None, index: Path | None = None, update: bool = False,
-) -> list[Pair | Inclusion | Cosine]:  # fmt: skip
-    """Every pair that is at least as alike as the threshold.
+    items: Items,
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    against: Items | None = None,
+    index: Path | None = None,
+    update: bool = False,
+    session: Session | None = None,
+) -> list[Pair | Inclusion | Cosine]:
+    """Return every pair that is at least as alike as the threshold, in input order.
+
+    The arguments are those of `search`.
 
     >>> pairs(Texts(["owl", "fox", "Owl"]))
     [Pair(id_a=0, id_b=2, jaccard=1.0)]
@@ -91,110 +232,126 @@ def pairs(
     [Cosine(id_a=0, id_b=2, cosine=1.0)]
     """
     require(not settings.transitive, "transitive is for duplicates(), not for pairs()")
-    with _searched(items, settings, options, against, "pairs", index, update) as search:
-        kind: Any = {"jaccard": Pair, "cosine": Cosine}.get(search.measure, Inclusion)
-        other = items if against is None else against
-        return [
-            kind(*pair)
-            for table in search.pairs().tables(search.engine)
-            for pair in zip(
-                _ids(items, table["id_a"]),
-                _ids(other, table["id_b"]),
-                table[search.measure].tolist(),
-                strict=True,
-            )
-        ]
+    result = search(items, settings, options, against=against, index=index, update=update, session=session)
+    other_items = items if against is None else against
+    all_pairs: list[Pair | Inclusion | Cosine] = []
+    for table in result.tables:
+        first_ids = _ids(items, table["id_a"])
+        second_ids = _ids(other_items, table["id_b"])
+        all_pairs += map(_PAIR_TYPES[result.measure], first_ids, second_ids, table[result.measure].tolist())
+    return all_pairs
 
 
 def duplicates(
-    items: Items, settings: Settings = Settings(), options: Options = Options(), *,
-    against: Items | None = None, index: Path | None = None, update: bool = False,
-) -> dict[Id, Id]:  # fmt: skip
-    """Each item that a clean corpus would drop, and the kept one that stands for it.
+    items: Items,
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    against: Items | None = None,
+    index: Path | None = None,
+    update: bool = False,
+    session: Session | None = None,
+) -> dict[Id, Id]:
+    """Return each item that a clean corpus would drop, with the kept one that stands for it.
+
+    The arguments are those of `search`.
 
     >>> duplicates(Texts(["owl", "fox", "Owl"]))
     {2: 0}
     """
-    with _searched(items, settings, options, against, "clusters", index, update) as search:
-        other = items if against is None else against
-        return {
-            member: kept
-            for table in search.clusters().tables(search.engine)
-            for member, kept in zip(
-                _ids(items, table["member_id"]), _ids(other, table["kept_id"]), strict=True
-            )
-        }
-
-
-def search_in(
-    session: Session,
-    items: Items,
-    settings: Settings,
-    against: Items | None,
-    emit: Emit,
-    index: Index | None = None,
-    written_as: str = "",
-) -> Search:
-    """`pairs` or `duplicates` on a running session, whose result is read in pieces."""
-    require(
-        Columns.of(session.options) == Columns(), "lsh names its columns in Settings: text_field and id_field"
+    result = search(
+        items,
+        settings,
+        options,
+        emit="clusters",
+        against=against,
+        index=index,
+        update=update,
+        session=session,
     )
-    other = None if against is None else _input(against)
-    return run.search(
-        session.engine, _input(items), other, session.options, settings, emit, index, written_as
-    )
+    other_items = items if against is None else against
+    keepers: dict[Id, Id] = {}
+    for table in result.tables:
+        keepers.update(zip(_ids(items, table["member_id"]), _ids(other_items, table["kept_id"]), strict=True))
+    return keepers
 
 
 @contextmanager
-def _searched(
-    items: Items, settings: Settings, options: Options, against: Items | None, emit: Emit,
-    index: Path | None, update: bool,
-) -> Iterator[Search]:  # fmt: skip
-    require(index or not update, "--update needs --index")
-    with Index(os.fspath(index), settings, update) if index else nullcontext() as saved:
-        with open_session(options, items, against) as session:
-            yield (search := search_in(session, items, settings, against, emit, saved))
-            search.update_index(keeps_duplicates=emit == "pairs")
-        if saved is not None:
-            saved.commit()
+def _committed_index(
+    index: Path | None, settings: Settings, *, is_updated: bool
+) -> Iterator[SavedIndex | None]:
+    """Yield the open index, if there is one, and commit it when the block ends without an error."""
+    if not index:
+        yield None
+        return
+    with SavedIndex(os.fspath(index), settings, is_updated=is_updated) as saved:
+        yield saved
+        saved.commit()
 
 
-def _input(items: Items) -> Input:
+@contextmanager
+def _opened(
+    output: Path | Destination | None, inputs: list[Items], settings: Settings, options: Options
+) -> Iterator[Destination | None]:
+    """Yield the output as a destination. A path is opened here, unless it would replace one of the inputs' files."""
+    if not isinstance(output, str | os.PathLike):
+        yield output
+        return
+    name = os.fspath(output)
+    if os.path.exists(name):
+        paths = [path for given in inputs for path in paths_in(given)]
+        refuse_overwriting([file for path in paths for file in files_read(settings, path, options)], [name])
+    with file_destination(name) as destination:
+        yield destination
+
+
+def _as_input(items: Items) -> Input:
+    """Turn whatever the caller passed into an input that the job can read."""
     if isinstance(items, Texts):
-        require(not isinstance(items.texts, str), "Texts takes many strings, not one")
-        if not is_frame(items.texts):
-            return partial(split_texts, items.texts, "lines")
-        table = as_arrow(items.texts)
-        columns = [name for name in table.schema.names if not name.startswith("__index_level")]
-        require(
-            len(columns) == 1,
-            "Texts takes one column; for a table with ids or several fields, pass it as it is",
-        )
-        return table_input({"text": table[columns[0]]})
+        return _texts_as_input(items.texts)
     if isinstance(items, Sets):
-        require(not hasattr(items.sets, "tocsr"), "for a sparse matrix, give Sets(matrix.tolil().rows)")
-        sets = as_arrow(items.sets)[0].to_pylist() if is_frame(items.sets) else items.sets
-        return partial(
-            split_texts, (" ".join(map(_token, [] if row is None else row)) for row in sets), "shingles"
-        )
+        return _sets_as_input(items.sets)
     if isinstance(items, np.ndarray) and items.ndim > 1:
         return vector_input(items)
-    require(
-        paths_in(items) or is_frame(items), "expected paths, a data frame, an array of vectors, Texts or Sets"
-    )
     if paths_in(items):
         return paths_in(items)
+
+    require(is_frame(items), "expected paths, a data frame, an array of vectors, Texts or Sets")
     table = as_arrow(items)
-    return table_input({"text": table[0]} if table.schema.names == [LONE_COLUMN] else table)
+    if table.schema.names == [LONE_COLUMN]:
+        return table_input({"text": table[0]})
+    return table_input(table)
+
+
+def _texts_as_input(texts: Iterable[str]) -> Input:
+    require(not isinstance(texts, str), "Texts takes many strings, not one")
+    if not is_frame(texts):
+        return partial(split_texts, texts, LINES)
+    table = as_arrow(texts)
+    columns = [
+        name for name in table.schema.names if not name.startswith("__index_level")
+    ]  # That is pandas' index.
+    require(
+        len(columns) == 1, "Texts takes one column; for a table with ids or several fields, pass it as it is"
+    )
+    return table_input({"text": table[columns[0]]})
+
+
+def _sets_as_input(sets: Iterable[Iterable[object] | None]) -> Input:
+    require(not hasattr(sets, "tocsr"), "for a sparse matrix, give Sets(matrix.tolil().rows)")
+    if is_frame(sets):
+        sets = as_arrow(sets)[0].to_pylist()
+    lines = ("" if shingles is None else " ".join(map(_token, shingles)) for shingles in sets)
+    return partial(split_texts, lines, SHINGLES)
 
 
 def _token(shingle: object) -> str:
-    """As a file would spell it. One that no file could hold, being empty or having blanks, is escaped."""
+    """Spell a shingle as a file would. One that no file could hold, being empty or having blanks, is escaped."""
     text = str(shingle)
     return text if re.fullmatch(r"[^\0- ]+", text) else f"\x7f{text.encode().hex()}"
 
 
-def _ids(items: Items, names: Strings) -> Iterable[Id]:
-    """An index may also hold the ids of files."""
+def _ids(items: Items, names: Strings) -> list[Id]:
+    """Return names as ids, which for data in memory are numbers. An index may add the ids of files to those."""
     is_in_memory = isinstance(items, Texts | Sets | np.ndarray)
     return [int(name) if is_in_memory and name.isdecimal() else name for name in names.tolist()]

@@ -1,49 +1,62 @@
+"""The `lsh` fixture, which runs the job inline on content that it first saves in small splits."""
+
 import pytest
 
-from dmtool.io.output import whole_file
-from dmtool.jobs.lsh.emit import write_corpus
-from dmtool.jobs.lsh.run import search
-from dmtool.jobs.lsh.settings import Settings
-from dmtool.options import Options
+from dmtool.api import Options, Session
+from dmtool.api import lsh as api
+from dmtool.jobs.lsh.run import find_similar
+from dmtool.jobs.lsh.settings import PAIR_OUTPUTS, Settings
+from dmtool.jobs.lsh.sides import open_input, open_other_side
 from tests.support import rows_of
 
 
 class Lsh:
     def __init__(self, engine, folder):
-        self.engine, self.folder = engine, folder
+        self.engine = engine
+        self.folder = folder
 
     def search(self, content, against=None, format=None, emit="clusters", skip_bad=False, **settings):
-        def inputs(name, data):
-            (self.folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-            return [str(self.folder / name)]
-
-        other, options = (
-            None if against is None else inputs("other", against),
-            Options(format=format, skip_bad=skip_bad),
-        )
-        return search(self.engine, inputs("in", content), other, options, Settings(**settings), emit)
+        """Return the job's own `Search`, for tests that look inside it."""
+        options = Options(format=format, skip_bad=skip_bad)
+        has_against = against is not None
+        inputs = self._saved("in", content)
+        side = open_input(self.engine, inputs, options, Settings(**settings), emit, has_against=has_against)
+        other = None
+        if has_against:
+            other = open_other_side(self.engine, self._saved("other", against), options, side)
+        return find_similar(self.engine, side, other, None, wants_all_pairs=emit in PAIR_OUTPUTS)
 
     def pairs(self, *arguments, **options):
         return rows_of(self.search(*arguments, emit="pairs", **options).pairs(), self.engine)
 
     def keepers(self, *arguments, **options):
-        return {
-            member: kept
-            for kept, member in rows_of(self.search(*arguments, **options).clusters(), self.engine)
-        }
+        clusters = rows_of(self.search(*arguments, **options).clusters(), self.engine)
+        return {member: kept for kept, member in clusters}
 
     def unique(self, *arguments, **options):
-        with whole_file(self.folder / "out") as output:
-            write_corpus(self.search(*arguments, emit="unique", **options), output, [], False, "utf-8")
-        return (self.folder / "out").read_bytes()
+        return self._written("unique", *arguments, **options)
 
     def marked(self, *arguments, **options):
-        with whole_file(self.folder / "out") as output:
-            write_corpus(self.search(*arguments, emit="marked", **options), output, [], True, "utf-8")
-        return (self.folder / "out").read_bytes()
+        return self._written("marked", *arguments, **options)
 
     def kept(self, *texts, **options):
         return self.unique("\n".join(texts), format="lines", **options).decode().splitlines()
+
+    def _written(self, emit, content, against=None, format=None, **settings):
+        self.engine.checks.clear()  # The inputs of earlier searches are about to be written over.
+        api.search(
+            self._saved("in", content),
+            Settings(**settings),
+            emit=emit,
+            output=self.folder / "out",
+            against=None if against is None else self._saved("other", against),
+            session=Session(self.engine, Options(format=format)),
+        )
+        return (self.folder / "out").read_bytes()
+
+    def _saved(self, name, content):
+        (self.folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return [str(self.folder / name)]
 
 
 @pytest.fixture

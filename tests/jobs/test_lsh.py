@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from dmtool.errors import InputError
 from dmtool.io.strings import Strings
-from dmtool.jobs.lsh.run import search
+from dmtool.jobs.lsh.run import find_near_duplicates
 from dmtool.jobs.lsh.settings import Settings
+from dmtool.jobs.lsh.sides import open_input
 from dmtool.jobs.lsh.truth import Truth
 from dmtool.options import Options
 from tests import naive
@@ -16,8 +17,8 @@ from tests.support import FIXTURES, rows_of
 
 
 def pairs_in(engine, path, **settings):
-    found = search(engine, [str(path)], None, Options(), Settings(**settings), "pairs")
-    return rows_of(found.pairs(), engine)
+    side = open_input(engine, [str(path)], Options(), Settings(**settings), "pairs")
+    return rows_of(find_near_duplicates(engine, side).pairs(), engine)
 
 
 @pytest.mark.parametrize("seed", range(10))

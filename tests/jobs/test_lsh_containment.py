@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from dmtool.errors import InputError
 from dmtool.jobs.lsh.report import draw
 from dmtool.jobs.lsh.settings import Settings
+from dmtool.jobs.lsh.summary import notes_on
 from dmtool.report import Page
 from tests.generate import documents
 
@@ -82,7 +83,7 @@ def test_the_report_shows_the_passage_as_text(lsh):
 
 def test_items_that_are_too_short_to_be_found_are_counted(lsh):
     search = lsh.search(as_jsonl(["Who wrote Emma?", QUESTION, QUESTION]), as_jsonl([QUESTION]))
-    assert search.notes()[0].startswith("1 of the records looked for are shorter")
+    assert notes_on(search)[0].startswith("1 of the records looked for are shorter")
 
 
 def test_a_compressed_corpus_streams_through_scratch_and_bad_lines_keep_their_numbers(
@@ -100,8 +101,8 @@ def test_a_compressed_corpus_streams_through_scratch_and_bad_lines_keep_their_nu
 @pytest.mark.parametrize("settings", [{"measure": "within"}, {"against_text_field": "body"}])
 def test_settings_for_another_side_need_one(settings):
     with pytest.raises(InputError, match="needs `against`"):
-        Settings(**settings).check_use("pairs", False, False)
+        Settings(**settings).check_use("pairs", has_against=False, has_index=False)
 
 
 def test_longer_input_is_pointed_to_contains(lsh):
-    assert "--measure contains" in lsh.search(as_jsonl(documents(3)), as_jsonl([QUESTION])).notes()[0]
+    assert "--measure contains" in notes_on(lsh.search(as_jsonl(documents(3)), as_jsonl([QUESTION])))[0]

@@ -15,14 +15,16 @@ from hypothesis import strategies as st
 from dmtool.errors import InputError
 from dmtool.io import Schema
 from dmtool.io.strings import Strings
+from dmtool.jobs.lsh.formats import ID_AND_TEXT
 from dmtool.jobs.lsh.ngrams import shingles_of
 from dmtool.jobs.lsh.settings import Settings
+from dmtool.jobs.lsh.summary import notes_on
 from tests import naive
 from tests.generate import documents
 
 
 def shingles(texts, unit="word", n=5):
-    hashes, offsets, _ = shingles_of(Strings.of(texts), Schema("", "text"), Settings(unit=unit, ngram=n))
+    hashes, offsets, _ = shingles_of(Strings.of(texts), Schema("", ID_AND_TEXT), Settings(unit=unit, ngram=n))
     return [own.tolist() for own in np.split(hashes, offsets[1:-1])]
 
 
@@ -105,7 +107,7 @@ def test_documents_that_share_a_boilerplate_all_stay_and_are_few_candidates(lsh,
     boilerplate = " ".join(f"legal{n}" for n in range(200))
     texts = [f"{boilerplate} {' '.join(f'w{doc}x{n}' for n in range(25))}" for doc in range(3000)]
     assert lsh.kept(*texts) == texts
-    assert lsh.search("\n".join(texts), format="lines").matcher.links.work.load().sum() < 30_000
+    assert lsh.search("\n".join(texts), format="lines").matcher.graph.work.load().sum() < 30_000
 
 
 def test_variants_near_the_threshold_meet_once_and_are_settled_exactly(lsh, monkeypatch):
@@ -120,7 +122,7 @@ def test_variants_near_the_threshold_meet_once_and_are_settled_exactly(lsh, monk
     text = "".join(f"{name} {' '.join(map(str, item))}\n" for name, item in sets.items())
     assert lsh.pairs(text, exact=True) == naive.similar_pairs(sets, 0.85)
     assert lsh.keepers(text, exact=True) == naive.keepers(sets, 0.85)
-    assert lsh.search(text, exact=True).matcher.links.work.load().sum() < 2 * 600**2
+    assert lsh.search(text, exact=True).matcher.graph.work.load().sum() < 2 * 600**2
 
 
 def test_a_chain_keeps_both_ends_unless_transitive(lsh):
@@ -141,7 +143,7 @@ item_lists = st.lists(st.lists(st.integers(0, 9), max_size=10), max_size=30)
 )
 def test_every_output_equals_brute_force(lsh, monkeypatch, items, others, threshold, search, crowd):
     for module in ("buckets", "crowds"):
-        monkeypatch.setattr(f"dmtool.jobs.lsh.{module}.CROWD", crowd)
+        monkeypatch.setattr(f"dmtool.jobs.lsh.{module}.CROWD_SIZE", crowd)
     monkeypatch.setattr("dmtool.jobs.lsh.prefixes.TASK_SHINGLES", (50, 50))
     monkeypatch.setattr("dmtool.jobs.lsh.checks.TASK_CANDIDATES", (20, 5000))
     sets, other_sets = (
@@ -319,13 +321,13 @@ def test_names_match_through_spelling_but_not_through_other_numbers(lsh):
         "Aspirin 25 mg",
     ]
     assert lsh.kept(*names, *same, preset="names") == names
-    assert "--preset names" in lsh.search("\n".join(names), format="lines").notes()[0]
-    assert not lsh.search("\n".join(names), format="lines", preset="names").notes()
+    assert "--preset names" in notes_on(lsh.search("\n".join(names), format="lines"))[0]
+    assert not notes_on(lsh.search("\n".join(names), format="lines", preset="names"))
 
 
 def test_unrelated_prose_gives_few_candidates_by_characters(lsh, monkeypatch):
     monkeypatch.setattr("dmtool.io.formats.text.SPLIT_BYTES", 1 << 20)
     text = "\n".join(documents(600, copies=0))
     assert (
-        lsh.search(text, format="lines", unit="char", threshold=0.5).matcher.links.work.load().sum() < 3 * 600
+        lsh.search(text, format="lines", unit="char", threshold=0.5).matcher.graph.work.load().sum() < 3 * 600
     )

@@ -76,9 +76,9 @@ def test_parallel_vectors_meet_a_threshold_of_one():
 @pytest.mark.parametrize("step", [0.002, 0.03])
 def test_over_many_lists_cleaning_follows_the_pairs_that_are_found(monkeypatch, step):
     for name, value in {
-        "search.CHEAP_SEARCH": 0,
-        "search.SAMPLE_ITEMS": 50,
-        "matcher.FIRST_ALLOWANCE": 2,
+        "inverted_file.CHEAP_SEARCH": 0,
+        "inverted_file.SAMPLE_ITEMS": 50,
+        "matcher.FIRST_QUOTA": 2,
     }.items():
         monkeypatch.setattr(f"dmtool.jobs.lsh.cosine.{name}", value)
     monkeypatch.setattr("dmtool.jobs.lsh.cosine.directions.BLOCK_VALUES", (10_000, 10_000))
@@ -101,11 +101,11 @@ def test_over_many_lists_cleaning_follows_the_pairs_that_are_found(monkeypatch, 
 
 
 def test_a_crowd_that_is_spread_over_lists_is_settled_at_once(monkeypatch):
-    monkeypatch.setattr("dmtool.jobs.lsh.cosine.search.CHEAP_SEARCH", 0)
+    monkeypatch.setattr("dmtool.jobs.lsh.cosine.inverted_file.CHEAP_SEARCH", 0)
     rounds, first_matches = [], matcher._first_matches
     monkeypatch.setattr(
         matcher, "_first_matches", lambda *given: rounds.append(first_matches(*given)) or rounds[-1]
     )
     rows = 1 + 0.05 * np.random.default_rng(0).normal(size=(3000, 32))
     assert lsh.duplicates(rows, options=INLINE) == dict.fromkeys(range(1, 3000), 0)
-    assert len(rounds) == 1 and len(rounds[0].firsts) < 100 * len(rows)
+    assert len(rounds) == 1 and len(rounds[0][0]) < 100 * len(rows)

@@ -25,7 +25,7 @@ def index(tmp_path):
 def test_batch_by_batch_equals_one_run(index, monkeypatch, batches, banding, crowd):
     """With few bands many pairs are missed, and they must be the same ones, in crowds too."""
     for module in ("buckets", "crowds"):
-        monkeypatch.setattr(f"dmtool.jobs.lsh.{module}.CROWD", crowd)
+        monkeypatch.setattr(f"dmtool.jobs.lsh.{module}.CROWD_SIZE", crowd)
     monkeypatch.setattr("dmtool.jobs.lsh.index.texts.FRAME_BYTES", 60)
     monkeypatch.setattr("dmtool.jobs.lsh.index.texts.TASK_FRAMES", 2)
     monkeypatch.setattr("dmtool.jobs.lsh.index.keys.MAX_DOCUMENTS", 20)

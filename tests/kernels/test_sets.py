@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmtool.engine.storage import offsets_of
+from dmtool.engine import offsets_of
 from dmtool.io.strings import Strings
 from dmtool.jobs.lsh.kernels.minhash import band_keys, family_of
-from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs
+from dmtool.jobs.lsh.kernels.sets import SortedSets, jaccard_of_pairs
 from dmtool.jobs.lsh.sets import as_sets
 from dmtool.kernels.hashing import mix
 from tests import naive
@@ -35,7 +35,9 @@ def test_jaccard_is_exact_at_and_above_the_threshold(a, b, threshold):
     values, offsets = flat([sorted(a), sorted(b)])
     expected = naive.jaccard(a, b)
     for bar in (threshold, expected or 1.0):
-        (found,) = jaccard_of_pairs(values, offsets, np.diff(offsets), np.array([0]), np.array([1]), bar)
+        (found,) = jaccard_of_pairs(
+            SortedSets(values, offsets, np.diff(offsets)), np.array([0]), np.array([1]), bar
+        )
         assert found == expected or (found == 0 and expected < bar)
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from dmtool.jobs.lsh.report import _marked
+from dmtool.jobs.lsh.highlighting import mark_differences
 from tests.support import FIXTURES
 
 RUNS = {
@@ -43,7 +43,8 @@ def test_a_report_leads_with_its_result_and_can_be_read_on_a_phone(cli, browser,
 
 def marks(first, second):
     return [
-        re.findall("<mark>(.*?)</mark>", side, re.DOTALL) for side in _marked(first, second, is_ordered=True)
+        re.findall("<mark>(.*?)</mark>", side, re.DOTALL)
+        for side in mark_differences(first, second, is_ordered=True)
     ]
 
 
@@ -55,4 +56,6 @@ def test_marked_differences_are_true():
         ["new\n", "other\n"],
     ]
     unrelated = [" ".join(f"{letter}{n}" for n in range(21_000)) for letter in "ab"]
-    assert all("1,000 more words are not compared" in side for side in _marked(*unrelated, is_ordered=True))
+    assert all(
+        "1,000 more words are not compared" in side for side in mark_differences(*unrelated, is_ordered=True)
+    )

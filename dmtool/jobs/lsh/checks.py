@@ -1,127 +1,127 @@
-"""The exact check of the candidates: for every pair, or only as far as it takes to choose what to keep."""
+"""The exact check of the candidates by Jaccard: of every pair, or of just enough to choose what to keep."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of, spans_by_work, take_ragged
-from dmtool.jobs.lsh.buckets import Join, Links
-from dmtool.jobs.lsh.kernels.buckets import (
-    UNSEEN,
-    Candidates,
-    claim_duplicates,
-    join_components,
-    list_candidates,
-)
-from dmtool.jobs.lsh.kernels.sets import jaccard_of_pairs
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, spans_by_work, take_ragged
+from dmtool.jobs.lsh.buckets import StoredBucketGraph
+from dmtool.jobs.lsh.kernels.buckets import BucketGraph, claim_duplicates, join_linked, list_candidates
+from dmtool.jobs.lsh.kernels.sets import SortedSets, jaccard_of_pairs
 from dmtool.jobs.lsh.kernels.sketches import Sketches
-from dmtool.jobs.lsh.sets import Sets
+from dmtool.jobs.lsh.matchers import Join
+from dmtool.jobs.lsh.sets import StoredSets
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.kernels.jit import read_only
+from dmtool.pairs.components import Components, split_by_component
+from dmtool.pairs.keeping import duplicates_in, no_verdicts
+from dmtool.pairs.matches import Matches
+from dmtool.pairs.packing import is_run_start, unpack
 
-TASK_CANDIDATES = 1 << 16, 1 << 18  # The least and the most.
-
-
-class Matches(NamedTuple):
-    firsts: Array
-    seconds: Array
-    similarities: Array
-
-    @classmethod
-    def joined(cls, parts: Iterable["Matches"]) -> "Matches":
-        return cls(
-            *map(np.concatenate, zip((np.empty(0, int), np.empty(0, int), np.empty(0)), *parts, strict=True))
-        )
-
-    def in_order(self) -> "Matches":
-        order = (self.firsts << 32 | self.seconds).argsort()
-        return Matches(*(column[order] for column in self))
+# These are the least and the most candidates for a task: enough to be worth starting, and few enough that its pairs
+# take little memory.
+TASK_CANDIDATES = 1 << 16, 1 << 18
+# When choosing what to keep, an item with many candidates is mostly claimed before it looks at any. So it counts as
+# this many at most, which is a rule of thumb that only evens out the tasks.
+MAX_CLAIMING_WORK = 64
 
 
 @dataclass(frozen=True)
-class Recall:
-    at_threshold: float = 1.0
-    measured: float | None = 1.0  # A sample may have no pair.
-    pairs: int | None = None  # In the sample, unless every pair was compared.
+class JaccardMatcher:
+    """Checks the candidates by their exact Jaccard similarity, once it is asked for pairs or for duplicates.
 
+    Attributes:
+        graph: The buckets in which each item looks for its matches.
+        sets: The sets of all the items in those buckets.
+        sketches: What rules out most pairs in a crowd.
+        settings: The threshold, and whether clusters are transitive.
+        join: Which items look for which.
+        priorities: Each item's priority for --keep, or None if the first is preferred.
+    """
 
-class Matcher(Protocol):
-    def tasks(self) -> list[slice]: ...
-
-    def similar_pairs(self, task: slice, /) -> Matches: ...
-
-    def duplicates(self, engine: Engine) -> Matches: ...
-
-
-@dataclass(frozen=True)
-class Checker:
-    links: Links
-    sets: Sets
+    graph: StoredBucketGraph
+    sets: StoredSets
     sketches: StoredObject[Sketches]
     settings: Settings
     join: Join
-    priorities: Stored | None  # For --keep.
+    priorities: Stored | None
 
     def tasks(self) -> list[slice]:
-        return spans_by_work(self.links.work.load(), *TASK_CANDIDATES)
+        """Return ranges of items with about equally many candidates."""
+        return spans_by_work(self.graph.work.load(), *TASK_CANDIDATES)
 
-    def similar_pairs(self, items: slice) -> Matches:
-        """Those whose first item is one of these."""
-        pairs = np.empty(self.links.work[items].load().sum(), np.int64)
-        pairs = pairs[
-            : list_candidates(self.links.load(), self.sketches.load(), items.start, items.stop, pairs)
-        ]
+    def similar_pairs(self, items: slice, /) -> Matches:
+        """Return the similar pairs whose first item is in this range."""
+        pairs = np.empty(self.graph.work[items].load().sum(), np.int64)
+        count = list_candidates(self.graph.load(), self.sketches.load(), items.start, items.stop, pairs)
+        pairs = pairs[:count]
         pairs.sort()
-        pairs = pairs[np.diff(pairs, prepend=-1) != 0]  # A pair may share several buckets.
-        firsts, seconds = pairs >> 32, pairs & 0xFFFFFFFF
-        similarities = jaccard_of_pairs(*self.sets.load(), firsts, seconds, self.settings.least_similarity)
-        is_similar = similarities >= self.settings.least_similarity
-        return Matches(firsts[is_similar], seconds[is_similar], similarities[is_similar])
+        firsts, seconds = unpack(pairs[is_run_start(pairs)])  # A pair may share several buckets.
+
+        threshold = self.settings.least_similarity
+        similarities = jaccard_of_pairs(self.sets.load(), firsts, seconds, threshold)
+        return Matches(firsts, seconds, similarities)[similarities >= threshold]
 
     def duplicates(self, engine: Engine) -> Matches:
-        """Kept items and those that they replace.
+        """Keep items greedily, and return a pair for each dropped one, with its keeper first.
 
         An earlier choice shapes later ones only among items that buckets connect, so a task takes whole components.
         """
-        (tasks,) = engine.map(partial(_whole_components, engine.scratch), [self.links])
-        return Matches.joined(engine.map(self._claim, tasks, "Checking")).in_order()
+        (tasks,) = engine.map(partial(_component_tasks, engine.scratch), [self.graph])
+        return Matches.concatenate(engine.map(self._claim, tasks, "Checking")).in_order()
 
     def _claim(self, stored_items: Stored) -> Matches:
-        """Numbers the items anew, so that the task's memory follows from its own size."""
-        items, whole, sketches = np.sort(stored_items.load()), self.links.load(), self.sketches.load()
-        link_offsets, link_places = take_ragged(whole.link_offsets, items)
-        buckets, links = np.unique(whole.links[link_places], return_inverse=True)
-        bounds, member_places = take_ragged(whole.bounds, buckets)
-        candidates = Candidates(
-            items.searchsorted(whole.members[member_places]).astype(np.int32), bounds, link_offsets, links
+        """Find the duplicates in some whole components.
+
+        Their items are numbered anew from 0, so that the task's memory follows from its own size.
+        """
+        items = np.sort(stored_items.load())
+        all_sets = self.sets.load()
+        sets = SortedSets(
+            all_sets.hashes, read_only(all_sets.starts[items]), read_only(all_sets.sizes[items])
         )
-        hashes, starts, sizes = self.sets.load()
-        sets = hashes, read_only(starts[items]), read_only(sizes[items])
-        order = np.arange(items.searchsorted(self.join.queries.start), len(items))
-        if self.priorities is not None:
-            priorities = self.priorities.load()[items[order]]
-            order = order[(-priorities).argsort(kind="stable")[: np.count_nonzero(~np.isnan(priorities))]]
-        sketches = sketches._replace(rows=sketches.rows[items], key_rows=sketches.key_rows[items])
-        rule = self.settings.least_similarity, self.settings.transitive, order
-        keepers, similarities = np.full(len(items), UNSEEN, np.int32), np.zeros(len(items))
-        claim_duplicates(candidates, sketches, *sets, *rule, keepers, similarities)
-        dropped = np.flatnonzero(similarities)
-        return Matches(items[keepers[dropped]], items[dropped], similarities[dropped])
+        sketches = self.sketches.load()
+        sketches = sketches._replace(
+            sketch_rows=sketches.sketch_rows[items], key_rows=sketches.key_rows[items]
+        )
+        graph = _subgraph(self.graph.load(), items)
+
+        verdicts = no_verdicts(len(items))
+        threshold = self.settings.least_similarity
+        order = self._keeping_order(items)
+        claim_duplicates(graph, sketches, sets, threshold, self.settings.transitive, order, verdicts)
+        duplicates = duplicates_in(verdicts)
+        return Matches(items[duplicates.firsts], items[duplicates.seconds], duplicates.similarities)
+
+    def _keeping_order(self, items: Array) -> Array:
+        """Return the places of those ascending items that may claim others, the most preferred first."""
+        places = np.arange(items.searchsorted(self.join.queries.start), len(items))
+        if self.priorities is None:
+            return places
+        priorities = self.priorities.load()[items[places]]
+        may_claim = ~np.isnan(priorities)
+        return places[may_claim][(-priorities[may_claim]).argsort(kind="stable")]
 
 
-def _whole_components(scratch: Scratch, links: Links) -> list[Stored]:
-    """Each task's items."""
-    candidates, roots = links.load(), np.arange(len(links.work))
-    join_components(
-        candidates, roots, is_linked := np.zeros(len(roots), bool), np.zeros(len(candidates.bounds), bool)
-    )
-    ordered = np.sort(roots[is_linked] << 32 | np.flatnonzero(is_linked))
-    (stored,) = scratch.store(ordered & 0xFFFFFFFF)
-    firsts = np.flatnonzero(np.diff(ordered >> 32, prepend=-1, append=-1))
-    work = np.diff(
-        offsets_of(np.minimum(links.work.load()[stored.load()], 64))[firsts]
-    )  # Claimed items cost nothing.
-    return [stored[firsts[span.start] : firsts[span.stop]] for span in spans_by_work(work, *TASK_CANDIDATES)]
+def _component_tasks(scratch: Scratch, stored_graph: StoredBucketGraph) -> list[Stored]:
+    """Return the items of each task, which are whole components of the graph."""
+    graph = stored_graph.load()
+    work = np.minimum(stored_graph.work.load(), MAX_CLAIMING_WORK)
+    components = Components(len(work))
+    is_linked = np.zeros(len(work), bool)
+    is_bucket_joined = np.zeros(len(graph.member_offsets), bool)
+    join_linked(graph, components.parents, is_linked, is_bucket_joined)
+
+    items, tasks = split_by_component(np.flatnonzero(is_linked), components.roots(), work, TASK_CANDIDATES)
+    (stored_items,) = scratch.store(items)
+    return [stored_items[task] for task in tasks]
+
+
+def _subgraph(graph: BucketGraph, items: Array) -> BucketGraph:
+    """Copy the part of the graph that has these ascending items, with both items and buckets numbered from 0."""
+    link_offsets, link_places = take_ragged(graph.link_offsets, items)
+    buckets, links = np.unique(graph.links[link_places], return_inverse=True)
+    member_offsets, member_places = take_ragged(graph.member_offsets, buckets)
+    members = items.searchsorted(graph.members[member_places]).astype(np.int32)
+    return BucketGraph(members, member_offsets, links, link_offsets)

@@ -1,183 +1,280 @@
-"""Containment: the smaller side is held as a table of shingles, and the larger one streams past it once."""
+"""The search by containment: the smaller side is held as a table of shingles, and the larger one streams past it once.
+
+The part is the side whose items must lie within the other's, and the whole is that other side. Either may be the one
+that is held. `kernels/containment.py` says why no pair is missed.
+"""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of, spans, spans_by_work
-from dmtool.engine.shuffle import Run, sort_runs, spill
-from dmtool.io import TASK_ROWS, Split
-from dmtool.jobs.lsh.checks import Matches
-from dmtool.jobs.lsh.corpus import Block, Corpus, Mapped, map_shingles
-from dmtool.jobs.lsh.documents import Side, readable_twice
-from dmtool.jobs.lsh.kernels import containment
-from dmtool.jobs.lsh.kernels.containment import HITS_NEEDED, SPREAD, Held, Postings, Tallies
-from dmtool.jobs.lsh.kernels.sets import sort_sets
-from dmtool.jobs.lsh.prefixes import TASK_SHINGLES, count_all
-from dmtool.jobs.lsh.sets import Sets, read_sets, sort_long_sets, vacant_table
-from dmtool.kernels.jit import read_only
+from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of, spans_by_work
+from dmtool.engine.shuffle import SortedRun, sort_runs, spill
+from dmtool.io import Split
+from dmtool.jobs.lsh.corpus import Corpus, CorpusBlock
+from dmtool.jobs.lsh.kernels.containment import (
+    ALL_PAIRS,
+    HITS_NEEDED,
+    ONE_PER_HELD,
+    ONE_PER_STREAMED,
+    SPREAD,
+    HeldSets,
+    HitTallies,
+    PairOutput,
+    StreamedSets,
+    fill_presence,
+    find_within,
+)
+from dmtool.jobs.lsh.kernels.sets import ROUNDING, sort_sets
+from dmtool.jobs.lsh.mapping import MappedBatch, map_shingles
+from dmtool.jobs.lsh.matchers import ListedPairs
+from dmtool.jobs.lsh.prefixes import TASK_SHINGLES, count_all_shingles
+from dmtool.jobs.lsh.sets import StoredSets, read_sets, sort_long_sets, sort_table_for
+from dmtool.jobs.lsh.sides import Side, readable_twice
+from dmtool.pairs.kernels.key_table import cell_of
+from dmtool.pairs.key_table import directory_of, table_of_records
+from dmtool.pairs.matches import Matches
+from dmtool.pairs.packing import is_run_start, seconds_of, unpack
 from dmtool.text.ngrams import Shingles
 
-SHOWN_BATCHES = 8  # Those with a match that stay in scratch, for the report to read.
+# This many streamed batches that have a match stay in scratch, so that the report can show their texts.
+SHOWN_BATCHES = 8
+# The kernel returns after about this many pairs, since their number is not known beforehand. They take 4 MiB.
 PAIRS_AT_ONCE = 1 << 18
+# The directory takes two bytes a key at this rate, and a search within a cell takes two or three steps.
+KEYS_PER_CELL = 4
+# Most streamed shingles are in no held item. At most one bit in this many is set in the presence filter, so one look
+# rules out nearly all of them. The filter takes from 32 KiB to 512 MiB.
+PRESENCE_BITS_PER_KEY = 32
+MIN_PRESENCE_WORDS = 4096
+MAX_PRESENCE_WORDS = 1 << 26
 
 
 @dataclass(frozen=True)
-class Inclusions:
-    """The pairs that were found: the input's item, the other's, and the share. They are in input order."""
+class ContainmentMatcher(ListedPairs):
+    """The pairs that were found, each with the input's item first, and in input order.
 
-    columns: list[Stored]
-    shown: Matches  # Some whose texts can still be read.
+    Attributes:
+        readable: Some of the pairs, whose texts can still be read on both sides.
+    """
 
-    def tasks(self) -> list[slice]:
-        return spans(len(self.columns[0]), *TASK_ROWS)
-
-    def similar_pairs(self, span: slice) -> Matches:
-        return Matches(*(column[span].load() for column in self.columns))
+    readable: Matches
 
     def duplicates(self, engine: Engine) -> Matches:
-        """The other's earliest match stands for each item of the input."""
-        inputs, others, shares = self.similar_pairs(slice(None))
-        is_first = np.diff(inputs, prepend=-1) != 0
-        return Matches(others[is_first], inputs[is_first], shares[is_first]).in_order()
+        """Return each input item that has a match, after its earliest match on the other side."""
+        pairs = self.pairs.load()
+        return pairs[is_run_start(pairs.firsts)].swapped().in_order()
+
+
+class Inclusions(NamedTuple):
+    """Both sides once they are read, and the pairs between them. The held side's items are numbered first."""
+
+    corpus: Corpus
+    other: Corpus
+    matcher: ContainmentMatcher
 
 
 def find_inclusions(
-    engine: Engine, own: Side, other: Side, is_own_part: bool, wants_all: bool, keeps_records: bool
-) -> tuple[Corpus, Corpus, Inclusions]:
-    """The part is the side whose items must lie within the other's. The held side's items are numbered first."""
-    part, whole, is_part_held = _smaller_first(*((own, other) if is_own_part else (other, own)))
-    held_side, streamed_side = (part, whole) if is_part_held else (whole, part)
-    is_own_held, threshold = is_own_part == is_part_held, own.settings.least_similarity
+    engine: Engine, input_side: Side, other_side: Side, *, is_input_part: bool, wants_all_pairs: bool
+) -> Inclusions:
+    """Find the pairs in which one item has at least the threshold's share of the other's shingles.
 
-    held_side = readable_twice(engine, held_side, keeps_records and is_own_held)
-    held = Corpus.of(map_shingles(engine, held_side, _nothing, "Reading"), held_side.settings)
-    table = _hold(engine, held, is_part_held, threshold)
+    Args:
+        engine: Runs the tasks.
+        input_side: The input, yet to be read.
+        other_side: What it is held against.
+        is_input_part: Whether the input's items must lie within the other's, and not the reverse.
+        wants_all_pairs: Whether every pair is wanted, and not only the earliest match of each input item.
+    """
+    if is_input_part:
+        held_side, streamed_side, is_part_held = _smaller_first(input_side, other_side)
+    else:
+        held_side, streamed_side, is_part_held = _smaller_first(other_side, input_side)
+    is_input_held = is_input_part == is_part_held
+    threshold = input_side.settings.least_similarity
 
-    one_each = containment.ONE_FOR_HELD if is_own_held else containment.ONE_FOR_STREAMED
-    match = partial(_match, engine.scratch, table, threshold, containment.ALL if wants_all else one_each)
-    matched_batches = itertools.count(1)
+    held_scan = map_shingles(engine, readable_twice(engine, held_side), _ignore_shingles, "Reading")
+    held = Corpus.of(held_scan, held_side.settings)
+    table = _hold(engine, held, threshold, is_part=is_part_held)
 
-    def is_spent(batch: Mapped) -> bool:
-        return not len(batch.result[0]) or next(matched_batches) > SHOWN_BATCHES
+    one_per_input_item = ONE_PER_HELD if is_input_held else ONE_PER_STREAMED
+    wanted = ALL_PAIRS if wants_all_pairs else one_per_input_item
+    match_batch = partial(_match_batch, engine.scratch, table, threshold, wanted)
+    if streamed_side.keeps_records:
+        streamed_scan = map_shingles(engine, readable_twice(engine, streamed_side), match_batch, "Matching")
+    else:
+        is_spent = partial(_is_spent, itertools.count(1))
+        streamed_scan = map_shingles(engine, streamed_side, match_batch, "Matching", is_spent)
+    streamed = Corpus.of(streamed_scan, streamed_side.settings, first_item=held.items.stop)
 
-    if is_reread := keeps_records and not is_own_held:
-        streamed_side = readable_twice(engine, streamed_side, keeps_records)
-    found = map_shingles(engine, streamed_side, match, "Matching", None if is_reread else is_spent)
-    streamed = Corpus.of(found, streamed_side.settings, held.items.stop)
-    inclusions = _collect(engine.scratch, streamed, is_own_held)
-    return (held, streamed, inclusions) if is_own_held else (streamed, held, inclusions)
+    matched_blocks = [block for block in streamed.blocks if len(block.mapped.result.pairs)]
+    pairs = _matches_in(matched_blocks, is_input_held=is_input_held)
+    readable = _matches_in(matched_blocks[:SHOWN_BATCHES], is_input_held=is_input_held)
+    matcher = ContainmentMatcher(pairs.store(engine.scratch), readable)
+    if is_input_held:
+        return Inclusions(held, streamed, matcher)
+    return Inclusions(streamed, held, matcher)
+
+
+class _SidesBySize(NamedTuple):
+    smaller: Side
+    larger: Side
+    is_part_smaller: bool
+
+
+def _smaller_first(part: Side, whole: Side) -> _SidesBySize:
+    """Tell which side is the smaller, by opening the two in step until one of them ends."""
+    part_splits = iter(part.splits)
+    whole_splits = iter(whole.splits)
+    opened_part: list[Split] = []
+    opened_whole: list[Split] = []
+    part_lead = 0  # How many more bytes are open of the part than of the whole.
+    while True:
+        is_part_behind = part_lead <= 0
+        split = next(part_splits if is_part_behind else whole_splits, None)
+        if split is None:
+            break
+        if is_part_behind:
+            opened_part.append(split)
+            part_lead += split.size
+        else:
+            opened_whole.append(split)
+            part_lead -= split.size
+
+    part = replace(part, splits=itertools.chain(opened_part, part_splits))
+    whole = replace(whole, splits=itertools.chain(opened_whole, whole_splits))
+    if is_part_behind:
+        return _SidesBySize(part, whole, is_part_smaller=True)
+    return _SidesBySize(whole, part, is_part_smaller=False)
+
+
+def _ignore_shingles(shingles: Shingles) -> None:
+    """Do nothing. The first reading only counts the held side's shingles, so that room can be made for its sets."""
 
 
 @dataclass(frozen=True)
-class _Table:
-    """The held side."""
+class _StoredHeldSets:
+    """A handle to `HeldSets` that lie in scratch."""
 
-    keys: Run
-    directory: StoredObject[tuple[Array, Array]]
-    sets: Sets
+    postings: SortedRun
+    directory: Stored
+    presence: Stored
+    sets: StoredSets
     is_part: bool
 
-    def load(self) -> Held:
-        postings = Postings(
-            self.keys.records.load(), self.keys.row_bits, *map(read_only, self.directory.load())
-        )
-        return Held(postings, *self.sets.load(), self.is_part)
+    def load(self) -> HeldSets:
+        table = table_of_records(self.postings.records.load(), self.postings.row_bits, self.directory.load())
+        return HeldSets(table, self.presence.load(), self.sets.load(), self.is_part)
 
 
-def _smaller_first(first: Side, second: Side) -> tuple[Side, Side, bool]:
-    """Both sides again, and whether the first is the smaller. They are opened in step, until one of them ends."""
-    rests, opened, sizes = [iter(first.splits), iter(second.splits)], (list[Split](), list[Split]()), [0, 0]
-    while split := next(rests[behind := sizes[1] < sizes[0]], None):
-        opened[behind].append(split)
-        sizes[behind] += split.size
-
-    def resumed(side: int) -> Iterator[Split]:
-        return itertools.chain(opened[side], rests[side])
-
-    return replace(first, splits=resumed(0)), replace(second, splits=resumed(1)), not behind
-
-
-def _nothing(shingles: Shingles) -> None:
-    """The held side's sets are read once their sizes are known."""
-
-
-def _hold(engine: Engine, corpus: Corpus, is_part: bool, threshold: float) -> _Table:
+def _hold(engine: Engine, corpus: Corpus, threshold: float, *, is_part: bool) -> _StoredHeldSets:
+    """Read a side's sets, and make the table from shingles to its items."""
     (everything,) = engine.scratch.store(np.ones(len(corpus.items), bool))
     sets = read_sets(engine, corpus.blocks, everything)
-    counts = count_all(engine, sets, everything) if is_part else None
-    list_keys = partial(_keys, engine.scratch, sets, counts, threshold)
-    runs = list(engine.map(list_keys, spans_by_work(sets.sizes.load() + 1, *TASK_SHINGLES), "Indexing"))
-    keys = sort_runs(engine, runs, "Sorting")
-    (directory,) = engine.map(partial(_directory, engine.scratch), [keys])
-    return _Table(keys, directory, sets, is_part)
+    counts = count_all_shingles(engine, sets, everything) if is_part else None
+
+    # Every item counts as some work, since the runs must number all of them.
+    tasks = spans_by_work(sets.sizes.load() + 1, *TASK_SHINGLES)
+    runs = list(engine.map(partial(_spill_keys, engine.scratch, sets, counts, threshold), tasks, "Indexing"))
+    postings = sort_runs(engine, runs, "Sorting")
+    ((directory, presence),) = engine.map(partial(_store_directory_and_filter, engine.scratch), [postings])
+    return _StoredHeldSets(postings, directory, presence, sets, is_part)
 
 
-def _keys(scratch: Scratch, sets: Sets, counts: Stored | None, threshold: float, span: slice) -> Run:
-    """All the items' shingles; or, given how often each occurs, only the rarest that a part must be found by."""
-    hashes, starts, sizes = sets.hashes.load(), sets.starts[span].load(), sets.sizes[span].load()
+def _spill_keys(
+    scratch: Scratch, sets: StoredSets, counts: Stored | None, threshold: float, span: slice
+) -> SortedRun:
+    """Spill a key for each shingle of a range of items. Parts come with `counts`, and need only their rarest."""
+    hashes = sets.hashes.load()
+    starts = sets.starts[span].load()
+    sizes = sets.sizes[span].load()
     items = np.repeat(np.arange(len(sizes)), sizes)
-    ranks = np.arange(len(items)) - offsets_of(sizes)[items]
-    keys = hashes[starts[items] + ranks]
+    places = np.arange(len(items)) - offsets_of(sizes)[items]  # Where each shingle is in its own set.
+    shingles = hashes[starts[items] + places]
+
     if counts is not None:
-        cells = (keys >> np.uint64(32)) * np.uint64(len(counts)) >> np.uint64(32)
-        rarest_first = np.sort(items << 40 | np.minimum(counts.load()[cells], 255).astype(int) << 32 | ranks)
-        is_needed = ranks < ((sizes * (1 - threshold) + 1e-6).astype(int) + HITS_NEEDED)[items]
+        rarest_first = _places_by_rarity(items, places, shingles, counts.load())
+        needed_counts = (sizes * (1 - threshold) + ROUNDING).astype(int) + HITS_NEEDED
+        is_needed = places < needed_counts[items]
         items = items[is_needed]
-        keys = hashes[starts[items] + (rarest_first[is_needed] & 0xFFFFFFFF)]
-    return spill(scratch, keys * np.uint64(SPREAD), items, len(sizes))
+        shingles = hashes[starts[items] + rarest_first[is_needed]]
+    return spill(scratch, shingles * np.uint64(SPREAD), items, len(sizes))
 
 
-def _directory(scratch: Scratch, keys: Run) -> StoredObject[tuple[Array, Array]]:
-    """Most shingles have no list, and one bit in 32 or fewer is set, so most are ruled out by one look."""
-    count = len(keys.records)
-    directory, present = (
-        np.zeros(count // 4 + 2, np.int64),
-        np.zeros(min(count // 2 + 4096, 1 << 26), np.uint64),
+def _places_by_rarity(items: Array, places: Array, shingles: Array, counts: Array) -> Array:
+    """Return the places of each item's shingles again, now with its rarest shingle first."""
+    cells = cell_of.py_func(shingles, len(counts))  # type: ignore[attr-defined]
+    # A count is cut to eight bits, so that the item, the count and the place can be sorted as one word.
+    short_counts = np.minimum(counts[cells], 255).astype(int)
+    return seconds_of(np.sort(items << 40 | short_counts << 32 | places))
+
+
+def _store_directory_and_filter(scratch: Scratch, postings: SortedRun) -> list[Stored]:
+    """Store the two arrays through which the sorted postings are searched."""
+    records = postings.records.load()
+    directory = directory_of(records, len(records) // KEYS_PER_CELL + 1)
+    words = len(records) * PRESENCE_BITS_PER_KEY // 64 + MIN_PRESENCE_WORDS
+    presence = np.zeros(min(words, MAX_PRESENCE_WORDS), np.uint64)
+    fill_presence(records, presence)
+    return scratch.store(directory, presence)
+
+
+class _BatchPairs(NamedTuple):
+    """A streamed batch's pairs, each packed as its row in the batch and a held item, and their shares."""
+
+    pairs: Stored
+    shares: Stored
+
+
+def _match_batch(
+    scratch: Scratch, table: _StoredHeldSets, threshold: float, wanted: int, shingles: Shingles
+) -> _BatchPairs:
+    """Match one streamed batch with the held side."""
+    held = table.load()
+    held_count = len(table.sets)
+    sizes = sort_long_sets(shingles.hashes, shingles.offsets)
+    streamed = StreamedSets(shingles.hashes, shingles.offsets, sizes, sort_table_for(shingles.offsets))
+    if not held.is_part:  # The search for a part depends on the size of its set.
+        sort_sets(streamed.hashes, streamed.offsets, streamed.sizes, streamed.sort_table)
+    tallies = HitTallies(
+        last_streamed=np.zeros(held_count, np.int64),
+        hits=np.zeros(held_count, np.int64),
+        skips=np.zeros(len(table.postings.records), np.int32),
+        lists=np.empty((np.diff(shingles.offsets).max(initial=0), 2), np.int64),
     )
-    containment.fill_directory(Postings(keys.records.load(), keys.row_bits, directory, present))
-    return scratch.store_object((directory.cumsum(out=directory), present))
+
+    pairs = [np.empty(0, np.int64)]
+    shares = [np.empty(0)]
+    room = held_count + PAIRS_AT_ONCE  # A single streamed item may match every held one.
+    next_item = 0
+    while next_item < len(sizes):
+        output = PairOutput(float(threshold), wanted, np.empty(room, np.int64), np.empty(room))
+        next_item, count = find_within(held, streamed, next_item, tallies, output)
+        pairs.append(output.pairs[:count])
+        shares.append(output.shares[:count])
+    return _BatchPairs(*scratch.store(np.concatenate(pairs), np.concatenate(shares)))
 
 
-def _match(
-    scratch: Scratch, table: _Table, threshold: float, wanted: int, shingles: Shingles
-) -> list[Stored]:
-    """The pairs, as `streamed << 32 | held`, and their shares."""
-    held, (hashes, offsets, _) = table.load(), shingles
-    sizes, vacant = sort_long_sets(hashes, offsets), vacant_table(offsets)
-    if not held.is_part:
-        sort_sets(hashes, offsets, sizes, vacant)
-    tallies = Tallies(
-        np.zeros(len(held.sizes), np.int64),
-        np.zeros(len(held.sizes), np.int64),
-        np.zeros(len(held.postings.records), np.int32),
-        np.empty((np.diff(offsets).max(initial=0), 2), np.int64),
-    )
-    room, first, found = len(held.sizes) + PAIRS_AT_ONCE, 0, list[tuple[Array, Array]]()
-    while not found or first < len(sizes):
-        pairs, shares = np.empty(room, np.int64), np.empty(room)
-        arguments = hashes, offsets, sizes, vacant, threshold, wanted, first, tallies, pairs, shares
-        first, count = containment.find_within(held, *arguments)
-        found.append((pairs[:count], shares[:count]))
-    return scratch.store(*map(np.concatenate, zip(*found, strict=True)))
+def _is_spent(matched_batches: "itertools.count[int]", batch: MappedBatch) -> bool:
+    """Return whether a streamed batch's text may go. The counter numbers the batches that have a match."""
+    if not len(batch.result.pairs):
+        return True
+    return next(matched_batches) > SHOWN_BATCHES
 
 
-def _collect(scratch: Scratch, streamed: Corpus, is_own_held: bool) -> Inclusions:
-    def matches(blocks: list[Block]) -> Matches:
-        pairs, shares = (
-            np.concatenate(
-                [np.empty(0, kind), *Stored.load_all([block.mapped.result[column] for block in blocks])]
-            )
-            for column, kind in enumerate((int, float))
-        )
-        firsts = np.repeat(
-            [block.items.start for block in blocks], [len(block.mapped.result[0]) for block in blocks]
-        )
-        sides = (pairs >> 32) + firsts.astype(int), pairs & 0xFFFFFFFF
-        return Matches(sides[is_own_held], sides[not is_own_held], shares).in_order()
-
-    matched = [block for block in streamed.blocks if len(block.mapped.result[0])]
-    return Inclusions(scratch.store(*matches(matched)), matches(matched[:SHOWN_BATCHES]))
+def _matches_in(blocks: list[CorpusBlock], *, is_input_held: bool) -> Matches:
+    """Gather the pairs of some streamed blocks, with the input's item first, and in order."""
+    all_pairs = Stored.load_all([block.mapped.result.pairs for block in blocks])
+    all_shares = Stored.load_all([block.mapped.result.shares for block in blocks])
+    parts = []
+    for block, pairs, shares in zip(blocks, all_pairs, all_shares, strict=True):
+        rows, held_items = unpack(pairs)
+        parts.append(Matches(block.items.start + rows, held_items, shares))
+    matches = Matches.concatenate(parts)
+    del parts  # The pairs may be many, and sorting copies them once more.
+    if is_input_held:
+        matches = matches.swapped()
+    return matches.in_order()

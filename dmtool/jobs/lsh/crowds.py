@@ -1,6 +1,7 @@
-"""Many variants of one text, just under the threshold of each other, fill large buckets even by their prefixes.
+"""Makes the pairs of a crowd cheap, where not even prefixes can part its items.
 
-No key can part those, so each of their pairs is made cheap: it is met once, and settled by sketches.
+Many variants of one text, just under the threshold of each other, fill large buckets whatever the key. So each of
+their pairs is met only once, and most are settled by comparing two short sketches.
 """
 
 from dataclasses import replace
@@ -9,86 +10,134 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, spans_by_work
-from dmtool.jobs.lsh.buckets import CROWD, Buckets
+from dmtool.jobs.lsh.buckets import CROWD_SIZE, Buckets
 from dmtool.jobs.lsh.kernels.minhash import band_keys
-from dmtool.jobs.lsh.kernels.sketches import Sketches, fill_sketches
+from dmtool.jobs.lsh.kernels.sketches import NO_ROW, Sketches, fill_sketches
 from dmtool.jobs.lsh.prefixes import TASK_SHINGLES
-from dmtool.jobs.lsh.sets import Sets
+from dmtool.jobs.lsh.sets import StoredSets
 from dmtool.jobs.lsh.settings import Settings
+from dmtool.pairs.packing import pack, unpack
 
-BITS_PER_DIFFERENCE = 8  # With fewer, too many differences fall on one bit and cancel.
+# A sketch has this many bits for each element in which a similar pair may differ. With fewer, too many differences fall
+# on one bit and cancel, and with more, comparing takes longer. It is a rule of thumb, and changes no result.
+BITS_PER_DIFFERENCE = 8
+# This keeps the sketches of long documents to 8 KiB each.
 MAX_SKETCH_WORDS = 1024
+# This is added to the differences that a pair may have, so that rounding never rules out one just at the threshold.
+_ROUNDING = 1e-3
 
 
-def thin_crowds(
-    engine: Engine, crowds: list[list[Buckets]], sets: Sets, crowded: Stored, settings: Settings
-) -> tuple[list[Buckets], StoredObject[Sketches]]:
-    merged = engine.map(partial(_merge_large_buckets, engine.scratch, len(sets.sizes)), crowds)
-    buckets = [part for parts in merged for part in parts]
-    is_signed = crowded.load() & bool(crowds and not settings.exact)
-    tasks = spans_by_work(sets.sizes.load() * is_signed, *TASK_SHINGLES) if is_signed.any() else []
-    keys = list(engine.map(partial(_keys, engine.scratch, sets, crowded, settings), tasks))
-    (sketches,) = engine.map(
-        partial(_sketch, engine.scratch, sets, settings.least_similarity, crowded, keys), [buckets]
-    )
-    return buckets, sketches
+def merge_large_buckets(engine: Engine, kinds: list[list[Buckets]], item_count: int) -> list[Buckets]:
+    """Return the buckets of every kind, changed so that no item meets the same members again and again."""
+    merged = engine.map(partial(_merge_large_buckets, engine.scratch, item_count), kinds)
+    return [part for parts in merged for part in parts]
 
 
-def _keys(scratch: Scratch, sets: Sets, crowded: Stored, settings: Settings, span: slice) -> Stored:
-    """Those of the crowded items' bands."""
-    (hashes, starts, sizes), banding = sets.load(), settings.banding
-    items = span.start + np.flatnonzero(crowded[span].load())
-    keys = band_keys(
-        hashes, starts[items], starts[items] + sizes[items], banding.bands, banding.rows, settings.seed
-    )
-    return scratch.store(keys.astype(np.uint32))[0]
-
-
-def _merge_large_buckets(scratch: Scratch, items: int, parts: list[Buckets]) -> list[Buckets]:
-    """An item whose large buckets overlap much looks through the union of all large buckets instead."""
-    is_member, work = np.zeros(items, bool), np.zeros(items, np.int64)
+def _merge_large_buckets(scratch: Scratch, item_count: int, parts: list[Buckets]) -> list[Buckets]:
+    """Let each item whose large buckets overlap much look through the union of all large buckets instead."""
+    is_in_union = np.zeros(item_count, bool)
+    work = np.zeros(item_count, np.int64)
     for part in parts:
-        members, queries, sizes = _in_large_buckets(part)
-        is_member[members] = True
-        np.add.at(work, queries, sizes)
-    union = np.flatnonzero(is_member)
+        is_in_union[_members_of_large_buckets(part)] = True
+        items, sizes = _links_to_large_buckets(part)
+        np.add.at(work, items, sizes)
+
+    union = np.flatnonzero(is_in_union)
     is_moved = work > len(union)
     if not is_moved.any():
         return parts
-    moved = np.flatnonzero(is_moved)
-    extra = Buckets.of(scratch, union, np.array([len(union)]), moved, 0)
-    return [*(_unlinked(scratch, part, is_moved) for part in parts), extra]
+    union_bucket = Buckets.store(scratch, union, np.array([len(union)]), pack(np.flatnonzero(is_moved), 0))
+    return [*(_without_large_links(scratch, part, is_moved) for part in parts), union_bucket]
 
 
-def _sketch(
-    scratch: Scratch, sets: Sets, threshold: float, crowded: Stored, keys: list[Stored], parts: list[Buckets]
+def sketch_crowds(
+    engine: Engine, buckets: list[Buckets], sets: StoredSets, crowded: Stored, settings: Settings
 ) -> StoredObject[Sketches]:
+    """Sketch the items of the prefix buckets that are still large, and sign all the crowded items again.
+
+    Args:
+        engine: Runs the tasks.
+        buckets: The buckets that the crowded items' prefixes gave.
+        sets: The sets of the crowded items, at least.
+        crowded: A mark for each item that is in a crowd.
+        settings: The threshold and the banding.
+    """
+    keys = []
+    if buckets and not settings.exact:
+        sizes = np.where(crowded.load(), sets.sizes.load(), 0)
+        sign = partial(_store_band_keys, engine.scratch, sets, crowded, settings)
+        keys = list(engine.map(sign, spans_by_work(sizes, *TASK_SHINGLES)))
+    sketch = partial(_store_sketches, engine.scratch, sets, settings.least_similarity, crowded, keys)
+    (sketches,) = engine.map(sketch, [buckets])
+    return sketches
+
+
+def _store_band_keys(
+    scratch: Scratch, sets: StoredSets, crowded: Stored, settings: Settings, span: slice
+) -> Stored:
+    """Store the band keys of the crowded items in a range, cut to 32 bits."""
     hashes, starts, sizes = sets.load()
-    rows = np.full(len(sizes), -1, np.int32)
+    items = span.start + np.flatnonzero(crowded[span].load())
+    banding = settings.banding
+    ends = starts[items] + sizes[items]
+    keys = band_keys(hashes, starts[items], ends, banding.bands, banding.rows, settings.seed)
+    return scratch.store(keys.astype(np.uint32))[0]
+
+
+def _store_sketches(
+    scratch: Scratch,
+    sets: StoredSets,
+    threshold: float,
+    crowded: Stored,
+    stored_keys: list[Stored],
+    parts: list[Buckets],
+) -> StoredObject[Sketches]:
+    """Sketch every item that is in a large bucket or looks in one, and store that with the band keys."""
+    needs_sketch = np.zeros(len(sets), bool)
     for part in parts:
-        members, queries, _ = _in_large_buckets(part)
-        rows[members] = rows[queries] = 0
-    items = np.flatnonzero(rows == 0)
-    rows[items], spare = np.arange(len(items)), sizes[items] * (1 - threshold) / (1 + threshold) + 1e-3
-    words = int(2 * np.median(spare) * BITS_PER_DIFFERENCE / 64) if len(items) else 0
-    bits = np.zeros((len(items), min(1 << words.bit_length(), MAX_SKETCH_WORDS)), np.uint64)
-    if len(items):
-        fill_sketches(hashes, starts, sizes, items, bits)
-    key_rows, all_keys = np.full(len(sizes), -1, np.int32), np.zeros((0, 0), np.uint32)
-    if keys:
-        all_keys = np.concatenate(list(Stored.load_all(keys)))
-        key_rows[crowded.load()] = np.arange(len(all_keys))
-    return scratch.store_object(Sketches(rows, bits, spare, key_rows, all_keys))
+        needs_sketch[_members_of_large_buckets(part)] = True
+        needs_sketch[_links_to_large_buckets(part)[0]] = True
+    items = np.flatnonzero(needs_sketch)
+    sketch_rows = np.full(len(sets), NO_ROW, np.int32)
+    sketch_rows[items] = np.arange(len(items))
+
+    max_unshared = sets.sizes.load()[items] * (1 - threshold) / (1 + threshold) + _ROUNDING
+    bits = np.zeros((len(items), _sketch_words(max_unshared)), np.uint64)
+    if len(items):  # Most runs have no crowd, and need not load the kernel.
+        fill_sketches(sets.load(), items, bits)
+
+    key_rows = np.full(len(sets), NO_ROW, np.int32)
+    keys = np.zeros((0, 0), np.uint32)
+    if stored_keys:
+        keys = np.concatenate(list(Stored.load_all(stored_keys)))
+        key_rows[crowded.load()] = np.arange(len(keys))
+    return scratch.store_object(Sketches(sketch_rows, bits, max_unshared, key_rows, keys))
 
 
-def _in_large_buckets(part: Buckets) -> tuple[Array, Array, Array]:
-    """Their members; the items that look in them; and the size of the bucket of each such look."""
-    sizes, (items, buckets) = part.sizes.load(), part.linked()
-    members, is_large = part.members.load()[np.repeat(sizes > CROWD, sizes)], sizes[buckets] > CROWD
-    return members, items[is_large], sizes[buckets[is_large]].astype(np.int64)
+def _sketch_words(max_unshared: Array) -> int:
+    """Return how many 64-bit words a sketch needs for a typical pair, as a power of two."""
+    if not len(max_unshared):
+        return 1
+    words = int(2 * np.median(max_unshared) * BITS_PER_DIFFERENCE / 64)
+    return min(1 << words.bit_length(), MAX_SKETCH_WORDS)
 
 
-def _unlinked(scratch: Scratch, part: Buckets, is_moved: Array) -> Buckets:
-    items, buckets = part.linked()
-    stays = ~is_moved[items] | (part.sizes.load()[buckets] <= CROWD)
-    return replace(part, links=scratch.store(part.links.load()[stays])[0])
+def _members_of_large_buckets(part: Buckets) -> Array:
+    sizes = part.sizes.load()
+    return part.members.load()[np.repeat(sizes > CROWD_SIZE, sizes)]
+
+
+def _links_to_large_buckets(part: Buckets) -> tuple[Array, Array]:
+    """Return the item of each link to a large bucket, and the size of that bucket."""
+    items, buckets = unpack(part.links.load())
+    sizes = part.sizes.load()[buckets]
+    is_large = sizes > CROWD_SIZE
+    return items[is_large], sizes[is_large].astype(np.int64)
+
+
+def _without_large_links(scratch: Scratch, part: Buckets, is_moved: Array) -> Buckets:
+    """Return the buckets without the moved items' links to large ones."""
+    links = part.links.load()
+    items, buckets = unpack(links)
+    stays = ~is_moved[items] | (part.sizes.load()[buckets] <= CROWD_SIZE)
+    return replace(part, links=scratch.store(links[stays])[0])

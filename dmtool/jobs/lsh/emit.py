@@ -1,80 +1,211 @@
-"""Writes what --emit asks for."""
+"""Writes what --emit asks for: pairs or clusters as a table, or the input's own records."""
 
 import codecs
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
 
-import numpy as np
-
+from dmtool.engine import Engine
 from dmtool.errors import require
-from dmtool.io import Output, RecordWriter
-from dmtool.io.output_folder import OutputFolder
-from dmtool.jobs.lsh.corpus import Block
-from dmtool.jobs.lsh.findings import Search
-from dmtool.jobs.lsh.records import Stretch, Verdicts, write_records
+from dmtool.io import Output, Records, RecordWriter, Schema, Table, whole_file
+from dmtool.io.compression import format_suffix
+from dmtool.jobs.lsh.corpus import CorpusBlock
+from dmtool.jobs.lsh.course import CourseNumbers
+from dmtool.jobs.lsh.records import write_records
+from dmtool.jobs.lsh.search import PairStatistics, Search
+from dmtool.jobs.lsh.selection import RecordRange, RecordSelection
+from dmtool.jobs.lsh.settings import PAIR_OUTPUTS, RECORD_OUTPUTS, Emit
 from dmtool.jobs.lsh.shards import write_shards
-from dmtool.jobs.lsh.truth import CourseNumbers, Truth
+from dmtool.jobs.lsh.truth import Truth
+from dmtool.store import OutputFolder
+
+# A similarity is written to this many places.
+WRITTEN_DIGITS = 6
 
 
-def write_pairs(search: Search, writer: RecordWriter, as_course: bool, truth: Truth | None) -> None:
-    """Writes a search's pairs, and scores them against any known ones."""
-    records, numbers = search.pairs(digits=6), CourseNumbers()
-    if not (as_course or truth):
-        writer.write_records(search.engine, records)
-        return
-    if truth:
-        truth.start(search.corpus.names.ids.load())
-    for table in itertools.chain(
-        [records.make(slice(0, 0))[0]], records.tables(search.engine)
-    ):  # Both need every id.
-        firsts, seconds = table["id_a"].tolist(), table["id_b"].tolist()
-        if truth:
-            truth.add(zip(firsts, seconds, strict=True))
-        if as_course:
-            a, b = [numbers[name] for name in firsts], [numbers[name] for name in seconds]
-            table = {
-                "id_a": np.array(list(map(min, a, b)), object),
-                "id_b": np.array(list(map(max, a, b)), object),
-            }
-            table = {
-                name: ids.astype(int) if ids.max(initial=0) < 2**63 else ids.tolist()
-                for name, ids in table.items()
-            }
-        writer.write(table)
+class Destination(Protocol):
+    """An open output, which its owner completes and puts in place. A run calls only one of its two methods."""
+
+    @property
+    def name(self) -> str:
+        """What the user called it."""
+
+    @property
+    def wants_json(self) -> bool:
+        """Whether JSON Lines were asked for, whatever the name says."""
+
+    def writer(self) -> RecordWriter:
+        """Return the writer for a table of results."""
+
+    def file_or_folder(self) -> Output | OutputFolder:
+        """Return where the input's own records go."""
 
 
-def write_corpus(
-    search: Search, output: Output | OutputFolder, inputs: Sequence[str], is_marked: bool, encoding: str
-) -> None:  # fmt: skip
-    """The kept records as they came, or all of them marked. A folder's shards are named after the `inputs`."""
-    engine, corpus, flag = search.engine, search.corpus, "--emit marked" if is_marked else "--emit unique"
-    verdicts = Verdicts(search.keepers(), search.names if is_marked else None, encoding)
-    blocks = [block for block in corpus.blocks if len(block.mapped)] or corpus.blocks[:1]
-    if isinstance(output, OutputFolder):
-        write_shards(engine, output, verdicts, corpus.blocks, inputs)
-    else:
-        _check_one_file(blocks, flag)
-        write_records(engine, output, verdicts, [Stretch.of(block) for block in blocks])
+class _FileDestination:
+    """A single file as a `Destination`."""
+
+    wants_json = False
+
+    def __init__(self, output: Output) -> None:
+        self.name = output.name
+        self._output = output
+        self._writer: RecordWriter | None = None
+
+    def writer(self) -> RecordWriter:
+        if self._writer is None:
+            self._writer = RecordWriter(self._output)
+        return self._writer
+
+    def file_or_folder(self) -> Output:
+        return self._output
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
 
 
-def _check_one_file(blocks: list[Block], flag: str) -> None:
-    first, *others = dict.fromkeys(block.split.schema for block in blocks)
-    require(
-        first.format == "parquet" or not any(schema.partitions for schema in (first, *others)),
-        f"{flag} keeps records of text unchanged, and so one file would lose the columns in their folders' names; "
-        "write a folder, such as clean/",
-    )
-    for other in others:
-        forms = {
-            (
-                s.format,
-                s.details if s.format == "npy" else None,
-                s.heading.removeprefix(codecs.BOM_UTF8).strip().lower(),
-            )
-            for s in (first, other)
-        }
+@contextmanager
+def file_destination(path: str) -> Iterator[Destination]:
+    """Yield a file as a destination. It appears when the block ends without an error."""
+    with whole_file(path) as output:
+        destination = _FileDestination(output)
+        yield destination
+        destination.close()
+
+
+@dataclass
+class Emitter:
+    """Hands over one search's result.
+
+    Attributes:
+        emit: Which result is wanted.
+        destination: Where it goes. With None it is gathered in `tables`, and its similarities are not rounded.
+        inputs: The paths that the input was given as, which a folder's shards are named after.
+        encoding: The encoding of the input's text.
+        truth: Any known pairs, to which the pairs that are found are added.
+        tables: The result in pieces, if there is no destination.
+    """
+
+    emit: Emit
+    destination: Destination | None
+    inputs: Sequence[str] = ()
+    encoding: str = "utf-8"
+    truth: Truth | None = None
+    tables: list[Table] = field(default_factory=list)
+
+    def require_fitting_name(self, schema: Schema) -> None:
+        """Refuse an output for the input's own records whose name promises another format than the input's."""
+        if self.destination is None or self.emit not in RECORD_OUTPUTS:
+            return
+        suffix = ".jsonl" if self.destination.wants_json else format_suffix(self.destination.name)
+        if self._marks_in_a_table(schema):
+            require(suffix != ".npy", "--emit marked gives a table for an array; name it .tsv or .csv")
+            return
+
+        # People give text of many kinds the names .txt, .tsv and .csv, so those mislead only where it is none of them.
+        format = schema.format
+        misleading = {".parquet", ".jsonl", ".npy", ".npz"}
+        if format.is_array:
+            misleading |= {".csv", ".tsv", ".txt"}
+        elif format.is_columnar or format.has_keyed_records:
+            misleading.add(".csv")
         require(
-            len(forms) == 1,
-            f"{flag} needs one format and one header, but {first.source} and {other.source} differ; "
+            suffix == format.suffixes[0] or suffix not in misleading,
+            f"--emit {self.emit} keeps the input's format, which is {format.name}, not {suffix[1:]}",
+        )
+
+    def write(self, search: Search) -> None:
+        """Write the result, and leave its statistics in the search."""
+        if self.emit in PAIR_OUTPUTS:
+            self._write_pairs(search)
+            return
+        search.statistics = PairStatistics.of(search.duplicates)
+        if self.emit == "clusters":
+            self._write_records(search.engine, search.clusters())
+        elif self._marks_in_a_table(search.corpus.schema):
+            self._write_records(search.engine, search.marks())
+        else:
+            self._write_corpus(search)
+
+    def _marks_in_a_table(self, schema: Schema) -> bool:
+        """Return whether marks are wanted for records that have no room for one more field."""
+        return self.emit == "marked" and schema.format.is_array
+
+    def _write_pairs(self, search: Search) -> None:
+        records = search.pairs(digits=None if self.destination is None else WRITTEN_DIGITS)
+        if self.emit != "course" and self.truth is None:
+            self._write_records(search.engine, records)
+            return
+
+        # Both the course's numbers and the known pairs need every id here, so the workers cannot do the writing.
+        if self.truth is not None:
+            self.truth.start(search.corpus.names.ids.load())
+        course_numbers = CourseNumbers()
+        empty_table, _ = records.make(
+            slice(0, 0)
+        )  # This gives the output its columns, even if there is no pair.
+        for table in itertools.chain([empty_table], records.tables(search.engine)):
+            first_ids = table["id_a"].tolist()
+            second_ids = table["id_b"].tolist()
+            if self.truth is not None:
+                self.truth.add(zip(first_ids, second_ids, strict=True))
+            self._write_table(course_numbers.table(first_ids, second_ids) if self.emit == "course" else table)
+
+    def _write_records(self, engine: Engine, records: Records) -> None:
+        if self.destination is None:
+            self.tables.extend(records.tables(engine))
+        else:
+            self.destination.writer().write_records(engine, records)
+
+    def _write_table(self, table: Table) -> None:
+        if self.destination is None:
+            self.tables.append(table)
+        else:
+            self.destination.writer().write(table)
+
+    def _write_corpus(self, search: Search) -> None:
+        """Write the kept records as they came, or all of them marked."""
+        assert self.destination is not None, "the API refuses records with nowhere to go"
+        output = self.destination.file_or_folder()
+        selection = RecordSelection(search.replacements(), self.emit == "marked", search.names, self.encoding)
+        blocks = search.corpus.blocks
+        if isinstance(output, OutputFolder):
+            write_shards(search.engine, output, selection, blocks, self.inputs)
+            return
+
+        # Empty files need not be like the others. If all are empty, the first gives the output its header.
+        blocks = [block for block in blocks if len(block)] or blocks[:1]
+        _require_one_layout(blocks, self.emit)
+        write_records(search.engine, output, selection, [RecordRange.of(block) for block in blocks])
+
+
+def _require_one_layout(blocks: list[CorpusBlock], emit: Emit) -> None:
+    """Refuse records that cannot go into one file unchanged."""
+    schemas = list(dict.fromkeys(block.split.schema for block in blocks))
+    first = schemas[0]
+    require(
+        first.format.is_columnar or not any(schema.partitions for schema in schemas),
+        f"--emit {emit} keeps records of text unchanged, and so one file would lose the columns in their folders' "
+        "names; write a folder, such as clean/",
+    )
+    for other in schemas[1:]:
+        require(
+            _have_one_layout(first, other),
+            f"--emit {emit} needs one format and one header, but {first.source} and {other.source} differ; "
             "write a folder, such as clean/",
         )
+
+
+def _have_one_layout(first: Schema, second: Schema) -> bool:
+    """Return whether two files have one format, and also one type if they are arrays, or else one header."""
+    if first.format != second.format:
+        return False
+    if first.format.is_array:
+        return first.details == second.details
+    return _bare_heading(first) == _bare_heading(second)
+
+
+def _bare_heading(schema: Schema) -> bytes:
+    return schema.heading.removeprefix(codecs.BOM_UTF8).strip().lower()

@@ -211,7 +211,7 @@ def _heading(sample: Sample, line: int) -> bytes:
     return heading
 
 
-def _looks_like_table(lines: list[str], has_table_suffix: bool) -> bool:
+def _looks_like_table(lines: list[str], *, has_table_suffix: bool) -> bool:
     """Return whether lines are a table, though no header names the text. They must not pass for shingles."""
     if len(lines) < 2:
         return False

@@ -1,51 +1,41 @@
-"""What the user may choose, and the banding that follows from it."""
+"""What the user may choose, and the defaults that follow from it."""
 
-import math
 import re
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from dmtool.errors import require
+from dmtool.jobs.lsh.banding import MAX_SIGNATURE, Banding, choose_banding
 from dmtool.options import Flag, Seed, validate
 
-TARGET_RECALL = 0.999
-MAX_SIGNATURE = 16_384
-DEFAULT_THRESHOLD, DEFAULT_NGRAM = 0.85, 5
-NAMES_THRESHOLD, NAMES_NGRAM = 0.7, 3
-COSINE_THRESHOLD, COSINE_RECALL = 0.95, 0.99
+DEFAULT_THRESHOLD = 0.85
+DEFAULT_NGRAM = 5
 MAX_NGRAM = 1000
-# Unrelated texts of one language have about this Jaccard similarity in characters. Few of them may become candidates.
-CHARACTER_BACKGROUND, BACKGROUND_RECALL, MAX_CHARACTER_BANDS = 0.12, 4e-4, 1024
+NAMES_THRESHOLD = 0.7
+NAMES_NGRAM = 3
+COSINE_THRESHOLD = 0.95
+# This is the share of all pairs of similar vectors that a search promises to find.
+COSINE_RECALL = 0.99
 
 Emit = Literal["pairs", "course", "clusters", "unique", "marked"]
-PAIRS, RECORDS = ("pairs", "course"), ("unique", "marked")
-MARK = "duplicate_of"  # The field that a marked record gains.
+# These outputs list every similar pair. The others need only a keeper for each duplicate.
+PAIR_OUTPUTS = ("pairs", "course")
+# These outputs are the input's own records, in its own format.
+RECORD_OUTPUTS = ("unique", "marked")
+# `--emit marked` adds this field to each record.
+MARK_FIELD = "duplicate_of"
+# As --id-field, this names a record by its file and its position there.
+BY_SHARD = "shard:row"
+
 Measure = Literal["jaccard", "within", "contains", "cosine"]
 Unit = Literal["word", "char"]
 
 
 @dataclass(frozen=True)
-class Banding:
-    bands: int
-    rows: int
-
-    def recall(self, similarity: Any) -> Any:
-        """The chance that a pair shares a band: 1 - (1 - s^r)^b."""
-        return 1 - (1 - similarity**self.rows) ** self.bands
-
-    @property
-    def is_affordable(self) -> bool:
-        """Longer bands let fewer dissimilar pairs through, but past seven rows that seldom repays the signing."""
-        if (
-            self.rows <= 3
-        ):  # Low thresholds get more bands, or theirs would be so short that most pairs met by chance.
-            return self.bands <= 256
-        return self.bands <= 32 and self.bands * self.rows <= (256 if self.rows <= 7 else 128)
-
-
-@dataclass(frozen=True)
 class Settings:
+    """What counts as a pair, which fields to read, and which duplicate stays. Each field is a flag of `dmtool lsh`."""
+
     threshold: Annotated[
         float | None,
         Flag(
@@ -81,9 +71,10 @@ class Settings:
             "Default: jaccard, but within for text with --against, and cosine for vectors."
         ),
     ] = None
-    keep: Annotated[str, Flag("Which duplicate stays: first, longest, max:FIELD or min:FIELD.", "RULE")] = (
-        "first"
-    )
+    keep: Annotated[
+        str,
+        Flag("Which duplicate stays: first, longest, max:FIELD or min:FIELD.", "RULE"),
+    ] = "first"
     preset: Annotated[
         Literal["names"] | None,
         Flag("Settings that suit short strings, such as names of companies or products."),
@@ -91,9 +82,10 @@ class Settings:
     against_text_field: Annotated[
         str | None, Flag("The --text-field of --against, if it differs.", "NAME")
     ] = None
-    against_id_field: Annotated[str | None, Flag("The --id-field of --against, if it differs.", "NAME")] = (
-        None
-    )
+    against_id_field: Annotated[
+        str | None,
+        Flag("The --id-field of --against, if it differs.", "NAME"),
+    ] = None
     vector_field: Annotated[
         str | None, Flag("The field that holds a vector, to compare by cosine. A .npy needs none.", "NAME")
     ] = None
@@ -104,13 +96,12 @@ class Settings:
     def __post_init__(self) -> None:
         validate(self)
         if self.vector_field or self.against_vector_field:
-            require(
-                self.measure in (None, "cosine"),
-                f"vectors are compared by cosine, not --measure {self.measure}",
-            )
+            self._require_cosine()
             object.__setattr__(self, "measure", "cosine")
-        for name in ("bands", "rows", "ngram", "unit", "preset") if self.measure == "cosine" else ():
-            require(getattr(self, name) is None, f"--{name} is for text, not for vectors")
+        if self.measure == "cosine":
+            for name in ("bands", "rows", "ngram", "unit", "preset"):
+                require(getattr(self, name) is None, f"--{name} is for text, not for vectors")
+
         require(0 < self.least_similarity <= 1, "--threshold must be above 0 and at most 1")
         require(
             re.fullmatch(r"first|longest|(max|min):.+", self.keep),
@@ -125,6 +116,7 @@ class Settings:
             self.ngram is None or 1 <= self.ngram <= MAX_NGRAM, f"--ngram must be from 1 to {MAX_NGRAM:,}"
         )
         require(not (self.exact and (self.bands or self.rows)), "--exact uses no --bands or --rows")
+
         banding = self.banding
         remedy = "lower --bands or --rows" if self.bands or self.rows else "raise --threshold"
         require(
@@ -133,25 +125,24 @@ class Settings:
             f"{MAX_SIGNATURE:,} values; {remedy}",
         )
 
-    def check_use(self, emit: Emit, has_against: bool, has_index: bool) -> None:
-        """Refuses what would have no effect in such a run."""
-        for name in ("text", "id", "vector"):
+    def check_use(self, emit: Emit, *, has_against: bool, has_index: bool) -> None:
+        """Refuse the settings that would have no effect, or cannot work, in a run of this kind."""
+        if not has_against:
+            require(not self.against_text_field, "--against-text-field needs --against")
+            require(not self.against_id_field, "--against-id-field needs --against")
+            require(not self.against_vector_field, "--against-vector-field needs --against")
+            require(self.measure not in ("within", "contains"), f"--measure {self.measure} needs --against")
+        if has_index:
             require(
-                has_against or not getattr(self, f"against_{name}_field"),
-                f"--against-{name}-field needs --against",
+                self.measure != "cosine",
+                "--index holds texts, not vectors; give the earlier ones with --against",
             )
-        require(
-            has_against or self.measure not in ("within", "contains"),
-            f"--measure {self.measure} needs --against",
-        )
-        require(
-            not (has_index and self.measure == "cosine"),
-            "--index holds texts, not vectors; give the earlier ones with --against",
-        )
-        require(not (has_against and has_index), "--index cannot be used with --against")
-        for flag, is_given in ("--transitive", self.transitive), ("--keep", self.keep != "first"):
-            require(not (is_given and emit in PAIRS), f"{flag} needs --emit clusters, unique or marked")
-            require(not (is_given and has_against), f"{flag} cannot be used with --against")
+            require(not has_against, "--index cannot be used with --against")
+
+        for flag, is_given in {"--transitive": self.transitive, "--keep": self.keep != "first"}.items():
+            if is_given:
+                require(emit not in PAIR_OUTPUTS, f"{flag} needs --emit clusters, unique or marked")
+                require(not has_against, f"{flag} cannot be used with --against")
         require(
             not (self.transitive and has_index),
             "--transitive cannot be used with --index, which has no dropped records",
@@ -159,58 +150,61 @@ class Settings:
 
     @property
     def least_similarity(self) -> float:
-        default = (
-            COSINE_THRESHOLD
-            if self.measure == "cosine"
-            else NAMES_THRESHOLD
-            if self.preset
-            else DEFAULT_THRESHOLD
-        )
-        return default if self.threshold is None else self.threshold
+        """The threshold that was given, or else the default for this kind of item."""
+        if self.threshold is not None:
+            return self.threshold
+        if self.measure == "cosine":
+            return COSINE_THRESHOLD
+        if self.preset:
+            return NAMES_THRESHOLD
+        return DEFAULT_THRESHOLD
 
-    def shingling(self) -> tuple[Unit, int]:
-        """What a shingle of text is made of, and of how many."""
-        return (
-            ("char", self.ngram or NAMES_NGRAM)
-            if self.preset
-            else (self.unit or "word", self.ngram or DEFAULT_NGRAM)
-        )
-
-    def for_other_side(self) -> "Settings":
-        """Its fields are the input's, unless they are given."""
-        fields: Any = {
-            name: getattr(self, f"against_{name}") or getattr(self, name)
-            for name in ("text_field", "id_field", "vector_field")
-        }
-        return _OtherSide(**asdict(self) | fields)
-
-    def flag_for(self, field: str) -> str:
-        return f"--{field}-field"
-
-    def for_saved_documents(self) -> "Settings":
-        return replace(self, text_field=None, id_field=None, keep="first")
+    @property
+    def keep_field(self) -> str:
+        """The field that --keep goes by, or the empty string if it names none."""
+        return self.keep.partition(":")[2]
 
     @cached_property
     def banding(self) -> Banding:
-        """Obeys what is given, and picks the rest to reach the target recall at the threshold."""
-        if self.rows:
-            return Banding(self.bands or self._bands_needed(self.rows), self.rows)
-        options = [Banding(self._bands_needed(rows), rows) for rows in range(64, 0, -1)]
-        if self.bands:
-            return Banding(self.bands, next((o.rows for o in options if o.bands <= self.bands), 1))
-        usual = next((option for option in options if option.is_affordable), options[-1])
-        if self.shingling()[0] == "word":
-            return usual
-        longer = [
-            o for o in reversed(options) if o.rows >= usual.rows and o.bands <= MAX_CHARACTER_BANDS
-        ] or [usual]
-        return next((o for o in longer if o.recall(CHARACTER_BACKGROUND) <= BACKGROUND_RECALL), longer[-1])
+        """The bands and rows that were given, with the rest chosen for the threshold."""
+        unit, _ = self.shingling()
+        return choose_banding(self.least_similarity, self.bands, self.rows, of_characters=unit == "char")
 
-    def _bands_needed(self, rows: int) -> int:
-        chance = max(self.least_similarity ** min(rows, MAX_SIGNATURE), 1e-12)
-        return 1 if chance == 1 else math.ceil(math.log(1 - TARGET_RECALL) / math.log1p(-chance))
+    def shingling(self) -> tuple[Unit, int]:
+        """Return what a shingle of text is made of, and of how many."""
+        if self.preset:
+            return "char", self.ngram or NAMES_NGRAM
+        return self.unit or "word", self.ngram or DEFAULT_NGRAM
+
+    def flag_for(self, role: str) -> str:
+        """Return the flag that names this side's "text", "id" or "vector" field, for a message."""
+        return f"--{role}-field"
+
+    def for_vectors(self) -> "Settings":
+        """Return the settings for an input that has turned out to hold vectors."""
+        self._require_cosine()
+        return replace(self, measure="cosine")
+
+    def for_other_side(self) -> "Settings":
+        """Return the settings to read --against with. Its fields are the input's, unless others are given."""
+        values = asdict(self)
+        values["text_field"] = self.against_text_field or self.text_field
+        values["id_field"] = self.against_id_field or self.id_field
+        values["vector_field"] = self.against_vector_field or self.vector_field
+        return _OtherSideSettings(**values)
+
+    def for_saved_documents(self) -> "Settings":
+        """Return the settings to read an index's documents with, which are only ids and texts."""
+        return replace(self, text_field=None, id_field=None, keep="first")
+
+    def _require_cosine(self) -> None:
+        require(
+            self.measure in (None, "cosine"), f"vectors are compared by cosine, not --measure {self.measure}"
+        )
 
 
-class _OtherSide(Settings):
-    def flag_for(self, field: str) -> str:
-        return f"--against-{field}-field"
+class _OtherSideSettings(Settings):
+    """The settings of --against, whose messages name its own flags."""
+
+    def flag_for(self, role: str) -> str:
+        return f"--against-{role}-field"

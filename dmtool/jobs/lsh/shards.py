@@ -1,4 +1,4 @@
-"""A folder with a shard for each of the input's, under the same name, and stored in the same way."""
+"""Writes a folder with a shard for each of the input's files, under the same name and stored in the same way."""
 
 import itertools
 import os
@@ -10,86 +10,134 @@ from functools import partial
 
 from dmtool.engine import Engine, Scratch, spans_by_work
 from dmtool.errors import require
-from dmtool.io import IN_MEMORY, Shard, whole_file
+from dmtool.io import IN_MEMORY, Format, Shard, whole_file
 from dmtool.io.folders import common_folder, full_path
-from dmtool.io.output_folder import UNNAMED_SHARD, OutputFolder
 from dmtool.io.sources import STDIN_NAME, File, open_source
-from dmtool.jobs.lsh.corpus import Block
-from dmtool.jobs.lsh.records import Stretch, Verdicts, write_records
+from dmtool.jobs.lsh.corpus import CorpusBlock
+from dmtool.jobs.lsh.records import selected_files, write_records
+from dmtool.jobs.lsh.selection import RecordRange, RecordSelection
+from dmtool.jobs.lsh.sources import DocumentFiles
 from dmtool.locations import is_url
+from dmtool.store import UNNAMED_SHARD, OutputFolder
 
-TASK_BYTES = 1 << 20, 1 << 24
-OPENING_BYTES = 1 << 16  # What making a file is worth.
-_SUFFIXES = {"jsonl": ".jsonl", "csv": ".csv", "parquet": ".parquet", "npy": ".npy"}
+# These rules of thumb only share out the work. They are the least and the most bytes for a task, what making a file at
+# all counts for, and how many tasks each worker should have at least.
+MIN_TASK_BYTES = 1 << 20
+MAX_TASK_BYTES = 1 << 24
+OPENING_BYTES = 1 << 16
+TASKS_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
 class _OutputShard:
+    """One file to write: its path, the input file that it stands for, and that file's records."""
+
     path: str
     source: Shard
-    stretches: list[Stretch]
+    ranges: list[RecordRange]
 
     @property
     def work(self) -> int:
-        return OPENING_BYTES + sum(each.split.size // len(each.split.shards) for each in self.stretches)
+        """About how many bytes there are to write."""
+        return OPENING_BYTES + sum(records.split.size // len(records.split.shards) for records in self.ranges)
 
-    def write(self, engine: Engine, verdicts: Verdicts) -> None:
+    def write(self, engine: Engine, selection: RecordSelection) -> None:
         with whole_file(self.path, self.source.codec, is_hidden=True) as output:
-            write_records(engine, output, verdicts, self.stretches, self.source)
+            write_records(engine, output, selection, self.ranges, self.source)
+
+
+class _ShardPaths:
+    """Gives each input file its path in the output: that which it has in the deepest folder that holds all inputs."""
+
+    def __init__(self, folder: OutputFolder, inputs: Sequence[str]) -> None:
+        self._folder = folder
+        named_inputs = [path for path in inputs if not _is_pipe(path)]
+        self._root = common_folder(named_inputs) if named_inputs else os.sep
+        self._unnamed = {STDIN_NAME, IN_MEMORY, *inputs} - set(named_inputs)
+        self._unnamed_numbers = itertools.count()
+
+    def of_file(self, name: str) -> str:
+        return self._folder.path_of(os.path.relpath(full_path(name), self._root))
+
+    def of_shard(self, shard: Shard, format: Format) -> str:
+        """Return the path for a file of records. A pipe has no name to keep, and gets the next number."""
+        if shard.name not in self._unnamed:
+            return self.of_file(shard.name)
+        number = next(self._unnamed_numbers)
+        return self._folder.path_of(f"{UNNAMED_SHARD}{number:05}{format.suffixes[0]}{shard.codec}")
 
 
 def write_shards(
-    engine: Engine, folder: OutputFolder, verdicts: Verdicts, blocks: Sequence[Block], inputs: Sequence[str]
+    engine: Engine,
+    folder: OutputFolder,
+    selection: RecordSelection,
+    blocks: Sequence[CorpusBlock],
+    inputs: Sequence[str],
 ) -> None:
-    """Names are those within the deepest folder that holds all the `inputs`."""
-    named = [path for path in inputs if is_url(path) or os.path.isdir(path) or File.at(path).size is not None]
-    root, pipes = common_folder(named) if named else "", itertools.count()
-    unnamed = {STDIN_NAME, IN_MEMORY, *inputs} - {*named}
-    shards, documents = list[_OutputShard](), list[tuple[File, str]]()
+    """Write the selected records of each input file as a file in the folder, even if none of them is selected.
+
+    Args:
+        engine: Runs the tasks.
+        folder: The folder to write in.
+        selection: Which records to write, and with what marks.
+        blocks: The input's blocks.
+        inputs: The paths that the input was given as, from which the shards' names follow.
+    """
+    paths = _ShardPaths(folder, inputs)
+    shards: list[_OutputShard] = []
+    documents: list[tuple[File, str]] = []
     for block in blocks:
-        for source, stretch in Stretch.by_shard(block):
-            format = block.split.schema.format
-            if format == "folder":
-                require(
-                    not verdicts.names,
-                    "--emit marked cannot add a field to a file; write one list, not a folder",
-                )
-                files = (
-                    stretch.split.files[file] for file in stretch.positions.load()[verdicts.of(stretch)[0]]
-                )
-                documents += [
-                    (file, folder.path_of(os.path.relpath(full_path(file.name), root))) for file in files
-                ]
-            elif not source.is_start:
-                shards[-1].stretches.append(stretch)
-            else:
-                inner = os.path.relpath(full_path(source.name), root or os.sep)
-                if source.name in unnamed:
-                    inner = f"{UNNAMED_SHARD}{next(pipes):05}{_SUFFIXES.get(format, '.txt')}{source.codec}"
-                shards.append(_OutputShard(folder.path_of(inner), source, [stretch]))
+        if isinstance(block.split, DocumentFiles):
+            require(
+                not selection.is_marked,
+                "--emit marked cannot add a field to a file; write one list, not a folder",
+            )
+            files = selected_files(selection, RecordRange.of(block))
+            documents += [(file, paths.of_file(file.name)) for file in files]
+            continue
+        for source, records in RecordRange.by_shard(block):
+            if source.is_start:
+                shards.append(_OutputShard(paths.of_shard(source, block.split.schema.format), source, []))
+            shards[-1].ranges.append(records)
+
     uses = Counter(shard.path for shard in shards)
     for shard in shards:
         require(
             uses[shard.path] == 1,
             f"{shard.source.name} is given twice, and {folder.name} can hold it only once",
         )
-
-    # A worker writes whole shards, unless it cannot see the folder, or one shard is much of the work.
-    most = (
-        sum(shard.work for shard in shards) // (4 * engine.workers) + TASK_BYTES[0] if engine.is_local else 0
-    )
-    small = [shard for shard in shards if shard.work <= most]
-    tasks = [small[span] for span in spans_by_work([shard.work for shard in small], *TASK_BYTES)]
-    engine.run(partial(_write_all, engine.scratch, verdicts), tasks, "Writing")
-    for shard in shards:
-        if shard.work > most:
-            shard.write(engine, verdicts)
+    _write_all(engine, selection, shards)
     for file, path in documents:
-        with open_source(file, unpack=False) as source_file, open(path, "xb") as copy:
-            copy.write(source_file.head)
-            shutil.copyfileobj(source_file.rest, copy)
+        _copy_file(file, path)
 
 
-def _write_all(scratch: Scratch, verdicts: Verdicts, shards: Sequence[_OutputShard]) -> None:
+def _is_pipe(path: str) -> bool:
+    return not is_url(path) and not os.path.isdir(path) and File.at(path).size is None
+
+
+def _write_all(engine: Engine, selection: RecordSelection, shards: list[_OutputShard]) -> None:
+    """Let each worker write whole shards, and let all of them share any shard that is much of the work."""
+    if engine.is_local:
+        total_work = sum(shard.work for shard in shards)
+        max_whole_work = total_work // (TASKS_PER_WORKER * engine.workers) + MIN_TASK_BYTES
+    else:
+        max_whole_work = 0  # Workers on other machines cannot see the folder.
+
+    small = [shard for shard in shards if shard.work <= max_whole_work]
+    spans = spans_by_work([shard.work for shard in small], MIN_TASK_BYTES, MAX_TASK_BYTES)
+    engine.run(partial(_write_inline, engine.scratch, selection), [small[span] for span in spans], "Writing")
     for shard in shards:
-        shard.write(Engine(scratch), verdicts)
+        if shard.work > max_whole_work:
+            shard.write(engine, selection)
+
+
+def _write_inline(scratch: Scratch, selection: RecordSelection, shards: Sequence[_OutputShard]) -> None:
+    for shard in shards:
+        shard.write(Engine(scratch), selection)
+
+
+def _copy_file(file: File, path: str) -> None:
+    """Copy a document's file as it is, still compressed if it was."""
+    with open_source(file, unpack=False) as source, open(path, "xb") as copy:
+        copy.write(source.head)
+        shutil.copyfileobj(source.rest, copy)

@@ -1,144 +1,150 @@
-"""From an inverted file to pairs, or to the items that cleaning drops."""
+"""Searches an inverted file for all its pairs, or only for the items that cleaning drops."""
 
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Stored, StoredObject, offsets_of, spans
-from dmtool.io import TASK_ROWS
-from dmtool.jobs.lsh.checks import Matches
-from dmtool.jobs.lsh.cosine.kernels import KEPT, UNDECIDED, are_apart, decide
-from dmtool.jobs.lsh.cosine.lists import Route
-from dmtool.jobs.lsh.cosine.search import InvertedFile
-from dmtool.jobs.lsh.cosine.shelves import NO_RANK, joined
+from dmtool.engine import Array, Engine
+from dmtool.jobs.lsh.cosine.inverted_file import InvertedFile
+from dmtool.jobs.lsh.cosine.lists import BlockProbes
+from dmtool.jobs.lsh.cosine.queries import Candidates, Horizons
+from dmtool.jobs.lsh.matchers import ListedPairs
+from dmtool.pairs.components import Components
+from dmtool.pairs.keeping import NO_HORIZON, duplicates_in, keep_greedily, no_verdicts
+from dmtool.pairs.kernels.keeping import UNDECIDED, Verdicts
+from dmtool.pairs.matches import Matches
+from dmtool.pairs.packing import unpack
 
-FIRST_ALLOWANCE, ALLOWANCE_GROWTH = 32, 16
+# Each item first takes this many candidates, and those that are left undecided take this many times more in each later
+# round. A higher quota lists more of a crowd's pairs, and a lower one needs more rounds. Neither changes the result.
+FIRST_QUOTA = 32
+QUOTA_GROWTH = 16
 
 
 @dataclass(frozen=True)
-class CosineMatcher:
-    file: StoredObject[InvertedFile]
-    queries: range
+class CosineMatcher(ListedPairs):
+    """Finds the pairs or the duplicates among vectors.
+
+    Attributes:
+        has_pairs: Whether all the pairs were wanted. If not, `pairs` is empty.
+        file: The vectors in their lists.
+        input_size: The number of the input's items, which come first. Those of another side are never dropped.
+        is_transitive: Whether chains of pairs form one cluster.
+    """
+
+    has_pairs: bool
+    file: InvertedFile
+    input_size: int
     is_transitive: bool
-    pairs: list[Stored]  # In input order, if they are wanted.
 
     @classmethod
-    def of(
-        cls, engine: Engine, file: InvertedFile, queries: range, is_transitive: bool, wants_pairs: bool
+    def search(
+        cls,
+        engine: Engine,
+        file: InvertedFile,
+        input_size: int,
+        *,
+        is_transitive: bool,
+        wants_all_pairs: bool,
     ) -> "CosineMatcher":
-        shared, pairs = engine.scratch.store_object(file), []
-        if wants_pairs:
-            firsts, seconds, values = Matches.joined(
-                engine.map(partial(_all_pairs, shared), file.routes, "Checking")
-            )
-            keys, places = np.unique(
-                np.minimum(firsts, seconds) << 32 | np.maximum(firsts, seconds), return_index=True
-            )
-            pairs = engine.scratch.store(keys >> 32, keys & 0xFFFFFFFF, values[places])
-        return cls(shared, queries, is_transitive, pairs)
-
-    def tasks(self) -> list[slice]:
-        return spans(len(self.pairs[0]), *TASK_ROWS)
-
-    def similar_pairs(self, span: slice) -> Matches:
-        return Matches(*(column[span].load() for column in self.pairs))
+        """Find all the pairs now, if they are wanted. Duplicates are found when they are asked for."""
+        pairs = Matches.concatenate([])
+        if wants_all_pairs:
+            by_block = engine.map(partial(_all_matches, file), file.blocks, "Checking")
+            pairs = Matches.concatenate(by_block).distinct()  # Each of a pair may have found the other.
+        return cls(pairs.store(engine.scratch), wants_all_pairs, file, input_size, is_transitive)
 
     def duplicates(self, engine: Engine) -> Matches:
-        """Kept items and those that they replace."""
-        verdicts, similarities = (self._chains if self.is_transitive else self._claims)(engine)
-        dropped = np.flatnonzero(verdicts >= 0)
-        return Matches(verdicts[dropped], dropped, similarities[dropped]).in_order()
+        """Return a pair for each dropped item, with its keeper first."""
+        verdicts = self._keep_one_per_component(engine) if self.is_transitive else self._keep_greedily(engine)
+        return duplicates_in(verdicts).in_order()
 
-    def _claims(self, engine: Engine) -> tuple[Array, Array]:
-        """An item's first few matches mostly settle it, so a crowd's pairs are never listed.
+    def _keep_greedily(self, engine: Engine) -> Verdicts:
+        """Decide the items in rounds.
 
-        Items that are left open ask again, for more, among those not yet dropped.
+        An item's first few matches mostly settle it, so a crowd's pairs are never listed. Items that are left undecided
+        look again, for more matches, among those that have not been dropped.
         """
-        file, allowance = self.file.load(), FIRST_ALLOWANCE
-        ranks = file.ranks.load().astype(np.int64)
-        verdicts, similarities = np.full(len(ranks), KEPT), np.zeros(len(ranks))
-        verdicts[: len(self.queries)] = UNDECIDED
-        while (is_open := verdicts == UNDECIDED).any():
-            horizons = np.full(len(ranks), NO_RANK)
-            if self.pairs:
-                found = self.similar_pairs(slice(None))
-            else:
-                file = file if allowance == FIRST_ALLOWANCE else file.shelved(engine, verdicts < 0)
-                found = _first_matches(engine, file, verdicts, allowance, horizons)
-            is_reversed = ranks[found.firsts] < ranks[found.seconds]
-            later, earlier = np.where(is_reversed, found[1::-1], found[:2])
-            order = np.flatnonzero(is_open[later] & (ranks[earlier] < horizons[later]))
-            order = order[(ranks[later[order]] << 32 | ranks[earlier[order]]).argsort()]
-            items = np.flatnonzero(is_open)[ranks[is_open].argsort()]
-            starts = offsets_of(np.bincount(later[order], minlength=len(ranks))[items])
-            decide(
-                items,
-                starts,
-                earlier[order],
-                found.similarities[order],
-                horizons[items] == NO_RANK,
-                verdicts,
-                similarities,
-            )
-            allowance *= ALLOWANCE_GROWTH
-        return verdicts, similarities
+        file = self.file
+        ranks = file.ranks.load()
+        items = np.arange(len(ranks))
+        verdicts = no_verdicts(len(ranks))
+        verdicts.keepers[self.input_size :] = items[self.input_size :]
+        if self.has_pairs:
+            keep_greedily(verdicts, self.pairs.load(), ranks, np.full(len(ranks), NO_HORIZON))
+            return verdicts
 
-    def _chains(self, engine: Engine) -> tuple[Array, Array]:
-        """Each component's lowest rank stays."""
-        file = self.file.load()
-        ranks, similarities = file.ranks.load().astype(np.int64), np.zeros(len(file.ranks))
-        parents = np.arange(len(ranks), dtype=np.int32)
-        for firsts, seconds, values in engine.map(
-            partial(_spanning_pairs, self.file), file.routes, "Checking"
-        ):
-            are_apart(parents, ranks[firsts], ranks[seconds], True)
-            similarities[firsts] = similarities[seconds] = values
-        while (parents[parents] != parents).any():
-            parents = parents[parents]
-        return np.where(parents[ranks] == ranks, KEPT, ranks.argsort()[parents[ranks]]), similarities
+        quota = FIRST_QUOTA
+        while UNDECIDED in verdicts.keepers:
+            is_undecided = verdicts.keepers == UNDECIDED
+            is_kept = verdicts.keepers == items
+            if quota > FIRST_QUOTA:
+                file = file.with_members(engine, is_undecided | is_kept)
+            matches, horizons = _first_matches(engine, file, is_undecided, is_kept, quota)
+            keep_greedily(verdicts, matches, ranks, horizons)
+            quota *= QUOTA_GROWTH
+        return verdicts
+
+    def _keep_one_per_component(self, engine: Engine) -> Verdicts:
+        """Keep the lowest-ranked item of each chain of pairs."""
+        ranks = self.file.ranks.load()
+        similarities = np.zeros(len(ranks))
+        components = Components(
+            len(ranks)
+        )  # These are of ranks, so that a root is its component's lowest rank.
+        for matches in engine.map(partial(_spanning_matches, self.file), self.file.blocks, "Checking"):
+            components.join(ranks[matches.firsts], ranks[matches.seconds])
+            similarities[matches.firsts] = matches.similarities
+            similarities[matches.seconds] = matches.similarities
+        item_of_rank = ranks.argsort()
+        return Verdicts(item_of_rank[components.roots()[ranks]], similarities)
 
 
-def _all_pairs(shared: StoredObject[InvertedFile], own: Route) -> Matches:
-    file = shared.load()
-    return file.visitors(own).matches(file.shelves, file.lists)
+def _all_matches(file: InvertedFile, block: BlockProbes) -> Matches:
+    return file.queries(block).matches(file.segments, file.list_count)
 
 
 def _first_matches(
-    engine: Engine, file: InvertedFile, verdicts: Array, allowance: int, horizons: Array
-) -> Matches:
-    """Lowers `horizons`. No match below an open item's horizon is missing."""
-    has_open = np.zeros(file.lists + 1, bool)  # The last stands for no list.
-    has_open[file.homes()[verdicts == UNDECIDED]] = True
-    shared, found = engine.scratch.store_object((file, verdicts, has_open)), []
-    for matches, (items, own_horizons) in engine.map(
-        partial(_ask, shared, allowance), file.routes, "Checking"
-    ):
-        found.append(matches)
-        np.minimum.at(horizons, items, own_horizons)
-    shared.discard()
-    return Matches.joined(found)
+    engine: Engine, file: InvertedFile, is_undecided: Array, is_kept: Array, quota: int
+) -> tuple[Matches, Array]:
+    """Return some matches of the undecided items, and for each item the rank below which none is missing."""
+    has_undecided = np.zeros(file.list_count + 1, bool)  # The last place is for NO_LIST, which is -1.
+    has_undecided[file.item_lists()[is_undecided]] = True
+    search_block = partial(_first_matches_of_block, file, is_undecided, is_kept, has_undecided, quota)
+
+    parts = []
+    horizons = np.full(len(is_undecided), NO_HORIZON)
+    for matches, block_horizons in engine.map(search_block, file.blocks, "Checking"):
+        parts.append(matches)
+        np.minimum.at(horizons, block_horizons.items, block_horizons.ranks)
+    return Matches.concatenate(parts), horizons
 
 
-def _ask(
-    shared: StoredObject[tuple[InvertedFile, Array, Array]], allowance: int, own: Route
-) -> tuple[Matches, tuple[Array, Array]]:
-    file, verdicts, has_open = shared.load()
-    visitors = file.visitors(own, allowance)
-    states = verdicts[own.items][visitors.visits & 0xFFFFFFFF]
-    visitors.visits = visitors.visits[
-        (states == UNDECIDED) | ((states == KEPT) & has_open[visitors.visits >> 32])
-    ]
-    return visitors.matches(file.shelves, file.lists), joined(visitors.horizons)
+def _first_matches_of_block(
+    file: InvertedFile,
+    is_undecided: Array,
+    is_kept: Array,
+    has_undecided: Array,
+    quota: int,
+    block: BlockProbes,
+) -> tuple[Matches, Horizons]:
+    """Search with one block's undecided items, and with its kept ones in the lists that have an undecided member."""
+    queries = file.queries(block, quota)
+    lists, places = unpack(queries.probes)
+    items = queries.items[places]
+    queries.probes = queries.probes[is_undecided[items] | (is_kept[items] & has_undecided[lists])]
+    matches = queries.matches(file.segments, file.list_count)
+    return matches, queries.horizons()
 
 
-def _spanning_pairs(shared: StoredObject[InvertedFile], own: Route) -> Matches:
-    """Just enough of a block's pairs to connect what all of them do."""
-    file, found = shared.load(), []
-    visitors, parents = file.visitors(own), np.arange(len(file.ranks), dtype=np.int32)
-    for places, others in visitors.candidates(file.shelves, file.lists):
-        is_news = are_apart(parents, own.items.start + places, others, False)
-        matches = visitors.checked(places[is_news], others[is_news])
-        is_news = are_apart(parents, matches.firsts, matches.seconds, True)
-        found.append(Matches(*(column[is_news] for column in matches)))
-    return Matches.joined(found)
+def _spanning_matches(file: InvertedFile, block: BlockProbes) -> Matches:
+    """Return just enough of a block's matches to connect what all of them do."""
+    queries = file.queries(block)
+    components = Components(len(file.ranks))
+    parts = []
+    for places, members in queries.candidates(file.segments, file.list_count):
+        are_apart = components.are_apart(queries.items[places], members)
+        matches = queries.checked(Candidates(places[are_apart], members[are_apart]))
+        parts.append(matches[components.join(matches.firsts, matches.seconds)])
+    return Matches.concatenate(parts)

@@ -1,5 +1,5 @@
-"""A saved index: a folder of earlier batches' texts, tables of their band keys, and a manifest that names those."""
+"""A saved index: a folder of earlier batches' texts, tables of their band keys, and a manifest that lists those."""
 
-from dmtool.jobs.lsh.index.folder import Index
+from dmtool.jobs.lsh.index.folder import SavedIndex
 
-__all__ = ["Index"]
+__all__ = ["SavedIndex"]

@@ -1,221 +1,218 @@
 """The index as a whole. An update adds files, and takes effect only when the manifest is replaced."""
 
-import json
 import os
-import re
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored
-from dmtool.engine.shuffle import Run, spill
-from dmtool.engine.storage import remove
-from dmtool.errors import InputError, require, require_version
-from dmtool.io import Schema, Split, whole_file
-from dmtool.io.output import refusing_to_write, shared_lock
+from dmtool.engine.shuffle import SortedRun
+from dmtool.errors import require
+from dmtool.io import Schema, Split
 from dmtool.io.scan import Scan
-from dmtool.io.sources import reading
-from dmtool.jobs.lsh.corpus import Block, Corpus, Mapped, digest_of
-from dmtool.jobs.lsh.index.keys import KeyTable, look_up, with_more
-from dmtool.jobs.lsh.index.texts import DUPLICATE, KEPT, LEFT_OUT, SavedBatch, save_texts, split_saved
+from dmtool.jobs.lsh.corpus import Corpus, CorpusBlock
+from dmtool.jobs.lsh.digests import combine_digests
+from dmtool.jobs.lsh.formats import ID_AND_TEXT, SAVED_FORMATS, SHINGLES, holds_shingles
+from dmtool.jobs.lsh.index.keys import add_keys, look_up, spill_saved_rows
+from dmtool.jobs.lsh.index.manifest import (
+    INDEX_FILE,
+    LAYOUT,
+    IndexManifest,
+    deciding_settings,
+    read_manifest,
+    require_whole_files,
+)
+from dmtool.jobs.lsh.index.texts import Fate, SavedBatch, save_texts, split_saved
+from dmtool.jobs.lsh.mapping import MappedBatch
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.locations import is_url
-
-KIND, FORMAT_VERSION = "lsh index", 1
-MANIFEST = "manifest.json"
-
-_OWN_FILE = re.compile(r"(texts|keys)-\d+(-\d+)?")
+from dmtool.store import FolderUpdate, ManifestFolder
 
 
-@dataclass(frozen=True)
-class Manifest:
-    settings: dict[str, Any]
-    format: str | None = None  # "text" or "shingles", once it has any documents.
-    batches: list[SavedBatch] = field(default_factory=list)
-    tables: list[KeyTable] = field(default_factory=list)
+class SavedIndex(ExitStack):
+    """An index that is open for one run, in a `with` block.
 
-    def sizes(self) -> dict[str, int]:
-        parts: list[SavedBatch | KeyTable] = [*self.batches, *self.tables]
-        return {part.file: part.size for part in parts}
+    The run calls `candidates`, and to update the index then `add` and `commit`. A run that updates holds the lock from
+    its first look until the block ends, so that each batch is matched with all that came before it.
 
+    Attributes:
+        name: The folder as the user named it.
+        is_rerun: Whether the index has the run's batch already. This is known once `candidates` has been called.
+    """
 
-class Index(ExitStack):
-    """Open while a run lasts. One that updates keeps the others waiting from its first look until it ends."""
-
-    def __init__(self, name: str, settings: Settings, is_updated: bool) -> None:
+    def __init__(self, name: str, settings: Settings, *, is_updated: bool) -> None:
+        """Open the index, or make its folder if it `is_updated`. One that cannot serve the run is refused at once."""
         super().__init__()
         require(not is_url(name), f"--index {name}: an index must be local")
-        self.name, self.is_updated, self._folder = name, is_updated, os.path.abspath(name)
-        self._settings, self._keep = _deciding(settings), settings.keep
-        self._manifest = self._pending = self._read()
-        self._digest, self.is_rerun = "", False
-        self._earlier: list[SavedBatch] = []
-        if is_updated:
-            with refusing_to_write(name):
-                os.makedirs(self._folder, exist_ok=True)
-            require(os.access(self._folder, os.W_OK), f"cannot write {name}: it is read-only")
+        self.name = name
+        self.is_rerun = False
+        self._settings = settings
+        self._is_updated = is_updated
+        self._folder = ManifestFolder(name, LAYOUT)
+        self._path = os.path.abspath(name)  # Workers may have another working folder.
+        self._manifest = self._read_manifest()
+        self._update = self.enter_context(FolderUpdate(self._folder)) if is_updated else None
+        self._digest = ""
+        self._earlier_batches: list[SavedBatch] = []
 
     @property
-    def documents(self) -> int:
-        """Those that the batch is matched with."""
-        return sum(batch.documents for batch in self._earlier)
+    def schema(self) -> Schema:
+        """The schema that the saved documents are read with."""
+        return Schema(self.name, SAVED_FORMATS[self._manifest.format or ID_AND_TEXT.name])
 
     @property
-    def records(self) -> int:
-        return sum(batch.records for batch in self._earlier)
+    def earlier_documents(self) -> int:
+        """The number of saved documents that the run's batch is matched with."""
+        return sum(batch.documents for batch in self._earlier_batches)
 
-    def candidates(self, batch: Scan[Mapped], with_duplicates: bool) -> list[Split]:
-        """The earlier documents that share a band with the batch. One that is run again sees what it saw before."""
-        self._digest = digest_of(batch)
-        with ExitStack() as looking:
-            self._lock(self if self.is_updated else looking)
-            manifest = self._manifest = self._pending = self._read()
-            self._check_files()
-            digests = [saved.digest for saved in manifest.batches]
-            self.is_rerun = self._digest in digests
-            self._earlier = manifest.batches[: digests.index(self._digest) if self.is_rerun else None]
-            for saved in manifest.batches[len(self._earlier) :][
-                :1
-            ]:  # Other survivors would not be those that it holds.
-                require(
-                    saved.keep == self._keep, f"{self.name} has this batch already, with --keep {saved.keep}"
-                )
-            runs = [run for part in batch.parts for run in part.result]
-            is_exact = self._settings["exact"]
-            found = (
-                np.arange(self.documents)
-                if is_exact
-                else look_up(batch.engine, self._folder, manifest.tables, runs)
-            )
-        schema = Schema(self.name, manifest.format or "text")
-        return list(split_saved(batch.engine, schema, self._folder, self._earlier, found, with_duplicates))
+    @property
+    def earlier_records(self) -> int:
+        """The number of records that the earlier batches came with, whether they were saved or not."""
+        return sum(batch.records for batch in self._earlier_batches)
 
-    def add(self, corpus: Corpus, duplicates: Array, keeps_duplicates: bool) -> int:
-        """Writes the batch's files, and gives how many documents `commit` will add."""
-        engine, manifest = corpus.scan.engine, self._manifest
-        if self.is_rerun or not len(corpus.items) + len(corpus.scan.dropped):
+    def candidates(self, batch: Scan[MappedBatch], *, with_duplicates: bool) -> list[Split]:
+        """Return the earlier documents that share a band with a batch, as splits to read.
+
+        A batch that is run again sees only what it saw the first time.
+
+        Args:
+            batch: The signed records.
+            with_duplicates: Whether to include the documents that were saved although they are duplicates.
+        """
+        self._digest = _digest_of(batch)
+        with ExitStack() as while_looking:
+            if self._is_updated:
+                self.enter_context(self._folder.lock())
+            else:
+                while_looking.enter_context(self._folder.lock_for_reading())
+            self._manifest = self._read_manifest()  # Another run may have updated it meanwhile.
+            require_whole_files(self._folder, self._manifest)
+            self._find_earlier_batches()
+            if self._settings.exact:
+                documents = np.arange(self.earlier_documents)
+            else:
+                runs = [run for part in batch.parts for run in part.result]
+                documents = look_up(batch.engine, self._path, self._manifest.tables, runs)
+
+        splits = split_saved(
+            batch.engine,
+            self.schema,
+            self._path,
+            self._earlier_batches,
+            documents,
+            with_duplicates=with_duplicates,
+        )
+        return list(splits)
+
+    def require_same_format(self, corpus: Corpus) -> None:
+        """Refuse texts if the index holds lists of shingles, and the reverse."""
+        if not corpus.items or self._manifest.format is None:
+            return
+        has_lists = holds_shingles(self.schema.format)
+        contents = "lists of shingles" if has_lists else "texts"
+        require(
+            has_lists == holds_shingles(corpus.schema.format),
+            f"{self.name} holds {contents}, and the input does not",
+        )
+
+    def add(self, corpus: Corpus, duplicates: Array, *, saves_duplicates: bool) -> int:
+        """Write the files of the run's batch, and return how many documents `commit` will add.
+
+        Args:
+            corpus: The batch.
+            duplicates: Those of its items that a clean corpus drops.
+            saves_duplicates: Whether to save those too, so that later pairs can name them.
+        """
+        if self.is_rerun or not corpus.record_count:
             return 0
-        fates = np.full(len(corpus.items), KEPT, np.int8)
-        fates[duplicates - corpus.items.start] = DUPLICATE if keeps_duplicates else LEFT_OUT
-        (stored,), count, number = (
-            engine.scratch.store(fates),
-            int(np.count_nonzero(fates != LEFT_OUT)),
-            len(manifest.batches),
+        engine = corpus.scan.engine
+        fates = np.full(len(corpus.items), Fate.KEPT, np.int8)
+        fates[duplicates - corpus.items.start] = Fate.DUPLICATE if saves_duplicates else Fate.LEFT_OUT
+        (stored_fates,) = engine.scratch.store(fates)
+        blocks = [(block, stored_fates[_rows_in(corpus, block)]) for block in corpus.blocks]
+
+        # If this update never takes effect its files must go again, and so must those of any that was killed.
+        self.callback(self._folder.remove_leftovers, INDEX_FILE)
+        number = len(self._manifest.batches)
+        texts_file = f"texts-{number}"
+        frames, size = save_texts(engine, os.path.join(self._path, texts_file), corpus.names, blocks)
+        batch = SavedBatch(
+            file=texts_file,
+            digest=self._digest,
+            keep=self._settings.keep,
+            first=self.earlier_documents,
+            documents=int(np.count_nonzero(fates != Fate.LEFT_OUT)),
+            records=corpus.record_count,
+            frames=frames,
+            size=size,
         )
-        self.callback(self._sweep)
-        frames, size = save_texts(
-            engine, os.path.join(self._folder, file := f"texts-{number}"), corpus, stored
+        runs = _keys_of_saved(engine, blocks)
+        tables = add_keys(engine, self._path, self._manifest.tables, runs, batch.first, f"keys-{number}")
+        batches = [*self._manifest.batches, batch]
+        self._manifest = replace(
+            self._manifest, format=_format_to_save(corpus), batches=batches, tables=tables
         )
-        records = len(corpus.items) + len(corpus.scan.dropped)
-        saved = SavedBatch(file, self._digest, self._keep, self.documents, count, records, frames, size)
-        tables = with_more(
-            engine,
-            self._folder,
-            manifest.tables,
-            _saved_runs(engine, corpus, stored),
-            saved.first,
-            f"keys-{number}",
-        )
-        format = "shingles" if corpus.format == "shingles" else "text"
-        self._pending = replace(manifest, format=format, batches=[*manifest.batches, saved], tables=tables)
-        return count
+        return batch.documents
 
     def commit(self) -> None:
-        if self.is_updated:
-            with whole_file(os.path.join(self._folder, MANIFEST)) as output:
-                about = {"kind": KIND, "format_version": FORMAT_VERSION, **asdict(self._pending)}
-                output.write(f"{json.dumps(about, indent=1)}\n".encode())
-                output.sync()
+        """Make what was added take effect. An index that is not updated stays as it is."""
+        if self._update is not None:
+            self._update.prepare(asdict(self._manifest))
+            self._update.commit()
 
-    def require_format(self, format: str) -> None:
-        has_lists = self._manifest.format == "shingles"
-        require(
-            self._manifest.format is None or has_lists == (format == "shingles"),
-            f"{self.name} holds {'lists of shingles' if has_lists else 'texts'}, and the input does not",
-        )
+    def _read_manifest(self) -> IndexManifest:
+        manifest = read_manifest(self._folder, self._settings)
+        if manifest is not None:
+            return manifest
+        require(self._is_updated, f"{self.name}: no such index; --update makes one")
+        return IndexManifest(deciding_settings(self._settings))
 
-    def _lock(self, holder: ExitStack) -> None:
-        with suppress(*[] if self.is_updated else [OSError]):  # Nobody changes an index on a read-only disk.
-            holder.enter_context(shared_lock(os.path.join(self._folder, ".lock")))
-
-    def _read(self) -> Manifest:
-        if not os.path.exists(path := os.path.join(self._folder, MANIFEST)):
-            with reading(self.name):
-                names = os.listdir(self._folder) if os.path.exists(self._folder) else []
-            is_unused = all(name.startswith(".") or _OWN_FILE.fullmatch(name) for name in names)
-            require(is_unused, f"{self.name}: not a dmtool index")
-            require(self.is_updated, f"{self.name}: no such index; --update makes one")
-            return Manifest(self._settings)
-        with reading(self.name), open(path, "rb") as file:
-            about = json.load(file)
-            require(about.pop("kind", None) == KIND, f"{self.name}: not a dmtool index")
-            require_version(self.name, about["format_version"], FORMAT_VERSION)
-            batches, tables = (
-                [SavedBatch(**b) for b in about["batches"]],
-                [KeyTable(**t) for t in about["tables"]],
-            )
-            manifest = Manifest(about["settings"], about["format"], batches, tables)
-            own = {name: manifest.settings[name] for name in self._settings}
-        if others := [name for name, value in self._settings.items() if own[name] != value]:
-            raise InputError(
-                f"{self.name} was made with other settings: {', '.join(_as_flag(n, own[n]) for n in others)}"
-            )
-        return manifest
-
-    def _check_files(self) -> None:
-        for name, size in self._manifest.sizes().items():
-            path = os.path.join(self._folder, name)
-            is_whole = _OWN_FILE.fullmatch(name) and os.path.isfile(path) and os.path.getsize(path) == size
-            require(is_whole, f"{self.name} is damaged: {name} is missing or cut off")
-
-    def _sweep(self) -> None:
-        """Removes merged tables, and what an update that never took effect has left."""
-        named = self._read().sizes()
-        for name in os.listdir(self._folder):
-            if _OWN_FILE.fullmatch(name) and name not in named:
-                remove(os.path.join(self._folder, name))
+    def _find_earlier_batches(self) -> None:
+        """Settle which batches the run's batch is matched with: all of them, or for a rerun those before it."""
+        self._earlier_batches = []
+        for batch in self._manifest.batches:
+            if batch.digest == self._digest:
+                # Another rule would keep other records than those that the index holds.
+                require(
+                    batch.keep == self._settings.keep,
+                    f"{self.name} has this batch already, with --keep {batch.keep}",
+                )
+                self.is_rerun = True
+                return
+            self._earlier_batches.append(batch)
 
 
-def _deciding(settings: Settings) -> dict[str, Any]:
-    """The settings that decide which records match."""
-    (unit, ngram), banding = settings.shingling(), {} if settings.exact else asdict(settings.banding)
-    return {
-        "preset": settings.preset,
-        "threshold": settings.least_similarity,
-        "unit": unit,
-        "ngram": ngram,
-        "exact": settings.exact,
-        "bands": banding.get("bands"),
-        "rows": banding.get("rows"),
-        "seed": settings.seed,
-    }
+def _digest_of(batch: Scan[MappedBatch]) -> str:
+    """Return a batch's digest. Where its records have no ids, the names of their files count too."""
+    has_ids = any(len(part.ids.data) for part in batch.parts)
+    file_names = [] if has_ids else [os.path.basename(name) for name, _ in batch.files]
+    return combine_digests([(part.digest, len(part)) for part in batch.parts], file_names)
 
 
-def _as_flag(name: str, value: Any) -> str:
-    return (
-        f"no --{name}"
-        if value is None or value is False
-        else f"--{name}"
-        if value is True
-        else f"--{name} {value}"
-    )
+def _format_to_save(corpus: Corpus) -> str:
+    """Return what the manifest calls this kind of document."""
+    return SHINGLES.name if holds_shingles(corpus.schema.format) else ID_AND_TEXT.name
 
 
-def _saved_runs(engine: Engine, corpus: Corpus, fates: Stored) -> list[Run]:
-    """The band keys of the records that are saved, which are numbered anew."""
-    tasks = [(block, fates[block.items.start - corpus.items.start :]) for block in corpus.blocks]
-    return [run for runs in engine.map(partial(_saved_of_block, engine.scratch), tasks) for run in runs]
+def _rows_in(corpus: Corpus, block: CorpusBlock) -> slice:
+    """Return the places of a block's items among those of its corpus."""
+    return slice(block.items.start - corpus.items.start, block.items.stop - corpus.items.start)
 
 
-def _saved_of_block(scratch: Scratch, task: tuple[Block, Stored]) -> list[Run]:
-    (block, fates), saved = task, []
+def _keys_of_saved(engine: Engine, blocks: list[tuple[CorpusBlock, Stored]]) -> list[SortedRun]:
+    """Return the band keys of the records that are saved. Each block comes with the fates of its records."""
+    by_block = engine.map(partial(_keys_of_saved_in_block, engine.scratch), blocks)
+    return [run for runs in by_block for run in runs]
+
+
+def _keys_of_saved_in_block(scratch: Scratch, task: tuple[CorpusBlock, Stored]) -> list[SortedRun]:
+    block, fates = task
+    is_saved = fates.load() != Fate.LEFT_OUT
+    runs = []
+    first_row = 0
     for run in block.mapped.result:
-        is_saved, records, fates = fates[: run.rows].load() != LEFT_OUT, run.records.load(), fates[run.rows :]
-        rows = (records & np.uint64(2**run.row_bits - 1)).view(np.int64)
-        numbers, is_wanted = is_saved.cumsum() - 1, is_saved[rows]
-        keys = records[is_wanted] >> np.uint64(run.row_bits) << np.uint64(run.row_bits)
-        saved.append(spill(scratch, keys, numbers[rows[is_wanted]], int(is_saved.sum())))
-    return saved
+        runs.append(spill_saved_rows(scratch, run, is_saved[first_row : first_row + run.rows]))
+        first_row += run.rows
+    return runs

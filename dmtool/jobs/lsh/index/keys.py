@@ -1,7 +1,8 @@
-"""Saved tables from band keys to the documents that have them.
+"""The index's saved tables from band keys to the documents that have them.
 
-A table of under 2^b documents holds the sorted numbers `key << b | document`, with keys cut to 40 bits. The file has
-the low 40 bits of each, and then a directory: for each value of the high b bits, where those numbers start.
+A table of under 2^b documents holds the sorted numbers `key << b | document`, with keys cut to 40 bits. Its file has
+the low 40 bits of each number, and then a uint32 directory that says, for each value of the high b bits, where those
+numbers start. So an entry takes five bytes however many documents there are.
 """
 
 import os
@@ -11,136 +12,205 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Stored, spans, take_ragged
-from dmtool.engine.shuffle import TASK_RECORDS, Run, sort_runs
+from dmtool.engine import Array, Engine, Scratch, Stored, spans
+from dmtool.engine.shuffle import TASK_RECORDS, SortedRun, sort_runs, spill
 from dmtool.io import whole_file
-from dmtool.jobs.lsh.kernels.key_tables import ENTRY_BYTES, KEY_BITS, find_keys
+from dmtool.pairs.kernels.key_table import WORD_BYTES, KeyTable, find_rows
+from dmtool.pairs.key_table import directory_of
+from dmtool.pairs.packing import is_run_start
 
-MAX_DOCUMENTS = 2 ** (64 - KEY_BITS) - 1  # So that a key and a document fit in one word.
+KEY_BITS = 40
+ENTRY_BYTES = KEY_BITS // 8
+# While a table is sorted, a key and a document must fit in one word.
+MAX_ROW_BITS = 64 - KEY_BITS
+MAX_DOCUMENTS = 2**MAX_ROW_BITS - 1
+# This keeps a table's file to about 5 GB, and its places well within the directory's uint32.
 MAX_KEYS = 1 << 30
-GROWTH = 2  # A table is merged with the later ones, unless it is more than this many times their size.
-
-_KEY_SHIFT = np.uint64(64 - KEY_BITS)
+# A table is merged with the later ones unless it is more than this many times their size, as in a log-structured merge
+# tree. The number of tables then grows only with the logarithm of the documents.
+GROWTH = 2
 
 
 @dataclass(frozen=True)
-class KeyTable:
+class SavedTable:
+    """The manifest's entry for one table. The names of its fields are part of the index's format.
+
+    Attributes:
+        file: The name of its file in the index's folder.
+        first: The number in the index of its first document.
+        documents: The number of its documents.
+        keys: The number of its entries.
+    """
+
     file: str
-    first: int  # The number of its first document in the index.
+    first: int
     documents: int
     keys: int
 
     @property
     def row_bits(self) -> int:
+        """The b above: how many low bits of an entry number its document."""
         return self.documents.bit_length()
 
     @property
-    def size(self) -> int:
-        return self._directory_offset + 4 * (2**self.row_bits + 1)
+    def directory_offset(self) -> int:
+        """Where the directory starts in the file. Padding before it lets the last entry be read as a whole word."""
+        return (ENTRY_BYTES * self.keys // WORD_BYTES + 2) * WORD_BYTES
 
     @property
-    def _directory_offset(self) -> int:
-        return (ENTRY_BYTES * self.keys // 8 + 2) * 8  # The last entry too is read as a whole word.
+    def size(self) -> int:
+        """The size of the file in bytes."""
+        return self.directory_offset + 4 * (2**self.row_bits + 1)
 
-    def load(self, folder: str) -> tuple[Array, Array]:
-        """The entries' bytes, and the directory."""
+    def load(self, folder: str) -> KeyTable:
+        """Map the table's file into memory."""
         content = Stored(os.path.join(folder, self.file), 0, np.dtype(np.uint8), (self.size,)).load()
-        return content[: self._directory_offset], content[self._directory_offset :].view(np.uint32)
+        entries = content[: self.directory_offset]
+        directory = content[self.directory_offset :].view(np.uint32)
+        return KeyTable(entries, ENTRY_BYTES, KEY_BITS, self.row_bits, directory)
 
 
-def look_up(engine: Engine, folder: str, tables: Sequence[KeyTable], runs: Sequence[Run]) -> Array:
-    """The documents that have any of the runs' keys. Once those are sorted, a task reads one stretch of a table."""
-    found = [np.empty(0, int)]
-    for group in _fitting_a_table(runs) if tables else ():
+def look_up(engine: Engine, folder: str, tables: Sequence[SavedTable], runs: Sequence[SortedRun]) -> Array:
+    """Return, in ascending order, the numbers of the documents that have any of the runs' keys."""
+    documents = [np.empty(0, int)]
+    if not tables:
+        return documents[0]
+    for group in _groups_that_fit_a_table(runs):
+        # Once the keys are sorted, each task reads only one stretch of each table.
         records = sort_runs(engine, group).records
         tasks = [records[span] for span in spans(len(records), *TASK_RECORDS)]
-        found += engine.map(partial(_documents_with, folder, tables), tasks, "Looking up")
-    return np.unique(np.concatenate(found))
+        documents.extend(engine.map(partial(_documents_with_keys, folder, tables), tasks, "Looking up"))
+    return np.unique(np.concatenate(documents))
 
 
-def with_more(
-    engine: Engine, folder: str, tables: Sequence[KeyTable], runs: Sequence[Run], first: int, stem: str
-) -> list[KeyTable]:
-    """The tables once the runs are added, as the documents from `first` on. New files' names start with `stem`.
+def _documents_with_keys(folder: str, tables: Sequence[SavedTable], records: Stored) -> Array:
+    keys = _keys_of(records.load())
+    keys = keys[is_run_start(keys)]
+    documents = [table.first + find_rows(table.load(folder), keys) for table in tables]
+    return np.unique(np.concatenate(documents)).astype(np.int32)
 
-    Small tables are merged, so that their number grows only with the logarithm of the documents.
+
+def add_keys(
+    engine: Engine,
+    folder: str,
+    tables: Sequence[SavedTable],
+    runs: Sequence[SortedRun],
+    first: int,
+    stem: str,
+) -> list[SavedTable]:
+    """Write the keys of new documents as tables, into which the latest small tables are merged.
+
+    Args:
+        engine: Sorts and writes the keys.
+        folder: The index's folder. No file in it is changed or removed.
+        tables: The tables that the index has now.
+        runs: The band keys of the new documents.
+        first: The number in the index of the first new document.
+        stem: What the names of the new files start with.
+
+    Returns:
+        The tables that the index has with the new documents.
     """
-    kept, runs = list(tables), list(runs)
-    while kept and kept[-1].documents <= GROWTH * _rows(runs) and _fit(kept[-1], runs):
-        first, runs = kept[-1].first, [_as_run(engine, folder, kept.pop()), *runs]
-    for place, group in enumerate(_fitting_a_table(runs)):
+    tables = list(tables)
+    runs = list(runs)
+    while tables and _should_merge(tables[-1], runs):
+        merged = tables.pop()
+        runs.insert(0, _read_as_run(engine, folder, merged))
+        first = merged.first
+
+    for number, group in enumerate(_groups_that_fit_a_table(runs)):
         run = sort_runs(engine, group, "Sorting")
-        kept.append(KeyTable(f"{stem}-{place}", first, run.rows, len(run.records)))
-        _write(engine, folder, kept[-1], run)
+        table = SavedTable(f"{stem}-{number}", first, run.rows, len(run.records))
+        _write(engine, folder, table, run)
+        tables.append(table)
         first += run.rows
-    return kept
+    return tables
 
 
-def _rows(runs: Sequence[Run]) -> int:
-    return sum(run.rows for run in runs)
+def _should_merge(table: SavedTable, runs: Sequence[SortedRun]) -> bool:
+    """Return whether a table is small beside the runs, and would fit in one table with them."""
+    documents = sum(run.rows for run in runs)
+    keys = sum(len(run.records) for run in runs)
+    return table.documents <= GROWTH * documents and _fits_a_table(
+        table.documents + documents, table.keys + keys
+    )
 
 
-def _fit(table: KeyTable, runs: Sequence[Run]) -> bool:
-    keys = table.keys + sum(len(run.records) for run in runs)
-    return table.documents + _rows(runs) <= MAX_DOCUMENTS and keys <= MAX_KEYS
+def _fits_a_table(documents: int, keys: int) -> bool:
+    return documents <= MAX_DOCUMENTS and keys <= MAX_KEYS
 
 
-def _fitting_a_table(runs: Sequence[Run]) -> list[list[Run]]:
-    groups: list[list[Run]] = []
-    rows = keys = 0
-    for run in filter(lambda run: run.rows, runs):
-        rows, keys = rows + run.rows, keys + len(run.records)
-        if not groups or rows > MAX_DOCUMENTS or keys > MAX_KEYS:
+def _groups_that_fit_a_table(runs: Sequence[SortedRun]) -> list[list[SortedRun]]:
+    """Cut the runs into as few consecutive groups as the limits of a table allow."""
+    groups: list[list[SortedRun]] = []
+    documents = 0
+    keys = 0
+    for run in runs:
+        if not run.rows:
+            continue
+        if not groups or not _fits_a_table(documents + run.rows, keys + len(run.records)):
             groups.append([])
-            rows, keys = run.rows, len(run.records)
+            documents = 0
+            keys = 0
         groups[-1].append(run)
+        documents += run.rows
+        keys += len(run.records)
     return groups
 
 
-def _words(entries: Array) -> Array:
-    """Each entry, under three bytes of the next."""
-    return np.ndarray(((len(entries) - 8) // ENTRY_BYTES + 1,), np.uint64, entries, strides=(ENTRY_BYTES,))
-
-
-def _documents_with(folder: str, tables: Sequence[KeyTable], records: Stored) -> Array:
-    keys = records.load() >> _KEY_SHIFT
-    keys, found = keys[np.append(True, keys[1:] != keys[:-1])], []
-    for table in tables:
-        (entries, directory), bounds = table.load(folder), np.empty((2, len(keys)), np.int64)
-        find_keys(entries, directory, table.row_bits, keys, bounds)
-        places = take_ragged(bounds.T.reshape(-1), 2 * np.flatnonzero(bounds[1] > bounds[0]))[1]
-        found.append(table.first + (_words(entries)[places].view(np.int64) & 2**table.row_bits - 1))
-    return np.unique(np.concatenate(found)).astype(np.int32)
-
-
-def _write(engine: Engine, folder: str, table: KeyTable, run: Run) -> None:
+def _write(engine: Engine, folder: str, table: SavedTable, run: SortedRun) -> None:
+    """Write a sorted run as the table's file."""
     tasks = spans(table.keys, *TASK_RECORDS)
+    sizes = [ENTRY_BYTES * (span.stop - span.start) for span in tasks]
     with whole_file(os.path.join(folder, table.file)) as output:
-        sizes = [ENTRY_BYTES * (span.stop - span.start) for span in tasks]
-        output.write_sized(engine, partial(_entries, run, table.row_bits), tasks, sizes)
-        cells = np.arange(2**table.row_bits, dtype=np.uint64) << np.uint64(64 - table.row_bits)
-        directory = np.append(run.records.load().searchsorted(cells), table.keys).astype(np.uint32)
-        output.write(bytes(table.size - sum(sizes) - directory.nbytes) + directory.tobytes())
+        output.write_sized(engine, partial(_entry_bytes, run, table.row_bits), tasks, sizes)
+        padding = bytes(table.directory_offset - sum(sizes))
+        directory = directory_of(run.records.load(), 2**table.row_bits).astype(np.uint32)
+        output.write(padding + directory.tobytes())
         output.sync()
 
 
-def _entries(run: Run, row_bits: int, span: slice) -> Array:
+def _entry_bytes(run: SortedRun, row_bits: int, span: slice) -> Array:
+    """Return a span of a run's records as the bytes of entries."""
     records = run.records[span].load()
-    numbers = records >> _KEY_SHIFT << np.uint64(row_bits) | records & np.uint64(2**run.row_bits - 1)
-    return numbers.view(np.uint8).reshape(-1, 8)[:, :ENTRY_BYTES].reshape(-1)
+    keys = records >> np.uint64(MAX_ROW_BITS)
+    numbers = keys << np.uint64(row_bits) | _low_bits(records, run.row_bits)
+    return numbers.view(np.uint8).reshape(-1, WORD_BYTES)[:, :ENTRY_BYTES].reshape(-1)
 
 
-def _as_run(engine: Engine, folder: str, table: KeyTable) -> Run:
-    parts = list(
-        engine.map(partial(_records, engine.scratch, folder, table), spans(table.keys, *TASK_RECORDS))
-    )
-    return Run(engine.concatenate(parts, np.uint64), table.documents, 64 - KEY_BITS)
+def _read_as_run(engine: Engine, folder: str, table: SavedTable) -> SortedRun:
+    """Turn a saved table back into a run, so that it can be merged with others."""
+    store_records = partial(_store_records, engine.scratch, folder, table)
+    parts = list(engine.map(store_records, spans(table.keys, *TASK_RECORDS)))
+    return SortedRun(engine.concatenate(parts, np.uint64), table.documents, MAX_ROW_BITS)
 
 
-def _records(scratch: Scratch, folder: str, table: KeyTable, span: slice) -> Stored:
-    (entries, directory), row_bits = table.load(folder), np.uint64(table.row_bits)
-    cells = directory.searchsorted(np.arange(span.start, span.stop, dtype=np.uint32), "right") - 1
-    numbers = cells.astype(np.uint64) << np.uint64(KEY_BITS) | _words(entries)[span] & np.uint64(
-        2**KEY_BITS - 1
-    )
-    return scratch.store(numbers >> row_bits << _KEY_SHIFT | numbers & np.uint64(2**table.row_bits - 1))[0]
+def _store_records(scratch: Scratch, folder: str, table: SavedTable, span: slice) -> Stored:
+    """Store a span of a table's entries as the shuffle's records."""
+    loaded = table.load(folder)
+    # Each of these overlapping words has one entry in its low bytes.
+    words = np.ndarray((table.keys,), np.uint64, loaded.entries, strides=(ENTRY_BYTES,))
+    # The high bits that the file leaves out are the number of the entry's cell in the directory.
+    cells = loaded.directory.searchsorted(np.arange(span.start, span.stop, dtype=np.uint32), "right") - 1
+    numbers = cells.astype(np.uint64) << np.uint64(KEY_BITS) | _low_bits(words[span], KEY_BITS)
+    keys = numbers >> np.uint64(table.row_bits)
+    return scratch.store(keys << np.uint64(MAX_ROW_BITS) | _low_bits(numbers, table.row_bits))[0]
+
+
+def spill_saved_rows(scratch: Scratch, run: SortedRun, is_saved: Array) -> SortedRun:
+    """Return a run with the keys of the marked rows alone, which are numbered anew from 0."""
+    records = run.records.load()
+    rows = _low_bits(records, run.row_bits).view(np.int64)
+    is_wanted = is_saved[rows]
+    keys = records[is_wanted] >> np.uint64(run.row_bits) << np.uint64(run.row_bits)
+    new_numbers = is_saved.cumsum() - 1
+    return spill(scratch, keys, new_numbers[rows[is_wanted]], int(is_saved.sum()))
+
+
+def _keys_of(records: Array) -> Array:
+    """Clear all the bits of the shuffle's records but those that a table keeps of a key."""
+    return records >> np.uint64(MAX_ROW_BITS) << np.uint64(MAX_ROW_BITS)
+
+
+def _low_bits(words: Array, count: int) -> Array:
+    return words & np.uint64(2**count - 1)

@@ -1,1 +1,1 @@
-"""lsh's hot loops."""
+"""The compiled loops of the searches among sets of shingles."""

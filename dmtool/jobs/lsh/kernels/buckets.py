@@ -1,95 +1,119 @@
-"""Candidates, as buckets of items and links to them.
-
-`members` holds the buckets' items end to end, ascending within each, and `bounds` their offsets. `links` holds,
-at `link_offsets`, the buckets in which each item must look for its like.
-"""
+"""Walks through the buckets in which items look for their matches: to list pairs, or to choose what to keep."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.jobs.lsh.kernels.sets import jaccard
-from dmtool.jobs.lsh.kernels.sketches import Sketches, are_apart, share_a_band
-from dmtool.kernels.components import root_of
+from dmtool.jobs.lsh.kernels.sets import SortedSets, jaccard
+from dmtool.jobs.lsh.kernels.sketches import Sketches, are_surely_unlike, share_a_band
 from dmtool.kernels.jit import i64, kernel, u64
+from dmtool.pairs.kernels.keeping import Verdicts, claim, is_undecided, keep_if_undecided
+from dmtool.pairs.kernels.union_find import union
 
-UNSEEN = -1
 
+class BucketGraph(NamedTuple):
+    """The buckets, and the links from each item to those that it must look in.
 
-class Candidates(NamedTuple):
+    Attributes:
+        members: The items of all the buckets, end to end. They ascend within a bucket.
+        member_offsets: Where each bucket starts in `members`, and where the last one ends.
+        links: The buckets that each item looks in, end to end.
+        link_offsets: Where each item's buckets start in `links`, and where the last item's end.
+    """
+
     members: Array
-    bounds: Array
-    link_offsets: Array
+    member_offsets: Array
     links: Array
+    link_offsets: Array
 
 
 @kernel
-def list_candidates(candidates: Candidates, sketches: Sketches, start: int, stop: int, pairs: Array) -> int:
-    """Writes `a << 32 | b` for each item a in [start, stop) and later item b in its buckets, with repeats."""
-    members, bounds, link_offsets, links = candidates
+def list_candidates(graph: BucketGraph, sketches: Sketches, start: int, stop: int, pairs: Array) -> int:
+    """Pair each item from `start` to `stop` with the later members of its buckets, and return the number of pairs.
+
+    The pairs are written to `pairs`, packed. A pair comes once for each bucket that it shares.
+    """
+    members, member_offsets, links, link_offsets = graph
     count = 0
     for item in range(start, stop):
         for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
-            at = bounds[bucket + 1] - 1
-            while at >= bounds[bucket] and members[at] > item:
-                other, at = members[at], at - 1
-                if not are_apart(sketches, item, other) and share_a_band(sketches, item, other):
-                    pairs[count], count = item << 32 | other, count + 1
+            at = member_offsets[bucket + 1] - 1
+            while at >= member_offsets[bucket] and members[at] > item:
+                other = members[at]
+                at -= 1
+                if not are_surely_unlike(sketches, item, other) and share_a_band(sketches, item, other):
+                    pairs[count] = item << 32 | other
+                    count += 1
     return count
 
 
 @kernel
-def join_components(candidates: Candidates, roots: Array, is_linked: Array, is_joined: Array) -> None:
-    """By union-find, gives each item the root of its component, and marks those that are in any.
+def join_linked(graph: BucketGraph, parents: Array, is_linked: Array, is_bucket_joined: Array) -> None:
+    """Join each item with the members of its buckets in the union-find forest, and mark all of them as linked.
 
-    At first each item is its own root. `is_joined` is room for a mark on each bucket.
+    `is_linked` has a mark for each item, and `is_bucket_joined` one for each bucket. Both start as False.
     """
-    members, bounds, link_offsets, links = candidates
-    for item in range(len(roots)):
+    members, member_offsets, links, link_offsets = graph
+    for item in range(len(parents)):
         for link in range(link_offsets[item], link_offsets[item + 1]):
             bucket = links[link]
+            start = member_offsets[bucket]
             # Once a bucket's members are joined, the first stands for them all.
-            for at in range(bounds[bucket], bounds[bucket] + 1 if is_joined[bucket] else bounds[bucket + 1]):
-                a, b = root_of(roots, item), root_of(roots, i64(members[at]))
-                roots[max(a, b)], is_linked[item], is_linked[members[at]] = min(a, b), True, True
-            is_joined[bucket] = True
-    for item in range(len(roots)):
-        roots[item] = roots[roots[item]]  # A parent is an earlier item, whose root is known by now.
+            stop = start + 1 if is_bucket_joined[bucket] else member_offsets[bucket + 1]
+            for at in range(start, stop):
+                union(parents, item, i64(members[at]))
+                is_linked[item] = True
+                is_linked[members[at]] = True
+            is_bucket_joined[bucket] = True
 
 
 @kernel
 def claim_duplicates(
-    candidates: Candidates, sketches: Sketches, hashes: Array, starts: Array, sizes: Array, threshold: float,
-    is_transitive: bool, order: Array, keepers: Array, similarities: Array,
-) -> None:  # fmt: skip
-    """Each item of `order` that nobody has claimed is kept, and claims the unclaimed ones that are like it.
+    graph: BucketGraph,
+    sketches: Sketches,
+    sets: SortedSets,
+    threshold: float,
+    is_transitive: bool,
+    order: Array,
+    verdicts: Verdicts,
+) -> None:
+    """Keep each item of `order` that is still undecided, and let it claim the undecided items that are like it.
 
-    Claimed items are removed from `members`, so n copies cost n checks, not n².
+    If `is_transitive`, each claimed item goes on to claim more for the same keeper. Decided items are squeezed out of
+    the graph's `members` on the way, so that n copies cost n checks and not n².
     """
-    members, bounds, link_offsets, links = candidates
-    removed, checked_by = (
-        np.zeros(len(bounds), np.int64),
-        np.zeros(len(keepers), np.int64),
-    )  # The latter from 1.
-    waiting = np.zeros(len(keepers), np.int64)
+    members, member_offsets, links, link_offsets = graph
+    item_count = len(verdicts.keepers)
+    removed = np.zeros(len(member_offsets), np.int64)  # How many members each bucket has lost.
+    last_checked_by = np.zeros(item_count, np.int64)  # An item's number plus 1, since 0 means none.
+    stack = np.zeros(item_count, np.int64)  # The items that have yet to look in their buckets.
+
     for keeper in order:
-        if keepers[keeper] != UNSEEN:
+        if not keep_if_undecided(verdicts, keeper):
             continue
-        keepers[keeper], waiting[0], left = keeper, keeper, 1
-        while left:
-            item, left = waiting[left - 1], left - 1
+        stack[0] = keeper
+        stacked = 1
+        while stacked:
+            stacked -= 1
+            item = stack[stacked]
             for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
-                end = u64(bounds[bucket])
-                for at in range(end, u64(bounds[bucket + 1] - removed[bucket])):
+                new_end = u64(member_offsets[bucket])
+                for at in range(new_end, u64(member_offsets[bucket + 1] - removed[bucket])):
                     other = members[at]
-                    if keepers[u64(other)] != UNSEEN:
+                    if not is_undecided(verdicts, u64(other)):
                         continue
-                    members[end], end = other, end + u64(1)
-                    if not are_apart(sketches, item, other) and checked_by[other] != item + 1:
-                        checked_by[other] = item + 1
-                        similarity = jaccard(hashes, starts, sizes, item, other, threshold)
-                        if similarity >= threshold and share_a_band(sketches, item, other):
-                            keepers[other], similarities[other] = keeper, similarity
-                            waiting[left], left = other, left + is_transitive
-                removed[bucket] = bounds[bucket + 1] - i64(end)
+                    members[new_end] = other
+                    new_end += u64(1)
+
+                    # The two may have met in another bucket already.
+                    if are_surely_unlike(sketches, item, other) or last_checked_by[other] == item + 1:
+                        continue
+                    last_checked_by[other] = item + 1
+                    similarity = jaccard(sets, item, other, threshold)
+                    if similarity >= threshold and share_a_band(sketches, item, other):
+                        claim(verdicts, keeper, other, similarity)
+                        if is_transitive:
+                            stack[stacked] = other
+                            stacked += 1
+                removed[bucket] = member_offsets[bucket + 1] - i64(new_end)

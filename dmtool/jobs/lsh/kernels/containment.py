@@ -1,145 +1,233 @@
-"""Finds the sets that lie within others, between a held side and one that streams past.
+"""Finds the sets that lie within others, between a side that is held in a table and one that streams past it.
 
-Call the set that must lie within another the part. If the whole has a share t of the part's n elements, then it has at
-least k of any n(1 - t) + k of them. So a part is looked for by only that many, its rarest, and no pair is missed.
+Call the set that must lie within another the part, and that other the whole. If the whole has a share t of the part's n
+elements, then it has at least k of any n(1 − t) + k of them. So a part is looked for by only that many elements, its
+rarest, and no pair is missed. The held items that have one element are that element's posting list.
 """
 
 from typing import Any, NamedTuple
 
 from dmtool.engine import Array
-from dmtool.jobs.lsh.kernels.sets import least_shared, share_within, sort_set
-from dmtool.kernels.jit import i64, inlined, kernel, u64
+from dmtool.jobs.lsh.kernels.sets import UNSORTED, SortedSets, least_shared, share_within, sort_set
+from dmtool.kernels.jit import inlined, kernel, u64
+from dmtool.pairs.kernels.key_table import KeyTable, cell_of, find_key, row_at
 
-HITS_NEEDED = 3  # The k above. One common phrase then makes no candidate.
+# This is the k above. It is over 1 so that one common phrase makes no candidate, and small so that few keys are needed.
+HITS_NEEDED = 3
+# A longer posting list is taken for one of copies, whose first item is likely to end the search, so a single hit in it
+# is checked. The length is a rule of thumb, which decides the time and never the result.
 LONG_LIST = 128
-SPREAD = 0x9E3779B97F4A7C15  # A key is a hash times this, since the hashes that are chosen tend to be low.
-# Which pairs are wanted: all, or for each item of one side only the earliest of the other.
-ALL, ONE_FOR_STREAMED, ONE_FOR_HELD = range(3)
-_SETTLED = 1 << 40
+# Posting lists are read in rounds, the shortest first. Each round takes lists up to this many times as long.
+LIST_GROWTH = 4
+# A key is a shingle's hash times this odd number. The hashes that are chosen tend to be low, and keys must spread
+# evenly.
+SPREAD = 0x9E3779B97F4A7C15
+
+# These say which pairs are wanted: all of them, or for each item of one side only the earliest match on the other.
+ALL_PAIRS = 0
+ONE_PER_STREAMED = 1
+ONE_PER_HELD = 2
+
+_HAS_ITS_MATCH = 1 << 40  # In `last_streamed`. No item has so high a number.
+_CHECKED = -(1 << 40)  # In `hits`. No number of further hits brings it up to HITS_NEEDED.
 
 
-class Postings(NamedTuple):
-    """The held items that have each key."""
+class HeldSets(NamedTuple):
+    """The side that is held.
 
-    records: Array  # A key's high bits above an item, in ascending order.
-    item_bits: int
-    directory: Array  # The offset of each of some even ranges of keys.
-    present: Array  # A bit for each of many more such ranges, which is set if it has a record.
+    Attributes:
+        postings: The items that have each key.
+        presence: A bit for each of many even ranges of keys, which is set if the table has a key in it.
+        sets: The items' whole sets, for the exact check.
+        is_part: Whether these are the sets that must lie within the others.
+    """
 
-
-class Held(NamedTuple):
-    postings: Postings
-    hashes: Array
-    starts: Array
-    sizes: Array
+    postings: KeyTable
+    presence: Array
+    sets: SortedSets
     is_part: bool
 
 
-class Tallies(NamedTuple):
-    """One task's room to work in, at first all zeros."""
+class StreamedSets(NamedTuple):
+    """One batch of the side that streams past. Most of its items meet no candidate, and never need sorting.
 
-    last_streamed: Array  # For each held item, the last streamed one that hit it, from 1.
-    hits: Array  # And how often.
-    skips: Array  # At the start of each list, how many of its items are known to have their match.
-    lists: Array  # The start and the end of each list that a streamed item hit.
+    Attributes:
+        hashes: The items' shingles, end to end.
+        offsets: Where each item's shingles start, and where the last one's end.
+        sizes: The size of each item's set once it is sorted in place, and until then UNSORTED.
+        sort_table: The room that `sort_set` needs.
+    """
+
+    hashes: Array
+    offsets: Array
+    sizes: Array
+    sort_table: Array
 
 
-@inlined
-def _range_of(key: Any, ranges: int) -> Any:
-    return (key >> u64(32)) * u64(ranges) >> u64(32)
+class HitTallies(NamedTuple):
+    """One task's room to work in. The first three start as zeros.
+
+    Attributes:
+        last_streamed: For each held item, the number plus 1 of the last streamed item that hit it.
+        hits: For each held item, how often that streamed item hit it.
+        skips: At the first entry of each posting list, how many of its first items have their one match already.
+        lists: The start and the end of each posting list that the current streamed item hits.
+    """
+
+    last_streamed: Array
+    hits: Array
+    skips: Array
+    lists: Array
+
+
+class PairOutput(NamedTuple):
+    """Which pairs to write, and where.
+
+    Attributes:
+        threshold: The least share of a pair.
+        wanted: ALL_PAIRS, ONE_PER_STREAMED or ONE_PER_HELD.
+        pairs: Receives each pair, packed with the streamed item first.
+        shares: Receives the share of each pair.
+    """
+
+    threshold: float
+    wanted: int
+    pairs: Array
+    shares: Array
 
 
 @kernel
-def fill_directory(postings: Postings) -> None:
-    """Counts each range's records, in the place after its own."""
-    for record in postings.records:
-        postings.directory[_range_of(record, len(postings.directory) - 1) + u64(1)] += 1
-        bit = _range_of(record, 64 * len(postings.present))
-        postings.present[bit >> u64(6)] |= u64(1) << (bit & u64(63))
-
-
-@inlined
-def _first_at_least(records: Array, low: int, high: int, value: Any) -> int:
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if records[u64(middle)] < value else (low, middle)
-    return low
-
-
-@inlined
-def _list_hits(postings: Postings, hashes: Array, lists: Array) -> int:
-    """Notes the list of each hash that has one, and gives their number."""
-    count, item_mask = 0, (u64(1) << u64(postings.item_bits)) - u64(1)
-    for hash in hashes:
-        key = hash * u64(SPREAD)
-        bit = _range_of(key, 64 * len(postings.present))
-        if postings.present[bit >> u64(6)] >> (bit & u64(63)) & u64(1):
-            cell = _range_of(key, len(postings.directory) - 1)
-            limit = postings.directory[cell + u64(1)]
-            start = _first_at_least(postings.records, postings.directory[cell], limit, key & ~item_mask)
-            end = _first_at_least(postings.records, start, limit, key | item_mask)
-            lists[count, 0], lists[count, 1] = start, end
-            count += end > start
-    return count
+def fill_presence(keys: Array, presence: Array) -> None:
+    """Set the bit of each key."""
+    for key in keys:
+        bit = cell_of(key, 64 * len(presence))
+        presence[bit >> u64(6)] |= u64(1) << (bit & u64(63))
 
 
 @kernel
 def find_within(
-    held: Held, hashes: Array, offsets: Array, sizes: Array, table: Array, threshold: float, wanted: int, first: int,
-    tallies: Tallies, pairs: Array, shares: Array,
-) -> tuple[int, int]:  # fmt: skip
-    """Writes `streamed << 32 | held` and its share, from the `first` streamed item on, for as long as there is room.
+    held: HeldSets, streamed: StreamedSets, first: int, tallies: HitTallies, output: PairOutput
+) -> tuple[int, int]:
+    """Write the pairs of the streamed items from the `first` on, for as long as the output is sure to have room.
 
-    Gives the next item and the number of pairs. An item of negative size is sorted only once it has a candidate.
+    Returns:
+        The streamed item to go on from, and the number of pairs written.
     """
-    postings, count = held.postings, 0
-    last_streamed, hits, skips, lists = tallies
-    for streamed in range(first, len(sizes)):
-        if count + len(hits) > len(pairs):
-            return streamed, count
-        start, end = offsets[streamed], offsets[streamed + 1]
-        left = hit_lists = _list_hits(
-            postings, hashes[start : end if sizes[streamed] < 0 else start + sizes[streamed]], lists
-        )
-        if not held.is_part:  # The elements that no held item has are the rarest.
-            least = least_shared(sizes[streamed], threshold)
-            left = 0 if hit_lists < least else hit_lists - least + min(least, HITS_NEEDED)
-        earliest, longest = len(hits), 1
-        while left:  # Shorter lists first.
-            for hit in range(hit_lists):
-                list_start, list_end = lists[hit, 0], lists[hit, 1]
-                if not (left and longest // 4 < list_end - list_start <= longest):
+    held_count = len(tallies.hits)
+    count = 0
+    for item in range(first, len(streamed.sizes)):
+        if count + held_count > len(output.pairs):
+            return item, count
+        count = _match_item(held, streamed, item, tallies, output, count)
+    return len(streamed.sizes), count
+
+
+@inlined
+def _match_item(
+    held: HeldSets, streamed: StreamedSets, item: int, tallies: HitTallies, output: PairOutput, count: int
+) -> int:
+    """Write the pairs of one streamed item after the `count` so far, and return the new count."""
+    list_count = _find_lists(held, streamed, item, tallies.lists)
+    lists_left = list_count
+    if not held.is_part:
+        # The elements that no held item has are the part's rarest, so fewer of the others need to be looked up.
+        needed = least_shared(streamed.sizes[item], output.threshold)
+        if list_count < needed:
+            return count
+        lists_left = list_count - needed + min(needed, HITS_NEEDED)
+
+    first_pair = count
+    held_limit = len(tallies.hits)  # Only the held items before this one are still of interest.
+    longest = 1
+    while lists_left:
+        for hit in range(list_count):
+            start = tallies.lists[hit, 0]
+            end = tallies.lists[hit, 1]
+            if lists_left == 0 or not longest // LIST_GROWTH < end - start <= longest:
+                continue
+            lists_left -= 1
+
+            for at in range(start + tallies.skips[start], end):
+                other = row_at(held.postings, at)
+                if other >= held_limit:
+                    break
+                if tallies.last_streamed[other] == _HAS_ITS_MATCH:
+                    if at == start + tallies.skips[start]:
+                        tallies.skips[start] += 1
                     continue
-                left -= 1
-                for at in range(list_start + skips[list_start], list_end):
-                    item = i64(postings.records[at] & (u64(1) << u64(postings.item_bits)) - u64(1))
-                    if item >= earliest:
-                        break
-                    if last_streamed[item] == _SETTLED:
-                        skips[list_start] += at == list_start + skips[list_start]
-                        continue
-                    hits[item] = hits[item] + 1 if last_streamed[item] == streamed + 1 else 1
-                    last_streamed[item] = streamed + 1
-                    least = least_shared(held.sizes[item] if held.is_part else sizes[streamed], threshold)
-                    # A long list is one of copies, whose first is likely to end the search.
-                    if hits[item] < (1 if longest > LONG_LIST else min(least, HITS_NEEDED)):
-                        continue
-                    hits[item] = -_SETTLED
-                    if sizes[streamed] < 0:
-                        sizes[streamed] = sort_set(hashes, start, end, table)
-                    own, other = (
-                        hashes[start : start + sizes[streamed]],
-                        held.hashes[held.starts[item] :][: held.sizes[item]],
-                    )
-                    share = (
-                        share_within(other, own, threshold)
-                        if held.is_part
-                        else share_within(own, other, threshold)
-                    )
-                    if share >= threshold:
-                        count -= earliest < len(hits)
-                        pairs[count], shares[count], count = streamed << 32 | item, share, count + 1
-                        earliest = item if wanted == ONE_FOR_STREAMED else earliest
-                        last_streamed[item] = _SETTLED if wanted == ONE_FOR_HELD else streamed + 1
-            longest *= 4
-    return len(sizes), count
+
+                part_size = held.sets.sizes[other] if held.is_part else streamed.sizes[item]
+                if _count_hit(tallies, item, other) < _hits_needed(part_size, output.threshold, longest):
+                    continue
+                tallies.hits[other] = _CHECKED
+                share = _share(held, other, streamed, item, output.threshold)
+                if share < output.threshold:
+                    continue
+
+                if output.wanted == ONE_PER_STREAMED:
+                    count = first_pair  # This match is earlier than any that was written, and replaces it.
+                    held_limit = other
+                elif output.wanted == ONE_PER_HELD:
+                    tallies.last_streamed[other] = _HAS_ITS_MATCH
+                output.pairs[count] = item << 32 | other
+                output.shares[count] = share
+                count += 1
+        longest *= LIST_GROWTH
+    return count
+
+
+@inlined
+def _may_be_present(presence: Array, key: Any) -> bool:
+    bit = cell_of(key, 64 * len(presence))
+    return presence[bit >> u64(6)] >> (bit & u64(63)) & u64(1) != 0
+
+
+@inlined
+def _find_lists(held: HeldSets, streamed: StreamedSets, item: int, lists: Array) -> int:
+    """Note the posting list of each of the item's shingles that has one, and return their number."""
+    first = streamed.offsets[item]
+    size = streamed.sizes[item]
+    last = streamed.offsets[item + 1] if size == UNSORTED else first + size
+    count = 0
+    for at in range(first, last):
+        key = streamed.hashes[u64(at)] * u64(SPREAD)
+        if _may_be_present(held.presence, key):
+            start, end = find_key(held.postings, key)
+            lists[count, 0] = start
+            lists[count, 1] = end
+            if end > start:
+                count += 1
+    return count
+
+
+@inlined
+def _count_hit(tallies: HitTallies, item: int, other: int) -> int:
+    """Count one more hit of a streamed item on a held one, and return how many there are now."""
+    hits = tallies.hits[other] + 1 if tallies.last_streamed[other] == item + 1 else 1
+    tallies.hits[other] = hits
+    tallies.last_streamed[other] = item + 1
+    return hits
+
+
+@inlined
+def _hits_needed(part_size: int, threshold: float, longest_list: int) -> int:
+    """Return how many hits make a pair worth the exact check."""
+    if longest_list > LONG_LIST:
+        return 1
+    return min(least_shared(part_size, threshold), HITS_NEEDED)
+
+
+@inlined
+def _share(held: HeldSets, other: int, streamed: StreamedSets, item: int, threshold: float) -> float:
+    """Return the exact share of a held item and a streamed one, or 0 if it is under the threshold."""
+    start = streamed.offsets[item]
+    if streamed.sizes[item] == UNSORTED:
+        streamed.sizes[item] = sort_set(
+            streamed.hashes, start, streamed.offsets[item + 1], streamed.sort_table
+        )
+    streamed_set = streamed.hashes[start : start + streamed.sizes[item]]
+    held_start = held.sets.starts[other]
+    held_set = held.sets.hashes[held_start : held_start + held.sets.sizes[other]]
+    if held.is_part:
+        return share_within(held_set, streamed_set, threshold)
+    return share_within(streamed_set, held_set, threshold)

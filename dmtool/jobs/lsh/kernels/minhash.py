@@ -1,7 +1,7 @@
-"""MinHash signatures, cut into bands.
+"""MinHash signatures (Broder, 1997), cut into bands.
 
-signature[i] = min over the shingles x of multipliers[i] × x mod 2³². So plain a family is enough because x is already
-a well-mixed hash.
+Value i of a signature is the least of `multipliers[i] × x mod 2³²` over the item's shingles x. So plain a family of
+hash functions is enough, because x is already a well-mixed hash.
 """
 
 from typing import NamedTuple
@@ -11,63 +11,106 @@ import numpy as np
 from dmtool.engine import Array
 from dmtool.kernels.bits import least_products
 from dmtool.kernels.hashing import mix
-from dmtool.kernels.jit import kernel, u32, u64
+from dmtool.kernels.jit import inlined, kernel, u32, u64
 
-LANES = 64  # The values of a signature that stay in registers during one pass over the shingles.
+# `least_products` keeps this many values of a signature in registers during one pass over the shingles.
+LANES = 64
+# A long item is signed in pieces, which stay in the processor's cache for all the passes. This many take 16 KiB.
 SHINGLES_AT_ONCE = 4096
-_GOLDEN = 0x9E3779B97F4A7C15
+# This is 2⁶⁴ divided by the golden ratio, the step of SplitMix64.
+_SPLITMIX_STEP = 0x9E3779B97F4A7C15
 
 
-class Family(NamedTuple):
-    """The hash functions of one seed. A saved index depends on them."""
+class HashFamily(NamedTuple):
+    """The hash functions of one seed. A saved index depends on them, so they must never change.
+
+    Attributes:
+        salt: An odd number that narrows a shingle to 32 bits.
+        multipliers: An odd uint32 for each value of the signature.
+        weights: An odd uint64 for each value of the signature. A band's key mixes its values' weighted sum.
+    """
 
     salt: np.uint64
     multipliers: Array
-    weights: Array  # Of each row in its band's key.
+    weights: Array
 
 
 def band_keys(shingles: Array, starts: Array, ends: Array, bands: int, rows: int, seed: int) -> Array:
-    """One key for each band of each non-empty item. Two items share a key when they agree on its band."""
+    """Return a key for each band of each item. Two items share a key when they agree on that whole band.
+
+    Args:
+        shingles: The uint64 hashes of all the items' shingles, in any order and with any repeats.
+        starts: Where each item's shingles start. No item may be empty.
+        ends: Where they end.
+        bands: The number of bands in a signature.
+        rows: The number of values in a band.
+        seed: Chooses the hash functions.
+
+    Returns:
+        A uint64 array of shape (items, bands).
+    """
     family = family_of(bands * rows, seed)
-    keys, signature = np.empty((len(starts), bands), np.uint64), np.empty(len(family.weights), np.uint32)
-    sign(shingles, starts, ends, family, rows, np.empty(SHINGLES_AT_ONCE, np.uint32), signature, keys)
+    keys = np.empty((len(starts), bands), np.uint64)
+    narrowed = np.empty(SHINGLES_AT_ONCE, np.uint32)
+    signature = np.empty(len(family.weights), np.uint32)
+    _fill_band_keys(shingles, starts, ends, family, rows, narrowed, signature, keys)
     return keys
 
 
-def family_of(length: int, seed: int) -> Family:
-    """SplitMix64's stream from the seed."""
-    scramble, length = mix.py_func, -(-length // LANES) * LANES  # type: ignore[attr-defined]
-    words = scramble(
-        scramble(np.array([seed], np.uint64)) + np.arange(1, length + 2, dtype=np.uint64) * u64(_GOLDEN)
+def family_of(length: int, seed: int) -> HashFamily:
+    """Draw the hash functions for a signature of at least this length, from SplitMix64's stream for the seed."""
+    mix_array = mix.py_func  # type: ignore[attr-defined]
+    padded_length = length + -length % LANES
+    start = mix_array(np.array([seed], np.uint64))
+    steps = np.arange(1, padded_length + 2, dtype=np.uint64) * u64(_SPLITMIX_STEP)
+    words = mix_array(start + steps)
+    return HashFamily(
+        salt=words[0] | u64(1),
+        multipliers=mix_array(words[1:]).astype(np.uint32) | u32(1),
+        weights=words[1:] | u64(1),
     )
-    return Family(words[0] | u64(1), scramble(words[1:]).astype(np.uint32) | u32(1), words[1:] | u64(1))
 
 
 @kernel
-def sign(
+def _fill_band_keys(
     shingles: Array,
     starts: Array,
     ends: Array,
-    family: Family,
+    family: HashFamily,
     rows: int,
     narrowed: Array,
     signature: Array,
     keys: Array,
 ) -> None:
-    """`narrowed` and `signature` are room to work in."""
+    """Fill each item's row of `keys`. `narrowed` and `signature` are room to work in."""
     for item in range(len(starts)):
-        for i in range(len(signature)):
-            signature[i] = 0xFFFFFFFF
-        for first in range(starts[item], ends[item], len(narrowed)):
-            count = min(ends[item] - first, len(narrowed))
-            for at in range(count):
-                narrowed[at] = shingles[u64(first + at)] * family.salt >> u64(32) | u64(1)
-            for lane in range(0, len(signature), LANES):
-                least_products(narrowed, count, family.multipliers, signature, lane)
-        # A running sum, of which each band's key is a stretch.
-        total = before = u64(0)
-        band, left = 0, rows
+        _sign(shingles, starts[item], ends[item], family, narrowed, signature)
+
+        # One running sum serves all the bands, since a loop over a band's few rows would be slow to start.
+        total = u64(0)
+        total_before_band = u64(0)
+        band = 0
+        rows_left = rows
         for i in range(keys.shape[1] * rows):
-            total, left = total + family.weights[i] * u64(signature[i]), left - 1
-            if not left:
-                keys[item, band], before, band, left = mix(total - before), total, band + 1, rows
+            total += family.weights[i] * u64(signature[i])
+            rows_left -= 1
+            if rows_left == 0:
+                keys[item, band] = mix(total - total_before_band)
+                total_before_band = total
+                band += 1
+                rows_left = rows
+
+
+@inlined
+def _sign(
+    shingles: Array, start: int, end: int, family: HashFamily, narrowed: Array, signature: Array
+) -> None:
+    """Fill in the signature of one item."""
+    for i in range(len(signature)):
+        signature[i] = 0xFFFFFFFF
+    for first in range(start, end, len(narrowed)):
+        count = min(end - first, len(narrowed))
+        for at in range(count):
+            narrowed[at] = shingles[u64(first + at)] * family.salt >> u64(32) | u64(1)
+        for lane in range(0, len(signature), LANES):
+            least_products(narrowed, count, family.multipliers, signature, lane)

@@ -1,31 +1,59 @@
-"""Sets of hashes as sorted arrays, and exact measures of how alike two are."""
+"""Sets of hashes as sorted arrays, and exact measures of how alike two of them are.
+
+Here and in the neighbouring kernels, an index is cast to `u64` in hot loops, which spares numba's test for a
+negative one.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array
 from dmtool.kernels.jit import i64, inlined, kernel, u64
+from dmtool.pairs.kernels.key_table import cell_of
 
+# This marks a free slot in the table that sorts a set.
 VACANT = 2**64 - 1
+# This is the size of an item whose hashes are not yet sorted into a set.
+UNSORTED = -1
+# A product such as 20 × 0.15 may come out a hair beside its whole number. This much leeway rounds it the safe way.
+ROUNDING = 1e-6
+
+
+class SortedSets(NamedTuple):
+    """The sets of many items. Item i has the distinct, ascending hashes `hashes[starts[i]:][:sizes[i]]`."""
+
+    hashes: Array
+    starts: Array
+    sizes: Array
 
 
 @inlined
 def sort_set(hashes: Array, start: int, end: int, table: Array) -> int:
-    """Sorts one item's hashes in place, repeats dropped, and gives the set's size.
+    """Sort one item's hashes in place, drop the repeats, and return the size of the set.
 
-    Hashes are evenly spread, so each one's top bits say nearly where it belongs: linear time. That takes a vacant
-    table of four times the size, which is left vacant.
+    Hashes are evenly spread, so each one's top bits say nearly where it belongs, and an ordered hash table sorts them
+    in linear time. The `table` must be vacant, and is left so. It has four slots a hash: three that hashes aim at, and
+    one for those that collisions push past the end.
     """
-    slots, top, vacant = u64(3 * (end - start)), u64(0), u64(VACANT)
+    slots = 3 * (end - start)
+    vacant = u64(VACANT)
+    used_slots = u64(0)
     for at in range(start, end):
         value = min(hashes[u64(at)], vacant - u64(1))
-        slot = (value >> u64(32)) * slots >> u64(32)
+        slot = cell_of(value, slots)
         while table[slot] != vacant and table[slot] != value:
-            table[slot], value = min(table[slot], value), max(table[slot], value)
+            # The lower of the two stays in the slot, and the higher moves on.
+            resident = table[slot]
+            table[slot] = min(resident, value)
+            value = max(resident, value)
             slot += u64(1)
         table[slot] = value
-        top = max(top, slot + u64(1))
+        used_slots = max(used_slots, slot + u64(1))
+
     filled = start
-    for slot in range(i64(top)):
+    for slot in range(i64(used_slots)):
+        # Every slot is copied and only a full one is counted, because a branch here could not be predicted.
         hashes[u64(filled)] = table[slot]
         filled += table[slot] != vacant
         table[slot] = vacant
@@ -34,63 +62,86 @@ def sort_set(hashes: Array, start: int, end: int, table: Array) -> int:
 
 @kernel
 def sort_sets(hashes: Array, offsets: Array, sizes: Array, table: Array) -> None:
-    """Those whose size is still negative."""
+    """Sort each item whose size is still UNSORTED, and fill in its size."""
     for item in range(len(sizes)):
-        if sizes[item] < 0:
+        if sizes[item] == UNSORTED:
             sizes[item] = sort_set(hashes, offsets[item], offsets[item + 1], table)
 
 
 @inlined
-def jaccard(hashes: Array, starts: Array, sizes: Array, a: int, b: int, threshold: float) -> float:
-    """|A ∩ B| / |A ∪ B|, or 0 as soon as it is sure to be under the threshold."""
+def jaccard(sets: SortedSets, a: int, b: int, threshold: float) -> float:
+    """Return |A ∩ B| / |A ∪ B|, or 0 as soon as that is sure to be under the threshold."""
+    hashes, starts, sizes = sets
     total = sizes[a] + sizes[b]
-    spare = int(total * (1 - threshold) / (1 + threshold)) + 1  # Most elements that only one set may have.
-    if abs(sizes[a] - sizes[b]) > spare:
+    max_unshared = int(total * (1 - threshold) / (1 + threshold)) + 1
+    if abs(sizes[a] - sizes[b]) > max_unshared:
         return 0.0
-    i, j, unshared = starts[a], starts[b], 0
-    i_end, j_end = i + sizes[a], j + sizes[b]
+
+    i = starts[a]
+    j = starts[b]
+    i_end = i + sizes[a]
+    j_end = j + sizes[b]
+    unshared = 0
     while i < i_end and j < j_end:
-        x, y = hashes[u64(i)], hashes[u64(j)]
+        x = hashes[u64(i)]
+        y = hashes[u64(j)]
         if x == y:
-            i, j = i + 1, j + 1
+            i += 1
+            j += 1
         else:
-            i, j, unshared = i + (x < y), j + (y < x), unshared + 1
-            if unshared > spare:
+            # The lower side moves on. Which that is cannot be predicted, so there is no branch.
+            i += x < y
+            j += y < x
+            unshared += 1
+            if unshared > max_unshared:
                 return 0.0
-    shared = (total - unshared - (i_end - i) - (j_end - j)) // 2
+    unshared += (i_end - i) + (j_end - j)
+    shared = (total - unshared) // 2
     return shared / (total - shared)
+
+
+@kernel
+def jaccard_of_pairs(sets: SortedSets, firsts: Array, seconds: Array, threshold: float) -> Array:
+    """Return each pair's Jaccard similarity. One that is under the threshold may come back as 0."""
+    similarities = np.empty(len(firsts))
+    for pair in range(len(firsts)):
+        similarities[pair] = jaccard(sets, firsts[pair], seconds[pair], threshold)
+    return similarities
 
 
 @inlined
 def least_shared(size: int, threshold: float) -> int:
-    """Of a set's elements, for that share to reach the threshold. Rounding errs low."""
-    return max(size - int(size * (1 - threshold) + 1e-6), 1)
+    """Return how many of a set's elements another must have, for their share to reach the threshold."""
+    return max(size - int(size * (1 - threshold) + ROUNDING), 1)
+
+
+@inlined
+def _gallop(values: Array, low: int, wanted: int) -> int:
+    """Return the first place from `low` whose value is at least the wanted one, in steps that double and then halve."""
+    step = 1
+    while low + step <= len(values) and values[u64(low + step - 1)] < wanted:
+        low += step
+        step *= 2
+    while step > 1:
+        step //= 2
+        # Whether to take the step cannot be predicted, so there is no branch.
+        low += step * (low + step <= len(values) and values[u64(low + step - 1)] < wanted)
+    return low
 
 
 @inlined
 def share_within(part: Array, whole: Array, threshold: float) -> float:
-    """|part ∩ whole| / |part|, or 0 as soon as it is sure to be under the threshold."""
-    spare, missing, low = len(part) - least_shared(len(part), threshold), 0, 0
-    if len(part) - spare > len(whole):
+    """Return |part ∩ whole| / |part|, or 0 as soon as that is sure to be under the threshold."""
+    needed = least_shared(len(part), threshold)
+    if needed > len(whole):
         return 0.0
+    max_missing = len(part) - needed
+    missing = 0
+    place = 0
     for value in part:
-        step = 1
-        while low + step <= len(whole) and whole[u64(low + step - 1)] < value:  # Gallop ahead, then halve.
-            low, step = low + step, 2 * step
-        while step > 1:
-            step //= 2
-            low += step * (low + step <= len(whole) and whole[u64(low + step - 1)] < value)
-        missing += low == len(whole) or whole[u64(low)] != value
-        if missing > spare:
+        place = _gallop(whole, place, value)
+        if place == len(whole) or whole[u64(place)] != value:
+            missing += 1
+        if missing > max_missing:
             return 0.0
     return (len(part) - missing) / len(part)
-
-
-@kernel
-def jaccard_of_pairs(
-    hashes: Array, starts: Array, sizes: Array, firsts: Array, seconds: Array, threshold: float
-) -> Array:
-    similarities = np.empty(len(firsts))
-    for pair in range(len(firsts)):
-        similarities[pair] = jaccard(hashes, starts, sizes, firsts[pair], seconds[pair], threshold)
-    return similarities
