@@ -23,7 +23,7 @@ _BUCKET_BITS = 33
 
 
 @dataclass(frozen=True)
-class Buckets:
+class ReducerBuckets:
     """The buckets that one reducer made, which are numbered from 0.
 
     Attributes:
@@ -37,7 +37,7 @@ class Buckets:
     links: Stored
 
     @classmethod
-    def store(cls, scratch: Scratch, members: Array, sizes: Array, links: Array) -> "Buckets":
+    def store(cls, scratch: Scratch, members: Array, sizes: Array, links: Array) -> "ReducerBuckets":
         """Write buckets to scratch. The links may be in any order."""
         return cls(*scratch.store(members.astype(np.int32), sizes.astype(np.int32), np.sort(links)))
 
@@ -52,7 +52,7 @@ class BandBuckets:
         is_crowded: A mark for each item that is in a crowd.
     """
 
-    buckets: list[Buckets]
+    buckets: list[ReducerBuckets]
     is_candidate: Stored
     is_crowded: Stored
 
@@ -95,7 +95,7 @@ class KeyGroups:
         """Return a mark for each group that has an entry of both kinds."""
         return (self._count(is_looking) > 0) & (self._count(is_member) > 0)
 
-    def store_buckets(self, scratch: Scratch, is_looking: Array, is_member: Array) -> Buckets:
+    def store_buckets(self, scratch: Scratch, is_looking: Array, is_member: Array) -> ReducerBuckets:
         """Make a bucket of each group in which an entry that is looking can find a member."""
         is_bucket = self.have_both(is_looking, is_member)
         bucket_of_group = is_bucket.cumsum() - 1
@@ -103,7 +103,7 @@ class KeyGroups:
         is_looking = is_looking & is_in_bucket
         is_member = is_member & is_in_bucket
         links = pack(self.items[is_looking], bucket_of_group[self.groups[is_looking]])
-        return Buckets.store(scratch, self.items[is_member], self._count(is_member)[is_bucket], links)
+        return ReducerBuckets.store(scratch, self.items[is_member], self._count(is_member)[is_bucket], links)
 
     def _count(self, is_counted: Array) -> Array:
         return np.bincount(self.groups[is_counted], minlength=self._group_count)
@@ -112,7 +112,7 @@ class KeyGroups:
 class _ReducedBands(NamedTuple):
     """One reducer's buckets, and the items of its crowds."""
 
-    buckets: Buckets
+    buckets: ReducerBuckets
     crowded_items: Stored
 
 
@@ -165,7 +165,7 @@ class _ItemLinks(NamedTuple):
     member_counts: Stored
 
 
-def link_items(engine: Engine, parts: list[Buckets], item_count: int) -> StoredBucketGraph:
+def link_items(engine: Engine, parts: list[ReducerBuckets], item_count: int) -> StoredBucketGraph:
     """Number the buckets of all the reducers in one series, and list for each item those that it must look in."""
     members = engine.concatenate([part.members for part in parts], np.int32)
     sizes = engine.concatenate([part.sizes for part in parts], np.int32)
@@ -184,7 +184,7 @@ def link_items(engine: Engine, parts: list[Buckets], item_count: int) -> StoredB
     return StoredBucketGraph(members, member_offsets, links, link_offsets, work)
 
 
-def _link_range(scratch: Scratch, parts: list[Buckets], sizes: Stored, items: slice) -> _ItemLinks:
+def _link_range(scratch: Scratch, parts: list[ReducerBuckets], sizes: Stored, items: slice) -> _ItemLinks:
     """Gather the links of a range of items from every reducer."""
     pieces = pairs_of_items([part.links for part in parts], items)
     linking_items, buckets = unpack(np.concatenate([np.empty(0, np.int64), *pieces]))

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, spans_by_work
-from dmtool.jobs.lsh.buckets import CROWD_SIZE, Buckets
+from dmtool.jobs.lsh.buckets import CROWD_SIZE, ReducerBuckets
 from dmtool.jobs.lsh.kernels.minhash import band_keys
 from dmtool.jobs.lsh.kernels.sketches import NO_ROW, Sketches, fill_sketches
 from dmtool.jobs.lsh.prefixes import TASK_SHINGLES
@@ -27,13 +27,17 @@ MAX_SKETCH_WORDS = 1024
 _ROUNDING = 1e-3
 
 
-def merge_large_buckets(engine: Engine, kinds: list[list[Buckets]], item_count: int) -> list[Buckets]:
+def merge_large_buckets(
+    engine: Engine, kinds: list[list[ReducerBuckets]], item_count: int
+) -> list[ReducerBuckets]:
     """Return the buckets of every kind, changed so that no item meets the same members again and again."""
     merged = engine.map(partial(_merge_large_buckets, engine.scratch, item_count), kinds)
     return [part for parts in merged for part in parts]
 
 
-def _merge_large_buckets(scratch: Scratch, item_count: int, parts: list[Buckets]) -> list[Buckets]:
+def _merge_large_buckets(
+    scratch: Scratch, item_count: int, parts: list[ReducerBuckets]
+) -> list[ReducerBuckets]:
     """Let each item whose large buckets overlap much look through the union of all large buckets instead."""
     is_in_union = np.zeros(item_count, bool)
     work = np.zeros(item_count, np.int64)
@@ -46,12 +50,14 @@ def _merge_large_buckets(scratch: Scratch, item_count: int, parts: list[Buckets]
     is_moved = work > len(union)
     if not is_moved.any():
         return parts
-    union_bucket = Buckets.store(scratch, union, np.array([len(union)]), pack(np.flatnonzero(is_moved), 0))
+    union_bucket = ReducerBuckets.store(
+        scratch, union, np.array([len(union)]), pack(np.flatnonzero(is_moved), 0)
+    )
     return [*(_without_large_links(scratch, part, is_moved) for part in parts), union_bucket]
 
 
 def sketch_crowds(
-    engine: Engine, buckets: list[Buckets], sets: StoredSets, crowded: Stored, settings: Settings
+    engine: Engine, buckets: list[ReducerBuckets], sets: StoredSets, crowded: Stored, settings: Settings
 ) -> StoredObject[Sketches]:
     """Sketch the items of the prefix buckets that are still large, and sign all the crowded items again.
 
@@ -90,7 +96,7 @@ def _store_sketches(
     threshold: float,
     crowded: Stored,
     stored_keys: list[Stored],
-    parts: list[Buckets],
+    parts: list[ReducerBuckets],
 ) -> StoredObject[Sketches]:
     """Sketch every item that is in a large bucket or looks in one, and store that with the band keys."""
     needs_sketch = np.zeros(len(sets), bool)
@@ -122,12 +128,12 @@ def _sketch_words(max_unshared: Array) -> int:
     return min(1 << words.bit_length(), MAX_SKETCH_WORDS)
 
 
-def _members_of_large_buckets(part: Buckets) -> Array:
+def _members_of_large_buckets(part: ReducerBuckets) -> Array:
     sizes = part.sizes.load()
     return part.members.load()[np.repeat(sizes > CROWD_SIZE, sizes)]
 
 
-def _links_to_large_buckets(part: Buckets) -> tuple[Array, Array]:
+def _links_to_large_buckets(part: ReducerBuckets) -> tuple[Array, Array]:
     """Return the item of each link to a large bucket, and the size of that bucket."""
     items, buckets = unpack(part.links.load())
     sizes = part.sizes.load()[buckets]
@@ -135,7 +141,7 @@ def _links_to_large_buckets(part: Buckets) -> tuple[Array, Array]:
     return items[is_large], sizes[is_large].astype(np.int64)
 
 
-def _without_large_links(scratch: Scratch, part: Buckets, is_moved: Array) -> Buckets:
+def _without_large_links(scratch: Scratch, part: ReducerBuckets, is_moved: Array) -> ReducerBuckets:
     """Return the buckets without the moved items' links to large ones."""
     links = part.links.load()
     items, buckets = unpack(links)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored, spans_by_work
 from dmtool.engine.shuffle import SortedRun, shuffle, spill
-from dmtool.jobs.lsh.buckets import Buckets, KeyGroups
+from dmtool.jobs.lsh.buckets import KeyGroups, ReducerBuckets
 from dmtool.jobs.lsh.kernels.containment import SPREAD
 from dmtool.jobs.lsh.kernels.prefixes import count_shingles, list_prefixes
 from dmtool.jobs.lsh.matchers import Join
@@ -24,7 +24,7 @@ TASK_SHINGLES = 1 << 20, 1 << 22
 
 def bucket_by_prefixes(
     engine: Engine, sets: StoredSets, chosen: Stored, join: Join, threshold: float
-) -> list[list[Buckets]]:
+) -> list[list[ReducerBuckets]]:
     """Bring together the chosen items whose prefixes share a shingle.
 
     Args:
@@ -83,7 +83,9 @@ def _spill_prefixes(
     return spill(scratch, keys, rows[:count] - 2 * span.start, 2 * (span.stop - span.start))
 
 
-def _reduce_prefixes(scratch: Scratch, join: Join, rows: Array, sizes: Array) -> tuple[Buckets, Buckets]:
+def _reduce_prefixes(
+    scratch: Scratch, join: Join, rows: Array, sizes: Array
+) -> tuple[ReducerBuckets, ReducerBuckets]:
     """Make the two kinds of bucket from one reducer's groups.
 
     A pair needs the shingle in one of its short prefixes at least, which keeps a shared boilerplate from making
