@@ -1,170 +1,378 @@
-"""Trending images."""
+"""Finds each month's most copied pictures in a web crawl, and answers questions about them.
 
-import io
-import itertools
+There is a function for each command: `build`, `hash`, `cluster`, `top`, `members` and `search`. `hashes` and `group`
+work on pictures and hashes that are in memory.
+"""
+
 import os
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from dmtool.api.inputs import Path, Paths, paths_in
-from dmtool.api.session import Session, open_session
+from dmtool.api.session import Session, session_for
 from dmtool.engine import Array
-from dmtool.errors import InputError, require
-from dmtool.io.sources import read_file
-from dmtool.jobs.imtrends import run
-from dmtool.jobs.imtrends import search as searching
-from dmtool.jobs.imtrends.clusters import label
+from dmtool.errors import InputError, require, without_secrets
+from dmtool.io import Output, RecordWriter, whole_file
+from dmtool.io.formats.catalog import output_format
+from dmtool.io.output import STDOUT, refuse_overwriting
+from dmtool.jobs.imtrends import outcomes, queries
 from dmtool.jobs.imtrends.counting import Counts
 from dmtool.jobs.imtrends.crawl import files_read
-from dmtool.jobs.imtrends.folder import TrendFolder, in_turn
-from dmtool.jobs.imtrends.hashing import hashes_of, usable_picture
-from dmtool.jobs.imtrends.pictures import Picture
-from dmtool.jobs.imtrends.run import Crawl, Published, publish, read_crawl
-from dmtool.jobs.imtrends.search import COLUMNS as SEARCH_COLUMNS
+from dmtool.jobs.imtrends.folder import TrendFolder, open_folder
+from dmtool.jobs.imtrends.hash_groups import label_hashes
+from dmtool.jobs.imtrends.outcomes import ClusterFigures, SearchFigures
+from dmtool.jobs.imtrends.pictures import hashes_of
+from dmtool.jobs.imtrends.queries import GivenPicture
+from dmtool.jobs.imtrends.results import Clustering, Crawl
+from dmtool.jobs.imtrends.run import cluster_crawl, hash_crawl, hashing_for, read_crawl
+from dmtool.jobs.imtrends.saved_trends import ColumnLists, SavedTrends, Summary
+from dmtool.jobs.imtrends.search import HISTORY_COLUMNS, History, compares_hashes, find_histories
 from dmtool.jobs.imtrends.settings import Grouping, Hash, Hashing, Rank
-from dmtool.jobs.imtrends.store import Store, Summary
-from dmtool.jobs.imtrends.table import write_table
+from dmtool.jobs.imtrends.table import printed_records, write_table
 from dmtool.options import Options
+from dmtool.outcome import Outcome
 
 __all__ = [
-    "SEARCH_COLUMNS", "Counts", "Crawl", "Grouping", "Hashing", "Published", "Store", "Summary", "TrendFolder", "build",
-    "files_read", "group", "hash_in", "hashes", "hashing_for", "open_folder", "pictures_in",
-    "publish", "read_crawl", "search", "top",
-    "write_table",
-]  # fmt: skip
+    "Built",
+    "ClusterFigures",
+    "Counts",
+    "Grouping",
+    "Hashed",
+    "Hashing",
+    "Histories",
+    "Listing",
+    "SearchFigures",
+    "Summary",
+    "TrendFolder",
+    "build",
+    "cluster",
+    "files_read",
+    "group",
+    "hash",
+    "hashes",
+    "members",
+    "open_folder",
+    "search",
+    "top",
+]
+
+
+@dataclass(frozen=True)
+class Hashed(Counts):
+    """What a crawl held, with the run's `outcome`."""
+
+    outcome: Outcome = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Built(Counts):
+    """What a crawl held, and what it was grouped into.
+
+    Attributes:
+        clusters: The number of pictures in the folder.
+        added: The number of new images, if they were added to a folder that had some.
+        outcome: The run's summary.
+    """
+
+    clusters: int
+    added: int | None
+    outcome: Outcome = field(repr=False, compare=False)
+
+
+class Listing(list[dict[str, Any]]):
+    """Records from a folder of trends, each as a dict, with the call's `outcome`."""
+
+    outcome: Outcome
+
+
+class Histories(list[History]):
+    """The history of each picture that was searched for.
+
+    Attributes:
+        pictures: The name of each of those pictures, which is its path if it has one.
+        outcome: The call's summary.
+    """
+
+    pictures: list[str]
+    outcome: Outcome
 
 
 def build(
-    crawls: Paths, folder: Path, hashing: Hashing = Hashing(), grouping: Grouping = Grouping(),
-    options: Options = Options(), *, add: bool = False,
-) -> Counts:  # fmt: skip
-    """Hashes and groups a crawl's images, and writes the folder with its page. With `add`, it keeps what it has."""
-    with ExitStack() as stack:
-        target, earlier = open_folder(stack, os.fspath(folder), add)
-        with open_session(options, crawls) as session:
-            crawl = hash_in(session, crawls, hashing_for(hashing, grouping, earlier), earlier)
-            publish(session.engine, crawl, grouping, target)
-        target.commit()
-    return crawl.counts
+    crawls: Paths,
+    folder: Path | TrendFolder,
+    hashing: Hashing = Hashing(),
+    grouping: Grouping = Grouping(),
+    options: Options = Options(),
+    *,
+    add: bool = False,
+    session: Session | None = None,
+) -> Built:
+    """Hash a crawl's images, group them into pictures, and write a folder of trends with its page.
 
-
-def open_folder(stack: ExitStack, name: str, is_added_to: bool) -> tuple[TrendFolder, Store | None]:
-    """The folder to write, until the stack closes; and its trends so far, if they are to be kept."""
-    if is_added_to:
-        stack.enter_context(in_turn(name))
-    folder = stack.enter_context(TrendFolder(name))
-    return folder, Store(name) if is_added_to and folder.has_trends else None
-
-
-def hashing_for(hashing: Hashing, grouping: Grouping, earlier: Store | None) -> Hashing:
-    """Only copies need more than the hashes."""
-    is_by_copies = run.grouping_for(grouping, earlier).method == "copies"
-    is_asked = is_by_copies and (earlier or grouping.method)
-    require(not (is_asked and hashing.hashes_only), "--method copies needs more than --hashes-only keeps")
-    return hashing if is_by_copies else replace(hashing, hashes_only=True)
-
-
-def hash_in(session: Session, crawls: Paths, hashing: Hashing, earlier: Store | None = None) -> Crawl:
-    """The first half of `build`, on a running session."""
-    require(paths_in(crawls), "expected the paths of archives or folders")
-    return run.hash_crawl(session.engine, paths_in(crawls), hashing, session.options, earlier)
-
-
-def search(
-    folder: Path, pictures: Iterable[Path | bytes | Array], radius: int | None = None
-) -> list[list[dict[str, Any]]]:
-    """For each picture, the months of the clusters that have a copy of it, with the copy's `distance` and `url`.
-
-    Pictures are as for `hashes`. With a `radius`, they are compared by their hashes alone.
+    Args:
+        crawls: WARC, ARC, WACZ or tar files, image files, or folders of these.
+        folder: The folder to write. If it comes from `open_folder`, the caller commits it.
+        hashing: What counts as an image, and how it is dated.
+        grouping: How images are grouped into pictures.
+        options: Where to run, and how to read.
+        add: Whether to keep the folder's images and their clusters. An open folder has been told already.
+        session: A session to run on, in place of a new one.
     """
-    store = Store(os.fspath(folder))
-    is_by_hash = radius is not None or store.about["method"] != "copies"
-    return searching.search(store, _decoded(pictures, Hashing(hashes_only=is_by_hash)), radius)
+    with _writing(folder, add=add) as target, session_for(session, options, crawls) as session:
+        hashing = hashing_for(hashing, grouping, target.earlier)
+        crawl = hash_crawl(session.engine, _crawl_paths(crawls), hashing, session.options, target.earlier)
+        clustering = cluster_crawl(session.engine, crawl, grouping, target)
+        return _built(crawl, hashing, clustering, target)
 
 
-def pictures_in(paths: Iterable[str], options: Options) -> list[str]:
-    """With each folder's images in its place; and with `skip_bad`, only the usable ones."""
-    found = []
-    listed = (files_read(path, options) if os.path.isdir(path) else [path] for path in paths)
-    for path in itertools.chain.from_iterable(listed):
-        with suppress(InputError):
-            if options.skip_bad:
-                _decoded([path], Hashing(hashes_only=True))
-            found.append(path)
-    return found
+def hash(
+    crawls: Paths,
+    output: Path | Output,
+    hashing: Hashing = Hashing(),
+    options: Options = Options(),
+    *,
+    as_json: bool = False,
+    session: Session | None = None,
+) -> Hashed:
+    """Hash a crawl's images, and save a table of hashes for `cluster`.
+
+    Args:
+        crawls: WARC, ARC, WACZ or tar files, image files, or folders of these.
+        output: The Parquet file to write. If it is standard output, or is named like a text file such as .tsv, it
+            gets only each image's `url`, `month`, `width`, `height`, `ahash` and `phash`.
+        hashing: What counts as an image, how it is dated, and how much is kept of it.
+        options: Where to run, and how to read.
+        as_json: Whether to write those few columns as JSON Lines, unless the output is named .parquet.
+        session: A session to run on, in place of a new one.
+    """
+    paths = _crawl_paths(crawls)
+    with _opened(output, paths, options) as file, session_for(session, options, crawls) as session:
+        is_text = _wants_text(file, as_json=as_json)
+        if is_text:
+            hashing = replace(hashing, hashes_only=True)
+        crawl = hash_crawl(session.engine, paths, hashing, session.options)
+        if is_text:
+            writer = RecordWriter(file, as_json)
+            writer.write_records(session.engine, printed_records(crawl.images))
+            writer.close()
+        else:
+            write_table(session.engine, crawl.images, file)
+        return Hashed(**vars(crawl.counts), outcome=outcomes.hashing_outcome(crawl, hashing))
+
+
+def cluster(
+    tables: Paths,
+    folder: Path | TrendFolder,
+    grouping: Grouping = Grouping(),
+    options: Options = Options(),
+    *,
+    add: bool = False,
+    session: Session | None = None,
+) -> Built:
+    """Do as `build` does, from the tables of hashes that `hash` has saved. The other arguments are those of `build`."""
+    require(paths_in(tables), "expected the paths of tables of hashes")
+    with _writing(folder, add=add) as target, session_for(session, options, tables) as session:
+        crawl = read_crawl(session.engine, paths_in(tables), session.options, target.earlier)
+        clustering = cluster_crawl(session.engine, crawl, grouping, target)
+        return _built(crawl, None, clustering, target)
 
 
 def top(
-    folder: Path, month: str | None = None, rank: Rank = "count", limit: int = 10
-) -> list[dict[str, Any]]:
-    """The best pictures of a month, or of every month."""
-    batches = Store(os.fspath(folder)).top(month, rank, limit)
-    return [
-        dict(zip(batch, row, strict=True)) for batch in batches for row in zip(*batch.values(), strict=True)
-    ]
+    folder: Path,
+    month: str | None = None,
+    rank: Rank = "count",
+    limit: int = 10,
+    *,
+    output: RecordWriter | None = None,
+) -> Listing:
+    """List the best pictures of a month, or of every month.
+
+    Args:
+        folder: A folder of trends.
+        month: The month, as YYYY-MM. By default, each month is listed in turn.
+        rank: Whether to rank by copies, by distinct hosts, or by the gain in copies.
+        limit: How many pictures to list for each month.
+        output: Where to write the records. They are then not returned.
+
+    Returns:
+        The `month`, `cluster`, `count`, `hosts` and `rising` of each picture, and the `url`, `width` and `height` of
+        its commonest copy.
+    """
+    trends = SavedTrends(os.fspath(folder))
+    return _listing(trends, trends.top(month, rank, limit), output)
 
 
-def hashes(
-    pictures: Iterable[Path | bytes | Array], hash: Hash = "phash", hashing: Hashing = Hashing()
-) -> Array:
-    """Of image files, of their bytes, or of uint8 pixels in grey, RGB or RGBA."""
+def members(
+    folder: Path, month: str | None = None, cluster: int | None = None, *, output: RecordWriter | None = None
+) -> Listing:
+    """List the `url`, `month` and `cluster` of the images in a folder of trends.
+
+    Args:
+        folder: A folder of trends.
+        month: The only month to list, as YYYY-MM.
+        cluster: The only cluster to list.
+        output: Where to write the records, a batch at a time. They are then neither held in memory nor returned.
+    """
+    trends = SavedTrends(os.fspath(folder))
+    return _listing(trends, trends.members(month, cluster), output)
+
+
+def search(
+    folder: Path,
+    pictures: Iterable[GivenPicture],
+    radius: int | None = None,
+    options: Options = Options(),
+    *,
+    output: RecordWriter | None = None,
+    session: Session | None = None,
+) -> Histories:
+    """Find the clusters that have a copy of each of some pictures.
+
+    Args:
+        folder: A folder of trends.
+        pictures: Pictures as `hashes` takes them, or folders of image files.
+        radius: If it is given, pictures are compared by their hashes alone, of which so many bits may differ.
+        options: Which of a folder's files to read, and whether to leave out pictures that cannot be used.
+        output: Where to write the records as well. If there are several pictures, each record names its `picture`.
+        session: A session to run on, in place of a new one.
+
+    Returns:
+        For each picture, a record for each month of each such cluster: `month`, `cluster`, `count` and `hosts`, and
+        the `distance` and `url` of the nearest copy.
+    """
+    trends = SavedTrends(os.fspath(folder))
+    queries.refuse_lone_picture(pictures)
+    with session_for(session, options) as session:
+        hashing = Hashing(hashes_only=compares_hashes(trends, radius))
+        listed = queries.with_folders_listed(pictures, session.options)
+        names, decoded = queries.decode_given(listed, hashing, skip_bad=session.options.skip_bad)
+        histories = Histories(find_histories(trends, decoded, radius))
+    histories.pictures = [without_secrets(name) for name in names]
+    histories.outcome = outcomes.search_outcome(trends, histories)
+    if output is not None:
+        output.write(_history_columns(histories))
+    return histories
+
+
+def hashes(pictures: Iterable[GivenPicture], hash: Hash = "phash", hashing: Hashing = Hashing()) -> Array:
+    """Return a uint64 hash of each picture.
+
+    Args:
+        pictures: The paths of image files, their bytes, or arrays of uint8 pixels in grey, RGB or RGBA.
+        hash: Which hash to return.
+        hashing: How to decode the pictures.
+    """
     require(hash in ("phash", "ahash"), "hash must be phash or ahash")
-    return getattr(hashes_of(_decoded(pictures, replace(hashing, hashes_only=True))), hash)
+    queries.refuse_lone_picture(pictures)
+    _, decoded = queries.decode_given(pictures, replace(hashing, hashes_only=True))
+    return getattr(hashes_of(decoded), hash)
 
 
 def group(
-    hashes: Iterable[int | str], grouping: Grouping = Grouping(), options: Options = Options()
+    hashes: Iterable[int | str],
+    grouping: Grouping = Grouping(),
+    options: Options = Options(),
+    *,
+    session: Session | None = None,
 ) -> Array:
-    """A group's number for each 64-bit hash, given as a number or as the hex digits that `hash` prints."""
-    try:
-        values = (
-            hashes
-            if isinstance(hashes, np.ndarray) and hashes.dtype.kind in "iu"
-            else [int(given, 16) if isinstance(given, str) else given for given in hashes]
-        )
-        distinct, codes, counts = np.unique(
-            np.asarray(values, np.uint64), return_inverse=True, return_counts=True
-        )
-    except (ValueError, OverflowError, TypeError) as error:
-        raise InputError(f"expected unsigned 64-bit hashes ({error})") from None
+    """Group 64-bit hashes, and return the number of each one's group, from 0.
+
+    Args:
+        hashes: The hashes, as numbers or as the hex digits that the command `hash` prints.
+        grouping: How to group them. The default method is radius.
+        options: Where to run.
+        session: A session to run on, in place of a new one.
+    """
+    distinct, codes, counts = np.unique(_as_uint64(hashes), return_inverse=True, return_counts=True)
     if not len(distinct):
         return codes
     require(grouping.method != "copies", "copies are found from pictures, not from hashes")
-    with open_session(options) as session:
-        return np.unique(
-            label(session.engine, grouping.used(are_described=False), distinct, counts), return_inverse=True
-        )[1][codes]
+    with session_for(session, options) as session:
+        labels = label_hashes(session.engine, grouping.with_defaults(has_descriptors=False), distinct, counts)
+        _, group_of_hash = np.unique(labels, return_inverse=True)
+    return group_of_hash[codes]
 
 
-def _decoded(pictures: Iterable[Path | bytes | Array], hashing: Hashing) -> list[Picture]:
-    is_one = isinstance(pictures, str | bytes | os.PathLike) or (
-        isinstance(pictures, np.ndarray) and pictures.shape[2:] in ((), (3,), (4,))
-    )
-    require(isinstance(pictures, Iterable) and not is_one, "give a list of pictures, even for one")
-    return [
-        usable_picture(
-            _as_file(given),
-            str(given) if isinstance(given, str | os.PathLike) else f"picture {place}",
-            hashing,
+def _crawl_paths(crawls: Paths) -> tuple[str, ...]:
+    paths = paths_in(crawls)
+    require(paths, "expected the paths of archives or folders")
+    return paths
+
+
+@contextmanager
+def _writing(folder: Path | TrendFolder, *, add: bool) -> Iterator[TrendFolder]:
+    """Yield a folder to write. One that is opened here is committed when the block ends well."""
+    if isinstance(folder, TrendFolder):
+        require(not add, "give `add` to open_folder, since the folder is open already")
+        yield folder
+        return
+    with open_folder(folder, add=add) as opened:
+        yield opened
+        opened.commit()
+
+
+@contextmanager
+def _opened(output: Path | Output, crawls: Iterable[str], options: Options) -> Iterator[Output]:
+    """Yield a file to write. One that is opened here appears when the block ends well, and never over an input."""
+    if isinstance(output, Output):
+        yield output
+        return
+    if os.path.isfile(output):
+        inputs = [str(file) for file in queries.with_folders_listed(crawls, options)]
+        refuse_overwriting(inputs, [os.fspath(output)])
+    with whole_file(output) as opened:
+        yield opened
+
+
+def _wants_text(output: Output, *, as_json: bool) -> bool:
+    """Return whether an output is for printed hashes. A file whose name says no format gets the table."""
+    named_format = output_format(output.name)
+    if named_format is not None:
+        return not named_format.is_columnar
+    return as_json or output.name == STDOUT
+
+
+def _built(crawl: Crawl, hashing: Hashing | None, clustering: Clustering, folder: TrendFolder) -> Built:
+    outcome = outcomes.clustering_outcome(crawl, hashing, clustering, folder.path)
+    return Built(**vars(crawl.counts), clusters=clustering.clusters, added=clustering.added, outcome=outcome)
+
+
+def _listing(trends: SavedTrends, batches: Iterable[ColumnLists], output: RecordWriter | None) -> Listing:
+    """Write batches of records to the output, or collect them if there is none."""
+    listing = Listing()
+    for columns in batches:
+        if output is not None:
+            output.write(columns)
+        else:
+            listing.extend(
+                dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
+            )
+    listing.outcome = outcomes.listing_outcome(trends)
+    return listing
+
+
+def _history_columns(histories: Histories) -> ColumnLists:
+    """Return the records of all the histories as one table."""
+    columns = {
+        name: [record[name] for history in histories for record in history] for name in HISTORY_COLUMNS
+    }
+    if len(histories) > 1:
+        columns["picture"] = []
+        for picture, history in zip(histories.pictures, histories, strict=True):
+            columns["picture"] += [picture] * len(history)
+    return columns
+
+
+def _as_uint64(hashes: Iterable[int | str]) -> Array:
+    try:
+        if isinstance(hashes, np.ndarray) and hashes.dtype.kind in "iu":
+            return np.asarray(hashes, np.uint64)
+        return np.asarray(
+            [int(given, 16) if isinstance(given, str) else given for given in hashes], np.uint64
         )
-        for place, given in enumerate(pictures)
-    ]
-
-
-def _as_file(picture: Path | bytes | Array) -> bytes:
-    if isinstance(picture, bytes):
-        return picture
-    if isinstance(picture, str | os.PathLike):
-        return read_file(os.fspath(picture), Hashing.max_bytes)[1]
-    picture = np.asarray(picture)
-    is_pixels = picture.dtype == np.uint8 and picture.ndim > 1 and picture.shape[2:] in ((), (3,), (4,))
-    require(
-        is_pixels, f"expected uint8 pixels in grey, RGB or RGBA, not {picture.dtype} of shape {picture.shape}"
-    )
-    Image.fromarray(picture).save(file := io.BytesIO(), "PNG", compress_level=0)
-    return file.getvalue()
+    except (ValueError, OverflowError, TypeError) as error:
+        raise InputError(f"expected unsigned 64-bit hashes ({error})") from None

@@ -1,18 +1,15 @@
-"""dmtool imtrends"""
+"""The commands of `dmtool imtrends`. Each imports the API only when it runs, which keeps --help quick."""
 
-from collections import Counter
-from dataclasses import astuple, dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import as_option, command
-from dmtool.errors import require, without_secrets
-from dmtool.jobs.imtrends.settings import RADIUS, Grouping, Hashing, Rank
-from dmtool.wording import counted
+from dmtool.errors import require
+from dmtool.jobs.imtrends.settings import RADIUS_FLAG, Grouping, Hashing, Rank
 
 if TYPE_CHECKING:
-    from dmtool.api.imtrends import Crawl, Store, TrendFolder
+    from dmtool.api.imtrends import TrendFolder
     from dmtool.cli.run import Run
 
 app = Typer(
@@ -37,17 +34,6 @@ AddTo = Annotated[
 ]
 
 
-@dataclass(frozen=True)
-class Clusters:
-    clusters: int
-    added: int | None
-
-
-@dataclass(frozen=True)
-class Found:
-    matches: int
-
-
 @app.command()
 @command()
 def build(run: "Run", paths: Crawls, hashing: Hashing, grouping: Grouping, add_to: AddTo = None) -> None:
@@ -57,11 +43,10 @@ def build(run: "Run", paths: Crawls, hashing: Hashing, grouping: Grouping, add_t
     Example:
       dmtool imtrends build crawl/*.warc.gz -o trends/
     """
-    from dmtool.api import imtrends as api
+    from dmtool.api import imtrends
 
-    folder, earlier = _start_folder(run, paths, add_to)
-    hashing = api.hashing_for(hashing, grouping, earlier)
-    _publish(run, folder, api.hash_in(run.session, paths, hashing, earlier), grouping, hashing)
+    folder = _start_with_folder(run, paths, add_to)
+    run.finish(imtrends.build(paths, folder, hashing, grouping, session=run.session).outcome)
 
 
 @app.command("hash")
@@ -73,28 +58,10 @@ def hash_images(run: "Run", paths: Crawls, hashing: Hashing) -> None:
     Example:
       dmtool imtrends hash crawl/*.warc.gz -o hashes.parquet
     """
-    from dmtool.api import imtrends as api
-    from dmtool.io.compression import format_suffix
-    from dmtool.io.records import FORMATS
+    from dmtool.api import imtrends
 
-    suffix = format_suffix(run.output)
-    is_table = suffix == ".parquet" or not (run.output == "-" or run.flags.json or suffix in FORMATS)
-    hashing = hashing if is_table else replace(hashing, hashes_only=True)  # No more is printed.
-    crawl = api.hash_in(
-        run.start(paths, [api.Counts], files_read=api.files_read, is_saved=True), paths, hashing
-    )
-    if is_table:
-        api.write_table(run.engine, crawl.images, run.file())
-    else:
-        run.write(crawl.images.records())
-    _draw(run, crawl)
-    run.old_finish(
-        f"Hashed {counted(crawl.counts.images, 'image')}{_dropped(crawl)}.",
-        crawl.counts,
-        hashing,
-        notes=crawl.notes(),
-        read_as={"crawl": crawl.reading},
-    )
+    session = run.start(paths, [imtrends.Counts], files_read=imtrends.files_read, is_saved=True)
+    run.finish(imtrends.hash(paths, run.file(), hashing, as_json=run.flags.json, session=session).outcome)
 
 
 @app.command()
@@ -111,10 +78,10 @@ def cluster(
     Example:
       dmtool imtrends cluster old.parquet new.parquet -o trends/
     """
-    from dmtool.api import imtrends as api
+    from dmtool.api import imtrends
 
-    folder, earlier = _start_folder(run, paths, add_to)
-    _publish(run, folder, api.read_crawl(run.engine, paths, run.options, earlier), grouping)
+    folder = _start_with_folder(run, paths, add_to)
+    run.finish(imtrends.cluster(paths, folder, grouping, session=run.session).outcome)
 
 
 @app.command()
@@ -136,10 +103,10 @@ def top(
     Example:
       dmtool imtrends top trends/ --month 2014-03 --rank hosts
     """
-    store = _open(run, folder)
-    for columns in store.top(month, rank, limit):
-        run.write(columns)
-    _finish_query(run, store, "Images per month", store.about["months"])
+    from dmtool.api import imtrends
+
+    run.start([folder], [imtrends.Summary])
+    run.finish(imtrends.top(folder, month, rank, limit, output=run.writer()).outcome)
 
 
 @app.command()
@@ -156,10 +123,10 @@ def members(
     Example:
       dmtool imtrends members trends/ --cluster 0
     """
-    store = _open(run, folder)
-    for columns in store.members(month, cluster):
-        run.write(columns)
-    _finish_query(run, store, "Images per month", store.about["months"])
+    from dmtool.api import imtrends
+
+    run.start([folder], [imtrends.Summary])
+    run.finish(imtrends.members(folder, month, cluster, output=run.writer()).outcome)
 
 
 @app.command()
@@ -170,7 +137,7 @@ def search(
     images: Annotated[
         list[str], Argument(metavar="IMAGE", help="The pictures to look for, or folders of them.")
     ],
-    radius: Annotated[int | None, as_option(RADIUS)] = None,
+    radius: Annotated[int | None, as_option(RADIUS_FLAG)] = None,
 ) -> None:
     """Print pictures' histories. Columns: month, cluster, count, hosts, distance, url; and, of several, picture.
 
@@ -178,94 +145,22 @@ def search(
     Example:
       dmtool imtrends search trends/ photo.jpg
     """
-    from dmtool.api import imtrends as api
+    from dmtool.api import imtrends
 
-    store = _open(run, folder, *images)
-    images = api.pictures_in(images, run.options)
-    found = zip(images, api.search(folder, images, radius), strict=True)
-    rows: list[dict[str, Any]] = [
-        row | {"picture": without_secrets(image)} for image, history in found for row in history
-    ]
-    history = {
-        column: [row[column] for row in rows]
-        for column in (*api.SEARCH_COLUMNS, *["picture"] * (len(images) > 1))
-    }
-    run.write(history)
-    counts: Counter[str] = Counter()
-    for month, _, count in sorted({(row["month"], row["cluster"], row["count"]) for row in rows}):
-        counts[month] += count
-    _finish_query(run, store, "Copies per month", counts, Found(counts.total()))
+    session = run.start([folder, *images], [imtrends.Summary, imtrends.SearchFigures])
+    run.finish(imtrends.search(folder, images, radius, output=run.writer(), session=session).outcome)
 
 
-def _start_folder(run: "Run", paths: list[str], add_to: str | None) -> tuple["TrendFolder", "Store | None"]:
-    from dmtool.api import imtrends as api
-    from dmtool.locations import is_url
+def _start_with_folder(run: "Run", paths: list[str], add_to: str | None) -> "TrendFolder":
+    """Start a run whose output is a folder of trends, which appears only once its other outputs are ready."""
+    from dmtool.api import imtrends
+    from dmtool.io.output import STDOUT
 
-    require((run.output != "-") != bool(add_to), "name the output folder with -o, or else with --add-to")
-    name, run.output = add_to or run.output, "-"
-    require(not is_url(name), f"cannot write {name}: outputs must be local")
-    run.start(paths, [api.Counts, Clusters], files_read=api.files_read)
-    folder, earlier = api.open_folder(run, name, bool(add_to))
+    has_output = run.output != STDOUT
+    require(has_output != bool(add_to), "name the output folder with -o, or else with --add-to")
+    name = add_to or run.output
+    run.output = STDOUT  # Otherwise the run would take the folder for a file of records.
+    run.start(paths, [imtrends.Counts, imtrends.ClusterFigures], files_read=imtrends.files_read)
+    folder = run.enter_context(imtrends.open_folder(name, add=bool(add_to)))
     run.before_commit = folder.commit
-    return folder, earlier
-
-
-def _publish(
-    run: "Run", folder: "TrendFolder", crawl: "Crawl", grouping: Grouping, hashing: Hashing | None = None
-) -> None:
-    from dmtool.api import imtrends as api
-
-    published = api.publish(run.engine, crawl, grouping, folder)
-    _draw(run, crawl)
-    notes = [*crawl.notes(), *published.notes, f"The page is {folder.path / 'index.html'}"]
-    found = f"{counted(published.clusters, 'picture')} among {counted(crawl.counts.images, 'image')}"
-    run.old_finish(
-        f"Found {found}{_dropped(crawl)}."
-        if published.added is None
-        else f"Added {counted(published.added, 'image')}, for {found}.",
-        crawl.counts,
-        Clusters(published.clusters, published.added),
-        hashing,
-        published.grouping,
-        notes=notes,
-        read_as={"crawl": crawl.reading},
-    )
-
-
-def _dropped(crawl: "Crawl") -> str:
-    count = sum(astuple(crawl.counts.dropped))
-    return f", and dropped {count:,}" * bool(count)
-
-
-def _draw(run: "Run", crawl: "Crawl") -> None:
-    if page := run.page():
-        from dmtool.jobs.imtrends.report import draw
-
-        draw(page, crawl)
-
-
-def _open(run: "Run", folder: str, *images: str) -> "Store":
-    from dmtool.api import imtrends as api
-
-    run.start([folder, *images], [api.Summary, Found if images else None])
-    return api.Store(folder)
-
-
-def _finish_query(
-    run: "Run", store: "Store", title: str, counts: dict[str, int], found: Found | None = None
-) -> None:
-    if page := run.page():
-        from dmtool.jobs.imtrends.report import by_month
-
-        by_month(page, title, counts)
-    summary = store.summary()
-    result = (
-        f"The folder has {counted(summary.clusters, 'picture')} among {counted(summary.images, 'image')}."
-    )
-    if found:
-        result = (
-            f"Found {counted(found.matches, 'copy', 'copies')}."
-            if found.matches
-            else "The crawl has no such picture."
-        )
-    run.old_finish(result, summary, found)
+    return folder

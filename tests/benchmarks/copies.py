@@ -71,8 +71,8 @@ def clusters(images, format="JPEG"):
         Path(folder, "crawl.warc.gz").write_bytes(gzipped(records, 1))
         imtrends.build(Path(folder, "crawl.warc.gz"), Path(folder, "trends"))
         found = -1 - np.arange(len(images))
-        for batch in imtrends.Store(f"{folder}/trends").members(None, None):
-            found[[int(url.rpartition("/")[2]) for url in batch["url"]]] = batch["cluster"]
+        for member in imtrends.members(Path(folder, "trends")):
+            found[int(member["url"].rpartition("/")[2])] = member["cluster"]
     return found
 
 

@@ -15,7 +15,9 @@ from PIL import Image
 from dmtool.engine.start import start_engine
 from dmtool.io.output import whole_file
 from dmtool.io.strings import Strings
-from dmtool.jobs.imtrends.table import IMAGE, Images, Part, new_rows, write_table
+from dmtool.jobs.imtrends.images import ImagePart, Images
+from dmtool.jobs.imtrends.rows import IMAGE, new_rows
+from dmtool.jobs.imtrends.table import write_table
 from tests import crawls, edits
 from tests.benchmarks.measure import Entry, dmtool, generated, peer, probed, serial_share
 
@@ -105,8 +107,8 @@ def write_hashes(path, count, months):
         f"http://site{number * 7919 % 100_003}.example/images/{number}.jpg" for number in range(count)
     )
     with start_engine(1) as engine, whole_file(path) as output:
-        part = Part.of(engine.scratch, rows, urls, [("absent.warc.gz", "")], count)
-        write_table(engine, Images.joined(engine, [part]), output)
+        part = ImagePart.store(engine.scratch, rows, urls, [("absent.warc.gz", "")], records=count)
+        write_table(engine, Images.join(engine, [part]), output)
 
 
 def figure(key):

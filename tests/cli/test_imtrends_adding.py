@@ -24,10 +24,7 @@ def crawl(cli, name, month, pictures):
 
 
 def clusters(folder):
-    batches = imtrends.Store(str(folder)).members(None, None)
-    return {
-        url: cluster for batch in batches for url, cluster in zip(batch["url"], batch["cluster"], strict=True)
-    }
+    return {member["url"]: member["cluster"] for member in imtrends.members(folder)}
 
 
 @pytest.mark.parametrize("method", ["copies", "radius"])
@@ -84,7 +81,7 @@ def test_a_released_folder_can_be_added_to_and_a_released_table_clusters_by_its_
             add=True,
         )
         assert clusters(folder) == before | {"http://a.example/new/0": 3}
-        assert imtrends.Store(str(folder)).summary().images == len(before) + 1
+        assert imtrends.top(folder).outcome.figures["images"] == len(before) + 1
     assert {path.name for path in release.rglob("*.jpg")} < {path.name for path in folder.rglob("*.jpg")}
     summary = cli.summary("imtrends", "cluster", release / "hashes.parquet", "-o", "again")
     assert summary["method"] == "radius" and clusters(cli.folder / "again") == before

@@ -15,10 +15,12 @@ from PIL import Image
 
 from dmtool.errors import InputError
 from dmtool.io.compression import CODECS, compressed
-from dmtool.jobs.imtrends.clusters import find_trends, top
+from dmtool.jobs.imtrends.clusters import find_trends
+from dmtool.jobs.imtrends.dates import month_names
+from dmtool.jobs.imtrends.rows import IMAGE
 from dmtool.jobs.imtrends.run import hash_crawl
 from dmtool.jobs.imtrends.settings import Grouping, Hashing
-from dmtool.jobs.imtrends.table import IMAGE, month_names
+from dmtool.jobs.imtrends.trends import best_groups
 from dmtool.options import Options
 from tests import crawls
 from tests.crawls import encoded, gzipped, landscape, record
@@ -32,7 +34,7 @@ class Hashed:
         crawl = hash_crawl(engine, list(map(str, paths)), Hashing(**settings), Options(skip_bad=skip_bad))
         self.images, self.counts = crawl.images, crawl.counts
         self.dropped = {reason: count for reason, count in asdict(self.counts.dropped).items() if count}
-        places, rows = self.images.chosen(slice(0, None), IMAGE)
+        places, rows = self.images.in_states(slice(0, None), IMAGE)
         columns = self.images.urls.load()[places], month_names(rows["month"]), rows["phash"]
         self.rows = list(zip(*(column.tolist() for column in columns), strict=True))
 
@@ -335,10 +337,10 @@ def test_versions_of_a_picture_are_one_cluster_in_and_across_months(inline, hash
     found = hashed(
         gzipped(record(f"http://a.example/{n}", data, month) for n, (_, data, month) in enumerate(files))
     )
-    trends = find_trends(inline, found.images, Grouping(method).used())
+    trends = find_trends(inline, found.images, Grouping(method).with_defaults())
     assert crawls.pairwise_f1([file[0] for file in files], clusters_by_row(trends)) >= least
     if method == "kmeans" and len(set(months)) == 1:
-        assert trends.clusters == 100
+        assert trends.cluster_count == 100
 
 
 def test_rankings(inline, hashed):
@@ -354,10 +356,10 @@ def test_rankings(inline, hashed):
         for picture, month, hosts in shown
         for n, host in enumerate(hosts)
     ]
-    trends = find_trends(inline, hashed(gzipped(records)).images, Grouping().used())
+    trends = find_trends(inline, hashed(gzipped(records)).images, Grouping().with_defaults())
     march = trends.groups[trends.months[1].groups].load()
     best = {
-        rank: march[top(march, rank, 1)][["count", "hosts", "rising"]].item()
+        rank: march[best_groups(march, rank, 1)][["count", "hosts", "rising"]].item()
         for rank in ("count", "hosts", "rising")
     }
     assert best == {"count": (8, 1, -1), "hosts": (3, 3, 2), "rising": (4, 1, 4)}

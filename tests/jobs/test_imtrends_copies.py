@@ -15,13 +15,11 @@ from dmtool.jobs.imtrends.copies.compare import (
     GREY,
     MIRRORED,
     compare_all,
-    new_room,
 )
 from dmtool.jobs.imtrends.kernels.pixels import blur, flattened, lanczos, resampled
 from dmtool.jobs.imtrends.pictures import decode
 from dmtool.jobs.imtrends.run import hash_crawl
 from dmtool.jobs.imtrends.settings import Grouping, Hashing
-from dmtool.kernels.components import components
 from dmtool.kernels.jit import read_only
 from dmtool.options import Options
 from tests import edits
@@ -38,15 +36,15 @@ def grouped(inline, tmp_path):
         )
         (tmp_path / "crawl").write_bytes(gzipped(records))
         crawl = hash_crawl(inline, [str(tmp_path / "crawl")], Hashing(), Options())
-        return find_trends(inline, crawl.images, Grouping().used()).grouped()
+        return find_trends(inline, crawl.images, Grouping().with_defaults()).grouped_rows()
 
     return grouped
 
 
 def compared(original, copy):
     first, second = (decode(encoded(image, quality=80), Hashing()).descriptor for image in (original, copy))
-    compare_all(first[0], second, new_room(), found := np.empty((1, 2), np.int64))
-    return found[0].tolist()
+    (distance,), (edit_bits,) = compare_all(first[0], second)
+    return distance, edit_bits
 
 
 def test_every_edit_is_found_and_no_two_photographs_are_merged(grouped):
@@ -118,8 +116,8 @@ def test_a_picture_of_any_shape_is_a_copy_of_itself(size, mode):
     image = photograph(0, (max(size[0], 2), max(size[1], 2))).convert(mode)
     for framed in (image, edits.boxed(image)):
         descriptor = decode(encoded(framed, "PNG"), Hashing(min_size=1)).descriptor
-        compare_all(descriptor[0], descriptor, new_room(), found := np.empty((1, 2), np.int64))
-        assert found.tolist() == [[0, 0]]
+        distances, edit_bits = compare_all(descriptor[0], descriptor)
+        assert (distances.tolist(), edit_bits.tolist()) == ([0], [0])
 
 
 def test_pixel_kernels_agree_with_pillow_and_scipy():
@@ -127,7 +125,7 @@ def test_pixel_kernels_agree_with_pillow_and_scipy():
     plane = np.asarray(image.convert("L"), np.float32)
     blur(plane, 1.5, blurred := np.empty_like(plane))
     assert blurred == pytest.approx(gaussian_filter(plane, 1.5, mode="nearest", radius=4), abs=0.01)
-    assert resampled(plane, 0.0, 0.0, 120.0, 90.0, 30, 40) == pytest.approx(
+    assert resampled(plane, (0.0, 0.0, 120.0, 90.0), 30, 40) == pytest.approx(
         plane.reshape(30, 3, 40, 3).mean((1, 3)), abs=0.01
     )
     expected = np.asarray(image.convert("L").resize((32, 32), Image.Resampling.LANCZOS), int)
@@ -135,7 +133,3 @@ def test_pixel_kernels_agree_with_pillow_and_scipy():
     image.putalpha(image.convert("L").filter(ImageFilter.FIND_EDGES).point(lambda value: min(9 * value, 255)))
     seen = flattened(np.asarray(image).view("<u4")[..., 0], 7)
     assert np.abs(seen - np.asarray(on_white(image).reduce(7), int)).max() <= 2
-
-
-def test_components():
-    assert components(6, np.array([[4, 2], [5, 1], [2, 5]])).tolist() == [0, 1, 1, 3, 1, 1]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.jobs.imtrends import neighbours
-from dmtool.jobs.imtrends.clusters import bits_of
+from dmtool.jobs.imtrends.hash_groups import bits_of
 
 
 def clumps(seed, count=300):
@@ -18,11 +18,13 @@ def clumps(seed, count=300):
 def test_neighbours_are_those_of_brute_force_under_any_plan(inline, seed, radius, planned_for):
     hashes, weights, distances = clumps(seed)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "_plan", lambda _, radius, plan=neighbours._plan: plan(planned_for, radius))
+        cheapest_plan = neighbours._cheapest_plan
+        patch.setattr(neighbours, "_cheapest_plan", lambda _, radius: cheapest_plan(planned_for, radius))
         patch.setattr(neighbours, "MAX_KEY_BITS", 13)
-        found = neighbours.Neighbourhood(inline, hashes, weights, radius)
+        found = neighbours.Neighbourhoods(inline, hashes, weights, radius)
     near = (distances <= radius) & (distances > 0)
-    assert np.array_equal(found.counts, np.c_[near.sum(axis=1), near @ weights])
+    assert np.array_equal(found.neighbour_counts, near.sum(axis=1))
+    assert np.array_equal(found.neighbour_weights, near @ weights)
 
 
 @given(st.integers(0, 999), st.integers(0, 12))
@@ -43,4 +45,4 @@ def test_modes_are_those_of_plain_mean_shift(inline, seed, bandwidth):
             (np.bitwise_count(points[:, None] ^ hashes) <= bandwidth) * weights @ (2.0 * bits_of(hashes) - 1)
         )
         points = np.packbits(votes >= 0, axis=1).view(np.uint64)[:, 0]
-    assert np.array_equal(neighbours.Neighbourhood(inline, hashes, weights, bandwidth).modes(), points)
+    assert np.array_equal(neighbours.Neighbourhoods(inline, hashes, weights, bandwidth).modes(), points)

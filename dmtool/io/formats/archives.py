@@ -1,4 +1,4 @@
-"""Finds the archives in a file: a WARC or ARC, compressed in any way; the members of a WACZ; or a tar of files."""
+"""Finds the archives in a file: a WARC or ARC that is compressed in any way, the members of a WACZ, or a tar."""
 
 import io
 import re
@@ -8,139 +8,207 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 from dmtool.engine import Scratch
 from dmtool.errors import ignoring_damage, require
 from dmtool.io.compression import codec_of, decompressor
-from dmtool.io.formats.warc import GZIP_MAGIC, READ_BYTES, RECORD_START, Archive, Plain, Reader, TarFile, Unit
+from dmtool.io.formats.warc import (
+    GZIP_MAGIC,
+    READ_BYTES,
+    RECORD_START,
+    Archive,
+    ArchiveEntry,
+    ArchiveReader,
+    ArchiveStream,
+    TarMember,
+)
 from dmtool.io.sources import ZIP_MAGIC, File, Source, is_tar, open_source, reading
 from dmtool.locations import open_binary, size_of
 
-_ARCHIVE_NAME = re.compile(r"\.w?arc(\.gz|\.zst)?$", re.IGNORECASE)
-_DICTIONARY_FRAME = b"\x5d\x2a\x4d\x18"  # A .warc.zst may start with the dictionary of its other frames.
-_MOST_DICTIONARY_BYTES = 1 << 26
+# The members of a zip or a tar that are web archives are told by their names.
+_WEB_ARCHIVE_NAME = re.compile(r"\.w?arc(\.gz|\.zst)?$", re.IGNORECASE)
+
+# A .warc.zst may start with a frame that holds the dictionary of its other frames. Its header is this mark and a size.
+_DICTIONARY_FRAME = b"\x5d\x2a\x4d\x18"
+_DICTIONARY_HEADER_BYTES = 8
+# No more of a dictionary is read, which bounds the memory that a damaged size takes.
+MAX_DICTIONARY_BYTES = 1 << 26
+
+# A decompressor loses the block in which it meets damage, so the last stretch before damage is read in such blocks.
+SMALL_BLOCK_BYTES = 16
+
+# The header before each member of a zip ends in the lengths of the name and the extra field that follow it.
+_ZIP_MEMBER_HEADER = struct.Struct("<26xHH")
 
 
-def open_archives(given: File, scratch: Scratch, wanted: str | None = None) -> Iterator[tuple[str, Archive]]:
-    """Each archive in the file, with its name in there. What cannot be read by range is unpacked to scratch."""
-    with open_source(given, unpack=False) as source:
-        name, is_zip = source.name, source.head.startswith(ZIP_MAGIC)
+def open_archives(file: File, scratch: Scratch, only: str | None = None) -> Iterator[tuple[str, Archive]]:
+    """Find each archive in a file. One that cannot be read by range is first unpacked to scratch.
+
+    Args:
+        file: The file, which may be a pipe or a URL.
+        scratch: Where to put unpacked copies.
+        only: The one member of a zip that is wanted, so that the others are not unpacked.
+
+    Yields:
+        Each archive with its name in the file. That name is empty if the archive is the whole file.
+    """
+    with open_source(file, unpack=False) as source:
+        name = source.name
         require(source.head, f"{name}: the file is empty")
-        file = source.as_file(scratch)
+        is_zip = source.head.startswith(ZIP_MAGIC)
+        path = source.as_file(scratch)
     if is_zip:
-        yield from _members_of_zip(name, file, scratch, wanted)
+        yield from _archives_in_zip(name, path, scratch, only)
         return
-    whole = _archive(name, file, 0, size_of(file) or 0, scratch)
-    inner = [member for member in whole.files or () if _ARCHIVE_NAME.search(member.name) and member.size]
-    yield (
-        "",
-        replace(whole, files=[member for member in whole.files or () if member not in inner])
-        if inner
-        else whole,
-    )
-    for member in inner:
-        yield member.name, _archive(f"{name}/{member.name}", whole.path, member.offset, member.size, scratch)
+    archive = _archive_at(name, path, 0, size_of(path) or 0, scratch)
+    if archive.is_tar:
+        yield from _archives_in_tar(archive, scratch)
+    else:
+        yield "", archive
 
 
-def _members_of_zip(
-    name: str, file: str, scratch: Scratch, wanted: str | None
+def _archives_in_zip(
+    name: str, path: str, scratch: Scratch, only: str | None
 ) -> Iterator[tuple[str, Archive]]:
+    """Yield the web archives in a zip, such as a WACZ. A member that the zip does not compress is read in place."""
     with reading(name):
-        container = zipfile.ZipFile(open_binary(file))
-    with container:
-        members = [
-            member
-            for member in container.infolist()
-            if _ARCHIVE_NAME.search(member.filename) and member.file_size
-        ]
+        zip_file = zipfile.ZipFile(open_binary(path))
+    with zip_file:
+        members = [info for info in zip_file.infolist() if _is_web_archive(info.filename, info.file_size)]
         require(members, f"{name}: a zip file with no web archive in it")
-        for member in (member for member in members if wanted in (None, member.filename)):
-            label = f"{name}/{member.filename}"
+        for member in members:
+            if only is not None and member.filename != only:
+                continue
+            full_name = f"{name}/{member.filename}"
             if member.compress_type == zipfile.ZIP_STORED:
-                path, start = file, _data_offset(file, member)
+                member_path = path
+                start = _data_offset(path, member)
             else:
-                with reading(label):
-                    stream: Any = container.open(member)
-                path, start = Source(label, b"", stream, None).as_file(scratch), 0
-            yield member.filename, _archive(label, path, start, member.file_size, scratch)
+                with reading(full_name):
+                    stream: Any = zip_file.open(member)
+                member_path = Source(full_name, b"", stream, None).as_file(scratch)
+                start = 0
+            yield member.filename, _archive_at(full_name, member_path, start, member.file_size, scratch)
 
 
-def _archive(name: str, path: str, start: int, size: int, scratch: Scratch) -> Archive:
-    with Archive(name, path, start, size, is_gzipped=True).opened() as reader:
+def _archives_in_tar(tar: Archive, scratch: Scratch) -> Iterator[tuple[str, Archive]]:
+    """Yield a tar without its web archives, and then each of those."""
+    web_archives = []
+    others = []
+    for member in tar.tar_members or ():
+        if _is_web_archive(member.name, member.size):
+            web_archives.append(member)
+        else:
+            others.append(member)
+    yield "", replace(tar, tar_members=others)
+    for member in web_archives:
+        yield (
+            member.name,
+            _archive_at(f"{tar.name}/{member.name}", tar.path, member.offset, member.size, scratch),
+        )
+
+
+def _is_web_archive(member_name: str, size: int) -> bool:
+    return size > 0 and _WEB_ARCHIVE_NAME.search(member_name) is not None
+
+
+def _archive_at(name: str, path: str, start: int, size: int, scratch: Scratch) -> Archive:
+    """Return the archive that a stretch of a file holds, under any number of layers of compression."""
+    as_gzipped = Archive(name, path, start, size, is_gzipped=True)
+    with as_gzipped.opened() as reader:
         head = reader.read(0, READ_BYTES)
         if head.startswith(GZIP_MAGIC) and _is_gzipped_by_record(reader):
-            return reader.archive
+            return as_gzipped
         if codec := codec_of(head):
-            copy, is_cut = _unpacked(reader, codec, scratch)
-            inner = _archive(name, copy, 0, size_of(copy) or 0, scratch)
-            return replace(inner, is_cut=is_cut or inner.is_cut)
+            copy_path, is_cut_off = _unpack(reader, codec, scratch)
+            unpacked = _archive_at(name, copy_path, 0, size_of(copy_path) or 0, scratch)
+            return replace(unpacked, is_cut_off=is_cut_off or unpacked.is_cut_off)
+
     plain = Archive(name, path, start, size, is_gzipped=False)
-    if is_tar(head) and not start:
-        return _with_files(plain)
+    if is_tar(head) and start == 0:
+        return _with_tar_members(plain)
     require(RECORD_START.match(head), f"{name}: not a WARC, ARC, WACZ or tar file")
     return plain
 
 
-def _unpacked(reader: Reader, codec: str, scratch: Scratch) -> tuple[str, bool]:
-    """A copy of as much as can be unpacked, and whether that is less than all."""
-    with reading(reader.archive.name):
-        dictionary, head = b"", reader.read(0, 8)
-        if head.startswith(_DICTIONARY_FRAME):
-            dictionary = reader.read(8, min(int.from_bytes(head[4:], "little"), _MOST_DICTIONARY_BYTES))
-            if codec_of(dictionary):
-                dictionary = decompressor(io.BytesIO(dictionary), codec).read(_MOST_DICTIONARY_BYTES)
+def _is_gzipped_by_record(reader: ArchiveReader) -> bool:
+    """Return whether the first gzip member holds exactly one record, as it does if workers can share the file."""
+    with ignoring_damage():  # The task that reads the damaged entry reports it.
+        for earlier_records, _ in enumerate(ArchiveEntry(reader, 0)):
+            if earlier_records:
+                return False
+    return reader.has_gzipped_record_at(0)
+
+
+def _unpack(reader: ArchiveReader, codec: str, scratch: Scratch) -> tuple[str, bool]:
+    """Unpack as much as possible to scratch. Return the copy's path, and whether damage has cut it short."""
+    name = reader.archive.name
+    with reading(name):
+        dictionary = _zstd_dictionary(reader, codec)
     with scratch.new_file() as copy:
-        # The block with the damage is lost, so a second reading creeps up to it.
-        for block_bytes in (READ_BYTES, 16):
-            with reading(reader.archive.name):
-                stream: Any = decompressor(io.BufferedReader(Plain(reader, 0)), codec, dictionary)
-            skipped, known = 0, copy.tell()
-            while block := _read(stream, min(known - skipped, READ_BYTES) or block_bytes):
-                if skipped < known:
-                    skipped += len(block)
-                else:
-                    copy.write(block)
-            if block is not None:
+        for block_bytes in (READ_BYTES, SMALL_BLOCK_BYTES):
+            with reading(name):
+                stream = decompressor(io.BufferedReader(ArchiveStream(reader, 0)), codec, dictionary)
+            if _copy_the_rest(stream, copy, block_bytes):
                 return copy.name, False
-        require(copy.tell(), f"{reader.archive.name}: the file is cut off or damaged")
+        require(copy.tell(), f"{name}: the file is cut off or damaged")
         return copy.name, True
 
 
-def _read(stream: Any, size: int) -> bytes | None:
-    """None at damage."""
-    with ignoring_damage():
-        return stream.read1(size)
-    return None
+def _copy_the_rest(stream: Any, copy: BinaryIO, block_bytes: int) -> bool:
+    """Add to a copy the part of a stream that it lacks. Return whether the stream ended without damage."""
+    bytes_to_skip = copy.tell()
+    while True:
+        block = None
+        with ignoring_damage():
+            block = stream.read1(min(bytes_to_skip, READ_BYTES) or block_bytes)
+        if block is None:
+            return False
+        if not block:
+            return True
+        if bytes_to_skip:
+            bytes_to_skip -= len(block)
+        else:
+            copy.write(block)
 
 
-def _with_files(tar: Archive) -> Archive:
-    """A whole tar ends in blocks of zeros."""
-    files, end = [], 0
+def _zstd_dictionary(reader: ArchiveReader, codec: str) -> bytes:
+    """Return the dictionary that a .warc.zst starts with, or no bytes if the file has none."""
+    header = reader.read(0, _DICTIONARY_HEADER_BYTES)
+    if not header.startswith(_DICTIONARY_FRAME):
+        return b""
+    size = int.from_bytes(header[len(_DICTIONARY_FRAME) :], "little")
+    dictionary = reader.read(_DICTIONARY_HEADER_BYTES, min(size, MAX_DICTIONARY_BYTES))
+    if codec_of(dictionary):  # The dictionary may itself be compressed.
+        return decompressor(io.BytesIO(dictionary), codec).read(MAX_DICTIONARY_BYTES)
+    return dictionary
+
+
+def _with_tar_members(tar: Archive) -> Archive:
+    """List the files that lie whole in a tar, and note whether the tar is cut off."""
+    members = []
+    end_of_members = 0
     with open_binary(tar.path) as file:
         with (
             suppress(tarfile.TarError),
             tarfile.open(fileobj=file, mode="r:", errors="backslashreplace") as listing,
         ):
-            for member in listing:
-                if member.isfile() and member.offset_data + member.size <= tar.size:
-                    files.append(
-                        TarFile(member.name.removeprefix("./"), member.offset_data, member.size, member.mtime)
+            for info in listing:
+                if info.isfile() and info.offset_data + info.size <= tar.size:
+                    members.append(
+                        TarMember(info.name.removeprefix("./"), info.offset_data, info.size, info.mtime)
                     )
-                end = listing.offset
-        file.seek(end)
-        return replace(tar, files=files, is_cut=file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE))
-
-
-def _is_gzipped_by_record(reader: Reader) -> bool:
-    with ignoring_damage():  # The workers will report any damage.
-        for index, _ in enumerate(Unit(reader, 0)):
-            if index:
-                return False
-    return reader.starts_member(0)
+                end_of_members = listing.offset
+        # A whole tar ends in blocks of zeros.
+        file.seek(end_of_members)
+        is_cut_off = file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE)
+    return replace(tar, tar_members=members, is_cut_off=is_cut_off)
 
 
 def _data_offset(path: str, member: zipfile.ZipInfo) -> int:
+    """Return where a member's bytes start in its zip."""
     with open_binary(path) as file:
-        file.seek(member.header_offset + 26)
-        return member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+        file.seek(member.header_offset)
+        name_bytes, extra_bytes = _ZIP_MEMBER_HEADER.unpack(file.read(_ZIP_MEMBER_HEADER.size))
+    return member.header_offset + _ZIP_MEMBER_HEADER.size + name_bytes + extra_bytes

@@ -1,7 +1,7 @@
-"""WARC and ARC files, record by record from any byte.
+"""Reads WARC (ISO 28500) and ARC files record by record, starting from any byte.
 
-dmtool reads the records itself: that lets workers share one file, shows where a file is cut off, and leaves more time
-for the pictures than a general library does.
+dmtool reads the records itself. That lets workers share one file, shows where a file is cut off, and is quicker than
+a general library. archives.py finds the archives in a file, and unpacks those that cannot be read by range.
 """
 
 import io
@@ -19,16 +19,42 @@ from dmtool.io.sources import reading
 from dmtool.locations import open_binary
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
+# This value of zlib's `wbits` means one gzip member.
+_GZIP_WBITS = 31
+
+# Files are read in blocks of this size, which is also the longest line that is read in one piece.
 READ_BYTES = 1 << 16
-MOST_FIELDS = 1000
-SEGMENT_REACH = 100  # Units within which a record's next segment is looked for.
+# A plain record gets a smaller buffer, since what is read past its end is thrown away.
+PLAIN_BUFFER_BYTES = 4096
+# The rest of a record that nobody wants is read and dropped in blocks of this size.
+SKIP_BYTES = 1 << 20
+# Padding between entries is looked through in blocks of this size.
+PADDING_BYTES = 64
+# To see whether a gzip member starts with a record, so many bytes are read, and so many of them are unpacked.
+PROBE_PACKED_BYTES = 8192
+PROBE_UNPACKED_BYTES = 5000
 
-# The URL, date, type and length of a record of ARC 1 or 2.
-_ARC_LINE = rb"([a-z]{3,8}:[^\n]{1,60000}?) \S+ (\d{12,17}) (\S+) (?:[^\n]{1,1000} )?(\d+)\r?\n"
+# A header ends after so many lines, which bounds the memory that a damaged one takes.
+MAX_HEADER_LINES = 1000
+# A record's next segment is looked for within so many entries, so that a lost one does not cost a whole reading.
+MAX_ENTRIES_BETWEEN_SEGMENTS = 100
+
+# A record of ARC starts with one line. Version 2 has more fields before the length than version 1.
+_ARC_LINE = (
+    rb"(?P<url>[a-z]{3,8}:[^\n]{1,60000}?) \S+ (?P<date>\d{12,17}) (?P<type>\S+) "
+    rb"(?:[^\n]{1,1000} )?(?P<length>\d+)\r?\n"
+)
 RECORD_START = re.compile(rb"WARC/[01]\.\d+\r?\n|" + _ARC_LINE)
+# The URL of an ARC's first record, which describes the file, starts like this.
+_ARC_DESCRIPTION = b"filedesc:"
+
+_PLAIN_ENTRY_START = re.compile(rb"(?<=\n)(?:%s)" % RECORD_START.pattern)
+_GZIPPED_ENTRY_START = re.compile(re.escape(GZIP_MAGIC))
 
 
-class TarFile(NamedTuple):
+class TarMember(NamedTuple):
+    """A file in a tar: its name there, where its bytes start, their number, and its Unix time of modification."""
+
     name: str
     offset: int
     size: int
@@ -37,169 +63,226 @@ class TarFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Archive:
-    """A run of records, plain or gzipped one by one, that lies in a file. Or a tar of `files`."""
+    """A stretch of a file that can be read by range. It is a run of records, or else an uncompressed tar.
+
+    Attributes:
+        name: What a message should call it.
+        path: The file that it lies in, which may be a copy in scratch.
+        start: Where it starts in that file. All other offsets count from there.
+        size: Its length in bytes.
+        is_gzipped: Whether its records are gzipped one by one.
+        is_cut_off: Whether it is known to be only the beginning of something longer.
+        tar_members: The files in it, if it is a tar.
+    """
 
     name: str
     path: str
     start: int
     size: int
     is_gzipped: bool
-    is_cut: bool = False  # Whether this is all that could be unpacked of something longer.
-    files: Sequence[TarFile] | None = None
+    is_cut_off: bool = False
+    tar_members: Sequence[TarMember] | None = None
+
+    @property
+    def is_tar(self) -> bool:
+        """Whether it holds files, and not records."""
+        return self.tar_members is not None
 
     @contextmanager
-    def opened(self) -> Iterator["Reader"]:
+    def opened(self) -> Iterator["ArchiveReader"]:
+        """Open its file for the length of the block."""
         with reading(self.name):
             file = open_binary(self.path)
         with file:
-            yield Reader(self, file)
+            yield ArchiveReader(self, file)
 
 
 @dataclass(frozen=True)
-class Reader:
+class ArchiveReader:
+    """An archive whose file is open."""
+
     archive: Archive
     file: BinaryIO
 
     def read(self, offset: int, size: int) -> bytes:
+        """Return `size` bytes from an offset, or fewer at the archive's end."""
         self.file.seek(self.archive.start + offset)
         return self.file.read(max(min(size, self.archive.size - offset), 0))
 
-    def next_start(self, start: int, end: int) -> int | None:
-        """The first place in the range that looks like a record's start. It may lie inside another record."""
+    def guess_next_entry(self, start: int, end: int) -> int | None:
+        """Return the first offset in a range that looks like the start of an entry, or None. `start` is at least 1.
+
+        It is only a guess, since a record may hold a whole archive of its own.
+        """
         is_gzipped = self.archive.is_gzipped
-        pattern = re.compile(
-            re.escape(GZIP_MAGIC) if is_gzipped else rb"(?<=\n)(?:%s)" % RECORD_START.pattern
-        )
-        for at in range(start, end, 4 * READ_BYTES):
-            for found in pattern.finditer(self.read(at - 1, 5 * READ_BYTES), 1):
-                offset = at - 1 + found.start()
-                if offset < end and (not is_gzipped or self.starts_member(offset)):
+        pattern = _GZIPPED_ENTRY_START if is_gzipped else _PLAIN_ENTRY_START
+        step = 4 * READ_BYTES
+        for window_start in range(start, end, step):
+            # A window has the byte before it, for the line feed, and enough after it to end a line that starts in it.
+            window = self.read(window_start - 1, step + READ_BYTES)
+            for match in pattern.finditer(window, 1):
+                offset = window_start - 1 + match.start()
+                if offset < end and (not is_gzipped or self.has_gzipped_record_at(offset)):
                     return offset
         return None
 
-    def starts_member(self, offset: int) -> bool:
+    def has_gzipped_record_at(self, offset: int) -> bool:
+        """Return whether a gzip member starts at an offset, and a record at the start of that member."""
         with ignoring_damage():
-            return bool(
-                RECORD_START.match(isal_zlib.decompressobj(31).decompress(self.read(offset, 8192), 5000))
-            )
+            packed = self.read(offset, PROBE_PACKED_BYTES)
+            unpacked = isal_zlib.decompressobj(_GZIP_WBITS).decompress(packed, PROBE_UNPACKED_BYTES)
+            return bool(RECORD_START.match(unpacked))
         return False
 
 
-class Unit:
-    """What starts at one offset: a plain record, or a gzip member, which as a rule holds one."""
+class ArchiveEntry:
+    """What can be read from one offset of an archive: a plain record, or a gzip member, which as a rule holds one."""
 
-    def __init__(self, reader: Reader, offset: int) -> None:
-        self._reader, self._offset, self._is_gzipped = reader, offset, reader.archive.is_gzipped
-        self._raw = (_Member if self._is_gzipped else Plain)(reader, offset)
-        self._stream = io.BufferedReader(self._raw, READ_BYTES if self._is_gzipped else 4096)
+    def __init__(self, reader: ArchiveReader, offset: int) -> None:
+        self._reader = reader
+        self._offset = offset
+        self._is_gzipped = reader.archive.is_gzipped
+        self._raw = _GzipMemberStream(reader, offset) if self._is_gzipped else ArchiveStream(reader, offset)
+        self._stream = io.BufferedReader(self._raw, READ_BYTES if self._is_gzipped else PLAIN_BUFFER_BYTES)
 
-    def __iter__(self) -> Iterator["Record"]:
-        """Raises EOFError if a record is cut off."""
-        while line := _next_line(self._stream):
-            if not (start := RECORD_START.match(line)):
-                raise EOFError if not line.endswith(b"\n") else ValueError("no record starts here")
-            yield (record := Record(self._stream, start, self._reader, self._offset))
-            while record.read(1 << 20):
+    def __iter__(self) -> Iterator["WarcRecord"]:
+        """Yield the entry's records. Each can be read only until the next is asked for.
+
+        Raises:
+            EOFError: If a record is cut off. Other damage may raise any exception.
+        """
+        while line := self._next_filled_line():
+            first_line = RECORD_START.match(line)
+            if not first_line:
+                if not line.endswith(b"\n"):
+                    raise EOFError
+                raise ValueError("no record starts here")
+            record = WarcRecord(self._stream, first_line, self._reader, self._offset)
+            yield record
+
+            while record.read(SKIP_BYTES):
                 pass
-            if record.remaining and not line.startswith(b"filedesc:"):
+            # An ARC's description of itself holds no response, so it may be shorter than its stated length.
+            if record.remaining_bytes and not line.startswith(_ARC_DESCRIPTION):
                 raise EOFError
             if not self._is_gzipped:
                 return
 
     def end(self) -> int:
-        """Where the next unit starts, once this one has been read."""
+        """Return where the next entry starts, past any blank lines or zeros. This one must have been read."""
         end = self._raw.position if self._is_gzipped else self._stream.tell()
-        while gap := len(following := self._reader.read(end, 64)) - len(following.lstrip(b"\r\n\0")):
-            end += gap
-        return end
+        while True:
+            following = self._reader.read(end, PADDING_BYTES)
+            padding = len(following) - len(following.lstrip(b"\r\n\0"))
+            if not padding:
+                return end
+            end += padding
 
-
-class Record:
-    """Its `fields` have WARC's names in lower case. Its block is read in order."""
-
-    def __init__(self, stream: Any, start: re.Match[bytes], reader: Reader, offset: int) -> None:
-        self._stream, self._reader, self._offset = stream, reader, offset
-        if start[1]:
-            names = "warc-target-uri", "warc-date", "content-type", "content-length"
-            self.fields = dict(zip(names, map(_text, start.groups()), strict=True))
-            self.fields["warc-type"] = "warcinfo" if start[1].startswith(b"filedesc:") else "response"
-        else:
-            self.fields = _fields(partial(stream.readline, READ_BYTES), must_end=True)
-        self.fields["warc-target-uri"] = (
-            self.fields.get("warc-target-uri", "").strip("<>").replace(" ", "%20")
-        )
-        if not (length := self.fields.get("content-length", "")).isdecimal():
-            raise ValueError("a record has no length")
-        self.remaining, self._unread = int(length), b""
-
-    def read(self, size: int) -> bytes:
-        data = self._stream.read(min(size, self.remaining))
-        self.remaining, data, self._unread = self.remaining - len(data), self._unread + data, b""
-        return data
-
-    def http(self) -> tuple[str, dict[str, str]]:
-        """The status and headers that the block starts with, if it does."""
-        line = self._line()
-        if not line.startswith((b"HTTP/", b"ICY ")):
-            self._unread = line
-            return "", {}
-        return _text(b"".join(line.split()[1:2])), _fields(self._line, must_end=False)
-
-    def continuation(self, most: int) -> bytes:
-        """A record's later segments, as far as they follow in this archive, and up to about `most` bytes."""
-        if self.fields.get("warc-segment-number") != "1":
-            return b""
-        segments, offset, misses = list[bytes](), self._offset, 0
-        with ignoring_damage():  # It is reported where it is met.
-            while (
-                offset < self._reader.archive.size
-                and misses < SEGMENT_REACH
-                and sum(map(len, segments)) <= most
-            ):
-                for record in (unit := Unit(self._reader, offset)):
-                    if record._continues(self, len(segments) + 2):
-                        segments, misses = [*segments, record.read(most)], 0
-                        if "warc-segment-total-length" in record.fields:
-                            return b"".join(segments)
-                offset, misses = unit.end(), misses + 1
-        return b"".join(segments)
-
-    def _continues(self, first: "Record", number: int) -> bool:
-        origin = self.fields.get("warc-segment-origin-id")
-        is_same = (
-            origin == first.fields.get("warc-record-id")
-            if origin
-            else self.fields["warc-target-uri"] == first.fields["warc-target-uri"]
-        )
-        return is_same and self.fields.get("warc-segment-number") == str(number)
-
-    def _line(self) -> bytes:
-        line = self._stream.readline(min(READ_BYTES, self.remaining))
-        self.remaining -= len(line)
+    def _next_filled_line(self) -> bytes:
+        """Return the next line that is not blank, or no bytes at the end."""
+        while line := self._stream.readline(READ_BYTES):
+            if line.strip():
+                break
         return line
 
 
-def _fields(read_line: Callable[[], bytes], must_end: bool) -> dict[str, str]:
-    """Lines of `Name: value`, up to a blank one. Of several with one name, the first counts."""
-    fields: dict[str, str] = {}
-    for _line in range(MOST_FIELDS):
-        line = read_line()
-        if must_end and not line.endswith(b"\n"):
-            raise EOFError
-        if not (line := line.strip()):
-            break
-        name, _, value = _text(line).partition(":")
-        fields.setdefault(name.rstrip().lower(), value.lstrip())
-    return fields
+class WarcRecord:
+    """One record of a WARC or an ARC, whose block is read from start to end.
+
+    Attributes:
+        fields: Its header, by WARC's names in lower case. An ARC's header is translated into these.
+        remaining_bytes: How much of its block has not been taken from the file yet.
+    """
+
+    def __init__(
+        self, stream: BinaryIO, first_line: re.Match[bytes], reader: ArchiveReader, offset: int
+    ) -> None:
+        """Read the rest of the header from `stream`. `offset` is that of the record's entry."""
+        self._stream = stream
+        self._reader = reader
+        self._offset = offset
+        self._put_back = b""
+        if first_line["url"]:
+            self.fields = _arc_fields(first_line)
+        else:
+            self.fields = _read_header(partial(stream.readline, READ_BYTES), must_be_whole=True)
+        url = self.fields.get("warc-target-uri", "")
+        self.fields["warc-target-uri"] = url.strip("<>").replace(" ", "%20")
+
+        length = self.fields.get("content-length", "")
+        if not length.isdecimal():
+            raise ValueError("a record has no length")
+        self.remaining_bytes = int(length)
+
+    def read(self, size: int) -> bytes:
+        """Return the next `size` bytes of the block, after any line that `read_http_head` has put back."""
+        data = self._stream.read(min(size, self.remaining_bytes))
+        self.remaining_bytes -= len(data)
+        data = self._put_back + data
+        self._put_back = b""
+        return data
+
+    def read_http_head(self) -> tuple[str, dict[str, str]]:
+        """Read the status code and the headers that the block starts with. Both are empty if it is no HTTP response."""
+        line = self._read_line()
+        if not line.startswith((b"HTTP/", b"ICY ")):
+            self._put_back = line
+            return "", {}
+        words = line.split()
+        status = _text(words[1]) if len(words) > 1 else ""
+        return status, _read_header(self._read_line, must_be_whole=False)
+
+    def read_later_segments(self, max_bytes: int) -> bytes:
+        """Return the rest of a block that was cut into several records, as far as those follow in this archive.
+
+        A record that is not the first of several segments has no rest. Reading stops once it is past `max_bytes`.
+        """
+        if self.fields.get("warc-segment-number") != "1":
+            return b""
+        segments: list[bytes] = []
+        offset = self._offset
+        entries_since_segment = 0
+        with ignoring_damage():  # The task that reads the damaged entry reports it.
+            while (
+                offset < self._reader.archive.size
+                and entries_since_segment < MAX_ENTRIES_BETWEEN_SEGMENTS
+                and sum(map(len, segments)) <= max_bytes
+            ):
+                entry = ArchiveEntry(self._reader, offset)
+                for record in entry:
+                    if record._is_segment_of(self, number=len(segments) + 2):
+                        segments.append(record.read(max_bytes))
+                        entries_since_segment = 0
+                        if "warc-segment-total-length" in record.fields:  # Only the last segment has this.
+                            return b"".join(segments)
+                offset = entry.end()
+                entries_since_segment += 1
+        return b"".join(segments)
+
+    def _is_segment_of(self, first: "WarcRecord", number: int) -> bool:
+        """Return whether this is the segment with this number, counted from 1, of the block that `first` starts."""
+        if self.fields.get("warc-segment-number") != str(number):
+            return False
+        if origin := self.fields.get("warc-segment-origin-id"):
+            return origin == first.fields.get("warc-record-id")
+        return self.fields["warc-target-uri"] == first.fields["warc-target-uri"]
+
+    def _read_line(self) -> bytes:
+        line = self._stream.readline(min(READ_BYTES, self.remaining_bytes))
+        self.remaining_bytes -= len(line)
+        return line
 
 
-def _text(data: bytes) -> str:
-    return data.decode(errors="backslashreplace")
+class ArchiveStream(io.RawIOBase):
+    """An archive's bytes from an offset on, as a stream. Several streams can share one reader.
 
+    Attributes:
+        position: The offset of the first byte that has not been used yet.
+    """
 
-class Plain(io.RawIOBase):
-    def __init__(self, reader: Reader, offset: int) -> None:
-        self._reader, self.position = reader, offset
+    def __init__(self, reader: ArchiveReader, offset: int) -> None:
+        self._reader = reader
+        self.position = offset
 
     def readable(self) -> bool:
         return True
@@ -208,35 +291,66 @@ class Plain(io.RawIOBase):
         return self.position
 
     def readinto(self, buffer: Any) -> int:
-        data = self._next(len(buffer))
+        data = self._next_bytes(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 
-    def _next(self, size: int) -> bytes:
+    def _next_bytes(self, size: int) -> bytes:
+        """Return up to `size` more bytes, or none at the end."""
         data = self._reader.read(self.position, size)
         self.position += len(data)
         return data
 
 
-class _Member(Plain):
-    def __init__(self, reader: Reader, offset: int) -> None:
-        super().__init__(reader, offset)
-        self._inflater = isal_zlib.decompressobj(31)
+class _GzipMemberStream(ArchiveStream):
+    """The unpacked bytes of one gzip member. At its end, `position` is just past the member."""
 
-    def _next(self, size: int) -> bytes:
-        inflater, data = self._inflater, b""
-        while not (data or inflater.eof):
-            block = self._reader.read(self.position, min(READ_BYTES, size))
-            data = inflater.decompress(block, size)
-            self.position += len(block) - len(
-                inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            )
-            if not (data or block or inflater.eof):
+    def __init__(self, reader: ArchiveReader, offset: int) -> None:
+        super().__init__(reader, offset)
+        self._inflater = isal_zlib.decompressobj(_GZIP_WBITS)
+
+    def _next_bytes(self, size: int) -> bytes:
+        inflater = self._inflater
+        data = b""
+        while not data and not inflater.eof:
+            packed = self._reader.read(self.position, min(READ_BYTES, size))
+            data = inflater.decompress(packed, size)
+            unused = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            self.position += len(packed) - len(unused)
+            if not (data or packed or inflater.eof):
                 raise EOFError
         return data
 
 
-def _next_line(stream: Any) -> bytes:
-    while (line := stream.readline(READ_BYTES)) and not line.strip():
-        pass
-    return line
+def _arc_fields(line: re.Match[bytes]) -> dict[str, str]:
+    """Return what the first line of an ARC record says, under WARC's names."""
+    return {
+        "warc-type": "warcinfo" if line["url"].startswith(_ARC_DESCRIPTION) else "response",
+        "warc-target-uri": _text(line["url"]),
+        "warc-date": _text(line["date"]),
+        "content-type": _text(line["type"]),
+        "content-length": _text(line["length"]),
+    }
+
+
+def _read_header(read_line: Callable[[], bytes], *, must_be_whole: bool) -> dict[str, str]:
+    """Read lines of `Name: value` up to a blank one. Names go to lower case, and of equal ones the first counts.
+
+    Raises:
+        EOFError: If the header `must_be_whole`, and ends before its blank line.
+    """
+    fields: dict[str, str] = {}
+    for _ in range(MAX_HEADER_LINES):
+        line = read_line()
+        if must_be_whole and not line.endswith(b"\n"):
+            raise EOFError
+        line = line.strip()
+        if not line:
+            break
+        name, _colon, value = _text(line).partition(":")
+        fields.setdefault(name.rstrip().lower(), value.lstrip())
+    return fields
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")

@@ -1,1 +1,1 @@
-"""Each month's hottest images in a web crawl."""
+"""Finds each month's most copied pictures in a web crawl. run.py has the steps, and trends.py defines the terms."""

@@ -1,241 +1,125 @@
-"""Phase 2: images are grouped into pictures, and counted by month."""
-
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+"""Groups a crawl's images into pictures, numbers the pictures, and counts them by month."""
 
 import numpy as np
 
-from dmtool.clustering import fit as kmeans
-from dmtool.clustering.points import Points
-from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, groups_of, offsets_of
-from dmtool.engine.storage import take_spans
-from dmtool.jobs.imtrends.copies.groups import group_copies
-from dmtool.jobs.imtrends.following import follow, rises
+from dmtool.engine import Array, Engine, Stored, offsets_of
+from dmtool.jobs.imtrends.copies.groups import CENTRE_VERSION, group_copies
+from dmtool.jobs.imtrends.following import follow_through_months
+from dmtool.jobs.imtrends.hash_groups import HashedMonth, group_months
 from dmtool.jobs.imtrends.hosts import find_hosts
-from dmtool.jobs.imtrends.neighbours import mean_shift_groups, radius_groups
+from dmtool.jobs.imtrends.images import Images
+from dmtool.jobs.imtrends.months import MonthImages, split_by_month
+from dmtool.jobs.imtrends.rows import IMAGE, NO_CLUSTER
 from dmtool.jobs.imtrends.settings import Grouping
-from dmtool.jobs.imtrends.table import GROUPED, IMAGE, Images
+from dmtool.jobs.imtrends.tabulating import MonthTables, tabulate_clusters, tabulate_hash_groups
+from dmtool.jobs.imtrends.trends import GROUP, Assignment, Month, Trends
+from dmtool.pairs.packing import pack, unpack
 
-KMEANS_CLUSTERS = 5000
-LARGE_MONTH = 200_000  # Such a month is spread over the workers; a smaller one is a single task.
-
-_FIGURES = ("month", "cluster", "count", "hosts", "rising", "row", "first")
-# One picture in one month. Its members are `count` rows of the trends' `members`, from `first`.
-GROUP = np.dtype([("hash", "u8"), *((name, "i4") for name in _FIGURES)])
-_MEMBER = np.dtype([("key", "u8"), ("hash", "u8"), ("host", "u8"), ("area", "i8"), ("row", "i4")])
+# A version's number must fit 32 bits. The remainder by this, the largest prime that does, depends on all of a hash.
+VERSION_MODULUS = 4_294_967_291
 
 
-class _Versions(NamedTuple):
-    """A month's images, and the distinct keys among them: their hashes, or their clusters above their versions."""
+def find_trends(engine: Engine, images: Images, grouping: Grouping, *, is_adding: bool = False) -> Trends:
+    """Group the images that count into pictures, and tabulate each picture's images and hosts by month.
 
-    members: list[Stored]
-    hashes: Stored
-    codes: Stored
-    counts: Stored
-    labels: Stored | None = None
-
-
-class Month(NamedTuple):
-    number: int
-    groups: slice
-
-
-@dataclass(frozen=True)
-class Trends:
-    images: Images
-    settings: Grouping
-    months: list[Month]
-    groups: Stored  # By month.
-    members: Stored
-    clusters: int
-    hosts: Stored  # Of each row.
-    centres: Stored | None = None  # For copies: whether each row is a version at a centre.
-
-    def members_of(self, groups: Array) -> Array:
-        return self.members.load()[take_spans(groups["first"], groups["count"])[1]]
-
-    def grouped(self) -> Array:
-        """Each row's GROUPED."""
-        grouped, groups = np.zeros(len(self.images.rows), GROUPED), self.groups.load()
-        grouped["cluster"] = -1
-        grouped["cluster"][self.members.load()] = np.repeat(groups["cluster"], groups["count"])
-        grouped["is_centre"] = False if self.centres is None else self.centres.load()
-        return grouped
-
-
-def find_trends(engine: Engine, images: Images, settings: Grouping, is_added: bool = False) -> Trends:
-    """If a crawl `is_added` to a folder, the rows from there keep their clusters."""
-    hosts, table = find_hosts(engine, images), images.rows.load()
-    if settings.method != "copies":
-        trends = _by_hashes(engine, images, settings, hosts)
-        if not is_added:
-            return trends
-    rows, keys, centres = np.flatnonzero(table["state"] == IMAGE), np.zeros(len(table), np.uint64), None
-    if settings.method == "copies":
-        pictures, versions = group_copies(engine, images, rows)
-        centres = engine.scratch.store(np.isin(np.arange(len(table)), rows[versions == 0]))[0]
+    Args:
+        engine: Runs the tasks.
+        images: The crawl.
+        grouping: How to group, with no default left open.
+        is_adding: Whether the crawl includes the rows of an earlier folder, which must keep their clusters.
+    """
+    hosts = find_hosts(engine, images)
+    months = split_by_month(engine, images, grouping.hash, hosts)
+    is_centre = None
+    if grouping.method == "copies":
+        tables, is_centre = _by_copies(engine, images, months)
     else:
-        pictures, versions = trends.grouped()["cluster"][rows], table[settings.hash][rows] % 4_294_967_291
-    clusters = _numbered(pictures, table["cluster"][rows])
-    keys[rows] = clusters.astype(np.uint64) << np.uint64(32) | versions.astype(np.uint64)
-    months, members = _tabulate(engine, images, settings, hosts, *engine.scratch.store(keys))
-    count = int(clusters.max(initial=-1)) + 1
-    return _trends(
-        engine,
-        images,
-        settings,
-        months,
-        rises(engine, list(months.values()), count),
-        members,
-        count,
-        hosts,
-        centres,
+        tables = _by_hashes(engine, images, months, grouping, is_adding)
+
+    bounds = offsets_of([len(groups) for groups in tables.groups]).tolist()
+    return Trends(
+        images=images,
+        grouping=grouping,
+        months=[Month(month.number, slice(*bounds[place : place + 2])) for place, month in enumerate(months)],
+        groups=engine.concatenate(tables.groups, GROUP),
+        members=tables.members,
+        cluster_count=tables.cluster_count,
+        hosts=hosts,
+        is_centre=is_centre,
     )
 
 
-def _by_hashes(engine: Engine, images: Images, settings: Grouping, hosts: Stored) -> Trends:
-    """Each month is grouped by itself, and then its groups are followed through the months."""
-    months, members = _tabulate(engine, images, settings, hosts, None)
-    radius = 0 if settings.method == "exact" or len(months) < 2 else settings.bits
-    groups, clusters = follow(engine, list(months.values()), radius)
-    return _trends(engine, images, settings, months, groups, members, clusters, hosts)
+def _by_copies(engine: Engine, images: Images, months: list[MonthImages]) -> tuple[MonthTables, Stored]:
+    """Group all the months at once by their descriptors. Return the tables, and which rows are centres."""
+    places = np.flatnonzero(images.rows.load()["state"] == IMAGE)
+    assignment = group_copies(engine, images, places)
+    is_centre = np.zeros(len(images.rows), bool)
+    is_centre[places] = assignment.versions == CENTRE_VERSION
+    return _number_and_tabulate(engine, images, months, places, assignment), engine.scratch.store(is_centre)[
+        0
+    ]
 
 
-def _trends(
-    engine: Engine,
-    images: Images,
-    settings: Grouping,
-    months: Iterable[int],
-    groups: list[Stored],
-    *rest: Any,
-) -> Trends:
-    bounds = offsets_of(list(map(len, groups))).tolist()
-    listed = list(map(Month, months, map(slice, bounds, bounds[1:])))
-    return Trends(images, settings, listed, engine.concatenate(groups, GROUP), *rest)
+def _by_hashes(
+    engine: Engine, images: Images, months: list[MonthImages], grouping: Grouping, is_adding: bool
+) -> MonthTables:
+    """Group each month by its hashes, and then follow its groups through the other months."""
+    hashed_months = group_months(engine, months, grouping)
+    radius = 0 if grouping.method == "exact" or len(months) < 2 else grouping.bits
+    pictures, picture_count = follow_through_months(engine, [month.groups for month in hashed_months], radius)
+    if not is_adding:
+        return tabulate_hash_groups(engine, hashed_months, pictures, picture_count)
 
-
-def _numbered(pictures: Array, earlier: Array) -> Array:
-    """Each image's cluster. A picture takes that of most of its earlier images. New ones follow, by size."""
-    totals, is_old = np.bincount(pictures), earlier >= 0
-    pairs, counts = np.unique(pictures[is_old].astype(np.int64) << 32 | earlier[is_old], return_counts=True)
-    pairs, numbers = pairs[np.argsort(counts, kind="stable")], np.full(len(totals), -1)
-    numbers[pairs >> 32] = pairs & 0xFFFFFFFF
-    new = np.flatnonzero((totals > 0) & (numbers < 0))
-    numbers[new[np.argsort(-totals[new], kind="stable")]] = earlier.max(initial=-1) + 1 + np.arange(len(new))
-    return np.where(is_old, earlier, numbers[pictures])
-
-
-def _tabulate(
-    engine: Engine, images: Images, settings: Grouping, hosts: Stored, keys: Stored | None
-) -> tuple[dict[int, Stored], Stored]:
-    """Each month's groups, and the members of them all. Without `keys`, the groups are found by the hashes."""
-    by_month = defaultdict(list)
-    for pieces in engine.map(
-        partial(_sort_by_month, engine.scratch, images, settings.hash, hosts, keys), images.tasks()
-    ):
-        for month, piece in pieces.items():
-            by_month[month].append(piece)
-    months = sorted(by_month)
-    firsts = offsets_of([sum(map(len, by_month[month])) for month in months]).tolist()
-    members, by_hashes = engine.scratch.allocate((firsts[-1],), np.int32), settings if keys is None else None
-    find = partial(_find_versions, engine.scratch, by_hashes)
-    versions = list(engine.map(find, [by_month[month] for month in months], "Grouping"))
-    labels = [found.labels or _label(engine, settings, found) for found in versions]
-    make = partial(_make_groups, engine.scratch, keys is None and settings.method == "radius", members)
-    return dict(
-        zip(months, engine.map(make, list(zip(months, versions, labels, firsts, strict=False))), strict=True)
-    ), members
-
-
-def label(engine: Engine, settings: Grouping, hashes: Array, counts: Array) -> Array:
-    """A group for each of some distinct hashes."""
-    if settings.method == "exact":
-        return np.arange(len(hashes))
-    if settings.method == "kmeans":
-        return _kmeans(engine, settings.seed, hashes, counts)
-    return (radius_groups if settings.method == "radius" else mean_shift_groups)(
-        engine, hashes, counts, settings.bits
+    # Earlier images keep their clusters, wherever this grouping has put them. So the months' groups are not final,
+    # and serve only to say which picture each image shows.
+    rows = images.rows.load()
+    places = np.flatnonzero(rows["state"] == IMAGE)
+    assignment = Assignment(
+        pictures=_picture_of_each_row(len(rows), hashed_months, pictures)[places],
+        versions=rows[grouping.hash][places] % VERSION_MODULUS,
     )
+    return _number_and_tabulate(engine, images, months, places, assignment)
 
 
-def _sort_by_month(
-    scratch: Scratch, images: Images, hash: str, hosts: Stored, keys: Stored | None, span: slice
-) -> dict[int, Stored]:
-    places, rows = images.chosen(span, IMAGE)
-    areas = rows["width"].astype(np.int64) * rows["height"]
-    columns = (
-        rows[hash] if keys is None else keys.load()[places],
-        rows[hash],
-        hosts.load()[places],
-        areas,
-        places,
+def _picture_of_each_row(row_count: int, months: list[HashedMonth], pictures: list[Stored]) -> Array:
+    """Spread the picture of each month's groups over the rows of their images."""
+    picture_of_row = np.full(row_count, NO_CLUSTER, np.int32)
+    for month, picture_of_group in zip(months, pictures, strict=True):
+        group_of_image = month.groups.group_of_hash.load()[month.distinct.hash_of_image.load()]
+        picture_of_row[month.images.column("row")] = picture_of_group.load()[group_of_image]
+    return picture_of_row
+
+
+def _number_and_tabulate(
+    engine: Engine, images: Images, months: list[MonthImages], places: Array, assignment: Assignment
+) -> MonthTables:
+    """Give clusters to the rows at `places`, which the assignment describes, and tabulate them."""
+    clusters = _number_pictures(assignment.pictures, images.rows.load()["cluster"][places])
+    keys = np.zeros(len(images.rows), np.int64)
+    keys[places] = pack(clusters, assignment.versions.astype(np.int64))
+    cluster_count = int(clusters.max(initial=NO_CLUSTER)) + 1
+    return tabulate_clusters(engine, months, *engine.scratch.store(keys), cluster_count=cluster_count)
+
+
+def _number_pictures(pictures: Array, earlier_clusters: Array) -> Array:
+    """Return the cluster of each image, given its picture, and its earlier cluster or NO_CLUSTER.
+
+    An earlier image keeps its cluster. A new one takes the cluster that most earlier images of its picture have.
+    Pictures with no earlier image get the next numbers, the commonest first.
+    """
+    image_counts = np.bincount(pictures)
+    cluster_of_picture = np.full(len(image_counts), NO_CLUSTER)
+
+    # Where a picture is assigned to several times the last value stays, so its commonest cluster must come last.
+    is_earlier = earlier_clusters != NO_CLUSTER
+    pairs, pair_counts = np.unique(
+        pack(pictures[is_earlier], earlier_clusters[is_earlier]), return_counts=True
     )
-    members, groups = np.rec.fromarrays(columns, _MEMBER).view(np.ndarray), groups_of(rows["month"])
-    return dict(
-        zip(
-            (int(rows["month"][group[0]]) for group in groups),
-            scratch.store(*map(members.take, groups)),
-            strict=True,
-        )
-    )
+    earlier_pictures, their_clusters = unpack(pairs[np.argsort(pair_counts, kind="stable")])
+    cluster_of_picture[earlier_pictures] = their_clusters
 
-
-def _kmeans(engine: Engine, seed: int, hashes: Array, counts: Array) -> Array:
-    """Each bit is a dimension."""
-    k = KMEANS_CLUSTERS if counts.sum() >= KMEANS_CLUSTERS else max(int(counts.sum()) // 2, 1)
-    if k >= len(hashes):
-        return np.arange(len(hashes))
-    vectors = Matrix.of(engine.scratch.store(bits_of(np.repeat(hashes, counts)).astype(np.float32)), 64)
-    return kmeans.fit(engine, Points(vectors), 1.0, k, seed)[0].found.labels.load()[offsets_of(counts)[:-1]]
-
-
-def bits_of(hashes: Array) -> Array:
-    return np.unpackbits(np.ascontiguousarray(hashes).view(np.uint8).reshape(-1, 8), axis=1)
-
-
-def _find_versions(scratch: Scratch, by_hashes: Grouping | None, pieces: list[Stored]) -> _Versions:
-    """A small month is also labelled here. The client spreads a large one over the workers."""
-    keys = np.concatenate([piece["key"] for piece in Stored.load_all(pieces)])
-    distinct, codes, counts = scratch.store(*np.unique(keys, return_inverse=True, return_counts=True))
-    found = _Versions(pieces, distinct, codes, counts)
-    if by_hashes is None:
-        return found._replace(labels=scratch.store((distinct.load() >> np.uint64(32)).astype(np.int32))[0])
-    is_large = len(keys) > LARGE_MONTH or by_hashes.method == "kmeans"
-    return found if is_large else found._replace(labels=_label(Engine(scratch), by_hashes, found))
-
-
-def _label(engine: Engine, settings: Grouping, versions: _Versions) -> Stored:
-    return engine.scratch.store(label(engine, settings, versions.hashes.load(), versions.counts.load()))[0]
-
-
-def _make_groups(
-    scratch: Scratch, are_labels_centres: bool, members: Stored, task: tuple[int, _Versions, Stored, int]
-) -> Stored:
-    month, versions, stored_labels, first_member = task
-    rows = np.concatenate(list(Stored.load_all(versions.members)))
-    hashes, codes, counts, labels = Stored.load_all([*versions[1:4], stored_labels])
-    # The commonest version first, at its largest.
-    order = np.lexsort((-rows["area"], codes, -counts[codes], labels[codes]))
-    labels, rows = labels[codes][order], rows[order]
-    members[first_member:].write(rows["row"])
-    firsts = np.flatnonzero(np.diff(labels, prepend=-1))
-    groups = np.zeros(len(firsts), GROUP)
-    groups["month"], groups["row"], groups["first"] = month, rows["row"][firsts], first_member + firsts
-    groups["count"] = np.diff(firsts, append=len(labels))
-    groups["cluster"] = labels[firsts]
-    groups["hash"] = hashes[labels[firsts]] if are_labels_centres else rows["hash"][firsts]
-    hosts = np.unique(rows["host"], return_inverse=True)[1]
-    pairs = np.sort(np.repeat(np.arange(len(firsts)), groups["count"]) << 32 | hosts)
-    groups["hosts"] = np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] >> 32)
-    return scratch.store(groups)[0]
-
-
-def top(groups: Array, rank: str, count: int) -> Array:
-    """The places of the best groups. Ties go to the one with more hosts or copies, and then to the commoner picture."""
-    least = np.partition(groups[rank], -count)[-count] if len(groups) > count else -(2**31)
-    near = np.flatnonzero(groups[rank] >= least)
-    keys = (groups["cluster"][near], -groups["count"][near], -groups["hosts"][near], -groups[rank][near])
-    return near[np.lexsort(keys)[:count]]
+    new_pictures = np.flatnonzero((image_counts > 0) & (cluster_of_picture == NO_CLUSTER))
+    commonest_first = new_pictures[np.argsort(-image_counts[new_pictures], kind="stable")]
+    next_cluster = earlier_clusters.max(initial=NO_CLUSTER) + 1
+    cluster_of_picture[commonest_first] = next_cluster + np.arange(len(new_pictures))
+    return np.where(is_earlier, earlier_clusters, cluster_of_picture[pictures])

@@ -1,4 +1,4 @@
-"""Decides which rows count: a revisit as its original, and a URL with one picture once a month."""
+"""Decides which rows count as images. A revisit counts as its original, and a URL's picture counts once a month."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,42 +7,30 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored, add
-from dmtool.engine.shuffle import Run, shuffle, spill
-from dmtool.jobs.imtrends.dates import MONTHS, NO_MONTH
-from dmtool.jobs.imtrends.table import IMAGE, NO_IMAGE, REASONS, REVISIT, UNTYPED_REVISIT, Images
-from dmtool.kernels.hashing import combine
+from dmtool.engine.shuffle import SortedRun, shuffle, spill
+from dmtool.jobs.imtrends.dates import MONTH_LIMIT, NO_MONTH
+from dmtool.jobs.imtrends.images import Images
+from dmtool.jobs.imtrends.revisits import resolve_revisits
+from dmtool.jobs.imtrends.rows import DROPPED_AS, IMAGE, NO_CLUSTER, REVISIT, Dropped, keys_of
 
-_FROM_ORIGINAL = (
-    "width", "height", "bytes", "ahash", "phash", "descriptor", "version", "source", "offset", "record", "state",
-)  # fmt: skip
-SAME_PICTURE = "url", "phash", "ahash", "month"
-SAME_FILE = (
-    "url",
-    "bytes",
-    "width",
-    "height",
-    "month",
-)  # For rows that were hashed by other settings or releases.
-
-
-@dataclass(frozen=True)
-class Dropped:
-    too_many_bytes: int
-    too_many_pixels: int
-    undecodable: int
-    svg: int
-    tiny: int
-    blank: int
-    undated: int
-    repeated: int
-    no_original: int
-    partial: int
-    unsuccessful: int
-    screenshot: int
+# An image repeats an earlier one of its month if they agree in all of one of these sets of fields.
+SAME_PICTURE = ("month", "url", "phash", "ahash")
+# Other settings or another release may give one file slightly different hashes, so across runs its size decides too.
+SAME_FILE = ("month", "bytes", "width", "height", "url")
 
 
 @dataclass(frozen=True)
 class Counts:
+    """What a crawl held.
+
+    Attributes:
+        records: The records that were read, of any kind.
+        images: The images that count, with those of a folder that is being added to.
+        months: The months that have such images.
+        skipped: The damaged records that `--skip-bad` passed over.
+        dropped: What might have been an image but does not count, by reason.
+    """
+
     records: int
     images: int
     months: int
@@ -50,97 +38,84 @@ class Counts:
     dropped: Dropped
 
 
-def settle(
-    engine: Engine,
-    images: Images,
-    records: int,
-    skipped: int = 0,
-    identities: Sequence[Sequence[str]] = (SAME_PICTURE,),
-) -> Counts:
-    """Changes the rows in place. Of rows that agree in all the fields of an identity, the first counts."""
+def decide_what_counts(engine: Engine, images: Images, *, is_from_several_runs: bool) -> None:
+    """Resolve the revisits, date the undated, and drop the repeats. The rows are changed in place.
+
+    Args:
+        engine: Runs the tasks.
+        images: The crawl.
+        is_from_several_runs: Whether its rows may have been hashed by different settings or releases.
+    """
+    identities: list[Sequence[str]] = [SAME_PICTURE]
+    if is_from_several_runs:
+        identities.append(_known_file_fields(images.rows.load()))
     if images.has_revisits:
-        _resolve_revisits(images.rows.load(writable=True))
-    for fields in identities:
-        runs = list(engine.map(partial(_date, engine.scratch, images.rows, fields), images.tasks()))
-        repeated = np.concatenate(
-            [np.empty(0, int), *shuffle(engine, runs, partial(_repeats, images.rows, fields))]
-        )
-        images.rows.load(writable=True)["state"][repeated] = REASONS.index("repeated")
-    reasons, months = engine.reduce(
-        _count, add, [images.rows[span] for span in images.tasks()] or [images.rows]
+        resolve_revisits(images.rows.load(writable=True))
+    for identity in identities:
+        _drop_repeats(engine, images, identity)
+
+
+def count_images(engine: Engine, images: Images, *, records: int, skipped: int) -> Counts:
+    """Count the rows in each state. The numbers of records that were read and skipped are passed through."""
+    tasks = [images.rows[span] for span in images.tasks()] or [images.rows]
+    by_reason, by_month = engine.reduce(_count_states, add, tasks)
+    return Counts(
+        records=records,
+        images=int(by_month.sum()),
+        months=int(np.count_nonzero(by_month)),
+        skipped=skipped,
+        dropped=Dropped(*by_reason.tolist()),
     )
-    dropped = Dropped(**dict(zip(REASONS, reasons.tolist(), strict=True)))
-    return Counts(records, int(months.sum()), int(np.count_nonzero(months)), skipped, dropped)
 
 
-def _date(scratch: Scratch, stored: Stored, fields: Sequence[str], span: slice) -> Run:
-    """Gives the undated their crawl's month, if any, and spills a key for each image. A second run changes nothing."""
-    rows = stored[span].load()
-    if len(undated := np.flatnonzero((rows["state"] == IMAGE) & (rows["month"] == NO_MONTH))):
+def _known_file_fields(rows: Array) -> Sequence[str]:
+    """Return SAME_FILE, but without the file's size if a folder of version 1, which did not record it, is added to."""
+    if rows["bytes"][rows["cluster"] != NO_CLUSTER].all():
+        return SAME_FILE
+    return [field for field in SAME_FILE if field != "bytes"]
+
+
+def _drop_repeats(engine: Engine, images: Images, identity: Sequence[str]) -> None:
+    """Of the images that agree in all the fields of an identity, drop all but the first."""
+    runs = list(engine.map(partial(_date_and_spill, engine.scratch, images.rows, identity), images.tasks()))
+    repeats = shuffle(engine, runs, partial(_find_repeats, images.rows, identity))
+    places = np.concatenate([np.empty(0, int), *repeats])
+    images.rows.load(writable=True)["state"][places] = DROPPED_AS["repeated"]
+
+
+def _date_and_spill(scratch: Scratch, all_rows: Stored, identity: Sequence[str], span: slice) -> SortedRun:
+    """Give undated images their crawl's month, or else drop them, and spill a key for each image that is left.
+
+    Running this again changes nothing, as a task must allow.
+    """
+    rows = all_rows[span].load()
+    undated = np.flatnonzero((rows["state"] == IMAGE) & (rows["month"] == NO_MONTH))
+    if len(undated):
         rows = rows.copy()
         rows["month"][undated] = rows["crawl_month"][undated]
-        rows["state"][undated[rows["month"][undated] == NO_MONTH]] = REASONS.index("undated")
-        stored[span].write(rows)
-    kept = np.flatnonzero(rows["state"] == IMAGE)
-    return spill(scratch, _keys(rows, fields)[kept], kept, len(rows))
+        still_undated = undated[rows["month"][undated] == NO_MONTH]
+        rows["state"][still_undated] = DROPPED_AS["undated"]
+        all_rows[span].write(rows)
+    places = np.flatnonzero(rows["state"] == IMAGE)
+    return spill(scratch, keys_of(rows, identity)[places], places, len(rows))
 
 
-def _keys(rows: Array, fields: Sequence[str]) -> Array:
-    keys = rows["month"].astype(np.uint64)
-    for field in fields:
-        combine(keys, rows[field].astype(np.uint64))
-    return keys
+def _find_repeats(all_rows: Stored, identity: Sequence[str], places: Array, _group_sizes: Array) -> Array:
+    """Return those of the rows that the shuffle brought together which repeat an earlier one."""
+    rows = all_rows.load()[places]
+    # The shuffle compares only a part of each key, so the whole is compared here.
+    _, firsts = np.unique(keys_of(rows, identity), return_index=True)
+    is_repeat = rows["cluster"] == NO_CLUSTER  # A folder that is added to loses none of its images.
+    is_repeat[firsts] = False
+    return places[is_repeat]
 
 
-def _repeats(stored: Stored, fields: Sequence[str], places: Array, sizes: Array) -> Array:
-    """The shuffle compares only part of each key, so the whole is checked here."""
-    rows = stored.load()[places]
-    is_first = np.isin(np.arange(len(rows)), np.unique(_keys(rows, fields), return_index=True)[1])
-    return places[~is_first & (rows["cluster"] < 0)]  # A folder loses none that it has.
-
-
-def _count(stored: Stored) -> tuple[Array, Array]:
-    """The rows dropped for each reason, and the images of each month."""
-    states, months = (stored.load()[field] for field in ("state", "month"))
-    reasons = np.bincount(states[states >= 0], minlength=len(REASONS))
-    reasons[REASONS.index("no_original")] = np.count_nonzero(states == REVISIT)
-    return reasons, np.bincount(months[states == IMAGE], minlength=MONTHS)
-
-
-def _resolve_revisits(rows: Array) -> None:
-    """By the payload's digest. Where either side lacks one, by the URL and the time referred to."""
-    is_revisit = np.isin(rows["state"], (REVISIT, UNTYPED_REVISIT))
-    revisits = np.flatnonzero(is_revisit)
-    if not len(revisits):
-        return
-    originals, digests = np.flatnonzero(~is_revisit), rows["digest"]
-    turns = np.argsort(
-        in_time := np.lexsort((is_revisit, rows["time"])) if rows["time"].any() else np.arange(len(rows))
-    )
-    found = _latest(digests[originals], originals, digests[revisits], revisits)
-    by_url = _latest(rows["url"][originals], turns[originals], rows["refers_to"][revisits], turns[revisits])
-    by_url = np.where(by_url < 0, -1, in_time[by_url])
-    is_uncheckable = (digests[revisits] == 0) | (digests[by_url] == 0)
-    found = np.where((found < 0) & is_uncheckable, by_url, found)
-    waiting = revisits[found < 0]
-    firsts = np.unique(_keys(rows[waiting], ("url", "digest", "time", "crawl_month")), return_index=True)[1]
-    again = np.delete(waiting, firsts)
-    rows["state"][again] = np.where(rows["state"][again] == REVISIT, REASONS.index("no_original"), NO_IMAGE)
-    revisits, found = revisits[found >= 0], found[found >= 0]
-    for field in _FROM_ORIGINAL:
-        rows[field][revisits] = rows[field][found]
-    is_undated = rows["month"][revisits] == NO_MONTH
-    rows["month"][revisits[is_undated]] = rows["month"][found[is_undated]]
-
-
-def _latest(keys: Array, places: Array, wanted: Array, asking: Array) -> Array:
-    """For each wanted key: the last place before the asker's that has it, else the first after, else -1."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    distinct, codes = np.unique(keys, return_inverse=True)
-    wanted_codes = distinct.searchsorted(wanted).clip(max=len(distinct) - 1)
-    ordered = np.sort(codes << 32 | places)
-    at = np.maximum(
-        ordered.searchsorted(wanted_codes << 32 | asking) - 1, ordered.searchsorted(wanted_codes << 32)
-    )
-    return np.where((distinct[wanted_codes] == wanted) & (wanted != 0), ordered[at] & 0xFFFFFFFF, -1)
+def _count_states(stored_rows: Stored) -> tuple[Array, Array]:
+    """Return the number of rows that were dropped for each reason, and the number of images in each month."""
+    rows = stored_rows.load()
+    states = rows["state"]
+    by_reason = np.bincount(states[states >= 0], minlength=len(DROPPED_AS))
+    # A revisit that still waits is counted once, however often the inputs repeat it.
+    by_reason[DROPPED_AS["no_original"]] = np.count_nonzero(states == REVISIT)
+    by_month = np.bincount(rows["month"][states == IMAGE], minlength=MONTH_LIMIT)
+    return by_reason, by_month

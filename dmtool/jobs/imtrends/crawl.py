@@ -1,184 +1,291 @@
-"""A crawl as splits: ranges of its archives, and batches of its image files."""
+"""Cuts a crawl into splits: ranges of its web archives, and batches of its image files."""
 
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from dmtool.engine import Engine, Scratch, batched, offsets_of
 from dmtool.errors import InputError, without_secrets
-from dmtool.io import Schema, Shard, Split, Tally
+from dmtool.io import Format, Schema, Shard, Split, Tally
 from dmtool.io.changes import change_check
 from dmtool.io.compression import format_suffix
 from dmtool.io.folders import members_of
 from dmtool.io.formats.archives import open_archives
-from dmtool.io.formats.warc import Archive, TarFile
+from dmtool.io.formats.warc import Archive, ArchiveReader, TarMember
 from dmtool.io.sources import File, bundles, is_tar, open_source
 from dmtool.io.splits import passed_over
-from dmtool.jobs.imtrends.sightings import IMAGE_NAME, IMAGE_START
+from dmtool.jobs.imtrends.images import SourceName
+from dmtool.jobs.imtrends.layout import CONTENT_NAME
+from dmtool.jobs.imtrends.sightings import IMAGE_NAME, IMAGE_START, SIGNATURE_BYTES
 from dmtool.locations import absolute, is_url
 from dmtool.options import Options
 
+# The size of a task, in bytes of an archive or in image files. Smaller tasks share the work more evenly, but each has
+# its overhead. Both are rules of thumb.
 RANGE_BYTES = 4 << 20
 FILES_PER_TASK = 64
+
+_ARCHIVE_SUFFIXES = (".warc", ".arc", ".wacz", ".tar")
+_ARCHIVE_STARTS = (b"WARC/", b"filedesc:")
+# A tar's first header, which has its signature, is this long.
+_ARCHIVE_SIGNATURE_BYTES = 512
+
+
+class ImageFileFormat(Format):
+    """Files that are one image each."""
+
+    name = "images"
+
+
+class TarFormat(Format):
+    """A tar of image files."""
+
+    name = "tar"
+
+
+class WebArchiveFormat(Format):
+    """WARC and ARC files, in any container."""
+
+    name = "warc"
 
 
 @dataclass(frozen=True)
 class ImageFiles(Split):
+    """Images that are files of their own. Each has a shard, whose name is what the output calls it."""
+
     paths: Sequence[str]
 
     def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+        """Name the file at this position, for a message."""
         return self.paths[position]
 
 
 @dataclass(frozen=True)
 class ArchiveRanges(Split):
-    """The records that start in a range of one archive, or all those of several small ones."""
+    """The entries that start in a range of one web archive, or all those of several small ones.
 
-    archives: dict[tuple[str, str], Archive]  # By file, and by member if that is a WACZ.
+    Attributes:
+        archives: The archives, each of which has a shard.
+        start: Where the range starts in each archive, in bytes.
+        end: Where it ends.
+        starts_at_entry: Whether an entry is known to start at `start`. Otherwise the task guesses its first one.
+    """
+
+    archives: dict[SourceName, Archive]
     start: int
     end: int
-    is_sure: bool  # That a record starts at `start`.
+    starts_at_entry: bool
 
     def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+        """Name the record at this position, for a message."""
         shard = self.shard_at(position)
         return f"{shard.name}, record at byte {position - shard.start}"
 
     def resumed(self, scratch: Scratch, tally: Tally, before: Split, before_tally: Tally) -> Split | None:
-        """A task may take part of a record for a start."""
-        if self.is_sure or before_tally.stop in (None, tally.start):
+        """Return the split to read instead, if this one's task took a part of a record for the start of an entry."""
+        true_start = before_tally.stop
+        if self.starts_at_entry or true_start is None or true_start == tally.start:
             return None
-        return replace(self, start=before_tally.stop or 0, is_sure=True)
+        return replace(self, start=true_start, starts_at_entry=True)
 
 
 @dataclass(frozen=True)
-class TarFiles(Split):
-    """Some of the images in a tar, such as a WebDataset shard."""
+class TarImages(Split):
+    """Some of the images in a tar, such as a WebDataset shard. `tar` lists only these as its members."""
 
-    archives: dict[tuple[str, str], Archive]  # The one tar, with just these files.
+    source: SourceName
+    tar: Archive
 
     def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+        """Name the tar, for a message."""
         return self.shards[0].name
 
 
+@dataclass
+class _InputFiles:
+    """The files that the user's paths stand for, by their kind.
+
+    Attributes:
+        images: The absolute path of each image file, with the name that the output calls it by.
+        archives: Web archives and tars.
+        others: The files in a folder that are neither, and are passed over.
+    """
+
+    images: list[tuple[str, str]] = field(default_factory=list)
+    archives: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+
+
 def split_crawl(engine: Engine, paths: Sequence[str], include: Sequence[str]) -> list[Split]:
-    images, archives, others = _find_inputs(paths, include)
-    splits: list[Split] = [
-        ImageFiles(Schema("", "images"), tuple(Shard(name) for _, name in batch), [path for path, _ in batch])
-        for batch in batched(images, FILES_PER_TASK)
-    ]
-    splits += [passed_over(map(without_secrets, others))] * bool(others)
-    engine.checks.append(change_check(map(File.at, archives)))
-    files = {File.at(path).shared(engine.scratch): absolute(path) for path in archives}
-    tasks = [{file: files[file] for file in bundle} for bundle in bundles(files, RANGE_BYTES)]
-    return splits + [
-        split for found in engine.map(partial(_split_archives, engine.scratch), tasks) for split in found
-    ]
+    """Find the images and archives among some paths, and cut them into splits. The workers open the archives.
+
+    Args:
+        engine: Runs the tasks.
+        paths: Files, folders or URLs.
+        include: If there are any of these patterns, a folder's files are read only if they match one.
+    """
+    inputs = _find_inputs(paths, include)
+    splits: list[Split] = []
+    for images in batched(inputs.images, FILES_PER_TASK):
+        shards = tuple(Shard(name) for _, name in images)
+        splits.append(ImageFiles(Schema("", ImageFileFormat()), shards, [path for path, _ in images]))
+    if inputs.others:
+        splits.append(passed_over(map(without_secrets, inputs.others)))
+
+    engine.checks.append(change_check(map(File.at, inputs.archives)))
+    path_of_file = {File.at(path).shared(engine.scratch): absolute(path) for path in inputs.archives}
+    tasks = [{file: path_of_file[file] for file in bundle} for bundle in bundles(path_of_file, RANGE_BYTES)]
+    for splits_of_task in engine.map(partial(_split_archives, engine.scratch), tasks):
+        splits += splits_of_task
+    return splits
 
 
-def _split_archives(scratch: Scratch, files: dict[File, str]) -> list[Split]:
-    archives = {
-        (path, member): archive
-        for file, path in files.items()
-        for member, archive in open_archives(file, scratch)
-    }
-    tars = {source: archives.pop(source) for source in list(archives) if archives[source].files is not None}
-    return [split for tar in tars.items() for split in _split_tar(*tar)] + (
-        _ranges(archives) if archives else []
-    )
-
-
-def _split_tar(source: tuple[str, str], tar: Archive) -> list[Split]:
-    images, others = list[TarFile](), []
-    with tar.opened() as reader:
-        for file in tar.files or ():
-            is_image = IMAGE_NAME.fullmatch(file.name) or IMAGE_START.match(
-                reader.read(file.offset, min(file.size, 12))
-            )
-            if is_image:
-                images.append(file)
-            else:
-                others.append(f"{tar.name}/{file.name}")
-    batches = batched(images, FILES_PER_TASK) or [[]]
-    pieces = (replace(tar, files=batch, is_cut=tar.is_cut and batch is batches[-1]) for batch in batches)
-    splits: list[Split] = [
-        TarFiles(Schema("", "tar"), (Shard(tar.name, is_start=not place),), {source: piece})
-        for place, piece in enumerate(pieces)
-    ]
-    return splits + [passed_over(others)] * bool(others)
-
-
-def _ranges(archives: dict[tuple[str, str], Archive]) -> list[Split]:
-    schema, starts = (
-        Schema("", "warc"),
-        offsets_of([archive.size + 1 for archive in archives.values()]).tolist(),
-    )
-    if starts[-1] <= RANGE_BYTES:
-        shards = tuple(
-            Shard(archive.name, start) for archive, start in zip(archives.values(), starts, strict=False)
-        )
-        return [ArchiveRanges(schema, shards, archives, 0, RANGE_BYTES, True)]
-    return [
-        ArchiveRanges(
-            schema,
-            (Shard(archive.name, is_start=not start),),
-            {source: archive},
-            start,
-            start + RANGE_BYTES,
-            start == 0,
-        )
-        for source, archive in archives.items()
-        for start in range(0, archive.size, RANGE_BYTES)
-    ]
-
-
-def _find_inputs(
-    paths: Sequence[str], include: Sequence[str]
-) -> tuple[list[tuple[str, str]], list[str], list[str]]:
-    """Each image's path and the name to show for it; the archives; and the other files."""
-    images, archives, others = [], list[str](), list[str]()
-    for path, base in zip(paths, _bases(paths), strict=True):
-        members = members_of(path, include)
-        for file in (
-            [path]
-            if members is None
-            else [member.location if is_url(path) else member.name for member in members.values()]
-        ):
-            if not is_url(file) and _is_image(file):
-                images.append((os.path.abspath(file), Path(os.path.relpath(file, base)).as_posix()))
-            else:
-                (archives if file == path or _is_archive(file) else others).append(file)
-    return images, archives, others
+def archives_in(splits: Sequence[Split]) -> dict[SourceName, Archive]:
+    """Return the archives that some splits read, so that they need not be unpacked again."""
+    archives = {}
+    for split in splits:
+        if isinstance(split, ArchiveRanges):
+            archives.update(split.archives)
+        elif isinstance(split, TarImages):
+            archives[split.source] = split.tar
+    return archives
 
 
 def files_read(path: str, options: Options) -> list[str]:
-    """The images and archives that a run would read in this folder."""
-    images, archives, _ = _find_inputs([path], options.include)
-    return [file for file, _ in images] + archives
+    """Return the images and archives that a run would read in a folder."""
+    inputs = _find_inputs([path], options.include)
+    return [image_path for image_path, _ in inputs.images] + inputs.archives
 
 
-def _is_archive(path: str) -> bool:
-    if format_suffix(path) in (".warc", ".arc", ".wacz", ".tar"):
+def _find_inputs(paths: Sequence[str], include: Sequence[str]) -> _InputFiles:
+    """Sort the files at some paths by their kind. One that the user names is an archive unless it is an image."""
+    inputs = _InputFiles()
+    for path, base_folder in zip(paths, _base_folders(paths), strict=True):
+        for file in _files_at(path, include):
+            if not is_url(file) and _is_image_file(file):
+                name = Path(os.path.relpath(file, base_folder)).as_posix()
+                inputs.images.append((os.path.abspath(file), name))
+            elif file == path or _is_archive_file(file):
+                inputs.archives.append(file)
+            else:
+                inputs.others.append(file)
+    return inputs
+
+
+def _files_at(path: str, include: Sequence[str]) -> list[str]:
+    """Return the files of a folder or a wildcard, or else the path itself."""
+    # A folder of trends may lie among the inputs, and its thumbnails are no part of the crawl.
+    members = members_of(path, include, skipped_folders=CONTENT_NAME)
+    if members is None:
+        return [path]
+    if is_url(path):
+        return [member.location for member in members.values()]
+    return [member.name for member in members.values()]
+
+
+def _base_folders(paths: Sequence[str]) -> list[str]:
+    """Return, for each path, the folder that the names of its images are relative to.
+
+    That is its parent, so that the page shows no home folder. If two paths end in the same name, it is the folder
+    that all the paths share, so that their images stay apart.
+    """
+    absolute_paths = [os.path.abspath(path) for path in paths]
+    last_names = {os.path.basename(path) for path in absolute_paths}
+    if len(last_names) < len(set(absolute_paths)):
+        return [os.path.commonpath(absolute_paths)] * len(paths)
+    return [os.path.dirname(path) for path in absolute_paths]
+
+
+def _is_image_file(path: str) -> bool:
+    """Tell an image by its suffix, or else by its first bytes, since a download may be named like `a.jpg?w=300`."""
+    if IMAGE_NAME.fullmatch(path):
         return True
-    with suppress(InputError), open_source(path, 512) as source:
-        return source.head.startswith((b"WARC/", b"filedesc:")) or is_tar(source.head)
-    return False
-
-
-def _bases(paths: Sequence[str]) -> list[str]:
-    """Names start at the input's own, so that the page shows no home folder; or higher, if two inputs share theirs."""
-    whole = list(map(os.path.abspath, paths))
-    if len(set(map(os.path.basename, whole))) < len(set(whole)):
-        return [os.path.commonpath(whole)] * len(whole)
-    return list(map(os.path.dirname, whole))
-
-
-def _is_image(path: str) -> bool:
-    """A download may be named `a.jpg?w=300`, or have no suffix at all."""
-    if IMAGE_NAME.fullmatch(path) or not os.path.isfile(path) or path.startswith("/dev/"):
-        return bool(IMAGE_NAME.fullmatch(path))
+    if not os.path.isfile(path) or path.startswith("/dev/"):  # Looking into a stream would use up its bytes.
+        return False
     with suppress(OSError), open(path, "rb") as file:
-        return bool(IMAGE_START.match(file.read(12)))
+        return bool(IMAGE_START.match(file.read(SIGNATURE_BYTES)))
     return False
+
+
+def _is_archive_file(path: str) -> bool:
+    """Tell a web archive or a tar by its suffix, or else by its first bytes once they are unpacked."""
+    if format_suffix(path) in _ARCHIVE_SUFFIXES:
+        return True
+    with suppress(InputError), open_source(path, _ARCHIVE_SIGNATURE_BYTES) as source:
+        return source.head.startswith(_ARCHIVE_STARTS) or is_tar(source.head)
+    return False
+
+
+def _split_archives(scratch: Scratch, path_of_file: dict[File, str]) -> list[Split]:
+    """Open some files, and return the splits of the tars in them and then those of the web archives."""
+    archives: dict[SourceName, Archive] = {}
+    for file, path in path_of_file.items():
+        for member, archive in open_archives(file, scratch):
+            archives[path, member] = archive
+
+    splits = []
+    web_archives = {}
+    for source, archive in archives.items():
+        if archive.is_tar:
+            splits += _split_tar(source, archive)
+        else:
+            web_archives[source] = archive
+    if web_archives:
+        splits += _split_web_archives(web_archives)
+    return splits
+
+
+def _split_tar(source: SourceName, tar: Archive) -> list[Split]:
+    """Cut a tar's images into batches. Its other members are passed over."""
+    images = []
+    others = []
+    with tar.opened() as reader:
+        for member in tar.tar_members or ():
+            if _is_image_member(reader, member):
+                images.append(member)
+            else:
+                others.append(f"{tar.name}/{member.name}")
+
+    splits: list[Split] = []
+    batches = batched(images, FILES_PER_TASK) or [[]]  # A tar with no images must still report being cut off.
+    for place, batch in enumerate(batches):
+        is_last = place == len(batches) - 1
+        piece = replace(tar, tar_members=batch, is_cut_off=tar.is_cut_off and is_last)
+        splits.append(
+            TarImages(Schema("", TarFormat()), (Shard(tar.name, is_start=place == 0),), source, piece)
+        )
+    if others:
+        splits.append(passed_over(others))
+    return splits
+
+
+def _is_image_member(reader: ArchiveReader, member: TarMember) -> bool:
+    if IMAGE_NAME.fullmatch(member.name):
+        return True
+    return bool(IMAGE_START.match(reader.read(member.offset, min(member.size, SIGNATURE_BYTES))))
+
+
+def _split_web_archives(archives: dict[SourceName, Archive]) -> list[Split]:
+    """Return one split for all the archives if they are small together, and otherwise cut each into ranges."""
+    schema = Schema("", WebArchiveFormat())
+    # Each archive gets one position more than it has bytes, so that a cut at its very end is still its own.
+    *starts, total = offsets_of([archive.size + 1 for archive in archives.values()]).tolist()
+    if total <= RANGE_BYTES:
+        shards = tuple(
+            Shard(archive.name, start) for archive, start in zip(archives.values(), starts, strict=True)
+        )
+        return [ArchiveRanges(schema, shards, archives, start=0, end=RANGE_BYTES, starts_at_entry=True)]
+
+    splits: list[Split] = []
+    for source, archive in archives.items():
+        for start in range(0, archive.size, RANGE_BYTES):
+            is_first = start == 0
+            shard = Shard(archive.name, is_start=is_first)
+            end = start + RANGE_BYTES
+            splits.append(
+                ArchiveRanges(schema, (shard,), {source: archive}, start, end, starts_at_entry=is_first)
+            )
+    return splits

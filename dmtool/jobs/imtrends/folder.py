@@ -1,112 +1,172 @@
-"""An output folder that dmtool shares with the user's own files."""
+"""Writes a folder of trends, which may hold the user's own files too.
+
+Everything but the page and the manifest lies in a subfolder that is named after its content. So a rebuild takes
+effect at once, when those two are replaced, and only then are the old files removed.
+"""
 
 import hashlib
-import json
 import os
-import re
-from contextlib import AbstractContextManager, suppress
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dmtool.engine.leftovers import claim, release
-from dmtool.errors import require, require_version
-from dmtool.io.output import STAGING_PREFIX, copy_access, refuse_read_only, refusing_to_write, shared_lock
-from dmtool.io.sources import reading
+import numpy as np
 
-MANIFEST, PAGE = "trends.json", "index.html"
-PAGE_MARK = '<meta name="generator" content="dmtool">'
-KIND, FORMAT_VERSION = "imtrends folder", 2
+from dmtool.engine import Array, Engine, spans
+from dmtool.errors import require
+from dmtool.io import TASK_ROWS, whole_file
+from dmtool.io.output import copy_access, refuse_read_only
+from dmtool.io.parquet_output import arrow_strings
+from dmtool.jobs.imtrends.dates import month_names
+from dmtool.jobs.imtrends.layout import (
+    CONTENT_DIGITS,
+    CONTENT_PREFIX,
+    FOLDER_VERSION,
+    GROUP_COLUMNS,
+    GROUP_FIGURES,
+    LAYOUT,
+    MEMBER_COLUMNS,
+    PAGE,
+    PAGE_MARK,
+)
+from dmtool.jobs.imtrends.saved_trends import SavedTrends
+from dmtool.jobs.imtrends.table import write_table
+from dmtool.jobs.imtrends.trends import Trends
+from dmtool.locations import is_url
+from dmtool.store import FolderUpdate, Kind, ManifestFolder, write_stored_table
 
 
 class TrendFolder:
-    """All but the page and the manifest lies in a subfolder named after its content.
+    """A folder of trends that is being written. Its files are staged, then sealed, and at last committed.
 
-    So a rebuild takes effect at once when those two are replaced, and only then do the old files go.
+    Attributes:
+        path: The folder.
+        staging: The hidden folder to write the tables and the page's files into.
+        earlier: The trends that it has so far, if they are to be added to.
     """
 
-    def __init__(self, name: str) -> None:
-        self.path = Path(name)
-        require(self.path.is_dir() or not self.path.exists(), f"{name} is a file, and -o needs a folder here")
-        self._old = self._current()
-        self.has_trends = self._old is not None
-        for file in (MANIFEST, PAGE):
-            refuse_read_only(self.path / file)
-        if (self.path / PAGE).exists():
-            is_own = PAGE_MARK.encode() in (self.path / PAGE).read_bytes()
-            require(
-                is_own, f"{self.path / PAGE} was not written by dmtool; move it, or choose another folder"
-            )
-        self._is_new = not self.path.exists()
-        with refusing_to_write(name):
-            self.path.mkdir(parents=True, exist_ok=True)
-            self.staging = Path(claim(name, STAGING_PREFIX, is_folder=True))
+    def __init__(self, update: FolderUpdate, earlier: SavedTrends | None) -> None:
+        self.path = update.folder.path
+        self.staging = update.staging.path
+        self.earlier = earlier
+        self._update = update
+        self._content_name = ""
+        self._file_names: list[str] = []
 
-    def seal(self, page: str, about: dict[str, Any]) -> None:
-        """`page` says {content} where it means the subfolder."""
-        self._files, digest = sorted(os.listdir(self.staging)), hashlib.sha256()
-        for name in self._files:
+    def seal(self, page: str, fields: Mapping[str, Any]) -> None:
+        """Name the subfolder after the staged files, and get the page and the manifest ready.
+
+        Args:
+            page: The page's HTML, with `{content}` wherever it needs the subfolder's name.
+            fields: What the manifest says, apart from its kind and its list of files.
+        """
+        self._file_names = sorted(os.listdir(self.staging))
+        digest = hashlib.sha256()
+        for name in self._file_names:
             with open(self.staging / name, "rb") as file:
                 digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
-        self._content = f"dmtool-{digest.hexdigest()[:12]}"
-        manifest = {
-            "kind": KIND,
-            "format_version": FORMAT_VERSION,
-            **about,
-            "content": self._content,
-            "files": self._files,
-        }
-        (self.staging / MANIFEST).write_text(json.dumps(manifest, indent=1), "utf-8")
-        (self.staging / PAGE).write_text(page.replace("{content}", self._content), "utf-8")
+        self._content_name = CONTENT_PREFIX + digest.hexdigest()[:CONTENT_DIGITS]
+        (self.staging / PAGE).write_text(page.replace("{content}", self._content_name), "utf-8")
+        self._update.prepare({**fields, "content": self._content_name, "files": self._file_names})
 
     def commit(self) -> None:
-        self._old = self._current()  # Another run may have ended meanwhile.
-        (self.path / self._content).mkdir(exist_ok=True)
-        old_content = self.path / (self._old["content"] if self._old else self._content)
-        copy_access(old_content, self.path / self._content)
-        for name in self._files:  # A file that is new takes after the page.
-            copy_access(
-                old_content / name if (old_content / name).exists() else self.path / PAGE, self.staging / name
-            )
-            os.replace(self.staging / name, self.path / self._content / name)
-        for name in (MANIFEST, PAGE):
-            copy_access(self.path / name, self.staging / name)
-            os.replace(self.staging / name, self.path / name)
-        if self._old and self._old["content"] != self._content:
-            for name in self._old["files"]:
-                (self.path / self._old["content"] / name).unlink(missing_ok=True)
-            with suppress(OSError):  # The user has put something there.
-                (self.path / self._old["content"]).rmdir()
-
-    def _current(self) -> dict[str, Any] | None:
-        return read_manifest(str(self.path)) if (self.path / MANIFEST).exists() else None
-
-    def __enter__(self) -> "TrendFolder":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        release(str(self.staging))
-        if self._is_new:
-            with suppress(OSError):
-                self.path.rmdir()
+        """Put the sealed files in place, with the owners and permissions of those that they replace."""
+        content = self.path / self._content_name
+        # The manifest is read again, since another run may have ended meanwhile.
+        old_manifest = self._update.folder.read_manifest()
+        old_content = content if old_manifest is None else self.path / old_manifest.fields["content"]
+        content.mkdir(exist_ok=True)
+        copy_access(old_content, content)
+        for name in self._file_names:
+            predecessor = old_content / name
+            access_like = predecessor if predecessor.exists() else self.path / PAGE
+            self._update.staging.move_file(name, content / name, access_like)
+        self._update.commit(entry_files=[PAGE])
 
 
-def in_turn(name: str) -> AbstractContextManager[object]:
-    """Runs that add to one folder wait for each other here."""
-    parent, base = os.path.split(os.path.realpath(name))
-    with refusing_to_write(name):
-        os.makedirs(parent, exist_ok=True)
-    return shared_lock(os.path.join(parent, f".{base}.lock"))
+@contextmanager
+def open_folder(path: str | os.PathLike[str], *, add: bool = False) -> Iterator[TrendFolder]:
+    """Open a folder of trends for writing. Nothing in it changes unless the block calls `commit`.
 
-
-def read_manifest(folder: str) -> dict[str, Any]:
-    path = Path(folder, MANIFEST)
-    require(path.is_file(), f"{folder}: not a folder of trends, since it has no {MANIFEST}")
-    with reading(str(path)):
-        manifest = json.loads(path.read_bytes())
+    Args:
+        path: The folder, which is made if it does not exist.
+        add: Whether to keep the trends that it has. Runs that add to one folder wait here for each other.
+    """
+    name = os.fspath(path)
+    require(not is_url(name), f"cannot write {name}: outputs must be local")
+    folder = ManifestFolder(name, LAYOUT)
+    with ExitStack() as stack:
+        if add:
+            stack.enter_context(folder.lock())
         require(
-            isinstance(manifest, dict) and manifest.get("kind") == KIND, f"{path} was not written by dmtool"
+            folder.path.is_dir() or not folder.path.exists(), f"{name} is a file, and -o needs a folder here"
         )
-        require_version(str(path), manifest["format_version"], FORMAT_VERSION)
-        if not all(re.fullmatch(r"\w[\w.-]*", name) for name in (manifest["content"], *manifest["files"])):
-            raise ValueError("it lists files outside its folder")
-    return manifest
+        has_trends = folder.read_manifest() is not None
+        _refuse_to_replace_users_files(folder)
+        update = stack.enter_context(FolderUpdate(folder))
+        yield TrendFolder(update, earlier=SavedTrends(name) if add and has_trends else None)
+
+
+def write_tables(engine: Engine, trends: Trends, staging: Path) -> None:
+    """Write the folder's three tables: its images, its groups, and the members of those."""
+    (grouped_rows,) = engine.scratch.store(trends.grouped_rows())
+    with whole_file(staging / "images.parquet") as output:
+        write_table(engine, trends.images, output, grouped_rows)
+
+    def write(name: str, columns: Mapping[str, str], make: Callable[[slice], Any], row_count: int) -> None:
+        kind = Kind(f"imtrends {name}", FOLDER_VERSION)
+        with whole_file(staging / f"{name}.parquet") as output:
+            write_stored_table(engine, output, kind, columns, make, spans(row_count, *TASK_ROWS))
+
+    write("groups", GROUP_COLUMNS, partial(_group_columns, trends), len(trends.groups))
+    write("members", MEMBER_COLUMNS, partial(_member_columns, trends), len(trends.members))
+
+
+def _refuse_to_replace_users_files(folder: ManifestFolder) -> None:
+    """Refuse a folder whose manifest or page is read-only, or whose page dmtool did not write."""
+    page = folder.path / PAGE
+    refuse_read_only(folder.manifest_path)
+    refuse_read_only(page)
+    if page.exists():
+        require(
+            PAGE_MARK in page.read_bytes(),
+            f"{page} was not written by dmtool; move it, or choose another folder",
+        )
+
+
+def _group_columns(trends: Trends, span: slice) -> dict[str, Any]:
+    """Return the columns of a span of the groups."""
+    groups = trends.groups[span].load()
+    columns = _image_columns(trends, groups["example"])
+    for name in (*GROUP_FIGURES, "hash"):
+        columns[name] = groups[name].copy()
+    return columns
+
+
+def _member_columns(trends: Trends, span: slice) -> dict[str, Any]:
+    """Return the columns of a span of the members."""
+    all_groups = trends.groups.load()
+    # NumPy's search would first copy this whole field, so the span's groups are found by plain bisection.
+    first_group = bisect_right(all_groups["first_member"], span.start) - 1
+    stop_group = bisect_left(all_groups["first_member"], span.stop)
+    groups = all_groups[first_group:stop_group]
+    group_of_member = groups["first_member"].searchsorted(np.arange(span.start, span.stop), "right") - 1
+
+    columns = _image_columns(trends, trends.members[span].load())
+    columns["cluster"] = groups["cluster"][group_of_member]
+    return columns
+
+
+def _image_columns(trends: Trends, places: Array) -> dict[str, Any]:
+    """Return the columns that describe the images in some rows."""
+    rows = trends.images.rows.load()[places]
+    return {
+        "url": arrow_strings(trends.images.urls.load()[places]),
+        "month": arrow_strings(month_names(rows["month"])),
+        "width": rows["width"].copy(),
+        "height": rows["height"].copy(),
+        "hash": rows[trends.grouping.hash].copy(),
+    }

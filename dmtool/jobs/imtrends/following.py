@@ -1,65 +1,74 @@
-"""Follows each picture through the months. Groups whose centres are near show one picture, but one a month."""
+"""Follows each picture through the months, when each month has been grouped by its hashes alone."""
 
 from functools import partial
 
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored
+from dmtool.jobs.imtrends.hash_groups import HashGroups
 from dmtool.jobs.imtrends.neighbours import radius_groups
+from dmtool.pairs.packing import is_run_start, pack, seconds_of
 
 
-def follow(engine: Engine, months: list[Stored], radius: int) -> tuple[list[Stored], int]:
-    """Gives the months' groups with their `cluster` and `rising`, and the number of clusters. The commonest is 0."""
+def follow_through_months(engine: Engine, months: list[HashGroups], radius: int) -> tuple[list[Stored], int]:
+    """Decide which groups of different months show one picture, by grouping the hashes that stand for them.
+
+    Args:
+        engine: Runs the tasks.
+        months: The groups of each month.
+        radius: The most bits in which a group's hash may differ from its picture's centre.
+
+    Returns:
+        For each month, the picture of each of its groups; and the number of pictures. They are numbered from the
+        commonest, and none has two groups in one month.
+    """
     if not months:
         return [], 0
-    scratch, counts = engine.scratch, np.concatenate([groups["count"] for groups in Stored.load_all(months)])
-    hashes = np.sort(np.concatenate([groups["hash"] for groups in Stored.load_all(months)]))
-    (distinct,) = scratch.store(hashes[np.append(True, hashes[1:] != hashes[:-1])])
-    pictures = list(engine.map(partial(_codes, scratch, distinct), months))
+    scratch = engine.scratch
+    image_counts = _joined([month.image_counts for month in months])
+    hashes = np.sort(_joined([month.representatives for month in months]))
+    (distinct_hashes,) = scratch.store(hashes[is_run_start(hashes)])
+
+    # To begin with, each distinct hash is a picture, which is known by the hash's place.
+    pictures = list(engine.map(partial(_places_among, scratch, distinct_hashes), months))
     if radius:
-        weights = np.bincount(np.concatenate(list(Stored.load_all(pictures))), counts).astype(np.int32)
-        (centres,) = scratch.store(radius_groups(engine, distinct.load(), weights, radius))
-        pictures = list(
-            engine.map(partial(_pictures, scratch, centres), list(zip(months, pictures, strict=True)))
-        )
-    totals = np.bincount(np.concatenate(list(Stored.load_all(pictures))), counts).astype(np.int64)
-    seen, numbers = np.flatnonzero(totals), np.empty(len(totals), np.int32)
-    numbers[np.sort(-totals[seen] << 32 | seen) & 0xFFFFFFFF] = np.arange(len(seen), dtype=np.int32)
-    return _with_rises(engine, months, pictures, numbers), len(seen)
+        weights = np.bincount(_joined(pictures), image_counts).astype(np.int32)
+        (centres,) = scratch.store(radius_groups(engine, distinct_hashes.load(), weights, radius))
+        tasks = list(zip(months, pictures, strict=True))
+        pictures = list(engine.map(partial(_move_to_centres, scratch, centres), tasks))
+
+    totals = np.bincount(_joined(pictures), image_counts).astype(np.int64)
+    used = np.flatnonzero(totals)
+    commonest_first = seconds_of(np.sort(pack(-totals[used], used)))
+    numbers = np.empty(len(totals), np.int32)
+    numbers[commonest_first] = np.arange(len(used), dtype=np.int32)
+    return list(engine.map(partial(_renumber, scratch, numbers), pictures)), len(used)
 
 
-def rises(engine: Engine, months: list[Stored], clusters: int) -> list[Stored]:
-    """For groups that have their `cluster` already."""
-    pictures = engine.scratch.store(*(groups["cluster"] for groups in Stored.load_all(months)))
-    return _with_rises(engine, months, pictures, np.arange(clusters)) if months else []
+def _joined(arrays: list[Stored]) -> Array:
+    return np.concatenate(list(Stored.load_all(arrays)))
 
 
-def _with_rises(engine: Engine, months: list[Stored], pictures: list[Stored], numbers: Array) -> list[Stored]:
-    current = list(zip(months, pictures, strict=True))
-    tasks = list(zip([(months[0][:0], pictures[0][:0]), *current], current, strict=False))
-    return list(engine.map(partial(_numbered, engine.scratch, engine.scratch.store(numbers)[0]), tasks))
+def _places_among(scratch: Scratch, distinct_hashes: Stored, month: HashGroups) -> Stored:
+    """Return the place of each group's hash among the sorted hashes of all the months."""
+    places = distinct_hashes.load().searchsorted(month.representatives.load())
+    return scratch.store(places.astype(np.int32))[0]
 
 
-def _codes(scratch: Scratch, hashes: Stored, groups: Stored) -> Stored:
-    return scratch.store(hashes.load().searchsorted(groups.load()["hash"]).astype(np.int32))[0]
+def _move_to_centres(scratch: Scratch, centres: Stored, task: tuple[HashGroups, Stored]) -> Stored:
+    """Return the picture of each of a month's groups, which as a rule is the centre of its hash.
 
-
-def _pictures(scratch: Scratch, centres: Stored, month: tuple[Stored, Stored]) -> Stored:
-    """Of a month's groups that share a centre, all but the largest get pictures of their own."""
-    groups, codes = Stored.load_all(month)
-    pictures = centres.load()[codes]
-    order = np.lexsort((-groups["count"], pictures))
-    lesser = order[1:][np.diff(pictures[order]) == 0]
-    pictures[lesser] = len(centres) + codes[lesser]
+    Groups that their own month kept apart must stay apart. So of those that share a centre, all but the largest get
+    a picture of their own, with a number beyond those of the centres.
+    """
+    month, stored_places = task
+    hash_places = stored_places.load()
+    pictures = centres.load()[hash_places]
+    order = np.lexsort((-month.image_counts.load(), pictures))
+    smaller_groups = order[~is_run_start(pictures[order])]
+    pictures[smaller_groups] = len(centres) + hash_places[smaller_groups]
     return scratch.store(pictures)[0]
 
 
-def _numbered(
-    scratch: Scratch, numbers: Stored, task: tuple[tuple[Stored, Stored], tuple[Stored, Stored]]
-) -> Stored:
-    """`rising` is the gain in count over the last month that has any images."""
-    earlier, earlier_pictures, groups, pictures = Stored.load_all([*task[0], *task[1]])
-    groups, (_, now, then) = groups.copy(), np.intersect1d(pictures, earlier_pictures, return_indices=True)
-    groups["cluster"], groups["rising"] = numbers.load()[pictures], groups["count"]
-    groups["rising"][now] -= earlier["count"][then]
-    return scratch.store(groups)[0]
+def _renumber(scratch: Scratch, numbers: Array, pictures: Stored) -> Stored:
+    return scratch.store(numbers[pictures.load()])[0]

@@ -1,178 +1,228 @@
-"""Phase 1, the map: archives and folders become rows of hashes."""
+"""The task that turns one split of a crawl into rows of hashes."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array, Scratch
-from dmtool.errors import InputError, is_failure
+from dmtool.errors import is_failure
 from dmtool.io import Split, Strings, Tally
-from dmtool.io.formats.warc import Unit
+from dmtool.io.formats.warc import ArchiveEntry, ArchiveReader
 from dmtool.jobs.imtrends.copies.descriptor import DESCRIPTOR
-from dmtool.jobs.imtrends.crawl import ArchiveRanges, ImageFiles, TarFiles
-from dmtool.jobs.imtrends.dates import NO_MONTH, month_at
-from dmtool.jobs.imtrends.kernels.image_hashes import average_hashes, perceptual_hashes
-from dmtool.jobs.imtrends.pictures import Picture, Unusable, decode
+from dmtool.jobs.imtrends.crawl import ArchiveRanges, ImageFiles, TarImages
+from dmtool.jobs.imtrends.dates import NO_MONTH, NO_TIME, month_at
+from dmtool.jobs.imtrends.decoding import Unusable
+from dmtool.jobs.imtrends.images import ImagePart, RowDescriptors, SourceName
+from dmtool.jobs.imtrends.pictures import Picture, decode, hashes_of
+from dmtool.jobs.imtrends.rows import DROPPED_AS, IMAGE, REVISIT, UNTYPED_REVISIT, WHOLE_FILE, new_rows
 from dmtool.jobs.imtrends.settings import Hashing
-from dmtool.jobs.imtrends.sightings import Sighting, sighting
-from dmtool.jobs.imtrends.table import IMAGE, REASONS, REVISIT, UNTYPED_REVISIT, Part, new_rows
+from dmtool.jobs.imtrends.sightings import Sighting, read_sighting
 
 CUT_OFF = "the file is cut off"
+# A message quotes at most so many characters of a decoder's error.
+MAX_QUOTED_CHARACTERS = 80
 
 
-class Hashes(NamedTuple):
-    ahash: Array
-    phash: Array
+class _Location(NamedTuple):
+    """Where an image's bytes are, as the fields of a row with these names say it."""
+
+    source: int
+    offset: int
+    record: int = 0
 
 
-def hash_split(scratch: Scratch, settings: Hashing, split: Split) -> Iterator[tuple[Part, Tally]]:
-    batch, tally = _Batch(scratch, settings), Tally()
-    add: Any = {ImageFiles: _add_files, TarFiles: _add_tar, ArchiveRanges: _add_archives}[type(split)]
-    sources = add(batch, tally, split)
-    tally.shard_sizes = [0] * len(split.shards)  # Nothing here is named by its row.
-    yield batch.part(sources), tally
+class _PendingRow(NamedTuple):
+    """A sighting that has been judged. It has a picture if its state is IMAGE, and `size` is that of its file."""
+
+    sighting: Sighting
+    location: _Location
+    state: int
+    size: int
+    picture: Picture | None
+
+    @property
+    def month(self) -> int:
+        """The image's month. A file is dated by its EXIF first, but a response never is."""
+        if self.sighting.is_file and self.picture is not None and self.picture.exif_month != NO_MONTH:
+            return self.picture.exif_month
+        return self.sighting.month
 
 
-class _Batch:
+def hash_split(scratch: Scratch, settings: Hashing, split: Split) -> Iterator[tuple[ImagePart, Tally]]:
+    """Decode and hash all the images of a split. This is the mapper for `scan`, and it yields one part."""
+    hasher = _Hasher(scratch, settings)
+    if isinstance(split, ImageFiles):
+        hasher.add_files(split)
+    elif isinstance(split, TarImages):
+        hasher.add_tar(split)
+    else:
+        assert isinstance(split, ArchiveRanges)
+        hasher.add_archives(split)
+    hasher.tally.shard_sizes = [0] * len(
+        split.shards
+    )  # No message names a record by its number within its file.
+    yield hasher.store_part(), hasher.tally
+
+
+class _Hasher:
+    """Collects the images of one split.
+
+    Attributes:
+        tally: The damage that has been met, and where the split's records started and stopped.
+    """
+
     def __init__(self, scratch: Scratch, settings: Hashing) -> None:
-        self.scratch, self.settings, self.records = scratch, settings, 0
-        self.found: list[tuple[Sighting, tuple[int, int, int], int, int, Picture | None]] = []
+        self.tally = Tally()
+        self._scratch = scratch
+        self._settings = settings
+        self._sources: list[SourceName] = []
+        self._pending: list[_PendingRow] = []
+        self._records = 0
 
-    def add_unit(self, unit: Unit, source: int, offset: int) -> None:
-        count = 0
-        for count, record in enumerate(unit, 1):
-            if seen := sighting(record, self.settings.max_bytes):
-                self.add(*seen, (source, offset, count - 1))
-        self.records += count
+    def add_files(self, split: ImageFiles) -> None:
+        """Add images that are files of their own."""
+        self._sources = [(path, "") for path in split.paths]
+        self._records = len(split.paths)
+        for source, (path, shard) in enumerate(zip(split.paths, split.shards, strict=True)):
+            try:
+                with open(path, "rb") as file:
+                    modified = os.fstat(file.fileno()).st_mtime
+                    data = file.read(self._settings.max_bytes + 1)
+            except OSError as error:
+                if is_failure(error):
+                    raise
+                self.tally.reject([source], str(error.strerror))
+                continue
+            sighting = Sighting(shard.name, month_at(modified), is_file=True)
+            self._add(sighting, data, _Location(source, WHOLE_FILE))
 
-    def add(self, seen: Sighting, data: bytes, place: tuple[int, int, int]) -> None:
-        """`place` is the source, the offset, and the record at that offset."""
-        state, picture = IMAGE, None
-        try:
-            if seen.flaw or len(data) > self.settings.max_bytes:
-                raise Unusable(seen.flaw or "too_many_bytes")
-            if seen.refers_to:
-                state = REVISIT if seen.is_surely_image else UNTYPED_REVISIT
-            else:
-                picture = decode(data, self.settings, self.scratch.alone)
-        except Unusable as reason:
-            state = REASONS.index("svg" if "svg" in seen.content_type else reason.args[0])
-        self.found.append((seen, place, state, len(data), picture))
-
-    def part(self, sources: list[tuple[str, str]]) -> Part:
-        rows, sightings = new_rows(len(self.found)), [found[0] for found in self.found]
-        is_by_crawl = self.settings.date == "crawl"
-        rows[["month", "crawl_month", "time", "source", "offset", "record", "state", "bytes"]] = [
-            (
-                _month(seen, picture),
-                month_at(seen.crawled * is_by_crawl),
-                seen.original_time,
-                *place,
-                state,
-                size,
-            )
-            for seen, place, state, size, picture in self.found
-        ]
-        rows["digest"] = Strings.of(seen.digest for seen in sightings).hashes()
-        rows["refers_to"] = Strings.of(seen.refers_to for seen in sightings).hashes()
-        pictures, is_decoded = [found[-1] for found in self.found if found[-1]], rows["state"] == IMAGE
-        if pictures:
-            rows["width"][is_decoded], rows["height"][is_decoded] = np.array(
-                [(p.width, p.height) for p in pictures]
-            ).T
-            rows["ahash"][is_decoded], rows["phash"][is_decoded] = hashes_of(pictures)
-        descriptors = np.frombuffer(
-            b"".join(p.descriptor.tobytes() for p in pictures if p.descriptor is not None), DESCRIPTOR
-        )
-        described = descriptors, is_decoded & bool(len(descriptors))
-        return Part.of(
-            self.scratch, rows, Strings.of(seen.url for seen in sightings), sources, self.records, described
-        )
-
-
-def _month(seen: Sighting, picture: Picture | None) -> int:
-    """A file is dated by its EXIF first; a response never is."""
-    return picture.exif_month if picture and seen.is_file and picture.exif_month != NO_MONTH else seen.month
-
-
-def usable_picture(data: bytes, name: str, settings: Hashing) -> Picture:
-    """For a picture that the user gives alone, and that may be of any smallness."""
-    try:
-        return decode(data, replace(settings, min_size=1))
-    except Unusable as reason:
-        raise InputError(f"{name}: not a usable picture ({reason})") from None
-
-
-def hashes_of(pictures: Sequence[Picture]) -> Hashes:
-    small = np.frombuffer(b"".join(picture.small for picture in pictures), np.uint8)
-    large = np.frombuffer(b"".join(picture.large for picture in pictures), np.uint8)
-    return Hashes(average_hashes(small.reshape(-1, 8, 8)), perceptual_hashes(large.reshape(-1, 32, 32)))
-
-
-def _add_archives(batch: _Batch, tally: Tally, split: ArchiveRanges) -> list[tuple[str, str]]:
-    """Notes where its first record started and where the next split's does; None where damage hides that."""
-    for source, (archive, shard) in enumerate(zip(split.archives.values(), split.shards, strict=True)):
-        end = min(split.end, archive.size)
-        with archive.opened() as reader:
-            tally.start = offset = split.start if split.is_sure else reader.next_start(split.start, end)
-            while offset is not None and offset < end:
-                before = len(batch.found)
-                try:
-                    batch.add_unit(unit := Unit(reader, offset), source, offset)
-                    offset = unit.end()
-                except Exception as error:
-                    if is_failure(error) or isinstance(error, OSError):
-                        raise
-                    del batch.found[before:]
-                    cause = CUT_OFF if isinstance(error, EOFError) else f"damaged ({str(error)[:80]})"
-                    tally.reject([shard.start + offset], cause)
-                    offset = reader.next_start(offset + 1, end)
-            tally.stop = offset
-        if archive.is_cut and end == archive.size and offset is not None:  # It was cut between two records.
-            tally.reject([shard.start + end], CUT_OFF)
-    return list(split.archives)
-
-
-def _add_files(batch: _Batch, tally: Tally, split: ImageFiles) -> list[tuple[str, str]]:
-    batch.records = len(split.paths)
-    for source, (path, shard) in enumerate(zip(split.paths, split.shards, strict=True)):
-        try:
-            with open(path, "rb") as file:
-                changed, data = (
-                    os.fstat(file.fileno()).st_mtime,
-                    file.read(batch.settings.max_bytes + 1),
+    def add_tar(self, split: TarImages) -> None:
+        """Add images that lie in a tar. The tar's own date stands in for the date of a crawl."""
+        tar = split.tar
+        members = tar.tar_members or ()
+        path, _ = split.source
+        packing_time = int(os.path.getmtime(path)) if os.path.isfile(path) else NO_TIME
+        self._sources = [split.source]
+        self._records = len(members)
+        with tar.opened() as reader:
+            for member in members:
+                sighting = Sighting(
+                    url=f"{os.path.basename(tar.name)}/{member.name}",
+                    month=month_at(member.modified),
+                    crawl_time=packing_time,
+                    original_time=packing_time,
+                    is_file=True,
                 )
-        except OSError as error:
-            if is_failure(error):
-                raise
-            tally.reject([source], str(error.strerror))
-            continue
-        batch.add(Sighting(shard.name, month_at(changed), is_file=True), data, (source, -1, 0))
-    return [(path, "") for path in split.paths]
+                data = reader.read(member.offset, min(member.size, self._settings.max_bytes + 1))
+                self._add(sighting, data, _Location(source=0, offset=member.offset))
+        if tar.is_cut_off:
+            self.tally.reject([0], CUT_OFF)
+
+    def add_archives(self, split: ArchiveRanges) -> None:
+        """Add the records that start in the split's range of its archives.
+
+        The tally notes where the first entry started, and where the next split's must start, so that a wrong guess
+        can be corrected. Either is None if no entry was found there.
+        """
+        self._sources = list(split.archives)
+        for source, (archive, shard) in enumerate(zip(split.archives.values(), split.shards, strict=True)):
+            end = min(split.end, archive.size)
+            with archive.opened() as reader:
+                offset = split.start if split.starts_at_entry else reader.guess_next_entry(split.start, end)
+                self.tally.start = offset
+                while offset is not None and offset < end:
+                    try:
+                        offset = self._add_entry(reader, source, offset)
+                    except Exception as error:  # Damage may raise anything.
+                        if is_failure(error) or isinstance(error, OSError):
+                            raise
+                        self.tally.reject([shard.start + offset], _cause_of(error))
+                        offset = reader.guess_next_entry(offset + 1, end)
+                self.tally.stop = offset
+            was_cut_between_entries = archive.is_cut_off and end == archive.size and offset is not None
+            if was_cut_between_entries:
+                self.tally.reject([shard.start + end], CUT_OFF)
+
+    def store_part(self) -> ImagePart:
+        """Hash all the pictures at once, and put the rows in scratch."""
+        pending = self._pending
+        sightings = [row.sighting for row in pending]
+        rows = new_rows(len(pending))
+        rows[list(_Location._fields)] = [tuple(row.location) for row in pending]
+        rows["state"] = [row.state for row in pending]
+        rows["bytes"] = [row.size for row in pending]
+        rows["month"] = [row.month for row in pending]
+        rows["time"] = [sighting.original_time for sighting in sightings]
+        rows["digest"] = Strings.of(sighting.digest for sighting in sightings).hashes()
+        rows["refers_to"] = Strings.of(sighting.refers_to for sighting in sightings).hashes()
+        if self._settings.date == "crawl":
+            rows["crawl_month"] = [month_at(sighting.crawl_time) for sighting in sightings]
+        else:
+            rows["crawl_month"] = NO_MONTH
+
+        described = _fill_from_pictures(rows, [row.picture for row in pending if row.picture is not None])
+        urls = Strings.of(sighting.url for sighting in sightings)
+        return ImagePart.store(
+            self._scratch, rows, urls, self._sources, records=self._records, described=described
+        )
+
+    def _add_entry(self, reader: ArchiveReader, source: int, offset: int) -> int:
+        """Add the records of one entry, or none of them if it is damaged. Return where the next entry starts."""
+        entry = ArchiveEntry(reader, offset)
+        rows = []
+        records = 0
+        for record in entry:
+            if sighting_and_body := read_sighting(record, self._settings.max_bytes):
+                sighting, body = sighting_and_body
+                rows.append(self._judge(sighting, body, _Location(source, offset, records)))
+            records += 1
+        self._pending += rows
+        self._records += records
+        return entry.end()
+
+    def _add(self, sighting: Sighting, data: bytes, location: _Location) -> None:
+        self._pending.append(self._judge(sighting, data, location))
+
+    def _judge(self, sighting: Sighting, data: bytes, location: _Location) -> _PendingRow:
+        """Decide a sighting's state, and decode its picture if it has one."""
+        picture = None
+        try:
+            if sighting.drop_reason:
+                raise Unusable(sighting.drop_reason)
+            if len(data) > self._settings.max_bytes:
+                raise Unusable("too_many_bytes")
+            if sighting.refers_to:
+                state = REVISIT if sighting.claims_to_be_image else UNTYPED_REVISIT
+            else:
+                picture = decode(data, self._settings, self._scratch.alone)
+                state = IMAGE
+        except Unusable as unusable:
+            state = DROPPED_AS["svg" if "svg" in sighting.content_type else unusable.reason]
+        return _PendingRow(sighting, location, state, len(data), picture)
 
 
-def _add_tar(batch: _Batch, tally: Tally, split: TarFiles) -> list[tuple[str, str]]:
-    (((path, _), tar),) = split.archives.items()
-    packed = int(os.path.getmtime(path)) if os.path.isfile(path) else 0  # For `--date crawl`.
-    with tar.opened() as reader:
-        for file in tar.files or ():
-            seen = Sighting(
-                f"{os.path.basename(tar.name)}/{file.name}",
-                month_at(file.modified),
-                "",
-                packed,
-                packed,
-                is_file=True,
-            )
-            batch.add(
-                seen,
-                reader.read(file.offset, min(file.size, batch.settings.max_bytes + 1)),
-                (0, file.offset, 0),
-            )
-            batch.records += 1
-    if tar.is_cut:
-        tally.reject([0], CUT_OFF)
-    return list(split.archives)
+def _fill_from_pictures(rows: Array, pictures: list[Picture]) -> RowDescriptors | None:
+    """Fill in the sizes and hashes of the rows that are images, and return their descriptors, if they have any."""
+    if not pictures:
+        return None
+    is_image = rows["state"] == IMAGE
+    rows["width"][is_image] = [picture.width for picture in pictures]
+    rows["height"][is_image] = [picture.height for picture in pictures]
+    hashes = hashes_of(pictures)
+    rows["ahash"][is_image] = hashes.ahash
+    rows["phash"][is_image] = hashes.phash
+
+    # Joining their bytes is far quicker than concatenating structured arrays.
+    joined = b"".join(picture.descriptor.tobytes() for picture in pictures if picture.descriptor is not None)
+    if not joined:
+        return None
+    return RowDescriptors(np.frombuffer(joined, DESCRIPTOR), is_image)
+
+
+def _cause_of(error: Exception) -> str:
+    """Describe, for the user, the damage that made an entry unreadable."""
+    if isinstance(error, EOFError):
+        return CUT_OFF
+    return f"damaged ({str(error)[:MAX_QUOTED_CHARACTERS]})"

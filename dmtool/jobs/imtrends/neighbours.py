@@ -1,165 +1,296 @@
-"""Groups distinct hashes by Hamming distance, in time far under quadratic."""
+"""Groups distinct hashes by Hamming distance, in far less than quadratic time. kernels/hamming.py has the index."""
 
 import itertools
 import math
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array, Engine, Stored, StoredObject, offsets_of, spans, task_count
 from dmtool.jobs.imtrends.kernels.hamming import (
-    UNCOVERED,
-    Index,
+    CentreCandidates,
+    HammingIndex,
     count_neighbours,
-    fill_buckets,
     group_around_centres,
     list_neighbours,
     shift_to_means,
 )
+from dmtool.pairs.keeping import no_verdicts
+from dmtool.pairs.kernels.keeping import UNDECIDED
+from dmtool.pairs.key_table import sort_by_cell
 
+# A key has at most so many bits, which keeps a chunk's table of buckets within 16 MB.
 MAX_KEY_BITS = 22
+# Mean shift stops after so many steps, in case some points never settle. It is a rule of thumb.
 MAX_SHIFTS = 20
-TASK_PROBES = 1 << 23, 1 << 28  # The least and the most, summed over the hashes.
-WAVES, LEAST_WAVE, MOST_LISTED = 32, 1 << 14, 64
-POINTS_PER_TASK = 1 << 15
-# The bits of low frequencies go together, which would crowd one chunk's buckets. This deals them out.
-_DEALT = np.uint64(1) << np.arange(64, dtype=np.uint64) * 27 % 64
-_DEALING = _DEALT.reshape(8, 8) @ (
-    np.arange(256, dtype=np.uint64) >> np.arange(8, dtype=np.uint64)[:, None] & 1
-)
 
-SharedIndex = StoredObject[tuple[Index, Array, Array]]  # With the hashes and their weights.
+# Centres are chosen in at most MAX_WAVES waves, of about MIN_WAVE_HASHES or more. More waves list fewer neighbours in
+# vain, but the workers wait between waves. Both are rules of thumb.
+MAX_WAVES = 32
+MIN_WAVE_HASHES = 1 << 14
+# A hash with more neighbours than this lies in a dense clump, where one centre will cover the rest. Listing the
+# neighbours of all of them beforehand would be quadratic.
+MAX_LISTED_NEIGHBOURS = 64
+
+# The least and the most work in a task: probes times hashes when counting, and hashes when listing or shifting.
+COUNTING_TASK_PROBES = (1 << 23, 1 << 28)
+LISTING_TASK_HASHES = (1 << 11, 1 << 14)
+SHIFTING_TASK_HASHES = (1 << 12, 1 << 15)
+
+# Rough costs in nanoseconds, by which the index is planned. They affect only its speed, and never its answers.
+PROBE_COST = 2000
+PROBE_COST_PER_BUCKET = 4
+PROBE_COST_PER_HASH = 2
+PROBE_COST_PER_PAIR = 1 / 4
+SORTING_COST_PER_HASH = 30
+
+# Bit n of a hash moves to bit n times this, modulo 64. Any odd stride is a permutation, and this one parts neighbours.
+SCATTER_STRIDE = 27
 
 
-class Neighbourhood:
+def radius_groups(engine: Engine, hashes: Array, weights: Array, radius: int) -> Array:
+    """Return the place of each hash's centre, which is within the radius of it.
+
+    Args:
+        engine: Runs the tasks.
+        hashes: Distinct uint64 hashes.
+        weights: How many images each stands for. The heaviest neighbourhoods get centres first.
+        radius: The most bits in which a hash may differ from its centre.
+    """
+    return Neighbourhoods(engine, _scatter_bits(hashes), weights, radius).centres()
+
+
+def mean_shift_groups(engine: Engine, hashes: Array, weights: Array, bandwidth: int) -> Array:
+    """Return a label for each hash, which is equal for those that mean shift takes to one mode.
+
+    Modes within the bandwidth of each other count as one, as in scikit-learn. The arguments are those of
+    `radius_groups`.
+    """
+    mode_of_hash = Neighbourhoods(engine, _scatter_bits(hashes), weights, bandwidth).modes()
+    modes, codes = np.unique(mode_of_hash, return_inverse=True)
+    return Neighbourhoods(engine, modes, np.bincount(codes, weights), bandwidth).centres()[codes]
+
+
+class Neighbourhoods:
+    """An index of distinct hashes, which knows how many neighbours each has within a radius.
+
+    Attributes:
+        neighbour_counts: For each hash, the number of other hashes within the radius.
+        neighbour_weights: The total weight of those.
+    """
+
     def __init__(self, engine: Engine, hashes: Array, weights: Array, radius: int) -> None:
-        self.engine = engine
-        self._shared = engine.scratch.store_object(
-            (_index(engine, hashes, radius), hashes, weights.astype(np.int32))
-        )
-        probes = self._load()[0].probes
-        count = min(task_count(len(probes) * len(hashes), *TASK_PROBES), len(probes))
-        tasks = [probes[task::count].copy() for task in range(count)]
-        # Each hash's neighbours, and their weight.
-        self.counts = engine.reduce(partial(_count, self._shared), np.add, tasks, "Grouping")
+        self._engine = engine
+        # Many maps use the index, so it is stored once for all of them.
+        self._stored = engine.scratch.store_object(_build_index(engine, hashes, weights, radius))
+        probes = self._stored.load().probes
+        tasks = min(task_count(len(probes) * len(hashes), *COUNTING_TASK_PROBES), len(probes))
+        probes_of_tasks = [probes[task::tasks].copy() for task in range(tasks)]
+        totals = engine.reduce(partial(_count, self._stored), np.add, probes_of_tasks, "Grouping")
+        self.neighbour_counts = totals[:, 0]
+        self.neighbour_weights = totals[:, 1]
 
     def centres(self) -> Array:
-        """Each hash's centre, which is within the radius of it. The densest places get centres first."""
-        index, hashes, weights = self._load()
-        joined = np.flatnonzero(self.counts[:, 0])
-        order = joined[np.lexsort((-weights[joined], -weights[joined] - self.counts[joined, 1]))]
-        centres, distances = np.arange(len(hashes), dtype=np.int32), np.full(len(hashes), UNCOVERED, np.int8)
-        # The choice is sequential. So in waves, workers list the neighbours of hashes that may yet become centres.
-        for wave in np.array_split(order, min(len(order) // LEAST_WAVE + 1, WAVES)):
-            wave = wave[distances[wave] == UNCOVERED]
-            counts = self.counts[wave, 0] + 1
-            listed = counts * (counts <= MOST_LISTED)  # Of a dense clump, one centre will cover the rest.
-            tasks = [
-                (hashes[wave[span]], listed[span]) for span in spans(len(wave), LEAST_WAVE // 8, LEAST_WAVE)
-            ]
-            found = np.concatenate([centres[:0], *self.engine.map(partial(_list, self._shared), tasks)])
-            group_around_centres(index, hashes, wave, counts, found, offsets_of(listed), centres, distances)
+        """Return the place of each hash's nearest centre.
+
+        In order of the weight of their neighbourhoods, the hashes that no centre covers yet become centres.
+        """
+        stored = self._stored.load()
+        index = stored.load_index()
+        crowded = np.flatnonzero(self.neighbour_counts)
+        weights = stored.weights[crowded]
+        heaviest_first = crowded[np.lexsort((-weights, -weights - self.neighbour_weights[crowded]))]
+
+        # The choice is sequential, but the search for neighbours is not. So before each wave of choices, the workers
+        # list the neighbours of the hashes that may still become centres.
+        verdicts = no_verdicts(len(stored.hashes), np.int8)
+        wave_count = min(len(heaviest_first) // MIN_WAVE_HASHES + 1, MAX_WAVES)
+        for wave in np.array_split(heaviest_first, wave_count):
+            uncovered = wave[verdicts.keepers[wave] == UNDECIDED]
+            group_around_centres(
+                index, stored.hashes, self._with_neighbours(stored.hashes, uncovered), verdicts
+            )
+
+        centres = verdicts.keepers
+        lonely = np.flatnonzero(centres == UNDECIDED)
+        centres[lonely] = lonely
         return centres
 
     def modes(self) -> Array:
-        """Where mean shift, with a flat kernel, takes each hash."""
-        points = self._load()[1].copy()
-        moving = np.flatnonzero(self.counts[:, 0])
-        starts, codes, enough = points[moving], np.arange(len(moving)), self.counts[moving, 0] + 1
+        """Return the point that mean shift, with a flat kernel, takes each hash to."""
+        points = self._stored.load().hashes.copy()
+        moving = np.flatnonzero(self.neighbour_counts)
+        # Points that have met go on as one, so each step shifts only the distinct starts.
+        starts = points[moving]
+        start_of_point = np.arange(len(moving))
+        max_neighbours = self.neighbour_counts[moving] + 1
         for _ in range(MAX_SHIFTS):
             if not len(moving):
                 break
             tasks = [
-                (starts[span], enough[span])
-                for span in spans(len(starts), POINTS_PER_TASK // 8, POINTS_PER_TASK)
+                (starts[span], max_neighbours[span]) for span in spans(len(starts), *SHIFTING_TASK_HASHES)
             ]
-            ends = np.concatenate(list(self.engine.map(partial(_shift, self._shared), tasks)))
-            points[moving] = ends[codes]
-            moving = moving[(ends != starts)[codes]]
-            starts, codes = np.unique(points[moving], return_inverse=True)  # Points that meet go on as one.
-            enough = np.full(len(starts), len(points), np.int32)
+            ends = np.concatenate(list(self._engine.map(partial(_shift, self._stored), tasks)))
+            points[moving] = ends[start_of_point]
+            has_moved = ends != starts
+            moving = moving[has_moved[start_of_point]]
+            starts, start_of_point = np.unique(points[moving], return_inverse=True)
+            max_neighbours = np.full(
+                len(starts), len(points), np.int32
+            )  # After the first step, it is unknown.
         return points
 
-    def _load(self) -> tuple[Index, Array, Array]:
-        return _loaded(self._shared)
+    def _with_neighbours(self, hashes: Array, ids: Array) -> CentreCandidates:
+        """Have the workers list the neighbours of these hashes, apart from those that have very many."""
+        counts = self.neighbour_counts[ids] + 1
+        listed_counts = np.where(counts <= MAX_LISTED_NEIGHBOURS, counts, 0)
+        tasks = [(hashes[ids[span]], listed_counts[span]) for span in spans(len(ids), *LISTING_TASK_HASHES)]
+        lists = self._engine.map(partial(_list, self._stored), tasks)
+        listed = np.concatenate([np.empty(0, np.int32), *lists])
+        return CentreCandidates(ids, counts, listed, offsets_of(listed_counts))
 
 
-def radius_groups(engine: Engine, hashes: Array, weights: Array, radius: int) -> Array:
-    return Neighbourhood(engine, _dealt(hashes), weights, radius).centres()
+class _Plan(NamedTuple):
+    """How to cut hashes into chunks: the bits of each chunk, and the radius to search each within."""
+
+    key_bits: int
+    chunk_radii: list[int]
 
 
-def mean_shift_groups(engine: Engine, hashes: Array, weights: Array, bandwidth: int) -> Array:
-    """Modes within the bandwidth of each other are one, as in scikit-learn."""
-    modes, codes = np.unique(
-        Neighbourhood(engine, _dealt(hashes), weights, bandwidth).modes(), return_inverse=True
+class _ChunkTables(NamedTuple):
+    """The three large arrays of a `HammingIndex`, in scratch, where a task fills each chunk's row."""
+
+    hashes: Stored
+    ids: Stored
+    bucket_starts: Stored
+
+
+@dataclass(frozen=True)
+class _IndexedHashes:
+    """Hashes with their weights, and the parts of their `HammingIndex`."""
+
+    hashes: Array
+    weights: Array
+    tables: _ChunkTables
+    chunk_radii: Array
+    probes: Array
+    key_bits: int
+    radius: int
+
+    def load_index(self) -> HammingIndex:
+        """Map the tables into memory, and return the index as kernels take it."""
+        return HammingIndex(
+            hashes=self.tables.hashes.load(),
+            ids=self.tables.ids.load(),
+            bucket_starts=self.tables.bucket_starts.load(),
+            chunk_radii=self.chunk_radii,
+            probes=self.probes,
+            key_bits=self.key_bits,
+            radius=self.radius,
+        )
+
+
+def _build_index(engine: Engine, hashes: Array, weights: Array, radius: int) -> _IndexedHashes:
+    """Plan an index of the hashes, and have the workers fill a table for each chunk."""
+    scratch = engine.scratch
+    plan = _cheapest_plan(len(hashes), radius)
+    chunks = len(plan.chunk_radii)
+    tables = _ChunkTables(
+        hashes=scratch.allocate((chunks, len(hashes)), np.uint64),
+        ids=scratch.allocate((chunks, len(hashes)), np.int32),
+        bucket_starts=scratch.allocate((chunks, 2**plan.key_bits + 1), np.int32),
     )
-    return Neighbourhood(engine, modes, np.bincount(codes, weights), bandwidth).centres()[codes]
-
-
-def _dealt(hashes: Array) -> Array:
-    dealt = np.zeros(len(hashes), np.uint64)
-    for byte, values in enumerate(np.ascontiguousarray(hashes).view(np.uint8).reshape(-1, 8).T):
-        dealt |= _DEALING[byte][values]
-    return dealt
-
-
-def _plan(count: int, radius: int) -> tuple[int, list[int]]:
-    """The bits of a key and each chunk's radius, by the nanoseconds that they should take."""
-
-    def cost(plan: tuple[int, list[int]]) -> float:
-        bits, radii = plan
-        probes = sum(math.comb(bits, flips) for reach in radii for flips in range(reach + 1))
-        return probes * (4 * 2**bits + 2 * count + count**2 / 2**bits / 4 + 2000) + len(radii) * 30 * count
-
-    spreads = [[(radius - chunk) // chunks for chunk in range(chunks)] for chunks in range(1, radius + 2)]
-    return min(
-        ((bits, radii) for radii in spreads for bits in range(min(64 // len(radii), MAX_KEY_BITS) + 1)),
-        key=cost,
+    engine.run(partial(_fill_chunk, hashes, plan.key_bits, tables), range(chunks))
+    return _IndexedHashes(
+        hashes=hashes,
+        weights=weights.astype(np.int32),
+        tables=tables,
+        chunk_radii=np.array(plan.chunk_radii),
+        probes=_probes_of(plan),
+        key_bits=plan.key_bits,
+        radius=radius,
     )
 
 
-def _index(engine: Engine, hashes: Array, radius: int) -> Index:
-    """With handles in place of its three large arrays."""
-    bits, radii = _plan(len(hashes), radius)
-    shapes = (len(hashes), np.uint64), (len(hashes), np.int32), (2**bits + 1, np.int32)
-    stored = [engine.scratch.allocate((len(radii), width), dtype) for width, dtype in shapes]
-    engine.run(partial(_fill_chunk, engine.scratch.store(hashes)[0], bits, stored), range(len(radii)))
-    probes = [
-        (chunk, sum(1 << bit for bit in flipped))
-        for flips in range(max(radii) + 1)
-        for chunk in range(len(radii))
-        for flipped in itertools.combinations(range(bits), flips)
-        if flips <= radii[chunk]
-    ]
-    return Index._make([*stored, np.array(radii), np.array(probes), bits, radius])
+def _cheapest_plan(hash_count: int, radius: int) -> _Plan:
+    """Return the plan that should find all the neighbours among so many hashes in the least time."""
+    plans = []
+    for chunks in range(1, radius + 2):
+        # Hashes that are beyond every one of these radii differ in at least radius + 1 bits, so no pair is missed.
+        chunk_radii = [(radius - chunk) // chunks for chunk in range(chunks)]
+        max_key_bits = min(64 // chunks, MAX_KEY_BITS)
+        plans += [_Plan(key_bits, chunk_radii) for key_bits in range(max_key_bits + 1)]
+    return min(plans, key=partial(_cost, hash_count))
 
 
-def _fill_chunk(hashes: Stored, bits: int, stored: list[Stored], chunk: int) -> None:
-    ordered, ids, starts = rows = [np.zeros(whole.shape[1], whole.dtype) for whole in stored]
-    fill_buckets(hashes.load(), chunk * bits, starts, ordered, ids)
-    for whole, row in zip(stored, rows, strict=True):
-        whole[chunk:].write(row)
-
-
-def _loaded(shared: SharedIndex) -> tuple[Index, Array, Array]:
-    index, hashes, weights = shared.load()
-    return (
-        Index._make(field.load() if isinstance(field, Stored) else field for field in index),
-        hashes,
-        weights,
+def _cost(hash_count: int, plan: _Plan) -> float:
+    """Estimate the nanoseconds that it takes to build an index and to count every hash's neighbours."""
+    buckets = 2**plan.key_bits
+    probes = sum(
+        math.comb(plan.key_bits, flips) for radius in plan.chunk_radii for flips in range(radius + 1)
     )
+    cost_of_probe = (
+        PROBE_COST_PER_BUCKET * buckets
+        + PROBE_COST_PER_HASH * hash_count
+        + PROBE_COST_PER_PAIR * (hash_count**2 / buckets)
+        + PROBE_COST
+    )
+    return probes * cost_of_probe + len(plan.chunk_radii) * SORTING_COST_PER_HASH * hash_count
 
 
-def _count(shared: SharedIndex, probes: Array) -> Array:
-    index, hashes, weights = _loaded(shared)
-    counts = np.zeros((len(hashes), 2), np.int32)
-    count_neighbours(index, probes, weights, counts)
-    return counts
+def _probes_of(plan: _Plan) -> Array:
+    """Return a row of a chunk and a mask for each way of flipping a key's bits, with the fewest flips first."""
+    probes = []
+    for flips in range(max(plan.chunk_radii) + 1):
+        for chunk, radius in enumerate(plan.chunk_radii):
+            if flips > radius:
+                continue
+            for flipped_bits in itertools.combinations(range(plan.key_bits), flips):
+                probes.append((chunk, sum(1 << bit for bit in flipped_bits)))
+    return np.array(probes)
 
 
-def _list(shared: SharedIndex, task: tuple[Array, Array]) -> Array:
-    return list_neighbours(_loaded(shared)[0], *task)
+def _scatter_bits(hashes: Array) -> Array:
+    """Permute the bits of each hash, which changes no distance.
+
+    The bits of a picture's low frequencies go together. Left in one chunk, they would crowd a few of its buckets.
+    """
+    moved_bits = np.uint64(1) << np.arange(64, dtype=np.uint64) * SCATTER_STRIDE % 64
+    bits_of_byte_values = np.arange(256, dtype=np.uint64) >> np.arange(8, dtype=np.uint64)[:, None] & 1
+    moved_bytes = moved_bits.reshape(8, 8) @ bits_of_byte_values  # By the byte's place, and by its value.
+
+    hash_bytes = np.ascontiguousarray(hashes).view(np.uint8).reshape(-1, 8)
+    scattered = np.zeros(len(hashes), np.uint64)
+    for place in range(8):
+        scattered |= moved_bytes[place][hash_bytes[:, place]]
+    return scattered
 
 
-def _shift(shared: SharedIndex, task: tuple[Array, Array]) -> Array:
-    return shift_to_means(*_loaded(shared), *task)
+def _fill_chunk(hashes: Array, key_bits: int, tables: _ChunkTables, chunk: int) -> None:
+    """Sort the hashes into the buckets of one chunk."""
+    bits_above_chunk = 64 - (chunk + 1) * key_bits
+    bucket_starts, ids = sort_by_cell(hashes << np.uint64(bits_above_chunk), 2**key_bits)
+    tables.hashes[chunk:].write(hashes[ids])
+    tables.ids[chunk:].write(ids)
+    tables.bucket_starts[chunk:].write(bucket_starts)
+
+
+def _count(stored: StoredObject[_IndexedHashes], probes: Array) -> Array:
+    """Return, for each hash, the number and the weight of the neighbours that these probes find."""
+    indexed = stored.load()
+    totals = np.zeros((len(indexed.hashes), 2), np.int32)
+    count_neighbours(indexed.load_index(), probes, indexed.weights, totals)
+    return totals
+
+
+def _list(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:
+    points, neighbour_counts = task
+    return list_neighbours(stored.load().load_index(), points, neighbour_counts)
+
+
+def _shift(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:
+    points, max_neighbours = task
+    indexed = stored.load()
+    return shift_to_means(indexed.load_index(), indexed.hashes, indexed.weights, points, max_neighbours)

@@ -1,32 +1,41 @@
-"""The charts of an imtrends run. Its real page is in page/."""
+"""Draws the charts of a run's report. The page of trends itself is in page/."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
 
 import numpy as np
 
-from dmtool.jobs.imtrends.dates import month_name
-from dmtool.jobs.imtrends.run import Crawl
-from dmtool.jobs.imtrends.table import IMAGE
+from dmtool.jobs.imtrends.dates import month_name, parse_month
+from dmtool.jobs.imtrends.results import Crawl
+from dmtool.jobs.imtrends.rows import IMAGE
 from dmtool.report import ACCENT, Page
 
+# A month's bar is this wide, in years, which leaves a gap before the next.
+BAR_WIDTH = 1 / 15
 
-def by_month(page: Page, title: str, counts: Mapping[str, int]) -> None:
+
+def draw_crawl(page: Page, crawl: Crawl) -> None:
+    """Draw a crawl's images by month, and those that were dropped by reason."""
+    rows = crawl.images.rows.load()
+    months, counts = np.unique(rows["month"][rows["state"] == IMAGE], return_counts=True)
+    images_by_month = dict(zip(map(month_name, months.tolist()), counts.tolist(), strict=True))
+    draw_months(page, "Images per month", images_by_month)
+
+    dropped = asdict(crawl.counts.dropped)
+    caption = "What might have been an image and is not counted."
+    with page.chart("Images dropped", caption, "images", "reason") as axes:
+        axes.barh(list(dropped), list(dropped.values()))
+        axes.invert_yaxis()
+
+
+def draw_months(page: Page, title: str, images_by_month: Mapping[str, int]) -> None:
+    """Draw a bar for each month, along an axis of years. The months are given by name."""
+    starts = []
+    for name in images_by_month:
+        year, months_into_year = divmod(parse_month(name), 12)
+        starts.append(year + months_into_year / 12)
+    heights = list(images_by_month.values())
     with page.chart(title, "A month is that in which an image was last modified.", "year", "images") as axes:
-        years = [int(name[:4]) + (int(name[5:]) - 1) / 12 for name in counts]
-        axes.bar(years, list(counts.values()), width=1 / 15, align="edge", edgecolor=ACCENT, linewidth=0.6)
+        axes.bar(starts, heights, width=BAR_WIDTH, align="edge", edgecolor=ACCENT, linewidth=0.6)
         axes.ticklabel_format(axis="x", useOffset=False)
         axes.locator_params(integer=True, min_n_ticks=1)
-
-
-def draw(page: Page, crawl: Crawl) -> None:
-    rows, reasons = crawl.images.rows.load(), asdict(crawl.counts.dropped)
-    months, counts = np.unique(rows["month"][rows["state"] == IMAGE], return_counts=True)
-    by_month(
-        page, "Images per month", dict(zip(map(month_name, months.tolist()), counts.tolist(), strict=True))
-    )
-    with page.chart(
-        "Images dropped", "What might have been an image and is not counted.", "images", "reason"
-    ) as axes:
-        axes.barh(list(reasons), list(reasons.values()))
-        axes.invert_yaxis()

@@ -1,122 +1,138 @@
-"""The job's two phases: a crawl becomes hashes, and hashes become a folder of trends."""
+"""The job's two phases: `hash_crawl` turns a crawl into rows of hashes, and `cluster_crawl` turns those into trends.
+
+The command `build` runs both. `hash` saves the rows as a table, from which `cluster` goes on.
+"""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from dmtool.engine import Engine
 from dmtool.errors import require
-from dmtool.io import Reading, scan
-from dmtool.io.formats.warc import Archive
+from dmtool.io import scan
 from dmtool.jobs.imtrends.clusters import find_trends
-from dmtool.jobs.imtrends.copies.groups import are_described
-from dmtool.jobs.imtrends.counting import SAME_FILE, SAME_PICTURE, Counts, settle
-from dmtool.jobs.imtrends.crawl import split_crawl
-from dmtool.jobs.imtrends.folder import TrendFolder
+from dmtool.jobs.imtrends.counting import count_images, decide_what_counts
+from dmtool.jobs.imtrends.crawl import archives_in, split_crawl
+from dmtool.jobs.imtrends.folder import TrendFolder, write_tables
 from dmtool.jobs.imtrends.hashing import hash_split
-from dmtool.jobs.imtrends.page import write_page
+from dmtool.jobs.imtrends.images import ImagePart, Images
+from dmtool.jobs.imtrends.page.files import write_page_files
+from dmtool.jobs.imtrends.page.showcase import make_showcase
+from dmtool.jobs.imtrends.page.thumbnails import Originals
+from dmtool.jobs.imtrends.results import Clustering, Crawl
+from dmtool.jobs.imtrends.saved_trends import SavedTrends
 from dmtool.jobs.imtrends.settings import Grouping, Hashing
-from dmtool.jobs.imtrends.showcase import showcase
-from dmtool.jobs.imtrends.store import Store, write_tables
-from dmtool.jobs.imtrends.table import Images, Part, read_tables
-from dmtool.jobs.imtrends.thumbnails import Originals
+from dmtool.jobs.imtrends.table import read_tables
 from dmtool.options import Options
 
 
-@dataclass(frozen=True)
-class Crawl:
-    images: Images
-    counts: Counts
-    originals: Originals
-    reading: Reading | None = None
-    earlier: Store | None = None  # The folder that it is added to. Its images are among these.
-
-    def notes(self) -> list[str]:
-        is_mostly_undated = self.counts.dropped.undated > self.counts.images and bool(
-            self.images.rows.load()["time"].any()
-        )
-        return ["Most images have no date; --date crawl dates them by the crawl."] * is_mostly_undated
-
-
-@dataclass(frozen=True)
-class Published:
-    clusters: int
-    added: int | None  # Images, if they were added to a folder.
-    grouping: Grouping
-    notes: list[str]
-
-
 def hash_crawl(
-    engine: Engine, paths: Sequence[str], settings: Hashing, options: Options, earlier: Store | None = None
+    engine: Engine,
+    paths: Sequence[str],
+    hashing: Hashing,
+    options: Options,
+    earlier: SavedTrends | None = None,
 ) -> Crawl:
+    """Decode every image of a crawl once, and keep its date, its hashes and its descriptor.
+
+    Args:
+        engine: Runs the tasks.
+        paths: Web archives, tars, image files, and folders of these.
+        hashing: What counts as an image, and how much to keep of it.
+        options: Which of a folder's files to read, and whether to go on past damage.
+        earlier: The folder that the crawl is being added to, if any.
+    """
     splits = split_crawl(engine, paths, options.include)
-    hashed = scan(
-        engine, splits, lambda _: partial(hash_split, engine.scratch, settings), options.skip_bad, "Hashing"
-    )
-    archives: dict[tuple[str, str], Archive] = {}
-    for split in splits:
-        archives |= getattr(split, "archives", {})
-    crawl = _crawl(engine, hashed.parts, Originals(archives), earlier, hashed.skipped)
+    mapper = partial(hash_split, engine.scratch, hashing)
+    hashed = scan(engine, splits, lambda _: mapper, options.skip_bad, "Hashing")
+    originals = Originals(open_archives=archives_in(splits))
+    crawl = _join_and_count(engine, hashed.parts, originals, earlier, skipped=hashed.skipped)
     return replace(crawl, reading=hashed.reading({}) if hashed.splits else None)
 
 
-def read_crawl(
-    engine: Engine, tables: Sequence[str], options: Options, earlier: Store | None = None
-) -> Crawl:
-    """From tables of hashes that earlier runs saved."""
-    return _crawl(engine, read_tables(engine, tables, options), Originals({}, tables), earlier, 0)
+def cluster_crawl(engine: Engine, crawl: Crawl, grouping: Grouping, folder: TrendFolder) -> Clustering:
+    """Group a crawl's images into pictures, rank those by month, and get a folder ready for its `commit`.
 
+    By default, copies are found by hashing the blobs of a difference-of-Gaussian scale space (Lowe, 2004), and each
+    is checked cell by cell; see copies/. The other methods group by one 64-bit hash of each image, whose neighbours
+    are found by multi-index hashing (Norouzi, Punjani and Fleet, 2012).
+    """
+    earlier = folder.earlier
+    wanted = _grouping_for(grouping, earlier)
+    used = _possible_grouping(wanted, crawl.images, folder)
 
-def publish(engine: Engine, crawl: Crawl, settings: Grouping, folder: TrendFolder) -> Published:
-    """Groups the crawl, and makes the folder's tables and page ready for its `commit`."""
-    used, notes = grouping_for(settings, crawl.earlier), []
-    if used.method == "copies" and not are_described(crawl.images):
-        require(
-            not crawl.earlier,
-            f"{folder.path} is grouped by copies, so it needs tables made without --hashes-only",
-        )
-        used = replace(used, method="radius")
-        notes.append(
-            "Some images have only hashes, so all are grouped by --method radius. Hash them again to find copies."
-        )
-    trends = find_trends(engine, crawl.images, used, crawl.earlier is not None)
+    # Group the images, and count each picture's copies and hosts in each month.
+    trends = find_trends(engine, crawl.images, used, is_adding=earlier is not None)
     write_tables(engine, trends, folder.staging)
-    shown = showcase(engine, trends, crawl.originals, folder.staging)
-    months = {month["name"]: month["images"] for month in shown.months}
-    figures = {"images": crawl.counts.images, "clusters": trends.clusters, "months": months}
-    folder.seal(write_page(shown, folder.staging), asdict(used) | figures)
-    if shown.missing_thumbnails:
-        notes.append(
-            f"{shown.missing_thumbnails:,} thumbnails are blank, since their files have moved or changed."
-        )
-    added = crawl.counts.images - crawl.earlier.summary().images if crawl.earlier else None
-    return Published(trends.clusters, added, used, notes)
+
+    # Choose the pictures that top some period, and write the page that shows them.
+    showcase = make_showcase(engine, trends, crawl.originals, folder.staging)
+    page = write_page_files(showcase, folder.staging)
+
+    figures = {
+        "images": crawl.counts.images,
+        "clusters": trends.cluster_count,
+        "months": {month["name"]: month["images"] for month in showcase.months},
+    }
+    folder.seal(page, asdict(used) | figures)
+    return Clustering(
+        clusters=trends.cluster_count,
+        added=None if earlier is None else crawl.counts.images - earlier.summary.images,
+        grouping=used,
+        lacked_descriptors=used != wanted,
+        missing_thumbnails=showcase.missing_thumbnails,
+    )
 
 
-def grouping_for(settings: Grouping, earlier: Store | None) -> Grouping:
-    """A folder that is added to keeps its own."""
+def read_crawl(engine: Engine, tables: Sequence[str], options: Options, earlier: SavedTrends | None) -> Crawl:
+    """Return what `hash_crawl` would, from the tables of hashes that earlier runs saved."""
+    parts = read_tables(engine, tables, options)
+    return _join_and_count(engine, parts, Originals(tables=tables), earlier, skipped=0)
+
+
+def hashing_for(hashing: Hashing, grouping: Grouping, earlier: SavedTrends | None) -> Hashing:
+    """Return the hashing that a grouping needs. Only `--method copies` needs more than the hashes."""
+    if _grouping_for(grouping, earlier).method != "copies":
+        return replace(hashing, hashes_only=True)
+    is_only_default = earlier is None and grouping.method is None
+    require(is_only_default or not hashing.hashes_only, "--method copies needs more than --hashes-only keeps")
+    return hashing
+
+
+def _join_and_count(
+    engine: Engine, parts: list[ImagePart], originals: Originals, earlier: SavedTrends | None, *, skipped: int
+) -> Crawl:
+    """Join the new parts to the images of any earlier folder, and decide which rows count."""
+    records = sum(part.records for part in parts)
+    if earlier is not None:
+        parts = earlier.read_images(engine) + parts
+        originals = replace(originals, earlier_thumbnails=earlier.thumbnails())
+    images = Images.join(engine, parts)
+    decide_what_counts(engine, images, is_from_several_runs=earlier is not None or len(originals.tables) > 1)
+    return Crawl(images, count_images(engine, images, records=records, skipped=skipped), originals)
+
+
+def _grouping_for(grouping: Grouping, earlier: SavedTrends | None) -> Grouping:
+    """Fill in a grouping's defaults. A folder that is added to keeps its own, and refuses any other."""
     if earlier is None:
-        return settings.used()
-    kept = earlier.grouping()
-    is_same = settings.method in (None, kept.method) and settings.radius in (None, kept.radius)
+        return grouping.with_defaults()
+    kept = earlier.grouping
     require(
-        is_same and settings.hash in ("phash", kept.hash),
+        grouping.method in (None, kept.method)
+        and grouping.radius in (None, kept.radius)
+        and grouping.hash in (Grouping.hash, kept.hash),
         f"the folder was grouped with --method {kept.method} --hash {kept.hash} --radius {kept.radius}, "
         "and --add-to keeps that",
     )
     return kept
 
 
-def _crawl(
-    engine: Engine, parts: list[Part], originals: Originals, earlier: Store | None, skipped: int
-) -> Crawl:
-    images = Images.joined(engine, (earlier.parts(engine) if earlier else []) + parts)
-    identities: list[Sequence[str]] = [SAME_PICTURE]
-    if earlier or len(originals.tables) > 1:
-        rows = images.rows.load()
-        knows_bytes = rows["bytes"][rows["cluster"] >= 0].all()  # Those from a folder of version 1 have none.
-        identities.append([field for field in SAME_FILE if knows_bytes or field != "bytes"])
-    counts = settle(engine, images, sum(map(len, parts)), skipped, identities)
-    return Crawl(
-        images, counts, replace(originals, kept=earlier.thumbnails() if earlier else []), None, earlier
+def _possible_grouping(grouping: Grouping, images: Images, folder: TrendFolder) -> Grouping:
+    """Fall back from copies to `--method radius` if some images have only hashes."""
+    if grouping.method != "copies" or images.are_all_described():
+        return grouping
+    require(
+        folder.earlier is None,
+        f"{folder.path} is grouped by copies, so it needs tables made without --hashes-only",
     )
+    return replace(grouping, method="radius")

@@ -1,4 +1,4 @@
-"""What a record says about its image."""
+"""Decides whether a record of a web archive holds an image, and reads what it says about that image."""
 
 import base64
 import hashlib
@@ -7,123 +7,225 @@ import re
 from dataclasses import dataclass
 
 from dmtool.errors import ignoring_damage
-from dmtool.io.formats.warc import Record
-from dmtool.jobs.imtrends.dates import NO_MONTH, month_at, time_of
+from dmtool.io.formats.warc import WarcRecord
+from dmtool.jobs.imtrends.dates import NO_MONTH, NO_TIME, month_at, time_of
 
+# These two also match formats that cannot be decoded, so that such images are counted as dropped.
 IMAGE_NAME = re.compile(
     r".*\.(jpe?g|jpe|jfif|a?png|gif|webp|bmp|ico|avif|svg|tiff?|heic|jxl)", re.IGNORECASE | re.DOTALL
 )
 IMAGE_START = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|....ftyp(avi[fs]|hei[cx]|mif1)|BM....\0\0\0\0|\0\0\1\0.\0|II\*\0|MM\0\*"
-    rb"|\xff\x0a|....JXL |(<\?xml[^>]*>)?\s*(<!DOCTYPE svg|<svg)",
+    b"|".join(
+        [
+            rb"\xff\xd8\xff",  # JPEG
+            rb"\x89PNG",
+            rb"GIF8[79]a",
+            rb"RIFF....WEBP",
+            rb"....ftyp(avi[fs]|hei[cx]|mif1)",  # AVIF and HEIC
+            rb"BM....\0\0\0\0",  # BMP
+            rb"\0\0\1\0.\0",  # ICO
+            rb"II\*\0|MM\0\*",  # TIFF
+            rb"\xff\x0a|....JXL ",  # JPEG XL
+            rb"(<\?xml[^>]*>)?\s*(<!DOCTYPE svg|<svg)",
+        ]
+    ),
     re.DOTALL,
 )
-SNIFFED_BYTES = 256
-CLOCK_ERROR = 86_400  # Seconds.
+# So many bytes show every binary format's signature.
+SIGNATURE_BYTES = 12
 
+# A body of unknown type is told by its first SNIFFED_BYTES, which leaves room for an SVG's prologue. They are decoded
+# from its first SNIFFED_RAW_BYTES, since it may be compressed.
+SNIFFED_BYTES = 256
+SNIFFED_RAW_BYTES = 1 << 14
+# The sizes of chunks are taken to add at most one byte in so many to a body.
+CHUNKING_OVERHEAD = 8
+# A server's clock may be ahead of the crawler's by so many seconds, as when it takes its local time for UTC. A
+# Last-Modified that is later still is nonsense.
+MAX_CLOCK_ERROR = 86_400
+
+# Content types that say nothing, or that misspell an image's type. The body's first bytes then decide.
 _GENERIC_TYPE = re.compile(
     r"$|text/plain|[^/]*$|.*(octet|unknown|binary|download|\*|null|/(x-)?(jpe?g|png|gif|webp|image))"
 )
-_CRAWLERS_OWN = re.compile(r"(urn|screenshot|thumbnail|metadata):")
-_WHOLE_RANGE = re.compile(r"bytes[ =]0-(\d+)/(\d+)")
-_NOTHING = [hashlib.new(name, usedforsecurity=False).digest() for name in ("sha1", "sha256", "md5")]
-# A record of "not modified" may carry the digest of its own empty body.
-_EMPTY_DIGESTS = {
-    form.lower().rstrip("=") for d in _NOTHING for form in (d.hex(), base64.b32encode(d).decode())
-}
+# The URLs under which crawlers store their own pictures of a page.
+_SCREENSHOT_URL = re.compile(r"(urn|screenshot|thumbnail|metadata):")
+_RANGE_FROM_START = re.compile(r"bytes[ =]0-(?P<last_byte>\d+)/(?P<size>\d+)")
+_CHUNK_HEADER = re.compile(rb"(?:\r?\n)?(?P<size>[0-9a-fA-F]{1,10})[ \t]*(?:;[^\r\n]*)?\r?\n")
+
+_PARTIAL_CONTENT = "206"
+_NOT_MODIFIED = "304"
+_SUCCESSFUL = ("", "200", "203", _NOT_MODIFIED)  # A resource, such as a file from FTP, has no status.
+
+
+def _digests_of_nothing() -> set[str]:
+    """Return the digests of an empty body, in lower case, in hex and in base 32 without padding."""
+    spellings = set()
+    for algorithm in ("sha1", "sha256", "md5"):
+        digest = hashlib.new(algorithm, usedforsecurity=False).digest()
+        spellings.add(digest.hex())
+        spellings.add(base64.b32encode(digest).decode().lower().rstrip("="))
+    return spellings
+
+
+_EMPTY_DIGESTS = _digests_of_nothing()
 
 
 @dataclass(frozen=True)
 class Sighting:
+    """One appearance of what may be an image.
+
+    Attributes:
+        url: Its URL, or the name of its file.
+        month: When it was last modified, or NO_MONTH.
+        content_type: The type that was stated for it, in lower case.
+        crawl_time: The Unix time at which it was crawled, or NO_TIME.
+        original_time: For a revisit that says so, when its original was crawled. Otherwise it is `crawl_time`.
+        digest: The digest of its body, as the record spells it, if it has one.
+        refers_to: For a revisit, the URL of its original. It is empty for anything else.
+        drop_reason: A field of `Dropped`, if the record alone shows that it must be dropped.
+        is_file: Whether it is a file in a folder or a tar, and no record of a crawl.
+    """
+
     url: str
-    month: int  # When it was last modified.
+    month: int
     content_type: str = ""
-    crawled: int = 0  # Unix times; 0 for none.
-    original_time: int = 0  # When a revisit's original was crawled, or else `crawled`.
+    crawl_time: int = NO_TIME
+    original_time: int = NO_TIME
     digest: str = ""
-    refers_to: str = ""  # The URL of a revisit's original. Empty for any other record.
-    flaw: str = ""  # A reason for dropping it.
+    refers_to: str = ""
+    drop_reason: str = ""
     is_file: bool = False
 
     @property
-    def is_surely_image(self) -> bool:
-        return self.content_type.startswith("image") or bool(IMAGE_NAME.fullmatch(self.url.partition("?")[0]))
+    def claims_to_be_image(self) -> bool:
+        """Whether its type or its URL says that it is an image. A revisit has no body to tell by."""
+        path = self.url.partition("?")[0]
+        return self.content_type.startswith("image") or bool(IMAGE_NAME.fullmatch(path))
 
 
-def sighting(record: Record, most: int) -> tuple[Sighting, bytes] | None:
-    """For whatever may be an image; with its bytes, up to one past `most`."""
-    fields, kind = record.fields, record.fields.get("warc-type")
-    if kind not in ("response", "resource", "revisit"):
+def read_sighting(record: WarcRecord, max_bytes: int) -> tuple[Sighting, bytes] | None:
+    """Read a record that may hold an image, or return None if it surely holds none.
+
+    Returns:
+        What the record says, and its body, of up to one byte more than `max_bytes`. A revisit's body is empty.
+    """
+    fields = record.fields
+    record_type = fields.get("warc-type")
+    if record_type not in ("response", "resource", "revisit"):
         return None
-    status, headers = record.http()
-    stated = (
-        headers.get("content-type", "") if status or kind == "revisit" else fields.get("content-type", "")
+    status, headers = record.read_http_head()
+
+    # Where there is an HTTP message, the record's own type is that of the message, and not that of its body.
+    typed_by = headers if status or record_type == "revisit" else fields
+    content_type = typed_by.get("content-type", "").strip("\"'").lower()
+    has_image_type = content_type.startswith("image")
+    if not has_image_type and not _GENERIC_TYPE.match(content_type):
+        return None
+
+    url = fields.get("warc-target-uri", "")
+    is_revisit = record_type == "revisit" or status == _NOT_MODIFIED
+    refers_to = ""
+    body: bytes | None = b""
+    if is_revisit:
+        # The last choice keeps this from being empty, which would mean that the record is no revisit.
+        refers_to = fields.get("warc-refers-to-target-uri", "").strip("<>") or url or " "
+    elif has_image_type:
+        body = read_body(record, headers, max_bytes)
+    else:
+        body = _read_body_if_image(record, headers, max_bytes)
+    if body is None:
+        return None
+
+    crawl_time = time_of(fields.get("warc-date"))
+    sighting = Sighting(
+        url=url,
+        month=_month_modified(headers, crawl_time),
+        content_type=content_type,
+        crawl_time=crawl_time,
+        original_time=time_of(fields.get("warc-refers-to-date")) or crawl_time,
+        digest=_payload_digest(fields),
+        refers_to=refers_to,
+        drop_reason=_drop_reason(url, status, headers),
     )
-    content_type, url = stated.strip("\"'").lower(), fields.get("warc-target-uri", "")
-    if not (content_type.startswith("image") or _GENERIC_TYPE.match(content_type)):
+    if is_revisit and sighting.drop_reason and not sighting.claims_to_be_image:
         return None
-    is_revisit = kind == "revisit" or status == "304"
-    data = (
-        b"" if is_revisit else payload(record, headers, most, is_sniffed=not content_type.startswith("image"))
-    )
-    if data is None:
+    return sighting, body
+
+
+def read_body(record: WarcRecord, headers: dict[str, str], max_bytes: int) -> bytes:
+    """Read the body that follows a record's HTTP headers as a browser gets it, up to one byte past `max_bytes`."""
+    max_raw_bytes = max_bytes + 1
+    if _is_chunked(headers):
+        max_raw_bytes += max_bytes // CHUNKING_OVERHEAD
+    raw = record.read(max_raw_bytes) + record.read_later_segments(max_bytes)
+    return _without_codings(raw, headers, max_bytes + 1)
+
+
+def _read_body_if_image(record: WarcRecord, headers: dict[str, str], max_bytes: int) -> bytes | None:
+    """Do as `read_body`, but return None early if the body does not start as an image does."""
+    start = record.read(SNIFFED_RAW_BYTES)
+    if not IMAGE_START.match(_without_codings(start, headers, SNIFFED_BYTES)):
         return None
-    crawled, modified = time_of(fields.get("warc-date")), time_of(headers.get("last-modified"))
+    rest = record.read(max_bytes + max_bytes // CHUNKING_OVERHEAD)
+    return _without_codings(start + rest + record.read_later_segments(max_bytes), headers, max_bytes + 1)
+
+
+def _month_modified(headers: dict[str, str], crawl_time: int) -> int:
+    """Return the month of Last-Modified, or NO_MONTH if there is none or it lies after the crawl."""
+    modified = time_of(headers.get("last-modified"))
+    if crawl_time != NO_TIME and modified > crawl_time + MAX_CLOCK_ERROR:
+        return NO_MONTH
+    return month_at(modified)
+
+
+def _payload_digest(fields: dict[str, str]) -> str:
+    """Return a record's payload digest, unless it is that of an empty body, which a "not modified" may carry."""
     digest = fields.get("warc-payload-digest", "").lower()
-    seen = Sighting(
-        url,
-        NO_MONTH if crawled and modified > crawled + CLOCK_ERROR else month_at(modified),
-        content_type,
-        crawled,
-        time_of(fields.get("warc-refers-to-date")) or crawled,
-        "" if digest.partition(":")[2].rstrip("=") in _EMPTY_DIGESTS else digest,
-        (fields.get("warc-refers-to-target-uri", "").strip("<>") or url or " ") * is_revisit,
-        _flaw(url, status, headers),
-    )
-    return None if is_revisit and seen.flaw and not seen.is_surely_image else (seen, data)
+    _algorithm, _, value = digest.partition(":")
+    return "" if value.rstrip("=") in _EMPTY_DIGESTS else digest
 
 
-def payload(record: Record, headers: dict[str, str], most: int, is_sniffed: bool = False) -> bytes | None:
-    """The body as a browser gets it, up to one byte past `most`. None if it `is_sniffed`, and is no image."""
-    coding, is_chunked = (
-        headers.get("content-encoding", "").lower(),
-        "chunked" in headers.get("transfer-encoding", "").lower(),
-    )
-    body = record.read(1 << 14 if is_sniffed else most + 1 + most // 8 * is_chunked)
-    if is_sniffed:
-        if not IMAGE_START.match(_decoded(body, coding, is_chunked, SNIFFED_BYTES)):
-            return None
-        body += record.read(most + most // 8)
-    return _decoded(body + record.continuation(most), coding, is_chunked, most + 1)
-
-
-def _flaw(url: str, status: str, headers: dict[str, str]) -> str:
-    if status == "206":
-        whole = _WHOLE_RANGE.match(headers.get("content-range", ""))
-        return "" if whole and int(whole[1]) + 1 == int(whole[2]) else "partial"
-    if _CRAWLERS_OWN.match(url):
+def _drop_reason(url: str, status: str, headers: dict[str, str]) -> str:
+    """Return why a response must be dropped whatever its body is, or an empty string."""
+    if status == _PARTIAL_CONTENT:
+        sent = _RANGE_FROM_START.match(headers.get("content-range", ""))
+        is_whole_file = sent is not None and int(sent["last_byte"]) + 1 == int(sent["size"])
+        return "" if is_whole_file else "partial"
+    if _SCREENSHOT_URL.match(url):
         return "screenshot"
-    return "" if status in ("", "200", "203", "304") else "unsuccessful"
+    return "" if status in _SUCCESSFUL else "unsuccessful"
 
 
-def _decoded(body: bytes, coding: str, is_chunked: bool, most: int) -> bytes:
-    """Some crawlers keep the headers of codings that they have undone. Such a body is taken as it is."""
-    body = _unchunked(body) if is_chunked else body
+def _is_chunked(headers: dict[str, str]) -> bool:
+    return "chunked" in headers.get("transfer-encoding", "").lower()
+
+
+def _without_codings(body: bytes, headers: dict[str, str], max_bytes: int) -> bytes:
+    """Undo a body's chunking and compression, and return at most `max_bytes` of it.
+
+    Some crawlers keep the headers of codings that they have undone. Such a body is taken as it is.
+    """
+    if _is_chunked(headers):
+        body = _unchunked(body)
+    coding = headers.get("content-encoding", "").lower()
     if coding and not IMAGE_START.match(body):
         from urllib3 import HTTPResponse
 
         with ignoring_damage():
-            return HTTPResponse(io.BytesIO(body), {"content-encoding": coding}, preload_content=False).read(
-                most
-            )
-    return body[:most]
+            response = HTTPResponse(io.BytesIO(body), {"content-encoding": coding}, preload_content=False)
+            return response.read(max_bytes)
+    return body[:max_bytes]
 
 
 def _unchunked(body: bytes) -> bytes:
-    chunks, at = [], 0
-    while (line := _CHUNK.match(body, at)) and (size := int(line[1], 16)):
-        chunks.append(body[line.end() : (at := line.end() + size)])
+    """Join the chunks of a body, or return it as it is if it does not start with one."""
+    chunks = []
+    position = 0
+    while header := _CHUNK_HEADER.match(body, position):
+        size = int(header["size"], 16)
+        if not size:
+            break
+        position = header.end() + size
+        chunks.append(body[header.end() : position])
     return b"".join(chunks) if chunks else body
-
-
-_CHUNK = re.compile(rb"(?:\r?\n)?([0-9a-fA-F]{1,10})[ \t]*(?:;[^\r\n]*)?\r?\n")

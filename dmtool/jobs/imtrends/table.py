@@ -1,287 +1,202 @@
-"""Hashed images: their arrays in scratch, and their Parquet table."""
+"""The table of hashes: a crawl's rows as a Parquet file, or as printed records. docs/formats.md has its columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of, spans
+from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
 from dmtool.errors import require, without_secrets
 from dmtool.io import (
-    TASK_ROWS,
     Batch,
-    Expected,
+    InputSpec,
     Mapper,
-    Numbering,
     Output,
     Records,
     Request,
     Split,
-    StoredStrings,
     Strings,
-    StringTable,
     Table,
     by_batch,
     scan,
     split_inputs,
 )
+from dmtool.io.formats.columnar import COLUMNAR_FORMATS
+from dmtool.io.formats.lines import LINES
+from dmtool.io.parquet_output import arrow_numbers, arrow_strings
 from dmtool.io.strings import padded
-from dmtool.jobs.imtrends.copies.descriptor import BLOBS, DESCRIPTOR
-from dmtool.jobs.imtrends.dates import NO_MONTH, month_name, month_number
+from dmtool.jobs.imtrends.copies.descriptor import DESCRIPTOR, MAX_BLOBS
+from dmtool.jobs.imtrends.dates import NO_MONTH, month_names, parse_month
+from dmtool.jobs.imtrends.images import ImagePart, Images, RowDescriptors, descriptors_as_strings
+from dmtool.jobs.imtrends.rows import (
+    IMAGE,
+    NO_DESCRIPTOR,
+    SAVED_FIELDS,
+    UNTYPED_REVISIT,
+    WAITING_STATES,
+    new_rows,
+)
 from dmtool.options import Options
+from dmtool.store import Kind, require_table_kind, write_stored_table
 
-KIND, FORMAT_VERSION = "imtrends hashes", 2
+# Version 1 has no `time` and no `descriptor`.
+HASH_TABLE = Kind("imtrends hashes", 2)
 
-# A row's state: an image, a revisit that waits for its original, or dropped for one of these reasons.
-IMAGE, REVISIT, UNTYPED_REVISIT, NO_IMAGE = -1, -2, -3, -4
-REASONS = (
-    "too_many_bytes",
-    "too_many_pixels",
-    "undecodable",
-    "svg",
-    "tiny",
-    "blank",
-    "undated",
-    "repeated",
-    "no_original",
-    "partial",
-    "unsuccessful",
-    "screenshot",
-)
-
-_SAVED = {
-    "width": "i4",
-    "height": "i4",
-    "bytes": "i4",
-    "ahash": "u8",
-    "phash": "u8",
-    "offset": "i8",
-    "record": "i4",
-    "digest": "u8",
-    "refers_to": "u8",
-    "time": "i8",
+# The columns, with Arrow's aliases of their types. A folder's table of images has the grouped ones too.
+_COLUMN_TYPES = {
+    **dict.fromkeys(("url", "month", "file", "member", "crawl_month"), "string"),
+    **SAVED_FIELDS,
+    "descriptor": "binary",
 }
-ROW = np.dtype(
-    [
-        *_SAVED.items(),
-        ("month", "i4"),
-        ("crawl_month", "i4"),
-        ("source", "i4"),
-        ("state", "i4"),
-        ("url", "u8"),
-        ("descriptor", "i4"),  # Its place among the descriptors, or -1.
-        ("version", "u8"),  # That descriptor, hashed.
-        ("cluster", "i4"),  # In the folder that is being added to, or -1.
-        ("is_centre", "?"),
-    ]
-)
+_GROUPED_COLUMN_TYPES = {"cluster": "i4", "is_centre": "bool"}
+_MONTH_COLUMNS = ("month", "crawl_month")
+_HASH_COLUMNS = ("ahash", "phash")
+
+HEX_DIGITS_PER_HASH = 16
 
 
-DESCRIBED_TASK_ROWS = 1 << 11, 1 << 15
-GROUPED = np.dtype([("cluster", "i4"), ("is_centre", "?")])
-_TEXTS = ("url", "month", "file", "member", "crawl_month")
+def printed_records(images: Images) -> Records:
+    """Return the `url`, `month`, `width`, `height`, `ahash` and `phash` of each image that counts."""
+    return Records(partial(_printed_columns, images), images.tasks())
 
 
-def new_rows(count: int) -> Array:
-    rows = np.zeros(count, ROW)
-    rows["descriptor"] = rows["cluster"] = -1
-    return rows
+def write_table(engine: Engine, images: Images, output: Output, grouped_rows: Stored | None = None) -> None:
+    """Save the images that count, and the revisits whose originals another table may have.
 
-
-@dataclass(frozen=True)
-class Part:
-    rows: Stored
-    descriptors: Stored
-    urls: StoredStrings
-    sources: list[tuple[str, str]]  # A file, and a member if that is a WACZ.
-    records: int
-    revisits: int
-
-    @classmethod
-    def of(
-        cls, scratch: Scratch, rows: Array, urls: Strings, sources: list[tuple[str, str]], records: int,
-        described: tuple[Array, Array] | None = None,
-    ) -> "Part":  # fmt: skip
-        """`described` has descriptors, and marks their rows."""
-        descriptors, is_described = described or (np.empty(0, DESCRIPTOR), np.zeros(len(rows), bool))
-        rows["url"], revisits = urls.hashes(), int(np.count_nonzero(rows["state"] <= REVISIT))
-        rows["descriptor"][is_described] = np.arange(len(descriptors))
-        rows["version"][is_described] = _as_strings(descriptors).hashes()
-        stored = scratch.store(rows, descriptors)
-        return cls(stored[0], stored[1], urls.store(scratch), sources, records, revisits)
-
-    def __len__(self) -> int:
-        return self.records
-
-
-@dataclass(frozen=True)
-class Images:
-    rows: Stored
-    descriptors: Stored
-    urls: StringTable
-    sources: StoredObject[list[tuple[str, str]]]
-    has_revisits: bool
-
-    @classmethod
-    def joined(cls, engine: Engine, parts: Sequence[Part]) -> "Images":
-        starts, sources = offsets_of([len(part.rows) for part in parts]), Numbering()
-        rows = engine.scratch.allocate((starts[-1],), ROW)
-        described = offsets_of([len(part.descriptors) for part in parts]).tolist()
-        tasks = [
-            (part.rows, sources.of(map("\0".join, part.sources)), first, rows[start:])
-            for part, first, start in zip(parts, described, starts, strict=False)
-        ]
-        engine.run(_copy_rows, tasks)
-        pairs = engine.scratch.store_object([source.partition("\0")[::2] for source in sources])
-        return cls(
-            rows,
-            engine.concatenate([part.descriptors for part in parts], DESCRIPTOR),
-            StringTable.of(engine, [part.urls for part in parts]),
-            pairs,
-            any(part.revisits for part in parts),
-        )
-
-    def tasks(self) -> list[slice]:
-        return spans(len(self.rows), *(DESCRIBED_TASK_ROWS if len(self.descriptors) else TASK_ROWS))
-
-    def chosen(self, span: slice, *states: int) -> tuple[Array, Array]:
-        """The places and rows of those in the given states."""
-        rows = self.rows[span].load()
-        chosen = np.flatnonzero(np.isin(rows["state"], states))
-        return span.start + chosen, rows if len(chosen) == len(rows) else rows[chosen]
-
-    def records(self) -> Records:
-        return Records(self._printed, self.tasks())
-
-    def _printed(self, span: slice) -> tuple[Table, None]:
-        places, rows = self.chosen(span, IMAGE)
-        digits = 16 * np.arange(len(rows) + 1)
-        hashes = {
-            h: Strings.at(padded(rows[h].astype(">u8").tobytes().hex().encode()), digits)
-            for h in ("ahash", "phash")
-        }
-        sizes = {side: rows[side] for side in ("width", "height")}
-        return {"url": self.urls.load()[places], "month": month_names(rows["month"]), **sizes, **hashes}, None
-
-
-def month_names(months: Array) -> Strings:
-    distinct, codes = np.unique(months, return_inverse=True)
-    return Strings.of("" if month == NO_MONTH else month_name(month) for month in distinct.tolist())[codes]
-
-
-def write_table(engine: Engine, images: Images, output: Output, grouped: Stored | None = None) -> None:
-    """Revisits without an original are kept, with no hashes: another table may have it.
-
-    A folder's table has each row's GROUPED, and does not say where the files are.
+    Args:
+        engine: Runs the tasks.
+        images: The crawl.
+        output: The Parquet file to write.
+        grouped_rows: For a folder's table, the GROUPED_ROW of each row. Such a table may be published, so it does
+            not say where the files are.
     """
-    from dmtool.io.parquet_output import write_stored_table
-
-    columns = dict.fromkeys(_TEXTS, "string") | _SAVED | {"descriptor": "binary"}
-    columns |= {"cluster": "i4", "is_centre": "bool"} if grouped is not None else {}
-    make = partial(_saved_columns, images, grouped)
-    write_stored_table(engine, output, KIND, FORMAT_VERSION, columns, make, images.tasks())
-
-
-def descriptors_in(column: Any) -> tuple[Array, Array]:
-    """Of an Arrow column; and which of its rows have one."""
-    import pyarrow as pa
-
-    fixed = column.drop_null().cast(pa.binary(DESCRIPTOR.itemsize))
-    found = np.frombuffer(
-        fixed.buffers()[1] or b"", DESCRIPTOR, len(fixed), fixed.offset * DESCRIPTOR.itemsize
-    )
-    require(found["count"].max(initial=0) <= BLOBS, "a table of hashes has a damaged descriptor")
-    return found, np.asarray(column.is_valid())
+    column_types = _COLUMN_TYPES if grouped_rows is None else _COLUMN_TYPES | _GROUPED_COLUMN_TYPES
+    make_columns = partial(_saved_columns, images, grouped_rows)
+    write_stored_table(engine, output, HASH_TABLE, column_types, make_columns, images.tasks())
 
 
 def read_tables(
-    engine: Engine, paths: Sequence[str], options: Options, is_grouped: bool = False
-) -> list[Part]:
-    """Only if they `is_grouped` do their rows keep their clusters."""
-    from dmtool.io.formats.parquet import require_format
+    engine: Engine, paths: Sequence[str], options: Options, *, keep_clusters: bool = False
+) -> list[ImagePart]:
+    """Read tables of hashes into scratch. With `keep_clusters`, they are a folder's, whose rows keep their clusters."""
 
-    def plan(split: Split) -> Mapper[Part]:
+    def plan(split: Split) -> Mapper[ImagePart]:
         schema = split.schema
         require(
-            schema.format == "parquet", f"{schema.source}: not a table of hashes; `imtrends hash` makes one"
+            schema.format.is_columnar, f"{schema.source}: not a table of hashes; `imtrends hash` makes one"
         )
-        require_format(schema, KIND, FORMAT_VERSION)
-        return by_batch(
-            Request(columns=range(schema.width - schema.partitions)),
-            partial(_read, engine.scratch, is_grouped),
-        )
+        require_table_kind(schema, HASH_TABLE)
+        stored_columns = Request(columns=range(schema.width - schema.partitions))
+        return by_batch(stored_columns, partial(_read_batch, engine.scratch, keep_clusters=keep_clusters))
 
-    splits = split_inputs(engine, paths, Expected("parquet", options))
-    return scan(engine, splits, plan, False, "Reading").parts
-
-
-def _as_strings(descriptors: Array) -> Strings:
-    return Strings.at(padded(descriptors.tobytes()), DESCRIPTOR.itemsize * np.arange(len(descriptors) + 1))
+    # Any text is taken as lines, so that `plan` can refuse it with a message that says what is needed.
+    spec = InputSpec(options, (*COLUMNAR_FORMATS, LINES), needs_column_types=False)
+    splits = split_inputs(engine, paths, spec)
+    return scan(engine, splits, plan, skip_bad=False, phase="Reading").parts
 
 
-def _copy_rows(task: tuple[Stored, Array, int, Stored]) -> None:
-    part, sources, first_descriptor, target = task
-    rows = part.load().copy()
-    rows["source"] = sources[rows["source"]]
-    rows["descriptor"][rows["descriptor"] >= 0] += first_descriptor
-    target.write(rows)
-
-
-def _saved_columns(images: Images, grouped: Stored | None, span: slice) -> dict[str, Any]:
+def descriptors_in(column: Any) -> RowDescriptors:
+    """Return the descriptors in an Arrow column of a table of hashes, read-only."""
     import pyarrow as pa
 
-    from dmtool.io.parquet_output import arrow_numbers, arrow_strings
-
-    places, rows = images.chosen(span, IMAGE, REVISIT, UNTYPED_REVISIT)
-    used, sources = np.unique(rows["source"], return_inverse=True)
-    pairs = np.array(images.sources.load(), object).reshape(-1, 2)[used]
-    if grouped is not None:
-        pairs[:], rows = "", rows.copy()
-        rows["offset"] = rows["record"] = 0
-    texts = {
-        "url": images.urls.load()[places],
-        "file": Strings.of(map(without_secrets, pairs[:, 0]))[sources],
-        "member": Strings.of(pairs[:, 1])[sources],
-    }
-    columns = {name: arrow_strings(strings) for name, strings in texts.items()}
-    columns |= {
-        name: arrow_strings(month_names(rows[name]), rows[name] == NO_MONTH)
-        for name in ("month", "crawl_month")
-    }
-    is_waiting, is_described = rows["state"] != IMAGE, rows["descriptor"] >= 0
-    descriptors = _as_strings(images.descriptors.load()[rows["descriptor"][is_described]])
-    spread = Strings.at(descriptors.data, offsets_of(is_described * DESCRIPTOR.itemsize))
-    columns["descriptor"] = arrow_strings(spread, ~is_described).view(pa.binary())
-    if grouped is not None:
-        columns |= {name: grouped.load()[name][places] for name in GROUPED.names or ()}
-    return columns | {
-        name: arrow_numbers(rows[name], is_waiting if "hash" in name else None) for name in _SAVED
-    }
-
-
-def _read(scratch: Scratch, is_grouped: bool, batch: Batch) -> Part:
-    rows, columns = (
-        new_rows(len(batch)),
-        dict(zip(batch.schema.names or (), batch.columns.values(), strict=True)),
+    fixed_width = column.drop_null().cast(pa.binary(DESCRIPTOR.itemsize))
+    data = fixed_width.buffers()[1] or b""
+    descriptors = np.frombuffer(data, DESCRIPTOR, len(fixed_width), fixed_width.offset * DESCRIPTOR.itemsize)
+    # Kernels check no index, and this count is the only field that they index by.
+    require(
+        descriptors["blob_count"].max(initial=0) <= MAX_BLOBS, "a table of hashes has a damaged descriptor"
     )
-    for name in _SAVED.keys() & columns.keys():  # Version 1 has no time.
-        rows[name] = columns[name].values.fill_null(0).to_numpy()
-    for name in (GROUPED.names or ()) if is_grouped else ():
-        rows[name] = np.asarray(columns[name].values)
-    for name in ("month", "crawl_month"):
-        names, codes = columns[name].texts().categories()
-        rows[name] = np.array([month_number(month) if month else NO_MONTH for month in names])[codes]
+    return RowDescriptors(descriptors, np.asarray(column.is_valid()))
+
+
+def _printed_columns(images: Images, span: slice) -> tuple[Table, None]:
+    places, rows = images.in_states(span, IMAGE)
+    table = {
+        "url": images.urls.load()[places],
+        "month": month_names(rows["month"]),
+        "width": rows["width"],
+        "height": rows["height"],
+        "ahash": _as_hex(rows["ahash"]),
+        "phash": _as_hex(rows["phash"]),
+    }
+    return table, None
+
+
+def _as_hex(hashes: Array) -> Strings:
+    digits = hashes.astype(">u8").tobytes().hex().encode()
+    return Strings.at(padded(digits), HEX_DIGITS_PER_HASH * np.arange(len(hashes) + 1))
+
+
+def _saved_columns(images: Images, grouped_rows: Stored | None, span: slice) -> dict[str, Any]:
+    """Return the Arrow columns of a span of rows. A revisit that waits for its original has null hashes."""
+    places, rows = images.in_states(span, IMAGE, *WAITING_STATES)
+    columns = {
+        "url": arrow_strings(images.urls.load()[places]),
+        "descriptor": _descriptor_column(images, rows),
+    }
+    for name in _MONTH_COLUMNS:
+        columns[name] = arrow_strings(month_names(rows[name]), is_null=rows[name] == NO_MONTH)
+    is_waiting = rows["state"] != IMAGE
+    for name in SAVED_FIELDS:
+        columns[name] = arrow_numbers(rows[name], is_null=is_waiting if name in _HASH_COLUMNS else None)
+
+    if grouped_rows is None:
+        return columns | _source_columns(images, rows)
+    for name in ("file", "member"):
+        columns[name] = arrow_strings(Strings.empty(len(rows)))
+    for name in ("offset", "record"):
+        columns[name] = arrow_numbers(np.zeros(len(rows), SAVED_FIELDS[name]))
+    for name in _GROUPED_COLUMN_TYPES:
+        columns[name] = grouped_rows.load()[name][places]
+    return columns
+
+
+def _source_columns(images: Images, rows: Array) -> dict[str, Any]:
+    """Return the Arrow columns that name the file of each row, and the archive within it."""
+    all_sources = images.sources.load()
+    used, source_of_row = np.unique(rows["source"], return_inverse=True)
+    sources = [all_sources[number] for number in used.tolist()]
+    files = Strings.of(without_secrets(file) for file, _ in sources)
+    members = Strings.of(member for _, member in sources)
+    return {"file": arrow_strings(files[source_of_row]), "member": arrow_strings(members[source_of_row])}
+
+
+def _descriptor_column(images: Images, rows: Array) -> Any:
+    """Return the descriptor of each row as an Arrow column of bytes, with a null where a row has none."""
+    import pyarrow as pa
+
+    is_described = rows["descriptor"] != NO_DESCRIPTOR
+    descriptors = descriptors_as_strings(images.descriptors.load()[rows["descriptor"][is_described]])
+    offsets = offsets_of(np.where(is_described, DESCRIPTOR.itemsize, 0))
+    return arrow_strings(Strings.at(descriptors.data, offsets), is_null=~is_described).view(pa.binary())
+
+
+def _read_batch(scratch: Scratch, batch: Batch, *, keep_clusters: bool) -> ImagePart:
+    """Turn a batch of a table's records into rows."""
+    columns = dict(zip(batch.schema.names or (), batch.columns.values(), strict=True))
+    rows = new_rows(len(batch))
+    for name in SAVED_FIELDS:
+        if name in columns:
+            rows[name] = columns[name].values.fill_null(0).to_numpy()
+    for name in _MONTH_COLUMNS:
+        spellings, codes = columns[name].texts().categories()
+        months = [parse_month(spelling) if spelling else NO_MONTH for spelling in spellings]
+        rows[name] = np.array(months)[codes]
+    if keep_clusters:
+        for name in _GROUPED_COLUMN_TYPES:
+            rows[name] = np.asarray(columns[name].values)
     rows["state"] = np.where(columns["phash"].values.is_null(), UNTYPED_REVISIT, IMAGE)
-    sources, rows["source"] = Strings.side_by_side(
-        [columns["file"].texts(), columns["member"].texts()], ["", "\0", ""]
-    ).categories()
-    return Part.of(
-        scratch,
-        rows,
-        columns["url"].texts(),
-        [source.partition("\0")[::2] for source in sources],
-        len(rows),
-        descriptors_in(columns["descriptor"].values) if "descriptor" in columns else None,
+
+    # No path has a NUL, so it can join a file and its member into one string, whose distinct values are the sources.
+    joined = Strings.side_by_side([columns["file"].texts(), columns["member"].texts()], ["", "\0", ""])
+    joined_sources, rows["source"] = joined.categories()
+    sources = []
+    for source in joined_sources:
+        file, _, member = source.partition("\0")
+        sources.append((file, member))
+
+    described = descriptors_in(columns["descriptor"].values) if "descriptor" in columns else None
+    return ImagePart.store(
+        scratch, rows, columns["url"].texts(), sources, records=len(rows), described=described
     )

@@ -1,4 +1,8 @@
-"""A picture's strongest difference-of-Gaussian blobs (Lowe, 2004), each with a hash of the patch around it."""
+"""Finds a picture's strongest blobs, and hashes the patch around each.
+
+Blobs are the extrema of a difference-of-Gaussian scale space, as in SIFT (Lowe, 2004). A cropped or resized copy has
+mostly the same blobs, at other places and scales.
+"""
 
 import math
 from typing import Any
@@ -6,167 +10,216 @@ from typing import Any
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.jobs.imtrends.copies.descriptor import BLOBS, STEPS_AN_OCTAVE
-from dmtool.jobs.imtrends.kernels.pixels import between, blur
+from dmtool.jobs.imtrends.copies.descriptor import (
+    BLOB_FINENESS,
+    BLOB_X,
+    BLOB_Y,
+    MAX_BLOBS,
+    POSITION_STEPS,
+    STEPS_PER_OCTAVE,
+)
+from dmtool.jobs.imtrends.kernels.image_hashes import dct_basis, dct_signs
+from dmtool.jobs.imtrends.kernels.pixels import bilinear, blur
 from dmtool.kernels.jit import f32, i64, inlined, summing_kernel, summing_step, u64
 
-FIRST_SCALE = 1.3  # In pixels.
-LEVELS = 3  # To an octave.
+# The scale space has so many octaves, and blobs are looked for at so many levels of blur in each.
 OCTAVES = 2
-LEAST_CONTRAST = 0.35
-MOST_STRETCH = 15  # Of one curvature over the other. Along an edge, a blob has no sure place.
-PATCH, PATCH_SAMPLES = 9.0, 12  # A patch's side in scales, and in samples.
-CROWDING = 0.12  # A share of the picture's side.
-MOST_FOUND = 400
+LEVELS = 3
+# Each of those levels needs a difference below it and one above it, and each difference needs two planes.
+PLANES_PER_OCTAVE = LEVELS + 3
+# The blur of an octave's first plane, and the blur that any pixels have to begin with, in pixels.
+FIRST_SCALE = 1.3
+PIXEL_BLUR = 0.5
 
-_COSINES = np.cos(np.pi / PATCH_SAMPLES * np.arange(8)[:, None] * (np.arange(PATCH_SAMPLES) + 0.5))
+# An extremum of fewer grey levels is noise, which a copy will not repeat.
+MIN_BLOB_CONTRAST = 0.35
+# An extremum that curves so many times more one way than the other lies along an edge, and has no sure place on it.
+MAX_CURVATURE_RATIO = 15
+# No blob is looked for within so many of its scales of the border, where the blur has made pixels up.
+BORDER_SCALES = 1.5
+# The search keeps no more extrema than this, which bounds its time on a picture of noise.
+MAX_EXTREMA = 400
+
+# Choosing a blob multiplies by CROWDING_PENALTY the strength of all that lie within CROWDING_RADIUS of the picture's
+# side from it. Otherwise the letters of a caption would take every place.
+CROWDING_RADIUS = 0.12
+CROWDING_PENALTY = 0.75
+
+# The side of a hashed patch, in scales of its blob and in samples. A wider patch is more distinctive, but is more
+# often spoilt by a crop or a caption.
+PATCH_SCALES = 9.0
+PATCH_SAMPLES = 12
+_PATCH_BASIS = dct_basis(PATCH_SAMPLES)
+
+# The columns of the table of extrema. Position and scale are in pixels of the first octave.
+_X, _Y, _SCALE, _STRENGTH, _OCTAVE, _LEVEL = range(6)
+_COLUMNS = 6
 
 
 @summing_kernel
 def find_blobs(grey: Array, descriptors: Array) -> None:
-    """Adds them to the first of the descriptors."""
-    (height, width), descriptor = grey.shape, descriptors[0]
-    spaces = np.empty((OCTAVES, LEVELS + 3, height * width), np.float32)
-    found, count = np.empty((MOST_FOUND, 6)), i64(0)  # Across, down, scale, strength, octave and level.
+    """Record the strongest blobs of a plane, whose sides are even, in the first of the descriptors."""
+    height, width = grey.shape
+    descriptor = descriptors[0]
+    scale_space = np.empty((OCTAVES, PLANES_PER_OCTAVE, height * width), np.float32)
+    extrema = np.empty((MAX_EXTREMA, _COLUMNS))
+    count = i64(0)
     for octave in range(OCTAVES):
-        space = _octave(spaces, octave, height, width)
+        planes = _planes_of(scale_space, octave, height, width)
         if octave:
-            finer = _octave(spaces, octave - 1, height, width)[LEVELS]
-            for y in range(space.shape[1]):
-                for x in range(space.shape[2]):
-                    above = finer[2 * y, 2 * x] + finer[2 * y, 2 * x + 1]
-                    below = finer[2 * y + 1, 2 * x] + finer[2 * y + 1, 2 * x + 1]
-                    space[0, y, x] = (above + below) / 4
+            twice_as_blurred = _planes_of(scale_space, octave - 1, height, width)[LEVELS]
+            _halve(twice_as_blurred, planes[0])
         else:
-            blur(grey, math.sqrt(FIRST_SCALE**2 - 0.25), space[0])
-        for level in range(1, LEVELS + 3):
-            blur(
-                space[level - 1],
-                FIRST_SCALE * 2 ** (level / LEVELS) * math.sqrt(1 - 4 ** (-1 / LEVELS)),
-                space[level],
-            )
-        count = _extrema(space, octave, found, count)
+            blur(grey, math.sqrt(FIRST_SCALE**2 - PIXEL_BLUR**2), planes[0])
+        for level in range(1, PLANES_PER_OCTAVE):
+            # Blurs add by their squares, so this much more takes the plane before to this level's scale.
+            further_blur = FIRST_SCALE * 2 ** (level / LEVELS) * math.sqrt(1 - 4 ** (-1 / LEVELS))
+            blur(planes[level - 1], further_blur, planes[level])
+        count = _add_extrema(planes, octave, extrema, count)
 
-    side, patch = math.sqrt(height * width), np.empty((PATCH_SAMPLES + 1, PATCH_SAMPLES))
-    descriptor.count = min(count, BLOBS)
-    for place in range(descriptor.count):
-        best = _take_strongest(found, count, side * CROWDING)
-        x, y, scale, octave_of, level_of = (
-            found[best, 0],
-            found[best, 1],
-            found[best, 2],
-            found[best, 4],
-            found[best, 5],
-        )
-        plane, shrink = _octave(spaces, int(octave_of), height, width)[int(level_of)], 2**-octave_of
-        descriptor.hashes[place] = _patch_hash(
+    side = math.sqrt(height * width)
+    patch = np.empty((PATCH_SAMPLES + 1, PATCH_SAMPLES))
+    descriptor.blob_count = min(count, MAX_BLOBS)
+    for blob in range(descriptor.blob_count):
+        strongest = _take_strongest(extrema, count, side * CROWDING_RADIUS)
+        x = extrema[strongest, _X]
+        y = extrema[strongest, _Y]
+        scale = extrema[strongest, _SCALE]
+        blob_octave = extrema[strongest, _OCTAVE]
+        blob_level = extrema[strongest, _LEVEL]
+        plane = _planes_of(scale_space, int(blob_octave), height, width)[int(blob_level)]
+        shrink = 2**-blob_octave
+        descriptor.hashes[blob] = _patch_hash(
             plane, x * shrink - 0.5, y * shrink - 0.5, scale * shrink, patch
         )
-        descriptor.blobs[place, 0], descriptor.blobs[place, 1] = 255 * x / width + 0.5, 255 * y / height + 0.5
-        descriptor.blobs[place, 2] = STEPS_AN_OCTAVE * math.log2(side / scale) + 0.5
+        descriptor.blobs[blob, BLOB_X] = POSITION_STEPS * x / width + 0.5
+        descriptor.blobs[blob, BLOB_Y] = POSITION_STEPS * y / height + 0.5
+        descriptor.blobs[blob, BLOB_FINENESS] = STEPS_PER_OCTAVE * math.log2(side / scale) + 0.5
 
 
 @summing_kernel
-def _octave(spaces: Array, octave: int, height: int, width: int) -> Array:
-    height, width = height >> octave, width >> octave
-    return spaces[octave].reshape(-1)[: (LEVELS + 3) * height * width].reshape(LEVELS + 3, height, width)
+def _planes_of(scale_space: Array, octave: int, height: int, width: int) -> Array:
+    """Return a view of one octave's planes. `height` and `width` are those of the first octave."""
+    height >>= octave
+    width >>= octave
+    used = scale_space[octave].reshape(-1)[: PLANES_PER_OCTAVE * height * width]
+    return used.reshape(PLANES_PER_OCTAVE, height, width)
+
+
+@summing_step
+def _halve(plane: Array, halved: Array) -> None:
+    """Fill `halved` with the mean of each square of four pixels."""
+    for y in range(halved.shape[0]):
+        for x in range(halved.shape[1]):
+            upper = plane[2 * y, 2 * x] + plane[2 * y, 2 * x + 1]
+            lower = plane[2 * y + 1, 2 * x] + plane[2 * y + 1, 2 * x + 1]
+            halved[y, x] = (upper + lower) / 4
 
 
 @summing_kernel
-def _extrema(space: Array, octave: int, found: Array, count: int) -> int:
-    """Adds the peaks and pits of the differences between levels."""
-    _, height, width = space.shape
-    dog, is_peak = np.empty((LEVELS + 2, height, width), np.float32), np.empty(width, np.bool_)
-    for level in range(LEVELS + 2):
+def _add_extrema(planes: Array, octave: int, extrema: Array, count: int) -> int:
+    """Add one octave's peaks and pits to the first `count` rows of `extrema`, and return their new number."""
+    _, height, width = planes.shape
+    differences = np.empty((PLANES_PER_OCTAVE - 1, height, width), np.float32)
+    may_be_extreme = np.empty(width, np.bool_)
+    for level in range(PLANES_PER_OCTAVE - 1):
         for y in range(height):
             for x in range(width):
-                dog[level, y, x] = space[level + 1, y, x] - space[level, y, x]
+                differences[level, y, x] = planes[level + 1, y, x] - planes[level, y, x]
+
     for level in range(LEVELS, 0, -1):
-        margin = int(1.5 * FIRST_SCALE * 2 ** (level / LEVELS))
-        for y in range(margin, height - margin):
-            above, row, below = dog[level, y - 1], dog[level, y], dog[level, y + 1]
-            for x in range(width - 2):  # A quick test of four neighbours, in vectors.
-                left, value, right, up, down = row[x], row[x + 1], row[x + 2], above[x + 1], below[x + 1]
-                is_peak[x + 1] = (abs(value) > f32(LEAST_CONTRAST)) & (
-                    ((value > left) & (value >= right) & (value > up) & (value >= down))
-                    | ((value < left) & (value <= right) & (value < up) & (value <= down))
-                )
-            for x in range(margin, width - margin):
-                if is_peak[u64(x)] and count < len(found) and _is_extreme(dog, level, y, x):
-                    count += _refine(dog, octave, level, y, x, found[count])
+        border = int(BORDER_SCALES * FIRST_SCALE * 2 ** (level / LEVELS))
+        for y in range(border, height - border):
+            above = differences[level, y - 1]
+            row = differences[level, y]
+            below = differences[level, y + 1]
+            # Four neighbours rule out most pixels. This loop has no branches, so that it vectorises.
+            for x in range(width - 2):
+                left = row[x]
+                value = row[x + 1]
+                right = row[x + 2]
+                up = above[x + 1]
+                down = below[x + 1]
+                is_peak = (value > left) & (value >= right) & (value > up) & (value >= down)
+                is_pit = (value < left) & (value <= right) & (value < up) & (value <= down)
+                may_be_extreme[x + 1] = (abs(value) > f32(MIN_BLOB_CONTRAST)) & (is_peak | is_pit)
+            for x in range(border, width - border):
+                if may_be_extreme[u64(x)] and count < len(extrema) and _is_extreme(differences, level, y, x):
+                    count += _locate(differences, octave, level, y, x, extrema[count])
     return count
 
 
 @inlined
-def _is_extreme(dog: Array, level: int, y: int, x: int) -> bool:
-    """Among its neighbours in the level, and those straight above and below it."""
-    value = dog[level, y, x]
-    is_extreme = (value - dog[level - 1, y, x]) * value >= 0 and (value - dog[level + 1, y, x]) * value > 0
+def _is_extreme(differences: Array, level: int, y: int, x: int) -> bool:
+    """Return whether a value lies further from 0 than its diagonal neighbours and those in the next two levels."""
+    value = differences[level, y, x]
+    finer = differences[level - 1, y, x]
+    coarser = differences[level + 1, y, x]
+    is_extreme = (value - finer) * value >= 0 and (value - coarser) * value > 0
     for dy in (-1, 1):
         for dx in (-1, 1):
-            is_extreme &= (value - dog[level, y + dy, x + dx]) * value >= 0
+            is_extreme &= (value - differences[level, y + dy, x + dx]) * value >= 0
     return is_extreme
 
 
 @inlined
-def _refine(dog: Array, octave: int, level: int, y: int, x: int, blob: Array) -> bool:
-    """Fits a parabola for the exact place and scale. Gives whether the blob is sound."""
-    plane, value = dog[level], dog[level, y, x]
-    xx, yy = plane[y, x - 1] + plane[y, x + 1] - 2 * value, plane[y - 1, x] + plane[y + 1, x] - 2 * value
-    xy = (plane[y + 1, x + 1] + plane[y - 1, x - 1] - plane[y + 1, x - 1] - plane[y - 1, x + 1]) / 4
-    determinant = xx * yy - xy * xy
-    if determinant * (MOST_STRETCH + 1) ** 2 <= MOST_STRETCH * (xx + yy) ** 2:
+def _locate(differences: Array, octave: int, level: int, y: int, x: int, extremum: Array) -> bool:
+    """Fit parabolas for an extremum's exact place and scale, and fill its row. Return False if it lies on an edge."""
+    plane = differences[level]
+    value = differences[level, y, x]
+
+    # These are the second derivatives. Their trace and determinant give the ratio of the two curvatures.
+    dxx = plane[y, x - 1] + plane[y, x + 1] - 2 * value
+    dyy = plane[y - 1, x] + plane[y + 1, x] - 2 * value
+    dxy = (plane[y + 1, x + 1] + plane[y - 1, x - 1] - plane[y + 1, x - 1] - plane[y - 1, x + 1]) / 4
+    determinant = dxx * dyy - dxy * dxy
+    if determinant * (MAX_CURVATURE_RATIO + 1) ** 2 <= MAX_CURVATURE_RATIO * (dxx + dyy) ** 2:
         return False
-    dx, dy = (plane[y, x + 1] - plane[y, x - 1]) / 2, (plane[y + 1, x] - plane[y - 1, x]) / 2
-    finer, coarser = dog[level - 1, y, x], dog[level + 1, y, x]
-    across = x + 0.5 + min(max((xy * dy - yy * dx) / determinant, -1), 1)
-    down = y + 0.5 + min(max((xy * dx - xx * dy) / determinant, -1), 1)
-    scale = FIRST_SCALE * 2 ** ((level + (finer - coarser) / (2 * (finer + coarser - 2 * value))) / LEVELS)
-    # A patch that leaves the picture will differ in a copy that is cut otherwise.
-    room = min(min(across, plane.shape[1] - across), min(down, plane.shape[0] - down)) / (PATCH / 2 * scale)
-    blob[0], blob[1], blob[2] = across * 2**octave, down * 2**octave, scale * 2**octave
-    blob[3], blob[4], blob[5] = math.sqrt(abs(value) * blob[2]) * min(room, 1) ** 2, octave, level
+
+    # One step of Newton's method, of at most a pixel, leads from the pixel's middle to the extremum.
+    dx = (plane[y, x + 1] - plane[y, x - 1]) / 2
+    dy = (plane[y + 1, x] - plane[y - 1, x]) / 2
+    finer = differences[level - 1, y, x]
+    coarser = differences[level + 1, y, x]
+    exact_x = x + 0.5 + min(max((dxy * dy - dyy * dx) / determinant, -1), 1)
+    exact_y = y + 0.5 + min(max((dxy * dx - dxx * dy) / determinant, -1), 1)
+    exact_level = level + (finer - coarser) / (2 * (finer + coarser - 2 * value))
+    scale = FIRST_SCALE * 2 ** (exact_level / LEVELS)
+
+    # A patch that leaves the picture will differ in a copy that is cut otherwise, so its blob counts as weaker.
+    to_border = min(min(exact_x, plane.shape[1] - exact_x), min(exact_y, plane.shape[0] - exact_y))
+    share_inside = to_border / (PATCH_SCALES / 2 * scale)
+    extremum[_X] = exact_x * 2**octave
+    extremum[_Y] = exact_y * 2**octave
+    extremum[_SCALE] = scale * 2**octave
+    extremum[_STRENGTH] = math.sqrt(abs(value) * extremum[_SCALE]) * min(share_inside, 1) ** 2
+    extremum[_OCTAVE] = octave
+    extremum[_LEVEL] = level
     return True
 
 
 @inlined
-def _take_strongest(found: Array, count: int, crowding: float) -> int:
-    """Its neighbours then count for less, so that a caption's letters cannot take every place."""
-    best = 0
-    for blob in range(count):
-        best = blob if found[blob, 3] > found[best, 3] else best
-    for blob in range(count):
-        if (found[blob, 0] - found[best, 0]) ** 2 + (found[blob, 1] - found[best, 1]) ** 2 < crowding**2:
-            found[blob, 3] *= 0.75
-    found[best, 3] = -1
-    return best
+def _take_strongest(extrema: Array, count: int, crowding_pixels: float) -> int:
+    """Return the row of the strongest extremum that is not yet taken, and weaken those that lie near it."""
+    strongest = 0
+    for row in range(count):
+        if extrema[row, _STRENGTH] > extrema[strongest, _STRENGTH]:
+            strongest = row
+    for row in range(count):
+        dx = extrema[row, _X] - extrema[strongest, _X]
+        dy = extrema[row, _Y] - extrema[strongest, _Y]
+        if dx**2 + dy**2 < crowding_pixels**2:
+            extrema[row, _STRENGTH] *= CROWDING_PENALTY
+    extrema[strongest, _STRENGTH] = -1
+    return strongest
 
 
 @summing_step
 def _patch_hash(plane: Array, x: float, y: float, scale: float, patch: Array) -> Any:
-    step, middle = PATCH * scale / PATCH_SAMPLES, (PATCH_SAMPLES - 1) / 2
+    """Hash the patch around a blob. `patch` is room for its samples, and for one row more."""
+    step = PATCH_SCALES * scale / PATCH_SAMPLES
+    middle = (PATCH_SAMPLES - 1) / 2
     for i in range(PATCH_SAMPLES):
         for j in range(PATCH_SAMPLES):
-            patch[i, j] = between(plane, x + (j - middle) * step, y + (i - middle) * step)
-    return dct_signs(patch, _COSINES, 0.0, patch[PATCH_SAMPLES])
-
-
-@summing_step
-def dct_signs(patch: Array, cosines: Array, least: float, row: Array) -> Any:
-    """Bit 8v + u says that the coefficient at u across and v down is over `least`. Bit 0 is unused.
-
-    `row` is room for one.
-    """
-    bits = u64(0)
-    for v in range(8):
-        for x in range(len(row)):
-            row[x] = 0
-        for y in range(len(row)):
-            for x in range(len(row)):
-                row[x] += cosines[v, y] * patch[y, x]
-        for u in range(8):
-            total = 0.0
-            for x in range(len(row)):
-                total += cosines[u, x] * row[x]
-            bits |= u64(total > least) << u64(8 * v + u)
-    return bits & ~u64(1)
+            patch[i, j] = bilinear(plane, x + (j - middle) * step, y + (i - middle) * step)
+    return dct_signs(patch, _PATCH_BASIS, 0.0, patch[PATCH_SAMPLES])

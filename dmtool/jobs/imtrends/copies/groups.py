@@ -1,173 +1,141 @@
-"""Groups versions around centres. Each member is a copy of its centre itself, so groups never chain."""
+"""Groups images around centres. Each member is a copy of its centre itself, so groups never chain."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, StoredObject, offsets_of, spans_by_work
-from dmtool.jobs.imtrends.copies.candidates import Versions, find_links
-from dmtool.jobs.imtrends.copies.compare import DIFFERENT, Room, compare, new_room
-from dmtool.jobs.imtrends.table import IMAGE, Images
-from dmtool.kernels.components import components
-from dmtool.kernels.jit import inlined, kernel
+from dmtool.engine import Array, Engine, Stored, offsets_of
+from dmtool.jobs.imtrends.copies.candidates import find_links
+from dmtool.jobs.imtrends.copies.centres import LinkGraph, assign_centres
+from dmtool.jobs.imtrends.copies.compare import new_workspace
+from dmtool.jobs.imtrends.copies.versions import StoredVersions
+from dmtool.jobs.imtrends.images import Images
+from dmtool.jobs.imtrends.rows import NO_CLUSTER
+from dmtool.jobs.imtrends.trends import Assignment
+from dmtool.pairs.components import Components, split_by_component
+from dmtool.pairs.kernels.keeping import UNDECIDED
+from dmtool.pairs.packing import pack, unpack
 
-FREE = -1
-BRIDGING_ROUNDS = 3
-NOMINEES, ELECTORATE = 16, 1024  # A centre is the most typical of so many, from among so many neighbours.
-DETOUR, MOST_MISSES = 2, 64  # How far past versions that are no copies a centre looks, and at how many.
-TASK_VERSIONS = 1 << 10, 1 << 15
+# Components look for each other in at most so many rounds. Each round is a search of its own, and finds fewer links.
+MAX_BRIDGING_ROUNDS = 3
+# The least and the most versions in a task that chooses centres.
+TASK_VERSIONS = (1 << 10, 1 << 15)
 
-
-class Copies(NamedTuple):
-    """For each row that is an image."""
-
-    pictures: Array  # The number of its centre.
-    versions: Array  # 0 for a centre; the others ascend from the commonest.
-
-
-class Graph(NamedTuple):
-    offsets: Array
-    neighbours: Array
-    counts: Array  # Of each version's images.
+# The version that an `Assignment` gives to a centre's images, so that they come before their copies.
+CENTRE_VERSION = 0
 
 
-def group_copies(engine: Engine, images: Images, rows: Array) -> Copies:
-    """`rows` are the places of the images. Those that were grouped before keep their centres."""
-    table = images.rows.load()
-    _, firsts, codes, counts = np.unique(table["version"][rows], True, True, True)
-    order = np.lexsort((-table["width"][rows[firsts]].astype(int) * table["height"][rows[firsts]], -counts))
-    codes, count = np.argsort(order)[codes], len(order)
-    versions = Versions(images.descriptors, *engine.scratch.store(table["descriptor"][rows[firsts[order]]]))
+def group_copies(engine: Engine, images: Images, places: Array) -> Assignment:
+    """Group some images into pictures. Those of a folder that is being added to keep their centres.
 
-    centres, clusters, is_centre = np.full(count, FREE), table["cluster"][rows], table["is_centre"][rows]
-    centre_of_cluster = np.full(clusters.max(initial=0) + 1, FREE)
-    centre_of_cluster[clusters[is_centre]] = codes[is_centre]
-    centres[codes[clusters >= 0]] = centre_of_cluster[clusters[clusters >= 0]]
+    Args:
+        engine: Runs the tasks.
+        images: The crawl.
+        places: The rows to group, each of which has a descriptor.
 
-    settled = np.flatnonzero((centres != FREE) & (centres != np.arange(count)))
-    links = np.vstack(
-        [find_links(engine, versions, centres == FREE), np.c_[settled, centres[settled]]]
-    ).astype(np.int64)
-    links, roots = _bridged(engine, versions, links)
-    both_ways = np.unique(np.append(links[:, 0] << 32 | links[:, 1], links[:, 1] << 32 | links[:, 0]))
-    graph = Graph(
-        offsets_of(np.bincount(both_ways >> 32, minlength=count)), both_ways & 0xFFFFFFFF, counts[order]
-    )
-
-    linked = np.flatnonzero(np.isin(roots, roots[(centres == FREE) & (np.diff(graph.offsets) > 0)]))
-    linked = linked[np.argsort(roots[linked], kind="stable")]
-    sizes = np.unique(roots[linked], return_counts=True)[1]
-    starts = offsets_of(sizes)
-    tasks = [linked[starts[span.start] : starts[span.stop]] for span in spans_by_work(sizes, *TASK_VERSIONS)]
-    group = partial(_group, versions, engine.scratch.store_object((graph, centres)))
-    for members, found in zip(tasks, engine.map(group, tasks, "Grouping"), strict=True):
-        centres[members] = found
-    centres[centres == FREE] = np.flatnonzero(centres == FREE)
-    return Copies(centres[codes], np.where(centres[codes] == codes, 0, codes + 1))
-
-
-def are_described(images: Images) -> bool:
-    rows = images.rows.load()
-    return bool((rows["descriptor"][rows["state"] == IMAGE] >= 0).all())
-
-
-def _bridged(engine: Engine, versions: Versions, links: Array) -> tuple[Array, Array]:
-    """A crowd of one edit links only to itself. So one version of each component looks for the others.
-
-    Gives all the links, and each version's component.
+    Returns:
+        Each row's picture, which is numbered by its centre, and its version.
     """
-    roots = components(len(versions.places), links)
-    for _ in range(BRIDGING_ROUNDS):
-        envoys = np.flatnonzero(np.bincount(roots) > 1)
-        theirs = versions._replace(places=engine.scratch.store(versions.places.load()[envoys])[0])
-        if not len(bridges := envoys[find_links(engine, theirs, np.ones(len(envoys), bool))]):
+    rows = images.rows.load()
+    examples, version_of_image, image_counts = _number_versions(rows, places)
+    versions = StoredVersions(images.descriptors, *engine.scratch.store(rows["descriptor"][examples]))
+    centres = _earlier_centres(rows, places, version_of_image, versions.size)
+
+    # Only new versions look for copies. An earlier one is linked to its centre, so a new one may be found through it.
+    new_links = find_links(engine, versions, is_voter=centres == UNDECIDED)
+    earlier_copies = np.flatnonzero((centres != UNDECIDED) & (centres != np.arange(versions.size)))
+    earlier_links = np.column_stack([earlier_copies, centres[earlier_copies]])
+    links, roots = _bridge_components(engine, versions, np.vstack([new_links, earlier_links]))
+
+    centres = _choose_centres(engine, versions, _graph_of(links, image_counts), roots, centres)
+    centre_of_image = centres[version_of_image]
+    is_centre = centre_of_image == version_of_image
+    return Assignment(centre_of_image, np.where(is_centre, CENTRE_VERSION, version_of_image + 1))
+
+
+def _number_versions(rows: Array, places: Array) -> tuple[Array, Array, Array]:
+    """Number the distinct descriptors of some rows: the commonest first, and among equals the largest picture.
+
+    Returns:
+        A row that has each version, the version of each of `places`, and each version's number of images.
+    """
+    _, firsts, codes, counts = np.unique(
+        rows["version"][places], return_index=True, return_inverse=True, return_counts=True
+    )
+    examples = places[firsts]
+    areas = rows["width"][examples].astype(np.int64) * rows["height"][examples]
+    order = np.lexsort((-areas, -counts))
+    return examples[order], np.argsort(order)[codes], counts[order]
+
+
+def _earlier_centres(rows: Array, places: Array, version_of_image: Array, version_count: int) -> Array:
+    """Return the centre that each version has in the folder that is being added to, or UNDECIDED."""
+    clusters = rows["cluster"][places]
+    is_centre = rows["is_centre"][places]
+    centre_of_cluster = np.full(clusters.max(initial=0) + 1, UNDECIDED)
+    centre_of_cluster[clusters[is_centre]] = version_of_image[is_centre]
+
+    is_earlier = clusters != NO_CLUSTER
+    centres = np.full(version_count, UNDECIDED)
+    centres[version_of_image[is_earlier]] = centre_of_cluster[clusters[is_earlier]]
+    return centres
+
+
+def _bridge_components(engine: Engine, versions: StoredVersions, links: Array) -> tuple[Array, Array]:
+    """Add links between components that show one picture. Return all the links, and each version's component.
+
+    A version keeps only its few best links, so many copies with the same edit link only to each other. One
+    representative of each component therefore looks for copies among the other representatives.
+    """
+    components = Components(versions.size)
+    components.join(links[:, 0], links[:, 1])
+    roots = components.roots()
+    for _ in range(MAX_BRIDGING_ROUNDS):
+        representatives = np.flatnonzero(np.bincount(roots) > 1)
+        (places,) = engine.scratch.store(versions.places.load()[representatives])
+        all_vote = np.ones(len(representatives), bool)
+        bridges = representatives[find_links(engine, StoredVersions(versions.descriptors, places), all_vote)]
+        if not len(bridges):
             break
-        roots = components(len(roots), links := np.vstack([links, bridges]))
+        links = np.vstack([links, bridges])
+        components.join(bridges[:, 0], bridges[:, 1])
+        roots = components.roots()
     return links, roots
 
 
-def _group(versions: Versions, shared: StoredObject[tuple[Graph, Array]], members: Array) -> Array:
-    """Of whole components of the graph."""
-    graph, centres = shared.load_private()
-    _grow_all(*versions.load(), graph, members, centres, np.zeros(len(centres), np.int32), new_room())
+def _graph_of(links: Array, image_counts: Array) -> LinkGraph:
+    """Return the graph that has each link once in each direction."""
+    forwards = pack(links[:, 0], links[:, 1])
+    backwards = pack(links[:, 1], links[:, 0])
+    sources, neighbours = unpack(np.unique(np.append(forwards, backwards)))
+    offsets = offsets_of(np.bincount(sources, minlength=len(image_counts)))
+    return LinkGraph(offsets, neighbours, image_counts)
+
+
+def _choose_centres(
+    engine: Engine, versions: StoredVersions, graph: LinkGraph, roots: Array, earlier_centres: Array
+) -> Array:
+    """Return the centre of every version. A new version that has no links is its own centre."""
+    is_new = earlier_centres == UNDECIDED
+    has_links = np.diff(graph.offsets) > 0
+    in_changed_component = np.flatnonzero(np.isin(roots, roots[is_new & has_links]))
+    work = np.ones(versions.size, int)
+    by_component, task_spans = split_by_component(in_changed_component, roots, work, TASK_VERSIONS)
+    tasks = [by_component[span] for span in task_spans]
+
+    centres = np.where(is_new, np.arange(versions.size), earlier_centres)
+    (stored_centres,) = engine.scratch.store(earlier_centres)
+    choose = partial(_centres_of_components, versions, graph, stored_centres)
+    for members, chosen in zip(tasks, engine.map(choose, tasks, "Grouping"), strict=True):
+        centres[members] = chosen
+    return centres
+
+
+def _centres_of_components(
+    versions: StoredVersions, graph: LinkGraph, earlier_centres: Stored, members: Array
+) -> Array:
+    """Return the centre of each member of some whole components."""
+    centres = earlier_centres.load_private()
+    last_visit = np.zeros(len(centres), np.int32)  # NumPy's zeros take memory only where they are written.
+    assign_centres(versions.load(), graph, members, centres, last_visit, new_workspace())
     return centres[members]
-
-
-@kernel
-def _grow_all(
-    descriptors: Array, places: Array, graph: Graph, members: Array, centres: Array, stamps: Array, room: Room
-) -> None:
-    queue, scores, stamp = np.empty((len(members), 2), np.int64), np.empty(NOMINEES, np.int64), 0
-    for is_new in (False, True):  # Earlier centres choose first.
-        for version in members:
-            is_due = centres[version] == (FREE if is_new else version)
-            while is_due:
-                centre, stamp = version, stamp + 2
-                if is_new:
-                    count = _nominate(graph, version, centres, stamps, stamp - 1, queue)
-                    centre = _medoid(descriptors, places, graph, queue, count, scores, room)
-                _grow(descriptors, places, graph, centre, centres, stamps, stamp, queue, room)
-                is_due = centres[version] == FREE
-
-
-@inlined
-def _nominate(graph: Graph, seed: int, centres: Array, stamps: Array, stamp: int, queue: Array) -> int:
-    """Leaves in the queue the seed and an even sample of the free versions around it, and gives their number."""
-    queue[0, 0], stamps[seed], count, done = seed, stamp, 1, 0
-    while done < count < ELECTORATE:
-        for at in range(graph.offsets[queue[done, 0]], graph.offsets[queue[done, 0] + 1]):
-            other = graph.neighbours[at]
-            if centres[other] == FREE and stamps[other] != stamp:
-                queue[count, 0], stamps[other], count = other, stamp, count + 1
-        done += 1
-    nominees = min(count, NOMINEES)
-    for place in range(nominees):
-        queue[place, 0] = queue[place * count // nominees, 0]
-    return nominees
-
-
-@inlined
-def _medoid(
-    descriptors: Array, places: Array, graph: Graph, queue: Array, count: int, scores: Array, room: Room
-) -> int:
-    """The nominee with the most copies among them, and then the nearest ones."""
-    best = 0
-    for i in range(count):
-        scores[i] = 300 * graph.counts[queue[i, 0]]
-    for i in range(count):
-        for j in range(i + 1, count):
-            gap = compare(descriptors[places[queue[i, 0]]], descriptors[places[queue[j, 0]]], room)[0]
-            if gap != DIFFERENT:
-                scores[i] += (300 - gap) * graph.counts[queue[j, 0]]
-                scores[j] += (300 - gap) * graph.counts[queue[i, 0]]
-        best = i if scores[i] > scores[best] else best
-    return queue[best, 0]
-
-
-@inlined
-def _grow(
-    descriptors: Array, places: Array, graph: Graph, centre: int, centres: Array, stamps: Array, stamp: int,
-    queue: Array, room: Room,
-) -> None:  # fmt: skip
-    """Breadth first. The queue has each version, and the steps to it from the last member."""
-    centres[centre], stamps[centre], queue[0, 0], queue[0, 1] = centre, stamp, centre, 0
-    done, count, patience = 0, 1, MOST_MISSES
-    while done < count:
-        version, detour, done = queue[done, 0], queue[done, 1], done + 1
-        for at in range(graph.offsets[version], graph.offsets[version + 1]):
-            other = graph.neighbours[at]
-            if stamps[other] == stamp or (detour and patience <= 0):
-                continue
-            stamps[other] = stamp
-            if centres[other] == FREE and _is_copy(descriptors, places, centre, other, room):
-                centres[other] = centre
-            is_member = centres[other] == centre
-            patience += 2 if is_member else -1
-            if is_member or detour < DETOUR:
-                queue[count, 0], queue[count, 1], count = other, 0 if is_member else detour + 1, count + 1
-
-
-@inlined
-def _is_copy(descriptors: Array, places: Array, centre: int, version: int, room: Room) -> bool:
-    return compare(descriptors[places[centre]], descriptors[places[version]], room)[0] != DIFFERENT

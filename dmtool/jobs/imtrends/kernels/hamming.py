@@ -1,7 +1,7 @@
 """Neighbours among 64-bit hashes, by multi-index hashing (Norouzi, Punjani and Fleet, 2012).
 
-The bits are cut into chunks. Two hashes within the radius must be within a chunk's own, smaller radius in some
-chunk, so a search need only visit the buckets whose keys are that near.
+The bits are cut into chunks, and each chunk is the key of one table of buckets. Two hashes within the radius must
+be within a smaller radius in at least one chunk, so a search need only visit the buckets whose keys are that near.
 """
 
 from typing import Any, NamedTuple
@@ -11,127 +11,171 @@ import numpy as np
 from dmtool.engine import Array
 from dmtool.kernels.bits import popcount
 from dmtool.kernels.jit import i64, inlined, kernel, u64
+from dmtool.pairs.kernels.keeping import Verdicts, claim, keep_if_undecided
 
-UNCOVERED = 127  # As a distance to a centre.
+# The similarity of two hashes is this less their distance, so it is always over the 0 of a hash with no centre.
+SIMILARITY_OF_EQUALS = 65
 
 
-class Index(NamedTuple):
-    hashes: Array  # A row a chunk, in the order of its keys.
+class HammingIndex(NamedTuple):
+    """One table of buckets for each chunk of the hashes' bits. A hash's id is its place in the indexed array.
+
+    Attributes:
+        hashes: For each chunk, all the hashes in the order of their keys. The shape is (chunks, hashes).
+        ids: The id of each of `hashes`.
+        bucket_starts: For each chunk, where each key's bucket starts, and where the last one ends.
+        chunk_radii: For each chunk, the most bits in which the keys of two neighbours may differ.
+        probes: Rows of a chunk and the bits to flip in its key, with the fewest flips first.
+        key_bits: The width of a chunk.
+        radius: The most bits in which two neighbours may differ.
+    """
+
+    hashes: Array
     ids: Array
-    starts: Array  # Of each key's bucket.
-    radii: Array
-    probes: Array  # Pairs of a chunk and the bits to flip in its key, fewest first.
+    bucket_starts: Array
+    chunk_radii: Array
+    probes: Array
     key_bits: int
     radius: int
 
 
-@inlined
-def _key(index: Index, chunk: int, hash: Any) -> Any:
-    return hash >> u64(chunk * index.key_bits) & (u64(1) << u64(index.key_bits)) - u64(1)
+class CentreCandidates(NamedTuple):
+    """Hashes that may become centres, in the order in which they get the chance.
 
+    Attributes:
+        ids: The candidates.
+        neighbour_counts: How many hashes lie within the radius of each, itself included.
+        listed: The neighbours of some of the candidates, end to end.
+        offsets: Where each candidate's neighbours start in `listed`. Those that have none there are searched for.
+    """
 
-@inlined
-def _is_new(index: Index, chunk: int, difference: Any) -> bool:
-    """A pair is counted in the first chunk that can find it."""
-    is_new = True
-    for earlier in range(chunk):
-        is_new &= popcount(_key(index, earlier, difference)) > index.radii[earlier]
-    return is_new
-
-
-@kernel
-def fill_buckets(hashes: Array, shift: int, starts: Array, ordered: Array, ids: Array) -> None:
-    """A counting sort by the key at `shift`."""
-    mask = u64(len(starts) - 2)
-    for hash in hashes:
-        starts[hash >> u64(shift) & mask] += 1
-    for key in range(1, len(starts)):
-        starts[key] += starts[key - 1]
-    for id in range(len(hashes)):
-        key = hashes[id] >> u64(shift) & mask
-        starts[key] -= 1
-        ordered[starts[key]], ids[starts[key]] = hashes[id], id
+    ids: Array
+    neighbour_counts: Array
+    listed: Array
+    offsets: Array
 
 
 @kernel
-def count_neighbours(index: Index, probes: Array, weights: Array, counts: Array) -> None:
-    """Adds to each hash's row of `counts` the number and the weight of the neighbours that these probes find."""
+def count_neighbours(index: HammingIndex, probes: Array, weights: Array, totals: Array) -> None:
+    """Add to each hash's row of `totals` the number, and the weight, of the other hashes that these probes find."""
     radius = index.radius
     for probe in range(len(probes)):
-        chunk, flip = probes[probe, 0], probes[probe, 1]
-        hashes, ids, starts = index.hashes[chunk], index.ids[chunk], index.starts[chunk]
+        chunk = probes[probe, 0]
+        flips = probes[probe, 1]
+        hashes = index.hashes[chunk]
+        ids = index.ids[chunk]
+        starts = index.bucket_starts[chunk]
         for key in range(len(starts) - 1):
-            if key ^ flip < key:
+            other_key = key ^ flips
+            if other_key < key:  # Each pair of buckets is joined once, from its lower key.
                 continue
-            first, last = u64(starts[u64(key ^ flip)]), u64(starts[u64((key ^ flip) + 1)])
-            for a in range(u64(starts[key]), u64(starts[key + 1])):
-                hash = hashes[a]
-                for b in range(first if flip else a + u64(1), last):
-                    if popcount(hash ^ hashes[b]) <= radius and _is_new(index, chunk, hash ^ hashes[b]):
-                        for one, other in ((ids[a], ids[b]), (ids[b], ids[a])):
-                            counts[one, 0] += 1
-                            counts[one, 1] += weights[other]
-
-
-@inlined
-def _neighbours(index: Index, hash: Any, enough: int, found: Array) -> int:
-    """Lists the ids within the radius. Knowing how many there are saves most of the probes."""
-    count = 0
-    for probe in range(len(index.probes)):
-        chunk = index.probes[probe, 0]
-        key = i64(_key(index, chunk, hash)) ^ index.probes[probe, 1]
-        for at in range(u64(index.starts[chunk, key]), u64(index.starts[chunk, key + 1])):
-            difference = hash ^ index.hashes[chunk, at]
-            if popcount(difference) <= index.radius and _is_new(index, chunk, difference):
-                found[count] = index.ids[chunk, at]
-                count += 1
-        if count >= enough:
-            break
-    return count
+            other_start = u64(starts[u64(other_key)])
+            other_stop = u64(starts[u64(other_key + 1)])
+            for at in range(u64(starts[key]), u64(starts[key + 1])):
+                hash = hashes[at]
+                # Without flips a bucket is joined with itself, so a hash meets only those after it.
+                for other_at in range(other_start if flips else at + u64(1), other_stop):
+                    difference = hash ^ hashes[other_at]
+                    if popcount(difference) <= radius and _is_first_to_find(index, chunk, difference):
+                        for id, other_id in ((ids[at], ids[other_at]), (ids[other_at], ids[at])):
+                            totals[id, 0] += 1
+                            totals[id, 1] += weights[other_id]
 
 
 @kernel
-def list_neighbours(index: Index, points: Array, counts: Array) -> Array:
-    """The ids within the radius of each point, end to end. `counts` says how many each has."""
-    found, filled = np.empty(counts.sum(), np.int32), 0
+def list_neighbours(index: HammingIndex, points: Array, neighbour_counts: Array) -> Array:
+    """Return the ids within the radius of each point, end to end. A point whose count is given as 0 is left out."""
+    ids = np.empty(neighbour_counts.sum(), np.int32)
+    filled = 0
     for point in range(len(points)):
-        if counts[point]:
-            filled += _neighbours(index, points[point], counts[point], found[filled:])
-    return found
+        if neighbour_counts[point]:
+            filled += _find_neighbours(index, points[point], neighbour_counts[point], ids[filled:])
+    return ids
 
 
 @kernel
 def group_around_centres(
-    index: Index, hashes: Array, order: Array, counts: Array, listed: Array, offsets: Array,
-    centres: Array, distances: Array,
-) -> None:  # fmt: skip
-    """In this order, each hash that no centre covers becomes one. Every other hash joins its nearest centre.
+    index: HammingIndex, hashes: Array, candidates: CentreCandidates, verdicts: Verdicts
+) -> None:
+    """Make a centre of each candidate that no centre covers yet, and give it the hashes that it is nearest to.
 
-    Its neighbours are at `offsets` in `listed`, or else are searched for here.
+    Args:
+        index: The index of the hashes.
+        hashes: The hashes, by id.
+        candidates: The hashes that may become centres.
+        verdicts: Each hash's centre so far, as its keeper. They are updated.
     """
-    found = np.empty(len(hashes), np.int32)
-    for place, centre in enumerate(order):
-        if distances[centre] == UNCOVERED:
-            near = listed[offsets[place] : offsets[place + 1]]
-            for other in (
-                near if len(near) else found[: _neighbours(index, hashes[centre], counts[place], found)]
-            ):
-                distance = popcount(hashes[centre] ^ hashes[other])
-                if distance < distances[other]:
-                    centres[other], distances[other] = centre, distance
+    searched = np.empty(len(hashes), np.int32)
+    for place, centre in enumerate(candidates.ids):
+        if not keep_if_undecided(verdicts, centre):
+            continue
+        neighbours = candidates.listed[candidates.offsets[place] : candidates.offsets[place + 1]]
+        if not len(neighbours):
+            count = _find_neighbours(index, hashes[centre], candidates.neighbour_counts[place], searched)
+            neighbours = searched[:count]
+        for neighbour in neighbours:
+            similarity = SIMILARITY_OF_EQUALS - popcount(hashes[centre] ^ hashes[neighbour])
+            if similarity > verdicts.similarities[neighbour]:
+                claim(verdicts, centre, neighbour, similarity)
 
 
 @kernel
-def shift_to_means(index: Index, hashes: Array, weights: Array, points: Array, enough: Array) -> Array:
-    """Mean shift's step: each bit becomes the weighted majority of the hashes in reach. A tie sets it."""
-    found, moved, votes = np.empty(len(hashes), np.int32), points.copy(), np.empty(64, np.int64)
+def shift_to_means(
+    index: HammingIndex, hashes: Array, weights: Array, points: Array, max_neighbours: Array
+) -> Array:
+    """Return the points after one step of mean shift.
+
+    Each bit becomes the weighted majority of the hashes within the radius, and a tie sets it. `max_neighbours` is
+    an upper bound on the number of those hashes, for each point.
+    """
+    neighbours = np.empty(len(hashes), np.int32)
+    shifted = points.copy()
+    votes = np.empty(64, np.int64)
     for point in range(len(points)):
-        count = _neighbours(index, points[point], enough[point], found)
-        if count:
-            votes[:], moved[point] = 0, 0
-            for id in found[:count]:
-                for bit in range(64):
-                    votes[bit] += weights[id] if hashes[id] >> u64(bit) & u64(1) else -weights[id]
+        count = _find_neighbours(index, points[point], max_neighbours[point], neighbours)
+        if not count:
+            continue
+        votes[:] = 0
+        for id in neighbours[:count]:
             for bit in range(64):
-                moved[point] |= u64(votes[bit] >= 0) << u64(bit)
-    return moved
+                votes[bit] += weights[id] if hashes[id] >> u64(bit) & u64(1) else -weights[id]
+        shifted[point] = 0
+        for bit in range(64):
+            shifted[point] |= u64(votes[bit] >= 0) << u64(bit)
+    return shifted
+
+
+@inlined
+def _find_neighbours(index: HammingIndex, hash: Any, max_count: int, ids: Array) -> int:
+    """Write the ids within the radius of a hash into `ids`, and return their number.
+
+    The search stops once it has `max_count`. Where that is the true number, most probes are saved.
+    """
+    count = 0
+    for probe in range(len(index.probes)):
+        chunk = index.probes[probe, 0]
+        key = i64(_key(index, chunk, hash)) ^ index.probes[probe, 1]
+        for at in range(u64(index.bucket_starts[chunk, key]), u64(index.bucket_starts[chunk, key + 1])):
+            difference = hash ^ index.hashes[chunk, at]
+            if popcount(difference) <= index.radius and _is_first_to_find(index, chunk, difference):
+                ids[count] = index.ids[chunk, at]
+                count += 1
+        if count >= max_count:
+            break
+    return count
+
+
+@inlined
+def _key(index: HammingIndex, chunk: int, bits: Any) -> Any:
+    """Return one chunk of 64 bits."""
+    key_mask = (u64(1) << u64(index.key_bits)) - u64(1)
+    return bits >> u64(chunk * index.key_bits) & key_mask
+
+
+@inlined
+def _is_first_to_find(index: HammingIndex, chunk: int, difference: Any) -> bool:
+    """Return whether no earlier chunk finds two hashes that differ in these bits, so that a pair counts once."""
+    is_first = True
+    for earlier in range(chunk):
+        is_first &= popcount(_key(index, earlier, difference)) > index.chunk_radii[earlier]
+    return is_first

@@ -1,0 +1,138 @@
+"""The closing sentence, the figures and the notes of each command."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dmtool.jobs.imtrends.counting import Counts
+from dmtool.jobs.imtrends.layout import PAGE
+from dmtool.jobs.imtrends.results import Clustering, Crawl
+from dmtool.jobs.imtrends.saved_trends import SavedTrends
+from dmtool.jobs.imtrends.search import History
+from dmtool.jobs.imtrends.settings import Hashing
+from dmtool.outcome import Outcome
+from dmtool.wording import counted
+
+if TYPE_CHECKING:
+    from dmtool.report import Page
+
+
+@dataclass(frozen=True)
+class ClusterFigures:
+    """The figures that grouping adds to a summary: the pictures, and any images that were added to a folder."""
+
+    clusters: int
+    added: int | None
+
+
+@dataclass(frozen=True)
+class SearchFigures:
+    """The figure that a search adds to a summary: the images of all the clusters that it found."""
+
+    matches: int
+
+
+def hashing_outcome(crawl: Crawl, hashing: Hashing) -> Outcome:
+    """Return the outcome of `hash`."""
+    return Outcome.of(
+        f"Hashed {counted(crawl.counts.images, 'image')}{_and_dropped(crawl.counts)}.",
+        crawl.counts,
+        hashing,
+        notes=_crawl_notes(crawl),
+        read_as={"crawl": crawl.reading},
+        draw=partial(_draw_crawl, crawl),
+    )
+
+
+def clustering_outcome(
+    crawl: Crawl, hashing: Hashing | None, clustering: Clustering, folder: Path
+) -> Outcome:
+    """Return the outcome of `build`, or that of `cluster`, which has no settings for hashing."""
+    totals = _pictures_among_images(clustering.clusters, crawl.counts.images)
+    if clustering.added is None:
+        sentence = f"Found {totals}{_and_dropped(crawl.counts)}."
+    else:
+        sentence = f"Added {counted(clustering.added, 'image')}, for {totals}."
+
+    notes = _crawl_notes(crawl)
+    if clustering.lacked_descriptors:
+        notes.append(
+            "Some images have only hashes, so all are grouped by --method radius. Hash them again to find copies."
+        )
+    if clustering.missing_thumbnails:
+        notes.append(
+            f"{clustering.missing_thumbnails:,} thumbnails are blank, since their files have moved or changed."
+        )
+    notes.append(f"The page is {folder / PAGE}")
+    return Outcome.of(
+        sentence,
+        crawl.counts,
+        ClusterFigures(clustering.clusters, clustering.added),
+        hashing,
+        clustering.grouping,
+        notes=notes,
+        read_as={"crawl": crawl.reading},
+        draw=partial(_draw_crawl, crawl),
+    )
+
+
+def listing_outcome(trends: SavedTrends) -> Outcome:
+    """Return the outcome of `top` or `members`, which describes the whole folder."""
+    summary = trends.summary
+    return Outcome.of(
+        f"The folder has {_pictures_among_images(summary.clusters, summary.images)}.",
+        summary,
+        draw=partial(_draw_months, "Images per month", trends.images_by_month),
+    )
+
+
+def search_outcome(trends: SavedTrends, histories: Iterable[History]) -> Outcome:
+    """Return the outcome of `search`. A cluster that several of the pictures match is counted once."""
+    images_of_group = {}
+    for history in histories:
+        for record in history:
+            images_of_group[record["month"], record["cluster"]] = record["count"]
+    copies_by_month: Counter[str] = Counter()
+    for (month, _), count in sorted(images_of_group.items()):
+        copies_by_month[month] += count
+
+    copies = copies_by_month.total()
+    return Outcome.of(
+        f"Found {counted(copies, 'copy', 'copies')}." if copies else "The crawl has no such picture.",
+        trends.summary,
+        SearchFigures(copies),
+        draw=partial(_draw_months, "Copies per month", copies_by_month),
+    )
+
+
+def _pictures_among_images(pictures: int, images: int) -> str:
+    return f"{counted(pictures, 'picture')} among {counted(images, 'image')}"
+
+
+def _and_dropped(counts: Counts) -> str:
+    """Return the clause that says how many records were dropped, or nothing if none was."""
+    dropped = sum(astuple(counts.dropped))
+    return f", and dropped {dropped:,}" if dropped else ""
+
+
+def _crawl_notes(crawl: Crawl) -> list[str]:
+    """Suggest `--date crawl` if most images were dropped as undated, and the input says when it was crawled."""
+    is_mostly_undated = crawl.counts.dropped.undated > crawl.counts.images
+    if is_mostly_undated and crawl.images.rows.load()["time"].any():
+        return ["Most images have no date; --date crawl dates them by the crawl."]
+    return []
+
+
+def _draw_crawl(crawl: Crawl, page: "Page") -> None:
+    from dmtool.jobs.imtrends import report  # Matplotlib is slow to import.
+
+    report.draw_crawl(page, crawl)
+
+
+def _draw_months(title: str, images_by_month: Mapping[str, int], page: "Page") -> None:
+    from dmtool.jobs.imtrends import report  # Matplotlib is slow to import.
+
+    report.draw_months(page, title, images_by_month)

@@ -1,0 +1,107 @@
+"""The API's function for each command: what it returns, what it streams, and when its folder appears."""
+
+import pickle
+
+import pytest
+
+from dmtool.api import InputError, Options, imtrends, open_session
+from dmtool.io import RecordWriter, whole_file
+from dmtool.jobs.imtrends import queries, tabulating
+from tests.crawls import encoded, gzipped, photograph, record
+
+INLINE = Options(workers=1)
+
+
+def write_crawl(path, seeds, month="2014-03"):
+    records = [
+        record(f"http://a.example/{month}/{place}", encoded(photograph(seed)), month)
+        for place, seed in enumerate(seeds)
+    ]
+    path.write_bytes(gzipped(records))
+    return path
+
+
+def counting_calls(monkeypatch, module, name):
+    """Return a list that grows by one with each call of a module's function."""
+    calls = []
+    function = getattr(module, name)
+
+    def counted(*arguments):
+        calls.append(arguments)
+        return function(*arguments)
+
+    monkeypatch.setattr(module, name, counted)
+    return calls
+
+
+@pytest.fixture
+def crawl(tmp_path):
+    return write_crawl(tmp_path / "crawl.warc.gz", [0, 0, 1])
+
+
+@pytest.fixture
+def folder(tmp_path, crawl):
+    imtrends.build(crawl, tmp_path / "trends", options=INLINE)
+    return tmp_path / "trends"
+
+
+def test_hash_and_cluster_on_one_session_do_what_build_does(tmp_path, crawl, folder):
+    with open_session(INLINE) as session:
+        hashed = imtrends.hash(crawl, tmp_path / "hashes.parquet", session=session)
+        built = imtrends.cluster(tmp_path / "hashes.parquet", tmp_path / "clustered", session=session)
+    assert hashed.outcome.sentence == "Hashed 3 images."
+    assert built.outcome.sentence == "Found 2 pictures among 3 images."
+    assert (built.images, built.clusters, built.added) == (3, 2, None)
+    assert pickle.loads(pickle.dumps(built)) == built
+    assert imtrends.members(tmp_path / "clustered") == imtrends.members(folder)
+
+
+def test_hash_writes_text_by_its_name_and_never_over_an_input(tmp_path, crawl):
+    imtrends.hash(crawl, tmp_path / "hashes.csv", options=INLINE)
+    assert (tmp_path / "hashes.csv").read_text().splitlines()[0] == "url,month,width,height,ahash,phash"
+    with pytest.raises(InputError, match="also an input"):
+        imtrends.hash(tmp_path, crawl, options=INLINE)
+
+
+def test_a_folder_that_the_caller_opened_changes_only_when_it_is_committed(tmp_path, folder):
+    later = write_crawl(tmp_path / "later.warc.gz", [2], "2014-04")
+    with imtrends.open_folder(folder, add=True) as opened:
+        assert imtrends.build(later, opened, options=INLINE).added == 1
+    assert len(imtrends.members(folder)) == 3
+    with imtrends.open_folder(folder, add=True) as opened:
+        imtrends.build(later, opened, options=INLINE)
+        opened.commit()
+    assert len(imtrends.members(folder)) == 4
+
+
+def test_members_go_to_an_output_and_are_then_not_held(tmp_path, folder):
+    with whole_file(tmp_path / "members.tsv") as file:
+        listing = imtrends.members(folder, cluster=1, output=RecordWriter(file))
+    assert (tmp_path / "members.tsv").read_text() == "http://a.example/2014-03/2\t2014-03\t1\n"
+    assert listing == []
+    assert listing.outcome.sentence == "The folder has 2 pictures among 3 images."
+
+
+def test_search_skips_bad_pictures_and_decodes_each_only_once(monkeypatch, folder):
+    decodings = counting_calls(monkeypatch, queries, "decode")
+    histories = imtrends.search(
+        folder, [b"no picture", encoded(photograph(0))], options=Options(1, skip_bad=True)
+    )
+    assert histories.pictures == ["picture 1"]
+    assert [[month["count"] for month in history] for history in histories] == [[2]]
+    assert histories.outcome.figures["matches"] == 2
+    assert len(decodings) == 2
+
+
+def test_adding_by_hashes_tabulates_each_month_once(monkeypatch, tmp_path, crawl):
+    imtrends.build(crawl, tmp_path / "trends", grouping=imtrends.Grouping("radius"), options=INLINE)
+    tabulations = counting_calls(monkeypatch, tabulating, "_tabulate")
+    later = write_crawl(tmp_path / "later.warc.gz", [1, 2], "2014-04")
+    imtrends.build(later, tmp_path / "trends", options=INLINE, add=True)
+    assert len(tabulations) == 2
+    assert [member["cluster"] for member in imtrends.members(tmp_path / "trends", "2014-04")] == [1, 2]
+
+
+def test_a_folder_of_trends_among_the_inputs_adds_no_images(tmp_path, folder):
+    assert list(folder.rglob("*.jpg"))
+    assert imtrends.build(tmp_path, folder, options=INLINE).images == 3
