@@ -1,4 +1,14 @@
-"""Bytes to batches of typed columns, and results to files: sources → splits → `scan`; records → output."""
+"""Reads bytes as batches of typed columns, and writes results to files.
+
+Reading goes in these steps:
+
+1. `folders` and `sources` turn the user's paths into open, unpacked files.
+2. `sniff` asks the job's `formats` which of them a file has, and gets its `Schema`.
+3. `opening` cuts the files into `splits`, which are one task's share each.
+4. `scan` maps the job's function over each split's `Batch`, and accounts for the bad records.
+
+For writing, a job gives its result as `records`, which one of the `formats` spells into an `output`.
+"""
 
 from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.formats.base import Format, InputSpec

@@ -53,9 +53,9 @@ class Reading:
         if self.roles:
             for role, names in self._names_by_role().items():
                 heading = "features" if role == "feature" and len(names) > 1 else role
-                clauses.append(f"{heading}: {_abridged(names)}")
+                clauses.append(f"{heading}: {_first_and_last(names)}")
         if self.passed_over:
-            clauses.append(f"{len(self.passed_over):,} passed over: {_abridged(self.passed_over)}")
+            clauses.append(f"{len(self.passed_over):,} passed over: {_first_and_last(self.passed_over)}")
         return "; ".join(clauses) + "."
 
     def _column_details(self, column: int) -> dict[str, str | None]:
@@ -76,7 +76,7 @@ class Reading:
         return names[column] if names and names[column] else f"column {column + 1}"
 
 
-def _abridged(names: Sequence[str]) -> str:
+def _first_and_last(names: Sequence[str]) -> str:
     """Join names with commas. Of many, only the first three and the last are shown."""
     if len(names) > MOST_NAMES_SHOWN:
         names = [*names[:3], "...", names[-1]]

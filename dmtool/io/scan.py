@@ -23,6 +23,7 @@ from dmtool.io.sniff import Layout
 from dmtool.io.sources import File, bundles
 from dmtool.io.splits import Split, passed_over
 from dmtool.options import Options
+from dmtool.wording import abridged
 
 # What a job makes of one batch. Its length is the number of good records.
 Part = TypeVar("Part", bound=Sized)
@@ -129,11 +130,14 @@ def scan(
     gatherer = _Gatherer(Scan[Part](engine), skip_bad)
     result = gatherer.scan
     planned = _planned(splits, plan, result.passed_over)
+    # The engine draws tasks ahead of their results, so the loop below needs its own pass over them.
     tasks: Iterable[tuple[Mapper[Part], Split]]
+    same_tasks: Iterable[tuple[Mapper[Part], Split]]
     if isinstance(splits, Sized):  # With a list, the progress bar knows the total.
-        tasks = same_tasks = list(planned)
+        tasks = list(planned)
+        same_tasks = tasks
     else:
-        tasks, same_tasks = itertools.tee(planned)  # type: ignore[assignment]
+        tasks, same_tasks = itertools.tee(planned)
 
     spent_split = None
     last_tally = None
@@ -171,8 +175,7 @@ def name_of(inputs: Input) -> str:
     """Return what a message calls a whole input."""
     if callable(inputs):
         return IN_MEMORY
-    shown = ", ".join(inputs[:_MOST_PATHS_IN_MESSAGE])
-    return f"{shown}, ..." if len(inputs) > _MOST_PATHS_IN_MESSAGE else shown
+    return abridged(inputs, _MOST_PATHS_IN_MESSAGE)
 
 
 def record_positions(rows: Array, dropped: Array) -> Array:
@@ -182,7 +185,7 @@ def record_positions(rows: Array, dropped: Array) -> Array:
 
 
 def _split_paths(engine: Engine, paths: Sequence[str], spec: InputSpec, is_lazy: bool) -> Iterable[Split]:
-    """Do the work of `split_inputs` for files, folders and URLs."""
+    """Cut files, folders and URLs into splits. Workers open several files, and this process opens a lone one."""
     require(paths, "no input given")
     files, other_names = list_files(paths, spec.options.include)
     engine.checks.append(change_check(files))

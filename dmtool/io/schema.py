@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from dmtool.errors import InputError, require
 from dmtool.io.formats.base import Format
+from dmtool.wording import abridged
 
-# A wider table is far likelier a misread file than data, and would exhaust memory before anything else failed.
+# Each column costs some Python objects in the sniffer, so this limit keeps a misread file from exhausting memory.
 MAX_COLUMNS = 1_000_000
 
 # A column's type is one letter, so that the types of a million columns are one short string.
@@ -61,7 +62,7 @@ class Schema:
         heading: The header line as it came, for a job that writes the records out again.
         arrays: In an .npz, the name of the matrix, and then that of any labels beside it.
         string_columns: The columns that Arrow stores as strings, whatever their cells mean.
-        declared_categories: The columns that Arrow stores as dictionaries, and that are so meant as categories.
+        declared_categories: The columns that Arrow stores as dictionaries. Whoever did so meant them as categories.
         details: The file's own types, as text: an array's dtype, or Arrow's schema.
         about: The JSON that dmtool noted in the file, if dmtool wrote it.
     """
@@ -143,10 +144,7 @@ class Schema:
         )
         if not self.names:
             raise InputError(f"{message}, with no header")
-        shown = ", ".join(self.names[:_MOST_NAMES_IN_MESSAGE])
-        if self.width > _MOST_NAMES_IN_MESSAGE:
-            shown += ", ..."
-        raise InputError(f"{message}: {shown}")
+        raise InputError(f"{message}: {abridged(self.names, _MOST_NAMES_IN_MESSAGE)}")
 
     def find_all(self, columns: str, flag: str) -> list[int]:
         """Return the places from 0 of the columns that a user lists.

@@ -49,7 +49,7 @@ class ArrowSplit(Split):
         """Return a table of up to `count` rows from the split's start, with at least these columns."""
         raise NotImplementedError
 
-    def fields(self) -> Any:
+    def arrow_schema(self) -> Any:
         """Return Arrow's schema of all the columns."""
         raise NotImplementedError
 
@@ -88,7 +88,7 @@ class ArrowSplit(Split):
         schema = replace(schema, types="".join(types))
         if not number_strings:
             return schema
-        has_floats = any(map(has_fractions, self.fields().types))
+        has_floats = any(map(has_fractions, self.arrow_schema().types))
         return with_marks_of_strings(schema, number_strings, has_floats, options)
 
     def _as_batch(self, table: Any, positions: Array, request: Request) -> Batch:
@@ -133,7 +133,7 @@ class StoredTable(ArrowSplit):
     def first_rows(self, columns: Sequence[int], count: int) -> Any:
         return self.table.load()[:count]
 
-    def fields(self) -> Any:
+    def arrow_schema(self) -> Any:
         return self.table.load().schema
 
 
@@ -159,39 +159,41 @@ def split_arrow_file(scratch: Scratch, source: Source, format: ArrowFile) -> Ite
             first_row += len(table)
 
 
-def schema_of(fields: Any, name: str, sample: Any) -> Schema:
+def schema_of(arrow_schema: Any, name: str, sample: Any) -> Schema:
     """Return the schema that Arrow's types declare. `ArrowSplit.sampled_schema` refines it for columns of strings.
 
     Args:
-        fields: Arrow's schema.
+        arrow_schema: The table's columns, as Arrow describes them.
         name: What messages call the table.
         sample: The first rows of at least those columns that may be ids by their names, or None.
     """
-    types = [declared_type(arrow_type) for arrow_type in fields.types]
-    for column, column_name in enumerate(fields.names):
+    types = [declared_type(arrow_type) for arrow_type in arrow_schema.types]
+    for column, column_name in enumerate(arrow_schema.names):
         if types[column] in (NUMBERS, TEXTS) and _holds_ids(sample, column_name):
             types[column] = IDS
 
     # Arrow finds a column by its name, so it cannot sample one of two that share a name.
     string_columns = frozenset(
         column
-        for column, field in enumerate(fields)
-        if holds_strings(field.type) and fields.get_field_index(field.name) == column
+        for column, field in enumerate(arrow_schema)
+        if holds_strings(field.type) and arrow_schema.get_field_index(field.name) == column
     )
-    dictionary_columns = [column for column, field in enumerate(fields) if pa.types.is_dictionary(field.type)]
+    dictionary_columns = [
+        column for column, field in enumerate(arrow_schema) if pa.types.is_dictionary(field.type)
+    ]
     # pandas describes an index that is only a range, and stores any other as a named column.
-    index_columns = (fields.pandas_metadata or {}).get("index_columns", [])
+    index_columns = (arrow_schema.pandas_metadata or {}).get("index_columns", [])
     return Schema(
         name,
         PARQUET,
-        len(fields),
-        tuple(fields.names),
+        len(arrow_schema),
+        tuple(arrow_schema.names),
         "".join(types),
         index=tuple(column for column in index_columns if isinstance(column, str)),
         string_columns=string_columns,
         declared_categories=frozenset(dictionary_columns),
-        details=fields.to_string(show_field_metadata=False, show_schema_metadata=False),
-        about=(fields.metadata or {}).get(b"dmtool", b"").decode(),
+        details=arrow_schema.to_string(show_field_metadata=False, show_schema_metadata=False),
+        about=(arrow_schema.metadata or {}).get(b"dmtool", b"").decode(),
     )
 
 
@@ -219,18 +221,18 @@ def _split_rows(table: Any, shard: Shard, scratch: Scratch) -> list[Split]:
     return splits
 
 
-def _gathered(batches: Iterable[Any], fields: Any) -> Iterator[Any]:
-    """Yield record batches as tables of at least `BATCH_BYTES`, and then a last table of the rest, if only empty."""
+def _gathered(batches: Iterable[Any], arrow_schema: Any) -> Iterator[Any]:
+    """Yield record batches as tables of at least `BATCH_BYTES`, and then one of the rest, which may be empty."""
     held = []
     held_bytes = 0
     for batch in batches:
         held.append(batch)
         held_bytes += batch.nbytes
         if held_bytes >= BATCH_BYTES:
-            yield pa.Table.from_batches(held, fields)
+            yield pa.Table.from_batches(held, arrow_schema)
             held = []
             held_bytes = 0
-    yield pa.Table.from_batches(held, fields)
+    yield pa.Table.from_batches(held, arrow_schema)
 
 
 def _stripped_cells(array: Any) -> list[str]:

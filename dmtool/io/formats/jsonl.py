@@ -202,6 +202,7 @@ def decode_jsonl(
     batch.keep(~are_comments(batch.records))
 
     _, keys, values, is_invalid = Json.of(batch.records).members()
+    # A list or a lone value is valid JSON, but no record.
     for line in np.flatnonzero(data[batch.records.starts] != ord("{")):
         is_invalid[line] |= not batch.records.raw(line).lstrip().startswith(b"{")
     batch.reject(is_invalid, lambda line: _explain(batch.records.raw(line)))

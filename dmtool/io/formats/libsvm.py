@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from dmtool.engine import Array, SparseRows
+from dmtool.engine import Array, SparseRows, row_of_each_value
 from dmtool.io.batch import Batch
 from dmtool.io.formats.base import InputSpec, Sniffed
 from dmtool.io.formats.lines import LineFormat, start_with_hash
@@ -79,7 +79,7 @@ def decode_pairs(batch: Batch, largest: float) -> tuple[SparseRows, Strings]:
 
     if not is_ascending:
         # One sort orders every row, with a pair's line in the upper half of its key and its index in the lower.
-        keys = np.repeat(np.arange(len(lines)), np.diff(offsets)) << 32 | indices
+        keys = row_of_each_value(offsets) << 32 | indices
         order = keys.argsort(kind="stable")
         keys = keys[order]
         indices = indices[order]

@@ -59,7 +59,7 @@ class RowGroups(ArrowSplit):
         with _open(self.path) as file:
             return next(self._decode(file, columns, batch_rows=count))
 
-    def fields(self) -> Any:
+    def arrow_schema(self) -> Any:
         with reading(self.shards[0].name), _open(self.path) as file:
             return file.schema_arrow
 
@@ -86,8 +86,8 @@ def split_parquet(scratch: Scratch, source: Source, may_join: bool) -> Iterator[
     """Cut a Parquet file into splits. An empty one is held in memory, as is a small one that `may_join` others."""
     path = source.as_file(scratch)
     with reading(source.name), _open(path) as file:
-        fields = file.schema_arrow
-        schema = schema_of(fields, source.name, _sample_of_ids(file, fields.names))
+        arrow_schema = file.schema_arrow
+        schema = schema_of(arrow_schema, source.name, _sample_of_ids(file, arrow_schema.names))
         metadata = file.metadata
         groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
         sizes = [_unpacked_bytes(group) for group in groups]

@@ -84,7 +84,10 @@ class TextTable(TextFormat, TextOutputFormat):
         return word_places, has_marks, bool(_COUNTING_HEADER.match(first_line))
 
     def find_cut(self, block: bytes) -> int:
-        """Guess, since only a reader from the file's start knows if a quote is open. `TextSplit.resumed` mends it."""
+        """Guess where a record ends.
+
+        Only a reader from the file's start knows whether a quote is open, so `TextSplit.resumed` mends a wrong guess.
+        """
         tail = max(len(block) - text_files.PROBE_BYTES, 0)
         if block.find(b'"', tail) >= 0:
             quoted_record = _LAST_QUOTED_RECORD.match(block, tail)

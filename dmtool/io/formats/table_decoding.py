@@ -110,7 +110,7 @@ def rows_of(lines: Strings, separator: str) -> list[list[str]]:
 
 
 def is_remark(line: str) -> bool:
-    """Return whether a line that is no record is a comment. A spreadsheet's #N/A is a value gone wrong, and none."""
+    """Return whether a line that did not parse is a comment. A spreadsheet's #N/A is a bad value, not a comment."""
     first_word = re.split(r"[\s,;|]", line.lstrip(), maxsplit=1)[0]
     return first_word.startswith(("#", "%")) and not is_missing(first_word)
 

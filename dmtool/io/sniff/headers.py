@@ -13,11 +13,12 @@ Rows = list[list[str]]
 
 # A first row of rising whole numbers is a header only if the rows below make it unlikely as a record. These are rules
 # of thumb, which weigh losing a record against reading a header as one.
-# Above cells that are never whole numbers, it needs this many rows to show that.
+#
+# If no cell below is a whole number, this many rows are enough to show it.
 _LEAST_ROWS_OF_FRACTIONS = 5
-# Above whole numbers, `0,1,2,...` must either be this long,
+# Among whole numbers, only `0,1,2,...` can be a header. It is one if it has this many cells.
 _LEAST_LONG_COUNT = 10
-# or stand above this many rows, which have more than this many distinct values.
+# A shorter count is a header if it stands above this many rows, with more than this many distinct values.
 _LEAST_VARIED_ROWS = 20
 
 # A longer run of digits is no column's number or year.
@@ -85,7 +86,8 @@ def count_heading_rows(rows: Rows, width: int) -> int:
             return place + 1 if _is_header_above_words(row, below) else place
         if not is_words([row[column] for column in numeric_columns]):
             return place
-        # A second row of words would be a bad record. Only in a single column may each be a title, and the next too.
+        # A second row of words is a bad record. But a single column cannot tell its titles from its header, so
+        # there the search goes on.
         if width > 1:
             return place + 1
     return len(rows)
@@ -142,7 +144,7 @@ def _is_header_of_numbers(row: list[str], below: Rows) -> bool:
     cells_below = [[other[column] for column in columns] for other in below if len(other) == len(row)]
     if not (columns and cells_below and _are_rising(numbers)):
         return False
-    # pandas leaves the heading of its row numbers empty, and no record's own.
+    # pandas leaves the heading of its row numbers empty, but no cell below it.
     if row[0] == "" and all(other[:1] != [""] for other in below):
         return True
 

@@ -20,7 +20,7 @@ LEAST_LINES = 8
 # A header is looked for within this many lines from the top.
 MAX_TITLE_LINES = 10
 
-# Either blank lines, or else one line's `content` and its break.
+# Matches either blank lines, or else one line's `content` and its break.
 _LINE = re.compile(rb"[\0- ]*[\r\n]|(?P<content>[^\r\n]+)(?:\r\n|\r|\n|\Z)")
 
 # The start of `# note` or `#----`. `#tag` is no comment, since it may be an id.
