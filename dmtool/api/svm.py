@@ -98,7 +98,7 @@ def train(
     Args:
         settings: The kind of model, and how to train it.
         test: Rows to score the model on.
-        test_labels: Their labels, if they stand apart.
+        test_labels: Their labels, unless `test` has them.
         holdout: Instead of `test`, the share of each class to keep out of training and score the model on.
 
     Returns:
@@ -134,6 +134,7 @@ def train(
     if not training.convergence.converged:
         warnings.warn("training had not converged; raise epochs or lower c", ConvergenceWarning, stacklevel=2)
     model = TrainedModel.of(training, evaluation, test_set)
+    # Drawing the charts can take a running engine, and only the caller's own session outlives this call.
     return model if session else model.without_charts()
 
 
@@ -218,7 +219,8 @@ def predict(
     Args:
         output: Where to write a record for each row, piece by piece, instead of returning the labels. Text that is
             piped to standard input is answered on standard output as it arrives.
-        labels: The true labels, if they stand apart. They only show that no column of the rows holds labels.
+        labels: The true labels, if they are kept apart from the rows. They do not affect the predictions. Giving them
+            says that no column of the rows is to be passed over as a label.
         scores: Whether each record of the output also has the row's scores.
         probabilities: Whether each record of the output also has each class's probability.
 
@@ -318,7 +320,7 @@ def _values_to_try(listed: Sequence[float], setting: float | None) -> list[float
 
 
 def _is_live_pipe(session: Session, rows: Rows, output: RecordWriter) -> bool:
-    """Return whether text arrives on standard input, and its writer may be waiting on standard output for answers."""
+    """Return whether text arrives on standard input, from a program that may be waiting for the answers."""
     if paths_in(rows) != (STDIN,) or output.output.name != STDOUT:
         return False
     return is_arriving_text(InputSpec(session.options, VECTOR_FORMATS))
@@ -335,7 +337,8 @@ def _labelled_examples(session: Session, rows: Rows, labels: Labels) -> Examples
 
 
 def _read_new_rows(session: Session, model: Model, rows: Rows, labels: Labels = None) -> Dataset:
-    """Read rows to predict. A table may have a column of labels to spare, which is passed over."""
+    """Read rows to predict. If a file or a frame still has its column of labels, that is passed over."""
+    # None leaves it to the reader, which finds labels if there is a column more than the model needs.
     is_labelled = None if _may_hold_labels(rows) else False
     return read_for_model(session.engine, _examples(session, rows, labels, is_labelled), model.pipeline)
 
@@ -354,6 +357,7 @@ def _examples(session: Session, rows: Rows, labels: Labels, is_labelled: bool | 
 def _labels_input(labels: Labels) -> Input:
     if isinstance(labels, str | os.PathLike):
         return [os.fspath(labels)]
+    # This catches the call train(rows, Settings(...)).
     require(not isinstance(labels, Settings), "the labels come before the settings; write settings=...")
     return partial(split_array, _label_array(labels), IN_MEMORY)
 
@@ -383,6 +387,7 @@ def _train_with_label_type(data: TrainingSet, rows: Rows, labels: Labels) -> run
     if labels is None or isinstance(labels, str | os.PathLike):
         return training
     dtype = _label_array(labels).dtype
-    if dtype.kind not in "biuf":
+    is_number_or_bool = dtype.kind in "biuf"
+    if not is_number_or_bool:
         return training
     return replace(training, model=replace(training.model, label_type=dtype.name))

@@ -68,7 +68,7 @@ def train(
     if run.flags.output:
         run.file().write(model.to_bytes())
     if weights:
-        # Where each record has its own keys, the bias can go by its name. A table has one column for all.
+        # The bias is the last record. JSON can give it a key of its own, but a table has only the weights' column.
         bias_column = "bias" if run.writer(weights).format.has_keyed_records else "weights"
         for table in api.PlainWeights.of(model).tables(bias_column):
             run.write(table, weights)
@@ -126,6 +126,7 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
     output_format = run.writer().format
     # The accuracy has other columns than the classes do, so a format that holds only one table goes without it.
     if not output_format.holds_one_table:
+        # Where no header says what the number is, a word before it does.
         run.write(result.accuracy_table(is_named=not output_format.has_column_names))
     run.write(result.class_table())
     run.finish(result.outcome)

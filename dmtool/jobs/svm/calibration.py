@@ -58,15 +58,15 @@ def calibration_folds(rows: int) -> list[Fold]:
         fold_count = min(SMALL_SET_FOLDS, rows)
     else:
         fold_count = max(LARGE_SET_MIN_FOLDS, rows // MAX_CALIBRATION_ROWS)
-    needed = math.ceil(MIN_CALIBRATION_ROWS * fold_count / rows)
-    return all_folds(fold_count)[:needed]
+    folds_needed = math.ceil(MIN_CALIBRATION_ROWS * fold_count / rows)
+    return all_folds(fold_count)[:folds_needed]
 
 
 def fit_calibration(rows: ScoredRows) -> Calibration:
     """Minimise the cross-entropy on these rows by Newton's method.
 
     Args:
-        rows: Rows that were scored by a model that was not trained on them.
+        rows: Rows whose scores are like those of new rows, because the model did not see them or cannot overfit.
     """
     rows = rows.head(MAX_SCORES // rows.scores.shape[1])
     scores = _class_scores(rows.scores)
@@ -102,7 +102,8 @@ def _smoothed_targets(labels: Array, class_count: int) -> Array:
     """Return the probabilities to aim for, of shape (rows, classes).
 
     A row's own class gets a little less than 1, so that the slope stays finite even if no row is misclassified.
-    With two classes these are Platt's targets.
+    The other classes share the rest evenly. With two classes these are Platt's targets: (n + 1) / (n + 2) for a row
+    whose class has n rows.
     """
     class_sizes = np.bincount(labels, minlength=class_count)
     smoothing = 2 / (class_count * (class_sizes[labels] + 2))

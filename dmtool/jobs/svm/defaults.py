@@ -24,12 +24,13 @@ HINGE_MAX_IMBALANCE = 2
 # variance keeps columns that are rarely set from making C huge.
 VARIANCE_SAMPLE_ROWS = 300
 MIN_TYPICAL_VARIANCE = 0.02
-# With fewer rows for each feature than this, a model overfits, so C is lowered, at most to MIN_C_FACTOR of itself.
+# With fewer rows for each feature than this, a model overfits, so C is lowered. It is multiplied by the square
+# of the share of those rows that there are, or by MIN_C_FACTOR if that is larger.
 AMPLE_ROWS_PER_FEATURE = 20
 MIN_C_FACTOR = 0.2
 
-# More features make a kernel model more accurate, and slower. It gets one for every ROWS_PER_FEATURE rows, as long as
-# the design has at most MAX_DESIGN_VALUES values (4 GB), and within these bounds.
+# More features make a kernel model more accurate, and slower. It gets one for every ROWS_PER_FEATURE rows, or fewer
+# if rows × features would pass MAX_DESIGN_VALUES (4 GB). The minimum and the maximum override both rules.
 MIN_DEFAULT_FEATURES = 2000
 MAX_DEFAULT_FEATURES = 8000
 ROWS_PER_FEATURE = 10
@@ -37,15 +38,16 @@ MAX_DESIGN_VALUES = 10**9
 
 # A kernel's gamma and C are tried on a sample of this many rows. The time grows with its cube.
 TRIAL_ROWS = 1000
-# These are the values tried, each in order of preference. A gamma is its factor over a typical squared distance.
+# These are the values tried, in order of preference. Each gamma is a factor divided by a typical squared distance.
 GAMMA_FACTORS = (1, 0.25, 4, 16)
 C_VALUES = (3.0, 1.0, 10.0, 0.3, 0.1)
 # A later value wins only if its error is under this share of the best so far, so that noise does not decide.
 CLEARLY_BETTER = 0.97
 # More rows bear a closer fit, so the sample's C is multiplied by (rows / sample rows) to this power.
 C_GROWTH_EXPONENT = 0.3
-# A trial's error is a count of mistakes, smoothed by a tanh of this steepness, plus this multiple of the squared
-# hinge. Where labels are noisy, the count alone hardly tells the values apart.
+# A trial's error has two terms. One rises from 0 to 2 as a row crosses to the wrong side, along a tanh of this
+# steepness. That alone hardly tells the values apart where labels are noisy, so this multiple of the squared hinge
+# is added.
 MISTAKE_STEEPNESS = 5
 HINGE_WEIGHT = 2
 
@@ -78,9 +80,8 @@ def _default_solver(data: TrainingSet) -> Solver:
     settings = data.settings
     if settings.penalty == "l1":
         return "sgd"
-    is_sparse = data.scaler.used is not None
     is_wide = data.scaler.width >= max(DUAL_MIN_COLUMNS, len(data.rows) / DUAL_MAX_ROWS_PER_COLUMN)
-    if is_sparse and is_wide and settings.kernel == "linear" and settings.loss != "log":
+    if data.is_sparse and is_wide and settings.kernel == "linear" and settings.loss != "log":
         return "dual"
     return "lbfgs"
 
@@ -99,14 +100,14 @@ def _default_linear_loss(class_sizes: Array) -> Loss:
 def _default_linear_c(data: TrainingSet) -> float:
     """Return the C that is equivalent to C = 1 on standardised columns, lowered if there are few rows per feature."""
     encoder = data.dataset.encoder
-    is_sparse = data.scaler.used is not None
     has_numbers = encoder is None or encoder.number_count > 0
-    if not data.settings.scale or is_sparse or not has_numbers:
+    if not data.settings.scale or data.is_sparse or not has_numbers:
         return 1.0
 
     sample = data.scaled_rows(data.rows[:VARIANCE_SAMPLE_ROWS])
     if encoder:
-        sample = sample[:, : encoder.number_count]
+        sample = sample[:, : encoder.number_count]  # The numbers come before the categories and the words.
+    # The clipping keeps outliers from inflating a variance.
     variances = sample.clip(-RANGE_IN_SPREADS, RANGE_IN_SPREADS).var(axis=0)
     typical_variance = 1.0
     if variances.any():
@@ -134,6 +135,7 @@ def _choose_gamma_and_c(data: TrainingSet) -> tuple[float, float]:
 
     sample_rows = data.rows[:TRIAL_ROWS]
     sample = data.scaled_rows(sample_rows)
+    # The map serves only to measure distances, in which its gamma plays no part.
     distances = Nystroem.at(sample, gamma=1).squared_distances(sample).clip(0)
     if settings.gamma:
         gammas = [settings.gamma]
@@ -163,7 +165,8 @@ def _typical_squared_distance(distances: Array) -> float:
     """Return half the median squared distance between distinct rows, which is about their total variance."""
     if not distances.any():
         return 1.0
-    # Equal rows are apart by rounding alone. The most central row sets the scale of that, since no outlier sways it.
+    # Equal rows get a tiny distance from float32's rounding. What counts as tiny is measured against the smallest
+    # mean distance of any row, since an outlier would inflate the largest.
     rounding_error = 1e-6 * distances.mean(axis=0).min()
     return float(np.median(distances[distances > rounding_error])) / 2
 

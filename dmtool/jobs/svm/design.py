@@ -27,7 +27,8 @@ MIN_ROW_VALUES = 32
 def rows_per_chunk(matrix: AnyMatrix, space: FeatureSpace) -> int:
     """Return how many of the matrix's rows make about CHUNK_VALUES values, at the stage where they are widest."""
     widths = [MIN_ROW_VALUES, _values_per_row(matrix) * space.scaler.block_count]
-    if space.scaler.used is None:
+    has_dense_scaled_rows = space.scaler.used is None
+    if has_dense_scaled_rows:
         widths.append(space.scaler.width)
     if space.map:
         widths.append(space.map.width)
@@ -77,16 +78,16 @@ class Design:
     Attributes:
         chunks: The rows, in order.
         width: The number of features.
-        scorers: The number of scorers to train on it.
-        landmarks: If the features are plain kernel values, the number of landmarks, and otherwise 0. In a design
-            that is trained on, the landmarks are the first rows, so those rows' features are the kernel matrix.
+        scorer_count: The number of scorers to train on it.
+        landmark_count: If the features are unwhitened kernel values, the number of landmarks, and otherwise 0. In a
+            design that is trained on, the landmarks are the first rows, so those rows' features are the kernel matrix.
         is_mapped: Whether the features come from a kernel's map, and so may be far larger than the input.
     """
 
     chunks: list[DesignChunk]
     width: int
-    scorers: int
-    landmarks: int
+    scorer_count: int
+    landmark_count: int
     is_mapped: bool
 
     @classmethod
@@ -106,8 +107,8 @@ class Design:
         return cls(
             chunks,
             space.width,
-            scorers=scorer_count(len(data.class_names)),
-            landmarks=space.width if has_kernel_values else 0,
+            scorer_count=scorer_count(len(data.class_names)),
+            landmark_count=space.width if has_kernel_values else 0,
             is_mapped=space.map is not None,
         )
 
@@ -152,7 +153,7 @@ class Design:
 
 
 def csr_arrays(features: DenseOrSparse) -> tuple[Array, Array | None, Array]:
-    """Return the `values`, `indices` and `offsets` that the compiled loops of `kernels.py` take."""
+    """Return the `values`, `indices` and `offsets` that the compiled loops take. Dense rows need no `indices`."""
     if is_dense(features):
         rows, width = features.shape
         return read_only(features.reshape(-1)), None, np.arange(rows + 1) * width

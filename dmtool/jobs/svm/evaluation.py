@@ -82,6 +82,7 @@ def evaluate(engine: Engine, model: Model, dataset: Dataset, rows: Array | None 
     assert dataset.labels is not None
     spellings = dataset.labels.load()
     truth = Classes.of(spellings if rows is None else spellings[rows], known=model.classes)
+    # The model's classes keep their numbers, and any labels that it does not know are numbered after them.
     known_count = len(model.classes)
     require(
         truth.codes.min() < known_count,
@@ -108,7 +109,7 @@ class _SpanResult:
     """What one task finds of its rows.
 
     Attributes:
-        predicted: Each row's predicted class.
+        predicted: Each row's predicted class, as int16, which is small to send.
         rankings: The values by which each scorer ranks the rows, of shape (scorers, rows).
         log_loss: The summed log loss of the rows whose labels the model knows.
     """
@@ -140,20 +141,22 @@ def _evaluate_span(scratch: Scratch, predictor: Predictor, labels: Array, span: 
 def _mean_auc(engine: Engine, rankings: Sequence[Stored], labels: Array) -> float | None:
     """Return the mean AUC of the scorers that have rows on both sides, given each span's rankings."""
     scorers_per_task = AUC_TASK_SCORES // len(labels) + 1
-    tasks = spans(len(rankings[0]), scorers_per_task, scorers_per_task)
+    scorer_count = len(rankings[0])
+    tasks = spans(scorer_count, least=scorers_per_task, most=scorers_per_task)
     aucs = []
     for task_aucs in engine.map(partial(_scorer_aucs, rankings, labels), tasks):
         aucs += task_aucs
     return float(np.mean(aucs)) if aucs else None
 
 
-def _scorer_aucs(stored_rankings: Sequence[Stored], labels: Array, scorers: slice) -> list[float]:
+def _scorer_aucs(stored_rankings: Sequence[Stored], labels: Array, scorer_span: slice) -> list[float]:
     """Return for some scorers the chance that a row of their class outranks another row. A tie counts as a half."""
     rankings = list(Stored.load_all(stored_rankings))
+    scorer_count = len(rankings[0])
     aucs = []
-    for scorer in range(scorers.start, scorers.stop):
+    for scorer in range(scorer_span.start, scorer_span.stop):
         values = np.concatenate([part[scorer] for part in rankings])
-        is_positive = labels == class_of_scorer(scorer, len(rankings[0]))
+        is_positive = labels == class_of_scorer(scorer, scorer_count)
         positives = np.sort(values[is_positive])
         negatives = np.sort(values[~is_positive])
         if len(positives) and len(negatives):

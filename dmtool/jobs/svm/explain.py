@@ -74,8 +74,9 @@ def _column_names(model: Model) -> list[str] | None:
 
 
 def _feature_name(model: Model, column_names: list[str] | None, feature: int) -> str:
-    """Return the name of a feature's column within its transform, such as `age`, `sqrt(age)` or `age^2`."""
+    """Return a feature's name, made of its column and its transform, such as `age`, `sqrt(age)` or `age^2`."""
     scaler = model.pipeline.scaler
+    # The features come in blocks, one for each transform.
     block, column = divmod(feature, scaler.used_columns)
     if column_names:
         name = column_names[column]
@@ -98,7 +99,8 @@ class PlainWeights:
 
     Attributes:
         feature_count: The input's columns times the transforms. Each transform has a block of features.
-        features: The places among those, ascending, of the features that have weights. The others weigh nothing.
+        features: The ascending numbers, from 0, of the features that have weights. A sparse model has none for the
+            indices that training never saw.
         weights: Shape (len(features), scorers).
         bias: Shape (scorers,).
     """

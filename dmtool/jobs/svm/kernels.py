@@ -1,5 +1,7 @@
 """The compiled loops of linear classifiers: losses, gradients, and one epoch of each row-by-row solver.
 
+As elsewhere in dmtool, a kernel here is a function that numba compiles. The SVM's RBF kernel is in `maps.py`.
+
 The functions here share these arguments, which are plain arrays and numbers so that numba can compile them:
 
     values, indices, offsets: The rows, as in a CSR matrix. Dense rows have None for `indices`.
@@ -39,14 +41,15 @@ DENSE_PENALTY_PERIOD = 16
 
 # Shuffled rows lie far apart in memory, so the dual solver prefetches the row this far ahead. A rule of thumb.
 PREFETCH_ROWS_AHEAD = 2
+# A cache line of 64 bytes holds this many float32 values or int32 indices.
 VALUES_PER_CACHE_LINE = 16
 
 
 @inlined
-def loss_and_slope(loss: int, rounding: float, margin: float) -> tuple[float, float]:
+def loss_and_slope(loss: int, corner_width: float, margin: float) -> tuple[float, float]:
     """Return the loss at a margin, and its derivative.
 
-    The hinge's corner is replaced by a parabola over a width of `rounding`, which may be 0.
+    The hinge's corner is replaced by a parabola over a width of `corner_width`, which may be 0.
     """
     shortfall = max(1 - margin, 0.0)
     if loss == SQUARED_HINGE:
@@ -55,10 +58,10 @@ def loss_and_slope(loss: int, rounding: float, margin: float) -> tuple[float, fl
         value = max(-margin, 0.0) + math.log1p(math.exp(-abs(margin)))
         slope = -1 / (1 + math.exp(min(margin, MAX_LOG_MARGIN)))
         return value, slope
-    if shortfall < rounding:
-        return shortfall * shortfall / (2 * rounding), -shortfall / rounding
+    if shortfall < corner_width:
+        return shortfall * shortfall / (2 * corner_width), -shortfall / corner_width
     slope = -1.0 if shortfall else 0.0
-    return shortfall - rounding / 2, slope
+    return shortfall - corner_width / 2, slope
 
 
 @inlined
@@ -113,14 +116,14 @@ def add_gradients(
     labels: Array,
     costs: Array,
     loss: int,
-    rounding: float,
+    corner_width: float,
     scores: Array,
     gradients: Array,
 ) -> Array:
     """Add the gradient of each row's loss, times the row's cost, to `gradients`.
 
     Args:
-        rounding: The width over which the hinge's corner is rounded.
+        corner_width: The width over which the hinge's corner is rounded.
         scores: The rows' present scores, of shape (scorers, rows).
         gradients: Shape (scorers, columns + 1).
 
@@ -132,7 +135,7 @@ def add_gradients(
     for row in range(len(labels)):
         for scorer in range(scorers):
             sign = _sign(labels[row], scorer, scorers)
-            value, slope = loss_and_slope(loss, rounding, sign * scores[scorer, row])
+            value, slope = loss_and_slope(loss, corner_width, sign * scores[scorer, row])
             losses[scorer] += costs[row] * value
             # Most rows lie beyond the margin, and have no gradient.
             if slope * costs[row] != 0:
@@ -176,13 +179,15 @@ def sgd_epoch(
             _, slope = loss_and_slope(loss, 0.0, margin)
 
             if slope * costs[row] != 0:
-                # A full step on a very long row would throw the weights off, so no step overshoots the margin.
-                wanted_gain = max(1 - margin, 1.0) if loss == LOG else 1 - margin
-                longest_move = wanted_gain / (_squared_length(values, start, end) + 1)
+                # A full step on a very long row would throw the weights off, so no step may take the row's margin
+                # past 1. The log loss still falls beyond that, so under it the margin may always grow by 1.
+                max_margin_gain = max(1 - margin, 1.0) if loss == LOG else 1 - margin
+                longest_move = max_margin_gain / (_squared_length(values, start, end) + 1)
                 move = min(-step * slope * costs[row], longest_move)
                 _add_row(values, indices, start, end, sign * move, scorer_weights)
 
             if turn % penalty_period == 0:
+                # The penalty is applied for all the rows of this period at once. The last period may be short.
                 penalty_step = step * min(penalty_period, len(order) - turn)
                 for i in range(end - start):
                     column = _column(indices, start, i)
@@ -236,13 +241,13 @@ def adam_epoch(
             sign = _sign(labels[row], scorer, scorers)
             margin = sign * (_dot(values, indices, start, end, weights) + weights[-1])
             _, slope = loss_and_slope(loss, 0.0, margin)
-            slope *= sign * costs[row]
+            score_gradient = slope * (sign * costs[row])
             for i in range(end - start):
                 column = _column(indices, start, i)
-                gradient = slope * values[u64(start + i)]
+                gradient = score_gradient * values[u64(start + i)]
                 _adam_step(weights, means, mean_squares, column, gradient, penalty_rates, is_l1, rate)
             bias_column = u64(len(weights) - 1)
-            _adam_step(weights, means, mean_squares, bias_column, slope, penalty_rates, is_l1, rate)
+            _adam_step(weights, means, mean_squares, bias_column, score_gradient, penalty_rates, is_l1, rate)
 
 
 @inlined

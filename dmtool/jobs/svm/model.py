@@ -23,7 +23,10 @@ from dmtool.store import Contents, Kind, SavedModel
 
 
 def _migrate_from_version_1(contents: Contents) -> None:
-    """Add the schema and `is_sparse`. Version 1 only names the columns, and lists every sparse model's indices."""
+    """Add the fields `schema` and `is_sparse`, which version 1 lacks.
+
+    In place of a schema it has the columns' names. Its model is sparse exactly if it has the array `used`.
+    """
     fields = contents.fields
     names = fields.pop("columns")
     fields["schema"] = ColumnRoles.of_features(fields["dimensions"], names).saved() if names else None
@@ -184,6 +187,7 @@ def _read_scaler(contents: Contents) -> Scaler:
     first_index = fields["first_index"]
     used: Array | range | None = arrays.get("used")
     if used is None and fields["is_sparse"]:
+        # A sparse model that uses every index does not list them.
         used = range(first_index, first_index + fields["dimensions"])
     return Scaler(
         fields["dimensions"],

@@ -33,7 +33,8 @@ def read_for_model(engine: Engine, examples: Examples, pipeline: Pipeline) -> Da
     if roles and roles.features:
         dataset = read_dataset(engine, examples, pipeline)
     else:
-        # Sparse training rows had no columns. A table must then have one for each dimension.
+        # The model knows no columns, since it was trained on sparse rows. If the new rows are a table, that must have
+        # a column for each dimension, and no table is wider than MAX_COLUMNS.
         plain_roles = ColumnRoles.of_features(min(dimensions, MAX_COLUMNS))
         dataset = read_dataset(engine, examples, replace(pipeline, roles=plain_roles))
     require(
@@ -45,10 +46,10 @@ def read_for_model(engine: Engine, examples: Examples, pipeline: Pipeline) -> Da
     if isinstance(matrix, Matrix):
         width = matrix.dimensions
     else:
-        # A LIBSVM file does not state its width. So new rows in that format always fit, and a model that was trained
-        # on that format takes wider rows too, whose last columns its training rows may simply have lacked.
+        # A LIBSVM file does not state its width, so new rows in that format always fit.
         width = matrix.width or dimensions
         if roles and roles.format == LIBSVM.name:
+            # The training rows' true width is unknown too, so wider rows are accepted.
             width = min(width, dimensions)
         elif roles:
             require_indices_from_one(matrix.first_index)
@@ -85,7 +86,7 @@ class Predictor:
         return self.model.scores(self.matrix.take(rows))
 
     def classes(self, span: slice) -> Array:
-        """Return the span's predicted classes, as int16, which keeps the messages small and holds MAX_CLASSES."""
+        """Return the span's predicted classes, as int16, which is small to send and holds any class's number."""
         return best_classes(self.scores(span)).astype(np.int16)
 
     def probabilities(self, span: slice) -> Array:
@@ -148,6 +149,7 @@ def prediction_records(
     model: Model, dataset: Dataset, extras: ExtraColumns
 ) -> tuple[Records, PredictionTally]:
     """Return the records of the predictions, and a tally that fills up as they are made."""
+    # Each record carries over the input's columns that the user asked to keep, or else its id.
     carried = dataset.kept
     if not carried and dataset.ids:
         carried = {"id": dataset.ids}

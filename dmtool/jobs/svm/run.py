@@ -34,7 +34,7 @@ def prepare(engine: Engine, dataset: Dataset, settings: Settings, holdout: float
     """
     classes = find_classes(dataset)
 
-    # After a shuffle, any run of rows is a random sample, and every chunk has every common class.
+    # After a shuffle, any run of rows is a random sample, which the defaults, the folds and the solvers rely on.
     shuffled_rows = np.random.default_rng(settings.seed).permutation(len(dataset.matrix))
     rows, held_out_rows = stratified_holdout(shuffled_rows, classes.codes, holdout)
 
@@ -51,7 +51,8 @@ def train(data: TrainingSet) -> "Training":
     """Train a support vector machine (Cortes and Vapnik, 1995), one class against the rest.
 
     The model is linear, either in the scaled columns or in a feature map that approximates the RBF kernel. Its scores
-    become probabilities by Platt's scaling, which is fitted on rows that a first, rough solution did not see.
+    become probabilities by Platt's scaling, which is fitted on rows that a first, rough solution did not see. Where
+    there are too many rows to overfit, the final solution's scores of training rows serve instead.
     """
     fit = minimise_objective(data)
     calibration = fit_calibration(fit.calibration_rows)
@@ -85,7 +86,7 @@ class Training:
         data: What it was trained on.
         model: The model.
         convergence: Where the solver stopped.
-        curve: The learning curve, as pairs of an epoch and the objective then.
+        curve: The learning curve, as in `Solution`.
     """
 
     data: TrainingSet

@@ -24,7 +24,7 @@ def stream_predictions(
     Returns:
         The tally of the whole stream. Its notes are those of the first piece that had any.
     """
-    # Every batch of arrivals is a map of its own, so the model is stored once for them all.
+    # Each call of `engine.map` would send the model anew, so it is stored once for the whole stream.
     answer_piece = partial(_answer_piece, engine.scratch, engine.scratch.store_object(model), options, extras)
     input_spec = expected_for(Examples([STDIN], options), model.pipeline)
 
@@ -47,7 +47,7 @@ class _Answer:
     """The predictions for one piece of the stream.
 
     Attributes:
-        tables: The records. Each table comes with the places of the rows before which a bad one was skipped.
+        tables: The records. Each table comes with its gaps, which are the places where a bad record was skipped.
         tally: What became of the piece's rows.
     """
 

@@ -23,12 +23,13 @@ from dmtool.jobs.svm.summaries import Summary
 # A model may have this many weights, which is a gigabyte of float32. The solvers hold several copies.
 MAX_WEIGHTS = 250_000_000
 
-# From this many rows on, a projection saves more time than it takes to fit on a sample. Both are rules of thumb.
+# From this many rows on, a projection saves more time than it takes to fit. A rule of thumb.
 MIN_PROJECTED_ROWS = 20_000
+# It is fitted on this many rows. More would give truer axes, but take longer. A rule of thumb.
 PROJECTION_SAMPLE_ROWS = 4000
 
-# More labels than this are taken for the wrong column if most are fractions, or if there is a different one on more
-# than MAX_CLASSES_PER_ROW of the rows. Both are rules of thumb.
+# Labels seem to come from the wrong column if most are fractions, or if the number of classes is over
+# MAX_CLASSES_PER_ROW of the number of rows. Up to FEW_CLASSES classes always pass. Both are rules of thumb.
 FEW_CLASSES = 10
 MAX_CLASSES_PER_ROW = 0.9
 
@@ -45,7 +46,7 @@ class TrainingSet:
         held_out_rows: The numbers of the others.
         scaler: Turns the dataset's rows into features of similar size.
         settings: The settings. Once `run.prepare` is done, none that applies is left open.
-        projection: The axes along which a Nyström map takes its distances, if not along all.
+        projection: The principal axes onto which a Nyström map projects the rows, or None if it takes them whole.
     """
 
     engine: Engine
@@ -78,6 +79,11 @@ class TrainingSet:
         return np.bincount(self.labels[self.rows], minlength=len(self.class_names))
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the scaled rows are sparse. Only then does the scaler list the indices that it uses."""
+        return self.scaler.used is not None
+
+    @property
     def pipeline(self) -> Pipeline:
         """The steps from the input's columns to scaled features, which the model keeps."""
         return Pipeline(self.dataset.roles, self.dataset.encoder, self.scaler)
@@ -100,8 +106,7 @@ class TrainingSet:
 
     def with_projection(self) -> "TrainingSet":
         """Return the set with a projection, if that makes a Nyström map of many dense rows cheaper."""
-        is_dense = self.scaler.used is None
-        if self.settings.map == "nystroem" and is_dense and len(self.rows) >= MIN_PROJECTED_ROWS:
+        if self.settings.map == "nystroem" and not self.is_sparse and len(self.rows) >= MIN_PROJECTED_ROWS:
             sample = self.scaled_rows(self.rows[:PROJECTION_SAMPLE_ROWS])
             return replace(self, projection=fit_projection(sample))
         return self
@@ -114,15 +119,14 @@ class TrainingSet:
 
         assert settings.features is not None and settings.gamma is not None
         if settings.map == "fourier":
-            rng = np.random.default_rng(
-                [settings.seed, 1]
-            )  # The 1 sets these draws apart from the shuffle's.
+            # The 1 sets these draws apart from the shuffle's.
+            rng = np.random.default_rng([settings.seed, 1])
             fourier = Fourier.drawn(self.scaler.width, settings.features, settings.gamma, rng)
             return FeatureSpace(self.scaler, fourier)
 
         landmark_rows = self.scaled_rows(rows[: settings.features])
         nystroem = Nystroem.at(landmark_rows, settings.gamma, self.projection)
-        # L-BFGS works on the kernel values themselves, which spares it a large product for every row.
+        # Whitening costs a large product for every row. L-BFGS does without it, and puts the kernel in the penalty.
         if settings.solver != "lbfgs":
             nystroem = nystroem.whitened(landmark_rows)
         return FeatureSpace(self.scaler, nystroem)

@@ -39,7 +39,7 @@ class Trial:
         gamma: The value of gamma, or None for a linear model.
         accuracy: The share of the held-out rows that were labelled right, weighted as training weighs the classes.
         error: The standard error of that share, from its spread over the folds.
-        converged: Whether training converged without every fold.
+        converged: Whether the training of each fold's model converged.
     """
 
     c: float
@@ -101,7 +101,7 @@ class _FoldResult:
     Attributes:
         right_weight: The summed class costs of its rows that were labelled right.
         total_weight: The same sum over all its rows.
-        converged: Whether that model's training converged.
+        converged: Whether that model's training converged. The dual solver gives one answer for all the folds.
     """
 
     right_weight: float

@@ -47,7 +47,7 @@ class SparseDesign:
         labels: Each row's class.
         training_rows: The numbers of the rows to train on, shuffled.
         width: The number of features.
-        scorers: The number of scorers to train on it.
+        scorer_count: The number of scorers to train on it.
     """
 
     values: Stored
@@ -56,15 +56,12 @@ class SparseDesign:
     labels: Stored
     training_rows: Stored
     width: int
-    scorers: int
+    scorer_count: int
 
     @classmethod
     def of(cls, data: TrainingSet) -> "SparseDesign":
         """Scale and store the training set's rows, which must be sparse."""
-        require(
-            data.scaler.used is not None,
-            "--solver dual needs text or a sparse format, and these rows are dense",
-        )
+        require(data.is_sparse, "--solver dual needs text or a sparse format, and these rows are dense")
         assert isinstance(data.matrix, SparseMatrix)
         scratch = data.engine.scratch
         # Each of the input's values gives one value for each transform.
@@ -96,9 +93,9 @@ def fit_dual(data: TrainingSet) -> Fit:
     folds = calibration_folds(len(data.rows))
     problem = Problem.of(data.settings, data.class_sizes)
     # The weights of many wide scorers are too large for messages, so each task writes its own row here.
-    weights = data.engine.scratch.allocate((design.scorers, design.width + 1), np.float32)
+    weights = data.engine.scratch.allocate((design.scorer_count, design.width + 1), np.float32)
     train_scorer = partial(_train_scorer, design, problem, data.settings, folds, weights)
-    results = list(data.engine.map(train_scorer, range(design.scorers), "Training"))
+    results = list(data.engine.map(train_scorer, range(design.scorer_count), "Training"))
 
     curve = _summed_curve([result.curve for result in results])
     solution = Solution(weights.load(), curve, converged=all(result.converged for result in results))
@@ -117,7 +114,7 @@ def cross_validate_dual(
     """
     problem = Problem.of(data.settings, data.class_sizes)
     validate_scorer = partial(_validate_scorer, design, problem, data.settings, folds)
-    results = list(data.engine.map(validate_scorer, range(design.scorers), "Training"))
+    results = list(data.engine.map(validate_scorer, range(design.scorer_count), "Training"))
     scored_folds = _scored_folds(data, folds, [fold_scores for fold_scores, _ in results])
     return scored_folds, all(converged for _, converged in results)
 
@@ -133,6 +130,7 @@ def _scored_folds(data: TrainingSet, folds: Sequence[Fold], by_scorer: list[list
 
 def _summed_curve(curves: list[list[float]]) -> list[tuple[int, float]]:
     """Add up the scorers' learning curves. A scorer that stopped early keeps its last value."""
+    # The curves differ in length, so each is turned into its gains, which are 0 once it has ended.
     gains = [np.diff(curve, prepend=0) for curve in curves]
     gain_by_epoch = [sum(epoch_gains) for epoch_gains in zip_longest(*gains, fillvalue=0)]
     return list(enumerate(np.cumsum(gain_by_epoch).tolist(), start=1))
@@ -170,7 +168,7 @@ def _train_scorer(
     if settings.epochs:
         descent.reset()
     converged = descent.run(descent.training_rows, TOLERANCE)
-    weights[scorer:].write(descent.weights)
+    weights[scorer:].write(descent.weights)  # This fills only the slice's first row.
     return _TrainedScorer(fold_scores, descent.curve, descent.primal_objective(), converged)
 
 
@@ -197,7 +195,7 @@ class _CoordinateDescent:
         self._is_squared = problem.loss == SQUARED_HINGE
 
         labels = design.labels.load()
-        positive_class = class_of_scorer(scorer, design.scorers)
+        positive_class = class_of_scorer(scorer, design.scorer_count)
         self._signs = np.where(labels == positive_class, np.float32(1), np.float32(-1))
         self._costs = problem.c * problem.class_costs[labels]
         self._rng = np.random.default_rng([settings.seed, positive_class])
@@ -269,6 +267,7 @@ class _CoordinateDescent:
     def _scores(self, rows: Array) -> Array:
         """Return these rows' scores at the present weights."""
         scores = np.empty(len(rows), np.float32)
-        # The copy of `rows` is contiguous and writable, as in prediction, so the loop is compiled only once.
+        # numba compiles a loop anew for a strided or read-only array. A copy of `rows` has the type that `Model.scores`
+        # passes, so one compilation serves both.
         row_scores(*self._matrix, np.array(rows), read_only(self.weights), scores)
         return scores + self.weights[-1]

@@ -17,20 +17,21 @@ from dmtool.jobs.svm.training_set import TrainingSet
 
 # The numbers in this module trade time for accuracy, and are rules of thumb.
 
-# The pilot model has one landmark for this many of the final model's, and is trained for only a few epochs.
+# The pilot model has the final model's number of landmarks divided by this, and is trained for only a few epochs.
 PILOT_LANDMARK_DIVISOR = 8
 PILOT_EPOCHS = 8
 
-# Every row's chance to be a landmark is raised by the mean chance over this, so that easy regions get some too.
+# A row's chance to be a landmark grows with its shortfall from the margin. The mean shortfall, divided by this, is
+# added to every row's, so that easy regions get some landmarks too.
 EASY_ROW_DIVISOR = 10
 
 # With fewer rows, a working set saves less than its extra pass costs.
 MIN_WORKING_SET_ROWS = 20_000
-# A row starts in the working set if the pilot model gives it a margin under the first of these. It joins later if
-# the first solution gives it one under the second, which allows for the final solution to move a little.
+# A row starts in the working set if the pilot model gives it a margin under this.
 STARTING_MARGIN = 1.0
+# It joins later if the first solution gives it a margin under this. The excess over 1 lets the final solution move.
 JOINING_MARGIN = 1.05
-# At most one row in this many is kept out of the first solution, so that it is much like the final one.
+# At most one row in this many is reserved for calibration, so that the first solution is much like the final one.
 ROWS_PER_RESERVED_ROW = 10
 
 
@@ -44,8 +45,8 @@ def pilot_margins(data: TrainingSet) -> Array:
     """Train a small model on random landmarks, and return its smallest margin for each of `data.rows`."""
     engine = data.engine
     assert data.settings.features is not None
-    landmarks = max(data.settings.features // PILOT_LANDMARK_DIVISOR, 1)
-    pilot = replace(data, settings=replace(data.settings, features=landmarks, epochs=PILOT_EPOCHS))
+    landmark_count = max(data.settings.features // PILOT_LANDMARK_DIVISOR, 1)
+    pilot = replace(data, settings=replace(data.settings, features=landmark_count, epochs=PILOT_EPOCHS))
 
     design = Design.of(pilot, pilot.feature_space(pilot.rows), pilot.rows).cached(engine)
     objective = Objective(engine, design, Problem.of(pilot.settings, pilot.class_sizes))
@@ -100,14 +101,14 @@ def fit_on_working_set(data: TrainingSet, margins: Array) -> Fit:
     assert data.settings.features is not None
 
     # The first shuffled rows stay out of the first solution, so that its scores of them can serve for calibration.
-    reserved = min(len(data.rows) // ROWS_PER_RESERVED_ROW, MAX_CALIBRATION_ROWS // 2)
-    candidates = data.rows[reserved:]
-    candidate_margins = margins[reserved:]
+    reserved_count = min(len(data.rows) // ROWS_PER_RESERVED_ROW, MAX_CALIBRATION_ROWS // 2)
+    candidates = data.rows[reserved_count:]
+    candidate_margins = margins[reserved_count:]
     order = hard_rows_first(data, candidates, candidate_margins)
     is_working = candidate_margins[order] < STARTING_MARGIN
     is_working[: data.settings.features] = True  # These are the landmarks.
     working_rows = candidates[order[is_working]]
-    other_rows = np.append(data.rows[:reserved], candidates[order[~is_working]])
+    other_rows = np.append(data.rows[:reserved_count], candidates[order[~is_working]])
 
     space = data.feature_space(working_rows)
     problem = Problem.of(data.settings, data.class_sizes)
@@ -123,4 +124,4 @@ def fit_on_working_set(data: TrainingSet, margins: Array) -> Fit:
         solution = solver.solve(Objective(engine, design, problem), rough_solution)
     design.discard(engine)
     _, value = solution.curve[-1]
-    return Fit(space, solution, value, scored.head(reserved))
+    return Fit(space, solution, value, scored.head(reserved_count))

@@ -40,14 +40,17 @@ FLAT_STEP_GROWTH = 4
 class _Smoothing:
     """A width over which the hinge's corner is rounded, and a factor on the tolerance at that width."""
 
-    rounding: float
+    corner_width: float
     tolerance_factor: int
 
 
 # L-BFGS needs a smooth loss. A very round hinge is quick to minimise, and gives the start for a sharper one. Neither
 # is the true hinge, so neither repays full precision.
-HINGE_SMOOTHINGS = (_Smoothing(1.0, 30), _Smoothing(0.1, 3))
-NO_SMOOTHING = _Smoothing(0.0, 1)
+HINGE_SMOOTHINGS = (
+    _Smoothing(corner_width=1.0, tolerance_factor=30),
+    _Smoothing(corner_width=0.1, tolerance_factor=3),
+)
+NO_SMOOTHING = _Smoothing(corner_width=0.0, tolerance_factor=1)
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ class Lbfgs:
 
     def _evaluate(self, objective: Objective, weights: Array, smoothing: _Smoothing) -> list[_Evaluation]:
         """Evaluate every scorer, in one pass over the rows."""
-        values, gradients = objective.values_and_gradients(weights, smoothing.rounding)
+        values, gradients = objective.values_and_gradients(weights, smoothing.corner_width)
         preconditioned = self.preconditioner.apply(gradients)
         return [
             _Evaluation(weights[scorer], values[scorer], gradients[scorer], preconditioned[scorer])
@@ -191,9 +194,9 @@ class _ScorerSearch:
             beta = pair.gradient_change @ direction / pair.curvature
             direction += (alpha - beta) * pair.step
 
-        # Rounding can spoil the direction. The preconditioned gradient then still leads downhill.
         if direction @ self.current.gradient > 0:
             return -direction
+        # Rounding errors have spoilt the direction, but a step against the preconditioned gradient leads downhill.
         return -self.current.preconditioned
 
 
@@ -213,7 +216,10 @@ def _empty_histories(weights: Array) -> list[deque[CurvaturePair]]:
 
 
 def _has_settled(searches: list[_ScorerSearch], totals: list[float], tolerance: float) -> bool:
-    """Return whether the latest passes gained little, and the next steps promise little."""
+    """Return whether the latest passes gained little, and the next steps promise little.
+
+    `totals` has the objective, summed over the scorers, at the start and after each pass.
+    """
     if len(totals) <= PATIENCE:
         return False
     gained = totals[-1 - PATIENCE] - totals[-1]

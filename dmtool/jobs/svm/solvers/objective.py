@@ -92,7 +92,8 @@ class Solution:
 
     Attributes:
         weights: Shape (scorers, features + 1), with each scorer's bias last.
-        curve: The learning curve, as pairs of an epoch and the objective then, summed over the scorers.
+        curve: The learning curve, as pairs of an epoch and the objective then, summed over the scorers. The dual
+            solver records the dual objective, which rises towards the minimum.
         converged: Whether the objective settled before the limit on epochs.
         histories: From L-BFGS, each scorer's latest steps, which a later run can start with.
     """
@@ -131,28 +132,29 @@ class Objective:
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the weights: a row for each scorer, with its bias last."""
-        return self.design.scorers, self.design.width + 1
+        return self.design.scorer_count, self.design.width + 1
 
-    def values_and_gradients(self, weights: Array, rounding: float = 0.0) -> tuple[Array, Array]:
+    def values_and_gradients(self, weights: Array, corner_width: float = 0.0) -> tuple[Array, Array]:
         """Return each scorer's objective and its gradient.
 
         An L1 penalty is not differentiable, so it is left out of the gradient.
 
         Args:
             weights: Where to evaluate the objective.
-            rounding: The width over which the hinge's corner is rounded.
+            corner_width: The width over which the hinge's corner is rounded.
         """
-        landmarks = self.design.landmarks
+        landmark_count = self.design.landmark_count
         if self.problem.is_l1:
             penalty_gradients = np.zeros(self.shape)
             penalties = np.abs(weights).sum(axis=1)
         else:
-            # Of a kernel's penalty only the jitter is added here. The chunks that hold the landmarks add the rest.
+            # The gradient of ½‖w‖² is w. The weights of landmarks, if there are any, have (K + jitter)·w instead. Only
+            # the jitter's part is added here, and `_sum_losses` adds Kw.
             penalty_gradients = weights.copy()
-            penalty_gradients[:, :landmarks] *= KERNEL_JITTER
+            penalty_gradients[:, :landmark_count] *= KERNEL_JITTER
             penalties = (penalty_gradients * weights).sum(axis=1) / 2
 
-        sum_losses = partial(_sum_losses, self.problem, rounding, landmarks, _as_float32(weights))
+        sum_losses = partial(_sum_losses, self.problem, corner_width, landmark_count, _as_float32(weights))
         losses, loss_gradients = self.engine.reduce(sum_losses, add, self.design.chunks)
         return penalties + losses, penalty_gradients + loss_gradients
 
@@ -198,7 +200,7 @@ def _worst_margins(weights: Array, chunk: DesignChunk) -> Array:
 
 
 def _sum_losses(
-    problem: Problem, rounding: float, landmarks: int, weights: Array, chunk: DesignChunk
+    problem: Problem, corner_width: float, landmark_count: int, weights: Array, chunk: DesignChunk
 ) -> tuple[Array, Array]:
     """Return one chunk's share of each scorer's objective, and of its gradient."""
     features = chunk.features()
@@ -207,13 +209,13 @@ def _sum_losses(
     costs = problem.c * problem.row_costs(chunk)
     gradients = np.zeros(weights.shape, np.float32)
     values = add_gradients(
-        *csr_arrays(features), chunk.labels.load(), costs, problem.loss, rounding, scores, gradients
+        *csr_arrays(features), chunk.labels.load(), costs, problem.loss, corner_width, scores, gradients
     )
 
     # A landmark's features are its row of K, so its product is an entry of Kw. The penalty ½ w·Kw and its gradient
     # Kw therefore cost next to nothing here.
-    if chunk.start < landmarks:
-        kernel_products = products[:, : landmarks - chunk.start].astype(np.float64)
+    if chunk.start < landmark_count:
+        kernel_products = products[:, : landmark_count - chunk.start].astype(np.float64)
         span = slice(chunk.start, chunk.start + kernel_products.shape[1])
         values += (kernel_products * weights[:, span]).sum(axis=1) / 2
         gradients[:, span] += kernel_products

@@ -1,7 +1,10 @@
 """Approximate inverses of the objective's Hessian, which save L-BFGS most of its passes.
 
-For a design X, the Hessian is about the penalty's + MEAN_CURVATURE × C × XᵀX. A preconditioner changes how fast the
-solver converges, but not the minimum, so its constants need only be roughly right. All are rules of thumb.
+For a design X, the Hessian of the losses is about MEAN_CURVATURE × C × XᵀX. That equals `loss_weight` × the mean of
+xxᵀ over the rows. The penalty adds the identity, or for kernel values the kernel matrix.
+
+A preconditioner changes how fast the solver converges, but not the minimum, so its constants need only be roughly
+right. All are rules of thumb.
 """
 
 from contextlib import suppress
@@ -51,7 +54,7 @@ class Preconditioner(Protocol):
 
 def fit_preconditioner(engine: Engine, design: Design, c: float) -> Preconditioner:
     """Return the preconditioner that suits the design's features, for an objective with this C."""
-    if design.landmarks:
+    if design.landmark_count:
         return KernelPreconditioner.fit(engine, design, c)
     loss_weight = MEAN_CURVATURE * c * design.row_count
     if is_dense(design.chunks[0].features()):
@@ -64,7 +67,7 @@ class KernelPreconditioner:
     """The preconditioner for kernel values, after FALKON (Rudi, Carratino and Rosasco, 2017).
 
     The landmarks are a sample of the rows, so XᵀX is about a multiple of K², where K is their kernel matrix. The
-    Hessian is then about a·K² + K. That is close to a·(K + δ)² with δ = 1 / 2a, which one factorisation inverts.
+    Hessian is then about a·K² + K. That is close to a·(K + δ)² with δ = 1/(2a), which one factorisation inverts.
 
     Attributes:
         engine: Runs the products with the factor.
@@ -82,11 +85,12 @@ class KernelPreconditioner:
     def fit(cls, engine: Engine, design: Design, c: float) -> "KernelPreconditioner":
         """Factorise the kernel matrix, which is the design's first rows."""
         loss_weight = MEAN_CURVATURE * c * design.row_count
-        kernel_curvature = loss_weight / design.landmarks
-        ridge = max(0.5 / kernel_curvature, MIN_RIDGE_PER_LANDMARK * design.landmarks)
+        kernel_curvature = loss_weight / design.landmark_count
+        # The ridge is the δ of the class's docstring.
+        ridge = max(0.5 / kernel_curvature, MIN_RIDGE_PER_LANDMARK * design.landmark_count)
         # LAPACK holds Python's global lock. As a task, it leaves the client free to show progress and hear Ctrl-C.
-        factorise = partial(_store_inverse_factor, engine.scratch, design.landmarks, ridge)
-        (inverse_factor,) = engine.map(factorise, [design.leading_chunks(design.landmarks)])
+        factorise = partial(_store_inverse_factor, engine.scratch, design.landmark_count, ridge)
+        (inverse_factor,) = engine.map(factorise, [design.leading_chunks(design.landmark_count)])
         return cls(engine, inverse_factor, kernel_curvature, bias_curvature=1 + loss_weight)
 
     def apply(self, gradients: Array) -> Array:
@@ -218,7 +222,7 @@ def _outlier_factors(rows: DenseOrSparse) -> Array:
 
     An outlier would dominate XᵀX. Yet it ends far from the margin, where it adds nothing to the true Hessian.
     """
-    squares = squared_norms(rows).astype(np.float64) + 1
+    squares = squared_norms(rows).astype(np.float64) + 1  # The 1 is the constant that the bias multiplies.
     return np.sqrt(np.minimum(OUTLIER_RATIO * np.median(squares) / squares, 1))
 
 

@@ -22,8 +22,9 @@ TOLERANCES = {"linear": 3e-4, "rbf": 3e-3}
 # A first solution only has to score rows about right, and to give the final one its start.
 ROUGH_TOLERANCE = 2e-2
 
-# With this many rows for each feature, a row's score hardly depends on whether training saw it.
-AMPLE_ROWS_PER_FEATURE = 30
+# A model can overfit with fewer rows for each feature than this. With more, a row's score hardly depends on
+# whether training saw it.
+OVERFIT_ROWS_PER_FEATURE = 30
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def fit_primal(data: TrainingSet, rows: Array) -> Fit:
     space = data.feature_space(rows)
     design = Design.of(data, space, rows).cached(engine)
     objective = Objective(engine, design, Problem.of(data.settings, data.class_sizes))
-    can_overfit = design.row_count < AMPLE_ROWS_PER_FEATURE * design.width
+    can_overfit = design.row_count < OVERFIT_ROWS_PER_FEATURE * design.width
 
     fold_scores = []
     rough_solution = None

@@ -19,10 +19,11 @@ ADAM_FIRST_STEP = 1e-3
 
 # A mapper takes about this many steps in a round, so that a round repays its averaging and its evaluation.
 STEPS_PER_ROUND = 40_000
-# An average of many copies moves no further than one copy does. So there is one mapper for every MIN_MAPPER_ROWS
-# rows up to FEW_MAPPERS, and there are more only where each can fill its round with one epoch.
+# An average of many copies moves no further than one copy does. So a mapper is added for every MIN_MAPPER_ROWS rows
+# only until there are FEW_MAPPERS. After that, each must have rows enough to fill its round with one epoch.
 FEW_MAPPERS = 8
 MIN_MAPPER_ROWS = 10_000
+# Very large inputs get as many mappers as it takes to give none more rows than this.
 MAX_MAPPER_ROWS = 1_000_000
 
 # A run of a given number of epochs is cut into about this many rounds, if it can be, so that its step can adapt.
@@ -73,10 +74,11 @@ class StochasticDescent:
             epochs_per_round = min(epochs_per_round, self.max_epochs // MIN_ROUNDS + 1)
         last_epoch = self.max_epochs or epochs_per_round * MAX_ROUNDS
 
-        column_counts, squared_lengths = engine.reduce(_measure_chunk, add, design.chunks)
+        column_counts, squared_length_sum = engine.reduce(_measure_chunk, add, design.chunks)
         (penalty_rates,) = engine.scratch.store(_penalty_rates(design, objective.problem, column_counts))
+        typical_squared_length = squared_length_sum / design.row_count + 1  # The 1 is for the bias.
         # A plain step of this size moves a typical row's score by half of its loss's slope.
-        first_step = ADAM_FIRST_STEP if self.is_adam else 0.5 / (squared_lengths / design.row_count + 1)
+        first_step = ADAM_FIRST_STEP if self.is_adam else 0.5 / typical_squared_length
 
         # The state's first layer is the weights. Adam adds the two moments of their gradients.
         state = np.zeros((3 if self.is_adam else 1, *objective.shape))
@@ -94,6 +96,7 @@ class StochasticDescent:
             this_round = _Round(
                 objective.problem, self.is_adam, state, penalty_rates, step, epochs, self.seed
             )
+            # The copies are averaged, each weighted by its mapper's number of rows.
             state = engine.reduce(this_round.train, np.add, parts) / design.row_count
             epoch = epochs.stop
 
@@ -132,7 +135,7 @@ class _Round:
     seed: int
 
     def train(self, chunks: list[DesignChunk]) -> Array:
-        """Train a copy of the state on one mapper's chunks, and return it times their rows, ready for averaging."""
+        """Train a copy of the state on one mapper's chunks, and return it multiplied by their number of rows."""
         state = self.state.copy()
         penalty_rates = self.penalty_rates.load()
         row_count = sum(len(chunk) for chunk in chunks)
@@ -142,12 +145,20 @@ class _Round:
             for index in rng.permutation(len(chunks)):
                 chunk = chunks[index]
                 order = rng.permutation(len(chunk))
-                rows = (*csr_arrays(chunk.features()), chunk.labels.load(), self.problem.row_costs(chunk))
-                terms = (self.problem.loss, self.problem.is_l1)
+                shared_arguments = (
+                    *csr_arrays(chunk.features()),
+                    chunk.labels.load(),
+                    self.problem.row_costs(chunk),
+                    self.problem.loss,
+                    self.problem.is_l1,
+                    order,
+                    self.step,
+                    penalty_rates,
+                )
                 if self.is_adam:
-                    adam_epoch(*rows, *terms, order, self.step, penalty_rates, state, steps_taken)
+                    adam_epoch(*shared_arguments, state, steps_taken)
                 else:
-                    sgd_epoch(*rows, *terms, order, self.step, penalty_rates, state[0])
+                    sgd_epoch(*shared_arguments, state[0])
                 steps_taken += len(chunk)
         return state * row_count
 
@@ -164,10 +175,10 @@ def _measure_chunk(chunk: DesignChunk) -> tuple[Array, float]:
     """Return how many rows have each column, and a sum of the rows' squared lengths that outliers do not sway."""
     features = chunk.features()
     width = features.shape[1]
-    squared_lengths = float(np.median(squared_norms(features))) * len(chunk)
+    squared_length_sum = float(np.median(squared_norms(features))) * len(chunk)
     if is_dense(features):
-        return np.full(width, len(chunk)), squared_lengths
-    return np.bincount(features.indices, minlength=width), squared_lengths
+        return np.full(width, len(chunk)), squared_length_sum
+    return np.bincount(features.indices, minlength=width), squared_length_sum
 
 
 def _penalty_rates(design: Design, problem: Problem, column_counts: Array) -> Array:
