@@ -80,7 +80,7 @@ def _look_like_labels(cell_counts: Counter[str]) -> bool:
             number = as_number(cell.replace(",", "."))
             if number is None:
                 return True
-            number_counts[number] = count
+            number_counts[number] = number_counts.get(number, 0) + count
     if len(number_counts) <= 2:
         return True
     if not all(number.is_integer() for number in number_counts):

@@ -377,6 +377,16 @@ def test_probabilities_are_calibrated_on_new_rows(svm, make, settings):
     assert figures.auc == pytest.approx(roc_auc_score(test[1], ranked, multi_class="ovr"), abs=1e-6)
 
 
+def test_probabilities_are_not_fitted_to_the_hard_rows_that_became_landmarks(svm):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(36_000, 2))
+    chances = 1 / (1 + np.exp(-4 * rows[:, 0]))
+    labels = (rng.random(len(rows)) < chances).astype(int)
+    model = svm.train(rows[::2], labels[::2], kernel="rbf", features=100)
+    best_possible = log_loss(labels[1::2], chances[1::2])
+    assert svm.score(model, rows[1::2], labels[1::2]).log_loss < best_possible + 0.02
+
+
 def test_calibration_finds_the_slope_and_offsets_that_made_the_labels():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(20_000, 3))

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from dmtool.engine import Array, Engine
 from dmtool.jobs.svm.calibration import MAX_CALIBRATION_ROWS, calibration_folds
 from dmtool.jobs.svm.design import Design
@@ -104,6 +106,10 @@ def fit_primal(data: TrainingSet, rows: Array) -> Fit:
     if can_overfit:
         calibration_rows = ScoredRows.concatenate(fold_scores)
     else:
+        # Calibration needs a random sample. Where hard rows were put first as landmarks, the design's first are none.
+        sample = data.rows[:MAX_CALIBRATION_ROWS]
+        if not np.array_equal(sample, rows[:MAX_CALIBRATION_ROWS]):
+            objective = replace(objective, design=Design.of(data, space, sample))
         calibration_rows = objective.scores(solution.weights, MAX_CALIBRATION_ROWS)
     design.discard(engine)
     return Fit(space, solution, value, calibration_rows)
