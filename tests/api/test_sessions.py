@@ -6,9 +6,10 @@ import pickle
 import numpy as np
 import pytest
 
-from dmtool.api import InputError, Options, Outcome, open_session
+from dmtool.api import InputError, Options, Outcome, kmeans, open_session
 from dmtool.api.session import session_for
 from dmtool.features.read import Examples, read_dataset
+from dmtool.io.formats.table import CSV
 
 
 def test_a_call_takes_the_options_of_its_session_unless_it_has_its_own():
@@ -38,3 +39,10 @@ def test_an_outcome_pickles_without_its_charts():
     outcome = Outcome.of("Done.", {"rows": 2}, None, notes=["A note."], draw=lambda page: None)
     copy = pickle.loads(pickle.dumps(outcome))
     assert copy == outcome and copy.figures == {"rows": 2} and copy.draw is None
+
+
+def test_a_cluster_without_rows_has_no_representative():
+    with open_session(Options(workers=1)) as session:
+        assigned = kmeans.assign([[0], [10], [99]], [[9], [1]], session=session)
+        with pytest.raises(InputError, match="cluster 2 has no row"):
+            assigned.representatives(CSV)

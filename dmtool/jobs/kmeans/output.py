@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmtool.engine import Array, SparseRows, Stored, spans
+from dmtool.errors import InputError
 from dmtool.features.matrices import AnyRows
 from dmtool.io import TASK_ROWS, Records, StringTable, Table
 from dmtool.io.formats.writing import OutputFormat
@@ -79,7 +80,11 @@ def representatives(clusters: Clusters) -> Array:
     k = len(solution.centres)
     find = partial(_nearest_members, solution.labels, solution.distances, clusters.rows.points.weights, k)
     tasks = spans(len(solution.labels), MIN_SEARCHED_ROWS, MAX_SEARCHED_ROWS)
-    return clusters.engine.reduce(find, _nearer_members, tasks).rows
+    nearest = clusters.engine.reduce(find, _nearer_members, tasks)
+    empty = np.flatnonzero(np.isinf(nearest.distances))
+    if len(empty):  # Only given centres can leave a cluster empty.
+        raise InputError(f"cluster {empty[0]} has no row to represent it")
+    return nearest.rows
 
 
 def _are_usable_names(names: Sequence[str]) -> bool:
