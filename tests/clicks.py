@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dmtool.api import Options, bandit
+from dmtool.api import Options, bandit, open_session
 
 KINDS = ("uniform", "uneven pools", "greedy for the best", "greedy for the worst", "no propensities")
 
@@ -74,16 +74,32 @@ class Site:
 def calibration(site, logs, events, alpha=0.2, repeats=None):
     """For LinUCB and a fixed policy: the mean estimate over the truth, and how often the interval covers that."""
     policies = [bandit.Settings(alpha=alpha), bandit.Settings("column:fixed")]
-    found = [
-        bandit.compare(site.log(n, events), policies, Options(workers=1), repeats=repeats)
-        for n in range(logs)
-    ]
-    horizons = np.array([each.summary.horizon for each in found])
+    with open_session(Options(workers=1)) as session:
+        evaluations = [
+            bandit.compare(site.log(seed, events), policies, repeats=repeats, session=session)
+            for seed in range(logs)
+        ]
+    horizons = np.array([evaluation.summary.horizon for evaluation in evaluations])
     truths = site.online(horizons.max(), alpha)[horizons - 1], site.fixed_value()
     results = {}
     for place, (name, truth) in enumerate(zip(("linucb", "fixed"), truths, strict=True)):
+        estimates = [evaluation.estimates[place] for evaluation in evaluations]
         rate, low, high = np.array(
-            [(e.ctr, e.ctr_low, e.ctr_high) for e in (f.estimates[place] for f in found)]
+            [(estimate.ctr, estimate.ctr_low, estimate.ctr_high) for estimate in estimates]
         ).T
         results[name] = np.mean(rate / truth), np.mean((low <= truth) & (truth <= high))
     return results
+
+
+def listed(log):
+    """Return each event of a log as its features by name, its shown arm, its reward and its pool."""
+    rows = []
+    for chunk in log:
+        events = chunk.events
+        for event, pool in enumerate(chunk.pools.codes):
+            entries = slice(*events.feature_offsets[event : event + 2])
+            names = [log.features[feature] for feature in chunk.log_features[events.features[entries]]]
+            context = dict(zip(names, events.values[entries], strict=True))
+            arms = [log.arms[arm] for arm in chunk.pools.arms[slice(*chunk.pools.offsets[pool : pool + 2])]]
+            rows.append((context, log.arms[chunk.shown[event]], events.rewards[event], arms))
+    return rows

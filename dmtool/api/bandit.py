@@ -1,224 +1,494 @@
-"""Recommender policies, judged by replay."""
+"""Recommender policies: judge them on a log of past clicks, serve them, and teach them from feedback."""
 
 import json
 import os
 import secrets
-from collections.abc import Iterable, Mapping, Sequence, Sized
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dmtool.api.inputs import Path, Paths, is_frame, numbers, paths_in, table_input
-from dmtool.api.session import Session, open_session
+from dmtool.api.session import Session, session_for
 from dmtool.errors import require
-from dmtool.io import Input, whole_file
-from dmtool.io.output import in_turn
-from dmtool.jobs.bandit import run, serve
-from dmtool.jobs.bandit import tune as tuning
-from dmtool.jobs.bandit.custom import learns
+from dmtool.io import Input, Output, whole_file
+from dmtool.io.compression import format_suffix
+from dmtool.io.output import refuse_overwriting
+from dmtool.io.sources import File, arriving_lines
 from dmtool.jobs.bandit.estimates import Estimate
-from dmtool.jobs.bandit.labelled import log_from_table
-from dmtool.jobs.bandit.logs.articles import read_articles
-from dmtool.jobs.bandit.logs.log import Log
-from dmtool.jobs.bandit.logs.read import Wanted, read_log
-from dmtool.jobs.bandit.policy import Articles, Policy
-from dmtool.jobs.bandit.run import Replays, Summary
-from dmtool.jobs.bandit.serve import Recommendation, Served
-from dmtool.jobs.bandit.settings import Comparison, Fields, Settings
-from dmtool.jobs.bandit.simulate import Simulated, Site, simulate
-from dmtool.jobs.bandit.tune import Choice, Trial, Tuning
+from dmtool.jobs.bandit.labelled import write_table_log
+from dmtool.jobs.bandit.logs.articles import ArticlesFile, read_articles
+from dmtool.jobs.bandit.logs.columns import KnownCategories
+from dmtool.jobs.bandit.logs.log import ArmFeatures, Log
+from dmtool.jobs.bandit.logs.read import LogLayout, read_log
+from dmtool.jobs.bandit.outcomes import evaluation_outcome, tuning_outcome
+from dmtool.jobs.bandit.policy import Policy
+from dmtool.jobs.bandit.policy_spec import PolicySpec
+from dmtool.jobs.bandit.run import PolicyResults, Summary, evaluate_policies
+from dmtool.jobs.bandit.serve import SPARE_ARMS, PolicyServer, Recommendation, Served
+from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, SimulatedLayout, World
+from dmtool.jobs.bandit.simulate import Simulated, write_site_log
+from dmtool.jobs.bandit.site import Site
+from dmtool.jobs.bandit.tune import Choice, RankedAlphas, Trial, rank_alphas, settings_for_alphas
+from dmtool.jobs.bandit.update import update_policy
 from dmtool.options import Options
+from dmtool.outcome import Outcome
+from dmtool.store import in_turn
+from dmtool.wording import counted
 
 __all__ = [
-    "Choice", "Comparison", "Estimate", "Evaluation", "Events", "Fields", "Recommendation", "Recommender", "Served",
-    "Settings", "Simulated", "Site", "Summary", "Trial", "compare", "log_from_table", "recommend", "recommender_in",
-    "replay", "replay_in", "simulate", "tune", "tune_in", "update", "update_in",
-]  # fmt: skip
+    "Choice",
+    "Estimate",
+    "Evaluation",
+    "Events",
+    "Fields",
+    "Recommendation",
+    "Recommendations",
+    "Recommender",
+    "Served",
+    "Settings",
+    "Simulated",
+    "Simulation",
+    "Summary",
+    "Trial",
+    "Tuning",
+    "Update",
+    "World",
+    "compare",
+    "recommend",
+    "replay",
+    "simulate",
+    "tune",
+    "update",
+]
+
+# A file to write is given by its path, or as an open output, which its owner then puts in place.
+Destination = Path | Output
+
+_LAYOUT_BY_SUFFIX: dict[str, SimulatedLayout] = {".csv": "csv", ".jsonl": "jsonl", ".vw": "vw"}
+_BINARY_SUFFIXES = (".npy", ".npz", ".parquet", ".xlsx")
 
 
 @dataclass(frozen=True)
 class Events:
-    """A log in memory, with an entry an event in each."""
+    """A log in memory. Each attribute has an entry for each event.
 
-    users: ArrayLike  # A row of features.
+    Attributes:
+        users: A row of features for the visitor.
+        actions: The id of the article that was shown.
+        rewards: What it earned, such as 1 for a click and 0 for none.
+        propensities: The probability with which it was shown. Without them, they are uniform or estimated.
+        pools: The ids of the articles on offer. Without them, all the log's articles were.
+    """
+
+    users: ArrayLike
     actions: ArrayLike
     rewards: ArrayLike
-    propensities: ArrayLike | None = None  # Without them, they are uniform or estimated.
-    pools: Sequence[Sequence[int | str]] | None = None  # Without them, all articles are on offer.
+    propensities: ArrayLike | None = None
+    pools: Sequence[Sequence[int | str]] | None = None
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What holds for the whole log, each policy's figures, and what the run has to say of them."""
+    """The figures of the whole log, those of each policy, and notes on what was assumed."""
 
     summary: Summary
     estimates: list[Estimate]
     notes: list[str]
+    outcome: Outcome = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Tuning(RankedAlphas):
+    """The `trials` of all the alphas, the `best` of them, and the `choice` that the log supports."""
+
+    outcome: Outcome = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Simulation(Simulated):
+    """The figures of a simulated log, among them the true click rates of random picks and of the best policy."""
+
+    outcome: Outcome = field(repr=False, compare=False)
+
+
+@dataclass
+class Update(Served):
+    """The number of `events` that a policy has learnt from, and of the records that were `skipped`."""
+
+    outcome: Outcome = field(repr=False, compare=False, kw_only=True)
+
+
+class Recommendations(list[Recommendation]):
+    """The answers to some requests, in their order."""
+
+    outcome: Outcome
 
 
 def replay(
-    log: Paths | Events, settings: Settings = Settings(), options: Options = Options(),
-    *, articles: Path | None = None, fields: Fields = Fields(), save_to: Path | None = None,
-    baseline: str = "logged", repeats: int | None = None,
-) -> Estimate:  # fmt: skip
-    """The click rate that a policy would have had, and its gain over a baseline, with their intervals.
+    log: Paths | Events,
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    articles: Path | None = None,
+    fields: Fields = Fields(),
+    save_to: Path | None = None,
+    baseline: str = "logged",
+    repeats: int | None = None,
+    session: Session | None = None,
+) -> Estimate:
+    """Return the click rate that one policy would have had, and its gain over a baseline, with their intervals.
+
+    The arguments are those of `compare`.
 
     >>> replay(Events(users=[[1]] * 4, actions=["a"] * 4, rewards=[1, 0, 0, 0])).ctr
     0.25
     """
-    require(save_to is None or settings.kind in ("learner", "random"), "only a built-in policy can be saved")
-    with open_session(options, log) as session:
-        found = replay_in(
-            session, log, [settings], Comparison(baseline, repeats), articles, fields, save_to is not None
-        )
-    if save_to is not None:
-        with in_turn(os.fspath(save_to)), whole_file(save_to) as output:
-            output.write(found.saved)
-    return found.estimates[0]
+    evaluation = compare(
+        log,
+        [settings],
+        options,
+        articles=articles,
+        fields=fields,
+        save_to=save_to,
+        baseline=baseline,
+        repeats=repeats,
+        session=session,
+    )
+    return evaluation.estimates[0]
 
 
 def compare(
-    log: Paths | Events, policies: Sequence[Settings], options: Options = Options(),
-    *, articles: Path | None = None, fields: Fields = Fields(), baseline: str = "logged", repeats: int | None = None,
-) -> Evaluation:  # fmt: skip
-    """Replays several policies at once. The first one's settings say how the log is taken.
+    log: Paths | Events,
+    policies: Sequence[Settings],
+    options: Options = Options(),
+    *,
+    articles: Path | None = None,
+    fields: Fields = Fields(),
+    save_to: Destination | None = None,
+    baseline: str = "logged",
+    repeats: int | None = None,
+    session: Session | None = None,
+) -> Evaluation:
+    """Judge several policies on the same events of a log.
+
+    Args:
+        log: Its files, a data frame, or `Events`. A serving log and its feedback are given together.
+        policies: The settings of each policy. The first one's also say how the log is taken.
+        options: Where to run and how to read.
+        articles: A file with each article's id and features.
+        fields: The log's columns, where they do not have the usual names.
+        save_to: Where to save the first policy, after it has learnt from every match. It must be a built-in one.
+        baseline: What gains are measured from: logged, random, or any policy, which is then judged too.
+        repeats: How often each learner is replayed. The default is 8 to 32, by the size of the log.
+        session: A running session to use.
+
+    Returns:
+        The log's summary, and an estimate for each policy.
 
     >>> log = Events(users=[[1]] * 4, actions=["a"] * 4, rewards=[1, 0, 0, 0])
     >>> compare(log, [Settings("linucb"), Settings("random")]).summary.horizon
     4
     """
     require(policies, "give at least one policy")
-    with open_session(options, log) as session:
-        found = replay_in(session, log, policies, Comparison(baseline, repeats), articles, fields)
-    return Evaluation(found.summary, found.estimates, found.notes)
+    require(save_to is None or policies[0].policy in POLICIES, "only a built-in policy can be saved")
+    comparison = Comparison(baseline, repeats)
+    with session_for(session, options, log) as session:
+        results = _evaluate(
+            session, log, policies, comparison, articles, fields, saves_first=save_to is not None
+        )
+    if save_to is not None:
+        # The lock keeps an update that is under way from writing over the new policy.
+        with _locked(save_to), _opened(save_to) as output:
+            output.write(results.policy_file)
+    return Evaluation(
+        results.summary, results.estimates, results.notes, evaluation_outcome(results, policies)
+    )
 
 
 def tune(
-    log: Paths | Events, alphas: Sequence[float], settings: Settings = Settings(), options: Options = Options(),
-    *, articles: Path | None = None, fields: Fields = Fields(), repeats: int | None = None,
-) -> Tuning:  # fmt: skip
-    """Replays each alpha, and says which of them the log can tell from the best."""
-    with open_session(options, log) as session:
-        return tune_in(session, log, alphas, settings, articles, fields, Comparison(repeats=repeats))[1]
+    log: Paths | Events,
+    alphas: Sequence[float],
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    articles: Path | None = None,
+    fields: Fields = Fields(),
+    repeats: int | None = None,
+    session: Session | None = None,
+) -> Tuning:
+    """Replay a linear policy with each of the `alphas`, and say which of them the log can tell from the best.
+
+    The log is read once. The other arguments are those of `compare`.
+    """
+    distinct_alphas = list(dict.fromkeys(map(float, alphas)))
+    policies = settings_for_alphas(settings, distinct_alphas)
+    comparison = Comparison(repeats=repeats)
+    with session_for(session, options, log) as session:
+        results = _evaluate(session, log, policies, comparison, articles, fields)
+    ranked = rank_alphas(results, distinct_alphas)
+    return Tuning(ranked.trials, ranked.best, ranked.choice, tuning_outcome(results, ranked, settings.policy))
+
+
+def simulate(
+    output: Destination,
+    world: World = World(),
+    options: Options = Options(),
+    *,
+    table: Path | None = None,
+    events: int | None = None,
+    layout: SimulatedLayout | None = None,
+    prefers_json: bool = False,
+    articles: Destination | None = None,
+    best_policy: Destination | None = None,
+    session: Session | None = None,
+) -> Simulation:
+    """Write a log whose best policy is known.
+
+    Args:
+        output: Where to write the log.
+        world: The site to simulate.
+        options: Where to run, and which column of a `table` has the labels.
+        table: A labelled table to turn into a CSV log, in place of a site. Only the world's seed then applies.
+        events: The number of events. The default is the world's, or the number of the table's rows.
+        layout: The log's layout. By default the output's name decides, and else it is the plainest that fits.
+        prefers_json: Whether to write JSON Lines where neither `layout` nor the name decides.
+        articles: Where to write the articles' features, as a file for `compare`.
+        best_policy: Where to write the best policy, as a Python file for `compare`.
+        session: A running session to use.
+    """
+    sized_world = world if events is None else replace(world, events=events)
+    name = output.name if isinstance(output, Output) else os.fspath(output)
+    suffix = format_suffix(name)
+    require(
+        suffix not in _BINARY_SUFFIXES,
+        f"{name}: a simulated log is text, so name it .txt, .csv, .jsonl or .vw",
+    )
+    layout = layout or _LAYOUT_BY_SUFFIX.get(suffix)
+    if layout is None and prefers_json:
+        layout = "jsonl"
+    if layout is None:
+        layout = "csv" if world.skew or table else "course"
+
+    with session_for(session, options, table) as session, _opened(output) as log_output:
+        if table:
+            is_plain = (
+                layout == "csv" and not articles and not best_policy and world == World(seed=world.seed)
+            )
+            require(is_plain, "a table becomes a CSV log, and takes only --events and --label-column")
+            path = os.fspath(table)
+            summary = write_table_log(session.engine, path, session.options, events, world.seed, log_output)
+            settings = {}
+        else:
+            site = Site.of(sized_world)
+            summary = write_site_log(session.engine, site, layout, log_output)
+            if articles:
+                _write_text(articles, site.articles_file())
+            if best_policy:
+                _write_text(best_policy, site.best_policy_file())
+            settings = asdict(sized_world) | {"format": layout}
+    outcome = Outcome.of(f"Wrote {counted(summary.events, 'event')}.", summary, settings)
+    return Simulation(**asdict(summary), outcome=outcome)
 
 
 class Recommender:
-    """A saved policy, kept in memory to answer requests.
-
-    `epsilon` is a share of random picks, and each request is appended to `log`. Without a seed, draws are fresh.
-    """
+    """A saved policy, kept in memory to answer requests."""
 
     def __init__(
-        self, model: Path, *, articles: Path | None = None, epsilon: float | None = None, log: Path | None = None,
+        self,
+        model: Path,
+        options: Options = Options(),
+        *,
+        articles: Path | None = None,
+        epsilon: float | None = None,
+        log: Path | None = None,
         seed: int | None = None,
-    ) -> None:  # fmt: skip
-        with open_session(Options(workers=1)) as session:
-            self._serving = recommender_in(
-                session, model, articles, secrets.randbits(63) if seed is None else seed, epsilon, log
-            )
+        session: Session | None = None,
+    ) -> None:
+        """Load a policy.
+
+        Args:
+            model: The policy, as `replay` saves it.
+            options: How to read the articles.
+            articles: A file with the id and the features of any articles that the policy does not know.
+            epsilon: The share of requests that get a random article, in place of the policy's.
+            log: A file to which each request is appended, with its id, its article and its propensity.
+            seed: Makes the random draws repeatable. Without it they are fresh.
+            session: A running session to read the articles on. It is not needed afterwards.
+        """
+        log_path = os.fspath(log) if log else None
+        if log_path:
+            refuse_overwriting([os.fspath(path) for path in (model, articles) if path], [log_path])
+        policy = Policy.load(model, secrets.randbits(63) if seed is None else seed, SPARE_ARMS)
+        arm_features: ArmFeatures = {}
+        if articles is not None:
+            with session_for(session, options, articles) as session:
+                articles_file = read_articles(session.engine, os.fspath(articles), session.options)
+                arm_features = articles_file.encode(
+                    session.engine.scratch, policy.schema.article_encoder
+                ).features
+        self._server = PolicyServer(policy, arm_features, epsilon, log_path)
+
+    @property
+    def served(self) -> Served:
+        """The counts of the requests so far."""
+        return self._server.served
 
     def recommend(self, requests: Iterable[Mapping[str, Any]]) -> list[Recommendation]:
-        """An article for each request, which is a dict such as {"user": [0.2, 1], "pool": [7, 9]}."""
+        """Return an article for each request, which is a dict such as {"user": [0.2, 1], "pool": [7, 9]}."""
         require(not isinstance(requests, Mapping | str), "expected a list of requests")
-        text = "".join(f"{json.dumps(request, default=_plain)}\n" for request in requests).encode()
-        return [
-            answer
-            for found in self._serving.answers([text], "the requests", False)
-            for answer in found
-            if answer
-        ]
+        text = "".join(f"{json.dumps(request, default=_from_numpy)}\n" for request in requests)
+        pieces = self._server.answer([text.encode()], "the requests", skip_bad=False)
+        return [answer for answers in pieces for answer in answers if answer is not None]
+
+    def stream(self, path: Path, options: Options = Options()) -> Iterator[list[Recommendation | None]]:
+        """Answer the JSON Lines in a file or a pipe, and yield the answers to as many as have arrived.
+
+        If the options say to skip bad requests, each of those gets None.
+        """
+        name = os.fspath(path)
+        texts = arriving_lines(name, options.encoding)
+        return self._server.answer(texts, File.at(name).name, skip_bad=options.skip_bad)
 
 
-def recommend(model: Path, requests: Iterable[Mapping[str, Any]], **settings: Any) -> list[Recommendation]:
-    """Loads a saved policy and answers the requests. The settings are those of `Recommender`."""
-    return Recommender(model, **settings).recommend(requests)
+def recommend(
+    model: Path,
+    requests: Iterable[Mapping[str, Any]] | Path,
+    options: Options = Options(),
+    *,
+    articles: Path | None = None,
+    epsilon: float | None = None,
+    log: Path | None = None,
+    seed: int | None = None,
+    on_answers: Callable[[Sequence[Recommendation | None]], object] | None = None,
+    session: Session | None = None,
+) -> Recommendations:
+    """Load a saved policy, and answer some requests. The arguments not listed here are those of `Recommender`.
+
+    Args:
+        requests: Dicts, or the path of a file or a pipe with JSON Lines.
+        on_answers: Gets the answers as soon as they are made, with None for each request that was skipped. They are
+            then not collected, so a pipe can be served for any length of time.
+
+    Returns:
+        An answer for each good request, unless `on_answers` got them.
+    """
+    if isinstance(requests, str | os.PathLike) and log:
+        refuse_overwriting([os.fspath(requests)], [os.fspath(log)])
+    recommendations = Recommendations()
+    with session_for(session, options, articles) as session:
+        recommender = Recommender(
+            model, articles=articles, epsilon=epsilon, log=log, seed=seed, session=session
+        )
+        pieces: Iterable[Sequence[Recommendation | None]]
+        if isinstance(requests, str | os.PathLike):
+            pieces = recommender.stream(requests, session.options)
+        else:
+            pieces = [recommender.recommend(requests)]
+        for answers in pieces:
+            if on_answers is None:
+                recommendations.extend(answer for answer in answers if answer is not None)
+            else:
+                on_answers(answers)
+    served = recommender.served
+    recommendations.outcome = Outcome.of(f"Answered {counted(served.events, 'request')}.", served)
+    return recommendations
 
 
 def update(
-    model: Path, feedback: Paths | Events, options: Options = Options(),
-    *, save_to: Path | None = None, articles: Path | None = None, fields: Fields = Fields(),
-) -> Served:  # fmt: skip
-    """Teaches a saved policy every event of the feedback, and saves it: by default in place."""
-    target = os.fspath(model if save_to is None else save_to)
-    is_in_place = os.path.realpath(model) == os.path.realpath(target)
-    with in_turn(target) if is_in_place else nullcontext(), open_session(options, feedback) as session:
-        policy, log = update_in(session, model, feedback, articles, fields)
-        with whole_file(target) as output:
+    model: Path,
+    feedback: Paths | Events,
+    options: Options = Options(),
+    *,
+    save_to: Destination | None = None,
+    articles: Path | None = None,
+    fields: Fields = Fields(),
+    session: Session | None = None,
+) -> Update:
+    """Teach a saved policy every event of the feedback, and save it.
+
+    Args:
+        model: The policy, as `replay` saves it.
+        feedback: Any log, or a serving log together with the rewards for its ids.
+        options: Where to run and how to read.
+        save_to: Where to save the new policy. By default it replaces the old one, and several such updates of one
+            file wait for each other.
+        articles: A file with the id and the features of any articles that the policy does not know.
+        fields: The feedback's columns, where they do not have the usual names.
+        session: A running session to use.
+    """
+    destination = model if save_to is None else save_to
+    is_in_place = not isinstance(destination, Output) and os.path.realpath(destination) == os.path.realpath(
+        model
+    )
+    with _locked(destination) if is_in_place else nullcontext():
+        with session_for(session, options, feedback) as session:
+            policy = Policy.load(model)
+            articles_file = _read_articles(session, articles)
+            layout = LogLayout(fields, KnownCategories.among(policy.schema.features))
+            policy, log = update_policy(
+                session.engine, policy, _read_log(session, feedback, layout), articles_file
+            )
+        with _opened(destination) as output:
             output.write(policy.to_bytes())
-    return Served(log.count, log.skipped)
+
+    outcome = Outcome.of(
+        f"Learnt from {counted(log.n_events, 'event')}.",
+        Served(log.n_events, log.skipped),
+        notes=log.notes,
+        read_as={"log": log.reading},
+    )
+    return Update(log.n_events, log.skipped, outcome=outcome)
 
 
-def replay_in(
-    session: Session, log: Paths | Events, policies: Sequence[Settings], comparison: Comparison, articles: Path | None,
-    fields: Fields, is_saved: bool = False,
-) -> Replays:  # fmt: skip
-    """`replay` on a running session. A baseline that is not among the policies is added to them."""
+def _evaluate(
+    session: Session,
+    log: Paths | Events,
+    policies: Sequence[Settings],
+    comparison: Comparison,
+    articles: Path | None,
+    fields: Fields,
+    *,
+    saves_first: bool = False,
+) -> PolicyResults:
+    """Read the small inputs and then the log, and judge the policies. A baseline that is a policy joins them."""
     if comparison.baseline not in ("logged", "random", *(settings.policy for settings in policies)):
         policies = [*policies, replace(policies[0], policy=comparison.baseline)]
-    described = _articles(session, articles)
-    for settings in policies:
-        if settings.kind == "file":
-            learns(settings.policy)
-    models = {each.policy: Policy.load(each.policy, each.seed) for each in policies if each.kind == "model"}
-    known = [feature for model in models.values() for feature in model.vocabulary.features]
-    targets = [each.policy for each in policies if each.kind in ("column", "probability")]
-    read = _read(session, log, Wanted(fields, known, targets))
-    return run.replay(session.engine, read, described, policies, comparison, models, is_saved)
+    articles_file = _read_articles(session, articles)
+    specs = [PolicySpec.load(settings) for settings in policies]
 
-
-def tune_in(
-    session: Session, log: Paths | Events, alphas: Sequence[float], settings: Settings, articles: Path | None,
-    fields: Fields, comparison: Comparison,
-) -> tuple[Replays, Tuning]:  # fmt: skip
-    """`tune` on a running session."""
-    distinct = list(dict.fromkeys(map(float, alphas)))
-    replays = replay_in(session, log, tuning.candidates(settings, distinct), comparison, articles, fields)
-    return replays, tuning.compare(replays, distinct)
-
-
-def recommender_in(
-    session: Session, model: Path, articles: Path | None, seed: int, epsilon: float | None, log: Path | None
-) -> serve.Recommender:
-    """A recommender that takes its requests as JSON Lines."""
-    policy = Policy.load(os.fspath(model), seed, serve.SPARE_ARMS)
-    return serve.Recommender(
-        policy, _articles(session, articles) or {}, epsilon, os.fspath(log) if log else None
+    saved_features = [feature for spec in specs if spec.saved for feature in spec.saved.schema.features]
+    policy_columns = [spec.name for spec in specs if spec.is_column]
+    raw_log = _read_log(
+        session, log, LogLayout(fields, KnownCategories.among(saved_features), policy_columns)
+    )
+    return evaluate_policies(
+        session.engine, raw_log, articles_file, specs, comparison, saves_first=saves_first
     )
 
 
-def update_in(
-    session: Session, model: Path, log: Paths | Events, articles: Path | None, fields: Fields
-) -> tuple[Policy, Log]:
-    """`update` on a running session. The caller saves the policy."""
-    policy, described = Policy.load(os.fspath(model), 0), _articles(session, articles)
-    feedback = _read(session, log, Wanted(fields, policy.vocabulary.features))
-    return serve.update(policy, feedback, described or {}), feedback
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's values, for JSON."""
-    require(hasattr(value, "tolist"), f"a request cannot hold a {type(value).__name__}")
-    return value.tolist()
-
-
-def _articles(session: Session, path: Path | None) -> Articles | None:
+def _read_articles(session: Session, path: Path | None) -> ArticlesFile | None:
     return None if path is None else read_articles(session.engine, os.fspath(path), session.options)
 
 
-def _read(session: Session, log: Paths | Events, wanted: Wanted) -> Log:
-    require(
-        isinstance(log, Events) or paths_in(log) or is_frame(log), "expected paths, a data frame or Events"
-    )
-    fields = replace(wanted.fields, features=wanted.fields.features or session.options.columns)
-    inputs = _table(log) if isinstance(log, Events) else paths_in(log) or table_input(log)
-    return read_log(session.engine, inputs, session.options, replace(wanted, fields=fields))
+def _read_log(session: Session, log: Paths | Events, layout: LogLayout) -> Log:
+    """Read a log in any of the forms that the API takes. The options may name its features, if the fields do not."""
+    inputs: Input
+    if isinstance(log, Events):
+        inputs = _as_table(log)
+    else:
+        require(paths_in(log) or is_frame(log), "expected paths, a data frame or Events")
+        inputs = paths_in(log) or table_input(log)
+    fields = replace(layout.fields, features=layout.fields.features or session.options.columns)
+    return read_log(session.engine, inputs, session.options, replace(layout, fields=fields))
 
 
-def _table(events: Events) -> Input:
-    import pyarrow as pa
+def _as_table(events: Events) -> Input:
+    """Return events as a table whose columns have the usual names."""
+    import pyarrow as pa  # It is slow to import.
 
     users = numbers(events.users, "users").astype(float)
     require(users.ndim == 2 and users.size, "users must have a row of features for each event")
@@ -226,12 +496,44 @@ def _table(events: Events) -> Input:
         "user": pa.FixedSizeListArray.from_arrays(users.reshape(-1), users.shape[1]),
         "action": np.asarray(events.actions),
         "reward": numbers(events.rewards, "rewards").astype(float),
-        "propensity": None if events.propensities is None else numbers(events.propensities, "propensities"),
-        "pool": None if events.pools is None else [np.atleast_1d(pool) for pool in events.pools],
     }
-    given = {name: column for name, column in columns.items() if column is not None}
-    require(
-        all(isinstance(c, Sized) and getattr(c, "ndim", 1) and len(c) == len(users) for c in given.values()),
-        "the events' arrays differ in length",
-    )
-    return table_input(given)
+    if events.propensities is not None:
+        columns["propensity"] = numbers(events.propensities, "propensities")
+    if events.pools is not None:
+        columns["pool"] = [np.atleast_1d(pool) for pool in events.pools]
+
+    for column in columns.values():
+        is_scalar = isinstance(column, np.ndarray) and column.ndim == 0
+        require(not is_scalar and len(column) == len(users), "the events' arrays differ in length")
+    return table_input(columns)
+
+
+def _from_numpy(value: Any) -> Any:
+    """Return an array or a scalar of NumPy as something that JSON can hold."""
+    require(hasattr(value, "tolist"), f"a request cannot hold a {type(value).__name__}")
+    return value.tolist()
+
+
+@contextmanager
+def _opened(destination: Destination) -> Iterator[Output]:
+    """Yield the output for a destination. A path's file appears when the block ends."""
+    if isinstance(destination, Output):
+        yield destination
+    else:
+        with whole_file(destination) as output:
+            yield output
+
+
+@contextmanager
+def _locked(destination: Destination) -> Iterator[None]:
+    """Hold a policy file's lock. An open output appears only later, so its owner must hold the lock until then."""
+    if isinstance(destination, Output):
+        yield
+    else:
+        with in_turn(os.fspath(destination)):
+            yield
+
+
+def _write_text(destination: Destination, text: str) -> None:
+    with _opened(destination) as output:
+        output.write(text.encode())

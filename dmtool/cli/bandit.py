@@ -1,19 +1,27 @@
-"""dmtool bandit"""
+"""The commands of `dmtool bandit`: replay, tune, simulate, recommend and update."""
 
 import os
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from dmtool.cli.options import Paths, Without, command, number_list
 from dmtool.errors import require
-from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, World
+from dmtool.jobs.bandit.settings import (
+    POLICIES,
+    PROBABILITY_PREFIX,
+    Comparison,
+    Fields,
+    Settings,
+    SimulatedLayout,
+    World,
+    policy_name,
+)
 from dmtool.options import LogFormat
-from dmtool.wording import counted
 
 if TYPE_CHECKING:
-    from dmtool.api.bandit import Estimate
     from dmtool.cli.run import Run
 
 app = Typer(
@@ -29,7 +37,12 @@ ModelPath = Annotated[str, Argument(metavar="MODEL", help="A policy, as `replay 
 ArticlesPath = Annotated[
     str | None, Option(metavar="FILE", help="A file with each article's id and features.")
 ]
-FIGURES = ("matches", "clicks", "ctr", "ctr_low", "ctr_high", "lift")
+
+# The table always has the first group, the second if the log has propensities, and the third with --baseline.
+RATE_COLUMNS = ("matches", "clicks", "ctr", "ctr_low", "ctr_high", "lift")
+PROPENSITY_COLUMNS = ("ips", "snips", "dr", "ess")
+GAIN_COLUMNS = ("gain", "gain_low", "gain_high")
+
 reads_logs = command("header", "decimal", formats=LogFormat)
 
 
@@ -71,53 +84,44 @@ def replay(
       dmtool bandit replay log.txt --policy linucb --alpha 0.2 -o model.npz
     """
     from dmtool.api import bandit as api
-    from dmtool.io.compression import format_suffix
-    from dmtool.io.output import STDOUT, in_turn
-    from dmtool.io.records import FORMATS, table_of
+    from dmtool.io.formats.catalog import output_format
+    from dmtool.io.output import STDOUT
+    from dmtool.io.records import table_of
+    from dmtool.store import in_turn
 
-    given = [f"probability:{target_propensity_column}"] * bool(target_propensity_column)
-    given += [name for text in policy or ([] if given else ["linucb"]) for name in text.split(",")]
-    runs = list(dict.fromkeys(replace(settings, policy=name) for name in given))
-    comparison = replace(comparison, baseline=baseline or "logged")
-    compared = [replace(settings, policy=comparison.baseline)] if comparison.baseline != "logged" else []
-    files = [each.policy for each in runs + compared if each.kind in ("file", "model")]
-    is_saved = run.flags.output is not None and format_suffix(run.output) not in FORMATS
-    require(
-        not is_saved or (len(runs) == 1 and runs[0].policy in POLICIES),
-        "-o saves one built-in policy; for the table, name a .tsv file",
+    policies = _listed_policies(settings, policy or [], target_propensity_column)
+    baseline_name = policy_name(baseline or "logged")
+    saves_policy = run.flags.output is not None and output_format(run.output) is None
+    if saves_policy:
+        is_one_built_in = len(policies) == 1 and policies[0].policy in POLICIES
+        require(is_one_built_in, "-o saves one built-in policy; for the table, name a .tsv file")
+
+    reads = [*paths, articles, *_policy_files(policies, baseline_name)]
+    session = run.start(reads, [api.Summary, api.Estimate], [STDOUT], is_saved=saves_policy)
+    evaluation = api.compare(
+        paths,
+        policies,
+        articles=articles,
+        fields=fields,
+        save_to=run.file() if saves_policy else None,
+        baseline=baseline_name,
+        repeats=comparison.repeats,
+        session=session,
     )
-    session = run.start([*paths, articles, *files], [api.Summary, api.Estimate], [STDOUT], is_saved=is_saved)
-    replays = api.replay_in(session, paths, runs, comparison, articles, fields, is_saved)
-    estimates = replays.estimates
-    if is_saved:
-        run.file().write(replays.saved)
+
+    columns = ["policy", *RATE_COLUMNS]
+    if evaluation.summary.logging == "propensities":
+        columns += PROPENSITY_COLUMNS
+    if baseline:
+        columns += GAIN_COLUMNS
+    table = table_of(evaluation.estimates, *columns)
+    if saves_policy:
         run.enter_context(in_turn(run.output))  # Else an update that is under way would write over it.
-    if not (is_saved and run.output == STDOUT):
-        corrections = ("ips", "snips", "dr", "ess") * (replays.summary.logging == "propensities")
-        gains = ("gain", "gain_low", "gain_high") * bool(baseline)
-        run.write(table_of(estimates, "policy", *FIGURES, *corrections, *gains), STDOUT if is_saved else None)
-    if page := run.page():
-        from dmtool.jobs.bandit import report
-
-        report.by_policy(page, estimates)
-        report.over_time(
-            page,
-            replays.log.count,
-            {each.policy: found for each, found in zip(estimates, replays.periods, strict=True)},
-        )
-    used = {
-        "alpha": settings.alpha,
-        "epsilon": settings.epsilon if any(each.policy == "egreedy" for each in runs) else None,
-    }
-    run.old_finish(
-        _verdict(estimates[0], comparison.baseline),
-        replays.summary,
-        estimates[0],
-        used,
-        {"policies": list(map(asdict, estimates))},
-        notes=replays.notes,
-        read_as={"log": replays.log.reading},
-    )
+        if run.output != STDOUT:
+            run.write(table, STDOUT)
+    else:
+        run.write(table)
+    run.finish(evaluation.outcome)
 
 
 @app.command()
@@ -145,26 +149,17 @@ def tune(
 
     alphas = number_list(alpha, "--alpha")
     session = run.start([*paths, articles], [api.Summary, api.Trial, api.Choice])
-    replays, tuning = api.tune_in(
-        session, paths, alphas, replace(settings, policy=policy), articles, fields, comparison
+    tuning = api.tune(
+        paths,
+        alphas,
+        replace(settings, policy=policy),
+        articles=articles,
+        fields=fields,
+        repeats=comparison.repeats,
+        session=session,
     )
-    run.write(table_of(tuning.trials, "alpha", *FIGURES, "verdict"))
-    if page := run.page():
-        from dmtool.jobs.bandit import report
-
-        report.by_alpha(page, tuning.trials, tuning.choice.decisive)
-        report.over_time(page, replays.log.count, {f"alpha {tuning.best.alpha}": tuning.periods})
-    best = asdict(tuning.best) | {"verdict": None}
-    result = f"Alpha {tuning.best.alpha:g} is the best, with a click rate of {tuning.best.ctr or 0:.4g}."
-    run.old_finish(
-        result if tuning.choice.decisive or len(tuning.trials) == 1 else "No alpha is clearly the best.",
-        replays.summary,
-        {"policy": policy},
-        tuning.choice,
-        best,
-        notes=[*replays.notes, *tuning.notes()],
-        read_as={"log": replays.log.reading},
-    )
+    run.write(table_of(tuning.trials, "alpha", *RATE_COLUMNS, "verdict"))
+    run.finish(tuning.outcome)
 
 
 @app.command()
@@ -182,7 +177,7 @@ def simulate(
         ),
     ] = None,
     format: Annotated[
-        Literal["course", "r6a", "csv", "jsonl", "vw"] | None,
+        SimulatedLayout | None,
         Option(help="The log's layout. Default: by -o's name, else course."),
     ] = None,
     articles: Annotated[str | None, Option(metavar="FILE", help="Save the articles' features.")] = None,
@@ -197,28 +192,20 @@ def simulate(
       dmtool bandit simulate --events 1000000 -o log.txt --articles articles.txt
     """
     from dmtool.api import bandit as api
-    from dmtool.io.compression import format_suffix
 
-    sized = replace(world, events=World.events if events is None else events)
-    by_name = {".csv": "csv", ".jsonl": "jsonl", ".vw": "vw"}.get(
-        format_suffix(run.output), "jsonl" if run.flags.json else None
+    session = run.start([table], [api.Simulated], [articles, best_policy], is_saved=True)
+    simulation = api.simulate(
+        run.file(),
+        world,
+        table=table,
+        events=events,
+        layout=format,
+        prefers_json=run.flags.json,
+        articles=run.file(articles) if articles else None,
+        best_policy=run.file(best_policy) if best_policy else None,
+        session=session,
     )
-    layout = format or by_name or ("csv" if world.skew or table else "course")
-    is_text = format_suffix(run.output) not in (".npy", ".npz", ".parquet", ".xlsx")
-    require(is_text, f"{run.output}: a simulated log is text, so name it .txt, .csv, .jsonl or .vw")
-    run.start([table], [api.Simulated], [articles, best_policy])
-    if table:
-        is_plain = layout == "csv" and not (articles or best_policy) and world == World(seed=world.seed)
-        require(is_plain, "a table becomes a CSV log, and takes only --events and --label-column")
-        summary = api.log_from_table(run.engine, table, run.options, events, world.seed, run.file())
-        run.old_finish(f"Wrote {counted(summary.events, 'event')}.", summary)
-        return
-    site = api.Site.of(sized)
-    summary = api.simulate(run.engine, site, layout, run.file())
-    for name, content in ((articles, site.articles_file), (best_policy, site.best_policy)):
-        if name:
-            run.file(name).write(content().encode())
-    run.old_finish(f"Wrote {counted(summary.events, 'event')}.", summary, asdict(sized), {"format": layout})
+    run.finish(simulation.outcome)
 
 
 @app.command()
@@ -252,16 +239,30 @@ def recommend(
     """
     from dmtool.api import bandit as api
     from dmtool.io.output import refuse_overwriting
-    from dmtool.io.sources import File, arriving_lines
 
-    refuse_overwriting([model, requests, *filter(None, [articles])], filter(None, [log, run.output]))
+    def write(answers: Sequence[api.Recommendation | None]) -> None:
+        # JSON keeps an id that is a number as one. Other formats need one type for the whole column.
+        keeps_types = run.writer().format.has_keyed_records
+        cells = [None if answer is None else answer.article for answer in answers]
+        if not keeps_types:
+            cells = [None if cell is None else str(cell) for cell in cells]
+        run.write({"article": cells})
+
+    if log:
+        # The log is appended to in place, so `run` does not know it as an output.
+        refuse_overwriting([], [log, run.output])
     session = run.start([model, requests, articles], [api.Served])
-    recommender = api.recommender_in(session, model, articles, run.flags.seed, epsilon, log)
-    texts = arriving_lines(requests, run.options.encoding)
-    for answers in recommender.answers(texts, File.at(requests).name, run.options.skip_bad):
-        spell = (lambda article: article) if run.writer().format == "jsonl" else str
-        run.write({"article": [answer and spell(answer.article) for answer in answers]})
-    run.old_finish(f"Answered {counted(recommender.served.events, 'request')}.", recommender.served)
+    answered = api.recommend(
+        model,
+        requests,
+        articles=articles,
+        epsilon=epsilon,
+        log=log,
+        seed=run.flags.seed,
+        on_answers=write,
+        session=session,
+    )
+    run.finish(answered.outcome)
 
 
 @app.command()
@@ -274,36 +275,30 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
       dmtool bandit update model.npz feedback.jsonl -o model.npz
     """
     from dmtool.api import bandit as api
-    from dmtool.io.output import in_turn
     from dmtool.locations import local_path
+    from dmtool.store import in_turn
 
     require(run.flags.output, "name the updated policy's file with -o")
+    # The model is the one input that an output may replace.
     is_in_place = os.path.realpath(local_path(model) or model) == os.path.realpath(run.output)
-    session = run.start([None if is_in_place else model, *paths, articles], [api.Served], is_saved=True)
+    reads = [*paths, articles] if is_in_place else [model, *paths, articles]
+    session = run.start(reads, [api.Served], is_saved=True)
     if is_in_place:
-        run.enter_context(in_turn(run.output))
-    policy, feedback = api.update_in(session, model, paths, articles, fields)
-    run.file().write(policy.to_bytes())
-    run.old_finish(
-        f"Learnt from {counted(feedback.count, 'event')}.",
-        api.Served(feedback.count, feedback.skipped),
-        notes=feedback.notes,
-        read_as={"log": feedback.reading},
-    )
+        run.enter_context(in_turn(run.output))  # The lock must last until `finish` has put the file in place.
+    updated = api.update(model, paths, save_to=run.file(), articles=articles, fields=fields, session=session)
+    run.finish(updated.outcome)
 
 
-def _verdict(found: "Estimate", baseline: str) -> str:
-    if found.ctr is None:
-        return f"The log cannot judge {found.policy}."
-    rate = f"{found.policy} has a click rate of {found.ctr:.4g}"
-    rate += f" (95% interval: {found.ctr_low:.4g} to {found.ctr_high:.4g})"
-    if found.gain_low is None or found.gain_high is None or found.policy == baseline:
-        return f"{rate}."
-    verdict = (
-        "better than"
-        if found.gain_low > 0
-        else "worse than"
-        if found.gain_high < 0
-        else "not clearly apart from"
-    )
-    return f"{rate}, which is {verdict} {'the logged policy' if baseline == 'logged' else baseline}."
+def _listed_policies(settings: Settings, lists: list[str], probability_column: str | None) -> list[Settings]:
+    """Return the settings of each distinct policy that the flags name, or else those of the default policy."""
+    names = [name for listed in lists for name in listed.split(",")]
+    if probability_column:
+        names.insert(0, PROBABILITY_PREFIX + probability_column)
+    return list(dict.fromkeys(replace(settings, policy=name) for name in names)) or [settings]
+
+
+def _policy_files(policies: list[Settings], baseline: str) -> list[str]:
+    """Return the paths of the policies that are files, which are inputs of the run."""
+    if baseline != "logged":
+        policies = [*policies, Settings(baseline)]
+    return [settings.policy for settings in policies if settings.kind in ("python_file", "saved")]

@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmtool.errors import InputError
-from dmtool.jobs.bandit.logs.read import Wanted, read_log
+from dmtool.jobs.bandit.logs.encode import encode_log
+from dmtool.jobs.bandit.logs.read import LogLayout, read_log
 from dmtool.jobs.bandit.settings import Fields
 from dmtool.options import Options
+from tests.clicks import listed
 
 EVENTS = [
     (100 + n, [n / 8 + 0.5, 1.0], 7 + n % 3 + n // 20, n % 2, [7 + n // 20, 8 + n // 20, 9 + n // 20])
@@ -24,30 +26,10 @@ EVENTS = [
 def read(inline, tmp_path, small_splits):
     def read(content, fields=None, **options):
         (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_log(
-            inline, [str(tmp_path / "log")], Options(**options), Wanted(fields or Fields(user_features=2))
-        )
+        layout = LogLayout(fields or Fields(user_features=2))
+        return encode_log(inline, read_log(inline, [str(tmp_path / "log")], Options(**options), layout))
 
     return read
-
-
-def listed(log):
-    """(features by name, shown, reward, pool) for each event."""
-    found = []
-    for chunk in log:
-        events, arm_of, feature_of = chunk.events, chunk.arm_of, chunk.feature_of
-        for e, pool in enumerate(events.pools):
-            own = slice(*events.offsets[e : e + 2])
-            user = {
-                log.features[f]: v
-                for f, v in zip(feature_of[events.features[own]], events.values[own], strict=True)
-            }
-            arms = [
-                log.arms[arm]
-                for arm in arm_of[events.pool_arms[slice(*events.pool_offsets[pool : pool + 2])]]
-            ]
-            found.append((user, log.arms[arm_of[events.shown[e]]], events.rewards[e], arms))
-    return found
 
 
 def lines(pattern):
@@ -90,7 +72,7 @@ def test_every_layout_gives_the_same_events(read, name):
 
 
 def test_r6a_articles_are_read_by_index_and_may_be_odd(read):
-    articles = read(SAVED["r6a"]).articles
+    articles = read(SAVED["r6a"]).arm_features
     assert articles["7"] == {"1": 0.5, "2": 1} and articles["10"] == {"7": 1, "1": 0.002}
 
 

@@ -1,71 +1,84 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from dmtool.io.output import whole_file
-from dmtool.jobs.bandit import run
-from dmtool.jobs.bandit.estimates import Rates, Sums
-from dmtool.jobs.bandit.kernels.play import CHOOSE, EVERY_MATCH, LEARN, MATCHES_ONLY
-from dmtool.jobs.bandit.kernels.users import Events
+from dmtool.jobs.bandit.estimates import ClickRates, WeightedSums
+from dmtool.jobs.bandit.kernels.play import ACCEPT_ALL, CHOOSE, FIND_MATCHES, TAKE_SHOWN
+from dmtool.jobs.bandit.logging_policy.census import RewardStatistics
 from dmtool.jobs.bandit.logs.articles import read_articles
-from dmtool.jobs.bandit.logs.events import typed
-from dmtool.jobs.bandit.logs.log import Chunk
-from dmtool.jobs.bandit.logs.read import Wanted, read_log
-from dmtool.jobs.bandit.policy import Policy, Vocabulary, common_features
-from dmtool.jobs.bandit.scaling import Rewards
-from dmtool.jobs.bandit.schedule import visits
+from dmtool.jobs.bandit.logs.events import make_events
+from dmtool.jobs.bandit.logs.log import LogChunk
+from dmtool.jobs.bandit.logs.read import LogLayout, read_log
+from dmtool.jobs.bandit.policy import Policy
+from dmtool.jobs.bandit.policy_schema import PolicySchema, common_features
+from dmtool.jobs.bandit.policy_spec import PolicySpec
+from dmtool.jobs.bandit.run import evaluate_policies
+from dmtool.jobs.bandit.schedule import rotated_order
 from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, World
-from dmtool.jobs.bandit.simulate import Site, simulate
-from dmtool.jobs.bandit.tune import candidates, compare
+from dmtool.jobs.bandit.simulate import write_site_log
+from dmtool.jobs.bandit.site import Site
+from dmtool.jobs.bandit.tune import rank_alphas, settings_for_alphas
 from dmtool.options import Options
 from tests import naive
 
 
-def replay(engine, log, articles, policies, repeats=2):
-    return run.replay(engine, log, articles, policies, Comparison(repeats=repeats), {})
-
-
 def play(policy, chunk, mode):
-    translation, order = policy.scaling.translation(chunk.arm_of, chunk.feature_of), np.arange(len(chunk))
-    return policy.play(chunk.events, translation, order, policy.next_ticks(len(chunk)), mode, EVERY_MATCH)
+    translation = policy.scaling.translation(chunk.log_arms, chunk.log_features)
+    order = np.arange(len(chunk))
+    return policy.play(chunk.events, translation, order, policy.next_ticks(len(chunk)), mode, ACCEPT_ALL)
 
 
 @pytest.fixture
 def simulated(inline, tmp_path):
+    """Writes a site's log and articles, and gives the log, the articles' features and the true rates."""
+
     def simulated(layout="course", **world):
         site = Site.of(World(**world))
         with whole_file(tmp_path / "log") as output:
-            summary = simulate(inline, site, layout, output)
+            summary = write_site_log(inline, site, layout, output)
         (tmp_path / "articles").write_text(site.articles_file())
-        log = read_log(
-            inline, [str(tmp_path / "log")], Options(), Wanted(Fields(user_features=site.world.user_features))
-        )
-        return log, read_articles(inline, str(tmp_path / "articles"), Options()), summary
+        fields = Fields(user_features=site.world.user_features)
+        log = read_log(inline, [str(tmp_path / "log")], Options(), LogLayout(fields))
+        articles = read_articles(inline, str(tmp_path / "articles"), Options())
+        return log, articles.encode(inline.scratch).features, summary
 
     return simulated
 
 
+@pytest.fixture
+def replay(inline, tmp_path):
+    """Judges policies on a log from `simulated`, with its articles."""
+
+    def replay(log, policies, repeats):
+        articles = read_articles(inline, str(tmp_path / "articles"), Options())
+        specs = [PolicySpec.load(settings) for settings in policies]
+        return evaluate_policies(inline, log, articles, specs, Comparison(repeats=repeats))
+
+    return replay
+
+
 def choices(log, articles, mode, **settings):
-    policy = Policy(
-        Settings(**settings), Vocabulary(log.arms, log.features, common_features(articles), None), articles
-    )
+    schema = PolicySchema(log.arms, log.features, common_features(articles), None)
+    policy = Policy(Settings(**settings), schema, articles)
     return [log.arms[arm] for chunk in log for arm in play(policy, chunk, mode)]
 
 
-def dense_events(users, shown, rewards, arms, propensities=None):
+def dense_events(users, shown, rewards, arms):
     count, width = users.shape
-    sparse = np.arange(count + 1) * width, np.tile(np.arange(width), count), users.reshape(-1)
-    none = np.full(count, np.nan)
-    return typed(
-        Events(
-            none,
-            shown,
-            rewards,
-            none if propensities is None else propensities,
-            np.zeros(count),
-            [0, arms],
-            np.arange(arms),
-            *sparse,
-        )
+    unknown = np.full(count, np.nan)
+    return make_events(
+        times=unknown,
+        shown=shown,
+        rewards=rewards,
+        propensities=unknown,
+        pool_codes=np.zeros(count),
+        pool_offsets=[0, arms],
+        pool_arms=np.arange(arms),
+        feature_offsets=np.arange(count + 1) * width,
+        features=np.tile(np.arange(width), count),
+        values=users.reshape(-1),
     )
 
 
@@ -89,7 +102,7 @@ def test_choices_are_those_of_the_formulas(simulated, tmp_path, name, twin):
 def test_stopping_at_the_first_better_arm_finds_the_same_matches(simulated, tmp_path, policy):
     log, articles, _ = simulated(events=5000, pool=5, lifetime=400)
     shown = np.array([line.split()[7] for line in (tmp_path / "log").read_text().splitlines()])
-    quick, full = (shown == choices(log, articles, mode, policy=policy) for mode in (MATCHES_ONLY, CHOOSE))
+    quick, full = (shown == choices(log, articles, mode, policy=policy) for mode in (FIND_MATCHES, CHOOSE))
     assert np.array_equal(quick, full) and 900 < full.sum() < 1100
 
 
@@ -110,9 +123,9 @@ def test_inverses_stay_accurate_over_ten_million_updates():
         1,
     ]
     events = dense_events(users, np.zeros(len(users)), rng.random(len(users)) < 0.05, 1)
-    policy = Policy(Settings(), Vocabulary(["a"], list("1234"), [], None), {})
+    policy = Policy(Settings(), PolicySchema(["a"], list("1234"), [], None), {})
     for _ in range(20):
-        play(policy, Chunk(0, events, np.zeros(1, np.int32), np.arange(4, dtype=np.int32)), LEARN)
+        play(policy, LogChunk(0, events, np.zeros(1, np.int32), np.arange(4, dtype=np.int32)), TAKE_SHOWN)
     gram = np.eye(4) + 20 * users.T @ users
     assert policy.state.per_arm.inverse[0] == pytest.approx(np.linalg.inv(gram), rel=1e-4)
     assert users[:99] @ policy.state.per_arm.weights[0] == pytest.approx(
@@ -120,15 +133,15 @@ def test_inverses_stay_accurate_over_ten_million_updates():
     )
 
 
-def test_hybrid_wins_where_effects_are_shared_and_articles_short_lived(inline, simulated):
-    log, articles, _ = simulated(events=300_000, pool=10, lifetime=200, shared=1)
-    linucb, hybrid = replay(inline, log, articles, [Settings("linucb"), Settings("hybrid")], 1).estimates
+def test_hybrid_wins_where_effects_are_shared_and_articles_short_lived(replay, simulated):
+    log, *_ = simulated(events=300_000, pool=10, lifetime=200, shared=1)
+    linucb, hybrid = replay(log, [Settings("linucb"), Settings("hybrid")], 1).estimates
     assert hybrid.ctr_low > linucb.ctr_high
 
 
-def test_every_learner_beats_random_and_none_the_best_policy(inline, simulated):
-    log, articles, truth = simulated(events=400_000, pool=5, lifetime=10**9, shared=0)
-    *learners, random = replay(inline, log, articles, list(map(Settings, POLICIES)), 1).estimates
+def test_every_learner_beats_random_and_none_the_best_policy(replay, simulated):
+    log, _, truth = simulated(events=400_000, pool=5, lifetime=10**9, shared=0)
+    *learners, random = replay(log, list(map(Settings, POLICIES)), 1).estimates
     assert random.ctr_low < truth.random_ctr < random.ctr_high
     assert all(truth.random_ctr < each.ctr and each.ctr_low < truth.best_ctr for each in learners)
     assert learners[0].lift == pytest.approx(learners[0].ctr / truth.random_ctr, rel=0.02)
@@ -139,13 +152,15 @@ def test_every_learner_beats_random_and_none_the_best_policy(inline, simulated):
 def test_the_interval_covers_a_fixed_policy_95_times_in_100(skew, pick):
     site, covered, estimates = Site.of(World(pool=8, lifetime=10**15, skew=skew)), 0, []
     truth = np.take_along_axis(
-        rates := site.batch(range(200_000)).rates, pick(rates, axis=1)[:, None], 1
+        rates := site.visits(range(200_000)).rates, pick(rates, axis=1)[:, None], 1
     ).mean()
     for trial in range(500):
-        batch = site.batch(range(10**6 + trial * 5000, 10**6 + (trial + 1) * 5000))
+        batch = site.visits(range(10**6 + trial * 5000, 10**6 + (trial + 1) * 5000))
         weights = (pick(batch.rates, axis=1) == batch.shown) / batch.propensities
-        sums = Sums.of(weights[None], batch.clicks.astype(float))
-        estimates.append(found := Rates(sums, Rewards(0, 1, 0.1, 0.3, True), [[]]).interval(0))
+        sums = WeightedSums.of(weights[None], batch.clicks.astype(float))
+        estimates.append(
+            found := ClickRates(sums, RewardStatistics.of(np.array([0.0, 1.0])), [[]]).interval(0)
+        )
         covered += found.low <= truth <= found.high
     assert 0.92 <= covered / 500 <= 0.98
     assert np.mean([found.value for found in estimates]) == pytest.approx(truth, rel=0.04)
@@ -155,15 +170,17 @@ def test_the_interval_covers_a_fixed_policy_95_times_in_100(skew, pick):
 def test_a_repeat_meets_each_event_once_and_within_its_window(simulated, small_splits, window):
     log, *_ = simulated(events=300, pool=2)
     for turn in (0, 0.3, 0.9):
-        order = np.concatenate([log.parts[part].first + places for part, places in visits(log, window, turn)])
+        order = np.concatenate(
+            [log.chunks[chunk].first_event + places for chunk, places in rotated_order(log, window, turn)]
+        )
         assert sorted(order) == list(range(300)) and np.array_equal(order // window, np.arange(300) // window)
         assert order[0] == int(turn * min(window, 300))
 
 
-def test_tuning_tells_apart_what_a_large_log_can(inline, simulated):
+def test_tuning_tells_apart_what_a_large_log_can(replay, simulated):
     log, *_ = simulated(events=200_000, pool=5, lifetime=10**9, shared=0)
     alphas = [0.5, 0.55, 1000]
-    tuning = compare(replay(inline, log, None, candidates(Settings(), alphas), 4), alphas)
+    tuning = rank_alphas(replay(log, settings_for_alphas(Settings(), alphas), 4), alphas)
     assert sorted(trial.verdict for trial in tuning.trials) == ["best", "tied", "worse"]
     assert tuning.choice.decisive and tuning.choice.best_alpha < 1
 
@@ -172,11 +189,12 @@ def test_a_saved_policy_goes_on_as_the_original_would(inline, simulated, tmp_pat
     log, articles, _ = simulated(events=4000, pool=4, lifetime=900)
     (chunk,) = log
     policy = Policy(
-        Settings("hybrid"), Vocabulary(log.arms, log.features, common_features(articles), 6), articles
+        Settings("hybrid"), PolicySchema(log.arms, log.features, common_features(articles), 6), articles
     )
     play(policy, chunk, CHOOSE)
     (tmp_path / "model").write_bytes(policy.to_bytes())
-    loaded = Policy.load(str(tmp_path / "model"), 0).grown([*log.arms, "new"], [*log.features, "7"], {})
+    larger = replace(policy.schema, arms=[*log.arms, "new"], features=[*log.features, "7"])
+    loaded = Policy.load(tmp_path / "model").grown(larger, {})
     assert np.array_equal(play(loaded, chunk, CHOOSE), play(policy, chunk, CHOOSE))
 
 

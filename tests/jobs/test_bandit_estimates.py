@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy.stats import binom
 
 from dmtool.api import InputError, Options, bandit
 from dmtool.api.bandit import Settings
@@ -31,8 +32,12 @@ def covers(estimate, truth, figure="ctr"):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_estimates_stand_for_the_policy_run_online(kind):
-    for bias, coverage in calibration(Site(kind), logs=40, events=4000, repeats=12).values():
-        assert bias == pytest.approx(1, abs=0.05) and coverage >= 0.85
+    # True 95% intervals cover fewer than this many logs once in a thousand tries. The bound is 179 of 200, which
+    # intervals that cover 85% of the time reach in only 4% of the tries.
+    logs = 200
+    fewest_covered = binom.ppf(0.001, logs, 0.95)
+    for bias, coverage in calibration(Site(kind), logs=logs, events=4000, repeats=8).values():
+        assert bias == pytest.approx(1, abs=0.05) and round(coverage * logs) >= fewest_covered
 
 
 def test_one_replay_leaves_out_the_luck_of_learning():
@@ -74,7 +79,7 @@ def test_a_stray_article_is_not_offered(rng, propensity):
         log | {"propensity": np.append(propensity, [1 / 3] * 9000)} if propensity else log, Settings(alpha=1)
     )
     assert found.estimates[0].matches == pytest.approx(3000, rel=0.05) and "'9'" in " ".join(found.notes)
-    assert found.summary.logging != "estimated"
+    assert found.summary.logging != "estimated" and "The log has no pools" in found.notes[0]
 
 
 @pytest.mark.parametrize("arm", [0, 1])

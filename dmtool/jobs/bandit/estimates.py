@@ -1,4 +1,9 @@
-"""From policies' weights for the events to their click rates, and how sure those are."""
+"""Turns each policy's weights for the events into its click rate, and says how sure that rate is.
+
+A rate is the weighted mean of the rewards, which is the self-normalised inverse-propensity estimate. It has two
+sources of error: the *noise* in the log's rewards, and for a learner the spread between its *repeats*, each of which
+happens to learn from other events first.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,17 +13,41 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.jobs.bandit.intervals import Interval, Z, difference, ratio, student, wilson
-from dmtool.jobs.bandit.scaling import Rewards
+from dmtool.jobs.bandit.logging_policy.census import RewardStatistics
 
-# Repeats learn from the same clicks, so some of their luck does not average out: this share of their variance, and at
-# most this share of the noise's. Both come from simulated sites whose true rates are known.
-SHARED_LUCK, MOST_SHARED_LUCK = 0.15, 0.5
-LOGGED, UNIFORM = -2, -1  # These two follow the user's policies in every array.
+# A learner's repeats all learn from the same clicks, so they are correlated, and this share of their variance does not
+# average out. What is added for it is at most MAX_CORRELATED_SHARE of the noise's variance. Both numbers come from
+# simulated sites whose true rates are known.
+REPEAT_CORRELATION = 0.15
+MAX_CORRELATED_SHARE = 0.5
+
+# In every array over policies, the user's policies are followed by the logging policy and by uniform random picks.
+LOGGED = -2
+UNIFORM = -1
+
+# With this many degrees of freedom, Student's distribution is the normal one.
+MANY_DEGREES = 10**6
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A policy's figures. Those that the log cannot give are None."""
+    """One policy's figures. Those that the log cannot give are None.
+
+    Each `*_low` and `*_high` are the ends of that figure's 95% interval.
+
+    Attributes:
+        policy: The policy's name.
+        matches: The number of events at which it picked the shown article. For a learner, the mean over the repeats.
+        clicks: The sum of those events' rewards.
+        ctr: Its mean reward, corrected for the logging policy.
+        lift: `ctr` divided by that of random picks.
+        gain: `ctr` less that of the baseline.
+        ips: The inverse-propensity estimate of its mean reward, with no clipping.
+        snips: The self-normalised inverse-propensity estimate, with no clipping.
+        dr: The doubly robust estimate.
+        ess: The effective sample size of its weights.
+        judged: The share of its picks that the log can judge.
+    """
 
     policy: str
     matches: int
@@ -36,84 +65,164 @@ class Estimate:
     snips: float | None = None
     dr: float | None = None
     ess: float | None = None
-    judged: float | None = None  # The share of its picks that the log can judge.
+    judged: float | None = None
 
 
-class Sums(NamedTuple):
-    """Over events, with w a policy's weight for one and r its reward."""
+class WeightedSums(NamedTuple):
+    """The sums over events that rates and their covariances follow from.
 
-    weighted: Array  # [k, policy]: the sum of w·rᵏ, for k up to 2.
-    paired: Array  # [k, policy, other]: the sum of w·w′·rᵏ.
+    Below, r is an event's reward, w and w′ are two policies' weights for it, and the power k is 0, 1 or 2.
+
+    Attributes:
+        single: At [k, policy], the sum of w·rᵏ.
+        paired: At [k, policy, other policy], the sum of w·w′·rᵏ.
+    """
+
+    single: Array
+    paired: Array
 
     @classmethod
-    def of(cls, weights: Array, rewards: Array) -> "Sums":
-        rewarded = np.flatnonzero(rewards != 0)  # Most events have none.
-        w, r = weights[:, rewarded], rewards[rewarded]
+    def of(cls, weights: Array, rewards: Array) -> "WeightedSums":
+        """Add up some events. `weights` has a row for each policy and a column for each event."""
+        rewarded = np.flatnonzero(rewards != 0)  # Most events have no reward, and count only where k is 0.
+        w = weights[:, rewarded]
+        r = rewards[rewarded]
         wr = w * r
-        weighted = weights.sum(axis=1), wr.sum(axis=1), wr @ r
-        return cls(np.array(weighted), np.array([weights @ weights.T, wr @ w.T, wr @ wr.T]))
+        return cls(
+            single=np.array([weights.sum(axis=1), wr.sum(axis=1), wr @ r]),
+            paired=np.array([weights @ weights.T, wr @ w.T, wr @ wr.T]),
+        )
+
+    def plus(self, other: "WeightedSums") -> "WeightedSums":
+        """Return the sums over both sets of events."""
+        return WeightedSums(self.single + other.single, self.paired + other.paired)
+
+    @property
+    def total_weights(self) -> Array:
+        """The sum of each policy's weights."""
+        return self.single[0]
 
 
-class Rates:
-    """The policies' click rates. They vary with the noise in the log's clicks, and with the luck of learning."""
+class ClickRates:
+    """The click rates of several policies on one log, with their covariance. A policy is known by its index.
+
+    Attributes:
+        values: Each policy's rate, or NaN if it has no matches.
+        ess: The effective sample size of each policy's weights.
+    """
 
     def __init__(
-        self, sums: Sums, rewards: Rewards, repeats: Sequence[Sequence[float]], unjudged: Sequence[float] = ()
+        self,
+        sums: WeightedSums,
+        rewards: RewardStatistics,
+        repeat_rates: Sequence[Sequence[float]],
+        unjudged_shares: Sequence[float] = (),
     ) -> None:
-        """`repeats` has each policy's rate in each of its runs, if it has several; `unjudged` a share of its picks."""
-        self.unjudged = dict(enumerate(unjudged))
-        totals = np.where(sums.weighted[0] > 0, sums.weighted[0], np.nan)
-        self.values, self.rewards = (rates := sums.weighted[1] / totals), rewards
-        self.ess = totals**2 / sums.paired[0].diagonal()
-        ww, wwr, wwrr = sums.paired
-        noise = (wwrr - np.add.outer(rates, rates) * wwr + np.outer(rates, rates) * ww) / np.outer(
-            totals, totals
-        )
-        # That is too hopeful while heavy weights have met no click. The variance at equal spread makes up for it.
-        found, even = noise.diagonal().clip(0), (sums.weighted[2] / totals - rates**2).clip(0) / self.ess
-        widening = np.sqrt((found + even + np.maximum(found, even)) / 3 / found.clip(1e-300))
-        self._runs = max(map(len, repeats))
-        luck = np.zeros((len(rates), self._runs))
-        for policy, runs in enumerate(repeats):
-            luck[policy, : len(runs)] = np.nan_to_num(np.array(runs) - rates[policy]) * (len(runs) > 1)
-        self._noise = noise * np.outer(widening, widening)
-        self._luck = luck @ luck.T / max(self._runs * (self._runs - 1), 1)
-        if self._luck.any():  # On a skewed log, each repeat is taught by other events.
-            most = MOST_SHARED_LUCK * np.sqrt(self.ess[UNIFORM] / self.ess[LOGGED]) * self._noise.diagonal()
-            self._noise += np.diag(np.minimum(SHARED_LUCK * self._runs * self._luck.diagonal(), most))
-        reach = student(self._runs - 1) / Z if self._luck.any() else 1
-        self._covariance = self._noise + reach**2 * self._luck
+        """Estimate the rates.
+
+        Args:
+            sums: The sums over the whole log.
+            rewards: The range of the log's rewards.
+            repeat_rates: For each of the user's policies, its rate in each of its replays, if it had any.
+            unjudged_shares: For each of the user's policies, the share of its picks that the log cannot judge.
+        """
+        self._rewards = rewards
+        self._unjudged_shares = dict(enumerate(unjudged_shares))
+        self._repeats = max(map(len, repeat_rates))
+
+        total_weights = np.where(sums.total_weights > 0, sums.total_weights, np.nan)
+        self.values = sums.single[1] / total_weights
+        self.ess = total_weights**2 / sums.paired[0].diagonal()
+
+        self._noise = self._noise_covariance(sums, total_weights)
+        self._between_repeats = self._repeat_covariance(repeat_rates)
+        widening = 1.0
+        if self._between_repeats.any():
+            self._noise += np.diag(self._variance_shared_by_repeats())
+            # The spread is estimated from few repeats, so it counts by Student's distribution.
+            widening = student(self._repeats - 1) / Z
+        self._covariance = self._noise + widening**2 * self._between_repeats
 
     def interval(self, policy: int) -> Interval | None:
+        """Return a policy's rate with its interval, or None if it has no matches."""
         if np.isnan(self.values[policy]):
             return None
-        lowest, highest = min(self.rewards.lowest, 0), max(self.rewards.highest, 0)
-        figures = self.values[policy], self._covariance[policy, policy], self.ess[policy]
-        rate, variance, ess = map(float, figures)
-        highest, unjudged = highest if highest > lowest else 1, self.unjudged.get(policy, 0)
-        _, low, high = wilson(rate, variance, ess, lowest, highest)
+        lowest = min(self._rewards.lowest, 0)
+        highest = max(self._rewards.highest, 0)
+        if highest == lowest:  # Every reward is 0, so take them for clicks.
+            highest = 1
+        variance = float(self._covariance[policy, policy])
+        rate, low, high = wilson(
+            float(self.values[policy]), variance, float(self.ess[policy]), lowest, highest
+        )
+
         # The picks that the log cannot judge might earn anything.
+        unjudged = self._unjudged_shares.get(policy, 0)
         return Interval(rate, low + unjudged * (lowest - low), high + unjudged * (highest - high))
 
     def gain(self, policy: int, baseline: int) -> Interval | None:
-        first, second = self.interval(policy), self.interval(baseline)
-        if first and policy == baseline:
+        """Return a policy's rate less the baseline's, or None if either is unknown."""
+        rate = self.interval(policy)
+        baseline_rate = self.interval(baseline)
+        if rate is None or baseline_rate is None:
+            return None
+        if policy == baseline:
             return Interval(0.0, 0.0, 0.0)
-        return first and second and difference(first, second, self._correlation(policy, baseline))
+        return difference(rate, baseline_rate, self._correlation(policy, baseline))
 
     def lift(self, policy: int) -> Interval | None:
-        first, second = self.interval(policy), self.interval(UNIFORM)
-        if not (first and second and second.low > 0 and self.rewards.lowest >= 0):
+        """Return a policy's rate divided by that of random picks, or None where such a ratio means nothing."""
+        rate = self.interval(policy)
+        random_rate = self.interval(UNIFORM)
+        if rate is None or random_rate is None:
             return None
-        return ratio(first, second, self._correlation(policy, UNIFORM))
+        if not random_rate.low > 0 or self._rewards.lowest < 0:
+            return None
+        return ratio(rate, random_rate, self._correlation(policy, UNIFORM))
 
-    def differ(self, policy: int, other: int, pairs: int) -> bool:
-        """Whether the two are further apart than any of so many pairs would be by chance, 19 times in 20."""
-        signs, both, level = np.array([1, -1]), np.ix_([policy, other], [policy, other]), 1 - 0.05 / pairs
-        reaches = student(10**6, level), student(max(2 * self._runs - 2, 1), level)
-        covariance = reaches[0] ** 2 * self._noise[both] + reaches[1] ** 2 * self._luck[both]
-        return bool((self.values[policy] - self.values[other]) ** 2 > signs @ covariance @ signs)
+    def differ(self, policy: int, other: int, n_comparisons: int) -> bool:
+        """Return whether two rates differ at the 5% level, with Bonferroni's correction for so many comparisons."""
+        level = 1 - 0.05 / n_comparisons
+        noise_reach = student(MANY_DEGREES, level)
+        repeat_reach = student(max(2 * self._repeats - 2, 1), level)
+        both = np.ix_([policy, other], [policy, other])
+        covariance = noise_reach**2 * self._noise[both] + repeat_reach**2 * self._between_repeats[both]
+        contrast = np.array([1, -1])
+        return bool((self.values[policy] - self.values[other]) ** 2 > contrast @ covariance @ contrast)
+
+    def _noise_covariance(self, sums: WeightedSums, total_weights: Array) -> Array:
+        """Return the covariance of the rates that is due to the noise in the rewards."""
+        # By the delta method, it is the sum of w·w′·(r - rate)·(r - rate′) over the product of the total weights.
+        rates = self.values
+        ww, wwr, wwrr = sums.paired
+        products = wwrr - np.add.outer(rates, rates) * wwr + np.outer(rates, rates) * ww
+        covariance = products / np.outer(total_weights, total_weights)
+
+        # That is too small as long as the events with large weights have had no click. So it is averaged with the
+        # variance that the rate would have if all events' rewards varied alike, and the larger of the two counts twice.
+        observed = covariance.diagonal().clip(0)
+        if_alike = (sums.single[2] / total_weights - rates**2).clip(0) / self.ess
+        blended = (observed + if_alike + np.maximum(observed, if_alike)) / 3
+        widening = np.sqrt(blended / observed.clip(1e-300))
+        return covariance * np.outer(widening, widening)
+
+    def _repeat_covariance(self, repeat_rates: Sequence[Sequence[float]]) -> Array:
+        """Return the covariance of the means over the repeats, as if the repeats were independent."""
+        deviations = np.zeros((len(self.values), self._repeats))
+        for policy, rates in enumerate(repeat_rates):
+            if len(rates) > 1:
+                deviations[policy, : len(rates)] = np.nan_to_num(np.array(rates) - self.values[policy])
+        return deviations @ deviations.T / max(self._repeats * (self._repeats - 1), 1)
+
+    def _variance_shared_by_repeats(self) -> Array:
+        """Return the part of each learner's variance that more repeats on the same log would not reduce."""
+        shared = REPEAT_CORRELATION * self._repeats * self._between_repeats.diagonal()
+        # On a skewed log, rejection sampling accepts other events in each repeat, so the repeats share less.
+        evenness = np.sqrt(self.ess[UNIFORM] / self.ess[LOGGED])
+        return np.minimum(shared, MAX_CORRELATED_SHARE * evenness * self._noise.diagonal())
 
     def _correlation(self, policy: int, other: int) -> float:
         product = self._covariance[policy, policy] * self._covariance[other, other]
-        return min(float(self._covariance[policy, other] / np.sqrt(product)), 1.0) if product > 0 else 0.0
+        if not product > 0:
+            return 0.0
+        return min(float(self._covariance[policy, other] / np.sqrt(product)), 1.0)

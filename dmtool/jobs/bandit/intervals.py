@@ -1,51 +1,78 @@
-"""95% intervals: for a rate, and for the difference and the ratio of two."""
+"""95% confidence intervals: for a rate, and for the difference and the ratio of two rates."""
 
 import math
 from typing import NamedTuple
 
+# A two-sided 95% interval of a normal distribution reaches this many standard deviations.
 Z = 1.959964
+
+# A variance that is less than this share of the largest possible one is a rounding error.
+NEGLIGIBLE_VARIANCE = 1e-12
 
 
 class Interval(NamedTuple):
+    """An estimate, with the ends of its 95% interval."""
+
     value: float
     low: float
     high: float
 
 
 def wilson(mean: float, variance: float, ess: float, lowest: float, highest: float) -> Interval:
-    """Wilson's interval, for as many plain trials as would have this variance (Korn and Graubard, 1998)."""
+    """Return Wilson's interval, for as many plain trials as would have this variance (Korn and Graubard, 1998).
+
+    Args:
+        mean: The estimated rate.
+        variance: The variance of that estimate.
+        ess: The effective sample size. It is the number of trials where the variance tells nothing, as with no clicks.
+        lowest: The lowest possible reward.
+        highest: The highest possible reward.
+    """
     span = highest - lowest
     share = min(max((mean - lowest) / span, 0), 1)
-    is_told = variance > 1e-12 * span**2 / ess and 0 < share < 1
-    trials = share * (1 - share) * span**2 / variance if is_told else ess
+    is_variance_informative = variance > NEGLIGIBLE_VARIANCE * span**2 / ess and 0 < share < 1
+    trials = share * (1 - share) * span**2 / variance if is_variance_informative else ess
+
     centre = (share + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
     reach = Z * math.sqrt(share * (1 - share) / trials + (Z / (2 * trials)) ** 2) / (1 + Z**2 / trials)
-    low, high = lowest + span * max(centre - reach, 0), lowest + span * min(centre + reach, 1)
+    low = lowest + span * max(centre - reach, 0)
+    high = lowest + span * min(centre + reach, 1)
     return Interval(mean, min(low, mean), max(high, mean))
 
 
 def difference(first: Interval, second: Interval, correlation: float) -> Interval:
-    """Newcombe's interval for paired data (1998), which is made from the two rates' own."""
+    """Return the interval of first - second, by Newcombe's method for paired data (1998).
 
-    def reach(one: float, other: float) -> float:
+    It is made from the two rates' intervals and the correlation of their estimates.
+    """
+
+    def combined(one: float, other: float) -> float:
         return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
 
     value = first.value - second.value
-    below = reach(first.value - first.low, second.high - second.value)
-    return Interval(value, value - below, value + reach(first.high - first.value, second.value - second.low))
+    below = combined(first.value - first.low, second.high - second.value)
+    above = combined(first.high - first.value, second.value - second.low)
+    return Interval(value, value - below, value + above)
 
 
 def ratio(first: Interval, second: Interval, correlation: float) -> Interval:
-    """The same on a log scale. Both rates must be from 0, and the second's interval above 0."""
+    """Return the interval of first / second, as that of the difference of their logarithms.
+
+    Neither rate may be negative, and the second's interval must lie above 0.
+    """
+    value = first.value / second.value
     if not first.low > 0:
-        return Interval(first.value / second.value, 0.0, first.high / second.low)
-    logs = (Interval(*map(math.log, rate)) for rate in (first, second))
-    _, low, high = map(math.exp, difference(next(logs), next(logs), correlation))
-    return Interval(first.value / second.value, low, high)
+        return Interval(value, 0.0, first.high / second.low)
+    log_ratio = difference(_logarithm(first), _logarithm(second), correlation)
+    return Interval(value, math.exp(log_ratio.low), math.exp(log_ratio.high))
 
 
-def student(freedom: int, level: float = 0.95) -> float:
-    """How many estimated standard errors an interval must reach."""
+def student(degrees_of_freedom: int, level: float = 0.95) -> float:
+    """Return how many estimated standard errors a two-sided interval must reach, by Student's t distribution."""
     from scipy.special import stdtrit  # It is slow to import.
 
-    return float(stdtrit(freedom, (1 + level) / 2))
+    return float(stdtrit(degrees_of_freedom, (1 + level) / 2))
+
+
+def _logarithm(rate: Interval) -> Interval:
+    return Interval(*map(math.log, rate))

@@ -1,57 +1,81 @@
-"""A log from a labelled table: the classes are the articles, and the right one earns a click."""
+"""Makes a log from a labelled table: the classes are the arms, and showing a row its class earns a click."""
 
 import csv
 import io
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from dmtool.engine import Engine
+from dmtool.engine import Array, Engine
 from dmtool.errors import require
-from dmtool.io import Columns, Output, Strings
-from dmtool.io.labels import Classes
-from dmtool.io.small import read_small_table
-from dmtool.jobs.bandit.logs.fields import USUAL_NAMES
+from dmtool.features.choice import ColumnChoice, assign_roles
+from dmtool.features.labels import Classes
+from dmtool.features.roles import ColumnRoles
+from dmtool.io import Output, Strings
+from dmtool.jobs.bandit.logs.columns import USUAL_NAMES
+from dmtool.jobs.bandit.logs.small_tables import read_small_table
 from dmtool.jobs.bandit.simulate import Simulated
 from dmtool.options import Options
 
-BATCH_ROWS = 10_000
+# About this many rows are formatted and written at a time, which bounds the memory for their text.
+ROWS_PER_WRITE = 10_000
 
 
-def log_from_table(
-    engine: Engine, path: str, options: Options, events: int | None, seed: int, output: Output
+def write_table_log(
+    engine: Engine, path: str, options: Options, n_events: int | None, seed: int, output: Output
 ) -> Simulated:
-    """A CSV log of the rows in random order, each once, or again and again for more events."""
-    columns = Columns(label=options.label_column, is_labelled=True)
-    schema, table = read_small_table(engine, path, options, lambda schema: columns.select(schema).label)
-    selection, write = columns.select(schema), output.write
-    classes = Classes.of(Strings.of(row[selection.label or 0] for row in table))
-    require(len(classes.names) > 1, f"every row has the label {classes.names[0]!r}; see --label-column")
-    taken = {name for part, names in USUAL_NAMES.items() for name in names if part != "id"} | {"constant"}
-    names = [
-        f"{name}_" if name.lower() in taken else name
-        for name in selection.names or [f"x{c}" for c in selection.features]
-    ]
-    rows = [[row[column] for column in selection.features] for row in table]
-    rng, total, clicks = np.random.default_rng(seed), len(rows) if events is None else events, 0
+    """Write a uniform log as CSV, with a row of the table as each event's context.
 
-    write(_csv([("action", "reward", "constant", *names)]))
-    for done in range(0, total, len(rows)):
-        for order in np.array_split(rng.permutation(len(rows))[: total - done], len(rows) // BATCH_ROWS + 1):
-            actions = rng.integers(len(classes.names), size=len(order))
-            rewards = (actions == classes.codes[order]).astype(int)
-            write(
-                _csv(
-                    [
-                        (classes.names[a], r, 1, *rows[row])
-                        for a, r, row in zip(actions, rewards, order, strict=True)
-                    ]
-                )
-            )
-            clicks += int(rewards.sum())
-    return Simulated(total, len(classes.names), clicks, 1 / len(classes.names), 1.0)
+    Args:
+        engine: Reads the table, which must fit in memory.
+        path: The table.
+        options: May name its column of labels.
+        n_events: The length of the log, by default that of the table. Each pass over the rows is in a new order.
+        seed: Decides the orders and the shown arms.
+        output: Receives the log.
+    """
+    choice = ColumnChoice(label=options.label_column, is_labelled=True)
+    schema, table = read_small_table(engine, path, options, lambda schema: assign_roles(schema, choice).label)
+    roles = assign_roles(schema, choice)
+    classes = Classes.of(Strings.of(str(row[roles.label or 0]) for row in table))
+    n_arms = len(classes.names)
+    require(n_arms > 1, f"every row has the label {classes.names[0]!r}; see --label-column")
+    contexts = [[_empty_if_gap(row[column]) for column in roles.features] for row in table]
+    if n_events is None:
+        n_events = len(table)
+
+    output.write(_as_csv([("action", "reward", "constant", *_feature_headings(roles))]))
+    rng = np.random.default_rng(seed)
+    clicks = 0
+    for rows in _shuffled_rows(rng, len(table), n_events):
+        shown = rng.integers(n_arms, size=len(rows))
+        rewards = (shown == classes.codes[rows]).astype(int)
+        events = zip(shown, rewards, rows, strict=True)
+        output.write(_as_csv((classes.names[arm], reward, 1, *contexts[row]) for arm, reward, row in events))
+        clicks += int(rewards.sum())
+    return Simulated(n_events, n_arms, clicks, random_ctr=1 / n_arms, best_ctr=1.0)
 
 
-def _csv(rows: list[tuple[object, ...]]) -> bytes:
+def _shuffled_rows(rng: np.random.Generator, n_rows: int, n_events: int) -> Iterator[Array]:
+    """Yield `n_events` row numbers, some at a time, from one random permutation after another."""
+    for done in range(0, n_events, n_rows):
+        rows = rng.permutation(n_rows)[: n_events - done]
+        yield from np.array_split(rows, n_rows // ROWS_PER_WRITE + 1)
+
+
+def _feature_headings(roles: ColumnRoles) -> list[str]:
+    """Return the features' headings, with an underscore after any that would give its column another role in a log."""
+    reserved = {name for role, names in USUAL_NAMES.items() if role != "id" for name in names} | {"constant"}
+    names = roles.names or [f"x{column}" for column in roles.features]
+    return [f"{name}_" if name.lower() in reserved else name for name in names]
+
+
+def _empty_if_gap(cell: float | str) -> float | str:
+    return "" if isinstance(cell, float) and math.isnan(cell) else cell
+
+
+def _as_csv(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

@@ -1,66 +1,101 @@
-"""What a replay tells the user beside its figures: what it assumed, and where the log falls short."""
+"""What an evaluation tells the user beside its figures: what it assumed, and where the log falls short."""
 
 from collections.abc import Iterator, Sequence
 
+from dmtool.engine import Array
 from dmtool.jobs.bandit.estimates import UNIFORM, Estimate
-from dmtool.jobs.bandit.logging_policy.propensities import Logging
+from dmtool.jobs.bandit.logging_policy.propensities import WeightedLog
+from dmtool.jobs.bandit.logs.articles import ArticlesFile
 from dmtool.jobs.bandit.logs.log import Log
-from dmtool.jobs.bandit.policy import Articles
-from dmtool.jobs.bandit.replaying import Course
-from dmtool.jobs.bandit.scoring import Scores
-from dmtool.jobs.bandit.settings import LINEAR_POLICIES, POLICIES, Settings
+from dmtool.jobs.bandit.plan import ReplayPlan
+from dmtool.jobs.bandit.policy_spec import PolicySpec
+from dmtool.jobs.bandit.scaling import changed_columns
+from dmtool.jobs.bandit.settings import LEARNERS, LINEAR_POLICIES
+from dmtool.wording import listed
 
+MAX_LISTED_NAMES = 3
+
+# The thresholds below are rules of thumb for what is worth a note. They change no figure.
+
+# With a shorter horizon a learner has hardly begun, and sums of weights are too noisy to be checked.
 SHORT_HORIZON = 200
 
+# If the propensities fit the pools, the weights of random picks add up to about the horizon. These bound the ratio.
+MIN_WEIGHT_RATIO = 0.75
+MAX_WEIGHT_RATIO = 1.33
 
-def about_log(log: Log, logging: Logging, articles: Articles | None) -> Iterator[str]:
+# A policy with less than this share of the weight of random picks chooses arms that the log does not show.
+MIN_RELATIVE_WEIGHT = 0.7
+
+# A larger share of judged picks would be printed as 100%.
+MAX_NOTED_SHARE = 0.995
+
+
+def notes_on_log(log: Log, weighted: WeightedLog, articles_file: ArticlesFile | None) -> Iterator[str]:
+    """Yield notes on the log as it was read, and on what was assumed of its logging policy in weighting it."""
     yield from log.notes
     if not log.has_pools:
         yield f"The log has no pools, so all {len(log.arms):,} articles are on offer at every event."
-    if logging.kind == "uniform":
+    if weighted.source == "uniform":
         yield "The log is taken as uniform: each article in a pool had the same chance."
-    if logging.kind == "estimated":
+    if weighted.source == "estimated":
         yield (
             "The log is not uniform and has no propensities, so they are estimated from its features and order. "
             "If articles were chosen by something that the log lacks, the results are biased."
         )
-    if withheld := logging.withheld:
-        yield f"No policy is offered an article where the log hardly ever showed it: {_listed(withheld)}."
-    if articles is not None and (missing := [arm for arm in log.arms if arm not in articles]):
-        yield f"--articles lacks {len(missing):,} of the log's, such as {missing[0]!r}; their features are 0."
+    if weighted.withheld:
+        yield f"No policy is offered an article where the log hardly ever showed it: {_quoted(weighted.withheld)}."
+    if articles_file is not None:
+        described = set(articles_file.arms)
+        missing = [arm for arm in log.arms if arm not in described]
+        if missing:
+            yield f"--articles lacks {len(missing):,} of the log's, such as {missing[0]!r}; their features are 0."
 
 
-def about_scaling(course: Course, policies: Sequence[str], is_by_features: bool) -> Iterator[str]:
-    scaling, features, changes = course.scaling, course.vocabulary.features, list[str]()
-    if is_by_features:
+def notes_on_learning(plan: ReplayPlan, policies: Sequence[PolicySpec]) -> Iterator[str]:
+    """Yield notes on whatever the learners do that the textbook's formulas do not."""
+    if any(policy.name != policy.settings.policy for policy in policies):
         yield "Each article is shown only a few times, so linucb scores them by their features, as hybrid does."
-    if set(policies) & set(LINEAR_POLICIES):
-        changes += ["a constant feature is added"] * (scaling.has_intercept and bool(features))
-        changes += [
-            f"{_listed(names)} standardised" for names in [scaling.features.changed(features)] if names
-        ]
-    if set(policies) & set(POLICIES[:-1]) and scaling.reward.changed(["reward"]):
+
+    scaling = plan.scaling
+    changes = []
+    if any(policy.name in LINEAR_POLICIES for policy in policies):
+        if scaling.has_intercept and plan.schema.features:
+            changes.append("a constant feature is added")
+        standardised = changed_columns(scaling.features, plan.schema.features)
+        if standardised:
+            changes.append(f"{_quoted(standardised)} standardised")
+    if any(policy.name in LEARNERS for policy in policies) and changed_columns(scaling.reward, ["reward"]):
         changes.append("rewards are centred and scaled")
     if changes:
         yield f"For learning, {'; '.join(changes)}. --textbook takes the log as it is."
 
 
-def about_policies(
-    estimates: Sequence[Estimate], scores: Scores, policies: Sequence[Settings], horizon: int
+def notes_on_estimates(
+    estimates: Sequence[Estimate], total_weights: Array, policies: Sequence[PolicySpec], horizon: int
 ) -> Iterator[str]:
-    if horizon < SHORT_HORIZON and any(settings.kind == "learner" for settings in policies):
+    """Yield notes on the estimates that the log cannot support. `total_weights` has each policy's sum of weights."""
+    is_short = horizon < SHORT_HORIZON
+    if is_short and any(policy.name in LEARNERS for policy in policies):
         yield f"The log is too small or too uneven to follow a learner past visitor {horizon:,}."
     for name in dict.fromkeys(estimate.policy for estimate in estimates if estimate.ctr is None):
         yield f"{name} never picked the logged article, so its click rate is unknown."
-    if horizon >= SHORT_HORIZON and not 0.75 < (mean := scores.weighted[0, UNIFORM] / horizon) < 1.33:
-        yield f"The weights average {mean:.2f}, not 1, so the log's propensities do not fit its pools."
-    for estimate, weight in zip(estimates, scores.weighted[0], strict=False):
-        share = estimate.judged or 1
-        if share == 1 and horizon >= SHORT_HORIZON and 0 < weight < 0.7 * scores.weighted[0, UNIFORM]:
-            share = weight / scores.weighted[0, UNIFORM]
-        if share < 0.995:
-            yield f"The log can judge only {share:.0%} of the picks of {estimate.policy}; its ctr is for those."
+
+    random_weight = total_weights[UNIFORM]
+    if not is_short and not MIN_WEIGHT_RATIO < random_weight / horizon < MAX_WEIGHT_RATIO:
+        yield (
+            f"The weights average {random_weight / horizon:.2f}, not 1, "
+            "so the log's propensities do not fit its pools."
+        )
+
+    for policy, estimate in enumerate(estimates):
+        judged = estimate.judged or 1
+        # Where a policy's picks are unknown, or all in their pools, only its weight can show that some are not judged.
+        if judged == 1 and not is_short and 0 < total_weights[policy] < MIN_RELATIVE_WEIGHT * random_weight:
+            judged = total_weights[policy] / random_weight
+        if judged < MAX_NOTED_SHARE:
+            yield f"The log can judge only {judged:.0%} of the picks of {estimate.policy}; its ctr is for those."
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:3])) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+def _quoted(names: Sequence[str]) -> str:
+    return listed([repr(name) for name in names], MAX_LISTED_NAMES)

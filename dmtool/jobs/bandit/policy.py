@@ -1,256 +1,334 @@
-"""A built-in policy: what it has learnt, and its file."""
+"""A built-in policy: what it has learnt, how it plays, and its file."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, fields, replace
+from typing import Self
 
 import numpy as np
 
 from dmtool.engine import Array
 from dmtool.errors import require
+from dmtool.features.scaler import Scaler
 from dmtool.io import Strings
-from dmtool.io.models import model_bytes, read_model
-from dmtool.jobs.bandit.kernels.play import Rule, Teaching, chances, play
-from dmtool.jobs.bandit.kernels.ridge import Ridge
-from dmtool.jobs.bandit.kernels.scores import Folded, State, Visit
-from dmtool.jobs.bandit.kernels.users import Events, Translation, new_user
-from dmtool.jobs.bandit.logs.log import Log
-from dmtool.jobs.bandit.scaling import Scaling, Units
+from dmtool.jobs.bandit.kernels.contexts import Translation, empty_context
+from dmtool.jobs.bandit.kernels.events import EventArrays
+from dmtool.jobs.bandit.kernels.play import PlaySettings, RejectionSampling, play, propensities_of
+from dmtool.jobs.bandit.kernels.ridge import Ridges
+from dmtool.jobs.bandit.kernels.scores import PolicyState, ProjectedModel, ScoreWorkspace
+from dmtool.jobs.bandit.logs.log import ArmFeatures
+from dmtool.jobs.bandit.policy_schema import PolicySchema
+from dmtool.jobs.bandit.scaling import PolicyScaling, shift_and_scale
 from dmtool.jobs.bandit.settings import LINEAR_POLICIES, POLICIES, Settings
+from dmtool.store import Contents, Kind, SavedModel, open_model
 
-FORMAT_VERSION = 2
+# A linear policy's arms × features² may be this large. Its matrices and their inverses then take 2 GB.
 MAX_STATE_VALUES = 125_000_000
+
+# Hybrid's features × arm features may be this large. Each of its updates costs the square of that.
 MAX_SHARED_FEATURES = 2048
 
-Articles = Mapping[str, Mapping[str, float]]
-_UNITS = ("features", "articles", "reward")
+# These are saved. The inverses and the weights follow from them.
+_SAVED_ARRAYS = (
+    "gram",
+    "moment",
+    "updates",
+    "articles",
+    "rewards",
+    "shared_gram",
+    "shared_moment",
+    "shared_updates",
+)
 
 
-@dataclass(frozen=True)
-class Vocabulary:
-    arms: list[str]
-    features: list[str]
-    article_features: list[str]
-    width: int | None  # The length of the users' vectors, if they are plain lists.
-    required: list[str] = field(
-        default_factory=list
-    )  # What every user had: numbers, and columns of categories.
-    pool_column: str | None = None  # As the log named it.
-
-    def table(self, arms: Sequence[str], articles: Articles) -> Array:
-        """The arms' features, a row each."""
-        names = self.article_features
-        rows = [[articles.get(arm, {}).get(name, 0.0) for name in names] for arm in arms] if names else []
-        return np.array(rows).reshape(len(arms), len(names))
+def _add_neutral_scaling(contents: Contents) -> None:
+    """Bring version 1 up to date. It scaled nothing, and required only the positions of a list of features."""
+    header = contents.fields
+    features = header["features"]
+    header["required"] = [name for name in features if name.isdigit()] if header["width"] else []
+    header["pool_column"] = None
+    scaling = PolicyScaling.textbook(
+        len(features), len(header["article_features"]), adds_intercept=header["intercept"]
+    )
+    header["intercept"] = scaling.has_intercept
+    contents.add_arrays(**_scaling_arrays(scaling))
 
 
-class Policy:
+def _add_no_gaps(contents: Contents) -> None:
+    """Bring version 2 up to date. It filled no gaps."""
+    contents.fields["gaps"] = {}
+    contents.fields["article_gaps"] = {}
+
+
+class Policy(SavedModel):
+    """One of the built-in policies, with all that it has learnt.
+
+    Attributes:
+        settings: Which policy it is, and how much it explores.
+        schema: The names of its arms and features.
+        scaling: The units in which it learns.
+        state: Its regressions and counts, as the kernels take them.
+        events_seen: The number of events that it has met, whether or not it learnt from them.
+        epsilon: The share of its picks that are random. A recommender may change it, and that is not saved.
+    """
+
+    KIND = Kind("bandit", 3, migrations={1: _add_neutral_scaling, 2: _add_no_gaps})
+
     def __init__(
-        self, settings: Settings, vocabulary: Vocabulary, articles: Articles, scaling: Scaling | None = None,
+        self,
+        settings: Settings,
+        schema: PolicySchema,
+        arm_features: ArmFeatures,
+        scaling: PolicyScaling | None = None,
         spare_arms: int = 0,
-    ) -> None:  # fmt: skip
-        """One that knows nothing yet: M = I and b = 0. Spare arms are for `numbers_of` to lend."""
-        features, described = len(vocabulary.features), len(vocabulary.article_features)
-        self.settings, self.vocabulary, self.events_seen = settings, vocabulary, 0
-        self.scaling = scaling or Scaling.textbook(features, described, settings.intercept)
+    ) -> None:
+        """Make a policy that knows nothing yet, so that each regression has M = I and b = 0.
+
+        Args:
+            settings: Which policy it is.
+            schema: The names of its arms and features.
+            arm_features: The arms' features, in the log's units. Only hybrid uses them.
+            scaling: The units in which it learns. By default they are the log's.
+            spare_arms: Room to leave for arms that it does not know; see `number_arms`.
+        """
+        n_arm_features = len(schema.article_features)
+        self.settings = settings
+        self.schema = schema
+        self.scaling = scaling or PolicyScaling.textbook(
+            len(schema.features), n_arm_features, adds_intercept=settings.intercept
+        )
+        self.events_seen = 0
         self.epsilon = settings.epsilon if settings.policy == "egreedy" else 0.0
-        self._numbers = {arm: number for number, arm in enumerate(vocabulary.arms)}
-        arms, is_hybrid = len(vocabulary.arms), settings.policy == "hybrid"
-        size = self.scaling.dimensions * (settings.policy in LINEAR_POLICIES)
-        require(
-            arms * size**2 <= MAX_STATE_VALUES,
-            f"{arms:,} articles × {size:,}² features are over the limit of {MAX_STATE_VALUES:,}",
-        )
-        require(
-            size * described * is_hybrid <= MAX_SHARED_FEATURES,
-            f"hybrid's {size:,} × {described:,} shared features are over the limit of {MAX_SHARED_FEATURES:,}",
-        )
-        room, folded = arms + spare_arms, size * is_hybrid
-        self.state = State(
-            _fresh(room, size),
-            _fresh(1, folded * described),
-            Folded(np.zeros((room, folded)), np.zeros((room, folded, folded)), np.full(room, -1)),
-            np.zeros((room, described * is_hybrid)),
-            np.zeros(room),
-            np.zeros(room, np.uint64),
-        )
-        self._seat(0, vocabulary.arms, articles)
+        self._arm_numbers = {arm: number for number, arm in enumerate(schema.arms)}
+        self.state = self._empty_state(len(schema.arms) + spare_arms)
+        self._describe_arms(0, schema.arms, arm_features)
 
     def play(
         self,
-        events: Events,
+        events: EventArrays,
         translation: Translation,
         order: Array,
         ticks: Array,
         mode: int,
-        teaching: Teaching,
+        sampling: RejectionSampling,
     ) -> Array:
-        """The arm chosen at each event of `order`."""
+        """Return the arm chosen at each event of `order`, and learn on the way. See the kernel `play`."""
         return play(
             self.state,
-            self._rule(),
-            teaching,
+            self._play_settings(),
+            sampling,
             mode,
             events.read_only(),
             translation,
             order,
             ticks,
-            self._visit(),
+            self._workspace(),
         )
 
-    def chances(self, events: Events, translation: Translation, ticks: Array, chosen: Array) -> Array:
-        return chances(
-            self.state, self._rule(), events.read_only(), translation, ticks, self._visit(), chosen
+    def propensities(
+        self, events: EventArrays, translation: Translation, ticks: Array, chosen: Array
+    ) -> Array:
+        """Return the probability of each choice that `play` made at these events with these ticks."""
+        return propensities_of(
+            self.state,
+            self._play_settings(),
+            events.read_only(),
+            translation,
+            ticks,
+            self._workspace(),
+            chosen,
         )
 
-    def next_ticks(self, count: int) -> Array:
-        self.events_seen += count
-        return np.arange(self.events_seen - count, self.events_seen)
+    def next_ticks(self, n_events: int) -> Array:
+        """Count some more events as seen, and return the numbers that their random draws follow from."""
+        first = self.events_seen
+        self.events_seen += n_events
+        return np.arange(first, self.events_seen)
 
-    def numbers_of(self, arms: Sequence[str], articles: Articles) -> Array:
-        """An unseen arm borrows a spare one until the next call. So it must not be taught."""
-        known, unseen = len(self._numbers), [arm for arm in arms if arm not in self._numbers]
-        if known + len(unseen) > len(self.state.keys):
-            self.state = self.grown(self.vocabulary.arms, self.vocabulary.features, {}, 2 * len(unseen)).state
-        self._seat(known, unseen, articles)
-        borrowed = {arm: known + place for place, arm in enumerate(unseen)}
-        return np.array([borrowed.get(arm, self._numbers.get(arm)) for arm in arms], np.int32)
+    def number_arms(self, arms: Sequence[str], arm_features: ArmFeatures) -> Array:
+        """Return the policy's number for each of these arms.
 
-    def columns_of(self, features: Sequence[str]) -> Array:
-        """-1 for a feature of which nothing was ever learnt."""
-        numbers = {name: number for number, name in enumerate(self.vocabulary.features)}
-        return np.array([numbers.get(name, -1) for name in features], np.int32)
-
-    def require_features(self, log: Log, name: str) -> None:
-        known, present = (
-            self.vocabulary,
-            {*log.required, *(feature.partition("=")[0] for feature in log.features)},
+        An unknown arm borrows a spare number until the next call, and scores as one that was never played. So the
+        policy must not learn from it.
+        """
+        n_known = len(self._arm_numbers)
+        unknown = [arm for arm in arms if arm not in self._arm_numbers]
+        if n_known + len(unknown) > len(self.state.arm_hashes):
+            self.state = self.grown(self.schema, {}, spare_arms=2 * len(unknown)).state
+        self._describe_arms(n_known, unknown, arm_features)
+        borrowed = {arm: n_known + place for place, arm in enumerate(unknown)}
+        return np.array(
+            [borrowed[arm] if arm in borrowed else self._arm_numbers[arm] for arm in arms], np.int32
         )
-        require(
-            None in (known.width, log.width) or known.width == log.width,
-            f"the log has {log.width} user features, but {name} has {known.width}",
-        )
-        is_alien = present.isdisjoint(feature.partition("=")[0] for feature in known.features)
-        lacking = [
-            feature for feature in known.required if feature not in present
-        ] + known.features * is_alien
-        require(not lacking, f"{name} needs the feature {''.join(lacking[:1])!r}, which the log lacks")
 
-    def grown(
-        self, arms: Sequence[str], features: Sequence[str], articles: Articles, spare_arms: int = 0
-    ) -> "Policy":
-        """With room for more arms and features, which must follow the known ones."""
-        vocabulary = replace(self.vocabulary, arms=list(arms), features=list(features))
-        scaling = replace(self.scaling, features=self.scaling.features.widened(len(features)))
-        new = Policy(self.settings, vocabulary, articles, scaling, spare_arms)
-        new.events_seen = self.events_seen
-        for target, source in zip(new._learnt(), self._learnt(), strict=True):
-            target[tuple(map(slice, source.shape))] = source
-        return new
+    def grown(self, schema: PolicySchema, arm_features: ArmFeatures, spare_arms: int = 0) -> "Policy":
+        """Return a copy with more arms and features, which must follow the known ones in `schema`."""
+        scaling = replace(self.scaling, features=self.scaling.features.widened(len(schema.features)))
+        larger = Policy(self.settings, schema, arm_features, scaling, spare_arms)
+        larger.events_seen = self.events_seen
+        targets = larger._learnt_arrays()
+        for name, source in self._learnt_arrays().items():
+            leading_corner = tuple(slice(size) for size in source.shape)
+            targets[name][leading_corner] = source
+        return larger
 
-    def to_bytes(self) -> bytes:
-        settings, scaling = self.settings, self.scaling
-        about = {"policy": settings.policy, "alpha": settings.alpha, "epsilon": settings.epsilon}
-        about |= {"intercept": scaling.has_intercept, "events": self.events_seen, **asdict(self.vocabulary)}
-        arrays = {name: array.reshape(shape) for name, (array, shape) in self._saved().items()}
-        for name in _UNITS:
-            arrays |= {f"{name}_{part}": array for part, array in vars(getattr(scaling, name)).items()}
-        return model_bytes("bandit", FORMAT_VERSION, about, arrays)
+    def to_contents(self) -> Contents:
+        header = {
+            "policy": self.settings.policy,
+            "alpha": self.settings.alpha,
+            "epsilon": self.settings.epsilon,
+            "intercept": self.scaling.has_intercept,
+            "events": self.events_seen,
+            **asdict(self.schema),
+        }
+        if not self.schema.gaps and not self.schema.article_gaps:
+            # Without gaps the file is one of version 2, which the previous release can read too.
+            del header["gaps"], header["article_gaps"]
+            header["format_version"] = 2
+
+        learnt = self._learnt_arrays()
+        arrays = {name: learnt[name] for name in _SAVED_ARRAYS}
+        arrays["shared_gram"] = arrays["shared_gram"].reshape(self.state.shared.gram.shape)
+        arrays["shared_moment"] = arrays["shared_moment"].reshape(self.state.shared.moment.shape)
+        return Contents(header, arrays | _scaling_arrays(self.scaling))
 
     @classmethod
-    def load(cls, path: str, seed: int, spare_arms: int = 0) -> "Policy":
-        with read_model(path, "bandit", FORMAT_VERSION) as (about, arrays):
-            settings = Settings(
-                about["policy"], about["alpha"], about["epsilon"], about["intercept"], seed=seed
-            )
-            names = about["arms"], about["features"], about["article_features"]
-            listed = about["features"] if about["width"] else []
-            vocabulary = Vocabulary(
-                *names,
-                about["width"],
-                about.get("required", [n for n in listed if n.isdigit()]),
-                about.get("pool_column"),
-            )
-            scaling = None  # Version 1 has none.
-            if "reward_scale" in arrays:
-                units = (Units(arrays[f"{name}_shift"], arrays[f"{name}_scale"]) for name in _UNITS)
-                scaling = Scaling(about["intercept"], *units)
-            policy = cls(settings, vocabulary, {}, scaling, spare_arms)
-            policy.events_seen = about["events"]
-            for name, (array, _) in policy._saved().items():
-                array[:] = arrays[name].reshape(array.shape)
-            for ridge in policy.state[:2]:
-                taught = np.flatnonzero(ridge.updates)
-                ridge.inverse[taught] = np.linalg.pinv(ridge.gram[taught], rtol=0, hermitian=True)
-                ridge.weights[:] = np.einsum("aij,aj->ai", ridge.inverse, ridge.moment)
+    def from_contents(cls, contents: Contents, seed: int = 0, spare_arms: int = 0) -> Self:
+        header = contents.fields
+        settings = Settings(
+            header["policy"], header["alpha"], header["epsilon"], header["intercept"], seed=seed
+        )
+        schema = PolicySchema(**{field.name: header[field.name] for field in fields(PolicySchema)})
+        for fill in (*schema.gaps.values(), *schema.article_gaps.values()):
+            if fill is not None and not math.isfinite(fill):
+                raise ValueError("it holds a NaN or an infinity")
+
+        def scaler(name: str) -> Scaler:
+            shift = contents.arrays[f"{name}_shift"]
+            return Scaler(len(shift), shift, contents.arrays[f"{name}_scale"])
+
+        scaling = PolicyScaling(header["intercept"], scaler("features"), scaler("articles"), scaler("reward"))
+        policy = cls(settings, schema, {}, scaling, spare_arms)
+        policy.events_seen = header["events"]
+        learnt = policy._learnt_arrays()
+        for name in _SAVED_ARRAYS:
+            learnt[name][:] = contents.arrays[name].reshape(learnt[name].shape)
+        _solve(policy.state.per_arm)
+        _solve(policy.state.shared)
         return policy
 
-    def _seat(self, first: int, arms: Sequence[str], articles: Articles) -> None:
-        state, seats = self.state, slice(first, first + len(arms))
-        state.keys[seats], state.folded.updates[seats] = Strings.of(arms).hashes(), -1
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], seed: int = 0, spare_arms: int = 0) -> Self:
+        """Read a saved policy. Its random draws follow from `seed`, and `spare_arms` is as for a new one."""
+        with open_model(path, cls.KIND) as contents:
+            return cls.from_contents(contents, seed, spare_arms)
+
+    def _empty_state(self, capacity: int) -> PolicyState:
+        """Return the state of a policy that has learnt nothing, with room for this many arms."""
+        n_arms = len(self.schema.arms)
+        size = self.scaling.dimensions if self.settings.policy in LINEAR_POLICIES else 0
+        is_hybrid = self.settings.policy == "hybrid"
+        projected_size = size if is_hybrid else 0
+        n_arm_features = len(self.schema.article_features) if is_hybrid else 0
+        require(
+            n_arms * size**2 <= MAX_STATE_VALUES,
+            f"{n_arms:,} articles × {size:,}² features are over the limit of {MAX_STATE_VALUES:,}",
+        )
+        require(
+            size * n_arm_features <= MAX_SHARED_FEATURES,
+            f"hybrid's {size:,} × {n_arm_features:,} shared features are over the limit of {MAX_SHARED_FEATURES:,}",
+        )
+        return PolicyState(
+            per_arm=_empty_ridges(capacity, size),
+            shared=_empty_ridges(1, size * n_arm_features),
+            projected=ProjectedModel(
+                weights=np.zeros((capacity, projected_size)),
+                inverse=np.zeros((capacity, projected_size, projected_size)),
+                updates=np.full(capacity, -1),
+            ),
+            arm_features=np.zeros((capacity, n_arm_features)),
+            total_rewards=np.zeros(capacity),
+            arm_hashes=np.zeros(capacity, np.uint64),
+        )
+
+    def _describe_arms(self, first: int, arms: Sequence[str], arm_features: ArmFeatures) -> None:
+        """Give the numbers from `first` on to these arms, by writing their hashes and features into the state."""
+        numbers = slice(first, first + len(arms))
+        self.state.arm_hashes[numbers] = Strings.of(arms).hashes()
+        self.state.projected.updates[numbers] = -1
         if self.settings.policy == "hybrid":
-            is_described = np.array([arm in articles for arm in arms], bool)[:, None]
-            state.articles[seats] = (
-                self.scaling.articles(self.vocabulary.table(arms, articles)) * is_described
-            )
+            scaled = self.scaling.arm_features.apply(self.schema.arm_table(arms, arm_features))
+            # An arm that is not described gets zeros after the scaling, and so shares nothing with the others.
+            is_described = np.array([arm in arm_features for arm in arms], bool)
+            self.state.arm_features[numbers] = scaled * is_described[:, None]
 
-    def _learnt(self) -> list[Array]:
-        """Views of the state, in which each axis is one of arms or of features. A user's come before an article's."""
-        state, arms = self.state, len(self.vocabulary.arms)
-        outer = state.articles.shape[1], state.folded.weights.shape[1]
-        gram, moment, inverse, weights, updates = state.shared
-        matrices = [matrix.reshape(outer * 2).transpose(1, 0, 3, 2) for matrix in (gram, inverse)]
-        vectors = [vector.reshape(outer).T for vector in (moment, weights)]
-        per_arm = [array[:arms] for array in (*state.per_arm, state.articles, state.rewards)]
-        return [*per_arm, matrices[0], vectors[0], matrices[1], vectors[1], updates]
+    def _learnt_arrays(self) -> dict[str, Array]:
+        """Return writable views of all that was learnt, without the spare arms, by the names that the file uses.
 
-    def _saved(self) -> dict[str, tuple[Array, tuple[int, ...]]]:
-        """Those views that the file holds, each with its shape there."""
-        names = [*Ridge._fields, "articles", "rewards", *(f"shared_{name}" for name in Ridge._fields)]
-        shapes: dict[str, Any] = {
-            f"shared_{name}": array.shape for name, array in self.state.shared._asdict().items()
-        }
-        return {
-            name: (array, shapes.get(name, array.shape))
-            for name, array in zip(names, self._learnt(), strict=True)
-            if not name.endswith(("inverse", "weights"))
-        }
+        The shared model has its axes spelled out, with the context's features before the arms'. So each axis of each
+        view runs over arms or features, and a smaller policy fits into the leading corner of a larger one.
+        """
+        state = self.state
+        n_arms = len(self.schema.arms)
+        views = {name: array[:n_arms] for name, array in state.per_arm._asdict().items()}
+        views["articles"] = state.arm_features[:n_arms]
+        views["rewards"] = state.total_rewards[:n_arms]
 
-    def _rule(self) -> Rule:
-        settings, reward = self.settings, self.scaling.reward
-        strengths = float(settings.alpha), float(self.epsilon)
-        return Rule(
-            POLICIES.index(settings.policy), *strengths, settings.seed, reward.shift[0], 1 / reward.scale[0]
+        shape = (state.arm_features.shape[1], state.projected.weights.shape[1])
+        views["shared_gram"] = state.shared.gram.reshape(*shape, *shape).transpose(1, 0, 3, 2)
+        views["shared_inverse"] = state.shared.inverse.reshape(*shape, *shape).transpose(1, 0, 3, 2)
+        views["shared_moment"] = state.shared.moment.reshape(shape).T
+        views["shared_weights"] = state.shared.weights.reshape(shape).T
+        views["shared_updates"] = state.shared.updates
+        return views
+
+    def _play_settings(self) -> PlaySettings:
+        reward_shift, reward_scale = shift_and_scale(self.scaling.reward)
+        return PlaySettings(
+            policy=POLICIES.index(self.settings.policy),
+            alpha=float(self.settings.alpha),
+            epsilon=float(self.epsilon),
+            seed=self.settings.seed,
+            reward_shift=reward_shift[0],
+            reward_factor=1 / reward_scale[0],
         )
 
-    def _visit(self) -> Visit:
-        size = self.state.per_arm.moment.shape[1]
-        half = size * (size + 1) // 2
-        inverses = self.state.per_arm.inverse.reshape(len(self.state.keys), size**2)
-        return Visit(
-            new_user(size), np.empty(half, np.uint64), np.empty(size**2), inverses, *np.empty((2, size))
+    def _workspace(self) -> ScoreWorkspace:
+        capacity, size = self.state.per_arm.moment.shape
+        return ScoreWorkspace(
+            context=empty_context(size),
+            cells=np.empty(size * (size + 1) // 2, np.uint64),
+            products=np.empty(size**2),
+            flat_inverses=self.state.per_arm.inverse.reshape(capacity, size**2),
+            dense_context=np.empty(size),
+            solved=np.empty(size),
         )
 
 
-def common_features(articles: Articles) -> list[str]:
-    """Those of two articles or more. One article's stray feature could share nothing."""
-    counts = Counter(name for features in articles.values() for name in features)
-    return sorted(
-        (name for name, count in counts.items() if count >= min(2, len(articles))), key=natural_order
+def _empty_ridges(count: int, size: int) -> Ridges:
+    identities = np.tile(np.eye(size), (count, 1, 1))
+    return Ridges(
+        gram=identities,
+        moment=np.zeros((count, size)),
+        inverse=identities.copy(),
+        weights=np.zeros((count, size)),
+        updates=np.zeros(count, np.int64),
     )
 
 
-def natural_order(name: str) -> tuple[int, str]:
-    return (len(name), name) if name.isdigit() else (1 << 30, name)
+def _solve(ridges: Ridges) -> None:
+    """Compute the inverses and the weights from the Gram matrices and the moments."""
+    updated = np.flatnonzero(ridges.updates)
+    # Unlike `inv`, this cannot fail on a matrix that rounding has made singular.
+    ridges.inverse[updated] = np.linalg.pinv(ridges.gram[updated], rtol=0, hermitian=True)
+    ridges.weights[:] = np.einsum("aij,aj->ai", ridges.inverse, ridges.moment)
 
 
-def _fresh(count: int, dimensions: int) -> Ridge:
-    identities = np.tile(np.eye(dimensions), (count, 1, 1))
-    return Ridge(
-        identities,
-        np.zeros((count, dimensions)),
-        identities.copy(),
-        np.zeros((count, dimensions)),
-        np.zeros(count, np.int64),
-    )
+def _scaling_arrays(scaling: PolicyScaling) -> dict[str, Array]:
+    """Return the shifts and scales by the names that the file uses."""
+    scalers = {"features": scaling.features, "articles": scaling.arm_features, "reward": scaling.reward}
+    arrays = {}
+    for name, scaler in scalers.items():
+        arrays[f"{name}_shift"], arrays[f"{name}_scale"] = shift_and_scale(scaler)
+    return arrays

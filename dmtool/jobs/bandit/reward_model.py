@@ -1,101 +1,196 @@
-"""The expected reward of an article for a user, for doubly robust estimates.
+"""A model of an arm's expected reward in a context, for the doubly robust estimate.
 
-It is linear in the user's features. The weights are those of all articles, plus what the article's features explain,
-plus the article's own. Even and odd events each get the model of the others, so none predicts its own reward.
+It is linear in the context. An arm's weights are the sum of three ridge regressions, each fitted to what the ones
+before it leave unexplained: one for all arms, one on the arms' features, and one for each arm. They are cross-fitted:
+even and odd events are the two *folds*, and each fold's rewards are predicted by the other's model.
+
+Each regression is solved from `NormalEquations`, so one pass over the log serves them all.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine
-from dmtool.engine.base import add
-from dmtool.jobs.bandit.kernels.users import Events, Translation, add_squares, new_user, predict
-from dmtool.jobs.bandit.logs.log import Chunk, Log, Part
-from dmtool.jobs.bandit.scaling import Scaling, Units
+from dmtool.engine import Array, Engine, add, row_of_each_value
+from dmtool.features.standard_scaling import standardise_outsized
+from dmtool.jobs.bandit.kernels.contexts import (
+    Translation,
+    add_normal_equations,
+    empty_context,
+    predict_rewards,
+)
+from dmtool.jobs.bandit.logs.log import Log, LogChunk, StoredChunk
+from dmtool.jobs.bandit.logs.sample import LogSample
+from dmtool.jobs.bandit.scaling import PolicyScaling
 from dmtool.kernels.jit import read_only
 
+N_FOLDS = 2
+
+# This is the row of the weights that hold for an arm of which nothing is known.
+ANY_ARM = -1
+
+# Each regression takes the best of these penalties. A coarse grid is enough, since a poor model adds no bias.
 PENALTIES = (1.0, 30.0, 1000.0)
-MOST_VALUES = 1 << 22  # Articles × features². Above it, articles differ only by a constant.
-MOST_SHARED = 256  # User features × article features. Above it, an article's explain only a constant.
+
+# Above this many arms × features², the model ignores the context. That bounds each task's matrices to 64 MiB.
+MAX_GRAM_VALUES = 1 << 22
+
+# Above this many features × arm features, the arms' features explain only a constant. It is a rule of thumb for time.
+MAX_INTERACTIONS = 256
+
+
+class NormalEquations(NamedTuple):
+    """The sums over the events of each fold and arm, where x is an event's context with an intercept.
+
+    Attributes:
+        grams: At [fold, arm], the sum of xxᵀ.
+        moments: At [fold, arm], the sum of reward·x.
+    """
+
+    grams: Array
+    moments: Array
+
+    def residual(self, weights: Array) -> "NormalEquations":
+        """Return the equations for what these weights leave unexplained."""
+        return NormalEquations(self.grams, self.moments - np.einsum("haij,haj->hai", self.grams, weights))
 
 
 @dataclass(frozen=True)
 class RewardModel:
-    scaling: Scaling
-    weights: Array  # For each half and article. The last row is for any article.
+    """A fitted model.
 
-    def of_arms(self, chunk: Chunk, arms: Array) -> Array:
-        """An arm of -1 stands for any."""
-        return self._predict(chunk, arms % self.weights.shape[1], self.weights)
+    Attributes:
+        scaling: Standardises the context, and adds the intercept.
+        weights: At [fold, arm], the weights that were fitted to that fold. The last arm is ANY_ARM.
+    """
 
-    def of_pools(self, chunk: Chunk) -> Array:
-        """For a pick at random."""
-        pools, owners = chunk.pools, chunk.pools.owners()
+    scaling: PolicyScaling
+    weights: Array
+
+    def predict(self, chunk: LogChunk, arms: Array) -> Array:
+        """Return each event's expected reward for its entry in `arms`, which may be ANY_ARM."""
+        # The remainder also serves a model that is the same for all arms, whose two rows are equal.
+        return self._predict(chunk, self.weights, arms % self.weights.shape[1])
+
+    def predict_pool_means(self, chunk: LogChunk) -> Array:
+        """Return each event's expected reward for an arm that is picked at random from its pool."""
+        pools = chunk.pools
+        owners = row_of_each_value(pools.offsets)
         sizes = np.diff(pools.offsets).clip(1)
-        means = [
-            [np.bincount(owners, w[pools.arms], len(sizes)) / sizes for w in half.T] for half in self.weights
-        ]
-        return self._predict(chunk, pools.codes, np.array(means).transpose(0, 2, 1))
+        mean_weights = np.empty((N_FOLDS, len(sizes), self.scaling.dimensions))
+        for fold in range(N_FOLDS):
+            for column in range(self.scaling.dimensions):
+                totals = np.bincount(owners, self.weights[fold, pools.arms, column], len(sizes))
+                mean_weights[fold, :, column] = totals / sizes
+        return self._predict(chunk, mean_weights, pools.codes)
 
-    def _predict(self, chunk: Chunk, rows: Array, weights: Array) -> Array:
-        flat = read_only(np.ascontiguousarray(weights).reshape(-1, weights.shape[2]))
-        models = (1 - _halves(chunk)) * weights.shape[1] + rows
-        return predict(*_inputs(self.scaling, chunk), new_user(flat.shape[1]), models, flat)
-
-
-def fit_rewards(engine: Engine, log: Log, features: Units, articles: Array, is_per_arm: bool) -> RewardModel:
-    """`articles` has a row of features for each arm. Unless `is_per_arm`, all arms have the same weights."""
-    arms = len(log.arms) if is_per_arm else 1
-    scaling = replace(Scaling.textbook(0, 0), features=features)
-    if arms * scaling.dimensions**2 > MOST_VALUES:
-        scaling = Scaling.textbook(0, 0)
-    grams, moments = engine.reduce(partial(_squares, scaling, arms), add, log.parts)
-    for_any = _best_fit(grams.sum(axis=1, keepdims=True), moments.sum(axis=1, keepdims=True), _per_arm)
-    weights = np.repeat(for_any, arms, axis=1)
-    described = Units.fitting(articles.T)(articles[:arms])
-    for fit in [partial(_by_features, described)] * bool(articles.size) + [_per_arm] if is_per_arm else []:
-        weights += _best_fit(grams, moments - np.einsum("haij,haj->hai", grams, weights), fit)
-    return RewardModel(scaling, np.concatenate([weights, for_any], axis=1))
+    def _predict(self, chunk: LogChunk, weights: Array, rows: Array) -> Array:
+        """Multiply each event's context by `weights[the other fold, rows[event]]`."""
+        _, n_rows, size = weights.shape
+        models = (1 - _folds(chunk)) * n_rows + rows
+        flat_weights = read_only(np.ascontiguousarray(weights).reshape(-1, size))
+        translation = _translation(self.scaling, chunk)
+        return predict_rewards(
+            chunk.events.read_only(), translation, empty_context(size), models, flat_weights
+        )
 
 
-def _best_fit(grams: Array, moments: Array, fit: Callable[[Array, Array, float], Array]) -> Array:
-    """With the penalty under which each half's weights do best on the other half. No weights at all may be best."""
-    fits = [fit(grams, moments, penalty) for penalty in PENALTIES] + [0 * moments]
-    errors = [np.einsum("hai,haij,haj->", w, grams[::-1], w) - 2 * (w * moments[::-1]).sum() for w in fits]
-    return fits[int(np.argmin(errors))]
+def fit_reward_model(
+    engine: Engine, log: Log, sample: LogSample, arm_table: Array, *, is_per_arm: bool
+) -> RewardModel:
+    """Fit the model in one pass over a log.
+
+    Args:
+        engine: Runs the pass.
+        log: The log.
+        sample: Events from all over it, by which the context is standardised.
+        arm_table: A row of features for each of the log's arms. It may have no columns.
+        is_per_arm: If false, all arms get the same weights.
+    """
+    n_arms = len(log.arms) if is_per_arm else 1
+    intercept_only = PolicyScaling.textbook(n_features=0, n_arm_features=0)
+    scaling = replace(intercept_only, features=standardise_outsized(sample.features))
+    if n_arms * scaling.dimensions**2 > MAX_GRAM_VALUES:
+        scaling = intercept_only
+    equations = NormalEquations(*engine.reduce(partial(_sum_chunk, scaling, n_arms), add, log.chunks))
+
+    pooled = NormalEquations(*(sums.sum(axis=1, keepdims=True) for sums in equations))
+    for_any_arm = _cross_validated(pooled, _solve_per_arm)
+    weights = np.repeat(for_any_arm, n_arms, axis=1)
+    if is_per_arm:
+        if arm_table.size:
+            arm_features = standardise_outsized(arm_table.T).apply(arm_table)
+            weights += _cross_validated(
+                equations.residual(weights), partial(_solve_by_features, arm_features)
+            )
+        weights += _cross_validated(equations.residual(weights), _solve_per_arm)
+    return RewardModel(scaling, np.concatenate([weights, for_any_arm], axis=1))
 
 
-def _per_arm(grams: Array, moments: Array, penalty: float) -> Array:
+def _cross_validated(equations: NormalEquations, solve: Callable[[NormalEquations, float], Array]) -> Array:
+    """Return the weights that have the least squared error on the other fold. They may be all zeros."""
+    candidates = [solve(equations, penalty) for penalty in PENALTIES]
+    candidates.append(np.zeros(equations.moments.shape))
+    other_grams = equations.grams[::-1]
+    other_moments = equations.moments[::-1]
+    # This leaves out the sum of the squared rewards, which is the same for all.
+    errors = [
+        np.einsum("hai,haij,haj->", weights, other_grams, weights) - 2 * (weights * other_moments).sum()
+        for weights in candidates
+    ]
+    return candidates[int(np.argmin(errors))]
+
+
+def _solve_per_arm(equations: NormalEquations, penalty: float) -> Array:
+    """Solve a ridge regression for each of the Gram matrices."""
+    grams, moments = equations
     return np.linalg.solve(grams + penalty * np.eye(grams.shape[-1]), moments[..., None])[..., 0]
 
 
-def _by_features(articles: Array, grams: Array, moments: Array, penalty: float) -> Array:
-    """One regression on article ⊗ user, as each arm's weights."""
-    used = grams.shape[-1] if grams.shape[-1] * articles.shape[1] <= MOST_SHARED else 1
-    size, weights = used * articles.shape[1], np.zeros(moments.shape)
-    gram = np.einsum("ak,al,haij->hkilj", articles, articles, grams[..., :used, :used], optimize=True)
-    moment = np.einsum("ak,hai->hki", articles, moments[..., :used])
-    shared = _per_arm(gram.reshape(2, size, size), moment.reshape(2, size), penalty)
-    weights[..., :used] = articles @ shared.reshape(2, -1, used)
+def _solve_by_features(arm_features: Array, equations: NormalEquations, penalty: float) -> Array:
+    """Solve one ridge regression on arm's features ⊗ context, and return it as weights for each arm."""
+    grams, moments = equations
+    n_columns = grams.shape[-1]
+    if n_columns * arm_features.shape[1] > MAX_INTERACTIONS:
+        n_columns = 1  # That is the intercept.
+    size = n_columns * arm_features.shape[1]
+
+    # The index h is a fold, a is an arm, k and l are the arm's features, and i and j are the context's.
+    gram = np.einsum(
+        "ak,al,haij->hkilj", arm_features, arm_features, grams[..., :n_columns, :n_columns], optimize=True
+    )
+    moment = np.einsum("ak,hai->hki", arm_features, moments[..., :n_columns])
+    shared = _solve_per_arm(
+        NormalEquations(gram.reshape(N_FOLDS, size, size), moment.reshape(N_FOLDS, size)), penalty
+    )
+
+    weights = np.zeros(moments.shape)
+    weights[..., :n_columns] = arm_features @ shared.reshape(N_FOLDS, -1, n_columns)
     return weights
 
 
-def _squares(scaling: Scaling, arms: int, part: Part) -> tuple[Array, Array]:
-    chunk, size = part.load(), scaling.dimensions
-    grams, moments = np.zeros((2 * arms, size, size)), np.zeros((2 * arms, size))
-    add_squares(
-        *_inputs(scaling, chunk), new_user(size), _halves(chunk) * arms + chunk.shown % arms, grams, moments
-    )
-    return grams.reshape(2, arms, size, size), moments.reshape(2, arms, size)
+def _sum_chunk(scaling: PolicyScaling, n_arms: int, stored: StoredChunk) -> NormalEquations:
+    """Return one chunk's equations. If `n_arms` is 1, all its arms count as that one."""
+    chunk = stored.load()
+    size = scaling.dimensions
+    grams = np.zeros((N_FOLDS * n_arms, size, size))
+    moments = np.zeros((N_FOLDS * n_arms, size))
+    models = _folds(chunk) * n_arms + chunk.shown % n_arms
+    translation = _translation(scaling, chunk)
+    add_normal_equations(chunk.events.read_only(), translation, empty_context(size), models, grams, moments)
+    return NormalEquations(grams.reshape(N_FOLDS, n_arms, size, size), moments.reshape(N_FOLDS, n_arms, size))
 
 
-def _inputs(scaling: Scaling, chunk: Chunk) -> tuple[Events, Translation]:
-    features = chunk.feature_of if scaling.dimensions > 1 else np.full(len(chunk.feature_of), -1)
-    return chunk.events.read_only(), scaling.translation(chunk.arm_of, features)
+def _translation(scaling: PolicyScaling, chunk: LogChunk) -> Translation:
+    """Return the model's view of a chunk. A model with only an intercept knows none of its features."""
+    features = chunk.log_features
+    if not scaling.features.dimensions:
+        features = np.full(len(features), -1)
+    return scaling.translation(chunk.log_arms, features)
 
 
-def _halves(chunk: Chunk) -> Array:
-    return (chunk.first + np.arange(len(chunk))) % 2
+def _folds(chunk: LogChunk) -> Array:
+    return (chunk.first_event + np.arange(len(chunk))) % N_FOLDS

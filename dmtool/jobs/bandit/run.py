@@ -1,39 +1,44 @@
-"""Judges policies on a log: settle its propensities, replay the learners, and score them all."""
+"""Judges policies on a log of past clicks. This is off-policy evaluation for contextual bandits."""
 
-import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Stored
-from dmtool.errors import require
-from dmtool.jobs.bandit import judged
-from dmtool.jobs.bandit.custom import learns
-from dmtool.jobs.bandit.estimates import LOGGED, UNIFORM, Estimate, Rates
-from dmtool.jobs.bandit.logging_policy.propensities import Logging, settle
+from dmtool.engine import Array, Engine
+from dmtool.io import Reading
+from dmtool.jobs.bandit.estimates import LOGGED, UNIFORM, ClickRates, Estimate
+from dmtool.jobs.bandit.logging_policy.propensities import WeightedLog, settle_propensities
+from dmtool.jobs.bandit.logs.articles import ArticlesFile
+from dmtool.jobs.bandit.logs.encode import encode_log
 from dmtool.jobs.bandit.logs.log import Log
-from dmtool.jobs.bandit.logs.read import known_as
-from dmtool.jobs.bandit.logs.sample import Sample, sample_of
-from dmtool.jobs.bandit.notes import about_log, about_policies, about_scaling
-from dmtool.jobs.bandit.policy import MAX_SHARED_FEATURES, Articles, Policy, Vocabulary, common_features
-from dmtool.jobs.bandit.replaying import Course, Run, Task, replay_once
-from dmtool.jobs.bandit.reward_model import fit_rewards
-from dmtool.jobs.bandit.scaling import Scaling, Units
-from dmtool.jobs.bandit.schedule import window_for
-from dmtool.jobs.bandit.scoring import Scores, score_log
-from dmtool.jobs.bandit.settings import Comparison, Settings
-
-FEWEST_REPEATS, MOST_REPEATS = 8, 32
-FEWEST_SHOWINGS = 20  # Of the mean article.
-REPEATED_VALUES = 10_000_000  # Events × features that all the repeats of a small log may take together.
+from dmtool.jobs.bandit.logs.sample import LogSample, draw_sample
+from dmtool.jobs.bandit.notes import notes_on_estimates, notes_on_learning, notes_on_log
+from dmtool.jobs.bandit.picks import PickerFactory, ScorablePolicy
+from dmtool.jobs.bandit.plan import ReplayPlan, adapt_to_fleeting_arms, describe_arms, plan_replays
+from dmtool.jobs.bandit.policy_spec import PolicySpec
+from dmtool.jobs.bandit.replay import Replay, Replays, replay_policies
+from dmtool.jobs.bandit.reward_model import RewardModel, fit_reward_model
+from dmtool.jobs.bandit.scoring import LogScores, PolicyTotals, score_policies
+from dmtool.jobs.bandit.settings import Comparison
 
 
 @dataclass(frozen=True)
 class Summary:
+    """The figures that hold for the whole log.
+
+    Attributes:
+        events: The number of events that were used.
+        skipped: The number of records that were not.
+        articles: The number of arms in the log.
+        features: The number of features of a context.
+        logging: Where the propensities came from: uniform, propensities or estimated.
+        logged_ctr: The mean reward that the logging policy earned.
+        baseline: The policy that gains are measured from.
+        horizon: The number of visitors that a learner's replay stands for.
+        repeats: The number of times that each learner was replayed.
+    """
+
     events: int
     skipped: int
     articles: int
@@ -41,196 +46,176 @@ class Summary:
     logging: str
     logged_ctr: float
     baseline: str
-    horizon: int  # The visitors that a learner's replay stands for.
+    horizon: int
     repeats: int
 
 
 @dataclass(frozen=True)
-class Replays:
-    log: Log
+class PolicyResults:
+    """All that an evaluation has found. The lists have an entry for each policy, in the order given.
+
+    Attributes:
+        summary: The figures of the log.
+        estimates: The figures of each policy.
+        rates: Their click rates with their covariance, for further comparisons.
+        periods: Each one's click rate over time; see periods.py.
+        notes: What the user should know besides.
+        reading: How the log was read.
+        policy_file: The first policy after it has learnt from every match, if it was to be saved.
+    """
+
     summary: Summary
     estimates: list[Estimate]
-    rates: Rates
-    periods: list[Array]  # For each policy: each period's weighted rewards, and weights.
+    rates: ClickRates
+    periods: list[Array]
     notes: list[str]
-    saved: bytes | None
+    reading: Reading
+    policy_file: bytes | None
 
 
-def replay(
-    engine: Engine, log: Log, articles: Articles | None, policies: Sequence[Settings],
-    comparison: Comparison, models: Mapping[str, Policy], is_saved: bool = False,
-) -> Replays:  # fmt: skip
-    """`articles` takes the place of any features that the log gives them. A baseline policy is among the `policies`."""
-    described, names = _described(log, articles, policies), [settings.policy for settings in policies]
-    sample = sample_of(engine, log)
-    logging = settle(engine, log, sample, policies[0].use_propensities)
-    is_by_features = "linucb" in names and articles is None and _needs_features(log, policies[0])
-    policies = [
-        replace(s, policy="hybrid") if is_by_features and s.policy == "linucb" else s for s in policies
-    ]
-    course = _course(logging, sample, described, policies, comparison.repeats)
+def evaluate_policies(
+    engine: Engine,
+    raw_log: Log,
+    articles_file: ArticlesFile | None,
+    policies: Sequence[PolicySpec],
+    comparison: Comparison,
+    *,
+    saves_first: bool = False,
+) -> PolicyResults:
+    """Estimate the click rate that each policy would have had, had it chosen the arms in the log.
 
-    runs, saved = _replay_all(engine, course, policies, is_saved)
-    scores = _score_all(engine, logging, course, sample, policies, runs, models)
-    rates = Rates(
-        scores.sums,
-        logging.census.rewards(),
-        [[run.rate for run in each] for each in runs],
-        (scores.unjudged / log.count).tolist(),
+    A policy's reward is known only where it picks the arm that was shown, so learners are judged by replay (Li, Chu,
+    Langford and Wang, 2011). Where the log is not uniform, matches are weighted by their inverse propensities, and
+    rejection sampling lets a learner meet rewards as it would online. The doubly robust estimate is that of Dudík,
+    Langford and Li (2011).
+
+    Args:
+        engine: Runs the passes over the log.
+        raw_log: The log as `read_log` returns it.
+        articles_file: The arms' features, in place of any that the log gives them.
+        policies: The policies, among them any baseline. The first one's settings say how the log is taken.
+        comparison: The baseline and the number of repeats.
+        saves_first: Whether to return the file of the first policy, which must be a built-in one.
+    """
+    # Turn the columns of the log and of the articles into features.
+    log = encode_log(engine, raw_log, kept_apart=_spellings_kept_apart(policies))
+    articles = describe_arms(engine.scratch, log, articles_file, policies)
+    if articles_file is None:
+        policies = adapt_to_fleeting_arms(log, policies)
+
+    # Work out how likely the logging policy was to show what it showed.
+    sample = draw_sample(engine, log)
+    weighted = settle_propensities(
+        engine, log, sample, use_propensities=policies[0].settings.use_propensities
     )
 
-    baseline = {**{name: place for place, name in enumerate(names)}, "logged": LOGGED, "random": UNIFORM}
-    estimates = [
-        _estimate(name, place, rates, scores, baseline[comparison.baseline], log.count)
-        for place, name in enumerate(names)
-    ]
-    summary = Summary(
-        log.count,
-        log.skipped,
-        len(log.arms),
-        len(log.features),
-        logging.kind,
-        float(rates.values[LOGGED]),
-        comparison.baseline,
-        logging.horizon,
-        max(1, *map(len, runs)),
-    )
-    periods = [
-        np.sum([run.periods for run in each], axis=0) if each else scores.periods[i]
-        for i, each in enumerate(runs)
-    ]
-    notes = [
-        *about_log(log, logging, articles),
-        *about_scaling(course, [settings.policy for settings in policies], is_by_features),
-        *about_policies(estimates, scores, policies, summary.horizon),
-    ]
-    return Replays(log, summary, estimates, rates, periods, notes, saved)
+    # Replay the learners, each several times.
+    plan = plan_replays(weighted, sample, articles, policies, comparison.repeats)
+    replays = replay_policies(engine, plan, policies, saves_first=saves_first)
 
+    # Weight every event for every policy, learner or not.
+    factory = PickerFactory(engine, plan, raw_log, articles_file, is_uniform=weighted.source == "uniform")
+    scorable = list(map(factory.prepare, policies, replays.by_policy))
+    reward_model = _fit_reward_model_if_needed(engine, weighted, sample, plan, scorable)
+    scores = score_policies(engine, weighted.log, weighted.sampling, scorable, reward_model)
 
-def _described(log: Log, articles: Articles | None, policies: Sequence[Settings]) -> Articles:
-    described = log.articles if articles is None else articles
-    require(
-        all(settings.policy != "hybrid" for settings in policies) or common_features(described),
-        "hybrid needs the articles' features, and the log has none; give --articles",
-    )
-    require(
-        articles is None or not articles.keys().isdisjoint(log.arms),
-        f"--articles has none of the log's ids, such as {log.arms[0]!r}",
-    )
-    return described
+    # Turn the weighted rewards into click rates with intervals.
+    rates = _click_rates(weighted, replays, scores)
+    estimates = _estimates(weighted, policies, comparison.baseline, rates, scores)
 
-
-def _needs_features(log: Log, settings: Settings) -> bool:
-    """Whether the log describes its articles, and shows each too rarely for more than its features to be learnt."""
-    shared = len(common_features(log.articles)) * (len(log.features) + 1)
-    is_fleeting = len(log.arms) > 100 and log.count < FEWEST_SHOWINGS * len(log.arms)
-    return is_fleeting and 0 < shared <= MAX_SHARED_FEATURES and not _is_textbook(log, settings)
-
-
-def _is_textbook(log: Log, settings: Settings) -> bool:
-    return settings.textbook or log.reading.schema.format in ("course", "yahoo")
-
-
-def _course(
-    logging: Logging, sample: Sample, articles: Articles, policies: Sequence[Settings], repeats: int | None
-) -> Course:
-    log, settings = logging.log, policies[0]
-    # Articles that the log never offers are kept too: a saved policy may be asked about them.
-    arms = list(dict.fromkeys([*log.arms, *articles]))
-    vocabulary = Vocabulary(
-        arms, log.features, common_features(articles), log.width, log.required, log.pool_column
-    )
-    if _is_textbook(log, settings):
-        scaling = Scaling.textbook(len(log.features), len(vocabulary.article_features), settings.intercept)
-    else:
-        table = vocabulary.table(list(articles), articles)
-        scaling = Scaling.fitting(sample, logging.census.rewards(), table, settings.intercept)
-    is_slow = any(each.policy == "hybrid" or each.kind == "file" for each in policies)
-    affordable = 0 if is_slow else REPEATED_VALUES // (log.count * scaling.dimensions)
-    repeats = repeats or min(max(affordable, FEWEST_REPEATS), MOST_REPEATS)
-    window = window_for(log, logging.census)
-    return Course(
-        log, vocabulary, articles, scaling, logging.teaching, logging.withheld, window, repeats, os.getcwd()
+    return PolicyResults(
+        summary=_summary(weighted, replays, rates, comparison.baseline),
+        estimates=estimates,
+        rates=rates,
+        periods=list(map(_periods, replays.by_policy, scores.totals)),
+        notes=[
+            *notes_on_log(log, weighted, articles_file),
+            *notes_on_learning(plan, policies),
+            *notes_on_estimates(estimates, scores.sums.total_weights, policies, weighted.horizon),
+        ],
+        reading=log.reading,
+        policy_file=replays.policy_file,
     )
 
 
-def _replay_all(
-    engine: Engine, course: Course, policies: Sequence[Settings], is_saved: bool
-) -> tuple[list[list[Run]], bytes | None]:
-    """Each policy's runs, of which one that is fixed needs none; and the first policy's file."""
-    counts = [
-        (course.repeats if learns(each.policy) else 1)
-        if each.kind == "file"
-        else course.repeats * (each.kind == "learner")
-        for each in policies
-    ]
-    tasks = [
-        Task(settings, repeat)
-        for settings, count in zip(policies, counts, strict=True)
-        for repeat in range(count)
-    ]
-    tasks += [Task(policies[0], is_saved=True)] * is_saved
-    runs = iter(
-        list(
-            engine.map(
-                partial(replay_once, engine.scratch, engine.scratch.store_object(course)), tasks, "Replaying"
+def _spellings_kept_apart(policies: Sequence[PolicySpec]) -> set[str]:
+    """Return the spellings that a saved policy tells apart. Propensities and rewards are then modelled by them too."""
+    encoders = [policy.saved.schema.context_encoder for policy in policies if policy.saved is not None]
+    return {name for encoder in encoders for name in encoder.unmerged_spellings()}
+
+
+def _fit_reward_model_if_needed(
+    engine: Engine,
+    weighted: WeightedLog,
+    sample: LogSample,
+    plan: ReplayPlan,
+    policies: Sequence[ScorablePolicy],
+) -> RewardModel | None:
+    """Fit the doubly robust estimate's model, unless the log is uniform and no policy would gain from it."""
+    if weighted.source == "uniform" and not any(policy.picker.wants_reward_model for policy in policies):
+        return None
+    arm_table = plan.schema.arm_table(plan.log.arms, plan.arm_features)
+    is_per_arm = any(policy.picker.knows_arms for policy in policies)
+    return fit_reward_model(engine, plan.log, sample, arm_table, is_per_arm=is_per_arm)
+
+
+def _click_rates(weighted: WeightedLog, replays: Replays, scores: LogScores) -> ClickRates:
+    repeat_rates = [[replay.click_rate for replay in repeats] for repeats in replays.by_policy]
+    unjudged_shares = [totals.unjudged / weighted.log.n_events for totals in scores.totals]
+    return ClickRates(scores.sums, weighted.census.rewards, repeat_rates, unjudged_shares)
+
+
+def _estimates(
+    weighted: WeightedLog, policies: Sequence[PolicySpec], baseline: str, rates: ClickRates, scores: LogScores
+) -> list[Estimate]:
+    """Gather each policy's figures, as far as the log can give them."""
+    n_events = weighted.log.n_events
+    index_of = {policy.name: index for index, policy in enumerate(policies)}
+    index_of |= {"logged": LOGGED, "random": UNIFORM}
+
+    estimates = []
+    for index, (policy, totals) in enumerate(zip(policies, scores.totals, strict=True)):
+        clicks = round(totals.clicks) if weighted.census.rewards.are_whole else totals.clicks
+        estimate = Estimate(policy.name, round(totals.matches), clicks)
+        ctr = rates.interval(index)
+        lift = rates.lift(index)
+        gain = rates.gain(index, index_of[baseline])
+        if ctr is not None:
+            judged = 1 - totals.unjudged / n_events
+            estimate = replace(estimate, ctr=ctr.value, ctr_low=ctr.low, ctr_high=ctr.high, judged=judged)
+        if lift is not None:
+            estimate = replace(estimate, lift=lift.value, lift_low=lift.low, lift_high=lift.high)
+        if gain is not None:
+            estimate = replace(estimate, gain=gain.value, gain_low=gain.low, gain_high=gain.high)
+        if ctr is not None and totals.ips_weights:
+            estimate = replace(
+                estimate,
+                ips=totals.ips_rewards / n_events,
+                snips=totals.ips_rewards / totals.ips_weights,
+                dr=totals.doubly_robust / n_events,
+                ess=float(rates.ess[index]),
             )
-        )
+        estimates.append(estimate)
+    return estimates
+
+
+def _summary(weighted: WeightedLog, replays: Replays, rates: ClickRates, baseline: str) -> Summary:
+    log = weighted.log
+    return Summary(
+        events=log.n_events,
+        skipped=log.skipped,
+        articles=len(log.arms),
+        features=len(log.features),
+        logging=weighted.source,
+        logged_ctr=float(rates.values[LOGGED]),
+        baseline=baseline,
+        horizon=weighted.horizon,
+        repeats=max(1, *map(len, replays.by_policy)),
     )
-    return [[next(runs) for _ in range(count)] for count in counts], next(runs).saved if is_saved else None
 
 
-def _score_all(
-    engine: Engine, logging: Logging, course: Course, sample: Sample, policies: Sequence[Settings],
-    runs: list[list[Run]], models: Mapping[str, Policy],
-) -> Scores:  # fmt: skip
-    log, is_corrected, all_judged = logging.log, logging.kind != "uniform", list[judged.Judged]()
-    for settings, its_runs in zip(policies, runs, strict=True):
-        name = settings.policy
-        if its_runs and (choices := its_runs[0].choices):
-            log = replace(
-                log, parts=[replace(p, targets=p.targets | {name: choices[p.first]}) for p in log.parts]
-            )
-            all_judged.append(judged.Chosen(name))
-        elif its_runs:
-            matches = defaultdict[int, list[Stored]](list)
-            for first, places in (item for run in its_runs for item in run.matches.items()):
-                matches[first] += places
-            all_judged.append(judged.Replayed(engine.scratch.store_object(matches), len(its_runs)))
-        elif settings.kind in ("column", "probability"):
-            all_judged.append(judged.Chosen(name) if settings.kind == "column" else judged.Chances(name))
-        else:
-            policy = models.get(name) or Policy(settings, course.vocabulary, {})
-            if name in models:
-                policy.require_features(log, name)
-            arms = policy.numbers_of(known_as(log, policy.vocabulary.arms), course.articles)
-            shared = engine.scratch.store_object((policy, arms, policy.columns_of(log.features)))
-            all_judged.append(
-                judged.Frozen(shared) if name in models else judged.Random(shared, is_corrected)
-            )
-
-    kinds, model = set(map(type, all_judged)), None
-    if is_corrected or kinds - {judged.Replayed, judged.Random}:
-        is_per_arm, table = (
-            bool(kinds - {judged.Replayed, judged.Chances}),
-            course.vocabulary.table(log.arms, course.articles),
-        )
-        model = fit_rewards(engine, log, Units.fitting(sample.features), table, is_per_arm)
-    return score_log(engine, log, course.teaching, all_judged, model)
-
-
-def _estimate(name: str, policy: int, rates: Rates, scores: Scores, baseline: int, events: int) -> Estimate:
-    clicks = float(scores.clicks[policy])
-    estimate = Estimate(
-        name, round(scores.matches[policy]), round(clicks) if rates.rewards.are_whole else clicks
-    )
-    if not (ctr := rates.interval(policy)):
-        return estimate
-    figures: dict[str, Any] = {"judged": 1 - rates.unjudged[policy]}
-    for key, found in (("ctr", ctr), ("lift", rates.lift(policy)), ("gain", rates.gain(policy, baseline))):
-        figures |= dict(zip((key, f"{key}_low", f"{key}_high"), found or (), strict=False))
-    weights, rewards, robust = scores.inverse[:, policy].tolist()
-    if weights:
-        figures |= {"ips": rewards / events, "snips": rewards / weights, "dr": robust / events}
-        figures["ess"] = float(rates.ess[policy])
-    return replace(estimate, **figures)
+def _periods(replays: Sequence[Replay], totals: PolicyTotals) -> Array:
+    """Return a policy's rate over time. A learner's follows the order in which its repeats met the events."""
+    if replays:
+        return np.sum([replay.periods for replay in replays], axis=0)
+    return totals.periods

@@ -1,117 +1,134 @@
-"""LinUCB's formulas assume clicks, features near 1 in size, and a constant among them. This makes a log so."""
+"""The units in which a policy learns.
+
+LinUCB's formulas assume rewards like clicks, features near 1 in size, and a constant among the features. Where a log
+is otherwise, a policy sees it through a scaling that makes it so. The log itself is not changed.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.jobs.bandit.kernels.users import Translation
-from dmtool.jobs.bandit.logs.sample import Sample
+from dmtool.features.scaler import Scaler
+from dmtool.features.standard_scaling import MIN_PLAIN_SIZE, standardise_outsized
+from dmtool.jobs.bandit.kernels.contexts import Translation
+from dmtool.jobs.bandit.logging_policy.census import RewardStatistics
+from dmtool.jobs.bandit.logs.sample import LogSample
 from dmtool.kernels.jit import read_only
 
-PLAIN_SIZES = 0.05, 10  # A feature whose largest value is between these stays as it is.
-REWARD_SPREAD = 0.1  # At the default alpha, an article's bonus is then two standard errors.
-SPAN_EVENTS = 4096
+# Scaled rewards get this standard deviation. At the default alpha of 0.2, an arm's bonus is then two standard errors.
+REWARD_SPREAD = 0.1
+
+# Whether the features include a constant is tested on at most this many events, by a regression of 1 on the features.
+# Its penalty for each event only keeps collinear features solvable. They pass if the mean squared error is under the
+# tolerance, which allows for shares that were rounded. All three are rules of thumb.
+CONSTANT_TEST_EVENTS = 4096
+CONSTANT_TEST_PENALTY = 1e-6
+CONSTANT_TEST_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
-class Units:
-    """A model takes (value - shift) / scale of each column."""
+class PolicyScaling:
+    """How a policy shifts and scales what it learns from. Each scaler has both a shift and a scale.
 
-    shift: Array
-    scale: Array
+    Attributes:
+        has_intercept: Whether a constant 1 is put before the context's features.
+        features: Scales the context's features.
+        arm_features: Scales the arms' features.
+        reward: Scales the reward, as its one column.
+    """
 
-    @classmethod
-    def plain(cls, columns: int) -> "Units":
-        return cls(np.zeros(columns), np.ones(columns))
-
-    @classmethod
-    def fitting(cls, columns: Array) -> "Units":
-        """Standardises the columns, a row of `columns` each, whose values are far from 1 in size."""
-        units, largest = cls.plain(len(columns)), np.abs(columns).max(axis=1, initial=0)
-        for column in np.flatnonzero(
-            (largest > PLAIN_SIZES[1]) | ((largest < PLAIN_SIZES[0]) & (largest > 0))
-        ):
-            if np.ptp(values := columns[column]):
-                units.shift[column], units.scale[column] = values.mean(), values.std()
-            else:
-                units.scale[column] = largest[column]
-        return units
-
-    def __call__(self, rows: Array) -> Array:
-        return (rows - self.shift) / self.scale
-
-    def widened(self, columns: int) -> "Units":
-        more = Units.plain(columns - len(self.shift))
-        return Units(np.append(self.shift, more.shift), np.append(self.scale, more.scale))
-
-    def changed(self, names: Sequence[str]) -> list[str]:
-        return [
-            name
-            for name, shift, scale in zip(names, self.shift, self.scale, strict=True)
-            if shift or scale != 1
-        ]
-
-
-@dataclass(frozen=True)
-class Scaling:
     has_intercept: bool
-    features: Units
-    articles: Units
-    reward: Units
+    features: Scaler
+    arm_features: Scaler
+    reward: Scaler
 
     @classmethod
-    def textbook(cls, features: int, article_features: int, has_intercept: bool = False) -> "Scaling":
+    def textbook(
+        cls, n_features: int, n_arm_features: int, *, adds_intercept: bool = False
+    ) -> "PolicyScaling":
+        """Return the scaling that changes nothing, except that a context with no features gets an intercept."""
         return cls(
-            has_intercept or not features,
-            Units.plain(features),
-            Units.plain(article_features),
-            Units.plain(1),
+            has_intercept=adds_intercept or not n_features,
+            features=Scaler.neutral(n_features),
+            arm_features=Scaler.neutral(n_arm_features),
+            reward=Scaler.neutral(1),
         )
 
     @classmethod
-    def fitting(cls, sample: Sample, rewards: "Rewards", articles: Array, has_intercept: bool) -> "Scaling":
-        """Changes only what the log needs changed."""
-        features = Units.fitting(sample.features)
-        users = features(sample.features[:, :: len(sample) // SPAN_EVENTS + 1].T)
-        lacks_constant = not _spans_a_constant(users)
-        scaling = cls(has_intercept or lacks_constant, features, Units.fitting(articles.T), Units.plain(1))
-        is_like_clicks = PLAIN_SIZES[0] <= max(-rewards.lowest, rewards.highest) <= 1
-        is_standard = bool(features.shift.any() or (lacks_constant and users.min(initial=0) < 0))
-        if (is_like_clicks and not is_standard) or not rewards.spread:
-            return scaling
-        return replace(
-            scaling, reward=Units(np.array([rewards.mean]), np.array([rewards.spread / REWARD_SPREAD]))
-        )
+    def fit(
+        cls, sample: LogSample, rewards: RewardStatistics, arm_table: Array, *, adds_intercept: bool
+    ) -> "PolicyScaling":
+        """Return the scaling that changes only what this log needs changed.
+
+        Args:
+            sample: Events from all over the log.
+            rewards: The statistics of all its rewards.
+            arm_table: A row of features for each arm that has any.
+            adds_intercept: Whether to add an intercept even if the log needs none.
+        """
+        features = standardise_outsized(sample.features)
+        contexts = features.apply(sample.features[:, :: len(sample) // CONSTANT_TEST_EVENTS + 1].T)
+        lacks_constant = not _spans_a_constant(contexts)
+
+        # Centred features go with centred rewards. Features that came centred have negative values and no constant.
+        shift, _ = shift_and_scale(features)
+        are_features_centred = shift.any() or (lacks_constant and contexts.min(initial=0) < 0)
+        are_rewards_like_clicks = MIN_PLAIN_SIZE <= max(-rewards.lowest, rewards.highest) <= 1
+        reward = Scaler.neutral(1)
+        if rewards.standard_deviation and (are_features_centred or not are_rewards_like_clicks):
+            reward = Scaler(
+                1, np.array([rewards.mean]), np.array([rewards.standard_deviation / REWARD_SPREAD])
+            )
+        return cls(adds_intercept or lacks_constant, features, standardise_outsized(arm_table.T), reward)
 
     @property
     def dimensions(self) -> int:
-        return self.has_intercept + len(self.features.shift)
+        """The number of columns that a model has: one for any intercept, and then one for each feature."""
+        return int(self.has_intercept) + self.features.dimensions
 
     def translation(self, arms: Array, features: Array) -> Translation:
-        """Given the model's number for each of the events' arms and features. The intercept is column 0."""
-        base = np.append(np.ones(int(self.has_intercept)), self.features(np.zeros(1)))
-        columns = np.where(features < 0, -1, features + self.has_intercept).astype(np.int32)
-        factors = 1 / np.append(self.features.scale, 1)[features]
-        return Translation(*map(read_only, (arms, columns, factors, np.flatnonzero(base), base[base != 0])))
+        """Return the kernels' view of some events.
+
+        Args:
+            arms: The policy's number for each of the events' arms.
+            features: The policy's number for each of the events' features, or a negative one if it has none.
+        """
+        shift, scale = shift_and_scale(self.features)
+        is_known = features >= 0
+        columns = np.where(is_known, features + int(self.has_intercept), -1).astype(np.int32)
+        factors = np.ones(len(features))
+        factors[is_known] = 1 / scale[features[is_known]]
+        empty_context = -shift / scale
+        if self.has_intercept:
+            empty_context = np.append(1.0, empty_context)
+        base_columns = np.flatnonzero(empty_context)
+        return Translation(
+            *map(read_only, (arms, columns, factors, base_columns, empty_context[base_columns]))
+        )
 
 
-@dataclass(frozen=True)
-class Rewards:
-    """Those of a whole log."""
-
-    lowest: float
-    highest: float
-    mean: float
-    spread: float
-    are_whole: bool
+def shift_and_scale(scaler: Scaler) -> tuple[Array, Array]:
+    """Return the two arrays of one of a policy's scalers."""
+    assert scaler.shift is not None and scaler.scale is not None
+    return scaler.shift, scaler.scale
 
 
-def _spans_a_constant(users: Array) -> bool:
-    """As a constant column does, or the categories of one column, or shares that add up to 1."""
-    if not users.size:
+def changed_columns(scaler: Scaler, names: Sequence[str]) -> list[str]:
+    """Return the names of the columns that a scaler shifts or scales."""
+    shift, scale = shift_and_scale(scaler)
+    return [names[column] for column in np.flatnonzero((shift != 0) | (scale != 1)).tolist()]
+
+
+def _spans_a_constant(contexts: Array) -> bool:
+    """Return whether some weighted sum of the features is 1 in every row.
+
+    That is so if there is a constant column, or all the categories of one column, or shares that add up to 1.
+    """
+    if not contexts.size:
         return False
-    gram = users.T @ users
-    weights = np.linalg.solve(gram + np.eye(len(gram)) * 1e-6 * len(users), users.sum(axis=0))
-    return bool(np.mean((users @ weights - 1) ** 2) < 1e-3)
+    gram = contexts.T @ contexts
+    penalty = np.eye(len(gram)) * CONSTANT_TEST_PENALTY * len(contexts)
+    weights = np.linalg.solve(gram + penalty, contexts.sum(axis=0))
+    return bool(np.mean((contexts @ weights - 1) ** 2) < CONSTANT_TEST_TOLERANCE)

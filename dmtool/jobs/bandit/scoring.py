@@ -1,86 +1,145 @@
-"""One pass that weighs every event for every policy, so that their rates can be compared pair by pair."""
+"""One pass that weights every event for every policy, so that their rates can be compared pair by pair."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, StoredObject
-from dmtool.engine.base import add
-from dmtool.jobs.bandit.estimates import LOGGED, UNIFORM, Sums
-from dmtool.jobs.bandit.judged import Judged
+from dmtool.engine import Array, Engine, Stored, add
+from dmtool.jobs.bandit.estimates import LOGGED, UNIFORM, WeightedSums
 from dmtool.jobs.bandit.kernels.events import outside_pool
-from dmtool.jobs.bandit.kernels.play import Teaching
-from dmtool.jobs.bandit.logs.log import Log, Part
-from dmtool.jobs.bandit.reward_model import RewardModel
-
-PERIODS = 50
-
-
-class Scores(NamedTuple):
-    """The arrays after the first two have a value for each policy."""
-
-    weighted: Array
-    paired: Array
-    matches: Array
-    clicks: Array
-    unjudged: Array  # Events at which it picks an article that the log does not offer.
-    inverse: Array  # The sums of the plain inverse-propensity weights, of the rewards under them, and of dr's terms.
-    periods: Array  # Each period's weighted rewards, and weights.
-
-    @property
-    def sums(self) -> Sums:
-        return Sums(self.weighted, self.paired)
+from dmtool.jobs.bandit.kernels.play import RejectionSampling
+from dmtool.jobs.bandit.logs.log import Log, LogChunk, StoredChunk
+from dmtool.jobs.bandit.periods import sum_by_period
+from dmtool.jobs.bandit.picks import Picker, Picks, ScorablePolicy
+from dmtool.jobs.bandit.reward_model import ANY_ARM, RewardModel
 
 
-def score_log(
-    engine: Engine, log: Log, teaching: Teaching, policies: Sequence[Judged], model: RewardModel | None
-) -> Scores:
-    shared = engine.scratch.store_object((policies, model))
-    return Scores(*engine.reduce(partial(_score, shared, teaching, log.count), add, log.parts, "Scoring"))
+class PolicyTotals(NamedTuple):
+    """One policy's sums over some events. The last three are 0 unless there is a reward model.
+
+    Attributes:
+        matches: The number of its matches.
+        clicks: The sum of their rewards.
+        unjudged: The number of events at which it picks an arm that the log does not offer there.
+        periods: Its weighted rewards and its weights over time; see periods.py.
+        ips_weights: The sum of its inverse-propensity weights, with no clipping.
+        ips_rewards: The sum of the rewards under those weights.
+        doubly_robust: The sum of the doubly robust estimate's terms.
+    """
+
+    matches: float
+    clicks: float
+    unjudged: float
+    periods: Array
+    ips_weights: float = 0.0
+    ips_rewards: float = 0.0
+    doubly_robust: float = 0.0
 
 
-def weights_of(teaching: Teaching, propensities: Array) -> Array:
-    """Of matches. They are 1 throughout a uniform log with pools of one size."""
-    return teaching.acceptance / np.maximum(propensities, teaching.floor)
+@dataclass(frozen=True)
+class LogScores:
+    """The sums that all the policies' rates follow from, and the other totals of each of the user's policies."""
+
+    sums: WeightedSums
+    totals: list[PolicyTotals]
+
+    def plus(self, other: "LogScores") -> "LogScores":
+        """Return the scores over both sets of events."""
+        totals = [PolicyTotals(*add(*pair)) for pair in zip(self.totals, other.totals, strict=True)]
+        return LogScores(self.sums.plus(other.sums), totals)
 
 
-def by_period(places: Array, events: int, weights: Array, rewards: Array) -> Array:
-    periods = places * PERIODS // events
-    return np.array(
-        [np.bincount(periods, weights * rewards, PERIODS), np.bincount(periods, weights, PERIODS)]
-    )
+class _ScoringTask(NamedTuple):
+    chunk: StoredChunk
+    arrays_by_policy: list[Sequence[Stored]]
 
 
-def _score(
-    shared: StoredObject[tuple[Sequence[Judged], RewardModel | None]],
-    teaching: Teaching,
-    events: int,
-    part: Part,
-) -> Scores:
-    (policies, model), chunk = shared.load(), part.load()
-    rewards, propensities, count = chunk.events.rewards, chunk.events.propensities, len(policies)
-    of_match, weights = weights_of(teaching, propensities), np.empty((count + 2, len(chunk)))
-    weights[LOGGED], weights[UNIFORM] = 1, of_match / chunk.pools.sizes.clip(1)
-    matches, clicks, unjudged, inverse, periods = (
-        *np.zeros((3, count)),
-        np.zeros((3, count)),
-        np.zeros((count, 2, PERIODS)),
-    )
-    for place, policy in enumerate(policies):
-        picks = policy.picks(part, chunk)
-        weights[place] = picks.shares * of_match
-        matches[place], clicks[place] = picks.matches.sum(), picks.matches @ rewards
-        if picks.arms is not None:
-            arms, pools = picks.arms.astype(np.int32), chunk.pools
-            unjudged[place] = (outside_pool(arms, pools.codes, pools.offsets, pools.arms) | (arms < 0)) @ (
-                of_match > 0
-            ).astype(int)
-        counted = np.flatnonzero(picks.shares != 0)
-        periods[place] = by_period(chunk.first + counted, events, weights[place, counted], rewards[counted])
-        if model:
-            plain, (of_shown, of_choices) = picks.shares / propensities, picks.expected(model, chunk)
-            correction = weights[place] @ (rewards - of_shown) / teaching.acceptance
-            inverse[:, place] = plain.sum(), plain @ rewards, of_choices.sum() + correction
-    return Scores(*Sums.of(weights, rewards), matches, clicks, unjudged, inverse, periods)
+def score_policies(
+    engine: Engine,
+    log: Log,
+    sampling: RejectionSampling,
+    policies: Sequence[ScorablePolicy],
+    reward_model: RewardModel | None,
+) -> LogScores:
+    """Add up every policy's weights and weighted rewards over the log.
+
+    A policy's weight for an event is its probability of picking the shown arm, times the event's clipped
+    inverse-propensity weight.
+    """
+    scorer = _Scorer([policy.picker for policy in policies], sampling, reward_model, log.n_events)
+    tasks = [
+        _ScoringTask(chunk, [policy.arrays_by_chunk[number] for policy in policies])
+        for number, chunk in enumerate(log.chunks)
+    ]
+    return engine.reduce(scorer.score, LogScores.plus, tasks, "Scoring")
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    pickers: list[Picker]
+    sampling: RejectionSampling
+    reward_model: RewardModel | None
+    n_events: int
+
+    def score(self, task: _ScoringTask) -> LogScores:
+        """Score all the policies on one chunk."""
+        chunk = task.chunk.load()
+        event_weights = self.sampling.weights(chunk.events.propensities)
+        weights = np.empty((len(self.pickers) + 2, len(chunk)))
+        weights[LOGGED] = 1
+        weights[UNIFORM] = event_weights / chunk.pools.sizes.clip(1)
+
+        totals = []
+        for policy, (picker, arrays) in enumerate(zip(self.pickers, task.arrays_by_policy, strict=True)):
+            picks = picker.picks(chunk, list(Stored.load_all(arrays)))
+            weights[policy] = picks.probabilities * event_weights
+            totals.append(self._totals(chunk, picks, weights[policy], is_withheld=event_weights == 0))
+        return LogScores(WeightedSums.of(weights, chunk.events.rewards), totals)
+
+    def _totals(self, chunk: LogChunk, picks: Picks, weights: Array, is_withheld: Array) -> PolicyTotals:
+        rewards = chunk.events.rewards
+        counted = np.flatnonzero(picks.probabilities != 0)
+        totals = PolicyTotals(
+            matches=float(picks.matches.sum()),
+            clicks=float(picks.matches @ rewards),
+            unjudged=_count_unjudged(chunk, picks, is_withheld),
+            periods=sum_by_period(
+                chunk.first_event + counted, self.n_events, weights[counted], rewards[counted]
+            ),
+        )
+        if self.reward_model is None:
+            return totals
+
+        # The doubly robust estimate (Dudík, Langford and Li, 2011) takes the model's rewards for the policy's picks,
+        # and corrects them by the model's weighted errors on the shown arms.
+        expected_for_shown, expected_for_picks = _expected_rewards(self.reward_model, chunk, picks)
+        correction = weights @ (rewards - expected_for_shown) / self.sampling.acceptance
+        ips_weights = picks.probabilities / chunk.events.propensities
+        return totals._replace(
+            ips_weights=float(ips_weights.sum()),
+            ips_rewards=float(ips_weights @ rewards),
+            doubly_robust=float(expected_for_picks.sum() + correction),
+        )
+
+
+def _count_unjudged(chunk: LogChunk, picks: Picks, is_withheld: Array) -> int:
+    """Count the events that are not withheld themselves, and at which the policy picks no arm of the pool."""
+    if picks.arms is None:
+        return 0
+    pools = chunk.pools
+    arms = picks.arms.astype(np.int32)
+    is_unjudged = outside_pool(arms, pools.codes, pools.offsets, pools.arms) | (arms < 0)
+    return int(np.count_nonzero(is_unjudged & ~is_withheld))
+
+
+def _expected_rewards(model: RewardModel, chunk: LogChunk, picks: Picks) -> tuple[Array, Array]:
+    """Return the model's rewards for the shown arms, and for the policy's picks."""
+    if picks.arms is not None:
+        return model.predict(chunk, chunk.shown), model.predict(chunk, picks.arms)
+    if picks.is_uniform:
+        return model.predict(chunk, chunk.shown), model.predict_pool_means(chunk)
+    # The policy's picks are unknown except at its matches, so only the context can be modelled.
+    for_any_arm = model.predict(chunk, np.full(len(chunk), ANY_ARM))
+    return for_any_arm, for_any_arm

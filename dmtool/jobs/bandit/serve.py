@@ -1,203 +1,186 @@
-"""A saved policy at work: it answers requests, and learns from feedback."""
+"""A saved policy at work: it answers requests, and can log them so that they can be judged and learnt from later."""
 
 import functools
 import json
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 
 from dmtool.engine import Array
 from dmtool.errors import InputError, require
-from dmtool.io import Batch, Request, Schema, Strings
-from dmtool.io.formats.jsonl import decode_jsonl
+from dmtool.io import Batch, Schema, Strings
+from dmtool.io.formats.jsonl import JSON_LINES, decode_jsonl
 from dmtool.io.formats.text import count_lines
 from dmtool.io.output import append_to
 from dmtool.io.strings import padded
-from dmtool.jobs.bandit.kernels.play import CHOOSE, EVERY_MATCH, LEARN, NEVER
-from dmtool.jobs.bandit.logs.events import Parsed, reject_faults, select, with_all_arms
-from dmtool.jobs.bandit.logs.fields import USUAL_NAMES, find_roles
-from dmtool.jobs.bandit.logs.log import Log
-from dmtool.jobs.bandit.logs.read import known_as
-from dmtool.jobs.bandit.logs.tables import arm_name, parse_table
-from dmtool.jobs.bandit.policy import Articles, Policy
-from dmtool.jobs.bandit.settings import Fields
+from dmtool.jobs.bandit.kernels.play import ACCEPT_NONE, CHOOSE
+from dmtool.jobs.bandit.logs.columns import USUAL_NAMES
+from dmtool.jobs.bandit.logs.events import NO_POOL, arm_name, select_events, with_default_pool
+from dmtool.jobs.bandit.logs.log import ArmFeatures
+from dmtool.jobs.bandit.policy import Policy
+from dmtool.jobs.bandit.requests import EncodedRequests, RequestReader
 
+# A policy is loaded with room for this many unknown arms, so that a request seldom makes it copy its state.
 SPARE_ARMS = 256
 
-_OUTCOME_KEYS = {name for part in ("action", "reward", "propensity", "id") for name in USUAL_NAMES[part]}
+# A request is logged without these keys, since they would be read as those that the log adds, or as its reward.
+_RESERVED_KEYS = {name for role in ("action", "reward", "propensity", "id") for name in USUAL_NAMES[role]}
+
+# This is the length of the id that a logged request gets if it has none.
+NEW_ID_BYTES = 16
 
 
 @dataclass
 class Served:
+    """The number of records that were answered or learnt from, and the number that were skipped."""
+
     events: int = 0
     skipped: int = 0
 
 
 class Recommendation(NamedTuple):
-    article: Any  # As the request's pool spells it.
-    id: str | None = None  # These two only where requests are logged.
+    """The answer to one request.
+
+    Attributes:
+        article: The chosen article, as the request's pool spells it, which may be as a number.
+        id: The id to send its feedback with, if requests are logged.
+        propensity: The probability with which the article was chosen, if requests are logged.
+    """
+
+    article: str | int | float
+    id: str | None = None
     propensity: float | None = None
 
 
-class Recommender:
-    def __init__(
-        self, policy: Policy, articles: Articles, epsilon: float | None = None, log: str | None = None
-    ) -> None:
-        """`epsilon` is a share of random picks, in place of the policy's own. Each request is appended to `log`."""
-        require(epsilon is None or 0 <= epsilon <= 1, "--epsilon must be from 0 to 1")
-        self.served, self._policy, self._articles, self._log = Served(), policy, articles, log
-        policy.epsilon = policy.epsilon if epsilon is None else epsilon
-        self._stems = {name.partition("=")[0] for name in policy.vocabulary.features}
-        self._required = {stem: place for place, stem in enumerate(policy.vocabulary.required)}
-        if log is not None:
-            append_to(log, b"")
+class PolicyServer:
+    """Answers requests that come as JSON Lines.
 
-    def answers(
-        self, texts: Iterable[bytes], name: str, skip_bad: bool
+    Attributes:
+        served: The counts of the requests so far.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        arm_features: ArmFeatures,
+        epsilon: float | None = None,
+        log_path: str | None = None,
+    ) -> None:
+        """Get ready to serve.
+
+        Args:
+            policy: The policy, which learns nothing here.
+            arm_features: The features of the arms that the policy does not know.
+            epsilon: A share of random picks, in place of the policy's.
+            log_path: A file to which each request is appended, with its id, its article and its propensity.
+        """
+        if epsilon is not None:
+            require(0 <= epsilon <= 1, "--epsilon must be from 0 to 1")
+            policy.epsilon = epsilon
+        if log_path is not None:
+            append_to(log_path, b"")  # A log that cannot be written is refused before any request is read.
+        self.served = Served()
+        self._policy = policy
+        self._arm_features = arm_features
+        self._log_path = log_path
+        self._reader = RequestReader(policy.schema)
+
+    def answer(
+        self, texts: Iterable[bytes], source: str, *, skip_bad: bool
     ) -> Iterator[list[Recommendation | None]]:
-        """For each run of JSON lines, as it arrives. A skipped request gets None."""
+        """Yield the answers to each piece of text as soon as it arrives.
+
+        Args:
+            texts: Pieces of JSON Lines, each of whole lines.
+            source: What a message calls the input.
+            skip_bad: Whether a bad request gets None for an answer. Its sender waits for one even so.
+
+        Raises:
+            InputError: At a bad request, unless `skip_bad`. The requests before it have been answered.
+        """
         first_line = 1
         for text in texts:
-            batch = decode_jsonl(padded(text), Schema(name, "jsonl"))
-            parsed, tally = self._parse(batch), batch.closed()
-            stop = tally.first_bad if not skip_bad else None
-            answers: list[Recommendation | None] = [
-                *self._choose(
-                    batch, parsed, batch.is_good & (batch.positions < (stop[0] if stop else len(text)))
-                )
-            ]
-            if stop:
-                yield answers
-                line = first_line + count_lines(text[: stop[0]])
-                raise InputError(f"{name}, line {line}: {stop[1]} (--skip-bad skips such records)")
+            batch = decode_jsonl(padded(text), Schema(source, JSON_LINES))
+            requests = self._reader.read(batch)
+            tally = batch.closed()
+            if tally.first_bad and not skip_bad:
+                position, cause = tally.first_bad
+                yield list(self._recommend(batch, requests, batch.is_good & (batch.positions < position)))
+                line = first_line + count_lines(text[:position])
+                raise InputError(f"{source}, line {line}: {cause} (--skip-bad skips such records)")
+
+            answers: list[Recommendation | None] = list(self._recommend(batch, requests, batch.is_good))
             self.served.events += len(answers)
             self.served.skipped += len(tally.bad)
             for place in tally.dropped:
-                answers.insert(place, None)  # The caller waits for an answer even so.
+                answers.insert(place, None)
             first_line += count_lines(text)
             yield answers
 
-    def _parse(self, batch: Batch) -> Parsed:
-        known = self._policy.vocabulary
-        roles = find_roles(
-            batch.schema, Fields(pool=self._pool_column(batch)), known.features, is_request=True
-        )
-        roles = replace(
-            roles, parts={part: column for part, column in roles.parts.items() if part in ("pool", "id")}
-        )
-        parsed = parse_table(batch, Request(), roles, known.width, is_request=True)
-        reject_faults(batch, parsed)
-        stems, events = [name.partition("=")[0] for name in parsed.features], parsed.events
-        rows = np.repeat(np.arange(len(batch)), np.diff(events.offsets))
-        if known.features:
-            is_familiar = np.array([stem in self._stems for stem in stems], bool)[events.features]
-            example = known.features[0]
-            batch.reject(
-                np.bincount(rows, is_familiar, len(batch)) == 0,
-                f"the request has none of the policy's features, such as {example!r}",
-            )
-        is_lacking = np.ones(
-            (len(batch), len(known.required) + 1), bool
-        )  # The last column takes all other features.
-        is_lacking[rows, np.array([self._required.get(stem, -1) for stem in stems], int)[events.features]] = (
-            False
-        )
-        batch.reject(
-            np.asarray(is_lacking[:, :-1].any(axis=1)),
-            lambda row: f"the request lacks the feature {known.required[is_lacking[row].argmax()]!r}",
-        )
-        return parsed
+    def _recommend(self, batch: Batch, requests: EncodedRequests, is_answered: Array) -> list[Recommendation]:
+        """Choose an arm for each of the marked requests, and log them if there is a log."""
+        policy = self._policy
+        known_arms = policy.schema.arms
+        events = select_events(requests.events, is_answered)
+        policy_arms = policy.number_arms(requests.arms, self._arm_features)
+        listed_arms = dict(zip(policy_arms.tolist(), requests.arms, strict=True))
+        if (events.pool_codes == NO_POOL).any():
+            events, policy_arms = with_default_pool(events, policy_arms, len(known_arms))
+        translation = policy.scaling.translation(policy_arms, requests.policy_features)
 
-    def _pool_column(self, batch: Batch) -> str | None:
-        name = self._policy.vocabulary.pool_column
-        return name if name and batch.schema.named(name) else None
-
-    def _choose(self, batch: Batch, parsed: Parsed, is_answered: Array) -> list[Recommendation]:
-        policy, events = self._policy, select(parsed.events, is_answered)
-        trained, arm_of = policy.vocabulary.arms, policy.numbers_of(parsed.arms, self._articles)
-        names = dict(zip(arm_of.tolist(), parsed.arms, strict=True))
-        if (events.pools < 0).any():
-            events, arm_of = with_all_arms(events, arm_of, len(trained))
-        translation = policy.scaling.translation(arm_of, policy.columns_of(parsed.features))
-        pools = _cells(batch, self._pool_column(batch) or "pool", *USUAL_NAMES["pool"])[is_answered].tolist()
-        ids = _cells(batch, *USUAL_NAMES["id"])[is_answered].tolist()
-        ids = [id or os.urandom(16).hex() for id in ids] if self._log else ids
-        # An id goes into the draw, so that even under one seed no two calls repeat it.
+        ids = requests.ids[is_answered].tolist()
+        if self._log_path is not None:
+            ids = [request_id or os.urandom(NEW_ID_BYTES).hex() for request_id in ids]
+        # The id goes into the random draw, so that two processes with the same seed do not explore in step.
         ticks = policy.next_ticks(len(ids)) + Strings.of(ids).hashes().view(np.int64)
-        chosen = policy.play(events, translation, np.arange(len(ids)), ticks, CHOOSE, NEVER)
+        chosen = policy.play(events, translation, np.arange(len(ids)), ticks, CHOOSE, ACCEPT_NONE)
+
         articles = [
-            _as_spelled(names.get(arm) or trained[arm], pool)
-            for arm, pool in zip(chosen.tolist(), pools, strict=True)
+            _as_spelled_in(pool, listed_arms.get(arm) or known_arms[arm])
+            for arm, pool in zip(chosen.tolist(), requests.pools[is_answered].tolist(), strict=True)
         ]
-        if self._log is None:
-            return list(map(Recommendation, articles))
-        answers = list(
-            map(Recommendation, articles, ids, policy.chances(events, translation, ticks, chosen).tolist())
-        )
-        requests = batch.records[is_answered].tolist()
-        if _OUTCOME_KEYS.intersection(map(str.casefold, batch.schema.names or ())):
-            requests = list(map(_without_outcome, requests))
-        append_to(self._log, b"".join(map(_record, requests, answers)))
+        if self._log_path is None:
+            return [Recommendation(article) for article in articles]
+
+        propensities = policy.propensities(events, translation, ticks, chosen).tolist()
+        answers = list(map(Recommendation, articles, ids, propensities))
+        records = batch.records[is_answered].tolist()
+        if _RESERVED_KEYS.intersection(name.casefold() for name in batch.schema.names or ()):
+            records = [_without_reserved_keys(record) for record in records]
+        append_to(self._log_path, b"".join(map(_log_line, records, answers)))
         return answers
 
 
-def update(policy: Policy, feedback: Log, articles: Articles) -> Policy:
-    """Every event teaches."""
-    policy.require_features(feedback, "the policy")
-    known, arms = policy.vocabulary, known_as(feedback, policy.vocabulary.arms)
-    names = (
-        list(dict.fromkeys(old + new))
-        for old, new in ((known.arms, arms), (known.features, feedback.features))
-    )
-    policy = policy.grown(next(names), next(names), {**feedback.articles, **articles})
-    numbers, columns = policy.numbers_of(arms, {}), policy.columns_of(feedback.features)
-    for chunk in feedback:
-        translation = policy.scaling.translation(numbers[chunk.arm_of], columns[chunk.feature_of])
-        policy.play(
-            chunk.events,
-            translation,
-            np.arange(len(chunk)),
-            policy.next_ticks(len(chunk)),
-            LEARN,
-            EVERY_MATCH,
-        )
-    return policy
+def _without_reserved_keys(request: str) -> str:
+    members = json.loads(request).items()
+    return json.dumps({key: value for key, value in members if key.casefold() not in _RESERVED_KEYS})
 
 
-def _cells(batch: Batch, *names: str) -> Strings:
-    return batch.texts(next(iter(batch.schema.named(*names)), None))
-
-
-def _without_outcome(request: str) -> str:
-    return json.dumps(
-        {key: value for key, value in json.loads(request).items() if key.casefold() not in _OUTCOME_KEYS}
-    )
-
-
-def _record(request: str, answer: Recommendation) -> bytes:
-    """The request's own fields stay as they are spelled."""
-    article = (
-        json.dumps(answer.article).encode()
-        if isinstance(answer.article, int | float)
-        else orjson.dumps(answer.article)
-    )
-    fields = request.strip()[1:-1].strip().encode()
+def _log_line(request: str, answer: Recommendation) -> bytes:
+    """Return a request's line of the log. Its members are copied as text, and so stay as they are spelled."""
+    members = request.strip()[1:-1].strip().encode()
+    if members:
+        members += b", "
+    # orjson is quicker, but cannot write an integer of more than 64 bits.
+    is_text = isinstance(answer.article, str)
+    article = orjson.dumps(answer.article) if is_text else json.dumps(answer.article).encode()
+    request_id = orjson.dumps(answer.id)
     return b'{"id": %s, %s"action": %s, "propensity": %a}\n' % (
-        orjson.dumps(answer.id),
-        fields and fields + b", ",
+        request_id,
+        members,
         article,
         answer.propensity,
     )
 
 
 @functools.lru_cache(1 << 14)
-def _as_spelled(name: str, pool: str) -> Any:
-    """A number, if the request's pool has the article as one."""
+def _as_spelled_in(pool: str, arm: str) -> str | int | float:
+    """Return the item of a JSON list that names this arm, or the arm's name if the pool is no such list."""
     try:
-        return next(id for id in json.loads(pool) if arm_name(str(id)) == name)
-    except (ValueError, TypeError, StopIteration):  # The pool is no JSON list.
-        return name
+        return next(item for item in json.loads(pool) if arm_name(str(item)) == arm)
+    except (ValueError, TypeError, StopIteration):
+        return arm

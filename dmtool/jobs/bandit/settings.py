@@ -1,20 +1,37 @@
-"""What the user may choose."""
+"""What the user may choose. This module imports nothing heavy, since --help loads it."""
 
 import os
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from dmtool.errors import require
+from dmtool.errors import name_arguments, require
 from dmtool.options import Flag, Seed, validate
 
-POLICIES = ("linucb", "hybrid", "lints", "ucb1", "egreedy", "random")  # In the kernels' order.
-LINEAR_POLICIES = POLICIES[:3]
-Kind = Literal["learner", "random", "file", "model", "column", "probability"]
+# The built-in policies. The kernels know each one by its place here.
+POLICIES = ("linucb", "hybrid", "lints", "ucb1", "egreedy", "random")
+LINEAR_POLICIES = ("linucb", "hybrid", "lints")
+LEARNERS = (*LINEAR_POLICIES, "ucb1", "egreedy")
+
+# A policy can be a column of the log, with its choices or with its probabilities of picking the shown arm.
+CHOICE_PREFIX = "column:"
+PROBABILITY_PREFIX = "probability:"
+
+PolicyKind = Literal["learner", "random", "python_file", "saved", "choice_column", "probability_column"]
+SimulatedLayout = Literal["course", "r6a", "csv", "jsonl", "vw"]
+
+# Messages name flags, and a caller of the API is told these arguments in their place.
+name_arguments({f"--{role}-column": f"Fields.{role}" for role in ("action", "reward", "propensity", "pool")})
 
 
 @dataclass(frozen=True)
 class Settings:
-    policy: str = "linucb"  # Or a Python file, a saved policy, column:NAME or probability:NAME.
+    """One policy, and how it takes a log.
+
+    `policy` is the name of a built-in policy, the path of a Python file or of a saved policy, column:NAME, or
+    probability:NAME.
+    """
+
+    policy: str = "linucb"
     alpha: Annotated[float, Flag("How much linucb, hybrid and lints explore.", "X")] = 0.2
     epsilon: Annotated[float, Flag("How often egreedy explores.", "X")] = 0.1
     intercept: Annotated[bool, Flag("Add a constant feature, even if the log needs none.")] = False
@@ -32,32 +49,38 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "policy", policy_name(self.policy))
-        require(
-            self.kind != "model" or self.policy.endswith(".npz") or os.path.exists(self.policy),
-            f"--policy {self.policy!r}: expected {', '.join(POLICIES)}, a .py or .npz file, or column:NAME",
-        )
-        require(
-            self.kind != "file" or "://" not in self.policy,
-            f"--policy {self.policy}: a policy must be a local file",
-        )
+        if self.kind == "saved":
+            require(
+                self.policy.endswith(".npz") or os.path.exists(self.policy),
+                f"--policy {self.policy!r}: expected {', '.join(POLICIES)}, a .py or .npz file, or column:NAME",
+            )
+        if self.kind == "python_file":
+            require("://" not in self.policy, f"--policy {self.policy}: a policy must be a local file")
         validate(self)
         require(0 <= self.alpha < 1e100, "--alpha must be a number, at least 0")
         require(0 <= self.epsilon <= 1, "--epsilon must be from 0 to 1")
 
     @property
-    def kind(self) -> Kind:
-        if self.policy in POLICIES:
-            return "random" if self.policy == "random" else "learner"
-        if self.policy.startswith(("column:", "probability:")):
-            return "column" if self.policy.startswith("column:") else "probability"
-        return "file" if self.policy.endswith(".py") else "model"
+    def kind(self) -> PolicyKind:
+        """Which kind of policy the name stands for. A name that is nothing else is the path of a saved policy."""
+        if self.policy in LEARNERS:
+            return "learner"
+        if self.policy == "random":
+            return "random"
+        if self.policy.startswith(CHOICE_PREFIX):
+            return "choice_column"
+        if self.policy.startswith(PROBABILITY_PREFIX):
+            return "probability_column"
+        if self.policy.endswith(".py"):
+            return "python_file"
+        return "saved"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """How policies are judged."""
+    """How policies are compared. The `baseline` that gains are measured from is logged, random or any policy."""
 
-    baseline: str = "logged"  # Or random, or any policy.
+    baseline: str = "logged"
     repeats: Annotated[
         int | None, Flag("Replays of a learner, each from other events. Default: 8 to 32.", "N")
     ] = None
@@ -68,14 +91,16 @@ class Comparison:
 
 
 def policy_name(text: str | os.PathLike[str]) -> str:
-    """Built-in names may be in any letter case."""
+    """Return a policy's name without surrounding spaces, and in lower case if it is a built-in name."""
     name = os.fspath(text).strip()
-    return name.lower() if name.lower() in (*POLICIES, "logged") else name
+    if name.lower() in (*POLICIES, "logged"):
+        return name.lower()
+    return name
 
 
 @dataclass(frozen=True)
 class Fields:
-    """A log's columns, as the user names them."""
+    """The columns of a log, where they do not have the usual names."""
 
     action: Annotated[
         str | None,
@@ -114,7 +139,7 @@ class Fields:
 
 @dataclass(frozen=True)
 class World:
-    """A simulated site."""
+    """The size and the nature of a simulated site, and how many events of it are logged."""
 
     events: int = 100_000
     pool: Annotated[int, Flag("Articles on offer at a time.", "N")] = 20
@@ -137,4 +162,5 @@ class World:
 
     @property
     def articles(self) -> int:
+        """The number of articles that are ever on offer: the first pool, and those that replace them."""
         return self.pool + self.events * self.pool // self.lifetime

@@ -1,24 +1,37 @@
-"""Logs from a simulated site, whose best policy is known."""
+"""Writes the log of a simulated site, in any of the layouts that dmtool reads."""
 
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, StoredObject
+from dmtool.engine import Array, Engine
 from dmtool.errors import require
 from dmtool.io import Output
-from dmtool.jobs.bandit.settings import World
+from dmtool.jobs.bandit.settings import SimulatedLayout
+from dmtool.jobs.bandit.site import FIRST_ID, Site, SiteVisits
 
-BLOCK_VALUES = 1 << 21
-FIRST_ID, FIRST_TIME = 100_001, 1_241_160_900
-MEAN_RATE, RATE_SPREAD = 0.1, 0.09
+# A task's events × pool × features are about this many, which is 16 MiB. Each task's draws follow from its first
+# event, so another number would give another log for the same seed.
+TASK_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
 class Simulated:
+    """The figures of a log that was made up.
+
+    Attributes:
+        events: The number of events.
+        articles: The number of articles.
+        clicks: The number of clicks.
+        random_ctr: The true click rate of random picks at these events.
+        best_ctr: The true click rate of the best policy at these events.
+    """
+
     events: int
     articles: int
     clicks: int
@@ -26,151 +39,141 @@ class Simulated:
     best_ctr: float
 
 
-@dataclass(frozen=True)
-class Batch:
-    times: Array
-    users: Array
-    pools: Array
-    shown: Array  # A place in the pool.
-    clicks: Array
-    propensities: Array
-    rates: Array  # Of each article in the pool.
+class _Visit(NamedTuple):
+    """One entry of `SiteVisits`, as Python values."""
+
+    time: int
+    context: list[float]
+    shown: int
+    click: int
+    propensity: float
 
 
 @dataclass(frozen=True)
-class Site:
-    """A click's chance is user · weights[article]. The weights follow only partly from the article's features."""
+class _PoolText:
+    """One pool, with the pieces of text that all its events share."""
 
-    world: World
-    articles: Array
-    weights: Array
-    favour: Array  # How much the logging policy likes each article.
+    site: Site
+    ids: list[int]
 
-    @classmethod
-    def of(cls, world: World) -> "Site":
-        rng, topics = np.random.default_rng(world.seed), world.user_features - 1
-        articles = _memberships(rng, world.articles, topics)
-        shared, individual = (
-            articles[:, :-1] @ rng.choice([-1, 1], (topics, topics)),
-            rng.uniform(-1, 1, (world.articles, topics)),
-        )
-        tastes = RATE_SPREAD * (world.shared * shared + (1 - world.shared) * individual)
-        weights = np.c_[tastes, np.full(world.articles, MEAN_RATE)].round(6)
-        appeal = tastes.mean(axis=1)
-        return cls(
-            world,
-            articles,
-            weights,
-            np.exp(
-                world.skew * (appeal / (appeal.std() or 1) + rng.normal(size=len(appeal))).clip(-2, 2) / 2
-            ),
-        )
+    @cached_property
+    def spaced_ids(self) -> str:
+        return " ".join(map(str, self.ids))
 
-    def batch(self, events: range) -> Batch:
-        world, numbers = self.world, np.arange(events.start, events.stop)
-        rng = np.random.default_rng([world.seed, events.start, 1])
-        users = _memberships(rng, len(numbers), world.user_features - 1)
-        # The oldest article makes way.
-        pools = (numbers * world.pool // world.lifetime)[:, None] + np.arange(world.pool)
-        rates = np.einsum("epf,ef->ep", self.weights[pools], users)
-        chances = self.favour[pools] / self.favour[pools].sum(axis=1, keepdims=True)
-        shown = (chances.cumsum(axis=1) < rng.random((len(numbers), 1))).sum(axis=1).clip(max=world.pool - 1)
-        at = np.arange(len(numbers)), shown
-        return Batch(
-            FIRST_TIME + numbers // 10,
-            users,
-            pools,
-            shown,
-            (rng.random(len(numbers)) < rates[at]).astype(int),
-            chances[at],
-            rates,
-        )
+    @cached_property
+    def descriptions(self) -> list[str]:
+        """Each article's id and then its features by index."""
+        features = self.site.article_features
+        return [f"{article} {_indexed(features[article - FIRST_ID].tolist())}" for article in self.ids]
 
-    def articles_file(self) -> str:
-        return "".join(
-            f"{FIRST_ID + arm} {' '.join(map(str, row))}\n" for arm, row in enumerate(self.articles.tolist())
-        )
+    @cached_property
+    def barred_descriptions(self) -> str:
+        return " |".join(self.descriptions)
 
-    def best_policy(self) -> str:
-        """As a file for --policy."""
-        weights = "".join(f"    {FIRST_ID + arm}: {row},\n" for arm, row in enumerate(self.weights.tolist()))
-        return (
-            f'"""The best policy of a simulated log."""\n\nWEIGHTS = {{\n{weights}}}\n\n\n'
-            "def set_articles(articles):\n    pass\n\n\ndef recommend(time, user_features, choices):\n"
-            "    return max(choices, key=lambda id: sum(w * x for w, x in zip(WEIGHTS[id], user_features)))\n\n\n"
-            "def update(reward):\n    pass\n"
-        )
+    @property
+    def has_propensities(self) -> bool:
+        """Whether events are written with a propensity where the layout leaves the choice."""
+        return bool(self.site.world.skew)
 
 
-def simulate(engine: Engine, site: Site, layout: str, output: Output) -> Simulated:
-    """Writes the site's log in this layout."""
+def write_site_log(engine: Engine, site: Site, layout: SimulatedLayout, output: Output) -> Simulated:
+    """Simulate all the site's events on the workers, and write them in this layout."""
     world = site.world
     require(
         not world.skew or layout in ("csv", "jsonl", "vw"),
         "--skew needs a --format with propensities: csv, jsonl or vw",
     )
     if layout == "csv":
-        users = [f"u{number}" for number in range(1, world.user_features + 1)]
-        output.write(
-            f"{','.join(['timestamp', *users, 'action', 'reward', *['propensity'] * bool(world.skew)])},pool\n".encode()
-        )
-    step = BLOCK_VALUES // (world.pool * world.user_features) + 1
-    blocks = (range(start, min(start + step, world.events)) for start in range(0, world.events, step))
+        output.write(_csv_header(site).encode())
+
+    task_size = TASK_VALUES // (world.pool * world.user_features) + 1
+    tasks = (
+        range(start, min(start + task_size, world.events)) for start in range(0, world.events, task_size)
+    )
     totals = np.zeros(3)
-    output.write_pieces(
-        engine,
-        partial(_block, engine.scratch.store_object(site), layout),
-        blocks,
-        "Simulating",
-        totals.__iadd__,
-    )
-    return Simulated(world.events, world.articles, int(totals[0]), *(totals[1:] / world.events).tolist())
 
+    def add_totals(of_task: Array) -> None:
+        totals[:] += of_task
 
-def _block(shared: StoredObject[Site], layout: str, events: range) -> tuple[bytes, Array]:
-    site = shared.load()
-    batch = site.batch(events)
-    return "".join(_lines(site, batch, layout)).encode(), np.array(
-        [batch.clicks.sum(), batch.rates.mean(axis=1).sum(), batch.rates.max(axis=1).sum()]
+    output.write_pieces(engine, partial(_simulate_events, site, layout), tasks, "Simulating", add_totals)
+    clicks, random_clicks, best_clicks = totals.tolist()
+    return Simulated(
+        events=world.events,
+        articles=world.articles,
+        clicks=int(clicks),
+        random_ctr=random_clicks / world.events,
+        best_ctr=best_clicks / world.events,
     )
 
 
-def _lines(site: Site, batch: Batch, layout: str) -> Iterator[str]:
-    oldest, ids, pool, entries = -1, [], "", []
-    columns = batch.times, batch.users, batch.pools[:, 0], batch.shown, batch.clicks, batch.propensities
-    for time, user, first, place, click, propensity in zip(
-        *(column.tolist() for column in columns), strict=True
-    ):
-        if first != oldest:
-            oldest, ids = first, list(range(FIRST_ID + first, FIRST_ID + first + site.world.pool))
-            entries = (
-                [f"{id} {_indexed(site.articles[id - FIRST_ID].tolist())}" for id in ids]
-                if layout in ("r6a", "vw")
-                else []
-            )
-            pool = " |".join(entries) if entries else " ".join(map(str, ids))
-        if layout == "course":
-            yield f"{time} {' '.join(map(str, user))} {ids[place]} {click} {pool}\n"
-        elif layout == "r6a":
-            yield f"{time} {ids[place]} {click} |user {_indexed(user)} |{pool}\n"
-        elif layout == "csv":
-            cells = time, *user, ids[place], click, *[propensity] * bool(site.world.skew), pool
-            yield f"{','.join(map(str, cells))}\n"
-        elif layout == "jsonl":
-            record = {"timestamp": time, "user": user, "action": ids[place], "reward": click, "pool": ids}
-            yield json.dumps(record | {"propensity": propensity} if site.world.skew else record) + "\n"
-        else:
-            actions = (
-                f"{f'0:{-click}:{propensity} ' * (at == place)}|a id{entry}\n"
-                for at, entry in enumerate(entries)
-            )
-            yield f"shared |u {_indexed(user)}\n{''.join(actions)}\n"
+def _simulate_events(site: Site, layout: SimulatedLayout, events: range) -> tuple[bytes, Array]:
+    """Return the text of some events, and their clicks: as drawn, as expected at random, and as expected at best."""
+    visits = site.visits(events)
+    text = "".join(_format_visits(site, visits, _FORMATTERS[layout]))
+    totals = [visits.clicks.sum(), visits.rates.mean(axis=1).sum(), visits.rates.max(axis=1).sum()]
+    return text.encode(), np.array(totals)
 
 
-def _indexed(values: list[float]) -> str:
+def _format_visits(
+    site: Site, visits: SiteVisits, format_visit: Callable[[_Visit, _PoolText], str]
+) -> Iterator[str]:
+    """Yield the text of each event. A pool is formatted once for all the consecutive events that have it."""
+    columns = (visits.times, visits.contexts, visits.shown, visits.clicks, visits.propensities)
+    in_order = map(_Visit, *(column.tolist() for column in columns))
+    oldest_articles, counts = np.unique(visits.pools[:, 0], return_counts=True)
+    for oldest, count in zip(oldest_articles.tolist(), counts.tolist(), strict=True):
+        pool = _PoolText(site, list(range(FIRST_ID + oldest, FIRST_ID + oldest + site.world.pool)))
+        for visit in itertools.islice(in_order, count):
+            yield format_visit(visit, pool)
+
+
+def _as_course(visit: _Visit, pool: _PoolText) -> str:
+    context = " ".join(map(str, visit.context))
+    return f"{visit.time} {context} {pool.ids[visit.shown]} {visit.click} {pool.spaced_ids}\n"
+
+
+def _as_r6a(visit: _Visit, pool: _PoolText) -> str:
+    context = _indexed(visit.context)
+    return f"{visit.time} {pool.ids[visit.shown]} {visit.click} |user {context} |{pool.barred_descriptions}\n"
+
+
+def _csv_header(site: Site) -> str:
+    features = [f"u{number}" for number in range(1, site.world.user_features + 1)]
+    names = ["timestamp", *features, "action", "reward"]
+    if site.world.skew:
+        names.append("propensity")
+    return f"{','.join(names)},pool\n"
+
+
+def _as_csv(visit: _Visit, pool: _PoolText) -> str:
+    cells = [visit.time, *visit.context, pool.ids[visit.shown], visit.click]
+    if pool.has_propensities:
+        cells.append(visit.propensity)
+    return f"{','.join(map(str, cells))},{pool.spaced_ids}\n"
+
+
+def _as_jsonl(visit: _Visit, pool: _PoolText) -> str:
+    record = {
+        "timestamp": visit.time,
+        "user": visit.context,
+        "action": pool.ids[visit.shown],
+        "reward": visit.click,
+        "pool": pool.ids,
+    }
+    if pool.has_propensities:
+        record["propensity"] = visit.propensity
+    return f"{json.dumps(record)}\n"
+
+
+def _as_vw(visit: _Visit, pool: _PoolText) -> str:
+    actions = [f"|a id{description}\n" for description in pool.descriptions]
+    actions[visit.shown] = f"0:{-visit.click}:{visit.propensity} {actions[visit.shown]}"
+    return f"shared |u {_indexed(visit.context)}\n{''.join(actions)}\n"
+
+
+def _indexed(values: Sequence[float]) -> str:
+    """Return the values as `1:value 2:value ...`."""
     return " ".join(f"{index}:{value}" for index, value in enumerate(values, 1))
 
 
-def _memberships(rng: np.random.Generator, count: int, topics: int) -> Array:
-    """As in Yahoo's logs: shares of some topics, and a constant 1."""
-    return np.c_[rng.dirichlet(np.full(topics, 0.3), count).round(6), np.ones(count)]
+_FORMATTERS = {"course": _as_course, "r6a": _as_r6a, "csv": _as_csv, "jsonl": _as_jsonl, "vw": _as_vw}

@@ -1,20 +1,22 @@
-"""Replays many alphas, and says which of them the log can tell apart."""
+"""Chooses alpha: of the values that were replayed, finds the best, and those that the log cannot tell from it."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from dmtool.engine import Array
 from dmtool.errors import require
-from dmtool.jobs.bandit.run import Replays
+from dmtool.jobs.bandit.run import PolicyResults
 from dmtool.jobs.bandit.settings import LINEAR_POLICIES, Settings
+
+Verdict = Literal["best", "tied", "worse"]
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Means over the repeats."""
+    """One alpha's figures, which are those of an `Estimate`, and how it compares with the best alpha."""
 
     alpha: float
     matches: float
@@ -23,32 +25,35 @@ class Trial:
     ctr_low: float | None
     ctr_high: float | None
     lift: float | None
-    verdict: str = "tied"
+    verdict: Verdict = "tied"
 
 
 @dataclass(frozen=True)
 class Choice:
+    """What the trials come to.
+
+    Attributes:
+        best_alpha: The alpha with the highest click rate, or None if no alpha had a match.
+        tied: The number of other alphas that the log cannot tell from it.
+        decisive: Whether the log shows any alpha to be worse.
+    """
+
     best_alpha: float | None
-    tied: int  # Other alphas that the log cannot tell from the best.
-    decisive: bool  # Whether it can tell any.
+    tied: int
+    decisive: bool
 
 
 @dataclass(frozen=True)
-class Tuning:
+class RankedAlphas:
+    """A trial for each alpha in the order given, the one with the highest click rate, and the choice."""
+
     trials: list[Trial]
     best: Trial
     choice: Choice
-    periods: Array  # The best alpha's.
-
-    def notes(self) -> list[str]:
-        if len(self.trials) > 1 and not self.choice.decisive:
-            return ["The log is too small to choose: it cannot tell any of these alphas from the best."]
-        return [f"The log cannot tell {self.choice.tied} of the other alphas from the best."] * bool(
-            self.choice.tied
-        )
 
 
-def candidates(settings: Settings, alphas: Sequence[float]) -> list[Settings]:
+def settings_for_alphas(settings: Settings, alphas: Sequence[float]) -> list[Settings]:
+    """Return the policy's settings with each of the alphas."""
     require(alphas, "give at least one alpha")
     require(
         settings.policy in LINEAR_POLICIES,
@@ -57,29 +62,42 @@ def candidates(settings: Settings, alphas: Sequence[float]) -> list[Settings]:
     return [replace(settings, alpha=alpha) for alpha in alphas]
 
 
-def compare(replays: Replays, alphas: Sequence[float]) -> Tuning:
-    found = replays.estimates
-    top = int(np.argmax([-np.inf if estimate.ctr is None else estimate.ctr for estimate in found]))
-
-    def verdict(place: int) -> str:
-        """The best of many is partly lucky, so the test allows for every pair of alphas."""
-        high, best_low = found[place].ctr_high, found[top].ctr_low
-        if high is None or best_low is None:
-            return "tied"
-        if place == top:
-            return "best"
-        return (
-            "worse"
-            if high < best_low and replays.rates.differ(place, top, math.comb(len(found), 2))
-            else "tied"
-        )
-
-    verdicts = list(map(verdict, range(len(found))))
+def rank_alphas(results: PolicyResults, alphas: Sequence[float]) -> RankedAlphas:
+    """Compare each alpha with the best, given the results for `settings_for_alphas`."""
+    estimates = results.estimates
+    best = int(np.argmax([-np.inf if estimate.ctr is None else estimate.ctr for estimate in estimates]))
     trials = [
-        Trial(alpha, e.matches, e.clicks, e.ctr, e.ctr_low, e.ctr_high, e.lift, said)
-        for alpha, e, said in zip(alphas, found, verdicts, strict=True)
+        Trial(
+            alpha=alpha,
+            matches=estimate.matches,
+            clicks=estimate.clicks,
+            ctr=estimate.ctr,
+            ctr_low=estimate.ctr_low,
+            ctr_high=estimate.ctr_high,
+            lift=estimate.lift,
+            verdict=_verdict(results, index, best),
+        )
+        for index, (alpha, estimate) in enumerate(zip(alphas, estimates, strict=True))
     ]
+    verdicts = [trial.verdict for trial in trials]
     choice = Choice(
-        None if found[top].ctr is None else alphas[top], verdicts.count("tied"), "worse" in verdicts
+        best_alpha=None if estimates[best].ctr is None else alphas[best],
+        tied=verdicts.count("tied"),
+        decisive="worse" in verdicts,
     )
-    return Tuning(trials, trials[top], choice, replays.periods[top])
+    return RankedAlphas(trials, trials[best], choice)
+
+
+def _verdict(results: PolicyResults, index: int, best: int) -> Verdict:
+    """Call an alpha worse only if its interval lies under the best one's, and a paired test agrees."""
+    high = results.estimates[index].ctr_high
+    best_low = results.estimates[best].ctr_low
+    if high is None or best_low is None:
+        return "tied"
+    if index == best:
+        return "best"
+    # The best of many is partly lucky, so the test allows for every pair of alphas.
+    n_pairs = math.comb(len(results.estimates), 2)
+    if high < best_low and results.rates.differ(index, best, n_pairs):
+        return "worse"
+    return "tied"

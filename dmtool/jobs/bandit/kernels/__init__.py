@@ -1,1 +1,1 @@
-"""bandit's hot loops."""
+"""The bandit job's hot loops, compiled by numba."""

@@ -1,4 +1,8 @@
-"""A policy meets events. The highest score wins, and a hash of the event and the arm breaks ties."""
+"""A built-in policy plays through events: it picks an arm at each, and learns where that is the shown arm.
+
+There is no random generator. An event's random bits are a hash of the seed and the event's *tick*, which is usually
+the number of events that the policy has met before. So results do not depend on how a log is cut into chunks.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -6,158 +10,281 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.jobs.bandit.kernels.ridge import update
-from dmtool.jobs.bandit.kernels.scores import HYBRID, LINTS, RANDOM, State, Visit, score, square, uniform
-from dmtool.jobs.bandit.kernels.users import Events, Translation, gather
+from dmtool.jobs.bandit.kernels.contexts import Translation, load_context
+from dmtool.jobs.bandit.kernels.events import NO_ARM, EventArrays
+from dmtool.jobs.bandit.kernels.ridge import add_example
+from dmtool.jobs.bandit.kernels.scores import (
+    HYBRID,
+    LINTS,
+    RANDOM,
+    PolicyState,
+    ScoreWorkspace,
+    list_outer_product,
+    score,
+    uniform,
+)
 from dmtool.kernels.hashing import mix
 from dmtool.kernels.jit import i64, inlined, summing_kernel, u64
 
-# Replay, with or without the exact choice where it is no match; or take every event as a match.
-MATCHES_ONLY, CHOOSE, LEARN = range(3)
-NO_MATCH = -1
+# The modes of `play`.
+FIND_MATCHES = 0  # Stop at the first arm that beats the shown one. That tells a match, and is much quicker.
+CHOOSE = 1  # Score the whole pool, and so find the policy's real choice.
+TAKE_SHOWN = 2  # Choose nothing, and take every event as a match.
+
+# Thompson sampling's propensities have no formula, so they are estimated from this many draws. Their standard error
+# is then at most 0.023, and a logged request costs as many scorings of its pool.
 THOMPSON_DRAWS = 500
 
+# SplitMix64's increment. It keeps the usual seed, 0, from hashing to 0.
+SEED_OFFSET = 0x9E3779B97F4A7C15
 
-class Rule(NamedTuple):
+
+class PlaySettings(NamedTuple):
+    """A policy's settings, as the kernels take them.
+
+    Attributes:
+        policy: One of the constants in scores.py, such as LINUCB.
+        alpha: How much a linear policy explores.
+        epsilon: The share of events at which the pick is random.
+        seed: Decides all random draws.
+        reward_shift: The policy learns from (reward - reward_shift) × reward_factor.
+        reward_factor: See `reward_shift`.
+    """
+
     policy: int
     alpha: float
-    epsilon: float  # The share of random picks.
+    epsilon: float
     seed: int
     reward_shift: float
     reward_factor: float
 
 
-class Teaching(NamedTuple):
-    """Rejection sampling: on average, a match teaches acceptance / max(propensity, floor) times."""
+class RejectionSampling(NamedTuple):
+    """Thins out the matches of often-shown arms, so that a learner meets rewards as it would online.
+
+    A match has the weight acceptance / max(propensity, floor), and on average it is learnt from that many times.
+
+    Attributes:
+        acceptance: The propensity at which a match is learnt from exactly once. It is also the share of the log's
+            events that a replayed learner lives through.
+        floor: Smaller propensities count as this one, so that no single event can decide a result.
+    """
 
     acceptance: float
     floor: float
 
+    def weights(self, propensities: Array) -> Array:
+        """Return the clipped inverse-propensity weights. They are all 1 in a uniform log with pools of one size."""
+        return self.acceptance / np.maximum(propensities, self.floor)
 
-EVERY_MATCH, NEVER = Teaching(1.0, 1.0), Teaching(0.0, 1.0)
+
+ACCEPT_ALL = RejectionSampling(acceptance=1.0, floor=1.0)
+ACCEPT_NONE = RejectionSampling(acceptance=0.0, floor=1.0)
 
 
 @summing_kernel
 def play(
-    state: State, rule: Rule, teaching: Teaching, mode: int, events: Events, translation: Translation,
-    order: Array, ticks: Array, visit: Visit,
-) -> Array:  # fmt: skip
-    """The arm chosen at each event of `order`. An event's random draws follow from its tick."""
-    chosen, plays = np.full(len(order), NO_MATCH, np.int32), _plays(state)
-    x, shared_x = np.empty(len(visit.vector)), np.empty((2, state.shared.moment.shape[1]))
-    lead = 0  # Where in its pool the last better arm was. It is likely to be better again.
+    state: PolicyState,
+    settings: PlaySettings,
+    sampling: RejectionSampling,
+    mode: int,
+    events: EventArrays,
+    translation: Translation,
+    order: Array,
+    ticks: Array,
+    work: ScoreWorkspace,
+) -> Array:
+    """Play through the events, and learn from the matches that rejection sampling accepts.
+
+    Args:
+        state: What the policy has learnt. It is changed in place.
+        settings: The policy's settings.
+        sampling: Says how often each match is learnt from.
+        mode: FIND_MATCHES, CHOOSE or TAKE_SHOWN.
+        events: The events.
+        translation: Turns their arms and features into the policy's.
+        order: The events to play, in the order in which they are met.
+        ticks: For each entry of `order`, the number that its random draws follow from.
+        work: Room to work in.
+
+    Returns:
+        For each entry of `order`, the chosen arm by the policy's numbers, or NO_ARM if the shown arm is withheld.
+        Under FIND_MATCHES, an arm that is not the shown one is only some arm that beats it.
+    """
+    chosen = np.full(len(order), NO_ARM, np.int32)
+    total_plays = _total_plays(state)
+    dense_context = np.empty(len(work.solved))
+    shared_vectors = np.empty((2, state.shared.moment.shape[1]))
+    last_winner = 0
+
     for step in range(len(order)):
-        event, draw = order[step], _draw(rule, ticks[step])
+        event = order[step]
+        draw = _draw(settings, ticks[step])
         propensity = events.propensities[u64(event)]
-        if propensity > 1:  # Its article is withheld.
+        if propensity > 1:  # This marks an event whose shown arm is withheld from all policies.
             continue
-        count = gather(events, event, translation, visit.user) if len(x) else 0
-        best = shown = i64(
-            translation.arms[events.shown[u64(event)]] if events.shown[u64(event)] >= 0 else NO_MATCH
-        )
-        if mode != LEARN:
-            square(visit, count)
-            policy, most = RANDOM if uniform(draw) < rule.epsilon else rule.policy, -math.inf
-            start = events.pool_offsets[u64(events.pools[u64(event)])]
-            size = events.pool_offsets[u64(events.pools[u64(event)] + 1)] - start
-            place = lead - 1 if lead < size else -1
-            for turn in range(-(shown >= 0), size):  # The shown arm comes first.
+        n_features = load_context(events, event, translation, work.context) if len(dense_context) else 0
+        logged_arm = events.shown[u64(event)]
+        shown = i64(translation.arms[logged_arm] if logged_arm >= 0 else NO_ARM)
+
+        best = shown
+        if mode != TAKE_SHOWN:
+            list_outer_product(work, n_features)
+            policy = RANDOM if uniform(draw) < settings.epsilon else settings.policy
+            pool = events.pool_codes[u64(event)]
+            pool_start = events.pool_offsets[u64(pool)]
+            pool_size = events.pool_offsets[u64(pool + 1)] - pool_start
+
+            # Turn -1 scores the shown arm, if there is one. The other turns go round the pool from the place of
+            # the last arm that beat a shown one, since that arm is likely to win again. All arms are scored by one
+            # call: the compiler might round a second one differently, and equal arms would then not tie.
+            first_turn = -1 if shown >= 0 else 0
+            place = last_winner - 1 if last_winner < pool_size else -1
+            best_score = -math.inf
+            for turn in range(first_turn, pool_size):
                 arm = shown
                 if turn >= 0:
-                    place = place + 1 if place + 1 < size else 0
-                    arm = i64(translation.arms[u64(events.pool_arms[u64(start + place)])])
+                    place = place + 1 if place + 1 < pool_size else 0
+                    arm = i64(translation.arms[u64(events.pool_arms[u64(pool_start + place)])])
                     if arm == shown:
                         continue
-                found = score(state, policy, rule.alpha, u64(arm), visit, count, draw, plays)
+                arm_score = score(
+                    state, policy, settings.alpha, u64(arm), work, n_features, draw, total_plays
+                )
                 if (
                     turn < 0
                     or best < 0
-                    or found > most
-                    or (found == most and _wins_tie(state, draw, arm, best))
+                    or arm_score > best_score
+                    or (arm_score == best_score and _wins_tie(state, draw, arm, best))
                 ):
-                    best, most = arm, found
-                    if mode == MATCHES_ONLY and turn >= 0:  # One better arm settles it.
-                        lead = place
+                    best = arm
+                    best_score = arm_score
+                    if mode == FIND_MATCHES and turn >= 0:
+                        last_winner = place
                         break
         chosen[step] = best
+
         if best == shown:
-            reward = (events.rewards[u64(event)] - rule.reward_shift) * rule.reward_factor
-            for _ in range(_lessons(teaching, propensity, draw)):
-                _learn(state, rule.policy, shown, visit, count, reward, x, shared_x)
-                plays += 1
+            reward = (events.rewards[u64(event)] - settings.reward_shift) * settings.reward_factor
+            for _ in range(_n_updates(sampling, propensity, draw)):
+                _learn(state, settings.policy, shown, work, n_features, reward, dense_context, shared_vectors)
+                total_plays += 1
     return chosen
 
 
 @summing_kernel
-def chances(
-    state: State,
-    rule: Rule,
-    events: Events,
+def propensities_of(
+    state: PolicyState,
+    settings: PlaySettings,
+    events: EventArrays,
     translation: Translation,
     ticks: Array,
-    visit: Visit,
+    work: ScoreWorkspace,
     chosen: Array,
 ) -> Array:
-    """The probability with which the policy picks each event's `chosen` arm. Thompson sampling's is by draws."""
-    found, plays = np.empty(len(chosen)), _plays(state)
-    draws = THOMPSON_DRAWS if rule.policy == LINTS else 1
+    """Return the probability with which the policy picks `chosen[event]` at each event.
+
+    The arguments are those with which `play` made these choices.
+    """
+    propensities = np.empty(len(chosen))
+    total_plays = _total_plays(state)
+    n_draws = THOMPSON_DRAWS if settings.policy == LINTS else 1
+
     for event in range(len(chosen)):
-        count = gather(events, event, translation, visit.user) if len(visit.vector) else 0
-        square(visit, count)
-        start, end = events.pool_offsets[events.pools[event]], events.pool_offsets[events.pools[event] + 1]
-        draw, wins, listed = _draw(rule, ticks[event]), 0.0, 0
-        for _ in range(draws):  # The first draw is the real one, so the estimate is never 0.
-            most, ties, is_best, listed = -math.inf, 0, False, 0
-            for at in range(start, end):
+        n_features = load_context(events, event, translation, work.context) if len(work.solved) else 0
+        list_outer_product(work, n_features)
+        pool_start = events.pool_offsets[events.pool_codes[event]]
+        pool_end = events.pool_offsets[events.pool_codes[event] + 1]
+
+        # The first draw is the one that made the choice, so the estimate is never 0.
+        draw = _draw(settings, ticks[event])
+        wins = 0.0
+        times_listed = 0  # A pool may list an arm more than once.
+        for _ in range(n_draws):
+            best_score = -math.inf
+            n_best = 0
+            is_among_best = False
+            times_listed = 0
+            for at in range(pool_start, pool_end):
                 arm = translation.arms[events.pool_arms[at]]
-                value = score(state, rule.policy, rule.alpha, u64(arm), visit, count, draw, plays)
-                if value > most:
-                    most, ties, is_best = value, 0, False
-                ties, is_best = ties + (value == most), is_best or (value == most and arm == chosen[event])
-                listed += arm == chosen[event]
-            wins, draw = wins + is_best / ties, mix(draw)
-        found[event] = min(listed * ((1 - rule.epsilon) * wins / draws + rule.epsilon / (end - start)), 1.0)
-    return found
+                arm_score = score(
+                    state, settings.policy, settings.alpha, u64(arm), work, n_features, draw, total_plays
+                )
+                if arm_score > best_score:
+                    best_score = arm_score
+                    n_best = 0
+                    is_among_best = False
+                if arm_score == best_score:
+                    n_best += 1
+                    is_among_best |= arm == chosen[event]
+                if arm == chosen[event]:
+                    times_listed += 1
+            if is_among_best:
+                wins += 1 / n_best
+            draw = mix(draw)
+
+        as_best = (1 - settings.epsilon) * wins / n_draws
+        at_random = settings.epsilon / (pool_end - pool_start)
+        propensities[event] = min(times_listed * (as_best + at_random), 1.0)
+    return propensities
 
 
 @inlined
-def _plays(state: State) -> int:
+def _total_plays(state: PolicyState) -> int:
+    """Return the number of updates of all the arms together."""
     total = 0
-    for plays in state.per_arm.updates:  # numba's own sum would import SciPy.
+    for plays in state.per_arm.updates:  # numba's `sum` would import SciPy, which is slow.
         total += plays
     return total
 
 
 @inlined
-def _lessons(teaching: Teaching, propensity: float, draw: Any) -> int:
-    floored = propensity if propensity > teaching.floor else teaching.floor
-    return i64(teaching.acceptance / floored + uniform(mix(~draw)))
+def _n_updates(sampling: RejectionSampling, propensity: float, draw: Any) -> int:
+    """Return how often to learn from a match: its weight, rounded up or down at random so as to be right on average."""
+    # Unlike `max`, this comparison gives the floor for an unknown propensity, which is NaN.
+    floored = propensity if propensity > sampling.floor else sampling.floor
+    return i64(sampling.acceptance / floored + uniform(mix(~draw)))
 
 
 @inlined
-def _draw(rule: Rule, tick: int) -> Any:
-    return mix(mix(u64(rule.seed) + u64(0x9E3779B97F4A7C15)) + u64(tick))
+def _draw(settings: PlaySettings, tick: int) -> Any:
+    """Return the 64 random bits of the event with this tick."""
+    return mix(mix(u64(settings.seed) + u64(SEED_OFFSET)) + u64(tick))
 
 
 @inlined
-def _wins_tie(state: State, draw: Any, arm: int, other: int) -> bool:
-    return mix(draw ^ state.keys[u64(arm)]) > mix(draw ^ state.keys[u64(other)])
+def _wins_tie(state: PolicyState, draw: Any, arm: int, other: int) -> bool:
+    """Break a tie at random, in a way that does not depend on the order of the pool."""
+    return mix(draw ^ state.arm_hashes[u64(arm)]) > mix(draw ^ state.arm_hashes[u64(other)])
 
 
 @inlined
 def _learn(
-    state: State, policy: int, arm: int, visit: Visit, count: int, reward: float, x: Array, shared_x: Array
+    state: PolicyState,
+    policy: int,
+    arm: int,
+    work: ScoreWorkspace,
+    n_features: int,
+    reward: float,
+    dense_context: Array,
+    shared_vectors: Array,
 ) -> None:
-    state.rewards[arm] += reward
-    surprise, y = reward, visit.vector
-    for i in range(len(x)):
-        x[i] = 0
-    for i in range(count):
-        x[visit.user.columns[i]] = visit.user.values[i]
-        surprise -= state.per_arm.weights[arm, visit.user.columns[i]] * visit.user.values[i]
-    spread = update(state.per_arm, arm, x, reward, 1.0, y)
-    if policy == HYBRID:  # In terms of u = article ⊗ A⁻¹x, the shared model's update has rank one.
-        for a in range(state.articles.shape[1]):
-            for i in range(len(y)):
-                shared_x[0, u64(a * len(y) + i)] = state.articles[arm, a] * y[i]
-        update(state.shared, i64(0), shared_x[0], surprise, 1 / spread, shared_x[1])
+    """Learn once that the arm earned this reward in the context in `work`. The last two arrays are room to work in."""
+    state.total_rewards[arm] += reward
+    residual = reward
+    for i in range(len(dense_context)):
+        dense_context[i] = 0
+    for i in range(n_features):
+        column = work.context.columns[i]
+        dense_context[column] = work.context.values[i]
+        residual -= state.per_arm.weights[arm, column] * work.context.values[i]
+    solved = work.solved
+    denominator = add_example(state.per_arm, arm, dense_context, reward, 1.0, solved)
+
+    if policy == HYBRID:
+        # The paper updates the shared model with several products of matrices. Together they come to one weighted
+        # example, whose features are u = arm's features ⊗ A⁻¹x and whose target is the arm's residual.
+        for a in range(state.arm_features.shape[1]):
+            for i in range(len(solved)):
+                shared_vectors[0, u64(a * len(solved) + i)] = state.arm_features[arm, a] * solved[i]
+        add_example(state.shared, i64(0), shared_vectors[0], residual, 1 / denominator, shared_vectors[1])

@@ -1,15 +1,29 @@
-"""Ridge regressions that learn an event at a time."""
+"""Ridge regressions that learn from one example at a time."""
 
 from typing import Any, NamedTuple
 
 from dmtool.engine import Array
 from dmtool.kernels.jit import kernel, summing_kernel, summing_step, u64
 
-REFRESH_UPDATES = 4096
+# Rank-one updates of an inverse pile up rounding errors, so it is computed anew after this many. An inversion costs
+# about as much as one update for each feature. The number is a rule of thumb, which a test holds to four digits over
+# ten million updates.
+UPDATES_PER_INVERSION = 4096
+
+# An update with a larger denominator cancels six digits of the inverse or more, so it is computed anew at once.
+MAX_DENOMINATOR = 1e6
 
 
-class Ridge(NamedTuple):
-    """Ridge regressions, one to each first index: M, b, and the cached M⁻¹ and M⁻¹b."""
+class Ridges(NamedTuple):
+    """Several ridge regressions of the same size. The first index of each array says which.
+
+    Attributes:
+        gram: M, which is the identity plus the sum of xxᵀ over the examples.
+        moment: b, which is the sum of target·x over the examples.
+        inverse: M⁻¹, which is kept up to date.
+        weights: The solution M⁻¹b, which is kept up to date.
+        updates: The number of examples so far.
+    """
 
     gram: Array
     moment: Array
@@ -19,40 +33,57 @@ class Ridge(NamedTuple):
 
 
 @summing_kernel
-def update(ridge: Ridge, which: int, x: Array, target: float, weight: float, y: Array) -> float:
-    """M += weight·xxᵀ and b += weight·target·x, with M⁻¹ by Sherman and Morrison.
+def add_example(ridges: Ridges, which: int, x: Array, target: float, weight: float, solved: Array) -> float:
+    """Teach one regression a weighted example: M += weight·xxᵀ and b += weight·target·x.
 
-    Leaves the old M⁻¹x in `y`, and gives 1 + weight·x·y.
+    The inverse follows by the Sherman–Morrison formula.
+
+    Args:
+        ridges: The regressions, which are changed in place.
+        which: The index of the one that learns.
+        x: The example's features, dense.
+        target: The value to be predicted from them.
+        weight: How much the example counts.
+        solved: Receives M⁻¹x, for the M from before the update.
+
+    Returns:
+        The formula's denominator, 1 + weight·xᵀM⁻¹x.
     """
-    size, model, spread, error = len(x), u64(which), 1.0, target
+    size = len(x)
+    model = u64(which)
+    residual = target
     for i in range(size):
-        y[i] = 0
+        solved[i] = 0
     for i in range(size):
         value = x[i]
         if value != 0:
-            error -= ridge.weights[model, i] * value
-            ridge.moment[model, i] += weight * target * value
+            residual -= ridges.weights[model, i] * value
+            ridges.moment[model, i] += weight * target * value
             for j in range(size):
-                y[j] += value * ridge.inverse[model, i, j]
+                solved[j] += value * ridges.inverse[model, i, j]
             for j in range(size):
-                ridge.gram[model, i, j] += weight * value * x[j]
+                ridges.gram[model, i, j] += weight * value * x[j]
+
+    denominator = 1.0
     for i in range(size):
-        spread += weight * x[i] * y[i]
+        denominator += weight * x[i] * solved[i]
     for i in range(size):
-        step = weight / spread * y[i]
-        ridge.weights[model, i] += step * error
+        gain = weight / denominator * solved[i]
+        ridges.weights[model, i] += gain * residual
         for j in range(size):
-            ridge.inverse[model, i, j] -= step * y[j]
-    ridge.updates[model] += 1
-    if ridge.updates[model] % REFRESH_UPDATES == 0 or spread > 1e6:  # Before rounding errors can add up.
-        _invert(ridge.gram[model], ridge.inverse[model])
+            ridges.inverse[model, i, j] -= gain * solved[j]
+
+    ridges.updates[model] += 1
+    if ridges.updates[model] % UPDATES_PER_INVERSION == 0 or denominator > MAX_DENOMINATOR:
+        _invert(ridges.gram[model], ridges.inverse[model])
         for i in range(size):
-            ridge.weights[model, i] = row_times(ridge.inverse, model, i, ridge.moment[model])
-    return spread
+            ridges.weights[model, i] = row_times(ridges.inverse, model, i, ridges.moment[model])
+    return denominator
 
 
 @summing_step
 def row_times(matrices: Array, which: Any, row: int, vector: Array) -> float:
+    """Return the dot product of `matrices[which, row]` and the vector. `which` must be unsigned."""
     total = 0.0
     for j in range(len(vector)):
         total += matrices[which, u64(row), j] * vector[j]
@@ -61,17 +92,22 @@ def row_times(matrices: Array, which: Any, row: int, vector: Array) -> float:
 
 @kernel
 def _invert(matrix: Array, inverse: Array) -> None:
-    """Gauss-Jordan. The matrix is the identity plus squares, so no pivot is under 1."""
+    """Write the inverse of a Gram matrix, by Gauss–Jordan elimination.
+
+    The matrix is the identity plus a sum of squares, so no rows need swapping, and a pivot under 1 is a rounding error.
+    """
     size = len(matrix)
     for i in range(size):
         for j in range(size):
             inverse[i, j] = matrix[i, j]
     for pivot in range(size):
-        scale, inverse[pivot, pivot] = 1 / max(inverse[pivot, pivot], 1.0), 1
+        scale = 1 / max(inverse[pivot, pivot], 1.0)
+        inverse[pivot, pivot] = 1
         for j in range(size):
             inverse[pivot, j] *= scale
         for i in range(size):
             if i != pivot:
-                factor, inverse[i, pivot] = inverse[i, pivot], 0
+                factor = inverse[i, pivot]
+                inverse[i, pivot] = 0
                 for j in range(size):
                     inverse[i, j] -= factor * inverse[pivot, j]

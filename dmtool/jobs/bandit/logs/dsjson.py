@@ -1,4 +1,7 @@
-"""Vowpal Wabbit's DSJSON, as decision services log it. Its features are read as those of the text format."""
+"""Parses Vowpal Wabbit's DSJSON, as decision services log it.
+
+Each record's features are rewritten in the text format, so that both formats give the same features and arms.
+"""
 
 import functools
 import re
@@ -6,36 +9,39 @@ from typing import Any
 
 import orjson
 
-from dmtool.io import Batch, Schema
-from dmtool.jobs.bandit.logs.events import Parsed
-from dmtool.jobs.bandit.logs.vw import Choice, choice_among, lines_of, parse_examples
+from dmtool.io import Batch
+from dmtool.jobs.bandit.logs.events import ParsedBatch
+from dmtool.jobs.bandit.logs.vw import CostLabel, Decision, decision_among, lines_of, parse_examples
 
+# These characters have a meaning in the text format, so they cannot be part of a name there.
 _RESERVED = re.compile(r"[\s|:]")
 
 
-def is_dsjson(schema: Schema) -> bool:
-    return schema.format == "jsonl" and {"_label_cost", "c"} <= set(schema.names or ())
+def parse_dsjson(batch: Batch) -> ParsedBatch:
+    """Parse a batch of decisions. One that is marked `_skipLearn` was never shown, so it is no event."""
+    for column in batch.schema.named("_skipLearn")[:1]:
+        # The value is true, false or absent, which its length tells apart.
+        batch.keep(batch.texts(column).lengths != len("true"))
+    return parse_examples(batch, lines_of(batch), _parse_example, actions_have_features=True)
 
 
-def parse_dsjson(batch: Batch) -> Parsed:
-    """A decision that is marked `_skipLearn` was never shown, so it is no event."""
-    batch.keep(batch.texts(next(iter(batch.schema.named("_skipLearn")), None)).lengths != len("true"))
-    return parse_examples(batch, lines_of(batch), _example)
-
-
-def _example(line: bytes) -> tuple[str, Choice]:
+def _parse_example(line: bytes) -> tuple[str, Decision]:
     record = orjson.loads(line)
     try:
-        actions = _actions(orjson.dumps(record["c"]["_multi"]))
-        shown = (
-            record["_labelIndex"]
-            if "_labelIndex" in record
-            else (record.get("_label_Action") or record["a"][0]) - 1
-        )
+        context = record["c"]
+        actions = _actions_as_text(orjson.dumps(context["_multi"]))
+        # Without a label's own fields, the shown action and its probability are the first of the lists a and p.
+        if "_labelIndex" in record:
+            index = record["_labelIndex"]
+        else:
+            index = (record.get("_label_Action") or record["a"][0]) - 1
         propensity = record["_label_probability"] if "_label_probability" in record else record["p"][0]
-        return _text(record["c"]), choice_among(
-            actions, range(len(actions)).index(shown), float(record["_label_cost"]), float(propensity)
-        )
+
+        shown = range(len(actions)).index(
+            index
+        )  # This refuses an index that is negative, too large or no integer.
+        label = CostLabel(float(record["_label_cost"]), float(propensity))
+        return _as_text(context), decision_among(actions, shown, label)
     except (LookupError, TypeError, AttributeError, ValueError):
         raise ValueError(
             "expected _label_cost, _label_probability, and a _labelIndex into the actions of c._multi"
@@ -43,34 +49,42 @@ def _example(line: bytes) -> tuple[str, Choice]:
 
 
 @functools.lru_cache(1 << 10)
-def _actions(listed: bytes) -> tuple[str, ...]:
-    """Events mostly share their actions."""
-    return tuple(_text(action) or " " for action in orjson.loads(listed))
+def _actions_as_text(actions_json: bytes) -> tuple[str, ...]:
+    """Rewrite a list of actions. It comes as JSON so that it can be cached, since most events repeat one."""
+    return tuple(_as_text(action) or " " for action in orjson.loads(actions_json))
 
 
-def _text(features: dict[str, Any]) -> str:
+def _as_text(features: dict[str, Any]) -> str:
+    """Rewrite an object of features as what follows the first bar in the text format."""
     return " |".join(_sections("", features))
 
 
-def _sections(namespace: str, value: Any) -> list[str]:
-    """An object or a list is a namespace. Keys that start with _ are no features, but for the words of `_text`."""
+def _sections(namespace: str, members: dict[str, Any] | list[Any]) -> list[str]:
+    """Return a namespace with its features as text, and then the same for each namespace that is nested in it.
+
+    An object or a list is a namespace. A key that starts with _ is no feature, except that `_text` holds words.
+    """
     words: list[str] = []
-    inner: list[str] = []
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        name = _word(str(key))
+    nested: list[str] = []
+    for key, value in members.items() if isinstance(members, dict) else enumerate(members):
+        name = _as_word(str(key))
         if name == "_text":
-            words += map(_word, str(item).split())
-        elif name.startswith("_") or item is None or item is False:
+            words += map(_as_word, str(value).split())
+        elif name.startswith("_") or value is None or value is False:
             continue
-        elif isinstance(item, (dict, list)):
-            inner += _sections(name if isinstance(value, dict) else namespace, item)
-        elif isinstance(item, str):
-            words.append(f"{name}={_word(item)}")
+        elif isinstance(value, (dict, list)):
+            nested += _sections(name if isinstance(members, dict) else namespace, value)
+        elif isinstance(value, str):
+            words.append(f"{name}={_as_word(value)}")
+        elif value is True:
+            words.append(name)
         else:
-            words.append(name if item is True else f"{name}:{item}")
-    return [f"{namespace} {' '.join(words)}"] * bool(words) + inner
+            words.append(f"{name}:{value}")
+    if not words:
+        return nested
+    return [f"{namespace} {' '.join(words)}", *nested]
 
 
 @functools.lru_cache(1 << 14)
-def _word(text: str) -> str:
+def _as_word(text: str) -> str:
     return _RESERVED.sub("_", text)

@@ -1,108 +1,183 @@
-"""What every log reader makes of a split."""
+"""What every parser makes of a batch of records, and the operations on events that they share."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dmtool.engine import Array, offsets_of
+from dmtool.engine import Array, Scratch, SparseRows, Stored, offsets_of
 from dmtool.io import Batch
-from dmtool.jobs.bandit.kernels.events import outside_pool
-from dmtool.jobs.bandit.kernels.users import Events
+from dmtool.jobs.bandit.kernels.events import LARGEST_VALUE, EventArrays, outside_pool
+from dmtool.jobs.bandit.logs.encoder import RawFeatures
 
-LARGEST_VALUE = 1e100
-_DTYPES = Events(*map(np.dtype, ["f8", "i4", "f8", "f8", "i4", "i8", "i4", "i8", "i4", "f8"]))  # type: ignore[arg-type]
+# This is the pool code of an event that lists no pool, and so has all the log's arms on offer.
+NO_POOL = -1
+
+# This is the hash of an empty id.
+NO_ID = 0
+
+# The fields of some `EventArrays` by name, as they lie in scratch.
+StoredEvents = dict[str, Stored]
+
+# Every parser gives these types, so that each kernel is compiled once.
+_DTYPES = {
+    "times": np.float64,
+    "shown": np.int32,
+    "rewards": np.float64,
+    "propensities": np.float64,
+    "pool_codes": np.int32,
+    "pool_offsets": np.int64,
+    "pool_arms": np.int32,
+    "feature_offsets": np.int64,
+    "features": np.int32,
+    "values": np.float64,
+}
 
 
 @dataclass(frozen=True)
-class Parsed:
-    """An event for each record of a batch, numbered by the batch's own lists of arms and features.
+class ParsedBatch:
+    """An event for each record of a batch.
 
-    A time or propensity of NaN is one that the log lacks. Pools of -1 stand for all the log's arms.
+    A serving log's record has no reward yet, which is NaN. A record of feedback has no shown arm, which is NO_ARM.
+
+    Attributes:
+        events: The events, by the batch's numbers for arms and features.
+        arms: The name of each of those arms.
+        features: What each of those features stands for.
+        width: The length of the contexts, if they are plain lists of numbers.
+        arm_features: The features that the records give their arms.
+        required: The features, and the columns of categories, that every event has a value for.
+        ids: The hash of each record's id, or NO_ID. It is None if the batch has no column of ids.
+        policy_columns: For each policy that is a column: its probabilities, or its choices as places in `choices`.
+        choices: The names of the arms that such policies choose. The log may never offer some of them.
     """
 
-    events: Events
+    events: EventArrays
     arms: list[str]
-    features: list[str]
-    width: int | None = None  # The length of the users' vectors, if they are plain lists.
-    articles: dict[str, dict[str, float]] = field(default_factory=dict)
-    required: frozenset[str] = frozenset()  # What every user has: numbers, and columns of categories.
-    ids: Array | None = None  # Hashed, with 0 for none.
-    targets: dict[str, Array] = field(
-        default_factory=dict
-    )  # Policies' chances, or their places in `choices`.
+    features: RawFeatures
+    width: int | None = None
+    arm_features: dict[str, dict[str, float]] = field(default_factory=dict)
+    required: frozenset[str] = frozenset()
+    ids: Array | None = None
+    policy_columns: dict[str, Array] = field(default_factory=dict)
     choices: list[str] = field(default_factory=list)
 
 
-def reject_faults(batch: Batch, parsed: Parsed) -> None:
-    """Marks the events that break a rule of every log. One with an id may get its reward from feedback."""
-    events, arms = parsed.events, parsed.arms
-    is_waiting = np.zeros(len(batch), bool)
-    if parsed.ids is not None:
-        is_waiting = (parsed.ids != 0) & np.isnan(events.rewards) & (events.shown >= 0)
-    is_outside = outside_pool(events.shown, events.pools, events.pool_offsets, events.pool_arms)
-    batch.reject(
-        is_outside, lambda e: f"the shown article {arms[events.shown[e]]!r} is not in the event's pool"
-    )
-    is_impossible = (events.propensities <= 0) | (events.propensities > 1)
-    batch.reject(
-        is_impossible, lambda event: f"the propensity {events.propensities[event]} is outside (0, 1]"
-    )
-    batch.reject(
-        ~(np.abs(events.rewards) < LARGEST_VALUE) & ~is_waiting, "the reward is missing or not finite"
-    )
-    if not max(events.values.max(initial=0), -events.values.min(initial=0)) < LARGEST_VALUE:
-        bad_values = np.flatnonzero(~(np.abs(events.values) < LARGEST_VALUE))
-        batch.reject(
-            events.offsets.searchsorted(bad_values, "right") - 1, "a feature is missing or not finite"
-        )
+def make_events(**arrays: ArrayLike) -> EventArrays:
+    """Build events from a list or an array for each of their fields, with the types that the kernels take."""
+    return EventArrays(**{name: np.ascontiguousarray(arrays[name], dtype) for name, dtype in _DTYPES.items()})
 
 
-def with_all_arms(events: Events, arm_of: Array, arms: int) -> tuple[Events, Array]:
-    """Gives every arm as the pool of the events that have none."""
-    filled = events._replace(
-        pools=np.where(events.pools < 0, np.int32(len(events.pool_offsets) - 1), events.pools),
-        pool_offsets=np.append(events.pool_offsets, events.pool_offsets[-1] + arms),
-        pool_arms=np.append(events.pool_arms, len(arm_of) + np.arange(arms, dtype=np.int32)),
-    )
-    return filled, np.append(arm_of, np.arange(arms, dtype=np.int32))
+def store_events(scratch: Scratch, events: EventArrays) -> StoredEvents:
+    """Write events to scratch."""
+    return dict(zip(events._fields, scratch.store(*events), strict=True))
 
 
-def typed(events: Events) -> Events:
-    return Events(*(np.ascontiguousarray(array, dtype) for array, dtype in zip(events, _DTYPES, strict=True)))
+def load_events(stored: StoredEvents) -> EventArrays:
+    """Map stored events into memory, read-only."""
+    return EventArrays._make(Stored.load_all([stored[name] for name in EventArrays._fields]))
 
 
-def select(events: Events, which: Array) -> Events:
-    counts = np.diff(events.offsets)
-    per_event = {
-        name: getattr(events, name)[which] for name in ("times", "shown", "rewards", "propensities", "pools")
-    }
-    kept = np.repeat(which, counts)
+def contexts_of(events: EventArrays) -> SparseRows:
+    """Return the events' contexts as a sparse matrix."""
+    return SparseRows(events.values, events.features, events.feature_offsets)
+
+
+def with_contexts(events: EventArrays, contexts: SparseRows) -> EventArrays:
+    """Return the same events with other contexts."""
     return events._replace(
-        **per_event,
-        offsets=offsets_of(counts[which]),
-        features=events.features[kept],
-        values=events.values[kept],
+        feature_offsets=contexts.offsets, features=contexts.indices, values=contexts.values
     )
 
 
-def only_good(parsed: Parsed, is_good: Array) -> Parsed:
-    """A skipped event must leave no arm or feature behind."""
-    if is_good.all():
+def reject_bad_events(batch: Batch, parsed: ParsedBatch) -> None:
+    """Mark the batch's records that break a rule which holds for logs of every layout."""
+    events = parsed.events
+    batch.reject(
+        outside_pool(events.shown, events.pool_codes, events.pool_offsets, events.pool_arms),
+        lambda event: f"the shown article {parsed.arms[events.shown[event]]!r} is not in the event's pool",
+    )
+    batch.reject(
+        (events.propensities <= 0) | (events.propensities > 1),
+        lambda event: f"the propensity {events.propensities[event]} is outside (0, 1]",
+    )
+
+    # Each comparison with the limit is false for NaN too.
+    lacks_reward = ~(np.abs(events.rewards) < LARGEST_VALUE)
+    if parsed.ids is not None:
+        may_get_feedback = (parsed.ids != NO_ID) & np.isnan(events.rewards) & (events.shown >= 0)
+        lacks_reward &= ~may_get_feedback
+    batch.reject(lacks_reward, "the reward is missing or not finite")
+
+    largest = max(events.values.max(initial=0), -events.values.min(initial=0))
+    if not largest < LARGEST_VALUE:
+        bad_values = np.flatnonzero(~(np.abs(events.values) < LARGEST_VALUE))
+        bad_events = events.feature_offsets.searchsorted(bad_values, "right") - 1
+        batch.reject(bad_events, "a feature is missing or not finite")
+
+
+def with_default_pool(events: EventArrays, arm_numbers: Array, n_arms: int) -> tuple[EventArrays, Array]:
+    """Give the events that list no pool a pool of all the arms.
+
+    Args:
+        events: The events.
+        arm_numbers: The number that a log or a policy has for each of the events' arms.
+        n_arms: The number of arms that the log or the policy has.
+
+    Returns:
+        The events, and `arm_numbers` extended by the arms of the new pool.
+    """
+    all_arms = np.arange(n_arms, dtype=np.int32)
+    new_pool = np.int32(len(events.pool_offsets) - 1)
+    completed = events._replace(
+        pool_codes=np.where(events.pool_codes == NO_POOL, new_pool, events.pool_codes),
+        pool_offsets=np.append(events.pool_offsets, events.pool_offsets[-1] + n_arms),
+        pool_arms=np.append(events.pool_arms, len(arm_numbers) + all_arms),
+    )
+    return completed, np.append(arm_numbers, all_arms)
+
+
+def select_events(events: EventArrays, is_kept: Array) -> EventArrays:
+    """Return the events that a mask keeps. The numbers of their arms, pools and features stay as they are."""
+    return with_contexts(events, contexts_of(events)[is_kept])._replace(
+        times=events.times[is_kept],
+        shown=events.shown[is_kept],
+        rewards=events.rewards[is_kept],
+        propensities=events.propensities[is_kept],
+        pool_codes=events.pool_codes[is_kept],
+    )
+
+
+def keep_events(parsed: ParsedBatch, is_kept: Array) -> ParsedBatch:
+    """Drop the other events from a parsed batch, together with the arms and features that only they had."""
+    if is_kept.all():
         return parsed
-    events = select(parsed.events, is_good)
-    sizes = np.diff(events.pool_offsets)
-    is_used = np.isin(np.arange(len(sizes)), events.pools)
-    used_arms, codes = np.unique(
-        np.append(events.shown, events.pool_arms[np.repeat(is_used, sizes)]), return_inverse=True
-    )
+    events = select_events(parsed.events, is_kept)
+
+    pool_sizes = np.diff(events.pool_offsets)
+    is_pool_used = np.isin(np.arange(len(pool_sizes)), events.pool_codes)
+    pool_arms = events.pool_arms[np.repeat(is_pool_used, pool_sizes)]
+    used_arms, arm_codes = np.unique(np.append(events.shown, pool_arms), return_inverse=True)
     used_features, feature_codes = np.unique(events.features, return_inverse=True)
-    shown, pool_arms = np.split(codes, [len(events.shown)])
     events = events._replace(
-        shown=shown, pool_arms=pool_arms, pool_offsets=offsets_of(sizes * is_used), features=feature_codes
+        shown=arm_codes[: len(events.shown)],
+        pool_offsets=offsets_of(np.where(is_pool_used, pool_sizes, 0)),
+        pool_arms=arm_codes[len(events.shown) :],
+        features=feature_codes,
     )
-    arms, features = [parsed.arms[arm] for arm in used_arms], [parsed.features[f] for f in used_features]
-    ids, targets = (
-        None if parsed.ids is None else parsed.ids[is_good],
-        {k: v[is_good] for k, v in parsed.targets.items()},
+    return replace(
+        parsed,
+        events=make_events(**events._asdict()),
+        arms=[parsed.arms[arm] for arm in used_arms],
+        features=replace(parsed.features, names=[parsed.features.names[used] for used in used_features]),
+        ids=None if parsed.ids is None else parsed.ids[is_kept],
+        policy_columns={policy: column[is_kept] for policy, column in parsed.policy_columns.items()},
     )
-    return replace(parsed, events=typed(events), arms=arms, features=features, ids=ids, targets=targets)
+
+
+def arm_name(spelling: str) -> str:
+    """Return the name of the arm with this id. 7.0 is 7, since a table that has passed through floats spells it so."""
+    name = spelling if spelling.isascii() else spelling.strip("\u00a0\u200b")
+    if name.endswith(".0") and name[:-2].isdecimal():
+        return name[:-2]
+    return name

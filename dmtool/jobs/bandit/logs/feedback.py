@@ -1,142 +1,232 @@
-"""Requests that were served get their rewards from feedback with the same id."""
+"""Joins the requests in a serving log with their rewards, which come as feedback with the same ids."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject
-from dmtool.errors import require
-from dmtool.jobs.bandit.kernels.users import Events
-from dmtool.jobs.bandit.logs.events import Parsed, only_good
-from dmtool.jobs.bandit.logs.fields import no_column
+from dmtool.engine import Array, Engine, Scratch, Stored
+from dmtool.errors import InputError, require
+from dmtool.jobs.bandit.kernels.events import EventArrays
+from dmtool.jobs.bandit.logs.columns import no_such_column
+from dmtool.jobs.bandit.logs.events import (
+    NO_ID,
+    NO_POOL,
+    ParsedBatch,
+    StoredEvents,
+    keep_events,
+    load_events,
+    store_events,
+)
 
-FEW_ZEROS = 0.1
+# Feedback with a smaller share of zeros than this is taken for a list of the clicks alone. It is a rule of thumb.
+MAX_ZEROS_AMONG_CLICKS = 0.1
+
+# This is the place among the requests of an id that none of them has.
+NO_REQUEST = -1
+
+
+class StoredFeedback(NamedTuple):
+    """The hashed ids and the rewards of the records that have nothing else."""
+
+    ids: Stored
+    rewards: Stored
 
 
 @dataclass(frozen=True)
-class Block:
-    """One batch in scratch."""
+class StoredEventBatch:
+    """A parsed batch whose arrays lie in scratch.
 
-    names: Parsed  # Without its arrays.
-    events: list[Stored]
+    Attributes:
+        header: The parsed batch without its arrays, which leaves the names of its arms and features.
+        events: Its events.
+        ids: Their hashed ids, if they have any.
+        policy_columns: The column of each policy that is one.
+        n_with_propensity: The number of events that have a propensity.
+        n_waiting: The number of events that have no reward yet.
+        lacks_pools: Whether any event lists no pool.
+        feedback: The batch's records of bare feedback, which are no events.
+    """
+
+    header: ParsedBatch
+    events: StoredEvents
     ids: Stored | None
-    targets: dict[str, Stored]
-    with_propensity: int
-    waiting: int  # Events that have no reward yet.
+    policy_columns: dict[str, Stored]
+    n_with_propensity: int
+    n_waiting: int
     lacks_pools: bool
-    feedback: list[Stored] = field(default_factory=list)  # The ids and rewards of records that have no more.
+    feedback: StoredFeedback | None = None
 
     @classmethod
-    def of(cls, scratch: Scratch, parsed: Parsed) -> "Block":
+    def store(cls, scratch: Scratch, parsed: ParsedBatch) -> "StoredEventBatch":
+        """Write a parsed batch to scratch."""
         events = parsed.events
+        no_events = EventArrays._make(array[:0].copy() for array in events)
         return cls(
-            replace(parsed, events=Events._make(array[:0].copy() for array in events), ids=None, targets={}),
-            scratch.store(*events),
-            None if parsed.ids is None else scratch.store(parsed.ids)[0],
-            {name: scratch.store(values)[0] for name, values in parsed.targets.items()},
-            int(np.isfinite(events.propensities).sum()),
-            int(np.isnan(events.rewards).sum()),
-            bool((events.pools < 0).any()),
+            header=replace(parsed, events=no_events, ids=None, policy_columns={}),
+            events=store_events(scratch, events),
+            ids=None if parsed.ids is None else scratch.store(parsed.ids)[0],
+            policy_columns={name: scratch.store(column)[0] for name, column in parsed.policy_columns.items()},
+            n_with_propensity=int(np.isfinite(events.propensities).sum()),
+            n_waiting=int(np.isnan(events.rewards).sum()),
+            lacks_pools=bool((events.pool_codes == NO_POOL).any()),
+        )
+
+    def load(self) -> ParsedBatch:
+        """Map the batch back into memory."""
+        return replace(
+            self.header,
+            events=load_events(self.events),
+            ids=None if self.ids is None else self.ids.load(),
+            policy_columns={name: column.load() for name, column in self.policy_columns.items()},
         )
 
     @property
-    def count(self) -> int:
-        return len(self.events[0])
+    def n_events(self) -> int:
+        return len(self.events["shown"])
+
+    @property
+    def n_feedback(self) -> int:
+        return 0 if self.feedback is None else len(self.feedback.ids)
 
     def __len__(self) -> int:
-        return self.count + sum(map(len, self.feedback[:1]))
-
-    def load(self) -> Parsed:
-        events, targets = (
-            Events._make(Stored.load_all(self.events)),
-            {k: v.load() for k, v in self.targets.items()},
-        )
-        return replace(
-            self.names, events=events, ids=None if self.ids is None else self.ids.load(), targets=targets
-        )
+        """Return the number of good records, which is what `scan` counts."""
+        return self.n_events + self.n_feedback
 
 
 @dataclass(frozen=True)
-class _Answers:
-    ids: Array  # Of the requests, ascending.
-    rewards: Array  # NaN leaves one out.
+class JoinedLog:
+    """Batches in which every event has its reward, the number of records that were left out, and notes on that."""
+
+    batches: list[StoredEventBatch]
+    skipped: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Requests:
+    """The events that were logged without a reward.
+
+    Attributes:
+        ids: Their hashed ids, in ascending order.
+        rewards: Their rewards as far as feedback has given them. A request that keeps NaN is left out.
+        have_propensities: Whether they were logged with propensities.
+    """
+
+    ids: Array
+    rewards: Array
     have_propensities: bool
 
-    def places(self, ids: Array) -> Array:
-        """-1 for an id that no request has."""
+    def find(self, ids: Array) -> Array:
+        """Return the place of the request with each of these ids, or NO_REQUEST."""
+        if not len(self.ids):
+            return np.full(len(ids), NO_REQUEST)
         places = self.ids.searchsorted(ids)
-        return (
-            np.where(np.append(self.ids, np.uint64(0))[places] == ids, places, -1)
-            if len(self.ids)
-            else places - 1
-        )
+        return np.where(self.ids.take(places, mode="clip") == ids, places, NO_REQUEST)
 
 
 def join_feedback(
-    engine: Engine, blocks: Sequence[Block], name: str, skip_bad: bool
-) -> tuple[list[Block], int, list[str]]:
-    """The blocks that have events, all with rewards; the number of records left out; and notes."""
-    if not any(block.waiting or block.feedback for block in blocks):
-        return [block for block in blocks if block.count], 0, []
-    records = [
-        (block.ids.load(), Events._make(block.events).rewards.load())  # type: ignore[attr-defined]
-        for block in blocks
-        if block.ids is not None
-    ]
-    bare = [tuple(Stored.load_all(block.feedback)) for block in blocks if block.feedback]
-    ids, rewards = map(np.concatenate, zip(*records, *bare, strict=True))
-    is_waiting, bare_count = np.isnan(rewards), sum(len(each[0]) for each in bare)
-    answers = _Answers(
-        np.sort(ids[is_waiting]),
-        np.full(is_waiting.sum(), np.nan),
-        any(b.waiting and b.with_propensity for b in blocks),
+    engine: Engine, batches: Sequence[StoredEventBatch], source: str, *, skip_bad: bool
+) -> JoinedLog:
+    """Give each served request the reward of its feedback. An ordinary log passes through as it is.
+
+    Args:
+        engine: Rewrites the batches.
+        batches: All the batches of all the files.
+        source: What messages call the input.
+        skip_bad: Whether to leave out the events that have no reward when there is no feedback for any.
+    """
+    with_events = [batch for batch in batches if batch.n_events]
+    if not any(batch.n_waiting or batch.n_feedback for batch in batches):
+        return JoinedLog(with_events)
+
+    # Any record with a reward is feedback if a request has its id, even one that repeats the request's article.
+    ids, rewards = _ids_and_rewards(batches)
+    is_request = np.isnan(rewards)
+    requests = _Requests(
+        ids=np.sort(ids[is_request]),
+        rewards=np.full(is_request.sum(), np.nan),
+        have_propensities=any(batch.n_waiting and batch.n_with_propensity for batch in batches),
     )
-    places = np.where(is_waiting, -1, answers.places(ids))
-    answers.rewards[places[places >= 0]] = rewards[
-        places >= 0
+    places = np.where(is_request, NO_REQUEST, requests.find(ids))
+    is_feedback = places != NO_REQUEST
+    requests.rewards[places[is_feedback]] = rewards[
+        is_feedback
     ]  # Of several for one request, the last counts.
-    unanswered = np.isnan(answers.rewards)
 
-    has_feedback, has_events = (places >= 0).any(), (~is_waiting).sum() > bare_count
-    if not has_feedback and not (skip_bad and has_events):
-        require(
-            not bare,
-            f"{name}: no reward has the id of a request"
-            + "; give the log of `recommend --log` too, or --action-column" * (not len(answers.ids)),
-        )
-        lacking = f"{name}: {len(answers.ids):,} events have no reward (--skip-bad skips such records)"
-        require(False, lacking if has_events else f"{no_column(name, 'reward')}, or add a file of feedback")
-    require(not has_feedback or np.diff(answers.ids).all(), f"{name}: several requests have the same id")
     notes = []
-    if has_feedback and unanswered.any():
-        # Feedback with hardly any zeros is a list of the clicks. Else a request without any is not yet settled.
-        is_only_clicks = np.mean(answers.rewards[~unanswered] == 0) < FEW_ZEROS
-        answers.rewards[unanswered] = 0 if is_only_clicks else np.nan
-        outcome = (
-            "count as no click" if is_only_clicks else "are left out, since the feedback reports misses too"
-        )
-        notes.append(f"{unanswered.sum():,} requests have no feedback, and {outcome}.")
-    join = partial(_joined, engine.scratch, engine.scratch.store_object(answers))
-    joined = [block for block in engine.map(join, [block for block in blocks if block.count]) if block.count]
-    skipped = sum(map(len, blocks)) - sum(map(len, joined)) - int((places >= 0).sum())
-    strays = skipped - int(np.isnan(answers.rewards).sum())
-    return joined, skipped, notes + [f"Left out {strays:,} rewards whose ids no request has."] * bool(strays)
+    if is_feedback.any():
+        require(np.diff(requests.ids).all(), f"{source}: several requests have the same id")
+        notes += _settle_unanswered(requests)
+    else:
+        n_bare_feedback = sum(batch.n_feedback for batch in batches)
+        has_whole_events = (~is_request).sum() > n_bare_feedback
+        if not (skip_bad and has_whole_events):
+            raise InputError(_explain_no_join(source, len(requests.ids), n_bare_feedback, has_whole_events))
+
+    rewritten = engine.map(partial(_join_batch, engine.scratch, requests), with_events)
+    joined = [batch for batch in rewritten if batch.n_events]
+    skipped = sum(map(len, batches)) - sum(map(len, joined)) - int(is_feedback.sum())
+    n_unclaimed = skipped - int(np.isnan(requests.rewards).sum())
+    if n_unclaimed:
+        notes.append(f"Left out {n_unclaimed:,} rewards whose ids no request has.")
+    return JoinedLog(joined, skipped, notes)
 
 
-def _joined(scratch: Scratch, shared: StoredObject[_Answers], block: Block) -> Block:
-    """A record that repeats a request's article beside its reward is feedback too."""
-    answers, parsed = shared.load(), block.load()
+def _ids_and_rewards(batches: Sequence[StoredEventBatch]) -> tuple[Array, Array]:
+    """Return the id and the reward of every event that has an id, and then those of all the bare feedback."""
+    stored = [(batch.ids, batch.events["rewards"]) for batch in batches if batch.ids is not None]
+    stored += [batch.feedback for batch in batches if batch.feedback is not None]
+    ids = np.concatenate(list(Stored.load_all([ids for ids, _ in stored])))
+    rewards = np.concatenate(list(Stored.load_all([rewards for _, rewards in stored])))
+    return ids, rewards
+
+
+def _settle_unanswered(requests: _Requests) -> list[str]:
+    """Decide what becomes of the requests that have no feedback, and return a note if there are any.
+
+    Feedback with hardly any zeros lists only the clicks, so those requests had none. Feedback that reports misses too
+    has simply not arrived for them.
+    """
+    is_unanswered = np.isnan(requests.rewards)
+    if not is_unanswered.any():
+        return []
+    if np.mean(requests.rewards[~is_unanswered] == 0) < MAX_ZEROS_AMONG_CLICKS:
+        requests.rewards[is_unanswered] = 0
+        fate = "count as no click"
+    else:
+        fate = "are left out, since the feedback reports misses too"
+    return [f"{is_unanswered.sum():,} requests have no feedback, and {fate}."]
+
+
+def _explain_no_join(source: str, n_requests: int, n_bare_feedback: int, has_whole_events: bool) -> str:
+    """Return the refusal for an input in which no feedback belongs to any request."""
+    if n_bare_feedback:
+        message = f"{source}: no reward has the id of a request"
+        if not n_requests:
+            message += "; give the log of `recommend --log` too, or --action-column"
+        return message
+    if has_whole_events:
+        return f"{source}: {n_requests:,} events have no reward (--skip-bad skips such records)"
+    return f"{no_such_column(source, 'reward')}, or add a file of feedback"
+
+
+def _join_batch(scratch: Scratch, requests: _Requests, batch: StoredEventBatch) -> StoredEventBatch:
+    """Store a batch anew, with its requests' rewards, and without its feedback and its unanswered requests."""
+    parsed = batch.load()
     if parsed.ids is None:
-        return block
-    places, rewards = answers.places(parsed.ids), parsed.events.rewards.copy()
-    rewards[places >= 0] = np.where(
-        np.isnan(rewards[places >= 0]), answers.rewards[places[places >= 0]], np.nan
-    )
-    if answers.have_propensities:  # Then it is none of the log's, even if its request is not there.
-        rewards[(parsed.ids != 0) & np.isnan(parsed.events.propensities)] = np.nan
-    return Block.of(
-        scratch,
-        only_good(replace(parsed, events=parsed.events._replace(rewards=rewards)), ~np.isnan(rewards)),
-    )
+        return batch
+    places = requests.find(parsed.ids)
+    has_request_id = places != NO_REQUEST
+    rewards = parsed.events.rewards.copy()
+    is_request = has_request_id & np.isnan(rewards)
+    rewards[is_request] = requests.rewards[places[is_request]]
+
+    is_feedback = has_request_id & ~is_request
+    if requests.have_propensities:
+        # Then a record without a propensity is feedback, even if its request is not in this log.
+        is_feedback |= (parsed.ids != NO_ID) & np.isnan(parsed.events.propensities)
+    joined = replace(parsed, events=parsed.events._replace(rewards=rewards))
+    return StoredEventBatch.store(scratch, keep_events(joined, ~is_feedback & ~np.isnan(rewards)))

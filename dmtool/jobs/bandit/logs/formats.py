@@ -1,11 +1,12 @@
-"""The formats of a log of events, and how a file shows which one it has."""
+"""The formats of a log of events: how a file shows which one it has, and which parser reads it."""
 
 import re
 from dataclasses import replace
 
 from dmtool.engine import Array
+from dmtool.errors import require
 from dmtool.io.batch import Batch, Request
-from dmtool.io.formats.base import InputSpec, Sniffed, TextFormat
+from dmtool.io.formats.base import Format, InputSpec, Sniffed, TextFormat
 from dmtool.io.formats.columnar import COLUMNAR_FORMATS
 from dmtool.io.formats.jsonl import JSON_LINES, JsonLines
 from dmtool.io.formats.lines import LineFormat, read_lines, start_with_hash
@@ -16,6 +17,12 @@ from dmtool.io.sniff.sample import Sample
 from dmtool.io.sniff.separators import list_separators
 from dmtool.io.sources import HEAD_BYTES
 from dmtool.io.strings import Strings
+from dmtool.jobs.bandit.logs.dsjson import parse_dsjson
+from dmtool.jobs.bandit.logs.encoder import MAX_FEATURES
+from dmtool.jobs.bandit.logs.events import ParsedBatch
+from dmtool.jobs.bandit.logs.spaced import parse_course, parse_yahoo
+from dmtool.jobs.bandit.logs.vw import parse_cb, parse_cb_adf
+from dmtool.jobs.bandit.settings import Fields
 
 # A line such as `1241160900 109513 0 |user`, perhaps after a byte order mark.
 _YAHOO_EVENT = re.compile(rb"^(\xef\xbb\xbf)?\d+[ \t]+\S+[ \t]+\S+[ \t]*\|[uU]ser", re.MULTILINE)
@@ -46,7 +53,24 @@ _SPREAD_POOL_NAME = re.compile(r"pool.?(id.?)?(\d+|\.\.\.|…)", re.IGNORECASE)
 _DSJSON_KEYS = {"_label_cost", "c"}
 
 
-class DsJson(JsonLines):
+class FixedLayout(Format):
+    """A format that is made for click logs, and so has no columns for a user to name. Any other is a table.
+
+    Attributes:
+        is_textbook: Its logs are those that LinUCB was designed for, so policies learn from them with no scaling.
+    """
+
+    is_textbook = False
+
+    def check(self, fields: Fields) -> None:
+        """Refuse, before any batch is read, the fields that a file of this format cannot be read with."""
+
+    def parse(self, batch: Batch, fields: Fields) -> ParsedBatch:
+        """Return the events in a batch of this format, and reject its bad records."""
+        raise NotImplementedError
+
+
+class DsJson(JsonLines, FixedLayout):
     """Vowpal Wabbit's DSJSON. It is JSON Lines, but its keys are fixed, and are no columns for a user to name."""
 
     is_table = False
@@ -60,8 +84,11 @@ class DsJson(JsonLines):
             schema = replace(schema, format=self)
         return Sniffed(schema)
 
+    def parse(self, batch: Batch, fields: Fields) -> ParsedBatch:
+        return parse_dsjson(batch)
 
-class EventLines(LineFormat):
+
+class EventLines(LineFormat, FixedLayout):
     """A log with an event a line. No event starts with `#`."""
 
     def are_comments(self, lines: Strings) -> Array:
@@ -72,6 +99,7 @@ class YahooLog(EventLines):
     """Yahoo's R6A and R6B: `timestamp article click |user features |article features ...`."""
 
     name = "yahoo"
+    is_textbook = True
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
         if spec.options.format:
@@ -81,6 +109,9 @@ class YahooLog(EventLines):
         if not is_yahoo:
             return None
         return Sniffed(Schema(sample.name, self), _end_of_lines(sample, _count_titles(sample)))
+
+    def parse(self, batch: Batch, fields: Fields) -> ParsedBatch:
+        return parse_yahoo(batch)
 
 
 class VwLines(EventLines):
@@ -96,8 +127,11 @@ class VwLines(EventLines):
         labelled = sum(bool(_LABELLED_VW_LINE.match(line)) for line in lines)
         return Sniffed(Schema(sample.name, self)) if 3 * labelled > 2 * len(lines) else None
 
+    def parse(self, batch: Batch, fields: Fields) -> ParsedBatch:
+        return parse_cb(batch)
 
-class VwExamples(TextFormat):
+
+class VwExamples(TextFormat, FixedLayout):
     """Vowpal Wabbit's --cb_adf text. An event has a line for each action, and a blank line ends it."""
 
     name = "vw"
@@ -112,6 +146,9 @@ class VwExamples(TextFormat):
     def read(self, split: TextSplit, request: Request, only: Array | None) -> Batch:
         """Return every line. Bad ones and comments stay, since the parser must see which event each belongs to."""
         return read_lines(split.data(), split.schema, only)
+
+    def parse(self, batch: Batch, fields: Fields) -> ParsedBatch:
+        return parse_cb_adf(batch)
 
 
 class EventTable(TextTable):
@@ -136,6 +173,7 @@ class CourseLog(EventLines):
 
     name = "course"
     has_separator = True
+    is_textbook = True
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed:
         titles = _count_titles(sample)
@@ -147,6 +185,14 @@ class CourseLog(EventLines):
         has_decimal_commas = separator != "," and text.count(",") > text.count(".")
         schema = Schema(sample.name, self, separator=separator, decimal="," if has_decimal_commas else ".")
         return Sniffed(schema, _end_of_lines(sample, titles))
+
+    def check(self, fields: Fields) -> None:
+        require(
+            1 <= fields.user_features <= MAX_FEATURES, f"--user-features must be from 1 to {MAX_FEATURES:,}"
+        )
+
+    def parse(self, batch: Batch, fields: Fields) -> ParsedBatch:
+        return parse_course(batch, fields.user_features)
 
 
 LOG_FORMATS = (*COLUMNAR_FORMATS, DsJson(), YahooLog(), VwLines(), VwExamples(), EventTable(), CourseLog())

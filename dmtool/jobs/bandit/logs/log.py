@@ -1,45 +1,35 @@
-"""A log that has been read: parts in scratch, each numbered by its own lists of arms and features."""
+"""A log that has been read: chunks of events in scratch, and the names that their numbers stand for.
 
-from collections.abc import Iterator
+Chunks are parsed in parallel, so each numbers its arms and features for itself. They are not rewritten afterwards.
+Instead each has a table from its numbers to those of the whole log.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from dmtool.engine import Array, Scratch, Stored
-from dmtool.engine.storage import take_ragged
+from dmtool.engine import Array, Scratch, Stored, take_ragged
 from dmtool.io import Reading
-from dmtool.jobs.bandit.kernels.users import Events
-from dmtool.jobs.bandit.logs.events import with_all_arms
+from dmtool.jobs.bandit.kernels.events import EventArrays
+from dmtool.jobs.bandit.logs.encoder import FeatureEncoder, RawFeatures
+from dmtool.jobs.bandit.logs.events import StoredEvents, load_events, with_default_pool
 from dmtool.kernels.hashing import encode
 
-UNKNOWN_ARM = -1
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """A part, loaded. Its properties use the log's numbers for arms."""
-
-    first: int  # The number of events before it.
-    events: Events
-    arm_of: Array
-    feature_of: Array
-
-    def __len__(self) -> int:
-        return len(self.events.shown)
-
-    @cached_property
-    def shown(self) -> Array:
-        return self.arm_of.take(self.events.shown)
-
-    @cached_property
-    def pools(self) -> "Pools":
-        return Pools(self.events.pools, self.events.pool_offsets, self.arm_of[self.events.pool_arms])
+# The features of arms: for each arm's name, the value of each feature that it has.
+ArmFeatures = Mapping[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
 class Pools:
-    """Each event's pool, among the distinct ones."""
+    """The pools of some events. Events that have the same pool share one *distinct* pool.
+
+    Attributes:
+        codes: The distinct pool of each event.
+        offsets: Distinct pool p holds `arms[offsets[p]:offsets[p + 1]]`.
+        arms: The arms of all the distinct pools, end to end, by the log's numbers.
+    """
 
     codes: Array
     offsets: Array
@@ -47,71 +37,142 @@ class Pools:
 
     @cached_property
     def sizes(self) -> Array:
-        """Of each event's."""
+        """The size of each event's pool."""
         return np.diff(self.offsets).take(self.codes)
 
-    def owners(self) -> Array:
-        """The distinct pool of each of the `arms`."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+    def of_events(self, events: Array) -> "Pools":
+        """Return the pools of some of the events."""
+        return Pools(self.codes[events], self.offsets, self.arms)
 
-    def by_group(self, groups: Array) -> tuple["Pools", Array]:
-        """The same pools, made distinct for each group of events; and the group of each distinct one."""
-        firsts, codes = encode(groups.astype(np.uint64) << np.uint64(32) | self.codes.astype(np.uint64))
-        offsets, places = take_ragged(self.offsets, self.codes[firsts])
-        return Pools(codes, offsets, self.arms[places]), groups[firsts]
+    def split_by_group(self, groups: Array) -> tuple["Pools", Array]:
+        """Return the same pools with none shared between groups of events, and the group of each distinct pool.
+
+        Distinct pools that no event has are dropped.
+        """
+        group_and_pool = groups.astype(np.uint64) << np.uint64(32) | self.codes.astype(np.uint64)
+        first_events, codes = encode(group_and_pool)
+        offsets, places = take_ragged(self.offsets, self.codes[first_events])
+        return Pools(codes, offsets, self.arms[places]), groups[first_events]
 
 
 @dataclass(frozen=True)
-class Part:
-    first: int
-    arrays: list[Stored]  # Those of its `Events`.
-    arm_of: Array  # The log's number for each of its arms.
-    feature_of: Array
-    all_arms: int  # How many arms an event with no pool has on offer. 0 if all have pools.
-    targets: dict[str, Stored] = field(
-        default_factory=dict
-    )  # Each policy's column: its arms, or its chances.
+class LogChunk:
+    """Some consecutive events of a log, in memory.
+
+    Attributes:
+        first_event: The number of events in the log before these.
+        events: The events, by the chunk's numbers for arms and features.
+        log_arms: The log's number for each of the chunk's arms.
+        log_features: The log's number for each of the chunk's features.
+    """
+
+    first_event: int
+    events: EventArrays
+    log_arms: Array
+    log_features: Array
 
     def __len__(self) -> int:
-        return len(self.arrays[0])
+        return len(self.events.shown)
 
-    def load(self) -> Chunk:
-        events, arm_of = Events._make(Stored.load_all(self.arrays)), self.arm_of
-        if self.all_arms:
-            events, arm_of = with_all_arms(events, arm_of, self.all_arms)
-        return Chunk(self.first, events, arm_of, self.feature_of)
+    @cached_property
+    def shown(self) -> Array:
+        """The arm that each event showed, by the log's numbers."""
+        return self.log_arms.take(self.events.shown)
 
-    def changed(self, scratch: Scratch, **arrays: Array) -> "Part":
-        """With some of its events' arrays replaced."""
+    @cached_property
+    def pools(self) -> Pools:
+        """The events' pools, by the log's numbers."""
+        return Pools(self.events.pool_codes, self.events.pool_offsets, self.log_arms[self.events.pool_arms])
+
+
+@dataclass(frozen=True)
+class StoredChunk:
+    """A chunk in scratch, which is small enough to send as a task. See `LogChunk` for the first four attributes.
+
+    Attributes:
+        default_pool_size: The number of arms on offer at an event that lists no pool, which is all the log's. It is 0
+            if every event of the chunk lists one.
+        policy_columns: For each fixed policy that is known event by event, under its name: its chosen arms by the
+            log's numbers, or its probabilities of picking the shown arms.
+    """
+
+    first_event: int
+    events: StoredEvents
+    log_arms: Array
+    log_features: Array
+    default_pool_size: int
+    policy_columns: dict[str, Stored] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.events["shown"])
+
+    def load(self) -> LogChunk:
+        """Map the events into memory, and give each of them a pool."""
+        events = load_events(self.events)
+        log_arms = self.log_arms
+        if self.default_pool_size:
+            events, log_arms = with_default_pool(events, log_arms, self.default_pool_size)
+        return LogChunk(self.first_event, events, log_arms, self.log_features)
+
+    def with_arrays(self, scratch: Scratch, **arrays: Array) -> "StoredChunk":
+        """Store new values for some fields of the `EventArrays`, and return the chunk that has them."""
         stored = dict(zip(arrays, scratch.store(*arrays.values()), strict=True))
-        return replace(self, arrays=list(Events._make(self.arrays)._replace(**stored)))  # type: ignore[arg-type]
+        return replace(self, events=self.events | stored)
 
 
 @dataclass(frozen=True)
 class Log:
-    parts: list[Part]
-    skipped: int
+    """A whole log, in the order of its files. Iterating over it loads one chunk after another.
+
+    Attributes:
+        chunks: Its events.
+        arms: The name of each arm. An arm's number is its place here.
+        encoder: Has the names of the features, and knows how the gaps among them were filled.
+        raw_features: Until the log is encoded, what each chunk's features stand for.
+        required: The features, and the columns of categories, that every event has a value for.
+        width: The length of the contexts, if they are plain lists of numbers.
+        arm_features: The features that the log itself gives its arms.
+        has_propensities: Whether the log records them.
+        skipped: The number of records that were left out.
+        reading: How the files were read, for the summary.
+        notes: What the user should know about that.
+    """
+
+    chunks: list[StoredChunk]
     arms: list[str]
-    features: list[str]
-    required: list[str]  # What every user has: numbers, and columns of categories.
-    articles: dict[str, dict[str, float]]  # Their features, where the log itself has them.
-    has_propensities: bool
+    encoder: FeatureEncoder
+    raw_features: list[RawFeatures]
+    required: list[str]
     width: int | None
+    arm_features: ArmFeatures
+    has_propensities: bool
+    skipped: int
     reading: Reading
     notes: list[str]
 
     @property
-    def pool_column(self) -> str | None:
-        names = self.reading.schema.names or ()
-        return next((names[c] for c, role in self.reading.roles.items() if role == "pool" and names), None)
+    def features(self) -> list[str]:
+        """The name of each feature. A feature's number is its place here."""
+        return self.encoder.names
 
     @property
-    def count(self) -> int:
-        return self.parts[-1].first + len(self.parts[-1])
+    def n_events(self) -> int:
+        last = self.chunks[-1]
+        return last.first_event + len(last)
 
     @property
     def has_pools(self) -> bool:
-        return not all(part.all_arms for part in self.parts)
+        """Whether the log lists pools. It counts as having none if each chunk has an event without one."""
+        return not all(chunk.default_pool_size for chunk in self.chunks)
 
-    def __iter__(self) -> Iterator[Chunk]:
-        return map(Part.load, self.parts)
+    @property
+    def pool_column(self) -> str | None:
+        """The name of the column that lists the pools, if there is one."""
+        names = self.reading.schema.names
+        for column, role in self.reading.roles.items():
+            if role == "pool" and names:
+                return names[column]
+        return None
+
+    def __iter__(self) -> Iterator[LogChunk]:
+        return map(StoredChunk.load, self.chunks)

@@ -1,145 +1,235 @@
-"""Reads any logs, once and in parallel, and numbers their arms and features throughout."""
+"""Reads the files of a log, once and in parallel, and numbers their arms and features throughout."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
-from dmtool.errors import require
-from dmtool.io import Batch, Expected, Input, Mapper, Numbering, Request, Split, by_batch, scan, split_inputs
+from dmtool.engine import Engine, Scratch, Stored
+from dmtool.errors import InputError, require
+from dmtool.io import (
+    Batch,
+    Input,
+    InputSpec,
+    Mapper,
+    Numbering,
+    Reading,
+    Request,
+    Split,
+    by_batch,
+    scan,
+    split_inputs,
+)
+from dmtool.io.columns import is_number
 from dmtool.io.scan import name_of
-from dmtool.jobs.bandit.logs.dsjson import is_dsjson, parse_dsjson
-from dmtool.jobs.bandit.logs.events import Parsed, only_good, reject_faults
-from dmtool.jobs.bandit.logs.feedback import Block, join_feedback
-from dmtool.jobs.bandit.logs.fields import USUAL_NAMES, Roles, find_roles, require_events
-from dmtool.jobs.bandit.logs.log import UNKNOWN_ARM, Log, Part
-from dmtool.jobs.bandit.logs.spaced import parse_spaced
-from dmtool.jobs.bandit.logs.tables import parse_table, request_for
-from dmtool.jobs.bandit.logs.vw import id_of, parse_cb, parse_vw
-from dmtool.jobs.bandit.settings import Fields
+from dmtool.jobs.bandit.kernels.events import NO_ARM
+from dmtool.jobs.bandit.logs.columns import (
+    NO_COLUMNS,
+    USUAL_NAMES,
+    KnownCategories,
+    LogColumns,
+    find_log_columns,
+    require_event_columns,
+)
+from dmtool.jobs.bandit.logs.encode import require_few_features
+from dmtool.jobs.bandit.logs.encoder import FeatureEncoder, RawFeatures
+from dmtool.jobs.bandit.logs.events import ParsedBatch, keep_events, reject_bad_events
+from dmtool.jobs.bandit.logs.feedback import JoinedLog, StoredEventBatch, StoredFeedback, join_feedback
+from dmtool.jobs.bandit.logs.formats import LOG_FORMATS, FixedLayout
+from dmtool.jobs.bandit.logs.log import ArmFeatures, Log, StoredChunk
+from dmtool.jobs.bandit.logs.tables import cells_to_read, parse_table
+from dmtool.jobs.bandit.settings import CHOICE_PREFIX, Fields
 from dmtool.options import Options
 
+# The arms' names are held in memory, and several passes return arrays with an entry for each.
 MAX_ARMS = 1_000_000
-MAX_FEATURES = 2048
 
 
 @dataclass(frozen=True)
-class Wanted:
+class LogLayout:
+    """What is known of a log's columns before it is read.
+
+    Attributes:
+        fields: The columns that the user has named.
+        known: What the saved policies that will see the log take for categories.
+        policies: The names of the policies that are columns of the log.
+    """
+
     fields: Fields
-    known_features: Sequence[str] = ()  # A saved policy's.
-    targets: Sequence[str] = ()  # The policies that are columns.
+    known: KnownCategories = field(default_factory=KnownCategories)
+    policies: Sequence[str] = ()
 
 
-def read_log(engine: Engine, inputs: Input, options: Options, wanted: Wanted) -> Log:
-    fields, roles_found = wanted.fields, []
+def read_log(engine: Engine, inputs: Input, options: Options, layout: LogLayout) -> Log:
+    """Read a log of any format into scratch, and join served requests with their feedback.
 
-    def plan(split: Split) -> Mapper[Block]:
-        schema, request = split.schema, Request()
-        is_table = schema.format in ("csv", "parquet", "jsonl") and not is_dsjson(schema)
-        require(
-            is_table or not wanted.targets,
-            f"--policy {''.join(wanted.targets[:1])}: {schema.source} has no columns",
-        )
-        if schema.format == "course":
-            require(
-                1 <= fields.user_features <= MAX_FEATURES,
-                f"--user-features must be from 1 to {MAX_FEATURES:,}",
-            )
-        elif is_table and (schema.width or schema.format != "jsonl"):
-            roles = find_roles(schema, fields, wanted.known_features, wanted.targets)
-            require_events(schema, roles)
-            request = request_for(schema, roles)
-            roles_found.append(roles.by_column())
-        return by_batch(request, partial(_block, engine.scratch, request, wanted))
-
-    expected = Expected(
-        "events", options, (*USUAL_NAMES["action"], *USUAL_NAMES["reward"]), bool(fields.action)
+    Returns:
+        The log with raw features. It must go through `encode_log` before a policy can learn from it.
+    """
+    spec = InputSpec(
+        options,
+        LOG_FORMATS,
+        header_names=(*USUAL_NAMES["action"], *USUAL_NAMES["reward"]),
+        names_a_column=bool(layout.fields.action),
     )
-    found = scan(engine, split_inputs(engine, inputs, expected), plan, options.skip_bad, "Reading")
-    blocks, unjoined, notes = join_feedback(engine, found.parts, name_of(inputs), options.skip_bad)
-    count, with_propensity = (
-        sum(block.count for block in blocks),
-        sum(block.with_propensity for block in blocks),
+    planner = _LogPlanner(engine.scratch, layout)
+    scanned = scan(
+        engine, split_inputs(engine, inputs, spec), planner.mapper_for, options.skip_bad, "Reading"
     )
-    require(count, f"{name_of(inputs)}: no events")
-    require(with_propensity in (0, count), f"only {with_propensity:,} of {count:,} events have a propensity")
-    widths = {block.names.width for block in blocks} - {None}
-    require(len(widths) < 2, f"{name_of(inputs)}: users have both {' and '.join(map(str, widths))} features")
+    source = name_of(inputs)
+    joined = join_feedback(engine, scanned.parts, source, skip_bad=options.skip_bad)
+    _require_consistent(joined.batches, source)
 
-    arms, features, articles = Numbering(), Numbering(), dict[str, dict[str, float]]()
-    maps = [(arms.of(block.names.arms), features.of(block.names.features)) for block in blocks]
-    _check_sizes(list(arms), list(features))
-    parts = []
-    for block, first, numbers in zip(
-        blocks, offsets_of([b.count for b in blocks]).tolist(), maps, strict=False
-    ):
-        targets = {
-            name: _renumbered(engine.scratch, stored, block, arms) for name, stored in block.targets.items()
-        }
-        parts.append(Part(first, block.events, *numbers, len(arms) * block.lacks_pools, targets))
-        articles |= {
-            a: known for a, known in block.names.articles.items() if len(known) > len(articles.get(a, ()))
-        }
-    required = sorted(frozenset.intersection(*(block.names.required for block in blocks)))
-    return Log(
-        parts,
-        found.skipped + unjoined,
-        list(arms),
-        list(features),
-        required,
-        articles,
-        bool(with_propensity),
-        next(iter(widths), None),
-        found.reading(next(iter(roles_found), {})),
-        notes,
-    )
+    reading = scanned.reading((planner.first_columns or NO_COLUMNS).by_column())
+    return _assemble(engine.scratch, joined, reading, scanned.skipped)
 
 
-def known_as(log: Log, arms: Sequence[str]) -> list[str]:
-    """The log's arms, as a policy names them. In version 1 that was the whole text of a Vowpal Wabbit action."""
-    names = {id_of(arm): arm for arm in arms} if log.reading.schema.format == "vw" else {}
-    return [names.get(arm, arm) for arm in log.arms]
+class _LogPlanner:
+    """Chooses how the files of each schema are parsed, and refuses those that cannot be a log.
+
+    Attributes:
+        first_columns: The columns of the first file that is a table, for the summary.
+    """
+
+    def __init__(self, scratch: Scratch, layout: LogLayout) -> None:
+        self._scratch = scratch
+        self._layout = layout
+        self.first_columns: LogColumns | None = None
+
+    def mapper_for(self, split: Split) -> Mapper[StoredEventBatch]:
+        """Return the mapper for all the splits that have this one's schema."""
+        schema = split.schema
+        layout = self._layout
+        request = Request()
+        is_empty_json = schema.format.has_keyed_records and not schema.width
+        if isinstance(schema.format, FixedLayout):
+            if layout.policies:
+                raise InputError(f"--policy {layout.policies[0]}: {schema.source} has no columns")
+            schema.format.check(layout.fields)
+        elif not is_empty_json:
+            columns = find_log_columns(schema, layout.fields, layout.known, layout.policies)
+            require_event_columns(schema, columns)
+            request = cells_to_read(schema, columns)
+            self.first_columns = self.first_columns or columns
+        return by_batch(request, partial(_read_batch, self._scratch, layout, request))
 
 
-def _renumbered(scratch: Scratch, target: Stored, block: Block, arms: Numbering) -> Stored:
-    """A column of choices, by the log's numbers."""
-    if target.dtype.kind == "f":
-        return target
-    numbers: Array = np.array([arms.get(name, UNKNOWN_ARM) for name in block.names.choices], np.int32)
-    return scratch.store(numbers[target.load()])[0]
+def _read_batch(scratch: Scratch, layout: LogLayout, request: Request, batch: Batch) -> StoredEventBatch:
+    """Parse a batch, and store its good events, and apart from them its records of bare feedback."""
+    parsed = _parse(batch, layout, request)
+    reject_bad_events(batch, parsed)
 
-
-def _block(scratch: Scratch, request: Request, wanted: Wanted, batch: Batch) -> Block:
-    parsed = _parse(batch, request, wanted)
-    reject_faults(batch, parsed)
-    is_feedback, feedback = batch.is_good & (parsed.events.shown < 0), []
+    is_feedback = batch.is_good & (parsed.events.shown == NO_ARM)
+    feedback = None
     if parsed.ids is not None and is_feedback.any():
-        feedback = scratch.store(parsed.ids[is_feedback], parsed.events.rewards[is_feedback])
-    parsed = only_good(parsed, batch.is_good & ~is_feedback)
-    _check_sizes(parsed.arms, parsed.features)
-    return replace(Block.of(scratch, parsed), feedback=feedback)
+        feedback = StoredFeedback(*scratch.store(parsed.ids[is_feedback], parsed.events.rewards[is_feedback]))
+    parsed = keep_events(parsed, batch.is_good & ~is_feedback)
+
+    # A log that is over the limits is refused at once, before all its names have piled up in the client.
+    _require_few_arms(len(parsed.arms))
+    require_few_features(_sure_features(parsed.features))
+    return replace(StoredEventBatch.store(scratch, parsed), feedback=feedback)
 
 
-def _parse(batch: Batch, request: Request, wanted: Wanted) -> Parsed:
-    schema = batch.schema
-    if schema.format in ("vw", "cb"):
-        return parse_vw(batch) if schema.format == "vw" else parse_cb(batch)
-    if schema.format in ("course", "yahoo"):
-        return parse_spaced(batch, wanted.fields.user_features)
-    if is_dsjson(schema):
-        return parse_dsjson(batch)
-    roles = Roles((), {}, [], frozenset())
-    if len(batch):  # A batch of JSON may have more keys than the sniffer saw.
-        roles = find_roles(schema, wanted.fields, wanted.known_features, wanted.targets)
-    return parse_table(batch, request, roles)
+def _parse(batch: Batch, layout: LogLayout, request: Request) -> ParsedBatch:
+    log_format = batch.schema.format
+    if isinstance(log_format, FixedLayout):
+        return log_format.parse(batch, layout.fields)
+    columns = NO_COLUMNS
+    if len(batch):
+        # The columns are found anew, since a batch of JSON may have keys that the file's first records lacked.
+        columns = find_log_columns(batch.schema, layout.fields, layout.known, layout.policies)
+    return parse_table(batch, request, columns)
 
 
-def _check_sizes(arms: list[str], features: list[str]) -> None:
-    require(len(arms) <= MAX_ARMS, f"the log has more than the limit of {MAX_ARMS:,} articles")
+def _sure_features(raw: RawFeatures) -> list[str]:
+    """Return the raw features, without the categories that may yet turn out to be numbers or gaps."""
+
+    def may_vanish(name: str) -> bool:
+        category = raw.categories.get(name)
+        if category is None:
+            return False
+        return not category.spelling or (
+            category.column in raw.untyped_columns and is_number(category.spelling)
+        )
+
+    return [name for name in raw.names if not may_vanish(name)]
+
+
+def _require_consistent(batches: Sequence[StoredEventBatch], source: str) -> None:
+    """Refuse a log that is empty, or whose parts do not fit together."""
+    n_events = sum(batch.n_events for batch in batches)
+    n_with_propensity = sum(batch.n_with_propensity for batch in batches)
+    require(n_events, f"{source}: no events")
     require(
-        len(features) <= MAX_FEATURES,
-        f"the log has more than the limit of {MAX_FEATURES:,} features, such as {''.join(features[-1:])!r}; "
-        "each category counts as one, and --columns picks fewer",
+        n_with_propensity in (0, n_events),
+        f"only {n_with_propensity:,} of {n_events:,} events have a propensity",
     )
+    widths = _context_widths(batches)
+    require(len(widths) < 2, f"{source}: users have both {' and '.join(map(str, widths))} features")
+
+
+def _context_widths(batches: Sequence[StoredEventBatch]) -> set[int]:
+    return {batch.header.width for batch in batches if batch.header.width is not None}
+
+
+def _require_few_arms(n_arms: int) -> None:
+    require(n_arms <= MAX_ARMS, f"the log has more than the limit of {MAX_ARMS:,} articles")
+
+
+def _assemble(scratch: Scratch, joined: JoinedLog, reading: Reading, n_bad_records: int) -> Log:
+    """Make a chunk of each batch, with the arms and features numbered in the order in which they first occur."""
+    batches = joined.batches
+    arms = Numbering()
+    arm_numbers = [arms.of(batch.header.arms) for batch in batches]
+    _require_few_arms(len(arms))
+
+    features = Numbering()
+    chunks = []
+    first_event = 0
+    for batch, log_arms in zip(batches, arm_numbers, strict=True):
+        chunk = StoredChunk(
+            first_event=first_event,
+            events=batch.events,
+            log_arms=log_arms,
+            log_features=features.of(batch.header.features.names),
+            default_pool_size=len(arms) if batch.lacks_pools else 0,
+            policy_columns=_policy_columns(scratch, batch, arms),
+        )
+        chunks.append(chunk)
+        first_event += batch.n_events
+
+    return Log(
+        chunks=chunks,
+        arms=list(arms),
+        encoder=FeatureEncoder(list(features)),
+        raw_features=[batch.header.features for batch in batches],
+        required=sorted(frozenset.intersection(*(batch.header.required for batch in batches))),
+        width=next(iter(_context_widths(batches)), None),
+        arm_features=_fullest_descriptions(batches),
+        has_propensities=any(batch.n_with_propensity for batch in batches),
+        skipped=n_bad_records + joined.skipped,
+        reading=reading,
+        notes=joined.notes,
+    )
+
+
+def _policy_columns(scratch: Scratch, batch: StoredEventBatch, arms: Numbering) -> dict[str, Stored]:
+    """Return the batch's columns of policies, with choices by the log's numbers, and NO_ARM for one that it lacks."""
+    log_arms = np.array([arms.get(name, NO_ARM) for name in batch.header.choices], np.int32)
+    columns = dict(batch.policy_columns)
+    for policy, column in batch.policy_columns.items():
+        if policy.startswith(CHOICE_PREFIX):
+            (columns[policy],) = scratch.store(log_arms[column.load()])
+    return columns
+
+
+def _fullest_descriptions(batches: Sequence[StoredEventBatch]) -> ArmFeatures:
+    """Return each arm's features, from the first of the batches that give it the most."""
+    arm_features: dict[str, dict[str, float]] = {}
+    for batch in batches:
+        for arm, features in batch.header.arm_features.items():
+            if len(features) > len(arm_features.get(arm, {})):
+                arm_features[arm] = features
+    return arm_features

@@ -1,4 +1,10 @@
-"""Vowpal Wabbit's text. --cb has a line an event; --cb_adf a shared line, a line an action, and a blank line."""
+"""Parses Vowpal Wabbit's two text formats for contextual bandits.
+
+With --cb, an example is one line: `action:cost:probability | features`. With --cb_adf it is a line of shared
+features, a line for each action, of which the shown one has the label, and a blank line. The reward is minus the cost.
+
+Here an *action* is the text of an arm's features. Logs repeat their lines a great deal, so most functions are cached.
+"""
 
 import functools
 import math
@@ -10,177 +16,270 @@ import numpy as np
 
 from dmtool.engine import offsets_of
 from dmtool.io import Batch, Numbering
-from dmtool.jobs.bandit.kernels.users import Events
-from dmtool.jobs.bandit.logs.events import Parsed, typed
+from dmtool.jobs.bandit.logs.encoder import RawFeatures, category_feature
+from dmtool.jobs.bandit.logs.events import NO_POOL, ParsedBatch, make_events
 from dmtool.kernels.text import CR, LF
 
 _SHARED_LINE = re.compile(rb"\s*shared[^|\r\n]*\|?([^\r\n]*)[\r\n]*")
-_ID = re.compile(r"(?<=[ |])(?:(?:article|action|item|arm)_?)?id[=:_]([^ |]+)", re.IGNORECASE)
+
+# This matches a feature that is an action's id, such as `id=7` or `article_id:7`.
+_ID_FEATURE = re.compile(r"(?<=[ |])(?:(?:article|action|item|arm)_?)?id[=:_]([^ |]+)", re.IGNORECASE)
 
 
-class Choice(NamedTuple):
-    """An action is the text of its features."""
+class CostLabel(NamedTuple):
+    """The two numbers of `action:cost:probability`."""
+
+    cost: float
+    propensity: float
+
+
+class Decision(NamedTuple):
+    """What the logging policy did in one example.
+
+    Attributes:
+        shown: The action that it showed.
+        reward: What that earned.
+        propensity: The probability with which it chose that action.
+        pool: The actions on offer. It is empty if all the log's were.
+    """
 
     shown: str
     reward: float
     propensity: float
-    pool: tuple[str, ...]  # Empty for all the log's.
+    pool: tuple[str, ...]
 
 
-def parse_vw(batch: Batch) -> Parsed:
-    def example(text: bytes) -> tuple[str, Choice]:
-        shared = _SHARED_LINE.match(text)
-        return shared[1].decode() if shared else "", _actions(text[shared.end() :] if shared else text)
-
-    return parse_examples(batch, _examples(batch), example)
+# Such a function takes an example's text, and returns the text of its context and its decision. It raises ValueError
+# for a bad example.
+ExampleParser = Callable[[bytes], tuple[str, Decision]]
 
 
-def parse_cb(batch: Batch) -> Parsed:
-    """`2:-1:0.5 | features`. A label such as `1 2:-1:0.5 3` lists the actions on offer."""
-
-    def example(line: bytes) -> tuple[str, Choice]:
-        head, bar, features = line.decode().partition("|")
-        return features, _labelled(head if bar else "")
-
+def parse_cb(batch: Batch) -> ParsedBatch:
+    """Parse the format of --cb, in which an action is only a number, and has no features."""
     batch.drop_bad()
-    return parse_examples(batch, lines_of(batch), example, are_described=False)
+    return parse_examples(batch, lines_of(batch), _parse_cb_example, actions_have_features=False)
 
 
-@functools.lru_cache(1 << 14)
-def _labelled(head: str) -> Choice:
-    words = head.split()[: None if head[-1:].isspace() else -1]  # A word that touches the bar is a tag.
-    words = [word for word in words or head.split() if word[0] != "'"]
-    labels, pool = (
-        [word for word in words if word.count(":") == 2],
-        tuple(word.partition(":")[0] for word in words),
-    )
-    if len(labels) != 1:
-        raise ValueError("expected one action:cost:probability before a |")
-    cost, propensity = _label(labels[0])
-    return Choice(labels[0].partition(":")[0], 0 - cost, propensity, pool * (len(pool) > 1))
+def parse_cb_adf(batch: Batch) -> ParsedBatch:
+    """Parse the format of --cb_adf, in which each action has features."""
+    return parse_examples(batch, _join_example_lines(batch), _parse_adf_example, actions_have_features=True)
 
 
 def parse_examples(
-    batch: Batch,
-    texts: Iterable[bytes],
-    example: Callable[[bytes], tuple[str, Choice]],
-    are_described: bool = True,
-) -> Parsed:
-    """`example` gives a record's user features and its choice, or raises ValueError."""
-    arms, names, causes, described = Numbering(), Numbering(), {}, dict[str, str]()
-    pools: dict[tuple[str, ...], int] = {}
-    known: dict[tuple[str, ...], tuple[tuple[str, ...], int]] = {
-        (): ((), -1)
-    }  # For each pool as it is spelled.
-    rows: list[tuple[float, ...]] = []
+    batch: Batch, examples: Iterable[bytes], parse_example: ExampleParser, *, actions_have_features: bool
+) -> ParsedBatch:
+    """Turn the text of each of the batch's records into an event, and drop the bad records from the batch."""
+    arms = Numbering()
+    feature_names = Numbering()
+    pools = _PoolIndex()
+    faults: dict[int, str] = {}
+    decisions: list[Decision] = []
+    shown: list[int] = []
+    pool_codes: list[int] = []
+    context_sizes: list[int] = []
     features: list[int] = []
     values: list[float] = []
-    for place, text in enumerate(texts):
+
+    for record, text in enumerate(examples):
         try:
-            shared, choice = example(text)
+            context_text, decision = parse_example(text)
         except ValueError as error:
-            causes[place] = str(error)
+            faults[record] = str(error)
             continue
-        if choice.pool not in known:
-            ids = _ids_of(choice.pool)
-            known[choice.pool] = ids, pools.setdefault(ids, len(pools))
-            for id, action in zip(ids, choice.pool, strict=True):
-                described.setdefault(id, action)
-        (ids, pool), user = known[choice.pool], _features(shared)
-        shown = arms[ids[choice.pool.index(choice.shown)] if ids else choice.shown]
-        features += map(names.__getitem__, user)
-        values += user.values()
-        rows.append((np.nan, shown, choice.reward, choice.propensity, pool, len(user)))
-    batch.reject(np.array(list(causes), int), causes.__getitem__)
+        pool_arms, pool_code = pools[decision.pool]
+        shown_arm = pool_arms[decision.pool.index(decision.shown)] if pool_arms else decision.shown
+        context = _parse_features(context_text)
+        decisions.append(decision)
+        shown.append(arms[shown_arm])
+        pool_codes.append(pool_code)
+        context_sizes.append(len(context))
+        features += map(feature_names.__getitem__, context)
+        values += context.values()
+    batch.reject(np.array(list(faults), int), faults.__getitem__)
     batch.drop_bad()
-    *columns, sizes = np.array(rows, float).reshape(-1, 6).T
-    pool_arrays = offsets_of(list(map(len, pools))), [arms[arm] for pool in pools for arm in pool]
-    events = typed(Events._make([*columns, *pool_arrays, offsets_of(sizes.astype(int)), features, values]))
-    articles = {arm: _features(described[arm]) for arm in arms} if are_described else {}
-    return Parsed(events, list(arms), list(names), articles=articles)
+
+    events = make_events(
+        times=np.full(len(shown), np.nan),
+        shown=shown,
+        rewards=[decision.reward for decision in decisions],
+        propensities=[decision.propensity for decision in decisions],
+        pool_codes=pool_codes,
+        pool_offsets=offsets_of([len(pool) for pool in pools.codes]),
+        pool_arms=[arms[arm] for pool in pools.codes for arm in pool],
+        feature_offsets=offsets_of(context_sizes),
+        features=features,
+        values=values,
+    )
+    arm_features = {}
+    if actions_have_features:
+        arm_features = {arm: _parse_features(pools.first_actions[arm]) for arm in arms}
+    return ParsedBatch(events, list(arms), RawFeatures(list(feature_names)), arm_features=arm_features)
+
+
+class _PoolIndex(dict[tuple[str, ...], tuple[tuple[str, ...], int]]):
+    """Maps a pool of actions to the names of its arms, and to its number among the distinct pools of arms.
+
+    Attributes:
+        codes: The number of each distinct pool of arms, in the order in which they came.
+        first_actions: For each arm, the action that it first appeared as. Later ones may have other features.
+    """
+
+    def __init__(self) -> None:
+        super().__init__({(): ((), NO_POOL)})
+        self.codes: dict[tuple[str, ...], int] = {}
+        self.first_actions: dict[str, str] = {}
+
+    def __missing__(self, actions: tuple[str, ...]) -> tuple[tuple[str, ...], int]:
+        arms = tuple(map(arm_of_action, actions))
+        if len(set(arms)) < len(actions):  # Then what looks like an id is not one.
+            arms = actions
+        for arm, action in zip(arms, actions, strict=True):
+            self.first_actions.setdefault(arm, action)
+        self[actions] = arms, self.codes.setdefault(arms, len(self.codes))
+        return self[actions]
 
 
 def lines_of(batch: Batch) -> list[bytes]:
-    text, records = batch.records.data.tobytes(), batch.records
+    """Return the text of each of the batch's records."""
+    records = batch.records
+    text = records.data.tobytes()
     return [
         text[start:end] for start, end in zip(records.starts.tolist(), records.ends.tolist(), strict=True)
     ]
 
 
-def choice_among(actions: Sequence[str], shown: int, cost: float, propensity: float) -> Choice:
-    if len(set(pool := tuple(actions))) < len(pool):  # Actions with the same features differ by their place.
-        pool = tuple(f"{arm} |place {place}" for place, arm in enumerate(pool))
-    return Choice(pool[shown], 0 - cost, propensity, pool)
+def decision_among(actions: Sequence[str], shown: int, label: CostLabel) -> Decision:
+    """Return the decision for the action at the place `shown`. Actions with equal features differ by their places."""
+    pool = tuple(actions)
+    if len(set(pool)) < len(pool):
+        pool = tuple(f"{action} |place {place}" for place, action in enumerate(pool))
+    return Decision(pool[shown], _reward_for(label.cost), label.propensity, pool)
 
 
-def id_of(action: str) -> str:
-    """The value of its feature `id`, so that its other features may change. Without one it is its whole text."""
-    return found[1] if (found := _ID.search(action)) else action
+def arm_of_action(action: str) -> str:
+    """Name an action by the value of its feature `id`, so that its other features may change, or else by its text."""
+    id_feature = _ID_FEATURE.search(action)
+    return id_feature[1] if id_feature else action
 
 
-def _ids_of(pool: tuple[str, ...]) -> tuple[str, ...]:
-    return ids if len(set(ids := tuple(map(id_of, pool)))) == len(pool) else pool
-
-
-def _examples(batch: Batch) -> list[bytes]:
-    """Makes each run of lines between blank ones a record. One with an undecodable line is already counted as bad."""
-    data, starts, ends = batch.records.spans
-    breaks = 1 + ((data[ends] == CR) & (data[ends + 1] == LF))
-    runs = np.cumsum(starts > np.append(0, ends + breaks)[:-1])
-    lines = np.flatnonzero((data[starts] != ord("#")) & ~np.isin(runs, runs[~batch.is_good]))
-    firsts, lasts = lines[np.diff(runs[lines], prepend=-1) != 0], lines[np.diff(runs[lines], append=-1) != 0]
-    batch.keep(np.isin(np.arange(len(batch)), firsts))
-    text = data.tobytes()
-    return [text[start:end] for start, end in zip(starts[firsts].tolist(), ends[lasts].tolist(), strict=True)]
-
-
-@functools.lru_cache(1 << 10)
-def _actions(text: bytes) -> Choice:
-    found = [_action(line) for line in text.splitlines() if line[:1] != b"#"]
-    labels, pool = zip(*found, strict=True) if found else ((), ())
-    shown = [place for place, label in enumerate(labels) if label]
-    if len(shown) != 1:
-        raise ValueError(f"{len(shown)} actions have a label, and exactly one must")
-    return choice_among(pool, shown[0], *labels[shown[0]])
+def _parse_cb_example(line: bytes) -> tuple[str, Decision]:
+    head, bar, features = line.decode().partition("|")
+    return features, _parse_cb_head(head if bar else "")
 
 
 @functools.lru_cache(1 << 14)
-def _action(line: bytes) -> tuple[tuple[float, ...], str]:
-    """Its cost and probability, if it has them, and its features' text."""
+def _parse_cb_head(head: str) -> Decision:
+    """Parse what stands before the bar. Something like `1 2:-1:0.5 3` also lists the actions on offer."""
+    words = head.split()
+    # A tag, which names the example, either touches the bar or starts with a quote.
+    if len(words) > 1 and not head[-1].isspace():
+        words.pop()
+    words = [word for word in words if not word.startswith("'")]
+
+    labels = [word for word in words if word.count(":") == 2]
+    if len(labels) != 1:
+        raise ValueError("expected one action:cost:probability before a |")
+    label = _parse_label(labels[0])
+    pool = tuple(word.partition(":")[0] for word in words) if len(words) > 1 else ()
+    return Decision(labels[0].partition(":")[0], _reward_for(label.cost), label.propensity, pool)
+
+
+def _join_example_lines(batch: Batch) -> list[bytes]:
+    """Return the text of each run of lines between blank ones, and keep only its first line as a record of the batch.
+
+    A run with a line that could not be decoded is left out, since that line already counts as a bad record.
+    """
+    data, starts, ends = batch.records.spans
+    # The batch has no blank lines, so a run starts wherever a line does not directly follow the one before it.
+    break_sizes = np.where((data[ends] == CR) & (data[ends + 1] == LF), 2, 1)
+    previous_ends = np.append(0, ends + break_sizes)[:-1]
+    run_of_line = np.cumsum(starts > previous_ends)
+
+    is_comment = data[starts] == ord("#")
+    is_in_bad_run = np.isin(run_of_line, run_of_line[~batch.is_good])
+    lines = np.flatnonzero(~is_comment & ~is_in_bad_run)
+    first_lines = lines[np.diff(run_of_line[lines], prepend=-1) != 0]
+    last_lines = lines[np.diff(run_of_line[lines], append=-1) != 0]
+
+    batch.keep(np.isin(np.arange(len(batch)), first_lines))
+    text = data.tobytes()
+    bounds = zip(starts[first_lines].tolist(), ends[last_lines].tolist(), strict=True)
+    return [text[start:end] for start, end in bounds]
+
+
+def _parse_adf_example(text: bytes) -> tuple[str, Decision]:
+    shared = _SHARED_LINE.match(text)
+    if shared is None:
+        return "", _parse_action_lines(text)
+    return shared[1].decode(), _parse_action_lines(text[shared.end() :])
+
+
+@functools.lru_cache(1 << 10)
+def _parse_action_lines(text: bytes) -> Decision:
+    lines = [_parse_action_line(line) for line in text.splitlines() if line[:1] != b"#"]
+    labelled = [(place, label) for place, (label, _) in enumerate(lines) if label]
+    if len(labelled) != 1:
+        raise ValueError(f"{len(labelled)} actions have a label, and exactly one must")
+    shown, label = labelled[0]
+    return decision_among([action for _, action in lines], shown, label)
+
+
+@functools.lru_cache(1 << 14)
+def _parse_action_line(line: bytes) -> tuple[CostLabel | None, str]:
+    """Return the line's label if it has one, and its action with single spaces."""
     head, bar, features = line.decode().partition("|")
-    if not bar or head.lstrip().startswith("shared"):
-        raise ValueError("expected a blank line before `shared`" if bar else "a line has no |")
-    name = " " * features[:1].isspace() + " ".join(features.split())
-    label = next((word for word in head.split()[:1] if ":" in word), None)
-    return _label(label) if label else (), name or " "
+    if not bar:
+        raise ValueError("a line has no |")
+    if head.lstrip().startswith("shared"):
+        raise ValueError("expected a blank line before `shared`")
+
+    action = " ".join(features.split())
+    # A space after the bar matters, since without one the first word is a namespace.
+    if features[:1].isspace() or not action:
+        action = f" {action}"
+    words = head.split()
+    has_label = bool(words) and ":" in words[0]
+    return (_parse_label(words[0]) if has_label else None), action
 
 
-def _label(label: str) -> tuple[float, ...]:
-    values = tuple(map(_number, label.split(":")[1:]))
-    if len(values) != 2 or not all(map(math.isfinite, values)):
+def _parse_label(label: str) -> CostLabel:
+    numbers = [_number_or_nan(part) for part in label.split(":")[1:]]
+    if len(numbers) != 2 or not all(map(math.isfinite, numbers)):
         raise ValueError(f"expected action:cost:probability, not {label[:40]!r}")
-    return values
+    return CostLabel(*numbers)
 
 
 @functools.lru_cache(1 << 12)
-def _features(text: str) -> dict[str, float]:
-    """Named `namespace^feature`, as Vowpal Wabbit does. `city:paris` is a category."""
+def _parse_features(text: str) -> dict[str, float]:
+    """Return the value of each feature, under the name `namespace^feature` that Vowpal Wabbit gives it.
+
+    A namespace may have a factor, as in `|user:2`. A word in place of a value, as in `city:paris`, is a category.
+    """
     features: dict[str, float] = {}
     for section in text.split("|"):
-        words, prefix, scale = section.split(), "", 1.0
+        words = section.split()
+        prefix = ""
+        factor = 1.0
         if words and not section[0].isspace():
-            namespace, colon, factor = words.pop(0).partition(":")
-            prefix, scale = f"{namespace}^", _number(factor) if colon else 1.0
+            namespace, colon, spelled_factor = words.pop(0).partition(":")
+            prefix = f"{namespace}^"
+            if colon:
+                factor = _number_or_nan(spelled_factor)
         for word in words:
-            name, colon, spelled = word.partition(":")
-            value = _number(spelled) if colon else 1.0
-            if math.isnan(value) and spelled.lower() != "nan":
-                name, value = f"{name}={spelled}", 1.0
-            features[prefix + name] = features.get(prefix + name, 0.0) + scale * value
+            name, colon, spelled_value = word.partition(":")
+            value = _number_or_nan(spelled_value) if colon else 1.0
+            if math.isnan(value) and spelled_value.lower() != "nan":
+                name = category_feature(name, spelled_value)
+                value = 1.0
+            features[prefix + name] = features.get(prefix + name, 0.0) + factor * value
     return features
 
 
-def _number(text: str) -> float:
+def _reward_for(cost: float) -> float:
+    return 0 - cost  # Plain negation would turn a cost of 0 into -0.0.
+
+
+def _number_or_nan(text: str) -> float:
     try:
         return float(text)
     except ValueError:

@@ -1,0 +1,208 @@
+"""Which of a table's columns, or a JSON record's keys, play which role in an event."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from dmtool.errors import InputError
+from dmtool.features.roles import default_features, find_column
+from dmtool.io import Schema
+from dmtool.jobs.bandit.logs.encoder import column_of, is_category
+from dmtool.jobs.bandit.settings import Fields
+
+# The headings that give a column its role by default, the likeliest first.
+USUAL_NAMES = {
+    "action": ("action", "article", "arm", "item_id", "article_id", "shown", "shown_id", "item"),
+    "reward": ("reward", "click", "clicked"),
+    "propensity": ("propensity", "propensity_score", "pscore", "probability", "prob", "action_prob"),
+    "pool": ("pool", "choices", "candidates"),
+    "time": ("timestamp", "time", "datetime", "date"),
+    "id": ("request_id", "event_id", "id"),
+}
+
+# A column with one of these names holds the whole context, as a list or an object.
+CONTEXT_NAMES = ("user", "user_features", "features", "context")
+
+# A table with an id and at most this many columns is taken for feedback: an id, a reward, and perhaps the article.
+MAX_FEEDBACK_COLUMNS = 3
+
+# Unlike other tables, a log repeats its ids and has times as numbers, so only their headings give them away.
+_ID_OR_TIME = re.compile(r"ts|(.*[_ -])?(id|timestamp|date)|.*_at", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class KnownCategories:
+    """The columns that saved policies have as categories, which must be read so again.
+
+    Attributes:
+        columns: All such columns. A number in one of them is a category.
+        without_number: Those that are not also a number to the policies. True and false are categories there too.
+    """
+
+    columns: frozenset[str] = frozenset()
+    without_number: frozenset[str] = frozenset()
+
+    @classmethod
+    def among(cls, features: Iterable[str]) -> "KnownCategories":
+        """Find the columns from the names of the policies' features."""
+        names = set(features)
+        columns = frozenset(column_of(name) for name in names if is_category(name))
+        return cls(columns, columns - names)
+
+
+@dataclass(frozen=True)
+class LogColumns:
+    """The columns of one table, counted from 0, by what they hold.
+
+    Attributes:
+        names: The name of every column. Without a header they are 1, 2, 3 and so on.
+        roles: The column of each role in USUAL_NAMES that the table has.
+        policies: The column of each policy that is one, such as column:new_item.
+        features: The columns that make up the context.
+        categorical: The columns whose numbers are categories.
+        known: What saved policies take for categories.
+    """
+
+    names: tuple[str, ...]
+    roles: dict[str, int]
+    policies: dict[str, int]
+    features: list[int]
+    categorical: frozenset[int] = frozenset()
+    known: KnownCategories = KnownCategories()
+
+    def by_column(self) -> dict[int, str]:
+        """Return what each column that is used holds, as the summary names it."""
+        uses = dict.fromkeys(self.features, "feature")
+        for use, column in (self.policies | self.roles).items():
+            uses[column] = use
+        return uses
+
+
+NO_COLUMNS = LogColumns(names=(), roles={}, policies={}, features=[])
+
+
+def find_log_columns(
+    schema: Schema, fields: Fields, known: KnownCategories, policies: Sequence[str]
+) -> LogColumns:
+    """Find the columns of a table of events, of served requests, or of feedback.
+
+    Args:
+        schema: The table.
+        fields: The columns that the user has named.
+        known: What saved policies take for categories.
+        policies: The names of the policies that are columns.
+    """
+    if _is_feedback(schema, fields):
+        roles = _find_roles(schema, fields, is_feedback=True)
+        return LogColumns(_names_of(schema), roles, policies={}, features=[])
+    policy_columns = {
+        policy: schema.find(policy.partition(":")[2], f"--policy {policy}") for policy in policies
+    }
+    return _with_features(
+        schema, fields, known, _find_roles(schema, fields, is_feedback=False), policy_columns
+    )
+
+
+def find_request_columns(schema: Schema, pool_column: str | None, known: KnownCategories) -> LogColumns:
+    """Find the context, the pool and the id among the keys of requests. Any article or reward in them is ignored."""
+    fields = Fields(pool=pool_column if pool_column and schema.named(pool_column) else None)
+    columns = _with_features(schema, fields, known, _find_roles(schema, fields, is_feedback=False), {})
+    roles = {role: column for role, column in columns.roles.items() if role in ("pool", "id")}
+    return LogColumns(columns.names, roles, {}, columns.features, columns.categorical, known)
+
+
+def require_event_columns(schema: Schema, columns: LogColumns) -> None:
+    """Refuse a table that lacks the shown arm or the reward. With an id, one of them may be in another table."""
+    has_action = "action" in columns.roles
+    has_reward = "reward" in columns.roles
+    has_id = "id" in columns.roles
+    if (has_action and has_reward) or (has_id and (has_action or has_reward)):
+        return
+
+    looks_like_feedback = has_id and len(columns.names) <= MAX_FEEDBACK_COLUMNS
+    if has_action or looks_like_feedback:
+        raise InputError(no_such_column(schema.source, "reward"))
+    message = no_such_column(schema.source, "action")
+    if has_reward:
+        message += "; feedback needs a column id"
+    raise InputError(message)
+
+
+def no_such_column(source: str, role: str) -> str:
+    """Return the message for an input that has no column for this role."""
+    usual = " or ".join(USUAL_NAMES[role][:3])
+    return f"{source} has no column named {usual}; name it with --{role}-column"
+
+
+def _is_feedback(schema: Schema, fields: Fields) -> bool:
+    """Return whether a table has an id and no shown arm."""
+    action = fields.action or "action"
+    is_action_numbered = action.lstrip("-").isdigit()
+    has_action = is_action_numbered or bool(schema.named(action, *USUAL_NAMES["action"]))
+    return bool(schema.named(*USUAL_NAMES["id"])) and not has_action
+
+
+def _find_roles(schema: Schema, fields: Fields, *, is_feedback: bool) -> dict[str, int]:
+    """Return the column of each role that the table has.
+
+    A column that the user named must be there, unless this table is only half of a log: a serving log has no rewards,
+    and feedback has little else.
+    """
+    may_lack: set[str] = set()
+    if all(schema.named(name) for name in ("id", "action", "propensity")):
+        may_lack.add("reward")
+    if is_feedback:
+        may_lack |= {"action", "propensity", "pool"}
+    if schema.named(*USUAL_NAMES["id"]) and schema.width <= MAX_FEEDBACK_COLUMNS:
+        may_lack |= {"propensity", "pool"}
+
+    named = {
+        "action": fields.action,
+        "reward": fields.reward,
+        "propensity": fields.propensity,
+        "pool": fields.pool,
+    }
+    roles = {}
+    for role, usual_names in USUAL_NAMES.items():
+        given = named.get(role) or None
+        if given and role in may_lack and not schema.named(given):
+            given = None
+        column = find_column(schema, given, f"--{role}-column", usual_names)
+        if column is not None:
+            roles[role] = column
+    return roles
+
+
+def _with_features(
+    schema: Schema, fields: Fields, known: KnownCategories, roles: dict[str, int], policies: dict[str, int]
+) -> LogColumns:
+    """Choose the context's columns among those that have no other use."""
+    names = _names_of(schema)
+    taken = {*roles.values(), *policies.values(), *schema.blank}
+    if fields.features:
+        features = [column for column in schema.find_all(fields.features, "--columns") if column not in taken]
+    else:
+        features = _default_context(schema, names, taken)
+
+    categorical = {column for column in features if names[column].casefold() in known.columns}
+    if fields.categorical:
+        categorical.update(schema.find_all(fields.categorical, "--categorical"))
+    return LogColumns(names, roles, policies, features, frozenset(categorical), known)
+
+
+def _default_context(schema: Schema, names: Sequence[str], taken: Collection[int]) -> list[int]:
+    """Return the columns that make up the context unless the user names some."""
+    if schema.named("item_id"):
+        # This is the Open Bandit Dataset, whose other columns describe items and slots, and not the visitor.
+        user_features = [
+            column
+            for column, name in enumerate(names)
+            if name.lower().startswith("user_feature_") and column not in taken
+        ]
+        if user_features:
+            return user_features
+    return [column for column in default_features(schema, taken) if not _ID_OR_TIME.fullmatch(names[column])]
+
+
+def _names_of(schema: Schema) -> tuple[str, ...]:
+    return schema.names or tuple(str(column + 1) for column in range(schema.width))
