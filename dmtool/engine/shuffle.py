@@ -44,9 +44,6 @@ class SortedRun:
     row_bits: int
 
 
-Run = SortedRun  # SHIM
-
-
 @dataclass(frozen=True)
 class _KeyRange:
     """A task: those records of some runs whose first `prefix_bits` bits equal `prefix`."""

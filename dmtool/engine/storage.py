@@ -15,9 +15,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dmtool.engine.arrays import Array
-from dmtool.engine.arrays import offsets_of as offsets_of  # SHIM
-from dmtool.engine.arrays import take_ragged as take_ragged  # SHIM
-from dmtool.engine.arrays import take_spans as take_spans  # SHIM
 from dmtool.errors import named_in_errors
 
 Value = TypeVar("Value")

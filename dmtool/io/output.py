@@ -7,7 +7,7 @@ import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TextIO
@@ -272,19 +272,6 @@ def _make_in_place(label: str, make: Callable[[Task], Any], placed_task: tuple[T
         raise RunError(f"{label}: a piece has {len(piece):,} bytes, where {len(place):,} were expected")
     with named_in_errors(label):
         place.write(piece)
-
-
-@contextmanager
-def in_turn(name: str) -> Iterator[None]:  # SHIM: use dmtool.store.in_turn.
-    folder, base = os.path.split(os.path.realpath(name))
-    with shared_lock(os.path.join(folder, f".{base}.lock")) if os.path.isfile(name) else nullcontext():
-        yield
-
-
-def shared_lock(path: str) -> AbstractContextManager[object]:  # SHIM: use dmtool.store.ManifestFolder.
-    from filelock import FileLock
-
-    return FileLock(path, mode=0o666)
 
 
 @contextmanager
