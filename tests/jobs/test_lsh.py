@@ -88,6 +88,7 @@ def test_commas_inside_shingles_part_nothing(inline, tmp_path):
         "V_001 V_002\n04 03\n",
         "Known pairs\nid1;id2\n1;2\n;\n3;4\n",
         "V_001\tV_002\t0.9\n3 4",
+        "1 2\n\u00a0\n3 4\n",
     ],
 )
 def test_truth_in_any_spelling(tmp_path, text):

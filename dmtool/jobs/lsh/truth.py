@@ -17,7 +17,8 @@ from dmtool.jobs.lsh.course import NUMBERED_ID
 
 # A title and a header are looked for only in this many rows at the top of the file.
 MAX_HEADING_ROWS = 10
-# The shapes of the input's ids, such as VIDEO_0, are taken from this many of them.
+# A row is no heading if it has a cell that is shaped like an id, as VIDEO_7 is like VIDEO_151. The shapes are taken
+# from this many of the input's first ids.
 SHAPED_IDS = 100
 # A longer string of digits is not read as a number, which would be slow.
 MAX_DIGITS = 100
@@ -114,7 +115,8 @@ def _read_rows(path: str, encoding: str) -> list[_Row]:
 
     rows = []
     for place, (start, end) in enumerate(itertools.pairwise(offsets.tolist())):
-        if end > start and lines[place].split()[0] != "#":
+        words = lines[place].split()
+        if end > start and words and words[0] != "#":
             rows.append(_Row(place + 1, cells[start:end]))
     return rows
 
