@@ -76,7 +76,7 @@ class Sets:
     sets: Iterable[Iterable[object]]
 
 
-# The last stands for a data frame or an array of vectors, which is read as a file of it would be.
+# `Any` stands for a data frame or an array of vectors, which is read as a file of it would be.
 Items = Paths | Texts | Sets | Any
 # An id is as a file spells it. For `Texts`, `Sets` and arrays, it is the position.
 Id = str | int
@@ -180,7 +180,7 @@ def search(
     with (
         _committed_index(index, settings, is_updated=update) as saved,
         session_for(session, options, items, against) as session,
-        _opened(output, [items, against, truth], settings, session.options) as destination,
+        _open_destination(output, [items, against, truth], settings, session.options) as destination,
     ):
         engine = session.engine
         options = session.options
@@ -290,7 +290,7 @@ def _committed_index(
 
 
 @contextmanager
-def _opened(
+def _open_destination(
     output: Path | Destination | None, inputs: list[Items], settings: Settings, options: Options
 ) -> Iterator[Destination | None]:
     """Yield the output as a destination. A path is opened here, unless it would replace one of the inputs' files."""
@@ -328,9 +328,8 @@ def _texts_as_input(texts: Iterable[str]) -> Input:
     if not is_frame(texts):
         return partial(split_texts, texts, LINES)
     table = as_arrow(texts)
-    columns = [
-        name for name in table.schema.names if not name.startswith("__index_level")
-    ]  # That is pandas' index.
+    # Arrow adds columns with such names for a pandas frame's index.
+    columns = [name for name in table.schema.names if not name.startswith("__index_level")]
     require(
         len(columns) == 1, "Texts takes one column; for a table with ids or several fields, pass it as it is"
     )
@@ -346,12 +345,18 @@ def _sets_as_input(sets: Iterable[Iterable[object] | None]) -> Input:
 
 
 def _token(shingle: object) -> str:
-    """Spell a shingle as a file would. One that no file could hold, being empty or having blanks, is escaped."""
+    """Spell a shingle as one token of a list that spaces separate.
+
+    One that is empty, or has a space or a control character, is spelt as DEL and then its bytes in hexadecimal.
+    """
     text = str(shingle)
     return text if re.fullmatch(r"[^\0- ]+", text) else f"\x7f{text.encode().hex()}"
 
 
 def _ids(items: Items, names: Strings) -> list[Id]:
-    """Return names as ids, which for data in memory are numbers. An index may add the ids of files to those."""
+    """Turn the names in a result into ids. Those of data in memory are positions, and become integers.
+
+    A name that is no number stays a string even then, since it may come from a file that was saved in an index.
+    """
     is_in_memory = isinstance(items, Texts | Sets | np.ndarray)
     return [int(name) if is_in_memory and name.isdecimal() else name for name in names.tolist()]

@@ -46,6 +46,7 @@ def lsh(
     """
     from dmtool.api import lsh as api
 
+    # These are the kinds of figure that this run will have, so that --require can be checked before the work.
     summaries = [
         api.Summary,
         api.TruthScores if truth else None,

@@ -8,7 +8,8 @@ from dmtool.pairs.kernels.keeping import UNDECIDED, Verdicts, keep_listed
 from dmtool.pairs.matches import Matches
 from dmtool.pairs.packing import pack
 
-# The horizon of an item whose matches are all known. It is higher than any rank.
+# A search may list only some of an item's matches. The item's horizon is then the rank below which none is missing.
+# This is the horizon of an item whose matches are all known. It is higher than any rank.
 NO_HORIZON = np.iinfo(np.int32).max
 
 

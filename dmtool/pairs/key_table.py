@@ -9,7 +9,7 @@ from dmtool.pairs.kernels.key_table import WORD_BYTES, KeyTable, fill_directory,
 
 
 def directory_of(keys: Array, cells: int, dtype: DTypeLike = np.int64) -> Array:
-    """Return where each of `cells` even ranges of keys starts once the keys are sorted, and then their number.
+    """Return where each of `cells` even ranges of keys starts once they are sorted, and where the last one ends.
 
     The uint64 `keys` may be in any order. Only their highest 32 bits count, so the shuffle's records serve as keys.
     """

@@ -1,6 +1,14 @@
 """Near-duplicates among texts, sets of shingles and vectors. `run` has the algorithm, and is the place to start.
 
-An item is a good record, and a side is the input or what it is matched with.
+These words have one meaning throughout:
+
+- A side is the input, or the collection that it is matched with.
+- An item is a record that was not skipped as bad. The items of all the sides are numbered in one series.
+- A split is the piece of a side that one task reads, and it gives its records in batches. A block is a batch that has
+  been read, and whose items have their numbers. Of an index, a batch is instead all the input of one run.
+- A keeper is an item that stays in a clean corpus. It claims the items that are like it, and those are dropped.
+
+The modules are these:
 
 - Reading: `sides` opens a side, `documents` finds each record's text and id, `ngrams` makes its shingles, `mapping`
   reads it once, and `corpus` numbers its items.

@@ -11,23 +11,26 @@ from typing import Any
 TARGET_RECALL = 0.999
 # Signing takes time in proportion to the signature's length, so a longer one is refused.
 MAX_SIGNATURE = 16_384
+# The choice of a banding tries bands of up to this many rows.
 MAX_CHOSEN_ROWS = 64
 
-# Longer bands let fewer dissimilar pairs through, but need more bands, and so more signing and shuffling. These limits
-# are rules of thumb for where that stops paying. Low thresholds, whose bands are short, may have more of them, or
-# theirs would be so short that most pairs met by chance.
+# Bands with more rows let fewer dissimilar pairs through, but more of them are needed, and so more signing and
+# shuffling. The limits below are rules of thumb for where that stops paying.
+MAX_BANDS = 32
+# Bands of up to 3 rows, which low thresholds call for, may be more numerous. With fewer of them, they would have to be
+# so short that most pairs met by chance.
 SHORT_BAND_ROWS = 3
 MAX_SHORT_BANDS = 256
-MAX_BANDS = 32
+# A signature may have 256 values if its bands have 4 to 7 rows, and 128 if they have more.
 MEDIUM_BAND_ROWS = 7
 MAX_MEDIUM_SIGNATURE = 256
 MAX_LONG_SIGNATURE = 128
 
 # Unrelated texts of one language have about this Jaccard similarity in shingles of characters.
 CHARACTER_BACKGROUND = 0.12
-# Their pairs grow with the square of the texts, so only this share may become candidates, if this many bands allow it.
-# Both are rules of thumb, which trade the time to sign against the time to check.
+# The pairs of unrelated texts grow with the square of their number, so only this share of them should be candidates.
 MAX_BACKGROUND_RECALL = 4e-4
+# That aim gives way if it needs more bands than this. Both are rules of thumb, which trade signing against checking.
 MAX_CHARACTER_BANDS = 1024
 
 

@@ -18,7 +18,8 @@ from dmtool.pairs.packing import firsts_of, pack, pairs_of_items, unpack
 CROWD_SIZE = 128
 # Each task of `link_items` reads a stretch of every reducer's links, so it needs about this many to be worth starting.
 MIN_TASK_LINKS = 1 << 17
-# All the reducers together may have more buckets than 32 bits can number. Items need only 30.
+# An item and a bucket are sorted as one word, in which the bucket has this many bits. All the reducers together may
+# have more buckets than the 32 bits of `pack` can number, and an item needs only 30.
 _BUCKET_BITS = 33
 
 
@@ -96,7 +97,13 @@ class KeyGroups:
         return (self._count(is_looking) > 0) & (self._count(is_member) > 0)
 
     def store_buckets(self, scratch: Scratch, is_looking: Array, is_member: Array) -> ReducerBuckets:
-        """Make a bucket of each group in which an entry that is looking can find a member."""
+        """Make a bucket of each group that has both an entry to look in it and one to be found there.
+
+        Args:
+            scratch: Where to store the buckets.
+            is_looking: Whether the entry's item gets a link to the bucket, and so looks for matches in it.
+            is_member: Whether the entry's item is put in the bucket, and so can be found there.
+        """
         is_bucket = self.have_both(is_looking, is_member)
         bucket_of_group = is_bucket.cumsum() - 1
         is_in_bucket = is_bucket[self.groups]
@@ -158,7 +165,13 @@ def _mark_items(scratch: Scratch, item_count: int, reduced: list[_ReducedBands])
 
 
 class _ItemLinks(NamedTuple):
-    """The buckets of a range of items, end to end, and for each item how many buckets and members that makes."""
+    """The buckets that a range of items look in.
+
+    Attributes:
+        buckets: The numbers of each item's buckets, end to end.
+        bucket_counts: How many buckets each item has.
+        member_counts: How many members each item's buckets have in all.
+    """
 
     buckets: Stored
     bucket_counts: Stored
@@ -194,5 +207,6 @@ def _link_range(scratch: Scratch, parts: list[ReducerBuckets], sizes: Stored, it
     rows = linking_items - items.start
     bucket_counts = np.bincount(rows, minlength=items.stop - items.start)
     member_counts = np.bincount(rows, sizes.load()[buckets], len(bucket_counts)).astype(np.int64)
-    buckets_by_item = np.sort(rows << _BUCKET_BITS | buckets) & ((1 << _BUCKET_BITS) - 1)
+    sorted_links = np.sort(rows << _BUCKET_BITS | buckets)
+    buckets_by_item = sorted_links & ((1 << _BUCKET_BITS) - 1)
     return _ItemLinks(*scratch.store(buckets_by_item, bucket_counts, member_counts))

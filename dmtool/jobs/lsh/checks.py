@@ -22,8 +22,8 @@ from dmtool.pairs.packing import is_run_start, unpack
 # These are the least and the most candidates for a task: enough to be worth starting, and few enough that its pairs
 # take little memory.
 TASK_CANDIDATES = 1 << 16, 1 << 18
-# When choosing what to keep, an item with many candidates is mostly claimed before it looks at any. So it counts as
-# this many at most, which is a rule of thumb that only evens out the tasks.
+# When choosing what to keep, an item with many candidates is usually dropped before its turn comes to check them. So
+# its work counts as this many candidates at most. The number is a rule of thumb, which only evens out the tasks.
 MAX_CLAIMING_WORK = 64
 
 
@@ -95,7 +95,10 @@ class JaccardMatcher:
         return Matches(items[duplicates.firsts], items[duplicates.seconds], duplicates.similarities)
 
     def _keeping_order(self, items: Array) -> Array:
-        """Return the places of those ascending items that may claim others, the most preferred first."""
+        """Return the places in `items`, which ascend, of those that may be keepers, the most preferred first.
+
+        Only a query may be one. Nor may a duplicate that an index has saved, whose priority is NaN.
+        """
         places = np.arange(items.searchsorted(self.join.queries.start), len(items))
         if self.priorities is None:
             return places

@@ -44,7 +44,8 @@ from dmtool.text.ngrams import Shingles
 SHOWN_BATCHES = 8
 # The kernel returns after about this many pairs, since their number is not known beforehand. They take 4 MiB.
 PAIRS_AT_ONCE = 1 << 18
-# The directory takes two bytes a key at this rate, and a search within a cell takes two or three steps.
+# The key table has this many keys in a cell on average. Its directory then takes two bytes a key, and a search
+# within a cell takes two or three steps.
 KEYS_PER_CELL = 4
 # Most streamed shingles are in no held item. At most one bit in this many is set in the presence filter, so one look
 # rules out nearly all of them. The filter takes from 32 KiB to 512 MiB.
@@ -58,7 +59,8 @@ class ContainmentMatcher(ListedPairs):
     """The pairs that were found, each with the input's item first, and in input order.
 
     Attributes:
-        readable: Some of the pairs, whose texts can still be read on both sides.
+        readable: The pairs of the first few streamed batches that have any. The report takes its examples from these,
+            since the texts of later batches may be gone.
     """
 
     readable: Matches
@@ -85,7 +87,7 @@ def find_inclusions(
     Args:
         engine: Runs the tasks.
         input_side: The input, yet to be read.
-        other_side: What it is held against.
+        other_side: What it is matched with.
         is_input_part: Whether the input's items must lie within the other's, and not the reverse.
         wants_all_pairs: Whether every pair is wanted, and not only the earliest match of each input item.
     """
@@ -93,7 +95,7 @@ def find_inclusions(
         held_side, streamed_side, is_part_held = _smaller_first(input_side, other_side)
     else:
         held_side, streamed_side, is_part_held = _smaller_first(other_side, input_side)
-    is_input_held = is_input_part == is_part_held
+    is_input_held = is_part_held if is_input_part else not is_part_held
     threshold = input_side.settings.least_similarity
 
     held_scan = map_shingles(engine, readable_twice(engine, held_side), _ignore_shingles, "Reading")
@@ -176,7 +178,7 @@ def _hold(engine: Engine, corpus: Corpus, threshold: float, *, is_part: bool) ->
     sets = read_sets(engine, corpus.blocks, everything)
     counts = count_all_shingles(engine, sets, everything) if is_part else None
 
-    # Every item counts as some work, since the runs must number all of them.
+    # The 1 keeps empty items from being left out of the tasks, whose runs must have a row for every item.
     tasks = spans_by_work(sets.sizes.load() + 1, *TASK_SHINGLES)
     runs = list(engine.map(partial(_spill_keys, engine.scratch, sets, counts, threshold), tasks, "Indexing"))
     postings = sort_runs(engine, runs, "Sorting")
@@ -197,6 +199,7 @@ def _spill_keys(
 
     if counts is not None:
         rarest_first = _places_by_rarity(items, places, shingles, counts.load())
+        # A part of n shingles needs keys for only its n(1 − t) + k rarest, as `kernels/containment.py` explains.
         needed_counts = (sizes * (1 - threshold) + ROUNDING).astype(int) + HITS_NEEDED
         is_needed = places < needed_counts[items]
         items = items[is_needed]

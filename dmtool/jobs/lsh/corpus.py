@@ -41,11 +41,12 @@ class CorpusBlock:
 
     def texts(self, rows: Array) -> Strings:
         """Read the texts of some of the block's items again. They are given by their ascending places in the block."""
-        # The priorities are not wanted again, though --keep longest may be what asks for a text beside a vector.
+        # Without --keep, no priorities are read again. Vectors then have a text only if --text-field names one.
         fields = RecordFields.find(self.split.schema, replace(self.settings, keep="first"))
         if not fields.texts:
             return Strings.empty(len(rows))
         positions = self.mapped.positions.load()[rows].astype(np.int64)
+        # All the positions lie in one of the split's batches, so any others come back empty.
         batch = next(batch for batch in self.split.batches(fields.request, positions) if len(batch))
         return fields.documents_in(batch).texts
 
@@ -117,7 +118,7 @@ class Corpus:
     @property
     def schema(self) -> Schema:
         """The schema that stands for the whole side in the summary."""
-        return self.scan.reading({}).schema
+        return self.scan.reading(roles={}).schema
 
     def name_and_text(self, item: int) -> tuple[str, str]:
         """Return one item's name and text, to be shown."""
@@ -134,7 +135,9 @@ class Corpus:
     def _refuse_repeated_ids(self) -> None:
         """Find through the shuffle the ids whose hashes meet, and refuse the first that really is repeated."""
         runs = [batch.id_hashes for batch in self.scan.parts if batch.id_hashes]
-        suspects = np.concatenate([np.empty(0, int), *shuffle(self.scan.engine, runs, _grouped_rows)])
+        suspects = np.concatenate(
+            [np.empty(0, int), *shuffle(self.scan.engine, runs, _rows_that_share_a_key)]
+        )
         ids = self.names.ids.load()
         first_rows: dict[bytes, int] = {}
         for row in map(int, np.sort(suspects)):
@@ -159,8 +162,8 @@ class Corpus:
         return self.scan.place(block, int(position))
 
 
-def _grouped_rows(rows: Array, sizes: Array) -> Array:
-    """Reduce a range of keys to all the rows that share a key with another."""
+def _rows_that_share_a_key(rows: Array, sizes: Array) -> Array:
+    """Return the rows as they are, since the shuffle hands a reducer only those that share a key with another."""
     return rows
 
 
@@ -169,6 +172,7 @@ def priorities_of(engine: Engine, corpora: Sequence[Corpus]) -> Stored | None:
     batches = [batch for corpus in corpora for batch in corpus.scan.parts]
     if all(batch.priorities is None for batch in batches):
         return None
+    # With an index, the saved documents have priorities even if the new ones do not. The new ones then all get 0.
     (zeros,) = engine.scratch.store(np.zeros(max(len(batch) for batch in batches)))
     parts = [zeros[: len(batch)] if batch.priorities is None else batch.priorities for batch in batches]
     return engine.concatenate(parts, float)

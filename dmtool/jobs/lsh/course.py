@@ -1,4 +1,7 @@
-"""`--emit course`, which names each item by the number in its id, as in 151 for VIDEO_000000151."""
+"""`--emit course`, which writes pairs as the assignment of ETH Zurich's Data Mining course asks for them.
+
+It names each item by the number in its id, as in 151 for VIDEO_000000151.
+"""
 
 import re
 

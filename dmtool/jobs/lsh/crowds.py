@@ -30,7 +30,13 @@ _ROUNDING = 1e-3
 def merge_large_buckets(
     engine: Engine, kinds: list[list[ReducerBuckets]], item_count: int
 ) -> list[ReducerBuckets]:
-    """Return the buckets of every kind, changed so that no item meets the same members again and again."""
+    """Return the prefix buckets as one list, changed so that no item meets the same members again and again.
+
+    Args:
+        engine: Runs a task for each kind.
+        kinds: The two lists of buckets that `bucket_by_prefixes` gives. Each is merged by itself.
+        item_count: The number of items on all sides.
+    """
     merged = engine.map(partial(_merge_large_buckets, engine.scratch, item_count), kinds)
     return [part for parts in merged for part in parts]
 
@@ -47,6 +53,7 @@ def _merge_large_buckets(
         np.add.at(work, items, sizes)
 
     union = np.flatnonzero(is_in_union)
+    # An item moves to the union if that has fewer members than its own large buckets have in all.
     is_moved = work > len(union)
     if not is_moved.any():
         return parts
@@ -107,6 +114,7 @@ def _store_sketches(
     sketch_rows = np.full(len(sets), NO_ROW, np.int32)
     sketch_rows[items] = np.arange(len(items))
 
+    # Two similar sets differ in at most (|A| + |B|)(1 − t) / (1 + t) elements. This is one set's term of that sum.
     max_unshared = sets.sizes.load()[items] * (1 - threshold) / (1 + threshold) + _ROUNDING
     bits = np.zeros((len(items), _sketch_words(max_unshared)), np.uint64)
     if len(items):  # Most runs have no crowd, and need not load the kernel.
@@ -124,7 +132,8 @@ def _sketch_words(max_unshared: Array) -> int:
     """Return how many 64-bit words a sketch needs for a typical pair, as a power of two."""
     if not len(max_unshared):
         return 1
-    words = int(2 * np.median(max_unshared) * BITS_PER_DIFFERENCE / 64)
+    typical_differences = 2 * np.median(max_unshared)  # Each set of a pair adds its own term.
+    words = int(typical_differences * BITS_PER_DIFFERENCE / 64)
     return min(1 << words.bit_length(), MAX_SKETCH_WORDS)
 
 

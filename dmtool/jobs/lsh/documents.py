@@ -19,9 +19,10 @@ from dmtool.jobs.lsh.settings import BY_SHARD, Settings
 
 # The documents of an index bring their own priorities, in this column.
 PRIORITY_COLUMN = -1
-# A text field is refused if its first so many values are lists of numbers with fractions, this long on average. Shorter
-# lists may be prices or versions, and whole numbers may be tokens. Both are rules of thumb.
+# This many of a text field's first values are looked at, to see whether it really holds vectors.
 SAMPLED_VALUES = 20
+# Lists of numbers count as vectors only if they are this long on average, since shorter ones may be prices or versions.
+# Both numbers are rules of thumb.
 MIN_VECTOR_LENGTH = 3
 
 
@@ -31,7 +32,8 @@ class Documents(NamedTuple):
     Attributes:
         texts: Each record's text, which is empty for a vector that has none.
         ids: Each record's id. An empty one stands for the record's position.
-        priorities: Each record's priority for --keep, or None if the first is preferred. NaN can replace no other.
+        priorities: Each record's priority for --keep, or None if the first is preferred. A record whose priority is NaN
+            is never a keeper.
     """
 
     texts: Strings
@@ -122,6 +124,7 @@ class RecordFields:
             batch.reject(ids[0].lengths == 0, f"the field {settings.id_field!r} is missing")
         priorities = self._given_priorities(batch)
 
+        # The columns above still have the bad records, so the marks are taken before the batch drops those.
         is_good = batch.is_good
         batch.drop_bad()
         joined_texts = _joined(texts, "\n", len(is_good))[is_good]
@@ -200,7 +203,10 @@ def _joined(columns: list[Strings], separator: str, count: int) -> Strings:
 
 
 def _holds_vectors(column: Column) -> bool:
-    """Return whether a column's first values are flat lists of finite numbers, some of which have fractions."""
+    """Return whether a column's first values are flat lists of finite numbers, some of which have fractions.
+
+    Lists of whole numbers alone do not count, since they may be the numbers of tokens.
+    """
     sample = column[np.flatnonzero(column.kinds() != MISSING)[:SAMPLED_VALUES]]
     if not len(sample) or OBJECT in sample.kinds():
         return False

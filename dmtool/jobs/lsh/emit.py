@@ -104,7 +104,7 @@ class Emitter:
             require(suffix != ".npy", "--emit marked gives a table for an array; name it .tsv or .csv")
             return
 
-        # People give text of many kinds the names .txt, .tsv and .csv, so those mislead only where it is none of them.
+        # People use .txt, .tsv and .csv for text of many kinds, so those are refused only for the formats below.
         format = schema.format
         misleading = {".parquet", ".jsonl", ".npy", ".npz"}
         if format.is_array:
@@ -123,9 +123,9 @@ class Emitter:
             return
         search.statistics = PairStatistics.of(search.duplicates)
         if self.emit == "clusters":
-            self._write_records(search.engine, search.clusters())
+            self._write_results(search.engine, search.clusters())
         elif self._marks_in_a_table(search.corpus.schema):
-            self._write_records(search.engine, search.marks())
+            self._write_results(search.engine, search.marks())
         else:
             self._write_corpus(search)
 
@@ -136,16 +136,15 @@ class Emitter:
     def _write_pairs(self, search: Search) -> None:
         records = search.pairs(digits=None if self.destination is None else WRITTEN_DIGITS)
         if self.emit != "course" and self.truth is None:
-            self._write_records(search.engine, records)
+            self._write_results(search.engine, records)
             return
 
         # Both the course's numbers and the known pairs need every id here, so the workers cannot do the writing.
         if self.truth is not None:
             self.truth.start(search.corpus.names.ids.load())
         course_numbers = CourseNumbers()
-        empty_table, _ = records.make(
-            slice(0, 0)
-        )  # This gives the output its columns, even if there is no pair.
+        # An empty table comes first, so that the output has its columns even if there is no pair.
+        empty_table, _ = records.make(slice(0, 0))
         for table in itertools.chain([empty_table], records.tables(search.engine)):
             first_ids = table["id_a"].tolist()
             second_ids = table["id_b"].tolist()
@@ -153,7 +152,7 @@ class Emitter:
                 self.truth.add(zip(first_ids, second_ids, strict=True))
             self._write_table(course_numbers.table(first_ids, second_ids) if self.emit == "course" else table)
 
-    def _write_records(self, engine: Engine, records: Records) -> None:
+    def _write_results(self, engine: Engine, records: Records) -> None:
         if self.destination is None:
             self.tables.extend(records.tables(engine))
         else:

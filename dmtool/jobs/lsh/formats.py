@@ -31,8 +31,9 @@ ID_COLUMN = 1
 # The separators of shingles are judged on this many lines, since the first few hundred may all be bare ids.
 _SHINGLE_SAMPLE_LINES = 5000
 
-# Lines with more words than this on average are taken for phrases. It is a rule of thumb.
-_MOST_WORDS_OF_PLAIN_CELLS = 3
+# A file whose lines have more words than this on average is taken to hold phrases, and not ids or shingles. The number
+# is a rule of thumb.
+_MAX_WORDS_WITHOUT_PHRASES = 3
 
 # In these patterns, [^\W\d_] is a letter of any script.
 # The end of a sentence or clause, as in " the end. Then " or " at last,".
@@ -123,7 +124,7 @@ class IdAndText(IdLines):
 
 
 class ShingleLists(IdLines):
-    """An id and a set of shingles on each line. Any text that is nothing else is taken for this, unless it is prose."""
+    """An id and a set of shingles on each line. Text that fits no other format is read so, unless it is prose."""
 
     name = "shingles"
 
@@ -212,7 +213,10 @@ def _heading(sample: Sample, line: int) -> bytes:
 
 
 def _looks_like_table(lines: list[str], *, has_table_suffix: bool) -> bool:
-    """Return whether lines are a table, though no header names the text. They must not pass for shingles."""
+    """Return whether lines are a table, though no header names the text field.
+
+    The user is then told that the field is missing, where otherwise the rows would silently be read as shingles.
+    """
     if len(lines) < 2:
         return False
     names = _SEPARATOR.split(lines[0].replace('"', "").strip().lower())
@@ -220,7 +224,7 @@ def _looks_like_table(lines: list[str], *, has_table_suffix: bool) -> bool:
         return False
     records = lines[1:]
     body = "\n".join(records)
-    is_wordy = len(body.split()) > _MOST_WORDS_OF_PLAIN_CELLS * len(records)
+    is_wordy = len(body.split()) > _MAX_WORDS_WITHOUT_PHRASES * len(records)
     if len(names) == 1:
         has_single_words = not re.search(r"[ \t,;|]", body)
         return has_table_suffix and (is_wordy or has_single_words)
@@ -241,7 +245,8 @@ def _looks_like_prose(lines: list[str]) -> bool:
     worded_lines = [line.strip() for line in lines if _THREE_WORDS.match(line)]
     if 2 * len(worded_lines) <= len(lines):
         return False
-    # Shingles may be words too. But ids do not repeat, and lists have neither a capital nor a full stop.
+    # Shingles may be words too. But their lines seldom start with a capital or end as a sentence does, and their first
+    # words, being ids, never repeat.
     first_words = [line.split()[0] for line in worded_lines]
     sentences = sum(
         line[-1] in ".!?" or (first_word.istitle() and len(first_word) > 1)

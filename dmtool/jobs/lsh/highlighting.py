@@ -13,9 +13,10 @@ _UNSPACED = r"\u0e00-\u0eff\u2e80-\ua4cf"
 # A word is one character of those scripts, or up to 40 others. It keeps the white space that follows it.
 _WORD = re.compile(rf"[{_UNSPACED}]\s*|[^\s{_UNSPACED}]{{1,40}}\s*")
 
-# The time of difflib grows with the square of the words, so it gets only this many of a passage, and of two whole
-# texts only so many windows of so many words. The report says how many words were left out.
+# The time of difflib grows with the square of the words, so a passage is cut to this many.
 MAX_PASSAGE_WORDS = 2000
+# For the same reason, two whole texts are compared in a limited number of windows. The report says how many words were
+# left out.
 MAX_WINDOWS = 20
 WINDOW_WORDS = 1000
 # This many words are shown on either side of what is marked.
@@ -89,7 +90,10 @@ def _bare(words: list[str]) -> list[str]:
 
 
 def _densest_place(part: list[str], whole: list[str]) -> int:
-    """Return where the stretch of the whole starts that is as long as the part, and has most of its runs of words."""
+    """Return where the part most likely starts in the whole.
+
+    A window as long as the part slides over the whole, and the one with the most of the part's runs of words wins.
+    """
     if not 0 < len(part) < len(whole):
         return 0
     width = min(len(part), LOCATING_WORDS)
@@ -156,6 +160,7 @@ def _up_to_longest_match(stretches: list[_Stretch]) -> list[_Stretch]:
 
 
 def _difference_html(words: list[str], *, is_equal: bool) -> str:
+    """Mark words that differ. Of equal ones, leave out the middle if it is longer than the context at either end."""
     if is_equal and len(words) > 3 * CONTEXT_WORDS:
         words = [*words[:CONTEXT_WORDS], f"{ELLIPSIS} ", *words[-CONTEXT_WORDS:]]
     return _html(words, is_marked=not is_equal)

@@ -59,7 +59,7 @@ class MappedBatch:
 
 @dataclass(frozen=True)
 class BatchResult:
-    """The search's part of a `MappedBatch`, whose attributes have the same meanings."""
+    """What a search itself works out for one batch. Each attribute becomes the `MappedBatch`'s of the same name."""
 
     result: Any
     shingle_counts: Array
@@ -95,12 +95,12 @@ def scan_side(
 ) -> Scan[MappedBatch]:
     """Call `map_batch` on each batch of a side, and refuse a --keep whose field no record has a value in."""
 
-    def plan(split: Split) -> Mapper[MappedBatch]:
+    def mapper_for(split: Split) -> Mapper[MappedBatch]:
         return partial(
             _map_split, side.first_shard, RecordFields.find(split.schema, side.settings), map_batch
         )
 
-    scanned = scan(engine, side.splits, plan, side.skip_bad, phase, is_spent)
+    scanned = scan(engine, side.splits, mapper_for, side.skip_bad, phase, is_spent)
     keep = side.settings.keep
     if keep != "first" and any(len(batch) for batch in scanned.parts):
         all_priorities = (batch.priorities.load() for batch in scanned.parts if batch.priorities)

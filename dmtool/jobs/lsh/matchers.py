@@ -53,7 +53,7 @@ class ListedPairs:
 
 @dataclass(frozen=True)
 class Recall:
-    """How many of the pairs a search among vectors finds. The defaults are those of one that compares every pair.
+    """What share of the pairs a search among vectors finds. The defaults are those of one that compares every pair.
 
     Attributes:
         at_threshold: The share that it finds of made-up pairs just at the threshold.

@@ -36,10 +36,10 @@ def _listed_shingles(texts: Strings, separator: str) -> Shingles:
 
 
 def _shingles_of_names(texts: Strings, n: int, settings: Settings) -> Shingles:
-    """Shingle names by their letters, so that "Model 13" and "Model 14" are still told apart."""
+    """Shingle names by their characters, without blanks, punctuation or accents."""
     shingles = character_ngrams(texts, n, NAMES)
-    # A name's numbers are mixed into all its shingles, so names with other numbers share none. Containment cannot do
-    # that, since the longer text may have more numbers.
+    # A name's numbers are mixed into all its shingles, so that "Model 13" and "Model 14" share none. Containment cannot
+    # do that, since the longer text may have more numbers.
     if settings.measure in (None, "jaccard"):
         number_hashes = whole_hashes(texts, DIGITS, WORDS)
         shingles.hashes[:] ^= number_hashes.repeat(np.diff(shingles.offsets))

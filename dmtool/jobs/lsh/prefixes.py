@@ -15,8 +15,8 @@ from dmtool.jobs.lsh.kernels.prefixes import count_shingles, list_prefixes
 from dmtool.jobs.lsh.matchers import Join
 from dmtool.jobs.lsh.sets import StoredSets
 
-# Shingles are counted in two counters for each occurrence, up to this many, which take 128 MiB. With more shingles
-# than counters, rare ones look commoner, which costs time and never a pair.
+# Shingles are counted in a hashed table, which has twice as many counters as the sets have elements. It is limited to
+# this many, which take 128 MiB. Shingles that share a counter look commoner, which costs time and never a pair.
 MAX_COUNTERS = 1 << 25
 # These are the least and the most shingles for a task: enough to be worth starting, and at most 32 MiB of them.
 TASK_SHINGLES = 1 << 20, 1 << 22
@@ -47,7 +47,7 @@ def bucket_by_prefixes(
 
     counts = count_all_shingles(engine, sets, chosen)
     spill_prefixes = partial(_spill_prefixes, engine.scratch, sets, chosen, counts, threshold)
-    # Every item counts as some work, since the runs must number all of them.
+    # The 1 keeps items that are empty or not chosen from being left out of the tasks, whose runs must number them all.
     tasks = spans_by_work(sizes + 1, *TASK_SHINGLES)
     runs = list(engine.map(spill_prefixes, tasks, "Finding prefixes"))
     reduced = shuffle(engine, runs, partial(_reduce_prefixes, engine.scratch, join), "Grouping")
@@ -74,6 +74,7 @@ def _spill_prefixes(
     """Spill the prefixes of a range of items. Each has two rows: one for its short prefix, and one for the rest."""
     loaded = sets.load()
     items = span.start + np.flatnonzero(chosen[span].load())
+    # A long prefix has at most n(1 − t) + 1 shingles. One more for each item allows for rounding.
     room = int(loaded.sizes[items].sum() * (1 - threshold)) + 2 * len(items)
     shingles = np.empty(room, np.uint64)
     rows = np.empty(room, np.int64)
@@ -91,8 +92,9 @@ def _reduce_prefixes(
     A pair needs the shingle in one of its short prefixes at least, which keeps a shared boilerplate from making
     candidates.
     """
+    # Item i has row 2i for its short prefix, and row 2i + 1 for the rest of its long one.
     entries = KeyGroups(rows >> 1, sizes, join)
-    is_short = rows & 1 == 0
+    is_short = (rows & 1) == 0
     by_short_prefix = entries.store_buckets(scratch, entries.is_query & is_short, entries.is_target)
     by_rest = entries.store_buckets(scratch, entries.is_query & ~is_short, entries.is_target & is_short)
     return by_short_prefix, by_rest

@@ -63,9 +63,8 @@ def _write_lines(
 
     is_utf8 = codecs.lookup(selection.encoding).name.startswith("utf-8")
     if not is_utf8:
-        output.write(
-            heading.decode("utf-8-sig").encode(selection.encoding)
-        )  # Even an empty one gives any BOM.
+        # Even an empty heading is encoded, since that writes the byte order mark of an encoding that has one.
+        output.write(heading.decode("utf-8-sig").encode(selection.encoding))
     elif heading:
         output.write(heading)
 
@@ -98,13 +97,14 @@ def _lines(selection: RecordSelection, records: RecordRange) -> Array:
 
     # Only the text from the first of these lines to the last is read.
     split = cast(TextSplit, records.split)
-    first = int(starts[0])
-    last = int(stops[-1])
-    data = replace(split, start=split.start + first, end=min(split.start + last, split.end)).data()
-    if data[last - first - 1] == 0:  # This is padding, because the file's last line has no break.
-        data[last - first - 1] = LF
+    start = int(starts[0])
+    stop = int(stops[-1])
+    data = replace(split, start=split.start + start, end=min(split.start + stop, split.end)).data()
+    last_byte = stop - start - 1
+    if data[last_byte] == 0:  # This is padding, because the file's last line has no break.
+        data[last_byte] = LF
 
-    lines = Strings(data, starts - first, stops - first)
+    lines = Strings(data, starts - start, stops - start)
     if selection.is_marked:
         lines = marked_lines(lines, selection.marks(records), split.schema)
     return lines.joined()

@@ -19,7 +19,7 @@ MEASURE_LABELS = {
     "cosine": "Cosine similarity",
 }
 # More labels than this would overlap under a chart, unless they are slanted.
-MAX_LEVEL_LABELS = 5
+MAX_UNSLANTED_LABELS = 5
 
 
 def draw(page: Page, search: Search) -> None:
@@ -69,7 +69,7 @@ def _draw_cluster_sizes(page: Page, search: Search) -> None:
         counts = np.bincount(powers, minlength=2)[1:]
         labels = ["2", *(f"{2**power + 1}–{2 ** (power + 1)}" for power in range(1, len(counts)))]
         axes.bar_label(axes.bar(labels, counts))
-        axes.tick_params(axis="x", rotation=45 if len(labels) > MAX_LEVEL_LABELS else 0)
+        axes.tick_params(axis="x", rotation=45 if len(labels) > MAX_UNSLANTED_LABELS else 0)
 
 
 def _show_examples(page: Page, search: Search) -> None:

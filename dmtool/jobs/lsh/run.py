@@ -94,7 +94,8 @@ def _against_by_jaccard(engine: Engine, side: Side, other: Side, *, wants_all_pa
     if wants_all_pairs:
         join = Join(queries=corpus.items, targets=other_corpus.items)
     else:
-        # Keepers look for the items that they replace, and here all the keepers are on the other side.
+        # In cleaning, each query that is kept claims its matches. Only the input's items may be dropped, so the queries
+        # are those of the other side.
         join = Join(queries=other_corpus.items, targets=corpus.items)
     return Search(corpus, other_corpus, "jaccard", match_by_jaccard(engine, [corpus, other_corpus], join))
 
@@ -113,6 +114,7 @@ def _with_index(engine: Engine, side: Side, index: SavedIndex, *, wants_all_pair
     )
     index.require_same_format(corpus)
 
+    # Every item looks for matches, but only in the new batch, so two earlier documents are never paired again.
     join = Join(queries=range(corpus.items.stop), targets=corpus.items)
     return Search(corpus, earlier, "jaccard", match_by_jaccard(engine, [earlier, corpus], join), index)
 
@@ -133,10 +135,11 @@ def _by_cosine(engine: Engine, side: Side, other: Side | None, *, wants_all_pair
 
     matrix = matrix_of(engine.scratch, corpora)
     join = Join(queries=corpus.items, targets=corpora[-1].items)
-    file, recall = build_inverted_file(engine, matrix, join, side.settings, priorities_of(engine, corpora))
+    priorities = priorities_of(engine, corpora)
+    inverted_file, recall = build_inverted_file(engine, matrix, join, side.settings, priorities)
     matcher = CosineMatcher.search(
         engine,
-        file,
+        inverted_file,
         len(corpus.items),
         is_transitive=side.settings.transitive,
         wants_all_pairs=wants_all_pairs,

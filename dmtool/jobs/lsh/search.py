@@ -17,8 +17,9 @@ from dmtool.jobs.lsh.settings import MARK_FIELD, Measure, Settings
 from dmtool.pairs.matches import Matches, StoredMatches
 
 SIMILARITY_BINS = 100
-# The report shows this many pairs. They are chosen among the first so many, which keeps the choice cheap.
+# The report shows this many pairs.
 EXAMPLE_PAIRS = 8
+# Examples are chosen among only this many of the first pairs, which keeps the choice cheap.
 EXAMPLE_CHOICES = 1000
 # This is the replacement of an item that is kept.
 NOT_REPLACED = -1
@@ -78,12 +79,12 @@ class Search:
 
     Attributes:
         corpus: The input.
-        other: What the input is held against, or the candidates among an index's documents, or None.
+        other: The side from --against, or the candidates among an index's documents, or None.
         measure: The measure of similarity.
         matcher: What gives the pairs and the duplicates.
         index: The index of earlier batches, if there is one.
-        recall: For vectors, how many of the pairs are found.
-        statistics: Those of the pairs or the duplicates that have been read so far.
+        recall: For vectors, what share of the pairs is found.
+        statistics: The statistics of the pairs or the duplicates that have been read so far.
     """
 
     corpus: Corpus
@@ -176,6 +177,7 @@ def _cluster_table(names: Sequence[ItemNames], stored: StoredMatches, span: slic
 
 
 def _mark_table(names: Sequence[ItemNames], replacements: Stored, span: slice) -> tuple[Table, None]:
+    # NOT_REPLACED is the number of no item, so a kept item gets an empty name.
     marks = names_of(names, replacements[span].load()).tolist()
     table = {
         "id": names_of(names, np.arange(span.start, span.stop)),

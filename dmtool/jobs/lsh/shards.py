@@ -20,11 +20,12 @@ from dmtool.jobs.lsh.sources import DocumentFiles
 from dmtool.locations import is_url
 from dmtool.store import UNNAMED_SHARD, OutputFolder
 
-# These rules of thumb only share out the work. They are the least and the most bytes for a task, what making a file at
-# all counts for, and how many tasks each worker should have at least.
+# The numbers here are rules of thumb, which only share out the work. These are the least and the most bytes for a task.
 MIN_TASK_BYTES = 1 << 20
 MAX_TASK_BYTES = 1 << 24
+# Making a file counts as much work as writing this many bytes.
 OPENING_BYTES = 1 << 16
+# One worker writes a shard alone only if it is so small that each worker could have this many like it.
 TASKS_PER_WORKER = 4
 
 
@@ -47,7 +48,7 @@ class _OutputShard:
 
 
 class _ShardPaths:
-    """Gives each input file its path in the output: that which it has in the deepest folder that holds all inputs."""
+    """Names the output's files. Each keeps its input file's path, relative to the inputs' common folder."""
 
     def __init__(self, folder: OutputFolder, inputs: Sequence[str]) -> None:
         self._folder = folder
@@ -116,7 +117,7 @@ def _is_pipe(path: str) -> bool:
 
 
 def _write_all(engine: Engine, selection: RecordSelection, shards: list[_OutputShard]) -> None:
-    """Let each worker write whole shards, and let all of them share any shard that is much of the work."""
+    """Write small shards side by side, each by one worker. Then write large ones in turn, each by all of them."""
     if engine.is_local:
         total_work = sum(shard.work for shard in shards)
         max_whole_work = total_work // (TASKS_PER_WORKER * engine.workers) + MIN_TASK_BYTES
@@ -132,6 +133,7 @@ def _write_all(engine: Engine, selection: RecordSelection, shards: list[_OutputS
 
 
 def _write_inline(scratch: Scratch, selection: RecordSelection, shards: Sequence[_OutputShard]) -> None:
+    """Write whole shards within one worker, through an engine that runs its tasks in this process."""
     for shard in shards:
         shard.write(Engine(scratch), selection)
 

@@ -95,14 +95,14 @@ class RunFacts:
         is_cleaning: Whether it was the duplicates.
         update: What is added to the index, if that is updated.
         scores: How the pairs compare with the known ones, if any were given.
-        resent: How many duplicates have the same id as their match in an earlier batch.
+        sent_again: How many duplicates have the same id as their match in an earlier batch.
     """
 
     search: Search
     is_cleaning: bool
     update: IndexUpdate | None
     scores: TruthScores | None
-    resent: int
+    sent_again: int
 
     @classmethod
     def gather(
@@ -116,7 +116,7 @@ class RunFacts:
             is_cleaning,
             update=None if added is None else IndexUpdate(added),
             scores=truth.scores() if truth else None,
-            resent=_count_resent(search) if search.index and knows_duplicates else 0,
+            sent_again=_count_sent_again(search) if search.index and knows_duplicates else 0,
         )
 
 
@@ -131,7 +131,7 @@ def outcome_of(facts: RunFacts) -> Outcome:
         cleaning,
         facts.update,
         facts.scores,
-        notes=notes_on(search, facts.resent),
+        notes=notes_on(search, facts.sent_again),
         read_as={"input": _reading_of(search.corpus), "against": _reading_of(search.against)},
         draw=partial(_draw, search),
     )
@@ -187,7 +187,7 @@ def compares_ngrams(search: Search) -> bool:
     return search.measure != "cosine" and not holds_shingles(search.corpus.schema.format)
 
 
-def _count_resent(search: Search) -> int:
+def _count_sent_again(search: Search) -> int:
     """Return how many duplicates have the same id as their match in an earlier batch of the index."""
     duplicates = search.duplicates
     of_earlier_batches = duplicates[duplicates.firsts < search.corpus.items.start]
@@ -196,8 +196,8 @@ def _count_resent(search: Search) -> int:
     return int((kept_ids.hashes() == dropped_ids.hashes()).sum())
 
 
-def notes_on(search: Search, resent: int = 0) -> list[str]:
-    """Return whatever else the user should know. `resent` is as in `RunFacts`."""
+def notes_on(search: Search, sent_again: int = 0) -> list[str]:
+    """Return whatever else the user should know. `sent_again` is as in `RunFacts`."""
     summary = summary_of(search)
     notes = []
     if summary.against_items == 0:
@@ -223,8 +223,8 @@ def notes_on(search: Search, resent: int = 0) -> list[str]:
         notes.append(
             "The input's records are the longer ones. To find those that hold another, give --measure contains."
         )
-    if resent:
-        notes.append(f"{resent:,} of the duplicates have the id of their match, in an earlier batch.")
+    if sent_again:
+        notes.append(f"{sent_again:,} of the duplicates have the id of their match, in an earlier batch.")
     return notes + _notes_on_short_records(search)
 
 

@@ -75,7 +75,9 @@ def find_key(table: KeyTable, key: Any) -> tuple[int, int]:
     """Return where the entries of a 64-bit key start and end. Their rows ascend."""
     cell = cell_of(key, len(table.directory) - 1)
     cell_end = i64(table.directory[cell + u64(1)])
-    lowest = key >> u64(64 - table.key_bits) << u64(table.row_bits) & low_bits(8 * table.entry_bytes)
+    short_key = key >> u64(64 - table.key_bits)
+    # The key's entries lie between the one for row 0 and the one with all its row's bits set, which no row has.
+    lowest = (short_key << u64(table.row_bits)) & low_bits(8 * table.entry_bytes)
     start = _first_at_least(table, i64(table.directory[cell]), cell_end, lowest)
     end = _first_at_least(table, start, cell_end, lowest | _row_mask(table))
     return start, end

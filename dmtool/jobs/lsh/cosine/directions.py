@@ -15,20 +15,23 @@ from dmtool.kernels.jit import read_only
 ROW_OVERHEAD = 32
 # These are the least and the most values in a block of queries. The most take 16 MiB as float32.
 BLOCK_VALUES = 1 << 19, 1 << 22
-# Each block reads all the lists, so blocks have the largest size once that gives this many tasks.
+# Each block has to read all the lists, so fewer blocks are cheaper. Blocks are therefore as large as they may be, if
+# that still gives more than this many tasks.
 ENOUGH_BLOCKS = 8
-# Scattered rows are fetched this many at a time, since each maps its neighbours in the file too.
+# Scattered rows are fetched this many at a time, since touching one also brings the file's nearby pages into memory.
 ROWS_AT_ONCE = 512
 # The origin only has to lie among the directions, so the mean of about this many rows is enough.
 ORIGIN_ROWS = 256
 
 # The screening dimensions are chosen by trying fewer and fewer of them on all the pairs of this many rows.
 TRIAL_ROWS = 2048
+# Each trial has about 0.8 of the dimensions of the one before, and none has under 32.
 MIN_SCREENING_DIMENSIONS = 32
 SCREENING_SHRINKAGE = 0.8
-# These are rules of thumb for what the search costs, in units of one dimension of a rounded distance: the overhead of
-# comparing a pair, and an exact check. They decide the time, and never the result.
+# Costs are counted in units of one dimension of one rounded distance. Comparing a pair costs this much beside its
+# dimensions.
 PAIR_COST = 24
+# An exact check costs this much. Both costs are rules of thumb, which decide the time and never the result.
 CHECK_COST = 50_000
 
 
@@ -115,7 +118,7 @@ class Directions:
         width = best_width = self.matrix.dimensions
         best_cost = cost_of(width)
         while True:
-            width = int(SCREENING_SHRINKAGE * width) // 8 * 8
+            width = int(SCREENING_SHRINKAGE * width) // 8 * 8  # It is rounded down to a multiple of 8.
             if width < MIN_SCREENING_DIMENSIONS:
                 break
             cost = cost_of(width)

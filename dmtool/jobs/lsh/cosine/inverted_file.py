@@ -1,4 +1,4 @@
-"""Builds the inverted file, and measures on a sample how many of the pairs it finds."""
+"""Builds the inverted file, and measures on a sample what share of the pairs it finds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +16,16 @@ from dmtool.jobs.lsh.settings import COSINE_RECALL, Settings
 from dmtool.pairs.matches import Matches
 from dmtool.pairs.packing import pack
 
-# Under this many multiplications, which is about 10,000 embeddings, every pair is compared. Learning lists would save
-# little there. It is a rule of thumb.
+# If comparing every pair takes fewer multiplications than this, as for about 10,000 embeddings, then that is done.
+# Learning lists would save little there. It is a rule of thumb.
 CHEAP_SEARCH = 4e10
-# Recall is measured by comparing this many items with all the others, in up to so many rounds.
+# Recall is measured by comparing this many items with all the others.
 SAMPLE_ITEMS = 1024
+# While too many of their pairs are missed, more items are drawn, in up to this many rounds in all.
 MAX_SAMPLE_ROUNDS = 6
-# These keep a crowd from filling the sample: the quota of each sampled item, and the most pairs that a round counts.
+# This quota of candidates for each sampled item keeps a crowd of copies from filling the sample.
 SAMPLE_QUOTA = 64
+# A round that finds more pairs than this counts an evenly spaced choice of them.
 MAX_SAMPLE_PAIRS = 8192
 # A sample is only an estimate, so it must beat the promised recall by this much. This and the next two are rules of
 # thumb.
@@ -104,7 +106,7 @@ def build_inverted_file(
         priorities: Each item's priority for --keep, or None if the first is preferred.
 
     Returns:
-        The file, and how many of the pairs a search of it finds.
+        The file, and what share of the pairs a search of it finds.
     """
     directions = Directions.of(matrix)
     threshold = settings.least_similarity
@@ -139,6 +141,7 @@ def build_inverted_file(
 def _ranks(join: Join, priorities: Stored | None) -> Array:
     """Rank the items by their priority, or else by their order, in which another side comes before the input."""
     if priorities is None:
+        # The targets start at 0, unless they are another side. That side is then moved to the front.
         order = np.roll(np.arange(join.item_count), -join.targets.start)
     else:
         order = (-priorities.load()).argsort(kind="stable")
@@ -202,7 +205,8 @@ def _search_whole_segment(
         threshold=file.threshold,
         items=items,
         rows=rows,
-        # With the last rank and no list of its own, an item takes candidates from all the members.
+        # An item takes the members of lower rank as its candidates. With the highest rank that is not NO_RANK, and no
+        # list of its own, it takes them all.
         ranks=np.full(len(items), NO_RANK - 1, np.int32),
         own_lists=np.full(len(items), NO_LIST, np.int32),
         probes=pack(lists[:, None], np.flatnonzero(has_direction)).reshape(-1),

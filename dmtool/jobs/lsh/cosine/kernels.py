@@ -1,7 +1,7 @@
 """The compiled loops of the search by cosine.
 
 Items have ranks, and of two that are alike, the one with the lower rank is preferred. So an item's fate depends only on
-its matches of lower rank, and each candidate pair is counted against its higher-ranked item.
+its matches of lower rank, and each candidate pair uses up the quota of its less preferred item.
 """
 
 from typing import NamedTuple
@@ -100,6 +100,7 @@ def _take_candidate(quotas: Quotas, place: int, candidate_rank: int) -> bool:
     if quotas.remaining[place]:
         quotas.remaining[place] -= 1
     else:
+        # The quota is used up. This candidate is still taken, but from now on none of a higher rank is.
         quotas.horizons[place] = candidate_rank + 1
     return True
 
@@ -116,9 +117,8 @@ def _strike_off_finished(queries: RoundedQueries, list_number: int, lowest_rank:
     for at in range(starts[list_number], stops[list_number]):
         row = rows[at]
         rows[new_stop] = row
-        if queries.own_lists[row] != list_number or lowest_rank < min(
-            quotas.ranks[row], quotas.horizons[row]
-        ):
+        is_other_list = queries.own_lists[row] != list_number
+        if is_other_list or lowest_rank < min(quotas.ranks[row], quotas.horizons[row]):
             new_stop += 1
     stops[list_number] = new_stop
 

@@ -20,7 +20,7 @@ from dmtool.jobs.lsh.cosine.directions import Directions
 from dmtool.kernels.codes import Panels, rough_table
 from dmtool.pairs.packing import pack
 
-# The margin is set to find this share of so many made-up pairs just at the threshold. That is a little over the 99%
+# The margin is set to find this share of TRIAL_PAIRS made-up pairs just at the threshold. That is a little over the 99%
 # that the search promises, to allow for the chance in such a sample.
 TRIAL_RECALL = 0.992
 TRIAL_PAIRS = 4096
@@ -192,11 +192,10 @@ def find_probes(
 ) -> list[BlockProbes]:
     """Find the lists of every item of one side or two, a block at a time, in the order of the items."""
     first_lists = [number * lists.count for number in range(len(sides))]
+    first_probed_lists = first_lists[::-1]  # Two sides probe each other's lists, and a lone side its own.
     blocks = [
-        SideBlock(items, first_member_list, first_probed_list)
-        for side, first_member_list, first_probed_list in zip(
-            sides, first_lists, first_lists[::-1], strict=True
-        )
+        SideBlock(items, first_list, first_probed_list)
+        for side, first_list, first_probed_list in zip(sides, first_lists, first_probed_lists, strict=True)
         for items in directions.blocks(side)
     ]
     return list(engine.map(partial(_probes_of_block, engine.scratch, directions, lists), blocks, "Routing"))

@@ -87,12 +87,14 @@ class CosineMatcher(ListedPairs):
         return verdicts
 
     def _keep_one_per_component(self, engine: Engine) -> Verdicts:
-        """Keep the lowest-ranked item of each chain of pairs."""
+        """Keep the most preferred item of each chain of pairs.
+
+        A dropped item need not be like its keeper, so its similarity is that of one of the pairs that link it in.
+        """
         ranks = self.file.ranks.load()
         similarities = np.zeros(len(ranks))
-        components = Components(
-            len(ranks)
-        )  # These are of ranks, so that a root is its component's lowest rank.
+        # The components join ranks and not items, so that each one's root is the rank of its keeper.
+        components = Components(len(ranks))
         for matches in engine.map(partial(_spanning_matches, self.file), self.file.blocks, "Checking"):
             components.join(ranks[matches.firsts], ranks[matches.seconds])
             similarities[matches.firsts] = matches.similarities

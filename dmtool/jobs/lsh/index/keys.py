@@ -21,7 +21,7 @@ from dmtool.pairs.packing import is_run_start
 
 KEY_BITS = 40
 ENTRY_BYTES = KEY_BITS // 8
-# While a table is sorted, a key and a document must fit in one word.
+# While a table is sorted, a key and a document must fit in one word. The key has the high bits, above this many.
 MAX_ROW_BITS = 64 - KEY_BITS
 MAX_DOCUMENTS = 2**MAX_ROW_BITS - 1
 # This keeps a table's file to about 5 GB, and its places well within the directory's uint32.
@@ -49,7 +49,7 @@ class SavedTable:
 
     @property
     def row_bits(self) -> int:
-        """The b above: how many low bits of an entry number its document."""
+        """How many low bits of an entry number its document. The module's docstring calls this b."""
         return self.documents.bit_length()
 
     @property

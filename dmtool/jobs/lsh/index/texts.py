@@ -34,6 +34,7 @@ from dmtool.pairs.packing import is_run_start
 FRAME_BYTES = 1 << 16
 # A task reads this many frames, which hold about 4 MiB.
 TASK_FRAMES = 64
+# A frame starts with this many int32 arrays, which are called its head.
 _HEAD_ARRAYS = 3
 _HEAD_BYTES_PER_DOCUMENT = 4 * _HEAD_ARRAYS
 
@@ -80,7 +81,7 @@ class SavedBatch:
     def load(self, folder: str) -> tuple[Array, _FrameTable]:
         """Map the file, and return its bytes and its table of frames."""
         content = Stored(os.path.join(folder, self.file), 0, np.dtype(np.uint8), (self.size,)).load()
-        table_bytes = 2 * 8 * (self.frames + 1)
+        table_bytes = 2 * 8 * (self.frames + 1)  # The table has two rows of int64.
         return content, _FrameTable(*content[-table_bytes:].view(np.int64).reshape(2, -1))
 
 

@@ -98,6 +98,7 @@ def claim_duplicates(
             stacked -= 1
             item = stack[stacked]
             for bucket in links[link_offsets[item] : link_offsets[item + 1]]:
+                # The undecided members move to the front of the bucket as it is read, and so end at `new_end`.
                 new_end = u64(member_offsets[bucket])
                 for at in range(new_end, u64(member_offsets[bucket + 1] - removed[bucket])):
                     other = members[at]

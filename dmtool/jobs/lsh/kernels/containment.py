@@ -14,11 +14,11 @@ from dmtool.pairs.kernels.key_table import KeyTable, cell_of, find_key, row_at
 
 # This is the k above. It is over 1 so that one common phrase makes no candidate, and small so that few keys are needed.
 HITS_NEEDED = 3
-# A longer posting list is taken for one of copies, whose first item is likely to end the search, so a single hit in it
-# is checked. The length is a rule of thumb, which decides the time and never the result.
-LONG_LIST = 128
-# Posting lists are read in rounds, the shortest first. Each round takes lists up to this many times as long.
+# Posting lists are read in rounds, the shortest first. Each round's limit on their length grows by this factor.
 LIST_GROWTH = 4
+# Once a round's limit is over this, a single hit is enough for the exact check. Such long lists are likely to hold
+# copies, the first of which ends the search. It is a rule of thumb, which decides the time and never the result.
+LONG_LIST = 128
 # A key is a shingle's hash times this odd number. The hashes that are chosen tend to be low, and keys must spread
 # evenly.
 SPREAD = 0x9E3779B97F4A7C15
@@ -28,8 +28,10 @@ ALL_PAIRS = 0
 ONE_PER_STREAMED = 1
 ONE_PER_HELD = 2
 
-_HAS_ITS_MATCH = 1 << 40  # In `last_streamed`. No item has so high a number.
-_CHECKED = -(1 << 40)  # In `hits`. No number of further hits brings it up to HITS_NEEDED.
+# In `last_streamed`, this marks a held item that has the one match that is wanted. No item has so high a number.
+_HAS_ITS_MATCH = 1 << 40
+# In `hits`, this marks a pair that has had its exact check. Further hits cannot bring it up to a second one.
+_CHECKED = -(1 << 40)
 
 
 class HeldSets(NamedTuple):
@@ -70,7 +72,8 @@ class HitTallies(NamedTuple):
     Attributes:
         last_streamed: For each held item, the number plus 1 of the last streamed item that hit it.
         hits: For each held item, how often that streamed item hit it.
-        skips: At the first entry of each posting list, how many of its first items have their one match already.
+        skips: How many items at the front of each posting list have their one match already, and so are passed over. It
+            is indexed by where the list starts.
         lists: The start and the end of each posting list that the current streamed item hits.
     """
 
@@ -138,12 +141,13 @@ def _match_item(
 
     first_pair = count
     held_limit = len(tallies.hits)  # Only the held items before this one are still of interest.
-    longest = 1
+    length_limit = 1
     while lists_left:
-        for hit in range(list_count):
-            start = tallies.lists[hit, 0]
-            end = tallies.lists[hit, 1]
-            if lists_left == 0 or not longest // LIST_GROWTH < end - start <= longest:
+        for list_number in range(list_count):
+            start = tallies.lists[list_number, 0]
+            end = tallies.lists[list_number, 1]
+            # A round reads the lists that are within its limit, and were too long for the round before.
+            if lists_left == 0 or not length_limit // LIST_GROWTH < end - start <= length_limit:
                 continue
             lists_left -= 1
 
@@ -157,7 +161,7 @@ def _match_item(
                     continue
 
                 part_size = held.sets.sizes[other] if held.is_part else streamed.sizes[item]
-                if _count_hit(tallies, item, other) < _hits_needed(part_size, output.threshold, longest):
+                if _count_hit(tallies, item, other) < _hits_needed(part_size, output.threshold, length_limit):
                     continue
                 tallies.hits[other] = _CHECKED
                 share = _share(held, other, streamed, item, output.threshold)
@@ -172,7 +176,7 @@ def _match_item(
                 output.pairs[count] = item << 32 | other
                 output.shares[count] = share
                 count += 1
-        longest *= LIST_GROWTH
+        length_limit *= LIST_GROWTH
     return count
 
 
@@ -210,9 +214,9 @@ def _count_hit(tallies: HitTallies, item: int, other: int) -> int:
 
 
 @inlined
-def _hits_needed(part_size: int, threshold: float, longest_list: int) -> int:
-    """Return how many hits make a pair worth the exact check."""
-    if longest_list > LONG_LIST:
+def _hits_needed(part_size: int, threshold: float, length_limit: int) -> int:
+    """Return how many hits make a pair worth the exact check, in the round that reads lists up to this length."""
+    if length_limit > LONG_LIST:
         return 1
     return min(least_shared(part_size, threshold), HITS_NEEDED)
 

@@ -111,6 +111,7 @@ def _sign(
     for first in range(start, end, len(narrowed)):
         count = min(end - first, len(narrowed))
         for at in range(count):
+            # The narrowed hash is made odd, so that no multiplier's high bits are lost from the product.
             narrowed[at] = shingles[u64(first + at)] * family.salt >> u64(32) | u64(1)
         for lane in range(0, len(signature), LANES):
             least_products(narrowed, count, family.multipliers, signature, lane)

@@ -41,7 +41,7 @@ def _frequency_class(shingle: Any, counts: Array) -> int:
     if count < 8:
         return i64(count)
     bit_length = 64 - leading_zeros(u64(count))
-    return bit_length + 4
+    return bit_length + 4  # A count of 8 has four bits, and is in class 8.
 
 
 @inlined
@@ -82,21 +82,22 @@ def list_prefixes(
             histogram[_frequency_class(hashes[u64(at)], counts)] += 1
         long_class, long_left = _end_of_prefix(histogram, size, size * threshold)
         short_class, short_left = _end_of_prefix(histogram, size, size * 2 * threshold / (1 + threshold))
-        if long_class <= 1:
+        if long_class <= 1:  # The prefix has only shingles that no other item has.
             continue
 
         for at in range(start, start + size):
-            frequency = _frequency_class(hashes[u64(at)], counts)
+            shingle_class = _frequency_class(hashes[u64(at)], counts)
             # These count down through each prefix's last class. A branch here could not be predicted.
-            long_left -= frequency == long_class
-            short_left -= frequency == short_class
-            if frequency > 1 and _is_in_prefix(frequency, long_class, long_left):
+            long_left -= shingle_class == long_class
+            short_left -= shingle_class == short_class
+            if shingle_class > 1 and _is_in_prefix(shingle_class, long_class, long_left):
                 keys[filled] = hashes[u64(at)]
-                rows[filled] = 2 * item if _is_in_prefix(frequency, short_class, short_left) else 2 * item + 1
+                is_short = _is_in_prefix(shingle_class, short_class, short_left)
+                rows[filled] = 2 * item if is_short else 2 * item + 1
                 filled += 1
     return filled
 
 
 @inlined
-def _is_in_prefix(frequency: int, last_class: int, left_in_last_class: int) -> bool:
-    return frequency < last_class or (frequency == last_class and left_in_last_class >= 0)
+def _is_in_prefix(shingle_class: int, last_class: int, left_in_last_class: int) -> bool:
+    return shingle_class < last_class or (shingle_class == last_class and left_in_last_class >= 0)

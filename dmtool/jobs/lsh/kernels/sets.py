@@ -40,6 +40,7 @@ def sort_set(hashes: Array, start: int, end: int, table: Array) -> int:
     vacant = u64(VACANT)
     used_slots = u64(0)
     for at in range(start, end):
+        # The one hash that would pass for a vacant slot is lowered by 1.
         value = min(hashes[u64(at)], vacant - u64(1))
         slot = cell_of(value, slots)
         while table[slot] != vacant and table[slot] != value:
@@ -73,6 +74,7 @@ def jaccard(sets: SortedSets, a: int, b: int, threshold: float) -> float:
     """Return |A ∩ B| / |A ∪ B|, or 0 as soon as that is sure to be under the threshold."""
     hashes, starts, sizes = sets
     total = sizes[a] + sizes[b]
+    # A similarity of t allows this many elements that only one of the sets has. The 1 allows for rounding.
     max_unshared = int(total * (1 - threshold) / (1 + threshold)) + 1
     if abs(sizes[a] - sizes[b]) > max_unshared:
         return 0.0
