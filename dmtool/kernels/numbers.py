@@ -29,17 +29,17 @@ HIGHEST_POWER = 308
 ROOM_FOR_A_DIGIT = 10**18
 ROOM_FOR_EIGHT_DIGITS = 10**11
 
-_MAX_EXPONENT = (
-    10**9
-)  # A written exponent stops growing here, far outside float64's range, and cannot overflow.
+
+# A written exponent stops growing here, far outside float64's range, and cannot overflow.
+_MAX_EXPONENT = 10**9
 _MAX_EXACT_POWER = 22  # Up to this power of ten, float64 holds it exactly.
-_TABLE_SHIFT = (
-    2000  # The table scales each power of ten by this power of two, which makes them all large integers.
-)
+
+# The table scales each power of ten by this power of two, which makes them all large integers.
+_TABLE_SHIFT = 2000
 _FRACTION_BITS = 52
-_INTEGER_EXPONENT_BIAS = (
-    1023 + _FRACTION_BITS
-)  # This is float64's bias, if its significand is read as an integer.
+
+# This is float64's bias, if its significand is read as an integer.
+_INTEGER_EXPONENT_BIAS = 1023 + _FRACTION_BITS
 _HIGHEST_EXPONENT = 2046  # Rounding up could take a number with this biased exponent to infinity.
 
 

@@ -30,9 +30,9 @@ LAST_ASCII = 0x7F
 BOM = 0xBFBBEF  # These are the three bytes of UTF-8's byte order mark, as `load_word` gives them.
 
 _POSITIONS_PER_BATCH = 16
-LIST_BITS_ROOM = (
-    2 * BLOCK
-)  # A buffer for `list_bits` needs this much spare room: for one block, and its last batch.
+
+# A buffer for `list_bits` needs this much spare room: for one block, and its last batch.
+LIST_BITS_ROOM = 2 * BLOCK
 
 # `hash_tokens` hashes its tokens once it has listed this many of their edges. It is a rule of thumb: enough for long
 # loops, and few enough to stay in the processor's cache.
