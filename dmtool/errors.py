@@ -121,6 +121,3 @@ def named_in_errors(name: str) -> Iterator[None]:
 
 def _argument_of(flag: str) -> str:
     return _ARGUMENT_OF_FLAG.get(flag, flag.lstrip("-").replace("-", "_").lower())
-
-
-name_arguments({f"--{p}-column": f"Fields.{p}" for p in ("action", "reward", "propensity", "pool")})  # SHIM

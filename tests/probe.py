@@ -31,6 +31,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The command does this too, before Nu
 from dmtool.cli.app import main
 from dmtool.engine import start
 from dmtool.engine.base import Engine
+from dmtool.engine.broadcast import broadcast
 
 CLIENT_PID = os.getpid()
 figures = Counter()
@@ -59,11 +60,12 @@ def counted_map(engine, function, tasks, phase=""):
 
 
 def measured_inline_map(engine, function, tasks):
-    for count, task in enumerate(tasks, 1):
-        result = function(task)
-        figures["messages"] += len(pickle.dumps((function, task, result)))
-        note_tasks(function, count)
-        yield result
+    with broadcast(engine.scratch, function) as stand_in:  # This is what a pool would send with each task.
+        for count, task in enumerate(tasks, 1):
+            result = function(task)
+            figures["messages"] += len(pickle.dumps((stand_in, task, result)))
+            note_tasks(function, count)
+            yield result
     with suppress(FileNotFoundError):
         held = sum(file.stat().st_size for file in os.scandir(engine.scratch.folder))
         figures["scratch"] = max(figures["scratch"], held)

@@ -31,7 +31,6 @@ from dmtool.store import UNNAMED_SHARD, OutputFolder, is_folder_name
 
 if TYPE_CHECKING:
     from dmtool.cli.progress import ProgressBars
-    from dmtool.report import Page
 
 # Given an input folder, this lists the files in it that a job would read.
 FolderLister = Callable[[str, Options], Iterable[str]]
@@ -67,7 +66,6 @@ class Run(ExitStack):
         self._files: dict[str, Output] = {}
         self._writers: dict[str, RecordWriter] = {}
         self._bars: ProgressBars | None = None
-        self._page: Page | None = None  # SHIM
         self._start_time = time.perf_counter()
 
     def start(
@@ -166,17 +164,6 @@ class Run(ExitStack):
             print(closing_summary(outcome), file=sys.stderr)
         self._check_requirements(flatten(outcome.figures))
 
-    def old_finish(self, result: str, *summaries: Any, notes: Any = (), read_as: Any = None) -> None:  # SHIM
-        self.finish(Outcome.of(result, *summaries, notes=filter(None, notes), read_as=read_as))
-
-    def page(self) -> "Page | None":  # SHIM
-        if self.flags.report is not None and self._page is None:
-            logging.getLogger("matplotlib").setLevel(logging.ERROR)
-            from dmtool.report import Page
-
-            self._page = Page(self.title)
-        return self._page
-
     def _open_folder(self, other_outputs: Sequence[str]) -> None:
         """Open the main output as a folder of shards, and refuse early one that holds other files."""
         self.folder = OutputFolder(self.output)
@@ -231,7 +218,7 @@ class Run(ExitStack):
         logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It remarks on a missing home folder.
         from dmtool.report import Page  # Matplotlib is slow to import.
 
-        page = self._page or Page(self.title)  # SHIM
+        page = Page(self.title)
         if outcome.draw:
             outcome.draw(page)
         html = page.html(outcome.sentence, input_names(self._inputs), outcome.notes, flatten(outcome.figures))

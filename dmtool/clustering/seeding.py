@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from dmtool.clustering.kernels import best_trial
-from dmtool.engine import Array, Engine
+from dmtool.engine import Array
 from dmtool.kernels.jit import read_only
 
 # Seeding measures its whole sample for each centre, so the sample is small, but has a few rows for each.
@@ -59,11 +59,3 @@ def kmeans_plus_plus(
 def seeding_sample_size(k: int) -> int:
     """Return how many rows to choose k seeds from."""
     return max(MIN_SEEDING_ROWS, SEEDING_ROWS_PER_CENTRE * k)
-
-
-def seed(
-    engine: Engine, points: Any, k: int, rng: np.random.Generator
-) -> Array:  # SHIM: dense.seeding.seed_centres
-    from dmtool.clustering.dense.seeding import seed_centres
-
-    return seed_centres(engine, points, k, rng)

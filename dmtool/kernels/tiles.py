@@ -23,7 +23,6 @@ from dmtool.kernels.llvm import (
     splat,
 )
 
-
 # Their totals take 24 of 32 vector registers, or 12 of 16, which leaves a few for the operands.
 TILE_ROWS = 6
 PANEL = 64  # A panel has this many columns, so that a mask of them is one word. A column's place in it is its lane.

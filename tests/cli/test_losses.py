@@ -59,7 +59,7 @@ def test_an_input_that_is_replaced_is_named(tmp_path):
     path.write_text(CORPUS)
     other.write_text(CORPUS.replace("owl", "fox"))
     with pytest.raises(InputError, match="the input changed"), open_session(Options(workers=1)) as session:
-        lsh.search_in(session, path, lsh.Settings(), None, "unique")
+        lsh.search(path, emit="clusters", session=session)
         other.replace(path)
 
 
@@ -74,16 +74,16 @@ def test_an_array_that_is_cut_short_is_named(tmp_path):
 def test_a_log_may_grow(tmp_path):
     (path := tmp_path / "c.jsonl").write_text(CORPUS)
     with open_session(Options(workers=1)) as session, path.open("a") as file:
-        search = lsh.search_in(session, path, lsh.Settings(), None, "unique")
+        result = lsh.search(path, emit="clusters", session=session)
         print(CORPUS, file=file, flush=True)
-        assert search.clean().kept == 1
+        assert result.outcome.figures["kept"] == 1
 
 
 def test_bad_test_rows_are_found_before_training(monkeypatch, tmp_path):
     monkeypatch.setattr("dmtool.jobs.svm.run.train", lambda _: pytest.fail("it trained"))
     (tmp_path / "test.csv").write_text("a,1\nb,2\n")
     with pytest.raises(InputError, match="dimensions"), open_session(Options(workers=1)) as session:
-        svm.train_in(session, FIXTURES / "train.txt", None, svm.Settings(), tmp_path / "test.csv")
+        svm.train(FIXTURES / "train.txt", test=tmp_path / "test.csv", session=session)
 
 
 def test_an_open_descriptor_is_appended_to(cli):

@@ -12,14 +12,15 @@ from tests.support import ROOT
 
 # Small splits and tasks make a few megabytes behave as gigabytes do.
 SMALL_TASKS = """
-from dmtool.engine import shuffle
-from dmtool.io.formats import text
-from dmtool.jobs.lsh import checks
-from dmtool.jobs.svm import design
-from dmtool.clustering import points
-text.SPLIT_BYTES, text.PROBE_BYTES = 1 << 14, 1 << 10
-shuffle.FAN_IN, shuffle.TASK_RECORDS, checks.TASK_CANDIDATES = 16, (2000, 2000), (50, 50)
-design.CHUNK_VALUES, points.LEAST_WORK = 1 << 13, 1 << 19
+import pytest
+patch = pytest.MonkeyPatch().setattr  # It refuses a name that is gone.
+patch("dmtool.io.formats.text.SPLIT_BYTES", 1 << 14)
+patch("dmtool.io.formats.text.PROBE_BYTES", 1 << 10)
+patch("dmtool.engine.shuffle.FAN_IN", 16)
+patch("dmtool.engine.shuffle.TASK_RECORDS", (2000, 2000))
+patch("dmtool.jobs.lsh.checks.TASK_CANDIDATES", (50, 50))
+patch("dmtool.jobs.svm.design.CHUNK_VALUES", 1 << 13)
+patch("dmtool.clustering.dense.points.MIN_TASK_WORK", 1 << 19)
 from tests.probe import main
 main()
 """
@@ -46,7 +47,7 @@ JOBS = {
         ["_run_mapper", "_reduce", "_claim", "_make_in_place"],
     ),
     "kmeans": (table, "kmeans fit {} -k 5 --method lloyd --max-iter 3 -o out", ["_run_mapper", "_assign"]),
-    "svm": (table, "svm train {} --epochs 4 -o out", ["_run_mapper", "_cached", "_sums"]),
+    "svm": (table, "svm train {} --epochs 4 -o out", ["_run_mapper", "_cache_features", "_sum_losses"]),
     "bandit": (log, "bandit replay {}", ["_run_mapper"]),
 }
 

@@ -1,5 +1,0 @@
-"""SHIM: use dmtool.features.sampling."""
-
-from dmtool.features.sampling import uniform_rows
-
-__all__ = ["uniform_rows"]  # SHIM
