@@ -115,7 +115,7 @@ def _count_states(stored_rows: Stored) -> tuple[Array, Array]:
     rows = stored_rows.load()
     states = rows["state"]
     by_reason = np.bincount(states[states >= 0], minlength=len(DROPPED_AS))
-    # A revisit that still waits is counted once, however often the inputs repeat it.
+    # No row has this reason as its state, since a revisit is saved and may find its original in a later run.
     by_reason[DROPPED_AS["no_original"]] = np.count_nonzero(states == REVISIT)
     by_month = np.bincount(rows["month"][states == IMAGE], minlength=MONTH_LIMIT)
     return by_reason, by_month

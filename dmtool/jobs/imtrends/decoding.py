@@ -220,8 +220,8 @@ def _decode_plain_jpeg(data: bytes, settings: Hashing, mode: str, side: int) -> 
             return None
         if colour_space not in ("YCbCr", "Gray"):
             return None
-        scale = max(scale for scale in JPEG_SCALES if scale == 1 or scale * side <= shorter_side)
-        if shorter_side >= 2 * scale * MIN_REDUCED_SIDE:  # Pillow's path shrinks it further, and must agree.
+        scale = max((scale for scale in JPEG_SCALES if scale * side <= shorter_side), default=1)
+        if shorter_side >= 2 * scale * MIN_REDUCED_SIDE:  # It needs shrinking further, which Pillow does.
             return None
         pixels = simplejpeg.decode_jpeg(
             data,

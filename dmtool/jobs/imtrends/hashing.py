@@ -60,9 +60,8 @@ def hash_split(scratch: Scratch, settings: Hashing, split: Split) -> Iterator[tu
     else:
         assert isinstance(split, ArchiveRanges)
         hasher.add_archives(split)
-    hasher.tally.shard_sizes = [0] * len(
-        split.shards
-    )  # No message names a record by its number within its file.
+    # No message names a record by its number within its file, so the files' records need not be counted.
+    hasher.tally.shard_sizes = [0] * len(split.shards)
     yield hasher.store_part(), hasher.tally
 
 
@@ -214,7 +213,7 @@ def _fill_from_pictures(rows: Array, pictures: list[Picture]) -> RowDescriptors 
     rows["ahash"][is_image] = hashes.ahash
     rows["phash"][is_image] = hashes.phash
 
-    # Joining their bytes is far quicker than concatenating structured arrays.
+    # Joining their bytes spares NumPy from matching each array's fields with the next one's.
     joined = b"".join(picture.descriptor.tobytes() for picture in pictures if picture.descriptor is not None)
     if not joined:
         return None

@@ -137,9 +137,8 @@ class Neighbourhoods:
             has_moved = ends != starts
             moving = moving[has_moved[start_of_point]]
             starts, start_of_point = np.unique(points[moving], return_inverse=True)
-            max_neighbours = np.full(
-                len(starts), len(points), np.int32
-            )  # After the first step, it is unknown.
+            # A point that has moved may have any number of neighbours.
+            max_neighbours = np.full(len(starts), len(points), np.int32)
         return points
 
     def _with_neighbours(self, hashes: Array, ids: Array) -> CentreCandidates:

@@ -42,9 +42,12 @@ def hash_crawl(
         options: Which of a folder's files to read, and whether to go on past damage.
         earlier: The folder that the crawl is being added to, if any.
     """
+    # Cut the input into splits, and decode and hash the images of each in one task.
     splits = split_crawl(engine, paths, options.include)
     mapper = partial(hash_split, engine.scratch, hashing)
     hashed = scan(engine, splits, lambda _: mapper, options.skip_bad, "Hashing")
+
+    # Resolve revisits and drop repeats, which both need the rows of all the tasks.
     originals = Originals(open_archives=archives_in(splits))
     crawl = _join_and_count(engine, hashed.parts, originals, earlier, skipped=hashed.skipped)
     return replace(crawl, reading=hashed.reading({}) if hashed.splits else None)
@@ -69,6 +72,7 @@ def cluster_crawl(engine: Engine, crawl: Crawl, grouping: Grouping, folder: Tren
     showcase = make_showcase(engine, trends, crawl.originals, folder.staging)
     page = write_page_files(showcase, folder.staging)
 
+    # Name the folder's content after its files, and describe it in the manifest.
     figures = {
         "images": crawl.counts.images,
         "clusters": trends.cluster_count,
@@ -94,6 +98,7 @@ def hashing_for(hashing: Hashing, grouping: Grouping, earlier: SavedTrends | Non
     """Return the hashing that a grouping needs. Only `--method copies` needs more than the hashes."""
     if _grouping_for(grouping, earlier).method != "copies":
         return replace(hashing, hashes_only=True)
+    # Where copies are merely the default, --hashes-only makes the run fall back to grouping by hashes.
     is_only_default = earlier is None and grouping.method is None
     require(is_only_default or not hashing.hashes_only, "--method copies needs more than --hashes-only keeps")
     return hashing
@@ -117,6 +122,7 @@ def _grouping_for(grouping: Grouping, earlier: SavedTrends | None) -> Grouping:
     if earlier is None:
         return grouping.with_defaults()
     kept = earlier.grouping
+    # The default hash cannot be told from one that was asked for, so it is always accepted.
     require(
         grouping.method in (None, kept.method)
         and grouping.radius in (None, kept.radius)

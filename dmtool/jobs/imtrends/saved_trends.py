@@ -12,6 +12,7 @@ from dmtool.engine import Engine
 from dmtool.errors import InputError, require
 from dmtool.io import Strings
 from dmtool.io.formats.parquet import read_batches
+from dmtool.io.sources import reading
 from dmtool.jobs.imtrends.dates import NO_MONTH, month_name, parse_month
 from dmtool.jobs.imtrends.images import ImagePart
 from dmtool.jobs.imtrends.layout import GROUP_COLUMNS, GROUP_FIGURES, LAYOUT, MEMBER_COLUMNS
@@ -46,13 +47,15 @@ class SavedTrends:
 
     def __init__(self, name: str) -> None:
         """Read the folder's manifest, and refuse a folder that has none."""
-        manifest = ManifestFolder(name, LAYOUT).read_manifest()
+        folder = ManifestFolder(name, LAYOUT)
+        manifest = folder.read_manifest()
         if manifest is None:
             raise InputError(f"{name}: not a folder of trends, since it has no {LAYOUT.manifest_name}")
         fields = manifest.fields
-        self.images_by_month: dict[str, int] = fields["months"]
-        self.summary = Summary(fields["images"], len(self.images_by_month), fields["clusters"])
-        self.grouping = Grouping(fields["method"], fields["hash"], fields["radius"], fields["seed"])
+        with reading(str(folder.manifest_path)):
+            self.images_by_month: dict[str, int] = fields["months"]
+            self.summary = Summary(fields["images"], len(self.images_by_month), fields["clusters"])
+            self.grouping = Grouping(fields["method"], fields["hash"], fields["radius"], fields["seed"])
         self._has_table_of_images = manifest.written_version != 1
         self._content = Path(name, fields["content"])
         self._file_names: list[str] = fields["files"]

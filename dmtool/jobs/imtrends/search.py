@@ -102,9 +102,8 @@ def _descriptor_distances(
     """Yield batches of the folder's images, with their distances from each picture as `compare` gives them."""
     for batch in trends.batches("images", [*_IMAGE_COLUMNS, "descriptor"]):
         read_only_descriptors, is_described = descriptors_in(batch["descriptor"])
-        descriptors = (
-            read_only_descriptors.copy()
-        )  # numba would compile the kernel again for a read-only array.
+        # numba would compile the kernel again for a read-only array.
+        descriptors = read_only_descriptors.copy()
         distances_by_picture = []
         for picture in pictures:
             assert picture.descriptor is not None

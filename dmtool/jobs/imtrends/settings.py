@@ -13,7 +13,7 @@ Rank = Literal["count", "hosts", "rising"]
 
 # A wider radius joins unrelated pictures, and its search nears comparing every pair. It is a rule of thumb.
 MAX_RADIUS = 16
-# A wider radius finds more copies, and joins more look-alikes. Different pictures have nearer aHashes than pHashes.
+# A wider radius finds more copies, and joins more look-alikes. These are rules of thumb.
 DEFAULT_RADIUS = {"phash": 8, "ahash": 3}
 RADIUS_FLAG = Flag(
     "Compare by hashes, of which so many bits may differ. Default: 8 for phash, 3 for ahash.",

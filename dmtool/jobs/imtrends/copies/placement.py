@@ -145,9 +145,8 @@ def _refit(
 ) -> tuple[int, _Similarity]:
     """Return how many pairs agree with a guess, and the least-squares fit to those pairs."""
     agreeing = 0
-    first_x = first_y = second_x = second_y = (
-        0.0  # These and the next three are sums over the agreeing pairs.
-    )
+    # These seven are sums over the pairs that agree.
+    first_x = first_y = second_x = second_y = 0.0
     squares = products = octaves = 0.0
     guessed_octaves = math.log2(guess.scale)
     for pair in range(pair_count):
@@ -170,7 +169,7 @@ def _refit(
     if not agreeing:
         return 0, guess
 
-    # The slope of a ridge regression, which is drawn towards the mean ratio of the blobs' scales.
+    # The scale is the slope of a ridge regression, which is drawn towards the mean ratio of the blobs' scales.
     prior_weight = BLOB_SCALE_WEIGHT * agreeing
     covariance = products - (first_x * second_x + first_y * second_y) / agreeing
     covariance += prior_weight * 2 ** (octaves / agreeing)
@@ -190,11 +189,10 @@ def place_by_frames(first: Any, second: Any, mirror: float) -> Placement:
     width = inner_width(second)
     height = inner_height(second)
     # The part inside the margins lies off its file's middle by half the difference of two opposite margins.
-    first_off_middle = f64(first_margins[LEFT]) - first_margins[RIGHT]
-    x_shift = (mirror * first_off_middle - second_margins[LEFT] + second_margins[RIGHT]) / 2
-    y_shift = (
-        f64(first_margins[TOP]) - first_margins[BOTTOM] - second_margins[TOP] + second_margins[BOTTOM]
-    ) / 2
+    first_off_x = f64(first_margins[LEFT]) - first_margins[RIGHT]
+    first_off_y = f64(first_margins[TOP]) - first_margins[BOTTOM]
+    x_shift = (mirror * first_off_x - second_margins[LEFT] + second_margins[RIGHT]) / 2
+    y_shift = (first_off_y - second_margins[TOP] + second_margins[BOTTOM]) / 2
     return Placement(
         x_scale=mirror * inner_width(first) / width,
         x_shift=x_shift / width,

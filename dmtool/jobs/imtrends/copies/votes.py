@@ -47,7 +47,7 @@ WEIGHT_BITS = 5
 MAX_WEIGHT = 2**WEIGHT_BITS - 1
 
 # A voter is compared with at most MAX_COMPARISONS candidates, and stops at MAX_LINKS copies. A few links are enough
-# to hold a group together, and comparing is the slowest step.
+# to hold a group together, and each comparison is costly.
 MAX_COMPARISONS = 16
 MAX_LINKS = 4
 
@@ -167,9 +167,8 @@ def cast_votes(versions: Versions, is_voter: Array, buckets: Buckets, votes: Arr
             for candidate in (nearest, second_nearest):
                 if candidate == _NO_CANDIDATE:
                     continue
-                weight = (
-                    MAX_WEIGHT if is_whole_picture else _blob_weight(candidate >> _VERSION_BITS, like_hashes)
-                )
+                distance = candidate >> _VERSION_BITS
+                weight = MAX_WEIGHT if is_whole_picture else _blob_weight(distance, like_hashes)
                 pair = voter << CANDIDATE_BITS | candidate & _VERSION_MASK
                 votes[count] = pair << WEIGHT_BITS | weight
                 count += 1

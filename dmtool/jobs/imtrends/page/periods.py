@@ -141,7 +141,7 @@ def host_returns(trends: Trends, groups: Array) -> HostReturns:
 def _month_leaders(trends: Trends, total_images: Array, month: Month) -> _MonthLeaders:
     """Find a month's best pictures, and the others of its pictures that may top a longer period.
 
-    A picture that only this month has can top a period only if it is among the best of this month's like it.
+    A picture that only this month has can top a period only if it is among the best of such pictures.
     """
     groups = trends.groups[month.groups].load()
     totals = total_images[groups["cluster"]]
@@ -183,9 +183,11 @@ def _histories_of(trends: Trends, contenders: Array) -> _Histories:
     groups = all_groups[np.isin(all_groups["cluster"], contenders)]
     month_numbers = trends.month_numbers()
     images = np.zeros((len(month_numbers) + 1, len(contenders)), np.int32)
-    images[month_numbers.searchsorted(groups["month"]) + 1, contenders.searchsorted(groups["cluster"])] = (
-        groups["count"]
-    )
+    month_places = month_numbers.searchsorted(groups["month"])
+    columns = contenders.searchsorted(groups["cluster"])
+    images[month_places + 1, columns] = groups[
+        "count"
+    ]  # The first row stays 0, for the sums before any month.
     returns = host_returns(trends, groups)
     by_column = returns._replace(clusters=contenders.searchsorted(returns.clusters))
     return _Histories(month_numbers, images.cumsum(axis=0), by_column)
