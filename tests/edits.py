@@ -7,46 +7,51 @@ CAPTIONS = ("WHEN THE BUILD PASSES", "ME ON A MONDAY", "nobody expects this one"
 
 
 def written(image, text, place, size, fill="white", outline="black"):
-    """`place` and `size` are shares of the picture's height."""
-    height = min(size * image.height, 1.6 * image.width / len(text))
-    layer, font = Image.new("RGBA", image.size), ImageFont.load_default(max(height, 6))
+    """Write a centred line on a picture. Its `place` down and its `size` are shares of the picture's height."""
+    height = min(size * image.height, 1.6 * image.width / len(text))  # A long line must still fit across.
+    font = ImageFont.load_default(max(height, 6))
     stroke = max(round(height / 14), 1) if outline else 0
-    ImageDraw.Draw(layer).text(
-        (image.width / 2, place * image.height),
-        text,
-        fill,
-        font,
-        "mm",
-        stroke_width=stroke,
-        stroke_fill=outline,
-    )
+    middle = (image.width / 2, place * image.height)
+    layer = Image.new("RGBA", image.size)
+    ImageDraw.Draw(layer).text(middle, text, fill, font, "mm", stroke_width=stroke, stroke_fill=outline)
     return Image.alpha_composite(image.convert("RGBA"), layer).convert("RGB")
 
 
 def cut(image, share, rng):
-    corner = rng.uniform(0, share, 2)
-    return image.crop(tuple((np.r_[corner, corner + 1 - share] * (image.size * 2)).round()))
+    """Crop this share of the width and of the height away, at a random place."""
+    top_left = rng.uniform(0, share, 2)
+    bottom_right = top_left + 1 - share
+    box = np.concatenate([top_left * image.size, bottom_right * image.size])
+    return image.crop(tuple(box.round()))
 
 
 def boxed(image, sideways=False, colour="black"):
-    bar = round(0.17 * (image.width if sideways else image.height))
-    return ImageOps.expand(image, (bar, 0) if sideways else (0, bar), colour)
+    """Add the bars of a letterbox above and below a picture, or else beside it."""
+    if sideways:
+        return ImageOps.expand(image, (round(0.17 * image.width), 0), colour)
+    return ImageOps.expand(image, (0, round(0.17 * image.height)), colour)
 
 
 def captioned(image, text, at_top=True):
+    """Add a white bar with black text, above a picture or below it."""
     bar = round(0.22 * image.height)
-    framed = ImageOps.expand(image, (0, bar * at_top, 0, bar * (not at_top)), "white")
-    return written(framed, text, 0.09 if at_top else 0.91, 0.09, "black", None)
+    borders = (0, bar, 0, 0) if at_top else (0, 0, 0, bar)
+    framed = ImageOps.expand(image, borders, "white")
+    return written(framed, text, place=0.09 if at_top else 0.91, size=0.09, fill="black", outline=None)
 
 
 def meme(image, top, bottom):
-    return written(written(image, top, 0.1, 0.12), bottom, 0.9, 0.12)
+    """Write one outlined line over the top of a picture, and another over its foot."""
+    with_top = written(image, top, place=0.1, size=0.12)
+    return written(with_top, bottom, place=0.9, size=0.12)
 
 
 def watermarked(image, place=0.5):
-    return written(image, "© stock.example", place, 0.13, (255, 255, 255, 128), None)
+    """Write a half-transparent line across a picture."""
+    return written(image, "© stock.example", place, size=0.13, fill=(255, 255, 255, 128), outline=None)
 
 
+# Each edit takes a picture and a random generator.
 EDITS = {
     "mirrored": lambda image, rng: ImageOps.mirror(image),
     "10% cut": lambda image, rng: cut(image, 0.1, rng),

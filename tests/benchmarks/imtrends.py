@@ -15,94 +15,118 @@ from PIL import Image
 from dmtool.engine.start import start_engine
 from dmtool.io.output import whole_file
 from dmtool.io.strings import Strings
+from dmtool.jobs.imtrends.dates import NO_MONTH
 from dmtool.jobs.imtrends.images import ImagePart, Images
 from dmtool.jobs.imtrends.rows import IMAGE, new_rows
 from dmtool.jobs.imtrends.table import write_table
 from tests import crawls, edits
 from tests.benchmarks.measure import Entry, dmtool, generated, peer, probed, serial_share
 
+REPOSTS_PER_TASK = 1000
+
 
 def write_photographs(path):
-    """Crops of real photographs, four fifths of them as JPEGs of 500×375; the rest are cut-outs as PNG."""
-    rng, pictures = np.random.default_rng(0), list(crawls.real_pictures())
-    photographs = [
-        image.convert("RGB") for source, image in pictures if source.suffix == ".jpg" and image.width >= 400
-    ]
+    """Write a crawl of 5,000 images: crops of real photographs as JPEGs of 500 × 375, and every fifth a PNG cut-out."""
+    rng = np.random.default_rng(0)
+    pictures = list(crawls.real_pictures())
+    photographs = [image.convert("RGB") for source, image in pictures if is_photograph(source, image)]
     cut_outs = [crawls.encoded(image, "PNG") for source, image in pictures if "tuxpaint" in source.parts]
     with open(path, "wb") as file:
         for number, photograph in zip(range(5000), itertools.cycle(photographs)):
-            box = np.r_[rng.uniform(0, 0.15, 2), rng.uniform(0.85, 1, 2)] * (photograph.size * 2)
-            body = crawls.encoded(
-                photograph.resize((500, 375), Image.Resampling.LANCZOS, tuple(box)), quality=85
-            )
-            file.write(
-                crawls.gzipped(
-                    [
-                        crawls.record(
-                            f"http://a.example/{number}",
-                            body if number % 5 else cut_outs[number // 5 % len(cut_outs)],
-                        )
-                    ]
-                )
-            )
+            top_left = rng.uniform(0, 0.15, 2) * photograph.size
+            bottom_right = rng.uniform(0.85, 1, 2) * photograph.size
+            if number % 5:
+                crop = photograph.resize((500, 375), Image.Resampling.LANCZOS, (*top_left, *bottom_right))
+                body = crawls.encoded(crop, quality=85)
+            else:
+                body = cut_outs[number // 5 % len(cut_outs)]
+            file.write(crawls.gzipped([crawls.record(f"http://a.example/{number}", body)]))
+
+
+def is_photograph(source, image):
+    return source.suffix == ".jpg" and image.width >= 400
 
 
 def write_reposts(path, count):
-    """Collages of four real photographs. Half are edited copies of another, by Zipf's law, over a year."""
+    """Write a year's crawl of collages. Half of them are edited copies of another, which is chosen by Zipf's law."""
     with multiprocessing.Pool() as pool, open(path, "wb") as file:
-        file.writelines(pool.imap(partial(reposts, count), range(0, count, 1000)))
+        file.writelines(pool.imap(partial(reposts, count), range(0, count, REPOSTS_PER_TASK)))
 
 
 @functools.cache
 def backgrounds():
-    found = (
-        image for source, image in crawls.real_pictures() if source.suffix == ".jpg" and image.width >= 400
-    )
-    return [image.convert("RGB").resize((500, 375)) for image in found]
+    """Return the real photographs that collages are cut from."""
+    photographs = [image for source, image in crawls.real_pictures() if is_photograph(source, image)]
+    return [image.convert("RGB").resize((500, 375)) for image in photographs]
+
+
+def collage(picture):
+    """Return the picture with this number, which is made of parts of four real photographs."""
+    rng = np.random.default_rng([picture, 1])
+    image = Image.new("RGB", (400, 300))
+    for corner in ((0, 0), (200, 0), (0, 150), (200, 150)):
+        x, y = rng.integers((300, 225))
+        background = backgrounds()[rng.integers(len(backgrounds()))]
+        image.paste(background.crop((x, y, x + 200, y + 150)), corner)
+    return image
 
 
 def reposts(count, start):
+    """Return one task's records. Even numbers are originals, and each URL names the original that it shows."""
     records = []
-    for number in range(start, min(start + 1000, count)):
+    for number in range(start, min(start + REPOSTS_PER_TASK, count)):
         rng = np.random.default_rng(number)
-        picture = int((count / 2) ** rng.random()) * 2 if number % 2 else number
-        choices, image = np.random.default_rng([picture, 1]), Image.new("RGB", (400, 300))
-        for corner in ((0, 0), (200, 0), (0, 150), (200, 150)):
-            x, y = choices.integers((300, 225))
-            image.paste(
-                backgrounds()[choices.integers(len(backgrounds()))].crop((x, y, x + 200, y + 150)), corner
-            )
-        image = list(edits.EDITS.values())[rng.integers(7)](image, rng) if number % 2 else image
-        url, month = (
-            f"http://site{number % 997}.example/{picture}/{number}.jpg",
-            f"2014-{rng.integers(1, 13):02}",
-        )
+        if number % 2:
+            picture = int((count / 2) ** rng.random()) * 2
+            edit = list(edits.EDITS.values())[rng.integers(7)]
+            image = edit(collage(picture), rng)
+        else:
+            picture = number
+            image = collage(picture)
+        url = f"http://site{number % 997}.example/{picture}/{number}.jpg"
+        month = f"2014-{rng.integers(1, 13):02}"
         records.append(crawls.record(url, crawls.encoded(image, quality=int(rng.integers(70, 90))), month))
-    return crawls.gzipped(records, 1)
+    return crawls.gzipped(records, level=1)
+
+
+def near_copies(rng, count):
+    """Return hashes of which half copy another, by Zipf's law, with about two bits changed.
+
+    Like pHashes, all have 32 ones, and their first bit is one of those.
+    """
+    batch = 100_000
+    first_bits = np.ones(batch, bool)
+    other_bits = np.tile(np.arange(63) < 31, (batch, 1))
+    batches = [
+        np.packbits(np.column_stack([first_bits, rng.permuted(other_bits, axis=1)]), axis=1)
+        for _ in range(0, count, batch)
+    ]
+    hashes = np.concatenate(batches).view(">u8")[:count, 0].astype(np.uint64)
+
+    copies = hashes[((count / 2) ** rng.random(count // 2)).astype(int)]
+    for _ in range(4):
+        # Swapping two bits keeps the number of ones. Each round does that to half of the copies.
+        bit = rng.integers(63, size=len(copies), dtype=np.uint64)
+        other_bit = rng.integers(63, size=len(copies), dtype=np.uint64)
+        changes = (copies >> bit ^ copies >> other_bit) & (rng.random(len(copies)) < 0.5)
+        copies ^= changes << bit | changes << other_bit
+    hashes[-len(copies) :] = copies
+    return rng.permutation(hashes)
 
 
 def write_hashes(path, count, months):
-    """Half copy another, by Zipf's law, with about two bits changed. Like pHashes, all have 32 ones."""
-    rng, rows = np.random.default_rng(0), new_rows(count)
-    halves = np.tile(np.arange(63) < 31, (100_000, 1))
-    drawn = np.concatenate(
-        [
-            np.packbits(np.c_[np.ones(100_000, bool), rng.permuted(halves, axis=1)], axis=1)
-            for _ in range(0, count, 100_000)
-        ]
-    )
-    hashes = drawn.view(">u8")[:count, 0].astype(np.uint64)
-    copies = hashes[((count / 2) ** rng.random(count // 2)).astype(int)]
-    for _ in range(4):
-        a, b = (rng.integers(63, size=len(copies), dtype=np.uint64) for _ in range(2))
-        differ = (copies >> a ^ copies >> b) & (rng.random(len(copies)) < 0.5)
-        copies ^= differ << a | differ << b
-    hashes[-len(copies) :] = copies
-    rows["phash"] = rows["ahash"] = rng.permutation(hashes)
+    """Write a table of generated hashes, with no pictures behind them, whose months grow busier."""
+    rng = np.random.default_rng(0)
+    rows = new_rows(count)
+    rows["phash"] = rows["ahash"] = near_copies(rng, count)
     shares = np.linspace(0.1, 1, months) ** 4
-    shares[-1] = shares[:-1].sum() * 1.7 / 8.6 or 1  # The busiest month has 1.7 million of 10.3.
+    if months > 1:
+        shares[-1] = shares[:-1].sum() * 1.7 / 8.6  # The busiest month has 1.7 million of 10.3.
     rows["month"] = 12 * 1998 + rng.choice(months, count, p=shares / shares.sum())
-    rows["width"], rows["height"], rows["state"], rows["crawl_month"] = 500, 375, IMAGE, -1
+    rows["crawl_month"] = NO_MONTH
+    rows["width"] = 500
+    rows["height"] = 375
+    rows["state"] = IMAGE
     urls = Strings.of(
         f"http://site{number * 7919 % 100_003}.example/images/{number}.jpg" for number in range(count)
     )
@@ -112,13 +136,16 @@ def write_hashes(path, count, months):
 
 
 def figure(key):
+    """Return a function that reports one figure of the last run's summary."""
     return lambda: f"{json.loads(Path('summary.json').read_text())[key]:,} {key}"
 
 
 def f1():
-    listed = subprocess.check_output(dmtool("", "imtrends members trends").command, text=True).splitlines()
-    table = np.array([(line.split("/")[3], line.split("\t")[2]) for line in listed], int)
-    return f"pairwise F1 {crawls.pairwise_f1(*table.T):.3f} on {len(table):,} images"
+    """Score the last run's clusters against the originals that the URLs of `reposts` name."""
+    lines = subprocess.check_output(dmtool("", "imtrends members trends").command, text=True).splitlines()
+    originals = [int(line.split("/")[3]) for line in lines]
+    clusters = [int(line.split("\t")[2]) for line in lines]
+    return f"pairwise F1 {crawls.pairwise_f1(originals, clusters):.3f} on {len(lines):,} images"
 
 
 def photographs():
@@ -132,11 +159,10 @@ def many_photographs():
 
 
 def hashing():
+    """Time the hashing of a crawl, with and without descriptors."""
     path = photographs()
-    command, lines = (
-        f"imtrends hash {path} -o hashes.parquet --summary summary.json",
-        partial(count_lines, "peer.tsv"),
-    )
+    command = f"imtrends hash {path} -o hashes.parquet --summary summary.json"
+    lines = partial(count_lines, "peer.tsv")
     return [
         dmtool("dmtool", command, figure("images")),
         peer("FastWARC + simplejpeg + PDQ", f"warc_hash.py pdq {path} peer.tsv", lines),
@@ -150,12 +176,11 @@ def count_lines(path):
 
 
 def copies():
+    """Time and score `--method copies` at two sizes."""
     entries = []
     for count in (20_000, 200_000):
-        path, table = (
-            generated(f"reposts-{count}.warc.gz", partial(write_reposts, count=count)),
-            f"reposts-{count}.parquet",
-        )
+        path = generated(f"reposts-{count}.warc.gz", partial(write_reposts, count=count))
+        table = f"reposts-{count}.parquet"
         entries += [
             dmtool(f"hash, {count:,}", f"imtrends hash {path} -o {table}", partial(bytes_each, table, count)),
             dmtool(f"cluster, {count:,}", f"imtrends cluster {table} -o trends", f1),
@@ -172,6 +197,7 @@ def one_month():
 
 
 def grouping():
+    """Time the grouping of one large month by its hashes."""
     path = one_month()
     distinct = generated(
         "month.npy", lambda name: np.save(name, np.unique(pq.read_table(path, columns=["phash"])[0]))
@@ -185,6 +211,7 @@ def grouping():
 
 
 def all_months():
+    """Time the grouping of 200 months, and measure the share of it that is serial."""
     path = generated("months.parquet", partial(write_hashes, count=10_300_000, months=200))
     command = probed(f"imtrends cluster {path} -o trends --method radius --summary summary.json")
     return [Entry("dmtool, table to page", command, lambda: f"{figure('clusters')()}, {serial_share()}")]

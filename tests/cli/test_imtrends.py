@@ -1,3 +1,5 @@
+"""The commands of imtrends, from a crawl to a folder and its answers."""
+
 import bz2
 import gzip
 import json
@@ -13,6 +15,7 @@ CRAWL = FIXTURES / "crawl.warc.gz"
 
 
 def files(folder):
+    """Return the bytes of every file in a folder, by its path there."""
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
@@ -40,9 +43,8 @@ def test_build_equals_hash_and_cluster_with_any_workers(cli):
 
 def test_hash_members_top_and_search(cli):
     first = json.loads(cli("imtrends", "hash", CRAWL, "--json").splitlines()[0])
-    assert list(first) == ["url", "month", "width", "height", "ahash", "phash"] and re.fullmatch(
-        "[0-9a-f]{16}", first["phash"]
-    )
+    assert list(first) == ["url", "month", "width", "height", "ahash", "phash"]
+    assert re.fullmatch("[0-9a-f]{16}", first["phash"])
     cli("imtrends", "build", CRAWL, "-o", "t")
     members = list(map(json.loads, cli("imtrends", "members", "t", "--json").splitlines()))
     assert len({(member["url"].split("/")[4], member["cluster"]) for member in members}) == 18
@@ -52,8 +54,8 @@ def test_hash_members_top_and_search(cli):
     history = cli.rows(
         "imtrends", "search", "t", cli.write("photo.png", encoded(landscape(5, (400, 300)), "PNG"))
     )
-    own = [member["month"] for member in members if "/pictures/5/" in member["url"]]
-    assert {row[0]: int(row[2]) for row in history} == {month: own.count(month) for month in own}
+    months = [member["month"] for member in members if "/pictures/5/" in member["url"]]
+    assert {row[0]: int(row[2]) for row in history} == {month: months.count(month) for month in months}
     assert cli("imtrends", "search", "t", cli.write("other.jpg", encoded(landscape(99)))) == ""
     assert "run from 2014-01 to 2014-12" in cli.refusal("imtrends", "top", "t", "--month", "2013-01")
     assert "not a folder of trends" in cli.refusal("imtrends", "top", ".")
@@ -90,17 +92,8 @@ def test_rebuilding_replaces_only_its_own_files(cli):
     before = files(cli.folder / "t")
     cli.refusal("imtrends", "build", "-", "-o", "t", stdin=CRAWL.read_bytes()[:-9])
     assert files(cli.folder / "t") == before
-    assert (
-        cli.summary(
-            "imtrends",
-            "build",
-            "-",
-            "-o",
-            "t",
-            stdin=record("http://a.example/", b"", Content_Type="text/html"),
-        )["images"]
-        == 0
-    )
+    only_a_page = record("http://a.example/", b"", Content_Type="text/html")
+    assert cli.summary("imtrends", "build", "-", "-o", "t", stdin=only_a_page)["images"] == 0
     assert all(path.read_text() == "mine" for path in mine) and not list((cli.folder / "t").rglob("*.jpg"))
     assert cli("imtrends", "top", "t") == ""
     cli.write("index.html", "mine")
@@ -113,7 +106,7 @@ def test_folders_give_all_their_images_and_archives_whatever_the_names(cli):
         cli.write(f"{year}/photos/a.jpg?w=300", (FIXTURES / "photo.jpg").read_bytes())
     folders = "2013/photos", "2014/photos"
     assert [row[0] for row in cli.rows("imtrends", "hash", *folders)] == [
-        f"{own}/a.jpg?w=300" for own in folders
+        f"{folder}/a.jpg?w=300" for folder in folders
     ]
     cli.write("2013/crawl.warc.bz2", bz2.compress(gzip.decompress((FIXTURES / "crawl.warc.gz").read_bytes())))
     assert len(cli.rows("imtrends", "hash", "2013")) == 1 + len(

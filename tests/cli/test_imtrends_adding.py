@@ -17,6 +17,7 @@ ALONE = Options(workers=1)
 
 
 def crawl(cli, name, month, pictures):
+    """Write an archive that has these pictures in one month, and return its path."""
     records = (
         record(f"http://a.example/{name}/{n}", encoded(image), month) for n, image in enumerate(pictures)
     )
@@ -24,35 +25,29 @@ def crawl(cli, name, month, pictures):
 
 
 def clusters(folder):
+    """Return the cluster of each URL in a folder of trends."""
     return {member["url"]: member["cluster"] for member in imtrends.members(folder)}
 
 
 @pytest.mark.parametrize("method", ["copies", "radius"])
 def test_adding_keeps_numbers_and_thumbnails_and_needs_no_old_archive(cli, method):
-    folder, (a, b, c) = cli.folder / "t", map(photograph, range(3))
-    imtrends.build(
-        old := crawl(cli, "old", "2014-01", [a, a, b]),
-        folder,
-        grouping=imtrends.Grouping(method),
-        options=ALONE,
-    )
-    before, thumbnails = clusters(folder), {path.name: path.read_bytes() for path in folder.rglob("*.jpg")}
+    folder = cli.folder / "t"
+    a, b, c = map(photograph, range(3))
+    old = crawl(cli, "old", "2014-01", [a, a, b])
+    imtrends.build(old, folder, grouping=imtrends.Grouping(method), options=ALONE)
+    before = clusters(folder)
+    thumbnails = {path.name: path.read_bytes() for path in folder.rglob("*.jpg")}
     old.unlink()
     copy = ImageOps.mirror(b) if method == "copies" else b.resize((160, 120))
     new = crawl(cli, "new", "2014-02", [c] * 9 + [copy] * 5)
     revisit = cli.write("revisit.warc", record("http://b.example/", encoded(a), "2014-02", "revisit"))
     summary = cli.summary("imtrends", "build", new, revisit, "--add-to", "t")
     after = clusters(folder)
-    assert (summary["added"], summary["images"], summary["method"]) == (
-        15,
-        18,
-        method,
-    ) and before.items() < after.items()
-    assert [after[f"http://{url}"] for url in ("b.example/", "a.example/new/9", "a.example/new/0")] == [
-        0,
-        1,
-        2,
-    ]
+    assert (summary["added"], summary["images"], summary["method"]) == (15, 18, method)
+    assert before.items() < after.items()
+    assert after["http://b.example/"] == 0
+    assert after["http://a.example/new/9"] == 1
+    assert after["http://a.example/new/0"] == 2
     assert thumbnails.items() < {path.name: path.read_bytes() for path in folder.rglob("*.jpg")}.items()
     once = files(folder)
     imtrends.build([new, revisit], folder, options=ALONE, add=True)
@@ -88,26 +83,29 @@ def test_a_released_folder_can_be_added_to_and_a_released_table_clusters_by_its_
 
 
 def test_search_finds_edited_pictures_and_names_the_member_that_matched(cli):
-    a, b, rng = photograph(0), photograph(1), np.random.default_rng(0)
-    path = crawl(cli, "c", "2014-01", [a, a, meme := edits.meme(a, "SUCH", "WORDS"), b])
+    rng = np.random.default_rng(0)
+    a, b = map(photograph, range(2))
+    meme = edits.meme(a, "SUCH", "WORDS")
+    path = crawl(cli, "c", "2014-01", [a, a, meme, b])
     imtrends.build(path, cli.folder / "t", options=ALONE)
     wanted = [
         cli.write(f"{n}.jpg", encoded(image))
         for n, image in enumerate([meme, edits.cut(b, 0.2, rng), photograph(2)])
     ]
-    found = cli.rows("imtrends", "search", "t", *(path.name for path in wanted))
-    assert [(row[2], row[5][-1], row[6]) for row in found] == [("3", "2", "0.jpg"), ("1", "3", "1.jpg")]
+    printed = cli.rows("imtrends", "search", "t", *(path.name for path in wanted))
+    assert [(row[2], row[5][-1], row[6]) for row in printed] == [("3", "2", "0.jpg"), ("1", "3", "1.jpg")]
     cli.write("wanted/broken.jpg", "no picture")
     cli.write("wanted/a.jpg", encoded(a))
     assert len(cli.rows("imtrends", "search", "t", "wanted", "--skip-bad")) == 1
-    assert found[0][4] == "0" != found[1][4]
+    assert printed[0][4] == "0" != printed[1][4]
     assert [[row["url"] for row in rows] for rows in imtrends.search(cli.folder / "t", wanted)] == [
-        [row[5]] for row in found
+        [row[5]] for row in printed
     ] + [[]]
 
 
 def test_a_table_holds_under_a_kilobyte_a_picture_and_less_with_hashes_only(cli):
-    path, sizes = crawl(cli, "c", "2014-01", [photograph(n, (128, 96)) for n in range(150)]), []
+    path = crawl(cli, "c", "2014-01", [photograph(n, (128, 96)) for n in range(150)])
+    sizes = []
     for flags in ([], ["--hashes-only"]):
         cli("imtrends", "hash", path, "-o", "h.parquet", *flags)
         sizes.append((cli.folder / "h.parquet").stat().st_size / 150)

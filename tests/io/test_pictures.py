@@ -1,9 +1,11 @@
+"""Decoding and hashing pictures as a viewer sees them, and reading dates and hosts."""
+
 import io
 
 import imagehash
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from dmtool.jobs.imtrends.dates import NO_MONTH, month_at, month_name, time_of
 from dmtool.jobs.imtrends.decoding import Unusable
@@ -14,36 +16,47 @@ from dmtool.jobs.imtrends.settings import Hashing
 from tests.crawls import encoded, landscape
 
 
-def hashes(data, is_full=False):
-    return [
-        int(own[0])
-        for own in hashes_of([decode(data, Hashing(max_pixels=10**7, full_decode=is_full, hashes_only=True))])
-    ]
+def hashes(data, *, full_decode=False):
+    """Return the aHash and the pHash of an image file."""
+    picture = decode(data, Hashing(max_pixels=10**7, full_decode=full_decode, hashes_only=True))
+    (ahash,), (phash,) = hashes_of([picture])
+    return [int(ahash), int(phash)]
 
 
-def distance(a, b):
-    return (hashes(a)[1] ^ hashes(b)[1]).bit_count()
+def distance(first, second):
+    """Return the bits in which the pHashes of two image files differ."""
+    return (hashes(first)[1] ^ hashes(second)[1]).bit_count()
+
+
+def damaged_png():
+    whole = encoded(landscape(0), "PNG")
+    return whole[:900] + b"\xff" * 300 + whole[1200:]
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "WEBP", "BMP"])
 def test_full_decode_gives_the_bits_of_imagehash(format):
     stripes = Image.fromarray(np.tile(np.arange(64, dtype=np.uint8) * 3, (40, 1)))
-    mirrored = Image.fromarray(np.hstack([half := np.asarray(landscape(99)), half[:, ::-1]]))
+    half = np.asarray(landscape(99))
+    mirrored = Image.fromarray(np.hstack([half, half[:, ::-1]]))
     for image in (stripes, mirrored, *(landscape(seed, (100 + 37 * seed, 90)) for seed in range(12))):
-        opened = Image.open(io.BytesIO(data := encoded(image, format)))
-        assert hashes(data, True) == [
+        data = encoded(image, format)
+        opened = Image.open(io.BytesIO(data))
+        assert hashes(data, full_decode=True) == [
             int(str(hash(opened)), 16) for hash in (imagehash.average_hash, imagehash.phash)
         ]
 
 
 def test_a_draft_decode_moves_the_hash_by_about_a_bit():
     files = [encoded(landscape(seed, (500, 375))) for seed in range(30)]
-    assert np.mean([(hashes(data)[1] ^ hashes(data, True)[1]).bit_count() for data in files]) < 1.5
+    assert (
+        np.mean([(hashes(data)[1] ^ hashes(data, full_decode=True)[1]).bit_count() for data in files]) < 1.5
+    )
 
 
 @pytest.mark.parametrize("turn", range(1, 9))
 def test_exif_rotation_is_applied(turn):
-    (exif := Image.Exif())[0x0112] = turn
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = turn
     data = encoded(landscape(1), exif=exif)
     upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
     assert distance(data, encoded(upright, "PNG")) <= 2
@@ -90,7 +103,7 @@ def test_logos_on_clear_stay_apart_and_hidden_colour_is_ignored():
         (encoded(Image.merge("LA", [landscape(0).convert("L"), Image.new("L", (160, 120))]), "PNG"), "blank"),
         (encoded(Image.new("1", (4000, 4000)), "PNG"), "too_many_pixels"),
         (encoded(landscape(0))[:900], "undecodable"),
-        ((png := encoded(landscape(0), "PNG"))[:900] + b"\xff" * 300 + png[1200:], "undecodable"),
+        (damaged_png(), "undecodable"),
         (encoded(landscape(0), "EPS"), "undecodable"),
         (b"", "undecodable"),
         (b'<?xml version="1.0"?><svg/>', "svg"),
@@ -167,7 +180,7 @@ def test_a_lack_of_memory_is_not_damage(monkeypatch, error):
     def load(_):
         raise error
 
-    Image.linear_gradient("L").save(file := io.BytesIO(), "PNG")
+    data = encoded(Image.linear_gradient("L"), "PNG")
     monkeypatch.setattr("PIL.ImageFile.ImageFile.load", load)
     with pytest.raises(type(error)):
-        decode(file.getvalue(), Hashing())
+        decode(data, Hashing())

@@ -1,3 +1,5 @@
+"""Reading crawls in every container, deciding what counts, and grouping and ranking by month."""
+
 import gzip
 import importlib
 import io
@@ -11,7 +13,7 @@ from dataclasses import asdict
 import brotlicffi
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from dmtool.errors import InputError
 from dmtool.io.compression import CODECS, compressed
@@ -25,14 +27,18 @@ from dmtool.options import Options
 from tests import crawls
 from tests.crawls import encoded, gzipped, landscape, record
 
+IN_MARCH_2014 = 1394000000
 BODIES = [encoded(landscape(seed)) for seed in range(8)]
 RECORDS = [record(f"http://a.example/{number}", body) for number, body in enumerate(BODIES)]
 
 
 class Hashed:
+    """A hashed crawl. `rows` has the URL, month and pHash of each image, and `dropped` the reasons that occur."""
+
     def __init__(self, engine, paths, skip_bad=False, **settings):
         crawl = hash_crawl(engine, list(map(str, paths)), Hashing(**settings), Options(skip_bad=skip_bad))
-        self.images, self.counts = crawl.images, crawl.counts
+        self.images = crawl.images
+        self.counts = crawl.counts
         self.dropped = {reason: count for reason, count in asdict(self.counts.dropped).items() if count}
         places, rows = self.images.in_states(slice(0, None), IMAGE)
         columns = self.images.urls.load()[places], month_names(rows["month"]), rows["phash"]
@@ -41,6 +47,8 @@ class Hashed:
 
 @pytest.fixture
 def hashed(inline, tmp_path):
+    """Return a function that writes each of some byte strings to a file, and hashes those as one crawl."""
+
     def hashed(*contents, **settings):
         for number, content in enumerate(contents):
             (tmp_path / f"crawl{number}").write_bytes(content)
@@ -50,50 +58,56 @@ def hashed(inline, tmp_path):
 
 
 def wacz(compression):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", compression) as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", compression) as archive:
         archive.writestr("datapackage.json", "{}")
         archive.writestr("archive/a.warc.gz", gzipped(RECORDS[:3]))
         archive.writestr("archive/b.warc", b"".join(RECORDS[3:]))
     return file.getvalue()
 
 
+def http_message(warc_record):
+    """Return the block of a WARC record, without its header and the blank lines after it."""
+    return warc_record.partition(b"\r\n\r\n")[2][:-4]
+
+
 def arc_records():
+    """Yield RECORDS as version 1 of ARC has them, after the record that describes the file."""
     header = b"1 0 Test\nURL IP-address Archive-date Content-type Archive-length\n"
     yield b"filedesc://a.arc 0.0.0.0 20200601000000 text/plain %d\n%s\n" % (len(header), header)
-    for number, each in enumerate(RECORDS):
-        block = each.partition(b"\r\n\r\n")[2][:-4]
-        yield b"http://a.example/%d 192.0.2.1 20200601000000 image/jpeg %d\n%s\n" % (
-            number,
-            len(block),
-            block,
-        )
+    for number, block in enumerate(map(http_message, RECORDS)):
+        line = b"http://a.example/%d 192.0.2.1 20200601000000 image/jpeg %d\n" % (number, len(block))
+        yield line + block + b"\n"
 
 
-def arc2(record):
+def as_arc_version_2(record):
     line, rest = record.split(b"\n", 1)
     start, _, length = line.rpartition(b" ")
     return b"%s 200 - - 0 a.arc %s\n%s" % (start, length, rest)
 
 
 def with_dictionary():
+    """Return RECORDS as a .warc.zst whose first frame holds the dictionary of the others."""
     zstd = importlib.import_module(CODECS[".zst"].module)
-    dictionary = zstd.train_dict([each[:600] for each in RECORDS] * 20, 1024)
+    dictionary = zstd.train_dict([warc_record[:600] for warc_record in RECORDS] * 20, 1024)
     packed = zstd.compress(dictionary.dict_content)
-    return b"\x5d\x2a\x4d\x18%s%s" % (len(packed).to_bytes(4, "little"), packed) + b"".join(
-        zstd.compress(each, zstd_dict=dictionary) for each in RECORDS
-    )
+    first_frame = b"\x5d\x2a\x4d\x18" + len(packed).to_bytes(4, "little") + packed
+    return first_frame + b"".join(zstd.compress(warc_record, zstd_dict=dictionary) for warc_record in RECORDS)
 
 
 def tar(files, mode="w"):
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode=mode) as archive:
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode=mode) as archive:
         for name, data in files.items():
-            (member := tarfile.TarInfo(name)).size, member.mtime = len(data), 1394000000
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            member.mtime = IN_MARCH_2014
             archive.addfile(member, io.BytesIO(data))
     return file.getvalue()
 
 
 CONTAINERS = {
-    "arc 2": b"".join(map(arc2, arc_records())),
+    "arc 2": b"".join(map(as_arc_version_2, arc_records())),
     "zstd with a dictionary": with_dictionary(),
     "in a tar": tar({"a.warc.gz": gzipped(RECORDS), "notes.txt": b"x"}),
     "warc": b"".join(RECORDS),
@@ -119,16 +133,9 @@ def test_any_container_cut_anywhere_gives_the_same_rows(hashed, monkeypatch, nam
 @pytest.mark.parametrize("pack", [b"".join, lambda records: gzipped(records, level=0)])
 def test_an_archive_inside_a_record_is_not_taken_for_records(hashed, monkeypatch, pack):
     monkeypatch.setattr("dmtool.jobs.imtrends.crawl.RANGE_BYTES", 9000)
-    found = hashed(
-        pack(
-            [
-                RECORDS[0],
-                record("http://a.example/old.warc", pack(RECORDS[3:]), Content_Type="application/warc"),
-                *RECORDS[1:3],
-            ]
-        )
-    )
-    assert (found.counts.records, found.counts.images) == (4, 3)
+    holder = record("http://a.example/old.warc", pack(RECORDS[3:]), Content_Type="application/warc")
+    crawl = hashed(pack([RECORDS[0], holder, *RECORDS[1:3]]))
+    assert (crawl.counts.records, crawl.counts.images) == (4, 3)
 
 
 @pytest.mark.parametrize("name", ["warc", "warc.gz", "arc", "arc.gz"])
@@ -136,10 +143,8 @@ def test_a_cut_off_or_damaged_file_is_reported(hashed, name):
     whole = CONTAINERS[name]
     with pytest.raises(InputError, match=r"record at byte \d+: the file is cut off"):
         hashed(whole[:-100])
-    assert (
-        hashed(whole[:-100], skip_bad=True).counts.images,
-        hashed(whole[:-100], skip_bad=True).counts.skipped,
-    ) == (7, 1)
+    counts = hashed(whole[:-100], skip_bad=True).counts
+    assert (counts.images, counts.skipped) == (7, 1)
     middle = len(whole) * 7 // 16
     assert hashed(whole[:middle] + whole[middle + 50 :], skip_bad=True).counts.images in (6, 7)
     with pytest.raises(InputError, match="not a WARC"):
@@ -193,14 +198,14 @@ def test_what_counts(hashed):
         ),
         record("http://b.example/lost", BODIES[7], kind="revisit"),
     ]
-    found = hashed(gzipped(revisits), gzipped(first), max_bytes=20_000)
-    assert [row[:2] for row in found.rows[:3]] == [
+    crawl = hashed(gzipped(revisits), gzipped(first), max_bytes=20_000)
+    assert [row[:2] for row in crawl.rows[:3]] == [
         ("http://b.example/same", "2014-03"),
         ("http://b.example/later", "2015-01"),
         ("http://a.example/1", "2016-01"),
     ]
-    assert (found.counts.images, found.rows[0][2]) == (5, found.rows[3][2])
-    assert found.dropped == {
+    assert (crawl.counts.images, crawl.rows[0][2]) == (5, crawl.rows[3][2])
+    assert crawl.dropped == {
         "repeated": 1,
         "undated": 1,
         "too_many_bytes": 1,
@@ -215,7 +220,8 @@ def test_what_counts(hashed):
 
 @pytest.mark.parametrize("pack", [gzip.compress, lzma.compress])
 def test_what_can_be_read_of_a_cut_off_file_that_was_compressed_whole(hashed, pack):
-    for cut, least in ((len(whole := pack(CONTAINERS["warc"])) * 3 // 4, 4), (-3, 7)):
+    whole = pack(CONTAINERS["warc"])
+    for cut, least in ((len(whole) * 3 // 4, 4), (-3, 7)):
         with pytest.raises(InputError, match="cut off"):
             hashed(whole[:cut])
         counts = hashed(whole[:cut], skip_bad=True).counts
@@ -225,21 +231,22 @@ def test_what_can_be_read_of_a_cut_off_file_that_was_compressed_whole(hashed, pa
 @pytest.mark.parametrize("mode", ["w", "w:gz"])
 def test_a_tar_is_read_like_a_folder(hashed, mode):
     whole = tar({"0.jpg": BODIES[0], "0.json": b"{}", "./1": BODIES[1], "2.png": b"oops"}, mode)
-    found = hashed(whole)
-    assert [row[:2] for row in found.rows] == [("crawl0/0.jpg", "2014-03"), ("crawl0/1", "2014-03")]
-    assert found.dropped == {"undecodable": 1}
+    crawl = hashed(whole)
+    assert [row[:2] for row in crawl.rows] == [("crawl0/0.jpg", "2014-03"), ("crawl0/1", "2014-03")]
+    assert crawl.dropped == {"undecodable": 1}
     with pytest.raises(InputError, match="cut off"):
         hashed(whole[: len(whole) // 3 if mode == "w" else -99])
 
 
 def plain(kind, url, block, **fields):
+    """Return a WARC record with exactly this block. A keyword such as Segment_Number is a field of its header."""
     fields = {"Type": kind, "Target-URI": url, "Date": "2014-04-01T00:00:00Z"} | fields
     head = "".join(f"WARC-{name.replace('_', '-')}: {value}\r\n" for name, value in fields.items())
     return f"WARC/1.1\r\n{head}Content-Length: {len(block)}\r\n\r\n".encode() + block + b"\r\n\r\n"
 
 
 def test_records_of_other_kinds(hashed):
-    block = RECORDS[1].partition(b"\r\n\r\n")[2][:-4]
+    block = http_message(RECORDS[1])
     records = [
         plain("resource", "ftp://a.example/0", BODIES[0]),
         plain("response", "http://a.example/1", block[:900], Segment_Number=1, Record_ID="<urn:1>"),
@@ -252,9 +259,9 @@ def test_records_of_other_kinds(hashed):
         record("http://a.example/tiff", encoded(landscape(0), "TIFF"), Content_Type="text/plain"),
         record("http://a.example/text", b"words", Content_Type="text/plain"),
     ]
-    found = hashed(gzipped(records), date="crawl")
-    assert [row[1] for row in found.rows] == ["2014-04", "2014-03", "2020-06"]
-    assert found.dropped == {"screenshot": 1, "partial": 1, "undecodable": 1}
+    crawl = hashed(gzipped(records), date="crawl")
+    assert [row[1] for row in crawl.rows] == ["2014-04", "2014-03", "2020-06"]
+    assert crawl.dropped == {"screenshot": 1, "partial": 1, "undecodable": 1}
 
 
 def test_not_modified_means_the_picture_of_the_time_referred_to(hashed):
@@ -282,15 +289,17 @@ def test_not_modified_means_the_picture_of_the_time_referred_to(hashed):
 
 
 def test_a_folder_is_dated_by_exif_and_else_by_its_files(inline, tmp_path):
-    (folder := tmp_path / "photos" / "trip").mkdir(parents=True)
-    (exif := Image.Exif()).get_ifd(0x8769)[0x9003] = "2009:07:01 10:00:00"
+    folder = tmp_path / "photos" / "trip"
+    folder.mkdir(parents=True)
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2009:07:01 10:00:00"
     for name, data in (
         ("a.JPG", encoded(landscape(0), exif=exif)),
         ("b.jpg", BODIES[1]),
         ("notes.txt", b"x"),
     ):
         (folder / name).write_bytes(data)
-        os.utime(folder / name, (1394000000, 1394000000))
+        os.utime(folder / name, (IN_MARCH_2014, IN_MARCH_2014))
     assert [row[:2] for row in Hashed(inline, [folder.parent]).rows] == [
         ("photos/trip/a.JPG", "2009-07"),
         ("photos/trip/b.jpg", "2014-03"),
@@ -309,8 +318,8 @@ def test_a_folder_is_dated_by_exif_and_else_by_its_files(inline, tmp_path):
     ],
 )
 def test_real_archives(inline, shared, names, images, dropped):
-    found = Hashed(inline, [shared / "imtrends" / name for name in names.split()])
-    assert (found.counts.images, found.dropped) == (images, dropped)
+    crawl = Hashed(inline, [shared / "imtrends" / name for name in names.split()])
+    assert (crawl.counts.images, crawl.dropped) == (images, dropped)
 
 
 def test_the_warc_and_arc_of_one_crawl_give_the_same_hashes(inline, shared):
@@ -334,10 +343,10 @@ def test_versions_of_a_picture_are_one_cluster_in_and_across_months(inline, hash
         for seed in range(40)
         for version in zip(crawls.versions(landscape(seed, (240, 180))), months, strict=True)
     ]
-    found = hashed(
+    crawl = hashed(
         gzipped(record(f"http://a.example/{n}", data, month) for n, (_, data, month) in enumerate(files))
     )
-    trends = find_trends(inline, found.images, Grouping(method).with_defaults())
+    trends = find_trends(inline, crawl.images, Grouping(method).with_defaults())
     assert crawls.pairwise_f1([file[0] for file in files], clusters_by_row(trends)) >= least
     if method == "kmeans" and len(set(months)) == 1:
         assert trends.cluster_count == 100

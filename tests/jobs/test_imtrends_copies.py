@@ -30,6 +30,8 @@ WORDS = "Choose", "a", "language", "for", "the", "new", "system"
 
 @pytest.fixture
 def grouped(inline, tmp_path):
+    """Return a function that groups pictures as one crawl, and gives each one's `cluster` and `is_centre`."""
+
     def grouped(images):
         records = (
             record(f"http://a.example/{n}", encoded(image, quality=80)) for n, image in enumerate(images)
@@ -42,13 +44,15 @@ def grouped(inline, tmp_path):
 
 
 def compared(original, copy):
+    """Return the distance and the edits of one picture from another."""
     first, second = (decode(encoded(image, quality=80), Hashing()).descriptor for image in (original, copy))
     (distance,), (edit_bits,) = compare_all(first[0], second)
     return distance, edit_bits
 
 
 def test_every_edit_is_found_and_no_two_photographs_are_merged(grouped):
-    rng, originals = np.random.default_rng(0), list(map(photograph, range(20)))
+    rng = np.random.default_rng(0)
+    originals = [photograph(seed) for seed in range(20)]
     for name, edit in edits.EDITS.items():
         clusters = grouped(originals + [edit(image, rng) for image in originals])["cluster"].reshape(2, -1)
         assert np.mean(clusters[0] == clusters[1]) >= 0.9 and len(set(clusters[0])) == 20, name
@@ -68,14 +72,16 @@ def test_flags_and_dialogs_stay_apart_and_their_copies_do_not(grouped):
     colours = ("#0055a4", "#009246", "#ef4135", "#ff883e", "black", "#fdda24")
     graphics = []
     for left, right in itertools.permutations(colours, 2):
-        draw = ImageDraw.Draw(flag := Image.new("RGB", (300, 200), "white"))
+        flag = Image.new("RGB", (300, 200), "white")
+        draw = ImageDraw.Draw(flag)
         draw.rectangle((0, 0, 99, 200), left)
         draw.rectangle((200, 0, 300, 200), right)
         graphics.append(flag)
     for letter in "BEFOQ":
         graphics.append(edits.written(Image.new("RGB", (192, 192), "#39c"), letter, 0.5, 0.5, "white", None))
     for seed in range(8):
-        draw = ImageDraw.Draw(dialog := Image.new("RGB", (400, 300), "#eee"))
+        dialog = Image.new("RGB", (400, 300), "#eee")
+        draw = ImageDraw.Draw(dialog)
         draw.rectangle((0, 0, 400, 40), "#246")
         draw.rectangle((320, 265, 390, 290), outline="black")
         for line, words in enumerate(np.random.default_rng(seed).integers(2, 12, 4 + seed)):
@@ -94,12 +100,12 @@ def test_flags_and_dialogs_stay_apart_and_their_copies_do_not(grouped):
 def test_groups_never_chain(grouped):
     panorama = photograph(0, (1600, 240))
     views = [panorama.crop((left, 0, left + 320, 240)) for left in range(0, 1280, 40)]
-    found = grouped(views)
-    for cluster in set(found["cluster"]):
-        members = np.flatnonzero(found["cluster"] == cluster)
-        (centre,) = members[found["is_centre"][members]]
+    rows = grouped(views)
+    for cluster in set(rows["cluster"]):
+        members = np.flatnonzero(rows["cluster"] == cluster)
+        (centre,) = members[rows["is_centre"][members]]
         assert all(compared(views[centre], views[member])[0] != DIFFERENT for member in members)
-    assert 3 <= len(set(found["cluster"])) <= 10
+    assert 3 <= len(set(rows["cluster"])) <= 10
 
 
 @pytest.mark.parametrize(
@@ -123,7 +129,8 @@ def test_a_picture_of_any_shape_is_a_copy_of_itself(size, mode):
 def test_pixel_kernels_agree_with_pillow_and_scipy():
     image = photograph(2, (120, 90))
     plane = np.asarray(image.convert("L"), np.float32)
-    blur(plane, 1.5, blurred := np.empty_like(plane))
+    blurred = np.empty_like(plane)
+    blur(plane, 1.5, blurred)
     assert blurred == pytest.approx(gaussian_filter(plane, 1.5, mode="nearest", radius=4), abs=0.01)
     assert resampled(plane, (0.0, 0.0, 120.0, 90.0), 30, 40) == pytest.approx(
         plane.reshape(30, 3, 40, 3).mean((1, 3)), abs=0.01

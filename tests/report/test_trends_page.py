@@ -17,20 +17,20 @@ HOSTILE = "http://evil.example/</script><img/src=x/onerror=alert(1)>\"'.jpg"
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    """Build a folder of trends over eighteen years, with a hostile URL and some very long ones."""
     cli = Cli(tmp_path_factory.mktemp("site"))
     months = [f"{year}-{month:02}" for year in range(1997, 2014) for month in range(1, 13)]
     records = [record(HOSTILE, encoded(landscape(100 + n % 50)), month) for n, month in enumerate(months)]
-    for month in (
-        "2009-12",
-        "2010-01",
-    ):  # The steady picture tops neither month or year, but both months together.
+    # Picture 300 tops neither of these months, nor either year, but it tops the two months together.
+    for month in ("2009-12", "2010-01"):
         shown = [(300, 2)] + [(int(month[:4]) * 30 + n, 3) for n in range(26)]
         for seed, copies in shown:
             body = encoded(photograph(seed, (64, 48)))
             records += [record(f"http://{month}-{n}.example/{seed}.jpg", body, month) for n in range(copies)]
-    wide, long = photograph(7), f"http://c.example/{'folder/' * 20}"
+    wide = photograph(7)
+    long_url = f"http://c.example/{'folder/' * 20}"
     for n, image in enumerate([wide] * 110 + [wide.resize((160, 120)), ImageOps.mirror(wide)]):
-        records.append(record(f"{long}name-{n}.jpg", encoded(image), "2012-05"))
+        records.append(record(f"{long_url}name-{n}.jpg", encoded(image), "2012-05"))
     earlier = gzipped(records)
     cli("imtrends", "build", FIXTURES / "crawl.warc.gz", "-", "-o", "trends", stdin=earlier)
     return cli
@@ -38,21 +38,23 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def page(browser, site):
-    """Fails on any error in the page, and any request for something outside its folder."""
-    page, problems = browser.new_page(), []
+    """Yield a browser page that fails the test on any error, and on any request for something outside its folder."""
+    page = browser.new_page()
     page.home = (site.folder / "trends/index.html").as_uri()
+    problems = []
+
+    def check_message(message):
+        if message.type == "error" and "ERR_FAILED" not in message.text:
+            problems.append(message.text)
+
+    def check_request(request):
+        if not request.url.startswith((page.home.removesuffix("index.html"), "data:")):
+            problems.append(request.url)
+
     page.on("pageerror", problems.append)
     page.on("dialog", problems.append)
-    page.on(
-        "console",
-        lambda message: (
-            message.type == "error" and "ERR_FAILED" not in message.text and problems.append(message.text)
-        ),
-    )
-    page.on(
-        "request",
-        lambda r: r.url.startswith((page.home.removesuffix("index.html"), "data:")) or problems.append(r.url),
-    )
+    page.on("console", check_message)
+    page.on("request", check_request)
     yield page
     page.close()
     assert not problems
@@ -60,7 +62,7 @@ def page(browser, site):
 
 @pytest.fixture(scope="module")
 def members(site):
-    """Each image's host, month and cluster."""
+    """Return each image's host, month and cluster."""
     return [
         (url.split("/")[2], month, int(id)) for url, month, id in site.rows("imtrends", "members", "trends")
     ]
@@ -72,14 +74,15 @@ def visit(page, view):
 
 
 def settle(page):
+    """Wait until the page has loaded and drawn its view."""
     page.evaluate("new Promise((resolve) => setTimeout(resolve, 20))")
     expect(page.locator(".content:not([aria-busy])")).to_be_visible()
 
 
 def cards(page):
-    """Each one's cluster and text."""
-    found = page.locator("a.card").evaluate_all("cards => cards.map(card => [card.hash, card.innerText])")
-    return [(int(link.partition("=")[2]), text) for link, text in found]
+    """Return the cluster and the text of each card that is shown."""
+    links = page.locator("a.card").evaluate_all("cards => cards.map(card => [card.hash, card.innerText])")
+    return [(int(link.partition("=")[2]), text) for link, text in links]
 
 
 @pytest.mark.parametrize("rank", ["count", "hosts", "rising"])
@@ -136,7 +139,8 @@ def test_a_period_has_its_true_top_pictures(page, members, first, last, earlier,
 def test_going_back_restores_the_list(page, way_back, is_reloaded):
     page.set_viewport_size({"width": 400, "height": 600})
     visit(page, "month=2009-12&rank=hosts")
-    (card := page.locator("a.card").nth(20)).scroll_into_view_if_needed()
+    card = page.locator("a.card").nth(20)
+    card.scroll_into_view_if_needed()
     scroll = page.evaluate("scrollY")
     card.click()
     expect(page.locator(".title")).to_be_focused()
@@ -144,7 +148,10 @@ def test_going_back_restores_the_list(page, way_back, is_reloaded):
     if is_reloaded:
         page.reload()
         settle(page)
-    page.go_back() if way_back == "browser" else page.locator("#back").click()
+    if way_back == "browser":
+        page.go_back()
+    else:
+        page.locator("#back").click()
     expect(card).to_be_focused()
     assert page.url.endswith("#month=2009-12&rank=hosts") and page.evaluate("scrollY") == pytest.approx(
         scroll, abs=2
@@ -237,6 +244,7 @@ def test_crawled_text_stays_text_and_fits_a_phone(page):
 
 @pytest.fixture
 def hosted(page, site):
+    """Serve the folder over HTTP on this machine, and make that the page's home."""
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=site.folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
