@@ -79,13 +79,6 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-def require_version(name: str, found: object, known: int) -> None:  # SHIM
-    require(
-        found in range(1, known + 1),
-        f"{name} has format version {found}, and this dmtool reads up to {known}; upgrade dmtool",
-    )
-
-
 def is_failure(error: BaseException) -> bool:
     """Return whether an error means that the run has failed, so that the data is not to blame."""
     if isinstance(error, RunError | MemoryError | ConnectionError | TimeoutError):

@@ -18,8 +18,6 @@ from dmtool.io.reading import Reading
 from dmtool.io.records import TASK_ROWS, Records, RecordWriter
 from dmtool.io.scan import IN_MEMORY, Input, Mapper, by_batch, scan, split_inputs
 from dmtool.io.schema import Schema
-from dmtool.io.selection import Columns, Selection  # SHIM
-from dmtool.io.sniff import Expected  # SHIM
 from dmtool.io.splits import Shard, Split
 from dmtool.io.strings import Numbering, StoredStrings, Strings, StringTable
 
@@ -27,8 +25,6 @@ __all__ = [
     "IN_MEMORY",
     "TASK_ROWS",
     "Batch",
-    "Columns",
-    "Expected",
     "Format",
     "Input",
     "InputSpec",
@@ -40,7 +36,6 @@ __all__ = [
     "Records",
     "Request",
     "Schema",
-    "Selection",
     "Shard",
     "Split",
     "StoredStrings",

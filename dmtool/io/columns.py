@@ -189,11 +189,6 @@ def as_number(cell: str, decimal: str = ".", has_thousands: bool = False) -> flo
     return float(cell.replace(",", ".").replace("−", "-"))
 
 
-def tidied(category: str) -> str:  # SHIM: it now lives in features/categories.py.
-    """Return a category without its stray, no-break and zero-width spaces."""
-    return " ".join(category.replace("\u200b", "").replace("\ufeff", "").split())
-
-
 def _without_numpy_types(items: Strings) -> Strings:
     """Turn np.float64(0.5), which is how NumPy prints the items of a list, into 0.5."""
     data, starts, ends = items.spans

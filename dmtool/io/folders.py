@@ -55,8 +55,6 @@ _WILDCARD_TAIL = re.compile(r"(?<=/)[^/]*[*?\[].*")
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
-_TRENDS_CONTENT = re.compile(r"dmtool-[0-9a-f]{12}")  # SHIM: the default of `skipped_folders` becomes None.
-
 
 @dataclass(frozen=True)
 class FolderSample:
@@ -129,12 +127,6 @@ def shards_read(path: str, options: Options) -> list[str]:
     return [file.location for file in files]
 
 
-def holds_documents(path: str, include: Sequence[str]) -> bool:  # SHIM
-    import importlib
-
-    return importlib.import_module("dmtool.jobs.lsh.formats").holds_documents(path, include)
-
-
 def is_stray(file: File, head: bytes) -> bool:
     """Return whether a file in a folder of records, which starts with `head`, holds none itself.
 
@@ -146,7 +138,7 @@ def is_stray(file: File, head: bytes) -> bool:
 
 
 def members_of(
-    path: str, include: Sequence[str] = (), skipped_folders: re.Pattern[str] | None = _TRENDS_CONTENT
+    path: str, include: Sequence[str] = (), skipped_folders: re.Pattern[str] | None = None
 ) -> dict[str, File] | None:
     """List a folder or a wildcard, in order and without hidden files.
 

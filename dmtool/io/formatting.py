@@ -48,10 +48,3 @@ def spelled(numbers: Array) -> Strings:
     is_tiny = (sizes < _SMALLEST_PLAIN_FLOAT) & (sizes > 0)
     unusual = np.flatnonzero(is_tiny | ~(sizes < _LARGEST_PLAIN_FLOAT))
     return strings.replaced(unusual, Strings.of(map(repr, numbers[unusual].tolist())))
-
-
-def text_fields(texts: Strings, format: str, separator: str = ",") -> Strings:  # SHIM
-    from dmtool.io.formats.catalog import output_format
-
-    chosen: Any = output_format(f"x.{format}")
-    return chosen.spell_texts(texts, separator) if format == "csv" else chosen.spell_texts(texts)

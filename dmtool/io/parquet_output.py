@@ -6,7 +6,6 @@ footer, with their offsets moved. Arrow cannot move them, so the footer is edite
 pyarrow has no type hints, so its tables, arrays and schemas are `Any`.
 """
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import SimpleNamespace
@@ -142,22 +141,6 @@ def arrow_table(table: Table, gaps: Gaps = ()) -> Any:
         return whole
     rows = np.insert(np.arange(len(whole)), gaps, -1)
     return whole.take(pa.array(rows, mask=rows < 0))
-
-
-def write_stored_table(  # SHIM
-    engine: Engine,
-    output: Output,
-    kind: str,
-    version: int,
-    columns: dict[str, str],
-    make: Callable[[Any], Any],
-    tasks: Iterable[Any],
-) -> None:
-    about = {"dmtool": json.dumps({"kind": kind, "format_version": version})}
-    schema = pa.schema({name: pa.type_for_alias(type) for name, type in columns.items()}, about)
-    repetitive = [name for name, type in columns.items() if name != "url" and type not in ("u8", "binary")]
-    codecs = {name: "zstd" if type == "binary" else "snappy" for name, type in columns.items()}
-    write_parquet(engine, output, schema, make, tasks, use_dictionary=repetitive, compression=codecs)
 
 
 def arrow_strings(strings: Strings, is_null: Array | None = None) -> Any:

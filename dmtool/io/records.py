@@ -10,15 +10,13 @@ import numpy as np
 from dmtool.engine import Array, Engine, Stored
 from dmtool.errors import require
 from dmtool.io.compression import format_suffix
-from dmtool.io.formats.catalog import OUTPUT_FORMATS, output_format
+from dmtool.io.formats.catalog import output_format
 from dmtool.io.formats.jsonl import JSON_LINES
 from dmtool.io.formats.tsv import TSV
 from dmtool.io.formats.writing import Gaps, OutputFormat, TablePiece, TableWriter, TextOutputFormat
 from dmtool.io.formatting import Table
 from dmtool.io.output import Output
 from dmtool.io.strings import Strings
-
-FORMATS = {suffix: format for format in OUTPUT_FORMATS for suffix in format.suffixes}  # SHIM
 
 # The least and the most rows that one task formats. They are rules of thumb, which weigh the cost of starting a
 # task against the memory that its text takes.

@@ -90,10 +90,6 @@ class Schema:
 
     def __post_init__(self) -> None:
         check_width(self.width, self.source)
-        if type(self.format) is str:  # SHIM
-            from dmtool.io.shims import format_named
-
-            object.__setattr__(self, "format", format_named(self.format))
 
     @property
     def stored_width(self) -> int:

@@ -19,7 +19,6 @@ from dmtool.options import Options
 if TYPE_CHECKING:  # That module is built on this one.
     from dmtool.io.formats.columnar import ColumnarFormat
 
-ARROW_FILE, ARROW_STREAM = "Arrow file", "Arrow stream"  # SHIM
 
 # An array or a Parquet file under this size is joined with others. It is a rule of thumb, which weighs the cost of
 # a task for each file against that of copying the file to scratch.
@@ -56,12 +55,6 @@ class Shard(NamedTuple):
     is_start: bool = True
     codec: str = ""
     stored_as: ColumnarFormat | None = None
-
-    @property
-    def container(self) -> str:  # SHIM
-        if hasattr(self.stored_as, "is_stream"):
-            return ARROW_STREAM if getattr(self.stored_as, "is_stream", False) else ARROW_FILE
-        return getattr(self.stored_as, "page_codec", "")
 
 
 @dataclass(frozen=True)

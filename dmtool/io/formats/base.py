@@ -7,8 +7,8 @@ Other code asks what a format can do, and never compares its name. To add a form
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import InitVar, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from dmtool.io.sources import after_last_line
 
@@ -28,7 +28,7 @@ _OTHER_BYTES = bytes(set(range(256)) - set(_STRUCTURAL_BYTES))
 _FINGERPRINTED_BYTES = 200
 
 
-class Format(str):  # SHIM: the base `str` goes with `__new__`, once nothing takes a format for its name.
+class Format:
     """A way in which records are stored.
 
     Attributes:
@@ -59,17 +59,9 @@ class Format(str):  # SHIM: the base `str` goes with `__new__`, once nothing tak
     has_own_indices = False
     has_separator = False
 
-    def __new__(cls, *arguments: Any) -> Self:  # SHIM
-        return super().__new__(cls, cls.name)
-
     def __eq__(self, other: object) -> bool:
         """Compare by class, since each worker has its own copy of a format."""
-        if type(other) is str:  # SHIM
-            return other == self.name
         return type(other) is type(self)
-
-    def __ne__(self, other: object) -> bool:  # SHIM
-        return not self == other
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -183,12 +175,3 @@ class InputSpec:
     names_a_column: bool = False
     arrays: ArrayChoice = ArrayChoice()
     needs_column_types: bool = True
-    names: InitVar[tuple[str, ...] | None] = None  # SHIM
-
-    def __post_init__(self, names: tuple[str, ...] | None) -> None:  # SHIM
-        if names is not None:
-            object.__setattr__(self, "header_names", names)
-
-    @property
-    def is_table(self) -> bool:  # SHIM
-        return self.names_a_column

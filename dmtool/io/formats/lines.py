@@ -24,7 +24,6 @@ if TYPE_CHECKING:  # These modules are built on this one.
 
 # The column under which a batch of lines has their text.
 TEXT_COLUMN = 0
-ID_COLUMN = 1  # SHIM
 
 # All the bytes that a spreadsheet may write for an empty row.
 EMPTY_ROW = b' \t,;|"'

@@ -1,7 +1,6 @@
 """NumPy's .npy and .npz files, which are never unpickled. Plain rows of floats are used where they lie."""
 
 import io
-import json
 import math
 import zipfile
 from collections.abc import Iterator
@@ -177,12 +176,10 @@ def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
     return file.getvalue()
 
 
-def npy_bytes(array: Array, about: dict[str, Any] | None = None) -> bytes:
-    """Return an array as an .npy. `about` follows it as JSON in a second array, which `numpy.load` does not see."""
+def npy_bytes(array: Array) -> bytes:
+    """Return an array as the bytes of an .npy."""
     file = io.BytesIO()
     np.save(file, array, allow_pickle=False)
-    if about:
-        np.save(file, np.array(json.dumps(about).encode()), allow_pickle=False)
     return file.getvalue()
 
 
@@ -275,7 +272,7 @@ def _read_header(file: IO[bytes]) -> _ArrayHeader:
 
 
 def _read_about(stored: Stored) -> str:
-    """Return the text that `npy_bytes` put after an array. Another program may have put anything there."""
+    """Return the text in a second array after this one, where dmtool saves notes. Others may put anything there."""
     with reading(stored.path), open_binary(stored.path) as file:
         file.seek(stored.offset + stored.nbytes)
         head = io.BytesIO(file.read(HEADER_BYTES))

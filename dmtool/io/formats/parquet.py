@@ -1,6 +1,5 @@
 """Reads Parquet files, a few row groups to a split. Arrow starts no threads here, so workers can still be forked."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,13 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dmtool.engine import Scratch
-from dmtool.errors import require, require_version
 from dmtool.io.formats.arrow import BATCH_BYTES, ArrowSplit, StoredTable, schema_of, store_tables
-from dmtool.io.formats.arrow import split_table as split_table  # SHIM
-from dmtool.io.formats.arrow_columns import relaxed as relaxed  # SHIM
-from dmtool.io.formats.arrow_columns import without_views as without_views  # SHIM
 from dmtool.io.formats.columnar import PARQUET, Parquet
-from dmtool.io.schema import Schema
 from dmtool.io.sniff.sample import SAMPLE_LINES
 from dmtool.io.sniff.types import ID_NAME
 from dmtool.io.sources import Source, reading
@@ -116,13 +110,6 @@ def read_batches(path: str, columns: list[str]) -> Iterator[Any]:
     """Yield these columns of a Parquet file as Arrow's record batches, in this process alone."""
     with reading(path), _open(path) as file:
         yield from file.iter_batches(columns=columns, use_threads=False)
-
-
-def require_format(schema: Schema, kind: str, version: int) -> None:  # SHIM
-    """Refuse a table unless dmtool wrote it as this `kind`, in a format version up to `version`."""
-    about = json.loads(schema.about or "{}")
-    require(about.get("kind") == kind, f"{schema.source}: not a dmtool table of {kind}")
-    require_version(schema.source, about.get("format_version"), version)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from dmtool.errors import InputError
 from dmtool.io.compression import format_suffix
 from dmtool.io.formats.base import BinaryFormat, InputSpec, TextFormat
 from dmtool.io.schema import Schema
-from dmtool.io.shims import Expected as Expected  # SHIM
 from dmtool.io.sniff.sample import Sample
 from dmtool.io.sources import HEAD_BYTES
 
