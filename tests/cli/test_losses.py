@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -58,9 +59,16 @@ def test_an_input_that_is_replaced_is_named(tmp_path):
     path, other = tmp_path / "c.jsonl", tmp_path / "other"
     path.write_text(CORPUS)
     other.write_text(CORPUS.replace("owl", "fox"))
-    with pytest.raises(InputError, match="the input changed"), open_session(Options(workers=1)) as session:
-        lsh.search(path, emit="clusters", session=session)
-        other.replace(path)
+
+    @contextmanager
+    def replace_after_first_phase(phase, total):
+        yield lambda: None
+        if other.exists():
+            other.replace(path)
+
+    session = open_session(Options(workers=1), progress=replace_after_first_phase)
+    with session as running, pytest.raises(InputError, match="the input changed"):
+        lsh.search(path, emit="clusters", session=running)
 
 
 def test_an_array_that_is_cut_short_is_named(tmp_path):

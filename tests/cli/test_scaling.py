@@ -46,7 +46,11 @@ JOBS = {
         "lsh {} --format shingles --emit unique -o out",
         ["_run_mapper", "_reduce", "_claim", "_make_in_place"],
     ),
-    "kmeans": (table, "kmeans fit {} -k 5 --method lloyd --max-iter 3 -o out", ["_run_mapper", "_assign"]),
+    "kmeans": (
+        table,
+        "kmeans fit {} -k 5 --method lloyd --max-iter 3 -o out",
+        ["_run_mapper", "_step_block"],
+    ),
     "svm": (table, "svm train {} --epochs 4 -o out", ["_run_mapper", "_cache_features", "_sum_losses"]),
     "bandit": (log, "bandit replay {}", ["_run_mapper"]),
 }
