@@ -7,7 +7,14 @@ Reading goes in these steps:
 3. `opening` cuts the files into `splits`, which are one task's share each.
 4. `scan` maps the job's function over each split's `Batch`, and accounts for the bad records.
 
-For writing, a job gives its result as `records`, which one of the `formats` spells into an `output`.
+For writing, a job gives its result as `records`, which one of the `formats` encodes into an `output`.
+
+These words recur:
+
+- The *client* is the process that runs the job, and hands tasks to the workers.
+- A record's *position* is where it lies in its split: a byte of text, or else a row. A *place* is an index from 0.
+- A *piece* is one task's share of an output. Its *figures* are any statistics that the task sends to the client too.
+- In an input, a *gap* is a missing value. In an output, it is an empty record that stands for a skipped one.
 """
 
 from dmtool.io.batch import Batch, Request, Tally

@@ -24,7 +24,8 @@ from dmtool.io.splits import Shard, Split
 # answer against the gain of answering many records at once.
 PATIENCE_SECONDS = 0.002
 
-# A writer that never pauses is answered once it has sent this many splits' worth for each worker.
+# A writer that never pauses is answered once it has sent this many splits' worth for each worker. It is a rule of
+# thumb, which weighs the memory that the waiting text takes against keeping all the workers busy.
 PIECES_PER_WORKER = 2
 
 _STDIN_DESCRIPTOR = 0
@@ -105,7 +106,8 @@ def _read_available(most_bytes: int) -> tuple[bytes, bool]:
         size += len(block)
         if size >= most_bytes or not _is_more_coming():
             break
-    return b"".join(blocks), not block
+    has_ended = not block  # Only the end of the input gives an empty read.
+    return b"".join(blocks), has_ended
 
 
 def _is_more_coming() -> bool:
@@ -115,7 +117,10 @@ def _is_more_coming() -> bool:
 
 def _sniff_arrived(text: bytes, spec: InputSpec, has_ended: bool) -> Layout | None:
     """Return the layout of what has come so far, or None until a record has come."""
-    lines = text[: after_last_line(text[:SNIFFED_BYTES]) or after_last_line(text)]
+    end = after_last_line(text[:SNIFFED_BYTES])
+    if not end:  # The first line alone may be longer than the sniffer's usual share.
+        end = after_last_line(text)
+    lines = text[:end]
     first_lines = lines.removeprefix(codecs.BOM_UTF8).decode(errors="replace").casefold().splitlines()
 
     # A few rows cannot show whether the first is a header, so the names that the job expects decide.

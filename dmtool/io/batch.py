@@ -22,7 +22,7 @@ class Request:
     Attributes:
         numbers: The columns to parse into one matrix, `Batch.numbers`.
         columns: The columns to hand over as they are, in `Batch.columns`.
-        hint: What to tell the user if there is text among the numbers.
+        hint: Advice that is appended to the message about a word in a column of numbers.
         allows_gaps: Whether a missing number becomes NaN. Otherwise its record is bad.
     """
 
@@ -42,9 +42,9 @@ class Tally:
         dropped: The places of the bad records among the good and the bad ones together.
         empty_rows: How many rows of a text table had only empty cells. They are not records.
         shard_sizes: How many records each of the split's shards has, bad ones included.
-        start: The position at which the task took its first record to start. This and `stop` are set only where
-            a split has to guess that, so that the client can check the guess.
-        stop: The position at which the next split's first record must start.
+        start: Where the task found its first record, if it had to search for that, as in a web archive.
+        stop: The position of the first record that the task left to the next split. It is set only where the cut
+            between them was a guess, which `Split.resumed` then checks.
     """
 
     bad: list[int] = field(default_factory=list)

@@ -1,4 +1,7 @@
-"""Notices an input that changes during a run. Most are read more than once, so the result would be of no one state."""
+"""Notices an input that changes during a run.
+
+Most inputs are read more than once, so after a change the result would mix their old and their new content.
+"""
 
 import os
 from collections.abc import Callable, Iterable
@@ -10,8 +13,9 @@ from dmtool.errors import require
 from dmtool.io.sources import File
 from dmtool.locations import local_path
 
-# A file that has grown counts as appended to if its last bytes of before are still there. These two rules of thumb
-# bound what that costs: so many bytes are kept, and only for so many of the largest files.
+# A file that has grown counts as appended to if the bytes that used to end it are still there. Two rules of thumb
+# bound what that check costs: TAIL_BYTES are kept of each of the MOST_TAILS largest files. Any other file that has
+# grown is trusted.
 TAIL_BYTES = 4096
 MOST_TAILS = 100
 

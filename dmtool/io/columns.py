@@ -17,7 +17,8 @@ from dmtool.kernels.text import SPACE
 # These are the kinds of value.
 MISSING, NUMBER, TEXT, LIST, OBJECT = range(5)
 
-# The items of a list in a cell are separated by the last of these that the cell has, or else by white space.
+# These may separate the items of a list in a cell. If a cell has several, a later one here wins over an earlier one,
+# so `1,5;2,5` has two items. If it has none, white space separates the items.
 LIST_SEPARATORS = b"|,;\t"
 
 TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
@@ -116,7 +117,7 @@ class Cells(Column):
             reaches=ends.copy(),  # A writable copy lets this share its machine code with the reader of tables.
             separator=NO_SEPARATOR,
             decimal=ord(decimal),
-            targets=np.zeros(1, np.int64),
+            targets=np.zeros(1, np.int64),  # Each text is one cell, which goes to column 0 of `numbers`.
             least_cells=0,
             numbers=numbers,
             spans=np.empty((rows, 0, 2), np.int64),
@@ -148,7 +149,8 @@ class Cells(Column):
         rows = np.repeat(self.rows, np.diff(offsets))
         items = _without_numpy_types(_unwrapped(cells, openers=b"'", closers=b"'"))
         is_item = cells.lengths > 0
-        return offsets_of(is_item)[offsets], Cells(rows, items)[is_item]
+        items_before_cell = offsets_of(is_item)
+        return items_before_cell[offsets], Cells(rows, items)[is_item]
 
 
 def is_number(cell: str) -> bool:
@@ -193,7 +195,7 @@ def _without_numpy_types(items: Strings) -> Strings:
     """Turn np.float64(0.5), which is how NumPy prints the items of a list, into 0.5."""
     data, starts, ends = items.spans
     has_type = (data[starts] == ord("n")) & (data[ends - 1] == ord(")"))
-    if has_type.any():
+    if has_type.any():  # The width is not compared, so that float32 and float16 count too.
         for place, byte in enumerate(b"np.float"):
             has_type &= data[starts + place] == byte
     return _trimmed(items, has_type, front_bytes=len("np.float64("))

@@ -27,13 +27,11 @@ _ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports
 
 CODECS = {
     ".gz": Codec("isal.igzip", rb"\x1f\x8b\x08"),
-    ".bz2": Codec(
-        "bz2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"
-    ),  # A block follows the header, or else the end does.
+    # After the header comes the magic of a block, or in an empty file, that of the stream's end.
+    ".bz2": Codec("bz2", rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
     ".xz": Codec("lzma", rb"\xfd7zXZ\x00"),
-    ".zst": Codec(
-        _ZSTD_MODULE, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"
-    ),  # The second is a skippable frame.
+    # A file starts with an ordinary frame, or with a skippable one.
+    ".zst": Codec(_ZSTD_MODULE, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
 }
 _ANY_MAGIC = re.compile(b"|".join(codec.magic for codec in CODECS.values()))
 

@@ -161,7 +161,8 @@ def _flatten_messages(objects: Column, numbers_are_text: bool, result: _Flattene
         if key in fields:
             _flatten_field(fields[key], (), numbers_are_text, result)
 
-    # A message without any text, such as the call of a tool, is told from others by all its other values.
+    # A message may have no text, as the call of a tool has none. Its other values then stand in for the text, so
+    # that such messages are not all alike.
     textless = np.flatnonzero(result.texts.lengths[objects.rows] == 0)
     if len(textless):
         result.texts = result.texts.replaced(objects.rows[textless], _all_text(objects[textless]))

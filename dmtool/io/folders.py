@@ -172,7 +172,9 @@ def without_metadata(members: dict[str, File], include: Sequence[str]) -> list[F
     """
     files = []
     for inner_path, file in members.items():
-        judged_path = f"{os.path.dirname(inner_path)}/any" if include else inner_path
+        judged_path = inner_path
+        if include:  # With a harmless name in place of the file's own, only its folders are judged.
+            judged_path = f"{os.path.dirname(inner_path)}/any"
         if not _METADATA.fullmatch(judged_path):
             files.append(file)
     return files
@@ -183,6 +185,7 @@ def common_folder(paths: Iterable[str]) -> str:
     folders = []
     for path in paths:
         if is_url(path):
+            # `s3://bucket/logs/2024*/a.csv` becomes `s3://bucket/logs/*`, which counts as a file in `logs`.
             shortened = _WILDCARD_TAIL.sub("*", without_secrets(path))
             is_folder = shortened == path and members_of(path) is not None
         else:

@@ -43,8 +43,9 @@ def spelled(numbers: Array) -> Strings:
     if not is_float:
         return strings
 
-    # It spells exponents, infinities and NaN in another way than Python does.
+    # orjson spells exponents, infinities and NaN in another way than Python does.
     sizes = np.abs(numbers)
     is_tiny = (sizes < _SMALLEST_PLAIN_FLOAT) & (sizes > 0)
-    unusual = np.flatnonzero(is_tiny | ~(sizes < _LARGEST_PLAIN_FLOAT))
+    is_huge_or_nan = ~(sizes < _LARGEST_PLAIN_FLOAT)
+    unusual = np.flatnonzero(is_tiny | is_huge_or_nan)
     return strings.replaced(unusual, Strings.of(map(repr, numbers[unusual].tolist())))

@@ -35,7 +35,9 @@ def split_files(
     for piece in _pieces(scratch, spec, layout, files):
         if held:
             is_alike = isinstance(piece, SmallFile) and piece.schema == held[0].schema
-            if not is_alike or held_bytes >= 2 * text.SPLIT_BYTES:
+            # A task's files were chosen by their size on disk, so once unpacked they may fill several splits.
+            is_full = held_bytes >= 2 * text.SPLIT_BYTES
+            if not is_alike or is_full:
                 yield joined(scratch, held)
                 held = []
                 held_bytes = 0
@@ -49,7 +51,11 @@ def split_files(
 
 
 def common_layout(files: Sequence[File], spec: InputSpec) -> Layout | None:
-    """Return the first file's layout, sniffed on as many files like it as fill a sample. None if it is not text."""
+    """Return the layout of the first file, or None if that is not a text file of records.
+
+    One small file may have too few lines to show its columns' types. So the lines of the files after it join the
+    sample, until that is full or one of them is laid out otherwise.
+    """
     layout = None
     sample = b""
     sampled_files = 0

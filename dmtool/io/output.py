@@ -74,10 +74,10 @@ class Output:
         self._label = _label_of(name)
         self._codec = codec_named(name) if codec is None else codec
         self._target = os.path.realpath(name)
-        self._path: str | None = (
-            None  # This is the regular file that is being written, which a worker can open too.
-        )
-        self._staged_path: str | None = None  # This is the same path, if the file still has to be moved.
+        # `_path` is the regular file that is being written, which a worker can open too. A pipe or device has none.
+        self._path: str | None = None
+        # `_staged_path` is the same path, if the file will have to be moved to its destination.
+        self._staged_path: str | None = None
         self._is_empty = True
         with refusing_to_write(name):
             self._file = self._open(is_hidden)
@@ -95,9 +95,8 @@ class Output:
         refuse_read_only(self.name)
         self._path = claim(os.path.dirname(self._target), STAGING_PREFIX)
         self._staged_path = self._path
-        file = io.FileIO(
-            self._path, "r+"
-        )  # "w" would truncate it, and then ext4 flushes a file when it is closed.
+        # `claim` has made the file. The mode "w" would truncate it, and ext4 flushes a truncated file when it closes.
+        file = io.FileIO(self._path, "r+")
         copy_access(self._target, self._path)
         return file
 
@@ -122,7 +121,8 @@ class Output:
             phase: The name under which progress is shown.
             observe: Is called in this process with the figures of each piece, in order.
         """
-        is_inline = type(engine) is Engine  # Its pieces need not travel, so they need not go through scratch.
+        # The base class of engines runs its tasks in this process, so their pieces need not go through scratch.
+        is_inline = type(engine) is Engine
         scratch = None if is_inline else engine.scratch
         pieces = engine.map(partial(_make_piece, scratch, self._codec, make), tasks, phase)
         if self._path and engine.is_local:
@@ -256,8 +256,10 @@ def _make_piece(
 
 
 def _copy_into_place(path: str, label: str, task: tuple[StoredObject[Array], int]) -> None:
+    """Copy a piece from scratch to its offset in the output, and discard it."""
     piece, offset = task
-    if not os.path.exists(piece.whole.path):  # An earlier run of this task has finished.
+    # An engine may run a task twice. If the piece is gone, the first run has already copied it.
+    if not os.path.exists(piece.whole.path):
         return
     with named_in_errors(label), open(path, "r+b") as file:
         file.seek(offset)

@@ -94,6 +94,7 @@ class ParquetWriter:
                 groups.append(group)
             pages_before += piece.page_bytes
 
+        # The footer of a file with no rows supplies the schema, and every other field that stays as it is.
         _, empty_file = self._encode(None)
         footer = thrift.decode_struct(empty_file.footer)
         footer[_FILE_ROW_GROUPS].value = thrift.ThriftList(thrift.STRUCT, groups)
@@ -139,6 +140,7 @@ def arrow_table(table: Table, gaps: Gaps = ()) -> Any:
     whole = pa.table({name: _arrow_column(column) for name, column in table.items() if column is not None})
     if not len(gaps):
         return whole
+    # Taking a null index gives a row of nulls, so each gap is marked with -1 and then masked.
     rows = np.insert(np.arange(len(whole)), gaps, -1)
     return whole.take(pa.array(rows, mask=rows < 0))
 

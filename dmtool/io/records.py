@@ -29,6 +29,10 @@ _UNWRITABLE_SUFFIXES = (".npy", ".npz", ".xlsx")
 MakeTable = Callable[[slice], tuple[Table, Any]]
 
 
+def _ignore_figures(figures: Any) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Records:
     """A result that may be too large for memory, and so is made a piece at a time.
@@ -37,7 +41,7 @@ class Records:
         make: Makes one task's table and figures, in a worker. For `slice(0, 0)` it gives the columns with no rows.
         tasks: The ranges of rows, in order.
         phase: What the progress bar calls the work.
-        observe: Is called in the client with each piece's figures.
+        observe: Is called in the client with each piece's figures. By default they are ignored.
         dropped: Where there is a record for each of the input's, the places of those that were skipped as bad.
             They get empty records, so that the output stays in line with the input.
     """
@@ -45,7 +49,7 @@ class Records:
     make: MakeTable
     tasks: Sequence[slice]
     phase: str = "Writing"
-    observe: Callable[[Any], object] = bool
+    observe: Callable[[Any], object] = _ignore_figures
     dropped: Array | None = None
 
     def tables(self, engine: Engine) -> Iterator[Table]:

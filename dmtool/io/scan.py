@@ -53,8 +53,8 @@ def split_inputs(engine: Engine, inputs: Input, spec: InputSpec, is_lazy: bool =
         is_lazy: Whether to open the files only a few ahead of their reader, and not all at once.
 
     Returns:
-        The splits in input order. They are a list, unless they are lazy, or come from a lone pipe or compressed file.
-        Such a file is cut in this process as it is read, so that the workers can start on it meanwhile.
+        The splits in input order, usually as a list. They may be an iterator if `is_lazy` is set. So are those of a
+        lone pipe or compressed file, which this process cuts as it reads, while the workers start on the first ones.
     """
     splits = inputs(engine.scratch) if callable(inputs) else _split_paths(engine, inputs, spec, is_lazy)
     if not spec.needs_column_types:
@@ -142,7 +142,8 @@ def scan(
     spent_split = None
     last_tally = None
     for mapped, (mapper, split) in zip(engine.map(_run_mapper, tasks, phase), same_tasks, strict=True):
-        # Where a cut could only be guessed and fell inside a record, the split is mapped again from that record.
+        # Some cuts are guesses, as in CSV whose quoted cells hold line breaks. If the cut before this split fell
+        # inside a record, the split is mapped again from the start of that record.
         if last_tally is not None:
             _, first_tally = mapped[0]
             resumed = split.resumed(engine.scratch, first_tally, result.splits[-1], last_tally)
@@ -179,7 +180,12 @@ def name_of(inputs: Input) -> str:
 
 
 def record_positions(rows: Array, dropped: Array) -> Array:
-    """Return the places among all the input's records of some good `rows`, given the places of the `dropped` ones."""
+    """Return which of the input's records some rows came from, counting the skipped records too.
+
+    Args:
+        rows: Places among the good records alone.
+        dropped: The places of the skipped records among all the records, in ascending order.
+    """
     good_rows_before = dropped - np.arange(len(dropped))
     return rows + good_rows_before.searchsorted(rows, "right")
 
@@ -190,7 +196,7 @@ def _split_paths(engine: Engine, paths: Sequence[str], spec: InputSpec, is_lazy:
     files, other_names = list_files(paths, spec.options.include)
     engine.checks.append(change_check(files))
     unread = [passed_over(other_names)] if other_names else []
-    # The name is only a guess at the work. What a file holds is known by its first bytes.
+    # This guess from the name only plans the work. Whether a file is unpacked depends on its first bytes.
     is_compressed = bool(codec_named(files[0].name))
 
     if len(files) == 1:
@@ -201,7 +207,10 @@ def _split_paths(engine: Engine, paths: Sequence[str], spec: InputSpec, is_lazy:
     files = [file.shared(engine.scratch) for file in files]
     task_bytes = text.SPLIT_BYTES // USUAL_COMPRESSION if is_compressed else text.SPLIT_BYTES
     split_bundle = partial(_split_bundle, engine.scratch, spec, common_layout(files, spec))
-    splits_by_bundle = engine.map(split_bundle, bundles(files, task_bytes), "" if is_lazy else "Opening")
+    phase = (
+        "" if is_lazy else "Opening"
+    )  # Lazy opening is part of the reader's phase, and gets no progress bar.
+    splits_by_bundle = engine.map(split_bundle, bundles(files, task_bytes), phase)
     splits = itertools.chain(unread, itertools.chain.from_iterable(splits_by_bundle))
     return splits if is_lazy else list(splits)
 
@@ -255,7 +264,8 @@ class _Gatherer(Generic[Part]):
         """Add the next split, with the part and the tally of each of its batches."""
         scan = self.scan
         scan.splits.append(split)
-        _, first_tally = mapped[0]  # A split of several files has just one batch.
+        # Only a split of several files has `shard_sizes`, and it has just one batch.
+        _, first_tally = mapped[0]
         shard_starts = itertools.accumulate(first_tally.shard_sizes, initial=self._record_count)
         for shard, records_before in zip(split.shards, shard_starts, strict=False):
             if shard.is_start:

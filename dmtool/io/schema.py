@@ -42,7 +42,7 @@ _MOST_NAMES_IN_MESSAGE = 20
 
 @dataclass(frozen=True)
 class Schema:
-    """What the sniffer decided about a file. Files with equal schemas are read by one plan.
+    """What the sniffer decided about a file. Files with equal schemas are read in the same way, by one mapper.
 
     Attributes:
         source: The name of the file that showed the schema, for messages.
@@ -58,7 +58,7 @@ class Schema:
         has_thousands: Whether the other mark groups thousands, so that 1,234 is a whole number.
         is_literal: Whether `"` and `#` are ordinary characters, as in word2vec's text.
         partitions: How many of the last columns have their values in the names of folders, such as `lang=en`.
-        sparse_width: The number of columns of a sparse matrix, which has no `width`.
+        sparse_width: The number of columns of a sparse matrix. Its `width` is 0.
         heading: The header line as it came, for a job that writes the records out again.
         arrays: In an .npz, the name of the matrix, and then that of any labels beside it.
         string_columns: The columns that Arrow stores as strings, whatever their cells mean.

@@ -31,7 +31,8 @@ NPY_MAGIC = b"\x93NUMPY"
 # How much of a file is read when it is opened, to tell what it holds.
 HEAD_BYTES = 1 << 16
 
-# This is enough to know a compressed file, and so little that a reader of single lines need not wait for it.
+# So many bytes show whether a file is compressed. Lines that are answered as they arrive get a head of only this
+# size, since reading HEAD_BYTES would wait for many more of them.
 MAGIC_BYTES = 10
 
 # How much is read at a time from a stream.
@@ -73,6 +74,7 @@ class File(NamedTuple):
             return cls(STDIN_NAME, STDIN, size=None)
         with reading(path):
             if is_url(path):
+                # A URL of unknown or zero size is read once from its start, like a pipe.
                 return cls(without_secrets(path), path, size_of(path) or None)
             status = os.stat(path)
 
@@ -158,13 +160,13 @@ def open_source(file: File | str, head_bytes: int = HEAD_BYTES, unpack: bool = T
         yield source
 
 
-def read_file(file: File | str, most: float = math.inf) -> tuple[str, bytes]:
-    """Return a file's name and its unpacked bytes. Reading stops once it has somewhat over `most` of them."""
+def read_file(file: File | str, most_bytes: float = math.inf) -> tuple[str, bytes]:
+    """Return a file's name and its unpacked bytes. Reading stops after the block that goes past `most_bytes`."""
     with open_source(file) as source:
         content = bytearray()
         for block in source.blocks(HEAD_BYTES):
             content += block
-            if len(content) > most:
+            if len(content) > most_bytes:
                 break
         return source.name, bytes(content)
 

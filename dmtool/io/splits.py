@@ -41,7 +41,8 @@ class Shard(NamedTuple):
     Attributes:
         name: The file's name, as the user would say it.
         start: The position in the split at which this file's records start.
-        first: The number, from 1, of the file's line or row there. None if only the splits before can tell.
+        first: The number in the file, from 1, of this share's first line or row. It is None if that can be known
+            only by counting the lines of the splits before.
         partition: The file's values in the schema's partition columns.
         is_start: Whether this share is the start of its file.
         codec: What the whole file is compressed with, such as `.gz`.
@@ -95,7 +96,7 @@ class Split:
 
     @property
     def size(self) -> int:
-        """About how many bytes the split has, once unpacked."""
+        """About how many bytes the split has, once unpacked. A subclass that cannot tell has this nominal size."""
         return 2 * SMALL_BYTES
 
     def discard(self) -> None:
@@ -120,7 +121,10 @@ class Split:
         return f"{shard.name}, row {row}"
 
     def held(self, scratch: Scratch, columns: Sequence[int] | None) -> list[Split]:
-        """Return the records as splits of one batch each that are cheap to read again, with these columns or all."""
+        """Return the same records as splits of one batch each, for a job that reads them again and again.
+
+        A format that is slow to decode stores these `columns`, or else all, in scratch. Others need no copy.
+        """
         return [self]
 
     def resumed(self, scratch: Scratch, tally: Tally, before: Split, before_tally: Tally) -> Split | None:

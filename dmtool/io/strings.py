@@ -55,6 +55,7 @@ class Strings:
         """
         mark_strings = cls.of(marks or [""] * (len(columns) + 1))
         mark_offsets = offsets_of(mark_strings.lengths)
+        # The kernel takes one buffer, which has the marks and then each column's data, shifted by all before it.
         buffers = [mark_strings.data, *(column.data for column in columns)]
         column_shifts = offsets_of(list(map(len, buffers)))[1:-1]
         spans = np.array([(column.starts, column.ends) for column in columns])

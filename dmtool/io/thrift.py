@@ -92,7 +92,9 @@ def _read(file: io.BytesIO, value_type: int) -> Any:
         return _read_struct(file)
     if value_type == BINARY:
         return file.read(_read_varint(file))
-    return file.read(8 if value_type == DOUBLE else 1)
+    if value_type == DOUBLE:
+        return file.read(8)
+    return file.read(1)  # The types that remain are a byte, and a boolean in a list.
 
 
 def _encode(value_type: int, value: Any) -> bytes:

@@ -210,11 +210,11 @@ def _split_rows(table: Any, shard: Shard, scratch: Scratch) -> list[Split]:
     """Store a table as at least one split, of half a batch's size. `shard` says where its first row is from."""
     schema = schema_of(table.schema, shard.name, table[:SAMPLE_LINES])
     table = without_views(table)
-    step = int(len(table) * BATCH_BYTES / 2 / (table.nbytes + 1)) + 1
+    rows_per_split = int(len(table) * BATCH_BYTES / 2 / (table.nbytes + 1)) + 1
     splits = []
-    for start in range(0, max(len(table), 1), step):
+    for start in range(0, max(len(table), 1), rows_per_split):
         # Unlike a slice, these rows do not bring the whole table's buffers along.
-        rows = table.take(np.arange(start, min(start + step, len(table))))
+        rows = table.take(np.arange(start, min(start + rows_per_split, len(table))))
         first_row = (shard.first or 1) + start
         shards = (shard._replace(first=first_row, is_start=first_row == 1),)
         splits.append(store_tables(scratch, schema, shards, [rows]))

@@ -124,7 +124,8 @@ def without_views(table: Any) -> Any:
     """Return a table or record batch with no string views, whose rows Arrow can neither take nor filter."""
     if not any("_view" in str(arrow_type) for arrow_type in table.schema.types):
         return table
-    # Spelling out a dictionary takes rows of its values, so any views among those must be gone by then.
+    # This takes two casts. The first rids the dictionaries' values of views. Only then can the second replace each
+    # dictionary by its values, since that takes rows of them.
     for keeps_dictionaries in (True, False):
         fields = [field.with_type(relaxed(field.type, keeps_dictionaries)) for field in table.schema]
         table = table.cast(pa.schema(fields, table.schema.metadata))

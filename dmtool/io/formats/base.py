@@ -101,10 +101,14 @@ class TextFormat(Format):
             body: The start of its records, from that line on.
             schema: The schema that it may take.
         """
-        return set(first_line[:_FINGERPRINTED_BYTES].translate(None, _OTHER_BYTES))
+        structural_bytes = first_line[:_FINGERPRINTED_BYTES].translate(None, delete=_OTHER_BYTES)
+        return set(structural_bytes)
 
     def find_cut(self, block: bytes) -> int:
-        """Return the offset past the last record that ends in a block from anywhere in a file, or 0 for none."""
+        """Return the offset past the last record that ends in a block, or 0 if none does.
+
+        The block may come from anywhere in a file, so unlike the text of `whole_records`, it may start inside a record.
+        """
         return after_last_line(block)
 
     def whole_records(self, text: bytes, schema: Schema) -> int:

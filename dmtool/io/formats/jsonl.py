@@ -177,6 +177,7 @@ class Json(Cells):
 
     def members(self) -> Members:
         """Split each value into its members."""
+        # A value has at most one member more than it has commas.
         most_members = self.values.count(COMMA).sum() + len(self) + 1
         spans = np.empty((4, most_members), np.int64)
         offsets, is_invalid = split_members(*self.values.spans, spans)
@@ -256,7 +257,7 @@ def _column_type(name: str, column: Column) -> str:
     if kinds <= {LIST, OBJECT}:
         return OTHERS
 
-    # A null counts as an empty cell does in CSV, unless the sample would then show nothing else.
+    # The nulls go back into the sample, as empty cells would be in CSV's, unless it would then hold only nulls.
     if present[0] < SAMPLE_LINES:
         values = column[np.arange(min(len(column), SAMPLE_LINES))]
     sampled_type = column_type(name, values.texts().tolist())

@@ -56,6 +56,7 @@ def decode_pairs(batch: Batch, largest: float) -> tuple[SparseRows, Strings]:
         Each line's row, with its indices in ascending order, and each line's label. Bad lines have them too.
     """
     lines = batch.records
+    # Even a malformed pair is a word, which takes at least a byte and the space after it.
     most_pairs = lines.lengths.sum() // 2 + len(lines)
     indices = np.empty(most_pairs, np.int32)
     values = np.empty(most_pairs)
@@ -68,7 +69,8 @@ def decode_pairs(batch: Batch, largest: float) -> tuple[SparseRows, Strings]:
 
     # The kernel leaves NaN for any pair that it is unsure of, and Python looks at those again.
     faults: dict[int, str] = {}
-    doubtful_pairs = np.flatnonzero(~(np.abs(values) <= largest))
+    is_nan_or_too_large = ~(np.abs(values) <= largest)
+    doubtful_pairs = np.flatnonzero(is_nan_or_too_large)
     doubtful_lines = offsets.searchsorted(doubtful_pairs, "right") - 1
     for pair, line in zip(doubtful_pairs, doubtful_lines.tolist(), strict=True):
         word = _first_word(lines.data[pair_starts[pair] : lines.ends[line]])
@@ -98,7 +100,7 @@ def _have_pairs(lines: list[str]) -> bool:
     for line in lines:
         without_comment = line.partition("#")[0]
         words += without_comment.split(maxsplit=3)[1:3]
-    if not words:  # Rows may have no label, and one value at most.
+    if not words:  # No line has a second word, but each may be a lone pair with no label.
         return any(_LINE_OF_ONE_PAIR.fullmatch(line) for line in lines)
     pair_count = sum(bool(_PAIR_LIKE.fullmatch(word)) for word in words)
     return 2 * pair_count > len(words)

@@ -28,6 +28,7 @@ TEXT_COLUMN = 0
 # All the bytes that a spreadsheet may write for an empty row.
 EMPTY_ROW = b' \t,;|"'
 
+# A `#` starts a comment if one of these bytes follows it. The NUL is the padding after a text's last line.
 _AFTER_COMMENT_MARK = list(b"\0\t\n\r #-=")
 
 
@@ -114,6 +115,7 @@ def are_empty_rows(lines: Strings) -> Array:
 
 def _is_text(data: Array) -> bool:
     """Return whether the bytes are UTF-8 with no NUL."""
+    # As signed bytes, all of ASCII but NUL is positive, and every other byte is negative.
     is_ascii = data.view(np.int8).min(initial=1) > 0
     if is_ascii:
         return True

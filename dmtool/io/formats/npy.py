@@ -25,7 +25,7 @@ from dmtool.locations import is_url, open_binary, size_of
 SPLIT_BYTES = 16 << 20
 ROW_OVERHEAD_BYTES = 64
 
-# An array's header fits in this. NumPy refuses a far shorter one as unsafe.
+# Any header that NumPy agrees to read fits in this many bytes.
 HEADER_BYTES = 1 << 16
 
 # The members by which SciPy's `save_npz` can be told from a plain .npz.
@@ -230,8 +230,8 @@ def _choose_arrays(archive: zipfile.ZipFile, name: str, choice: ArrayChoice) -> 
     require(shapes, f"{name}: a zip archive or a workbook with no arrays in it; save the table as text")
     matrix = choice.matrix if choice.matrix in shapes else _only_matrix(shapes, name)
 
-    one_a_row = shapes[matrix][:1]
-    flat_arrays = [array for array, shape in shapes.items() if shape == one_a_row and array != matrix]
+    shape_of_labels = shapes[matrix][:1]  # They are one value for each row.
+    flat_arrays = [array for array, shape in shapes.items() if shape == shape_of_labels and array != matrix]
     if choice.labels in flat_arrays:
         return matrix, choice.labels
     if choice.wants_labels and choice.labels is None and flat_arrays:
@@ -242,7 +242,7 @@ def _choose_arrays(archive: zipfile.ZipFile, name: str, choice: ArrayChoice) -> 
 
 def _only_matrix(shapes: dict[str, tuple[int, ...]], name: str) -> str:
     """Return the name of the one matrix among these arrays, or of the one array, and refuse if there are more."""
-    is_model = shapes.get("about") == ()
+    is_model = shapes.get("about") == ()  # A model keeps its JSON header as a single value of this name.
     require(not is_model, f"{name} is a saved model. It goes before the input, as a file and not a pipe")
     candidates = [array for array, shape in shapes.items() if len(shape) > 1] or list(shapes)
     if len(candidates) != 1:

@@ -59,7 +59,8 @@ def decode_table(data: Array, schema: Schema, request: Request, file_ends: Seque
     """
     stored_schema = replace(schema, width=schema.stored_width)
     text_columns = list(dict.fromkeys(request.columns))
-    # A row may end early only if nothing that it lacks could be taken for something else.
+    # Where numbers are wanted, a short row is bad, since its values might have slipped into the wrong columns.
+    # Otherwise a row need only reach the last wanted column.
     least_cells = stored_schema.width if request.numbers else max(text_columns, default=0) + 1
     table = _parse(data, stored_schema, request.numbers, text_columns, least_cells, file_ends)
     starts = table.records.starts
@@ -68,13 +69,19 @@ def decode_table(data: Array, schema: Schema, request: Request, file_ends: Seque
     is_record = np.ones(len(batch), bool)
     may_go_on = len(data) - PADDING not in file_ends and schema.separator != " "
     if may_go_on and (table.states == UNCLOSED).any():
-        batch.tally.stop = int(starts[table.states.argmax()])
+        # The records from the first unclosed quote on are left to the next split. Marking them as not good, without
+        # `reject`, keeps them out of this tally.
+        first_unclosed = table.states.argmax()  # UNCLOSED is the highest state.
+        batch.tally.stop = int(starts[first_unclosed])
         is_record = starts < batch.tally.stop
         batch.is_good = is_record.copy()
 
     reject_undecodable(batch)
-    if request.allows_gaps or not request.numbers:
-        _accept_gaps(table, sound_state=HAS_GAPS if request.numbers else PARSED)
+    # An empty row such as `,,,` must not pass for a record, where empty cells are no fault in themselves.
+    if not request.numbers:
+        _accept_unless_empty(table, PARSED)
+    elif request.allows_gaps:
+        _accept_unless_empty(table, HAS_GAPS)
     batch.reject((table.states == UNCLOSED) & ~are_comments(batch.records), "a quote is never closed")
     if request.numbers and not schema.is_literal:
         _reject_totals(batch, file_ends)
@@ -125,11 +132,11 @@ def _parse(
 ) -> _ParsedTable:
     """Run the kernel, which joins lines into records, parses their numbers and finds their texts."""
     lines = lines_of(data)
-    if (
-        schema.separator == " " and not schema.is_literal
-    ):  # Here `# note` would parse as the id `#` and a cell.
+    # Where spaces part the cells, `# note` would parse as the id `#` and a cell.
+    if schema.separator == " " and not schema.is_literal:
         lines = lines[~are_comments(lines)]
 
+    # A column's target tells the kernel where its cells go: i for column i of the numbers, TEXT - i for the texts.
     targets = np.full(schema.width, IGNORED)
     targets[list(number_columns)] = range(len(number_columns))
     targets[text_columns] = TEXT - np.arange(len(text_columns))
@@ -161,15 +168,15 @@ def _parse(
     return _ParsedTable(Strings(data, starts, ends), states, has_row, row_of, numbers, text_spans)
 
 
-def _accept_gaps(table: _ParsedTable, sound_state: int) -> None:
-    """Mark the records in `sound_state` as parsed, unless all their wanted cells are empty.
+def _accept_unless_empty(table: _ParsedTable, state: int) -> None:
+    """Mark the records in this state as parsed, unless all their wanted cells are empty.
 
     Those may be empty rows, which are no records, so they become doubtful.
     """
-    sound = np.flatnonzero(table.states == sound_state)
-    table.states[sound] = PARSED
-    spans = table.text_spans[table.row_of[sound]]
-    without_texts = sound[(spans[:, :, 0] == spans[:, :, 1]).all(axis=1)]
+    accepted = np.flatnonzero(table.states == state)
+    table.states[accepted] = PARSED
+    spans = table.text_spans[table.row_of[accepted]]
+    without_texts = accepted[(spans[:, :, 0] == spans[:, :, 1]).all(axis=1)]
     has_no_numbers = np.isnan(table.numbers[table.row_of[without_texts]]).all(axis=1)
     table.states[without_texts[has_no_numbers]] = DOUBTFUL
 
@@ -221,14 +228,18 @@ def _reconsider(
 
 
 def _empty_last_cells(line: str, separator: str, allows_gaps: bool) -> int:
-    """Return how many empty cells to count at a line's end. Without gaps, one is enough to name the fault."""
+    """Return how many empty cells to count at a line's end, which `rows_of` has left out.
+
+    If gaps are not allowed, at most one counts. A row such as `1,2,` is then said to have an empty column, and not
+    too few columns.
+    """
     if allows_gaps:
         return len(line) - len(line.rstrip(separator))
     return int(line.endswith(separator))
 
 
 def _reject_totals(batch: Batch, file_ends: Sequence[int]) -> None:
-    """Mark a file's last row as bad if it is headed as a spreadsheet's sum of the others is."""
+    """Mark a file's last row as bad if its first cell is a word such as `Total`, as under a spreadsheet's rows."""
     records = batch.records
     file_bounds = [0, *records.starts.searchsorted(file_ends).tolist()]
     for first, end in itertools.pairwise(file_bounds):

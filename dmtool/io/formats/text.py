@@ -60,7 +60,7 @@ class TextSplit(Split):
         start: The offset there of the split's first byte.
         end: The offset past its last byte.
         is_last: Whether the input's file ends here.
-        repeated_lines: How many of its lines it has taken over from the split before.
+        repeated_lines: How many of its first lines are also the last of the split before, because of `resumed`.
         is_copy: Whether it has a file in scratch to itself.
     """
 
@@ -110,13 +110,16 @@ class TextSplit(Split):
             return f"{shard.name}, line {shard.first} or later"
 
         # Go back from the record to the nearest split whose first line has a known number.
-        counted = [replace(self, start=self.start + shard.start, end=self.start + position, shards=(shard,))]
+        before_record = replace(
+            self, start=self.start + shard.start, end=self.start + position, shards=(shard,)
+        )
+        to_count = [before_record]
         for split in reversed(earlier):
-            if counted[-1].shards[0].first is not None or not isinstance(split, TextSplit):
+            if to_count[-1].shards[0].first is not None or not isinstance(split, TextSplit):
                 break
-            counted.append(split)
-        first_line = counted[-1].shards[0].first or 1
-        return f"{shard.name}, line {first_line + sum(engine.map(_count_new_lines, counted))}"
+            to_count.append(split)
+        first_line = to_count[-1].shards[0].first or 1
+        return f"{shard.name}, line {first_line + sum(engine.map(_count_new_lines, to_count))}"
 
     def resumed(self, scratch: Scratch, tally: Tally, before: Split, before_tally: Tally) -> Split | None:
         """If the cut fell inside a quoted cell, return a copy of this split that starts with that cell's record."""
@@ -153,6 +156,7 @@ class TextFile:
         blocks = iter([source.head]) if has_ended else source.blocks(SNIFFED_BYTES)
         self._rest = blocks if options.is_utf8 else as_utf8(blocks, self.name, options.encoding)
 
+        # Read past SNIFFED_BYTES, and on to a line break. Without one, stop where `first_lines` will refuse the file.
         self.head = b""
         self.is_whole = True
         for block in self._rest:

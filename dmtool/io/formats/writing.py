@@ -91,7 +91,7 @@ class TextOutputFormat(OutputFormat):
         empty_lines = Strings.of([f"{self.empty_record(columns)}\n"])[np.zeros(len(gaps), int)]
         if not len(lines):
             return empty_lines.joined()
-        # The first line holds each gap's place, until it is replaced.
+        # Line 0 is inserted at each gap as a placeholder, and then replaced by an empty record.
         with_room = lines[np.insert(np.arange(len(lines)), gaps, 0)]
         gap_places = np.add(gaps, np.arange(len(gaps)))
         return with_room.replaced(gap_places, empty_lines).joined()

@@ -24,7 +24,8 @@ class Layout:
         format: The schema's format.
         schema: How the file is laid out.
         preamble: All the bytes before its first record, such as titles and the header.
-        fingerprint: The signs from which the schema was drawn. None if the file shows too little to lend it.
+        fingerprint: What another file's name and first records must show, to take this layout without being sniffed.
+            It is None if this file is too short to be a model for others.
     """
 
     format: TextFormat

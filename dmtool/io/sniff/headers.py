@@ -18,8 +18,9 @@ Rows = list[list[str]]
 _LEAST_ROWS_OF_FRACTIONS = 5
 # Among whole numbers, only `0,1,2,...` can be a header. It is one if it has this many cells.
 _LEAST_LONG_COUNT = 10
-# A shorter count is a header if it stands above this many rows, with more than this many distinct values.
+# A shorter one is a header if at least this many rows stand below it, with at least this many distinct values in all.
 _LEAST_VARIED_ROWS = 20
+_LEAST_VARIED_VALUES = 21
 
 # A longer run of digits is no column's number or year.
 _MAX_HEADER_DIGITS = 19
@@ -158,7 +159,7 @@ def _is_header_of_numbers(row: list[str], below: Rows) -> bool:
     is_above_varied_rows = (
         len(numbers) >= 3
         and len(cells_below) >= _LEAST_VARIED_ROWS
-        and len(values_below) > _LEAST_VARIED_ROWS
+        and len(values_below) >= _LEAST_VARIED_VALUES
     )
     return is_counting and (is_long or is_above_varied_rows) and not _are_rising(cells_below[0])
 

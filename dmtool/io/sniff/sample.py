@@ -64,7 +64,10 @@ class Sample:
         comments_end = 0
         size = 0
         at = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
-        while len(lines) < (most_lines if size < SAMPLE_BYTES else LEAST_LINES):
+        while True:
+            wanted_lines = most_lines if size < SAMPLE_BYTES else LEAST_LINES
+            if len(lines) >= wanted_lines:
+                break
             line = _LINE.match(text, at)
             if line is None:
                 break
@@ -135,6 +138,7 @@ def _whole_record(text: bytes, first_line: re.Match[bytes]) -> _RecordEnd:
         quote = _open_quote(text, first_line.start(), line.end("content"))
         if quote is None:
             return _RecordEnd(line.end("content"), line.end(), has_open_quote=False)
+        # The record goes on to the line with the closing quote, if that is a later one. More quotes may open there.
         cell = _QUOTED_CELL.match(text, quote)
         closing_line = _LINE.match(text, cell.end() - 1) if cell else None
         if closing_line is None or closing_line.end("content") <= line.end("content"):

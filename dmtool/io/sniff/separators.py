@@ -68,7 +68,9 @@ def _parts_cells(sample: Sample, mark: str) -> bool:
     header_widths = {len(cells) for cells in all_rows[:MAX_TITLE_LINES] if _may_be_header(cells)}
     parted = [row for row in rows if len(row) in header_widths or not _has_spaced_numbers(row)]
     most_of_one_width = max(Counter(map(len, parted)).values(), default=0)
-    if len(parted) < len(lines) and 2 * most_of_one_width <= len(lines):
+    parts_all_lines = len(parted) == len(lines)
+    parts_most_alike = 2 * most_of_one_width > len(lines)
+    if not (parts_all_lines or parts_most_alike):
         return False
 
     # In `1,2,3;` the mark only ends lines, whose cells commas part.

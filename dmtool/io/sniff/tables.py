@@ -21,9 +21,9 @@ from dmtool.io.sniff.separators import table_separator
 from dmtool.io.sniff.types import column_type
 from dmtool.options import Options
 
-# Of a sample's rows, only those within the file's first SNIFFED_BYTES are looked at, but at least LEAST_ROWS. These
+# Of a sample's rows, only those within the file's first EXAMINED_BYTES are looked at, but at least LEAST_ROWS. These
 # are rules of thumb, which bound the time that Python spends on the cells of a wide table.
-SNIFFED_BYTES = 1 << 17
+EXAMINED_BYTES = 1 << 17
 LEAST_ROWS = 50
 
 
@@ -54,7 +54,7 @@ def sniff_table(format: Format, sample: Sample, options: Options, text_column: s
     sample = sample.without_idle_lines()
     if not sample.lines:
         return Sniffed(Schema(sample.name, format))
-    sample = sample[: max(bisect(sample.ends, SNIFFED_BYTES), LEAST_ROWS)]
+    sample = sample[: max(bisect(sample.ends, EXAMINED_BYTES), LEAST_ROWS)]
 
     header = named_header(sample, text_column) if text_column and options.header is not False else None
     if header is None:
@@ -74,7 +74,8 @@ def sniff_table(format: Format, sample: Sample, options: Options, text_column: s
     heading = _heading(sample, separator, rows, width, heading_rows, options.header)
     records = rows[heading.row_count :]
     names = heading.names
-    # A header may be wider than most records, whose last cells are then empty.
+    # A header may be wider than most records, whose last cells are then empty. It sets the width if it has a name
+    # for each of those further columns.
     if names is not None and (not records or all(names[width:])):
         width = len(names)
     check_width(width, sample.name)
@@ -130,9 +131,12 @@ def _heading(
     if user_header is None:
         if has_header and rows[row_count:]:
             refuse_doubtful_header(rows[row_count - 1], rows[row_count:], sample.name)
-    elif user_header != has_header:
-        row_count += 1 if user_header else -1
-        has_header = user_header
+    elif user_header and not has_header:  # The row that looked like the first record is the header.
+        row_count += 1
+        has_header = True
+    elif has_header and not user_header:  # The row that looked like the header is the first record.
+        row_count -= 1
+        has_header = False
 
     end = sample.ends[row_count - 1] if row_count else 0
     if not has_header:
