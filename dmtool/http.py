@@ -14,14 +14,14 @@ import urllib3
 from dmtool.errors import RunError
 
 # With these statuses the server is overloaded or has timed out, so the same request may succeed later.
-PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 # These are rules of thumb, which ride out a short fault without keeping the user waiting long for a lasting one.
 MAX_RETRIES = 4
 RETRIES = urllib3.Retry(
     MAX_RETRIES,
     redirect=10,
-    status_forcelist=PASSING_FAULTS,
+    status_forcelist=TRANSIENT_STATUSES,
     backoff_factor=0.3,
     respect_retry_after_header=False,
 )
@@ -42,7 +42,10 @@ def size_by_range(url: str) -> int | None:
 
 
 class _RemoteFile(io.RawIOBase):
-    """One request serves all reads until the next seek. If it breaks off, another goes on from where it stopped."""
+    """A file on a web server.
+
+    One request serves all reads until the next seek. If it breaks off, another goes on from where it stopped.
+    """
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -126,6 +129,7 @@ def _get(url: str, byte_range: str | None) -> Any:
     if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
         raise FileNotFoundError(url)
     if status >= HTTPStatus.BAD_REQUEST and status != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+        # Messages quote an OSError's `strerror`, which is set only if an error number comes before it.
         raise PermissionError(0, f"the server refuses it (HTTP {status} {response.reason})")
     return response
 

@@ -13,9 +13,9 @@ from dmtool.errors import InputError, RunError
 READ_AHEAD_BYTES = 1 << 18
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+]+://")  # It has two letters or more, unlike a drive on Windows.
-_FROM_FIRST_WILDCARD = re.compile(
-    r"[^/]*[*?\[].*"
-)  # It matches from the start of the first name that has one.
+
+# This matches the rest of a path, from the start of the first name that has a wildcard.
+_FROM_FIRST_WILDCARD = re.compile(r"[^/]*[*?\[].*")
 
 
 def is_url(location: str) -> bool:
@@ -122,8 +122,6 @@ def _file_system(url: str) -> tuple[Any, str]:
 
     try:
         return fsspec.url_to_fs(url)
-    except (
-        ImportError,
-        ValueError,
-    ) as error:  # Its message names the package to install, or the unknown scheme.
+    except (ImportError, ValueError) as error:
+        # fsspec's message names the package to install, or the unknown scheme.
         raise InputError(f"{url}: {error}") from None

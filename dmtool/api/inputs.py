@@ -75,7 +75,7 @@ def numbers(data: Any, name: str) -> Array:
         if np.ma.is_masked(data):
             data = data.astype(float).filled(np.nan)
         array = np.asarray(data)
-        is_numeric = array.dtype.kind in "biufc"
+        is_numeric = array.dtype.kind in "biufc"  # These are bool, int, unsigned, float and complex.
         return array if is_numeric else array.astype(float)
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} must be an array of numbers ({error})") from None

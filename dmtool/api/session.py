@@ -60,8 +60,9 @@ def session_for(session: Session | None, options: Options, *inputs: Any) -> Iter
                 f"--{name} is settled when the session opens; give it to open_session",
             )
 
-        # An input must not change during a call. The checks for that outlast the call, since its result may still
-        # read the input. They run again when the session ends, unless another call has started by then.
+        # An input must not change during a call, so readers add checks for that to the engine. Those of the previous
+        # call are dropped here. Those of this call are run after it, but are kept, since its result may still read
+        # the input. So the last call's checks run once more when the session ends.
         session.engine.checks.clear()
         yield session if options == Options() else Session(session.engine, options)
         for check in session.engine.checks:

@@ -14,7 +14,8 @@ from dmtool import __version__
 from dmtool.cli.exits import exit_statuses
 from dmtool.cli.help import GroupedHelpCommand
 
-# Each has a module of its name here, whose `app` is a Typer group or a single command.
+# This has each subcommand's line in --help. The module dmtool.cli.NAME defines it as `app`, which is a Typer group
+# or a single command.
 SUBCOMMANDS = {
     "lsh": "Find near-duplicates, or write a corpus without them.",
     "svm": "Classify vectors with linear and kernel SVMs.",
@@ -29,8 +30,8 @@ SUBCOMMANDS = {
 OBJECTS_PER_COLLECTION = 1_000_000
 
 
-def _only_listed() -> None:
-    """Stand in for a subcommand that this run does not use."""
+def _placeholder_command() -> None:
+    """Stand in for a subcommand that this run does not use, so that --help still lists it."""
 
 
 def _print_version(wanted: bool) -> None:
@@ -65,7 +66,9 @@ def build_app(wanted: Container[str] = SUBCOMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name, purpose in SUBCOMMANDS.items():
-        subcommand = importlib.import_module(f"dmtool.cli.{name}").app if name in wanted else _only_listed
+        subcommand = (
+            importlib.import_module(f"dmtool.cli.{name}").app if name in wanted else _placeholder_command
+        )
         if isinstance(subcommand, typer.Typer):
             for command in subcommand.registered_commands:
                 command.cls = GroupedHelpCommand
@@ -96,9 +99,8 @@ def _with_against_spelled_out(app: typer.Typer, arguments: list[str]) -> list[st
     for word in words:
         if word == "--" and not have_options_ended:
             have_options_ended = True
-            if (
-                not is_after_against
-            ):  # Otherwise the paths that follow become options, and Typer must read them so.
+            # After --against, the paths that follow are rewritten as options, which a "--" would hide from Typer.
+            if not is_after_against:
                 rewritten.append(word)
         elif have_options_ended or word == "-" or not word.startswith("-"):
             rewritten.append(f"--against={word}" if is_after_against else word)
@@ -119,5 +121,6 @@ def main() -> None:
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     with exit_statuses():
         is_completing = "_DMTOOL_COMPLETE" in os.environ  # The shell is asking what may be typed next.
+        # Otherwise a subcommand is needed only if its name is among the arguments.
         app = build_app(SUBCOMMANDS if is_completing else sys.argv)
         app(_with_against_spelled_out(app, sys.argv[1:]), prog_name="dmtool")

@@ -17,11 +17,12 @@ NOT_MET = 1
 BAD_INPUT = 2
 FAILED = 3
 SIGNAL_BASE = 128
-CLOSED_PIPE = 141  # It is that of SIGPIPE, which Windows lacks.
+CLOSED_PIPE = 141  # This is the status for SIGPIPE. It is spelled out, since Windows lacks that signal.
 
 # After a signal, the main thread gets this long to start cleaning up. A longer wait would feel like a hang.
 PATIENCE_SECONDS = 0.3
-# A signal whose exception was dropped is sent again after this long, when the finaliser will have returned.
+# Python drops an exception that is raised inside a finaliser. A signal that was lost in this way is sent again after
+# this long, by when the finaliser will have returned.
 RESEND_SECONDS = 0.01
 
 _SHOW_CURSOR = b"\x1b[?25h\n"
@@ -41,8 +42,8 @@ class Stopped(BaseException):
 @contextmanager
 def exit_statuses() -> Iterator[None]:
     """End the process after the block. Any error or signal in it becomes one message and an exit status."""
-    _handle_signals(_stop)
-    sys.unraisablehook = _stop_again
+    _handle_signals(_raise_stopped)
+    sys.unraisablehook = _resend_lost_signal
     threading.excepthook = _report_in_thread
     _watch_for_signals()
     if any("://" in argument for argument in sys.argv):
@@ -56,7 +57,9 @@ def exit_statuses() -> Iterator[None]:
     except Stopped as stop:
         status = stop.status
     except InputError as error:
-        status = _complain(BAD_INPUT, error.args[0])
+        status = _complain(
+            BAD_INPUT, error.args[0]
+        )  # Its `str` would name the API's arguments, not the flags.
     except RunError as error:
         status = _complain(FAILED, error)
     except MemoryError:
@@ -136,7 +139,7 @@ def _stop_if_stuck(wakeup_pipe: int) -> None:
     while number not in _STOP_SIGNALS:
         number = os.read(wakeup_pipe, 1)[0]
     time.sleep(PATIENCE_SECONDS)
-    if signal.getsignal(number) is _stop:  # That handler replaces itself when it runs.
+    if signal.getsignal(number) is _raise_stopped:  # That handler replaces itself when it runs.
         _abandon(SIGNAL_BASE + number)
 
 
@@ -161,15 +164,16 @@ def _report_in_thread(failure: Any) -> None:
         threading.__excepthook__(failure)
 
 
-def _stop(number: int, frame: object) -> None:
+def _raise_stopped(number: int, frame: object) -> None:
+    """Handle a signal by unwinding the main thread's stack, which cleans up the run."""
     _handle_signals(lambda *_: None)  # A second Ctrl-C must not break off the clean-up.
     raise Stopped(SIGNAL_BASE + number)
 
 
-def _stop_again(unraisable: Any) -> None:
+def _resend_lost_signal(unraisable: Any) -> None:
     """Send a signal again if Python dropped its exception, as it does inside a finaliser or a C callback."""
     if isinstance(unraisable.exc_value, Stopped):
-        _handle_signals(_stop)
+        _handle_signals(_raise_stopped)
         number = unraisable.exc_value.status - SIGNAL_BASE
         threading.Timer(RESEND_SECONDS, os.kill, (os.getpid(), number)).start()
     else:

@@ -103,7 +103,7 @@ def command(*option_fields: str, formats: Any = None, is_seeded: bool = True) ->
     Args:
         *option_fields: The fields of `Options` that this command has flags for, beyond those of every command.
         formats: A Literal of the choices of --format, if the command has that flag.
-        is_seeded: Whether --seed has a fixed default. Otherwise a run without it draws a seed.
+        is_seeded: Whether --seed has a fixed default. If not, a run that is given no --seed draws one at random.
     """
 
     def decorate(function: Command) -> Command:
@@ -142,7 +142,7 @@ def as_option(flag: Flag, field: str = "", *, has_negation: bool = False) -> Any
 
 
 def number_list(text: str | None, flag: str) -> list[float]:
-    """Parse the value of `flag`: numbers and ranges parted by commas, such as `0.05,0.1:2:0.1`.
+    """Parse the value of `flag`: numbers and ranges separated by commas, such as `0.05,0.1:2:0.1`.
 
     A range is START:STOP or START:STOP:STEP, and includes its end. A number that comes twice counts once.
     """
@@ -225,7 +225,6 @@ def _field_names(settings_class: Any) -> list[str]:
 def _title(function: Command) -> str:
     """Return a command's whole name, such as `dmtool svm train`, from its module and its function."""
     job = function.__module__.rpartition(".")[2]
-    verb = function.__name__.partition("_")[
-        0
-    ]  # A function such as `hash_images` avoids a name of Python's own.
+    # Only the first word counts. The function of `hash` is called `hash_images`, so as not to hide Python's own.
+    verb, _, _ = function.__name__.partition("_")
     return f"dmtool {job}" if verb == job else f"dmtool {job} {verb}"

@@ -1,4 +1,4 @@
-"""--require: conditions on the summary, parsed and never evaluated."""
+"""--require: conditions on the summary. They are parsed with a pattern, and never run as Python."""
 
 import dataclasses
 import operator

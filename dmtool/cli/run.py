@@ -40,9 +40,10 @@ _COMMON_KEYS = ("seed", "workers", "seconds")
 
 
 class Run(ExitStack):
-    """A command calls `start`, makes one call of the API, writes its result, and calls `finish`.
+    """One run of a command, which holds its session and its outputs.
 
-    The output files appear only in `finish`. If the run ends in any other way, they are discarded.
+    A command calls `start`, makes one call of the API, writes its result, and calls `finish`. The output files
+    appear only in `finish`. If the run ends in any other way, they are discarded.
 
     Attributes:
         title: The command's name, such as `dmtool svm train`.
@@ -51,6 +52,8 @@ class Run(ExitStack):
         output: The name of the main output, which is standard output unless -o is given.
         folder: The main output, if its name ends in a slash and the command can write shards.
         before_commit: Is called once all the outputs are complete, just before they appear.
+        session: The session, once `start` has opened it.
+        engine: That session's engine.
     """
 
     def __init__(self, title: str, flags: CommonFlags, options: Options) -> None:
@@ -114,6 +117,7 @@ class Run(ExitStack):
 
     def refuse_inside_folder(self, name: str) -> None:
         """Refuse an output that would lie in the folder of shards, or be that folder."""
+        # The test is of a made-up file within `name`, so that it also catches the folder itself.
         if self.folder and _is_inside(os.path.join(name, "any"), self.output):
             raise InputError(f"cannot write {name}: {self.output} holds only shards")
 
@@ -181,7 +185,7 @@ class Run(ExitStack):
         """Open these outputs, unless one would replace an input or a file in an input folder."""
         input_files = list(self._inputs)
         for path in self._inputs:
-            if any(_may_hold(path, name) for name in names):
+            if any(_may_contain(path, name) for name in names):
                 input_files += files_read(path, self.options)
         refuse_overwriting(input_files, names)
         for name in dict.fromkeys(names):
@@ -269,13 +273,14 @@ def _files_of(path: str) -> list[File]:
     return list(members.values()) if members else [File.at(path)]
 
 
-def _may_hold(folder: str, name: str) -> bool:
-    """Return whether an input folder or wildcard has to be listed, to tell if it has this existing file."""
-    if not os.path.isfile(name):
+def _may_contain(input_path: str, output_name: str) -> bool:
+    """Return whether an output is an existing file that may lie in an input folder, which must then be listed."""
+    if not os.path.isfile(output_name):
         return False
-    if is_url(folder):
-        return bool(local_path(folder))
-    return _is_inside(name, folder)
+    if is_url(input_path):
+        # A file:// URL may have wildcards, so only a listing can tell. A remote folder holds no local file.
+        return bool(local_path(input_path))
+    return _is_inside(output_name, input_path)
 
 
 def _is_inside(name: str, folder: str) -> bool:

@@ -1,4 +1,7 @@
-"""Map, reduce and shuffle: in this process, on a pool or on a Dask cluster. It knows nothing of data mining."""
+"""Map, reduce and shuffle: in this process, on a pool or on a Dask cluster. It knows nothing of data mining.
+
+The client is the process that runs the job. It hands tasks to the workers, and takes their results in order.
+"""
 
 from dmtool.engine.arrays import Array, groups_of, offsets_of, row_of_each_value, take_ragged, take_spans
 from dmtool.engine.base import Advance, Engine, add, batched, spans, spans_by_work, task_count

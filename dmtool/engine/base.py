@@ -30,7 +30,8 @@ REDUCE_FAN_IN = 8
 # Copying, merging or deleting this many bytes is enough work to hand to a worker.
 COPY_BYTES = 16 << 20
 
-# However much work an item is, it cannot be divided. So more cuts than this for each item would only coincide.
+# `spans_by_work` tries at most this many cuts for each item. An item cannot be divided, however much work it is, so
+# further cuts would mostly fall at the same places.
 _MOST_CUTS_PER_ITEM = 4
 
 
@@ -108,9 +109,10 @@ class Engine:
             tasks: At least one task.
             phase: The name under which progress is shown.
         """
-        # Each call to a worker takes a whole subtree, whose result comes back through scratch.
-        calls = TASKS_IN_FLIGHT_PER_WORKER * self.workers
-        subtrees = batched(tasks, _largest_power_of_two(len(tasks) // calls))
+        # Each call to a worker takes a whole subtree, whose result comes back through scratch. The subtrees are as
+        # large as they can be while there are enough of them to keep all the workers busy.
+        least_subtrees = TASKS_IN_FLIGHT_PER_WORKER * self.workers
+        subtrees = batched(tasks, _largest_power_of_two(len(tasks) // least_subtrees))
         if self.workers == 1 or len(subtrees) == 1:
             return _fold(combine, self.map(function, tasks, phase))
         level = list(self.map(partial(_reduce_subtree, self.scratch, function, combine), subtrees, phase))
@@ -133,6 +135,9 @@ class Engine:
         offsets = offsets_of([len(part) for part in parts])
         row_shape = parts[0].shape[1:] if parts else ()
         whole = self.scratch.allocate((offsets[-1] + padding, *row_shape), dtype)
+
+        # Each task fills an equal stretch of the whole, from the pieces of the parts that fall into it. Its rows are
+        # the smallest power of two that takes more than COPY_BYTES.
         row_bytes = max(whole[:1].nbytes, 1)
         rows_per_task = 1 << (COPY_BYTES // row_bytes).bit_length()
         tasks = []
@@ -162,9 +167,9 @@ def task_count(work: int, least: int, most: int) -> int:
     Small work gets tasks of about `least` each, until there are `AMPLE_TASKS` of them. Then the tasks grow, until
     they reach `most` each, and only then does their number grow again. All three arguments are in one unit.
     """
-    if_smallest = _divide_rounding_up(work, max(least, 1))
-    if_largest = _divide_rounding_up(work, max(most, 1))
-    tasks = max(min(if_smallest, AMPLE_TASKS), if_largest)
+    count_of_smallest = _divide_rounding_up(work, max(least, 1))
+    count_of_largest = _divide_rounding_up(work, max(most, 1))
+    tasks = max(min(count_of_smallest, AMPLE_TASKS), count_of_largest)
     if tasks % 2 and 1 < tasks < work:
         tasks += 1  # With an odd number, one of two workers would be idle during the last task.
     return tasks

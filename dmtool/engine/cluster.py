@@ -38,10 +38,11 @@ POLL_SECONDS = 1  # While the client waits for a result, it checks this often th
 SECONDS_OF_SILENCE = 30  # A scheduler that does not answer for this long is lost.
 SECONDS_WITHOUT_WORKERS = 30  # The successor of a killed worker gets this long to arrive.
 _WORKER_POLL_SECONDS = 0.1
-MAX_LOST_RESULTS = 10  # The tasks of one bundle are submitted at most this many times.
+MAX_SUBMISSIONS = 10  # The tasks of one bundle are submitted at most this many times.
 MAX_BUNDLE = 8  # A call costs the scheduler milliseconds, so it carries up to this many tasks.
 
-# This many are enough to find a missing mount. Readers check the size of every file anyway.
+# The workers are asked whether they see at most this many of the inputs, which are enough to find a missing mount.
+# Readers check the size of every file anyway.
 CHECKED_INPUTS = 20
 
 
@@ -64,7 +65,8 @@ class ClusterEngine(Engine):
             available = self._wait_for_workers()
             self.workers = min(available, workers or available)
             self._require_same_dmtool()
-            self._require_shared_files(inputs[:: len(inputs) // CHECKED_INPUTS + 1])
+            sampling_step = len(inputs) // CHECKED_INPUTS + 1
+            self._require_shared_files(inputs[::sampling_step])
         except BaseException:
             self.close()
             raise
@@ -89,18 +91,19 @@ class ClusterEngine(Engine):
             yield from self._collect(function, *in_flight.popleft())
 
     def _submit(self, function: Callable[[Task], Result], bundle: list[Task]) -> Any:
-        """Submit a bundle with a new ticket file, which `run_bundle` explains, and return its Dask future."""
+        """Submit a bundle with a new `pending_file`, which `run_bundle` explains, and return its Dask future."""
         work = pickle.dumps((function, bundle), protocol=5)
-        with self.scratch.new_file() as ticket:
-            call = _opaque_call(run_bundle, ticket.name, work)
+        with self.scratch.new_file() as pending_file:
+            call = _opaque_call(run_bundle, pending_file.name, work)
         self._require_scheduler()
-        return self._client.submit(pickle.loads, call, key=f"dmtool-{os.path.basename(ticket.name)}")
+        key = f"dmtool-{os.path.basename(pending_file.name)}"
+        return self._client.submit(pickle.loads, call, key=key)  # Unpickling `call` is what runs it.
 
     def _collect(
         self, function: Callable[[Task], Result], bundle: list[Task], future: Any
     ) -> Iterator[Result]:
         """Yield a bundle's results. If a call returns only the first few, submit the other tasks again."""
-        for _ in range(MAX_LOST_RESULTS):
+        for _ in range(MAX_SUBMISSIONS):
             results = self._wait_for(future)
             future.release()
             yield from map(pickle.loads, results)

@@ -23,7 +23,7 @@ _MALLOC_SETTINGS = {_M_TRIM_THRESHOLD: 64 << 20, _M_MMAP_THRESHOLD: 32 << 20}
 _one_bundle_at_a_time = threading.Lock()
 
 
-def run_bundle(ticket: str, work: bytes) -> list[bytes]:
+def run_bundle(pending_file: str, work: bytes) -> list[bytes]:
     """Run a bundle of tasks, unless it has been run to its end before.
 
     Dask redoes a call whose result died with its worker, even if the job already has that result and has gone on to
@@ -31,7 +31,7 @@ def run_bundle(ticket: str, work: bytes) -> list[bytes]:
     once does nothing the next time, and the client submits the tasks anew if it must.
 
     Args:
-        ticket: A file in scratch, which this removes when it has finished.
+        pending_file: A file in scratch that marks the call as unfinished. This removes it at the end.
         work: The pickled pair of a function and a list of tasks.
 
     Returns:
@@ -43,9 +43,8 @@ def run_bundle(ticket: str, work: bytes) -> list[bytes]:
         results: list[bytes] = []
         try:
             for task in bundle:
-                if not os.path.exists(
-                    ticket
-                ):  # It has been used, or it went with the client's scratch folder.
+                # The file is gone if this call has finished before, or if the client has removed its scratch folder.
+                if not os.path.exists(pending_file):
                     return results
                 with _thread_pools(len(sys.modules)).limit(limits=1):
                     results.append(pickle.dumps(function(task), protocol=5))
@@ -53,7 +52,7 @@ def run_bundle(ticket: str, work: bytes) -> list[bytes]:
             # The job must get the results before a failed task first. It gets the error when it asks for the rest.
             if not results:
                 raise
-        remove(ticket)
+        remove(pending_file)
         return results
 
 
@@ -96,5 +95,8 @@ def _keep_freed_memory() -> None:
 
 @functools.lru_cache(maxsize=1)
 def _thread_pools(module_count: int) -> Any:
-    """Find the loaded libraries that have threads. That is slow, so it is done again only after an import."""
+    """Find the loaded libraries that have threads.
+
+    That is slow, so the result is cached. `module_count` is only the cache's key, which changes after an import.
+    """
     return ThreadpoolController()

@@ -46,7 +46,7 @@ class Matrix:
         file_numbers: dict[tuple[str, np.dtype], int] = {}
         file_lengths: dict[int, int] = {}
         parts: list[list[int]] = []
-        previous_end = None
+        previous_end = None  # This is the file, and the place in it, at which the previous array ends.
         for array in arrays:
             if not len(array):
                 continue

@@ -47,7 +47,7 @@ class _PendingTask:
 
     function: Callable[[Any], Any]
     task: Any
-    deaths: int = 0  # So many workers have died while they ran it.
+    deaths: int = 0  # This counts the workers that have died while they ran it.
     result: "multiprocessing.pool.AsyncResult[Any]" = field(init=False)
 
 
@@ -117,6 +117,7 @@ class PoolEngine(Engine):
             dead_workers = self._pool.dead_workers()
             if dead_workers:
                 restarts += 1
+                # Other tasks may each kill a worker during this wait, so each of them is allowed a restart too.
                 if restarts > MAX_FRUITLESS_RESTARTS + len(self._pending):
                     raise RunError(f"workers keep dying ({_cause_of_death(dead_workers[0])})")
                 self._restart(dead_workers)
@@ -143,7 +144,10 @@ class PoolEngine(Engine):
 
 
 class _NoWorker:
-    """Takes a dead worker's place. A real successor could wait for ever on its lock, or outlive the pool."""
+    """Takes a dead worker's place in a Pool, and does nothing.
+
+    A real successor could wait for ever on a lock that the dead worker held, or outlive the pool.
+    """
 
     name = ""
     exitcode = None
@@ -228,9 +232,8 @@ def stop_signals_held() -> Iterator[None]:
 
 def _prepare_worker(scratch: Scratch) -> None:
     """Replace the signal handlers that a worker has inherited, and tie its life to its parent's."""
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # Ctrl-C reaches the whole process group, and the parent acts on it.
+    # Ctrl-C reaches the whole process group, and only the parent should act on it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, signal.SIG_IGN)

@@ -99,6 +99,7 @@ def sort_runs(engine: Engine, runs: Sequence[SortedRun], phase: str = "") -> Sor
     key_ranges = _final_key_ranges(engine, runs, phase)
     rows = sum(run.rows for run in runs)
     row_bits = max([rows.bit_length(), *(run.row_bits for run in runs)])
+    # The number of ranges is a power of two, and a range's number is the prefix that its keys had at the start.
     prefix_bits = max(len(key_ranges) - 1, 0).bit_length()
     merge = partial(_merge_with_prefix, engine.scratch, prefix_bits, row_bits)
     parts = list(engine.map(merge, list(enumerate(key_ranges)), phase))
@@ -134,6 +135,7 @@ def _cut_into_key_ranges(scratch: Scratch, batches: Sequence[Sequence[SortedRun]
     """Cut each batch of runs into the same number of key ranges, which is a power of two."""
     records = sum(len(run.records) for batch in batches for run in batch)
     wanted_tasks = task_count(records, *TASK_RECORDS)
+    # Take the fewest bits that give at least that many tasks over all the batches.
     highest_prefix = max(wanted_tasks - 1, 0) // max(len(batches), 1)
     prefix_bits = highest_prefix.bit_length()
     key_ranges = []
@@ -148,7 +150,8 @@ def _merge_in_memory(key_range: _KeyRange) -> _MergedRange:
     runs = key_range.runs.load()
     suffix_bits = 64 - key_range.prefix_bits
     lowest = np.uint64(key_range.prefix << suffix_bits)
-    # No record has all its row bits set, so none equals the upper bound.
+    # The search leaves out the upper bound itself. No record equals it, since that would need all its row bits set,
+    # and those bits have room for the number of rows, which is one more than the last row.
     bounds = np.array([lowest, lowest | _low_bits(suffix_bits)])
     pieces = []
     for run_records in Stored.load_all([run.records for run in runs]):
@@ -190,12 +193,14 @@ def _merge_with_prefix(
 
 
 def _reduce(reducer: Callable[[Array, Array], Result], key_range: _KeyRange) -> Result:
+    """Merge a key range, and give the reducer its groups of two or more records with one key."""
     records, _, row_bits = _merge_in_memory(key_range)
     row_mask = _low_bits(row_bits)
-    has_previous_key = np.zeros(len(records) + 1, bool)
-    has_previous_key[1:-1] = (records[1:] ^ records[:-1]) <= row_mask
-    in_a_group = np.flatnonzero(has_previous_key[1:] | has_previous_key[:-1])
-    group_starts = np.flatnonzero(~has_previous_key[in_a_group])
+    # Two neighbours share a key if they differ only in their row bits. The spare entry at the end stays false.
+    repeats_previous_key = np.zeros(len(records) + 1, bool)
+    repeats_previous_key[1:-1] = (records[1:] ^ records[:-1]) <= row_mask
+    in_a_group = np.flatnonzero(repeats_previous_key[1:] | repeats_previous_key[:-1])
+    group_starts = np.flatnonzero(~repeats_previous_key[in_a_group])
     sizes = np.diff(group_starts, append=len(in_a_group))
     return reducer((records[in_a_group] & row_mask).view(np.int64), sizes)
 

@@ -104,16 +104,22 @@ class Stored:
         remove(self.path)
 
     def _map(self, access: int) -> Array:
-        lead = self.offset % mmap.ALLOCATIONGRANULARITY  # A mapping must start on a page boundary.
+        # A mapping must start on a page boundary, so it may take in some bytes before the array.
+        bytes_before = self.offset % mmap.ALLOCATIONGRANULARITY
         pages: mmap.mmap | bytes | bytearray
         if self.nbytes:
             mode = "r+b" if access == mmap.ACCESS_WRITE else "rb"
             with open(self.path, mode, buffering=0) as file:
-                pages = mmap.mmap(file.fileno(), lead + self.nbytes, access=access, offset=self.offset - lead)
+                pages = mmap.mmap(
+                    file.fileno(),
+                    bytes_before + self.nbytes,
+                    access=access,
+                    offset=self.offset - bytes_before,
+                )
         else:
             # An empty range cannot be mapped. What stands in for it is just as writable as a mapping would be.
-            pages = bytes(lead) if access == mmap.ACCESS_READ else bytearray(lead)
-        return np.frombuffer(pages, self.dtype, math.prod(self.shape), lead).reshape(self.shape)
+            pages = bytes(bytes_before) if access == mmap.ACCESS_READ else bytearray(bytes_before)
+        return np.frombuffer(pages, self.dtype, math.prod(self.shape), bytes_before).reshape(self.shape)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ BLOCK = 64  # Text is scanned this many bytes at a time, so that a word has one 
 PADDING = BLOCK  # A buffer of text needs this many spare bytes at its end, because whole blocks are loaded.
 
 _BLOCK_TYPE = ir.VectorType(INT8, BLOCK)
-_PRODUCT_LANES = 64
+_PRODUCT_LANES = 64  # `least_products` handles this many factors in one call.
 _ZERO_IS_DEFINED = ir.IntType(1)(0)  # With this flag, LLVM counts 64 zeros in the word 0.
 
 

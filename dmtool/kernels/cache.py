@@ -77,7 +77,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         """Save the machine code with its checksum, if the disk allows."""
         stem = self._choose_files(signature, compiled.codegen)
         with suppress(OSError):
-            self._cache_file.flush()  # Saving would read the old index, which may be damaged.
+            self._cache_file.flush()  # This empties the index. Saving would read the old one, which may be damaged.
             self._save_overload(signature, compiled)
             Path(f"{stem}.crc").write_text(_checksum(stem))
 
@@ -112,6 +112,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
 def _checksum(stem: str) -> str:
     """Return the checksum of the saved machine code. If that were damaged, it would load and then crash."""
+    # numba numbers the files of an index from 1, and each index here has only one.
     return str(zlib.crc32(Path(f"{stem}.1.nbc").read_bytes()))
 
 

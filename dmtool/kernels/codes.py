@@ -1,9 +1,9 @@
-"""Vectors rounded to one byte a dimension, which is called a code.
+"""Scalar quantisation: each value of a vector is rounded to one byte, which is called its code.
 
 Distances between such vectors are several times as quick as those of float32. They are rough, but they err by a known
 bound, so they can rule out most candidates before any exact distance is measured. tiles.py computes them.
 
-Each vector has four facts, as float32:
+Beside its codes, each vector has four float32 numbers, which are called its facts:
 
 - SCALE: the length of one step of its codes. The rounded vector is its codes times this.
 - NORM: the squared length of the rounded vector.
@@ -29,7 +29,8 @@ _FACT_COUNT = 4
 
 # Bounds are widened by this share, to cover the rounding of float32, which is about a thousand times smaller.
 SLACK = 1e-4
-_UNDERFLOW_SLACK = 1e-36  # They are also widened by this, for distances at the lower end of float32's range.
+# Bounds are also widened by this amount, since float32 loses its relative precision near zero.
+_UNDERFLOW_SLACK = 1e-36
 
 # No segment of a vector's codes may be longer than this. Rounding 64 dimensions adds at most 4 to the length, so a dot
 # product over a segment is at most 180², which fits 16 bits.
@@ -135,7 +136,7 @@ def _round(points: Array, largest_code: int, offset: int, codes: Array, facts: A
     for row in range(len(points)):
         point = points[row]
         largest_bits = u32(0)
-        longest_segment = f32(0)
+        most_squared_length = f32(0)
         for dimension in range(width):
             # The bits of non-negative floats sort as integers do, and a maximum of integers vectorises.
             largest_bits = max(largest_bits, f32(abs(point[dimension])).view(np.uint32))
@@ -144,26 +145,26 @@ def _round(points: Array, largest_code: int, offset: int, codes: Array, facts: A
             squared_length = f32(0)
             for i in range(len(segment)):
                 squared_length += segment[i] * segment[i]
-            longest_segment = max(longest_segment, squared_length)
+            most_squared_length = max(most_squared_length, squared_length)
         largest_value = u32(largest_bits).view(np.float32)
         scale = f32(
-            max(largest_value / largest_code, np.sqrt(longest_segment) / SEGMENT_LENGTH, _LEAST_SCALE)
+            max(largest_value / largest_code, np.sqrt(most_squared_length) / SEGMENT_LENGTH, _LEAST_SCALE)
         )
 
         # These sums are in steps of the codes, until they are scaled below.
         inverse_scale = f32(1) / scale
-        norm = f32(0)
+        squared_norm = f32(0)
         squared_error = f32(0)
         growth = f32(0)
         for i in range(width):
             exact = point[i] * inverse_scale
             code = np.rint(exact)
             codes[row, i] = np.int32(code + f32(offset))
-            norm += code * code
+            squared_norm += code * code
             squared_error += (code - exact) ** 2
             growth += (code - exact) * (code + exact)
         facts[row, SCALE] = scale
-        facts[row, NORM] = norm * scale * scale
+        facts[row, NORM] = squared_norm * scale * scale
         facts[row, ERROR] = np.sqrt(squared_error) * scale
         facts[row, GROWTH] = growth * scale * scale
 
@@ -218,9 +219,8 @@ def least_by_lane(codes: Codes, columns: Panels, visits: Visits, tag_bits: int, 
     panel_words, panel_sums, panel_facts = columns
     rows, starts, stops = visits
     tile = np.empty((TILE_ROWS, PANEL), np.float32)
-    kept_bits = u32(
-        0x7FFFFFFF >> tag_bits << tag_bits
-    )  # The sign goes too, since a distance may round below zero.
+    # A key keeps neither the bits that the tag replaces nor the sign, since a distance may round below zero.
+    kept_bits = u32(0x7FFFFFFF >> tag_bits << tag_bits)
     for panel in range(len(panel_words)):
         for first in range(starts[panel], stops[panel], TILE_ROWS):
             fill_tile(row_words, row_facts, rows, first, panel_words, panel_sums, panel_facts, panel, tile)
@@ -241,6 +241,8 @@ def settle_contenders(
     distances: Array,
 ) -> None:
     """Find each row's nearest centre exactly, by measuring every centre that its rough distance does not rule out.
+
+    Those centres are the row's contenders.
 
     Args:
         rows: The points.

@@ -14,8 +14,9 @@ from dmtool.kernels.jit import inlined, kernel, u64
 # The hash table of `encode` starts with this many slots. Whenever it is a quarter full, it grows fourfold. Both are
 # rules of thumb, which spend memory to keep the runs of occupied slots short.
 _FIRST_SLOTS = 1024
+_SLOTS_PER_CODE = 4
 _GROWTH = 4
-_EMPTY = -1
+_EMPTY = -1  # Any other slot holds a code, which is never negative.
 
 
 @inlined
@@ -71,7 +72,7 @@ def encode(hashes: Array) -> tuple[Array, Array]:
             first_places[count] = at
             count += 1
         codes[at] = table[slot]
-        if _GROWTH * count > len(table):
+        if _SLOTS_PER_CODE * count > len(table):
             table = np.full(_GROWTH * len(table), _EMPTY, np.int32)
             for code in range(count):
                 table[_find_slot(table, hashes, first_places, hashes[first_places[code]])] = code

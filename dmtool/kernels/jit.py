@@ -1,7 +1,7 @@
 """The decorators that compile a function with numba, and the casts that compiled code needs.
 
-A kernel can be called from Python, and its machine code is cached on disk. A step can be called only from a kernel
-or another step, into which it is inlined.
+A kernel can be called from Python, and its machine code is cached on disk. A step, which `inlined` or
+`summing_step` makes, can be called only from a kernel or another step, into which it is inlined.
 """
 
 from collections.abc import Callable

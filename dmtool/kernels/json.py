@@ -68,7 +68,7 @@ def split_members(data: Array, starts: Array, ends: Array, members: Array) -> tu
     closers = np.empty(MAX_DEPTH + 1, np.uint8)
     for span in range(len(starts)):
         count = _list_members(data, starts[span], ends[span], closers, members, offsets[span])
-        offsets[span + 1] = max(count, offsets[span])
+        offsets[span + 1] = max(count, offsets[span])  # INVALID is negative, so it adds no members.
         is_invalid[span] = count == INVALID
     return offsets, is_invalid
 

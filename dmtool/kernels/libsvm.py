@@ -69,7 +69,8 @@ def parse_pairs(
             while at < end and data[u64(at)] > SPACE and data[u64(at)] != HASH:
                 value = np.nan
                 at += 1
-            is_query_id = data[u64(start)] == LOWER_Q and data[start + 3] == COLON  # SVMlight writes qid:N.
+            # SVMlight's files may have a word qid:N, which is no feature. Its q and its colon are enough to tell it.
+            is_query_id = data[u64(start)] == LOWER_Q and data[start + 3] == COLON
             if not is_query_id:
                 indices[u64(count)] = index
                 values[u64(count)] = value

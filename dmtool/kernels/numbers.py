@@ -84,7 +84,7 @@ def _parse(data: Array, at: int, decimal: int) -> tuple[float, int, bool]:
     digits = u64(0)
     power = 0
     has_dropped_digits = False
-    end_if_no_digits = at
+    end_if_no_digits = at  # A sign and a decimal mark alone are no number.
     while _digit(data, at) < 10:
         if digits < u64(ROOM_FOR_A_DIGIT):
             digits = digits * u64(10) + _digit(data, at)
@@ -122,10 +122,10 @@ def _parse(data: Array, at: int, decimal: int) -> tuple[float, int, bool]:
             at += 1
         power += sign * exponent
 
-    value, is_sure = _scaled(digits, power)
+    value, is_sure = _times_power_of_ten(digits, power)
     if has_dropped_digits:
         # The true number lies between this one and the next. If both round alike, so does it.
-        next_value, is_next_sure = _scaled(digits + u64(1), power)
+        next_value, is_next_sure = _times_power_of_ten(digits + u64(1), power)
         if next_value != value or not is_next_sure:
             is_sure = False
     if is_negative:
@@ -134,7 +134,7 @@ def _parse(data: Array, at: int, decimal: int) -> tuple[float, int, bool]:
 
 
 @inlined
-def _scaled(digits: Any, power: int) -> tuple[Any, Any]:
+def _times_power_of_ten(digits: Any, power: int) -> tuple[Any, Any]:
     """Return digits × 10^power as a float, and whether it is sure to be correctly rounded."""
     if digits < u64(1 << 53) and -_MAX_EXACT_POWER <= power <= 0:
         # Both operands are exact, so the division rounds correctly.
@@ -160,6 +160,7 @@ def _scaled(digits: Any, power: int) -> tuple[Any, Any]:
     exponent = (
         i64(_POWERS[row, _BINARY_EXPONENT]) - _TABLE_SHIFT + _INTEGER_EXPONENT_BIAS + 1 + spare_bits - shift
     )
+    # The power was cut to 128 bits, so a product this near halfway between two floats might round either way.
     is_near_a_tie = (remainder == half and low == 0) or (remainder + u64(1) == half and low >= ~u64(1))
     if not 0 < exponent < _HIGHEST_EXPONENT:
         return out_of_range, False

@@ -128,6 +128,7 @@ def parse_records(
             state = max(state, DOUBTFUL)
         record_ends[record] = end
         states[record] = state
+        # A record that is too short to hold all its cells gets no row, so the next one writes over it.
         most_cells = end - record_starts[record] + 1
         if most_cells >= numbers.shape[1] + spans.shape[1]:
             row += 1

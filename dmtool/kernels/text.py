@@ -29,7 +29,7 @@ CLOSING_BRACKET = ord("]")
 LAST_ASCII = 0x7F
 BOM = 0xBFBBEF  # These are the three bytes of UTF-8's byte order mark, as `load_word` gives them.
 
-_POSITIONS_PER_BATCH = 16
+_POSITIONS_PER_BATCH = 16  # `list_bits` writes this many positions at a time.
 
 # A buffer for `list_bits` needs this much spare room: for one block, and its last batch.
 LIST_BITS_ROOM = 2 * BLOCK
@@ -49,7 +49,9 @@ def find_lines(data: Array) -> tuple[Array, Array]:
     size = len(data) - PADDING
     most_lines = 1
     for at in range(0, size, BLOCK):
-        most_lines += popcount(mask_at_most(data, at, CR))
+        most_lines += popcount(
+            mask_at_most(data, at, CR)
+        )  # One comparison finds both LF and CR, and a few more.
     starts = np.empty(most_lines, np.int64)
     ends = np.empty(most_lines, np.int64)
 
@@ -105,9 +107,8 @@ def hash_tokens(data: Array, starts: Array, ends: Array, separator: int, hashes:
         The offsets of each span's hashes.
     """
     offsets = np.zeros(len(starts) + 1, np.int64)
-    edges = np.empty(
-        _EDGES_AT_ONCE + LIST_BITS_ROOM, np.int64
-    )  # The starts and ends of tokens alternate here.
+    # An edge is the start or the end of a token, and the two alternate here.
+    edges = np.empty(_EDGES_AT_ONCE + LIST_BITS_ROOM, np.int64)
     count = 0
     for span in range(len(starts)):
         end = ends[span]

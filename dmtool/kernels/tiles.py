@@ -23,9 +23,13 @@ from dmtool.kernels.llvm import (
     splat,
 )
 
-# Their totals take 24 of 32 vector registers, or 12 of 16, which leaves a few for the operands.
+# A tile has this many rows. Their running totals take 24 of 32 vector registers, or 12 of 16, which leaves a few
+# for the operands.
 TILE_ROWS = 6
-PANEL = 64  # A panel has this many columns, so that a mask of them is one word. A column's place in it is its lane.
+
+# A panel has this many columns, so that a mask of them is one word. A column's place in its panel is called its lane.
+# `Instructions.lanes` counts only those that fit one register.
+PANEL = 64
 
 # x86 multiplies unsigned bytes by signed ones. So the codes of a row are raised by this, which is taken out afterwards.
 OFFSET = 64

@@ -94,5 +94,5 @@ def is_model_file(path: str) -> bool:
     file = File.at(path)
     if file.size is None:
         return False
-    _, head = read_file(file, 0)
+    _, head = read_file(file, most=0)  # This reads only the first block.
     return head.startswith(ZIP_MAGIC) and b"about.npy" in head[:_FIRST_NAME_BYTES]

@@ -55,6 +55,7 @@ class OutputFolder:
         """
         for path in self.existing_files():
             base_name = os.path.basename(path)
+            # Only pipes and data in memory give unnamed shards, so their numbers are taken to be below ten.
             may_be_unnamed_shard = base_name.startswith(f"{UNNAMED_SHARD}0000")
             if base_name not in names and not may_be_unnamed_shard:
                 raise self._already_holds(path)

@@ -40,6 +40,7 @@ def write_stored_table(
     codecs = {}
     for name, alias in column_types.items():
         # URLs, 64-bit hashes and binary cells seldom repeat, so a dictionary of their values would save nothing.
+        # Arrow's aliases count bytes, so a hash is "u8".
         if name != "url" and alias not in ("u8", "binary"):
             repetitive_columns.append(name)
         codecs[name] = "zstd" if alias == "binary" else "snappy"

@@ -1,8 +1,8 @@
 """Hashes of words and characters, and of their n-grams, straight from UTF-8.
 
-A unit is a word or a character. Its hash is built from chunks, where a chunk is a 64-bit word that holds either up to
-eight ASCII characters or one other character. A plain word can thus be loaded eight bytes at a time, and still get the
-same hash as any spelling of it that has to be normalised character by character.
+A unit is a word or a character. Its hash is built from chunks, where a chunk is a 64-bit integer that holds either
+up to eight ASCII characters or one other character. A plain word can thus be loaded eight bytes at a time, and
+still get the same hash as any spelling of it that has to be normalised character by character.
 """
 
 from typing import Any, NamedTuple
@@ -108,6 +108,7 @@ def _decode_character(data: Array, at: int) -> tuple[int, int]:
     code &= 0x7F >> length
     for byte in range(1, length):
         code = (code << 6) | (data[u64(at + byte)] & 0x3F)
+    # Invalid UTF-8 could spell a larger number, which would lie outside the tables.
     return min(code, LAST_CODE_POINT), at + length
 
 
@@ -199,7 +200,8 @@ def _append_units(
                 continue
 
             if (kind == LETTER and is_in_word) or (kind == MARK and chunk):
-                # The unit goes on. Its chunk has room only if that is ASCII without accents, and has a byte free.
+                # The unit goes on. Only an ASCII character can join the current chunk, and only if the chunk has no
+                # accents and its lowest byte is still free. Otherwise the chunk is finished.
                 if accents or code_point > LAST_ASCII or chunk & u64(0xFF):
                     state = mix((state + accents) ^ chunk)
                     chunk = u64(0)

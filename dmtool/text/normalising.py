@@ -110,6 +110,6 @@ def _respell_in_number(character: str) -> str:
     return character if character.isdecimal() or character == "+" else " "
 
 
-TEXT = Normaliser(lambda character: character)
-NAMES = Normaliser(_respell_in_name)
-DIGITS = Normaliser(_respell_in_number)
+TEXT = Normaliser(lambda character: character)  # Ordinary text is only decomposed and case-folded.
+NAMES = Normaliser(_respell_in_name)  # With this, "A.B. Café" and "ab cafe" are alike.
+DIGITS = Normaliser(_respell_in_number)  # With this, a text's only words are its numbers and plus signs.
