@@ -89,8 +89,9 @@ def list_url(url: str) -> dict[str, tuple[str, int | None]] | None:
         raise FileNotFoundError(url)
 
     # fsspec's paths lack the scheme, and for some stores a host too, so those are taken from the URL.
+    # The path is sought from the end, since "/data" also occurs at the start of hdfs://datanode/data.
     scheme, _, _ = url.partition("://")
-    url_start = url[: url.index(folder)] if folder and folder in url else f"{scheme}://"
+    url_start = url[: url.rindex(path)] if path and path in url else f"{scheme}://"
     files = {}
     for entry_path in sorted(entries):
         entry = entries[entry_path]
