@@ -119,10 +119,10 @@ def build(
         hashing: What counts as an image, and how it is dated.
         grouping: How images are grouped into pictures.
         options: Where to run, and how to read.
-        add: Whether to keep the folder's images and their clusters. An open folder has been told already.
+        add: Whether to keep the folder's images and their clusters. For an open folder, give this to `open_folder`.
         session: A session to run on, in place of a new one.
     """
-    with _writing(folder, add=add) as target, session_for(session, options, crawls) as session:
+    with _folder_to_write(folder, add=add) as target, session_for(session, options, crawls) as session:
         hashing = hashing_for(hashing, grouping, target.earlier)
         crawl = hash_crawl(session.engine, _crawl_paths(crawls), hashing, session.options, target.earlier)
         clustering = cluster_crawl(session.engine, crawl, grouping, target)
@@ -150,7 +150,7 @@ def hash(
         session: A session to run on, in place of a new one.
     """
     paths = _crawl_paths(crawls)
-    with _opened(output, paths, options) as file, session_for(session, options, crawls) as session:
+    with _file_to_write(output, paths, options) as file, session_for(session, options, crawls) as session:
         is_text = _wants_text(file, as_json=as_json)
         if is_text:
             hashing = replace(hashing, hashes_only=True)
@@ -175,7 +175,7 @@ def cluster(
 ) -> Built:
     """Do as `build` does, from the tables of hashes that `hash` has saved. The other arguments are those of `build`."""
     require(paths_in(tables), "expected the paths of tables of hashes")
-    with _writing(folder, add=add) as target, session_for(session, options, tables) as session:
+    with _folder_to_write(folder, add=add) as target, session_for(session, options, tables) as session:
         crawl = read_crawl(session.engine, paths_in(tables), session.options, target.earlier)
         clustering = cluster_crawl(session.engine, crawl, grouping, target)
         return _built(crawl, None, clustering, target)
@@ -235,7 +235,7 @@ def search(
     Args:
         folder: A folder of trends.
         pictures: Pictures as `hashes` takes them, or folders of image files.
-        radius: If it is given, pictures are compared by their hashes alone, of which so many bits may differ.
+        radius: If it is given, pictures are compared by their hashes alone, which may differ in this many bits.
         options: Which of a folder's files to read, and whether to leave out pictures that cannot be used.
         output: Where to write the records as well. If there are several pictures, each record names its `picture`.
         session: A session to run on, in place of a new one.
@@ -304,7 +304,7 @@ def _crawl_paths(crawls: Paths) -> tuple[str, ...]:
 
 
 @contextmanager
-def _writing(folder: Path | TrendFolder, *, add: bool) -> Iterator[TrendFolder]:
+def _folder_to_write(folder: Path | TrendFolder, *, add: bool) -> Iterator[TrendFolder]:
     """Yield a folder to write. One that is opened here is committed when the block ends well."""
     if isinstance(folder, TrendFolder):
         require(not add, "give `add` to open_folder, since the folder is open already")
@@ -316,7 +316,7 @@ def _writing(folder: Path | TrendFolder, *, add: bool) -> Iterator[TrendFolder]:
 
 
 @contextmanager
-def _opened(output: Path | Output, crawls: Iterable[str], options: Options) -> Iterator[Output]:
+def _file_to_write(output: Path | Output, crawls: Iterable[str], options: Options) -> Iterator[Output]:
     """Yield a file to write. One that is opened here appears when the block ends well, and never over an input."""
     if isinstance(output, Output):
         yield output
@@ -329,7 +329,7 @@ def _opened(output: Path | Output, crawls: Iterable[str], options: Options) -> I
 
 
 def _wants_text(output: Output, *, as_json: bool) -> bool:
-    """Return whether an output is for printed hashes. A file whose name says no format gets the table."""
+    """Return whether an output gets the few printed columns, and not the table. Its suffix decides first."""
     named_format = output_format(output.name)
     if named_format is not None:
         return not named_format.is_columnar

@@ -157,7 +157,8 @@ def _start_with_folder(run: "Run", paths: list[str], add_to: str | None) -> "Tre
     from dmtool.io.output import STDOUT
 
     has_output = run.output != STDOUT
-    require(has_output != bool(add_to), "name the output folder with -o, or else with --add-to")
+    has_exactly_one_folder = has_output != bool(add_to)
+    require(has_exactly_one_folder, "name the output folder with -o, or else with --add-to")
     name = add_to or run.output
     run.output = STDOUT  # Otherwise the run would take the folder for a file of records.
     run.start(paths, [imtrends.Counts, imtrends.ClusterFigures], files_read=imtrends.files_read)

@@ -35,7 +35,8 @@ _DICTIONARY_HEADER_BYTES = 8
 # No more of a dictionary is read, which bounds the memory that a damaged size takes.
 MAX_DICTIONARY_BYTES = 1 << 26
 
-# A decompressor loses the block in which it meets damage, so the last stretch before damage is read in such blocks.
+# A decompressor loses the whole block in which it meets damage. So a damaged file is unpacked a second time, and the
+# stretch that was lost is then read in blocks of this size.
 SMALL_BLOCK_BYTES = 16
 
 # The header before each member of a zip ends in the lengths of the name and the extra field that follow it.
@@ -115,6 +116,7 @@ def _is_web_archive(member_name: str, size: int) -> bool:
 
 def _archive_at(name: str, path: str, start: int, size: int, scratch: Scratch) -> Archive:
     """Return the archive that a stretch of a file holds, under any number of layers of compression."""
+    # The stretch is first read as if its records were gzipped one by one, which most archives' are.
     as_gzipped = Archive(name, path, start, size, is_gzipped=True)
     with as_gzipped.opened() as reader:
         head = reader.read(0, READ_BYTES)
@@ -126,7 +128,7 @@ def _archive_at(name: str, path: str, start: int, size: int, scratch: Scratch) -
             return replace(unpacked, is_cut_off=is_cut_off or unpacked.is_cut_off)
 
     plain = Archive(name, path, start, size, is_gzipped=False)
-    if is_tar(head) and start == 0:
+    if is_tar(head) and start == 0:  # Only a tar that starts its file can be listed.
         return _with_tar_members(plain)
     require(RECORD_START.match(head), f"{name}: not a WARC, ARC, WACZ or tar file")
     return plain
@@ -135,8 +137,8 @@ def _archive_at(name: str, path: str, start: int, size: int, scratch: Scratch) -
 def _is_gzipped_by_record(reader: ArchiveReader) -> bool:
     """Return whether the first gzip member holds exactly one record, as it does if workers can share the file."""
     with ignoring_damage():  # The task that reads the damaged entry reports it.
-        for earlier_records, _ in enumerate(ArchiveEntry(reader, 0)):
-            if earlier_records:
+        for record_count, _ in enumerate(ArchiveEntry(reader, 0), start=1):
+            if record_count > 1:
                 return False
     return reader.has_gzipped_record_at(0)
 

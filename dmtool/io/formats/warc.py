@@ -24,7 +24,7 @@ _GZIP_WBITS = 31
 
 # Files are read in blocks of this size, which is also the longest line that is read in one piece.
 READ_BYTES = 1 << 16
-# A plain record gets a smaller buffer, since what is read past its end is thrown away.
+# An uncompressed record gets a smaller buffer, since what is read past its end is thrown away.
 PLAIN_BUFFER_BYTES = 4096
 # The rest of a record that nobody wants is read and dropped in blocks of this size.
 SKIP_BYTES = 1 << 20
@@ -151,7 +151,7 @@ class ArchiveEntry:
         Raises:
             EOFError: If a record is cut off. Other damage may raise any exception.
         """
-        while line := self._next_filled_line():
+        while line := self._next_nonblank_line():
             first_line = RECORD_START.match(line)
             if not first_line:
                 if not line.endswith(b"\n"):
@@ -178,7 +178,7 @@ class ArchiveEntry:
                 return end
             end += padding
 
-    def _next_filled_line(self) -> bytes:
+    def _next_nonblank_line(self) -> bytes:
         """Return the next line that is not blank, or no bytes at the end."""
         while line := self._stream.readline(READ_BYTES):
             if line.strip():
@@ -202,7 +202,8 @@ class WarcRecord:
         self._reader = reader
         self._offset = offset
         self._put_back = b""
-        if first_line["url"]:
+        is_arc = bool(first_line["url"])
+        if is_arc:
             self.fields = _arc_fields(first_line)
         else:
             self.fields = _read_header(partial(stream.readline, READ_BYTES), must_be_whole=True)

@@ -15,7 +15,8 @@ from dmtool.jobs.imtrends.tabulating import MonthTables, tabulate_clusters, tabu
 from dmtool.jobs.imtrends.trends import GROUP, Assignment, Month, Trends
 from dmtool.pairs.packing import pack, unpack
 
-# A version's number must fit 32 bits. The remainder by this, the largest prime that does, depends on all of a hash.
+# A 64-bit hash becomes the 32-bit number of a version as its remainder by this, the largest prime below 2³². Unlike
+# the low half of the hash, that remainder depends on all its bits.
 VERSION_MODULUS = 4_294_967_291
 
 
@@ -55,9 +56,9 @@ def _by_copies(engine: Engine, images: Images, months: list[MonthImages]) -> tup
     assignment = group_copies(engine, images, places)
     is_centre = np.zeros(len(images.rows), bool)
     is_centre[places] = assignment.versions == CENTRE_VERSION
-    return _number_and_tabulate(engine, images, months, places, assignment), engine.scratch.store(is_centre)[
-        0
-    ]
+    tables = _number_and_tabulate(engine, images, months, places, assignment)
+    (stored_is_centre,) = engine.scratch.store(is_centre)
+    return tables, stored_is_centre
 
 
 def _by_hashes(
@@ -65,6 +66,7 @@ def _by_hashes(
 ) -> MonthTables:
     """Group each month by its hashes, and then follow its groups through the other months."""
     hashed_months = group_months(engine, months, grouping)
+    # With a radius of 0, only groups with equal hashes are joined, and no neighbours are searched for.
     radius = 0 if grouping.method == "exact" or len(months) < 2 else grouping.bits
     pictures, picture_count = follow_through_months(engine, [month.groups for month in hashed_months], radius)
     if not is_adding:
@@ -110,7 +112,8 @@ def _number_pictures(pictures: Array, earlier_clusters: Array) -> Array:
     image_counts = np.bincount(pictures)
     cluster_of_picture = np.full(len(image_counts), NO_CLUSTER)
 
-    # Where a picture is assigned to several times the last value stays, so its commonest cluster must come last.
+    # A picture's earlier images may be in several clusters. Of the values that NumPy assigns to one index the last
+    # stays, so the pairs of a picture and a cluster are sorted with the commonest last.
     is_earlier = earlier_clusters != NO_CLUSTER
     pairs, pair_counts = np.unique(
         pack(pictures[is_earlier], earlier_clusters[is_earlier]), return_counts=True

@@ -52,7 +52,7 @@ def decide_what_counts(engine: Engine, images: Images, *, is_from_several_runs: 
     if images.has_revisits:
         resolve_revisits(images.rows.load(writable=True))
     for identity in identities:
-        _drop_repeats(engine, images, identity)
+        _date_and_drop_repeats(engine, images, identity)
 
 
 def count_images(engine: Engine, images: Images, *, records: int, skipped: int) -> Counts:
@@ -69,14 +69,14 @@ def count_images(engine: Engine, images: Images, *, records: int, skipped: int) 
 
 
 def _known_file_fields(rows: Array) -> Sequence[str]:
-    """Return SAME_FILE, but without the file's size if a folder of version 1, which did not record it, is added to."""
+    """Return SAME_FILE, but without `bytes` when adding to a folder of version 1, which recorded no file sizes."""
     if rows["bytes"][rows["cluster"] != NO_CLUSTER].all():
         return SAME_FILE
     return [field for field in SAME_FILE if field != "bytes"]
 
 
-def _drop_repeats(engine: Engine, images: Images, identity: Sequence[str]) -> None:
-    """Of the images that agree in all the fields of an identity, drop all but the first."""
+def _date_and_drop_repeats(engine: Engine, images: Images, identity: Sequence[str]) -> None:
+    """Date the undated images. Then, of those that agree in all the fields of an identity, drop all but the first."""
     runs = list(engine.map(partial(_date_and_spill, engine.scratch, images.rows, identity), images.tasks()))
     repeats = shuffle(engine, runs, partial(_find_repeats, images.rows, identity))
     places = np.concatenate([np.empty(0, int), *repeats])
@@ -86,7 +86,7 @@ def _drop_repeats(engine: Engine, images: Images, identity: Sequence[str]) -> No
 def _date_and_spill(scratch: Scratch, all_rows: Stored, identity: Sequence[str], span: slice) -> SortedRun:
     """Give undated images their crawl's month, or else drop them, and spill a key for each image that is left.
 
-    Running this again changes nothing, as a task must allow.
+    The engine may run a task again, and doing so here changes nothing.
     """
     rows = all_rows[span].load()
     undated = np.flatnonzero((rows["state"] == IMAGE) & (rows["month"] == NO_MONTH))

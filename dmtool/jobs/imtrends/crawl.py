@@ -85,7 +85,10 @@ class ArchiveRanges(Split):
         return f"{shard.name}, record at byte {position - shard.start}"
 
     def resumed(self, scratch: Scratch, tally: Tally, before: Split, before_tally: Tally) -> Split | None:
-        """Return the split to read instead, if this one's task took a part of a record for the start of an entry."""
+        """Return the split to read instead, if this one's task took a part of a record for the start of an entry.
+
+        The task of the split `before` read on to the end of its last entry, so it knows where this one must start.
+        """
         true_start = before_tally.stop
         if self.starts_at_entry or true_start is None or true_start == tally.start:
             return None
@@ -135,6 +138,7 @@ def split_crawl(engine: Engine, paths: Sequence[str], include: Sequence[str]) ->
     if inputs.others:
         splits.append(passed_over(map(without_secrets, inputs.others)))
 
+    # The run fails if an archive changes meanwhile. Small archives are opened several to a task.
     engine.checks.append(change_check(map(File.at, inputs.archives)))
     path_of_file = {File.at(path).shared(engine.scratch): absolute(path) for path in inputs.archives}
     tasks = [{file: path_of_file[file] for file in bundle} for bundle in bundles(path_of_file, RANGE_BYTES)]
@@ -165,10 +169,11 @@ def _find_inputs(paths: Sequence[str], include: Sequence[str]) -> _InputFiles:
     inputs = _InputFiles()
     for path, base_folder in zip(paths, _base_folders(paths), strict=True):
         for file in _files_at(path, include):
+            is_named_by_user = file == path
             if not is_url(file) and _is_image_file(file):
                 name = Path(os.path.relpath(file, base_folder)).as_posix()
                 inputs.images.append((os.path.abspath(file), name))
-            elif file == path or _is_archive_file(file):
+            elif is_named_by_user or _is_archive_file(file):
                 inputs.archives.append(file)
             else:
                 inputs.others.append(file)
@@ -189,8 +194,8 @@ def _files_at(path: str, include: Sequence[str]) -> list[str]:
 def _base_folders(paths: Sequence[str]) -> list[str]:
     """Return, for each path, the folder that the names of its images are relative to.
 
-    That is its parent, so that the page shows no home folder. If two paths end in the same name, it is the folder
-    that all the paths share, so that their images stay apart.
+    That is its parent, so that the page shows no home folder. If two paths end in the same name, it is the deepest
+    folder that holds all the paths, so that their images get different names.
     """
     absolute_paths = [os.path.abspath(path) for path in paths]
     last_names = {os.path.basename(path) for path in absolute_paths}
@@ -271,7 +276,8 @@ def _is_image_member(reader: ArchiveReader, member: TarMember) -> bool:
 def _split_web_archives(archives: dict[SourceName, Archive]) -> list[Split]:
     """Return one split for all the archives if they are small together, and otherwise cut each into ranges."""
     schema = Schema("", WebArchiveFormat())
-    # Each archive gets one position more than it has bytes, so that a cut at its very end is still its own.
+    # A split's positions run through its archives, end to end. Each archive gets one more than it has bytes, so that
+    # a message that it is cut off, whose position is its very end, does not name the next archive.
     *starts, total = offsets_of([archive.size + 1 for archive in archives.values()]).tolist()
     if total <= RANGE_BYTES:
         shards = tuple(

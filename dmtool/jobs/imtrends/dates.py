@@ -23,8 +23,8 @@ MONTH_LIMIT = 12 * 10_000
 # A header's date outside these years comes from a server without a working clock.
 WEB_YEARS = range(1990, 2100)
 # A file may be older than the web. But a Unix time in 1970 is an unset clock, and one near 2100 is a wrong one.
-EARLIEST_TIME = 365 * 86_400
-LATEST_TIME = 4.1e9
+EARLIEST_TIME = 365 * 86_400  # The start of 1971.
+LATEST_TIME = 4.1e9  # December 2099.
 
 _MONTH_ABBREVIATIONS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _USUAL_HTTP_DATE = re.compile(

@@ -25,9 +25,10 @@ FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "ICO", "AVIF")
 MAX_BYTES_PER_PIXEL = 16
 # A picture of more pixels may take over 256 MB, so only one of a machine's workers decodes such a picture at a time.
 LARGE_PICTURE_PIXELS = 16_000_000
-# A JPEG is mostly decoded at an eighth of its size, so it counts as having this many times fewer pixels.
+# Against that limit, a JPEG's pixels are divided by this. A large JPEG is mostly decoded at an eighth of its width and
+# height, though not always, as under --full-decode. The number is a rule of thumb.
 JPEG_PIXEL_DISCOUNT = 4
-# A JPEG can be decoded at its full size over any of these.
+# A JPEG decoder can divide a picture's width and height by any of these as it decodes.
 JPEG_SCALES = (1, 2, 4, 8)
 # A picture is shrunk by a whole factor, which is cheap, as long as its shorter side keeps so many pixels. The
 # descriptor's grey cells are measured on a square of this side.
@@ -56,7 +57,8 @@ _SIDEWAYS = range(5, 9)
 _JPEG_START = b"\xff\xd8"
 _JPEG_START_OF_SCAN = b"\xff\xda"
 
-# Is told whether a picture is large, and if so waits for its turn to use much memory, as `Scratch.alone` does.
+# A guard, such as `Scratch.alone`, is told whether a picture is large. If it is, the block waits until no other worker
+# on the machine is decoding a large one.
 MemoryGuard = Callable[[bool], AbstractContextManager[object]]
 Exif = dict[int, Any]
 
@@ -166,7 +168,8 @@ def opened_image(data: bytes, max_pixels: int, guard: MemoryGuard) -> Iterator[I
     except Exception as error:  # Each decoder has its own kinds of exception.
         if is_failure(error):
             raise
-        # The WebP and AVIF decoders report a lack of memory as damage. If that was the cause, this raises MemoryError.
+        # The WebP and AVIF decoders report a lack of memory as damage. So ask for as much memory as they may have
+        # needed: if that was the cause, this raises MemoryError, and the image is not dropped as undecodable.
         np.empty(pixels * MAX_BYTES_PER_PIXEL, np.uint8)
         raise Unusable("svg" if b"<svg" in data[:SVG_TAG_BYTES] else "undecodable") from None
     finally:
@@ -214,9 +217,8 @@ def _decode_plain_jpeg(data: bytes, settings: Hashing, mode: str, side: int) -> 
     with suppress(ValueError):  # Pillow may be able to decode it, and otherwise names the reason.
         height, width, colour_space, _ = simplejpeg.decode_jpeg_header(data)
         shorter_side = min(width, height)
-        if shorter_side < settings.min_size or width * height > min(
-            settings.max_pixels, LARGE_PICTURE_PIXELS
-        ):
+        max_pixels = min(settings.max_pixels, LARGE_PICTURE_PIXELS)
+        if shorter_side < settings.min_size or width * height > max_pixels:
             return None
         if colour_space not in ("YCbCr", "Gray"):
             return None
@@ -249,7 +251,7 @@ def _decode_with_pillow(
 
     shrunk_by: float = shrink_by
     if draft:
-        _, (_, _, drafted_width, _) = draft
+        _mode, (_left, _top, drafted_width, _bottom) = draft
         shrunk_by *= width / drafted_width
     if exif.get(_ORIENTATION) in _SIDEWAYS:
         width, height = height, width
@@ -259,7 +261,8 @@ def _decode_with_pillow(
 def _webp_pixels(data: bytes) -> int:
     """Return the pixels that a WebP's header states, or 0 for any other file.
 
-    Pillow allocates a WebP's pixels before it tells their number, which is too late to refuse them.
+    Pillow allocates a WebP's pixels before it tells their number, which is too late to refuse them. Two kinds of
+    header store each side less one, so the result may be a little low. Pillow checks the exact number afterwards.
     """
     layout = _WEBP_SIZES.get(data[8:16])
     if layout is None:
@@ -271,14 +274,14 @@ def _webp_pixels(data: bytes) -> int:
 
 
 def _opaque(image: Image.Image, shrink_by: int) -> Image.Image:
-    """Shrink a transparent image, and lay it on a page."""
+    """Shrink a transparent image, and give it a white background, or a black one if it is itself nearly white."""
     if image.mode != "RGBA":
         image = image.convert("RGBA")
     if image.width * image.height > LARGE_PICTURE_PIXELS:  # NumPy's copy of it would double its memory.
         image = image.reduce(shrink_by)
         shrink_by = 1
-    words = np.asarray(image).view("<u4")[..., 0]
-    return Image.fromarray(flattened(words, shrink_by))
+    packed_rgba = np.asarray(image).view("<u4")[..., 0]  # Each pixel's four bytes become one uint32.
+    return Image.fromarray(flattened(packed_rgba, shrink_by))
 
 
 def _typical_frame(animation: Image.Image) -> Image.Image:

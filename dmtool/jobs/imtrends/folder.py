@@ -81,6 +81,7 @@ class TrendFolder:
         content.mkdir(exist_ok=True)
         copy_access(old_content, content)
         for name in self._file_names:
+            # A file takes the permissions of its namesake in the old subfolder, or else those of the page.
             predecessor = old_content / name
             access_like = predecessor if predecessor.exists() else self.path / PAGE
             self._update.staging.move_file(name, content / name, access_like)
@@ -149,7 +150,7 @@ def _group_columns(trends: Trends, span: slice) -> dict[str, Any]:
 def _member_columns(trends: Trends, span: slice) -> dict[str, Any]:
     """Return the columns of a span of the members."""
     all_groups = trends.groups.load()
-    # NumPy's search would first copy this whole field, so the span's groups are found by plain bisection.
+    # `searchsorted` would first copy `first_member` out of every group, so `bisect` narrows the groups to the span's.
     first_group = bisect_right(all_groups["first_member"], span.start) - 1
     stop_group = bisect_left(all_groups["first_member"], span.stop)
     groups = all_groups[first_group:stop_group]

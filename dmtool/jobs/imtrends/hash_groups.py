@@ -12,7 +12,7 @@ from dmtool.jobs.imtrends.months import MonthImages
 from dmtool.jobs.imtrends.neighbours import mean_shift_groups, radius_groups
 from dmtool.jobs.imtrends.settings import Grouping
 
-# `--method kmeans` makes so many groups of a month, or half as many as its images if they are fewer than this.
+# `--method kmeans` cuts a month into so many groups. A month with fewer images than this gets a group for every two.
 KMEANS_GROUPS = 5000
 # A month with more images is spread over the workers. A smaller one is a single task, which has less overhead.
 MAX_IMAGES_IN_ONE_TASK = 200_000

@@ -26,7 +26,7 @@ MAX_QUOTED_CHARACTERS = 80
 
 
 class _Location(NamedTuple):
-    """Where an image's bytes are, as the fields of a row with these names say it."""
+    """Where an image's bytes are. The fields are those of ROW that have the same names."""
 
     source: int
     offset: int
@@ -140,6 +140,7 @@ class _Hasher:
                         self.tally.reject([shard.start + offset], _cause_of(error))
                         offset = reader.guess_next_entry(offset + 1, end)
                 self.tally.stop = offset
+            # A file that is cut within an entry has been reported above, and has left no offset.
             was_cut_between_entries = archive.is_cut_off and end == archive.size and offset is not None
             if was_cut_between_entries:
                 self.tally.reject([shard.start + end], CUT_OFF)
@@ -175,7 +176,7 @@ class _Hasher:
         for record in entry:
             if sighting_and_body := read_sighting(record, self._settings.max_bytes):
                 sighting, body = sighting_and_body
-                rows.append(self._judge(sighting, body, _Location(source, offset, records)))
+                rows.append(self._judge(sighting, body, _Location(source, offset, record=records)))
             records += 1
         self._pending += rows
         self._records += records

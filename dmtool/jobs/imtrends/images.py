@@ -12,7 +12,7 @@ from dmtool.io.strings import padded
 from dmtool.jobs.imtrends.copies.descriptor import DESCRIPTOR
 from dmtool.jobs.imtrends.rows import IMAGE, NO_DESCRIPTOR, ROW, WAITING_STATES
 
-# The least and the most rows in a task, where rows have descriptors. Those make a row about ten times as large.
+# The least and the most rows in a task, if rows have descriptors. With one, a row is about ten times as large.
 DESCRIBED_TASK_ROWS = (1 << 11, 1 << 15)
 
 # Where images came from: the path of a file, and the name of an archive within it or else "".

@@ -18,8 +18,10 @@ CONTENT_NAME = re.compile(rf"{CONTENT_PREFIX}[0-9a-f]{{{CONTENT_DIGITS}}}")
 # Version 1 has no table of images.
 FOLDER_VERSION = 2
 
-# The figures of a group, and the columns of the two tables that list groups and images, with their Arrow types.
+# The fields by which groups are ranked. The cluster is among them because it breaks ties.
 GROUP_FIGURES = ("cluster", "count", "hosts", "rising")
+
+# The columns of groups.parquet and members.parquet, with their Arrow types. Both end in those that describe one image.
 _IMAGE_COLUMNS = {"width": "i4", "height": "i4", "hash": "u8"}
 GROUP_COLUMNS = {"month": "string", **dict.fromkeys(GROUP_FIGURES, "i4"), "url": "string", **_IMAGE_COLUMNS}
 MEMBER_COLUMNS = {"url": "string", "month": "string", "cluster": "i4", **_IMAGE_COLUMNS}

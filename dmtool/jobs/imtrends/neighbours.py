@@ -46,7 +46,8 @@ PROBE_COST_PER_HASH = 2
 PROBE_COST_PER_PAIR = 1 / 4
 SORTING_COST_PER_HASH = 30
 
-# Bit n of a hash moves to bit n times this, modulo 64. Any odd stride is a permutation, and this one parts neighbours.
+# Bit n of a hash moves to bit n times this, modulo 64. Any odd stride is a permutation, and this one sends adjacent
+# bits far apart.
 SCATTER_STRIDE = 27
 
 
@@ -88,7 +89,7 @@ class Neighbourhoods:
         probes = self._stored.load().probes
         tasks = min(task_count(len(probes) * len(hashes), *COUNTING_TASK_PROBES), len(probes))
         probes_of_tasks = [probes[task::tasks].copy() for task in range(tasks)]
-        totals = engine.reduce(partial(_count, self._stored), np.add, probes_of_tasks, "Grouping")
+        totals = engine.reduce(partial(_count_in_task, self._stored), np.add, probes_of_tasks, "Grouping")
         self.neighbour_counts = totals[:, 0]
         self.neighbour_weights = totals[:, 1]
 
@@ -99,9 +100,11 @@ class Neighbourhoods:
         """
         stored = self._stored.load()
         index = stored.load_index()
-        crowded = np.flatnonzero(self.neighbour_counts)
-        weights = stored.weights[crowded]
-        heaviest_first = crowded[np.lexsort((-weights, -weights - self.neighbour_weights[crowded]))]
+        with_neighbours = np.flatnonzero(self.neighbour_counts)
+        weights = stored.weights[with_neighbours]
+        neighbourhood_weights = weights + self.neighbour_weights[with_neighbours]
+        # Of equally heavy neighbourhoods, the one around the heavier hash comes first.
+        heaviest_first = with_neighbours[np.lexsort((-weights, -neighbourhood_weights))]
 
         # The choice is sequential, but the search for neighbours is not. So before each wave of choices, the workers
         # list the neighbours of the hashes that may still become centres.
@@ -109,13 +112,12 @@ class Neighbourhoods:
         wave_count = min(len(heaviest_first) // MIN_WAVE_HASHES + 1, MAX_WAVES)
         for wave in np.array_split(heaviest_first, wave_count):
             uncovered = wave[verdicts.keepers[wave] == UNDECIDED]
-            group_around_centres(
-                index, stored.hashes, self._with_neighbours(stored.hashes, uncovered), verdicts
-            )
+            candidates = self._list_candidates(stored.hashes, uncovered)
+            group_around_centres(index, stored.hashes, candidates, verdicts)
 
         centres = verdicts.keepers
-        lonely = np.flatnonzero(centres == UNDECIDED)
-        centres[lonely] = lonely
+        isolated = np.flatnonzero(centres == UNDECIDED)
+        centres[isolated] = isolated
         return centres
 
     def modes(self) -> Array:
@@ -132,7 +134,7 @@ class Neighbourhoods:
             tasks = [
                 (starts[span], max_neighbours[span]) for span in spans(len(starts), *SHIFTING_TASK_HASHES)
             ]
-            ends = np.concatenate(list(self._engine.map(partial(_shift, self._stored), tasks)))
+            ends = np.concatenate(list(self._engine.map(partial(_shift_in_task, self._stored), tasks)))
             points[moving] = ends[start_of_point]
             has_moved = ends != starts
             moving = moving[has_moved[start_of_point]]
@@ -141,12 +143,12 @@ class Neighbourhoods:
             max_neighbours = np.full(len(starts), len(points), np.int32)
         return points
 
-    def _with_neighbours(self, hashes: Array, ids: Array) -> CentreCandidates:
+    def _list_candidates(self, hashes: Array, ids: Array) -> CentreCandidates:
         """Have the workers list the neighbours of these hashes, apart from those that have very many."""
         counts = self.neighbour_counts[ids] + 1
         listed_counts = np.where(counts <= MAX_LISTED_NEIGHBOURS, counts, 0)
         tasks = [(hashes[ids[span]], listed_counts[span]) for span in spans(len(ids), *LISTING_TASK_HASHES)]
-        lists = self._engine.map(partial(_list, self._stored), tasks)
+        lists = self._engine.map(partial(_list_in_task, self._stored), tasks)
         listed = np.concatenate([np.empty(0, np.int32), *lists])
         return CentreCandidates(ids, counts, listed, offsets_of(listed_counts))
 
@@ -217,7 +219,8 @@ def _cheapest_plan(hash_count: int, radius: int) -> _Plan:
     """Return the plan that should find all the neighbours among so many hashes in the least time."""
     plans = []
     for chunks in range(1, radius + 2):
-        # Hashes that are beyond every one of these radii differ in at least radius + 1 bits, so no pair is missed.
+        # These radii, each plus 1, add up to radius + 1. So two hashes that are beyond the radius of every chunk are
+        # beyond the whole radius too, and no pair is missed.
         chunk_radii = [(radius - chunk) // chunks for chunk in range(chunks)]
         max_key_bits = min(64 // chunks, MAX_KEY_BITS)
         plans += [_Plan(key_bits, chunk_radii) for key_bits in range(max_key_bits + 1)]
@@ -256,9 +259,12 @@ def _scatter_bits(hashes: Array) -> Array:
 
     The bits of a picture's low frequencies go together. Left in one chunk, they would crowd a few of its buckets.
     """
-    moved_bits = np.uint64(1) << np.arange(64, dtype=np.uint64) * SCATTER_STRIDE % 64
-    bits_of_byte_values = np.arange(256, dtype=np.uint64) >> np.arange(8, dtype=np.uint64)[:, None] & 1
-    moved_bytes = moved_bits.reshape(8, 8) @ bits_of_byte_values  # By the byte's place, and by its value.
+    # A table says where the bits go for each of the 8 places of a byte and each of its 256 values.
+    new_positions = np.arange(64, dtype=np.uint64) * SCATTER_STRIDE % 64
+    moved_bits = np.uint64(1) << new_positions
+    byte_values = np.arange(256, dtype=np.uint64)
+    bits_of_byte_values = (byte_values >> np.arange(8, dtype=np.uint64)[:, None]) & 1
+    moved_bytes = moved_bits.reshape(8, 8) @ bits_of_byte_values
 
     hash_bytes = np.ascontiguousarray(hashes).view(np.uint8).reshape(-1, 8)
     scattered = np.zeros(len(hashes), np.uint64)
@@ -276,7 +282,7 @@ def _fill_chunk(hashes: Array, key_bits: int, tables: _ChunkTables, chunk: int) 
     tables.bucket_starts[chunk:].write(bucket_starts)
 
 
-def _count(stored: StoredObject[_IndexedHashes], probes: Array) -> Array:
+def _count_in_task(stored: StoredObject[_IndexedHashes], probes: Array) -> Array:
     """Return, for each hash, the number and the weight of the neighbours that these probes find."""
     indexed = stored.load()
     totals = np.zeros((len(indexed.hashes), 2), np.int32)
@@ -284,12 +290,14 @@ def _count(stored: StoredObject[_IndexedHashes], probes: Array) -> Array:
     return totals
 
 
-def _list(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:
+def _list_in_task(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:
+    """Return the neighbours of some hashes, end to end."""
     points, neighbour_counts = task
     return list_neighbours(stored.load().load_index(), points, neighbour_counts)
 
 
-def _shift(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:
+def _shift_in_task(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:
+    """Return some points after one step of mean shift."""
     points, max_neighbours = task
     indexed = stored.load()
     return shift_to_means(indexed.load_index(), indexed.hashes, indexed.weights, points, max_neighbours)

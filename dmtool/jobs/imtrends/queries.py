@@ -46,7 +46,7 @@ def with_folders_listed(pictures: Iterable[GivenPicture], options: Options) -> I
 def decode_given(
     pictures: Iterable[GivenPicture], hashing: Hashing, *, skip_bad: bool = False
 ) -> tuple[list[str], list[Picture]]:
-    """Decode pictures of any smallness.
+    """Decode pictures, even those that are smaller than `hashing.min_size`.
 
     Args:
         pictures: The pictures.

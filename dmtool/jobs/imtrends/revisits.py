@@ -39,6 +39,7 @@ def resolve_revisits(rows: Array) -> None:
     originals = _find_originals(rows, is_revisit)
     is_found = originals != NOT_FOUND
 
+    # Where the inputs have one unresolved revisit several times, only the first goes on waiting.
     waiting = revisits[~is_found]
     _, firsts = np.unique(keys_of(rows[waiting], SAME_REVISIT), return_index=True)
     rows["state"][np.delete(waiting, firsts)] = IGNORED
@@ -71,6 +72,7 @@ def _find_originals(rows: Array, is_revisit: Array) -> Array:
     )
     by_url = np.where(found_ranks == NOT_FOUND, NOT_FOUND, rows_in_time[found_ranks])
 
+    # Where `by_url` is NOT_FOUND it indexes the last row, which is harmless, since either choice is then NOT_FOUND.
     lacks_digest = (digests[revisits] == 0) | (digests[by_url] == 0)
     return np.where((by_digest == NOT_FOUND) & lacks_digest, by_url, by_digest)
 
@@ -93,6 +95,8 @@ def _latest_with_key(keys: Array, positions: Array, wanted_keys: Array, asking_p
     wanted_codes = distinct_keys.searchsorted(wanted_keys).clip(max=len(distinct_keys) - 1)
     is_present = (distinct_keys[wanted_codes] == wanted_keys) & (wanted_keys != 0)
 
+    # The items are sorted by key and then by position. If no earlier item has the wanted key, `last_earlier` lies
+    # among the items of a lower key, and so `first_with_key` is the larger.
     items = np.sort(pack(codes, positions))
     last_earlier = items.searchsorted(pack(wanted_codes, asking_positions)) - 1
     first_with_key = items.searchsorted(pack(wanted_codes, 0))

@@ -33,7 +33,9 @@ DROPPED_AS = {field.name: state for state, field in enumerate(fields(Dropped))}
 # The other states are negative.
 IMAGE = -1  # The row counts as an image.
 REVISIT = -2  # It is a revisit of an image, whose original has not been found yet.
-UNTYPED_REVISIT = -3  # It is such a revisit, but only the original can tell whether it is an image.
+# It is a revisit that may be of anything, so it is not reported as dropped if its original is missing. Either its type
+# and URL do not say that it is an image, or it comes from a table of hashes, which keeps no types.
+UNTYPED_REVISIT = -3
 IGNORED = -4  # It counts neither as an image nor as dropped.
 WAITING_STATES = (REVISIT, UNTYPED_REVISIT)
 
@@ -64,7 +66,7 @@ ROW = np.dtype(
         ("state", "i4"),
         ("url", "u8"),  # A hash of its URL.
         ("descriptor", "i4"),  # Its place among the descriptors, or NO_DESCRIPTOR.
-        ("version", "u8"),  # A hash of that descriptor.
+        ("version", "u8"),  # A hash of that descriptor's bytes, which identical files share.
         ("cluster", "i4"),  # Its cluster in the folder that is being added to, or NO_CLUSTER.
         ("is_centre", "?"),  # Whether it has the descriptor of that cluster's centre.
     ]

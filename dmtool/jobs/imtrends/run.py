@@ -45,12 +45,12 @@ def hash_crawl(
     # Cut the input into splits, and decode and hash the images of each in one task.
     splits = split_crawl(engine, paths, options.include)
     mapper = partial(hash_split, engine.scratch, hashing)
-    hashed = scan(engine, splits, lambda _: mapper, options.skip_bad, "Hashing")
+    hashed = scan(engine, splits, lambda _split: mapper, options.skip_bad, "Hashing")
 
     # Resolve revisits and drop repeats, which both need the rows of all the tasks.
     originals = Originals(open_archives=archives_in(splits))
     crawl = _join_and_count(engine, hashed.parts, originals, earlier, skipped=hashed.skipped)
-    return replace(crawl, reading=hashed.reading({}) if hashed.splits else None)
+    return replace(crawl, reading=hashed.reading(roles={}) if hashed.splits else None)
 
 
 def cluster_crawl(engine: Engine, crawl: Crawl, grouping: Grouping, folder: TrendFolder) -> Clustering:
@@ -98,7 +98,8 @@ def hashing_for(hashing: Hashing, grouping: Grouping, earlier: SavedTrends | Non
     """Return the hashing that a grouping needs. Only `--method copies` needs more than the hashes."""
     if _grouping_for(grouping, earlier).method != "copies":
         return replace(hashing, hashes_only=True)
-    # Where copies are merely the default, --hashes-only makes the run fall back to grouping by hashes.
+    # --hashes-only is an error only if the user or an earlier folder has chosen copies. If that method is merely the
+    # default, the run falls back to grouping by hashes.
     is_only_default = earlier is None and grouping.method is None
     require(is_only_default or not hashing.hashes_only, "--method copies needs more than --hashes-only keeps")
     return hashing

@@ -38,15 +38,19 @@ SIGNATURE_BYTES = 12
 # from its first SNIFFED_RAW_BYTES, since it may be compressed.
 SNIFFED_BYTES = 256
 SNIFFED_RAW_BYTES = 1 << 14
-# The sizes of chunks are taken to add at most one byte in so many to a body.
-CHUNKING_OVERHEAD = 8
+# Chunked transfer puts a line before each chunk. Those lines are taken to add at most one byte in so many to a body.
+BYTES_PER_FRAMING_BYTE = 8
 # A server's clock may be ahead of the crawler's by so many seconds, as when it takes its local time for UTC. A
 # Last-Modified that is later still is nonsense.
 MAX_CLOCK_ERROR = 86_400
 
 # Content types that say nothing, or that misspell an image's type. The body's first bytes then decide.
 _GENERIC_TYPE = re.compile(
-    r"$|text/plain|[^/]*$|.*(octet|unknown|binary|download|\*|null|/(x-)?(jpe?g|png|gif|webp|image))"
+    r"$"  # There is no type.
+    r"|text/plain"  # Some servers give this to any file that they do not know.
+    r"|[^/]*$"  # It has no slash, as in `jpg`.
+    r"|.*(octet|unknown|binary|download|\*|null"  # It admits to being unknown, as `application/octet-stream` does.
+    r"|/(x-)?(jpe?g|png|gif|webp|image))"  # It has an image's subtype, as in `application/jpeg`.
 )
 # The URLs under which crawlers store their own pictures of a page.
 _SCREENSHOT_URL = re.compile(r"(urn|screenshot|thumbnail|metadata):")
@@ -117,8 +121,8 @@ def read_sighting(record: WarcRecord, max_bytes: int) -> tuple[Sighting, bytes] 
     status, headers = record.read_http_head()
 
     # Where there is an HTTP message, the record's own type is that of the message, and not that of its body.
-    typed_by = headers if status or record_type == "revisit" else fields
-    content_type = typed_by.get("content-type", "").strip("\"'").lower()
+    body_headers = headers if status or record_type == "revisit" else fields
+    content_type = body_headers.get("content-type", "").strip("\"'").lower()
     has_image_type = content_type.startswith("image")
     if not has_image_type and not _GENERIC_TYPE.match(content_type):
         return None
@@ -128,7 +132,7 @@ def read_sighting(record: WarcRecord, max_bytes: int) -> tuple[Sighting, bytes] 
     refers_to = ""
     body: bytes | None = b""
     if is_revisit:
-        # The last choice keeps this from being empty, which would mean that the record is no revisit.
+        # A revisit with no URL at all gets a space, since an empty `refers_to` means that a record is no revisit.
         refers_to = fields.get("warc-refers-to-target-uri", "").strip("<>") or url or " "
     elif has_image_type:
         body = read_body(record, headers, max_bytes)
@@ -149,7 +153,7 @@ def read_sighting(record: WarcRecord, max_bytes: int) -> tuple[Sighting, bytes] 
         drop_reason=_drop_reason(url, status, headers),
     )
     if is_revisit and sighting.drop_reason and not sighting.claims_to_be_image:
-        return None
+        return None  # It may be of any page, so it must not be counted among the dropped images.
     return sighting, body
 
 
@@ -157,7 +161,7 @@ def read_body(record: WarcRecord, headers: dict[str, str], max_bytes: int) -> by
     """Read the body that follows a record's HTTP headers as a browser gets it, up to one byte past `max_bytes`."""
     max_raw_bytes = max_bytes + 1
     if _is_chunked(headers):
-        max_raw_bytes += max_bytes // CHUNKING_OVERHEAD
+        max_raw_bytes += max_bytes // BYTES_PER_FRAMING_BYTE
     raw = record.read(max_raw_bytes) + record.read_later_segments(max_bytes)
     return _without_codings(raw, headers, max_bytes + 1)
 
@@ -167,7 +171,7 @@ def _read_body_if_image(record: WarcRecord, headers: dict[str, str], max_bytes: 
     start = record.read(SNIFFED_RAW_BYTES)
     if not IMAGE_START.match(_without_codings(start, headers, SNIFFED_BYTES)):
         return None
-    rest = record.read(max_bytes + max_bytes // CHUNKING_OVERHEAD)
+    rest = record.read(max_bytes + max_bytes // BYTES_PER_FRAMING_BYTE)
     return _without_codings(start + rest + record.read_later_segments(max_bytes), headers, max_bytes + 1)
 
 

@@ -87,6 +87,7 @@ def read_tables(
             schema.format.is_columnar, f"{schema.source}: not a table of hashes; `imtrends hash` makes one"
         )
         require_table_kind(schema, HASH_TABLE)
+        # The last columns of a schema may come from the names of partition folders, and those are not wanted.
         stored_columns = Request(columns=range(schema.width - schema.partitions))
         return by_batch(stored_columns, partial(_read_batch, engine.scratch, keep_clusters=keep_clusters))
 
@@ -143,6 +144,8 @@ def _saved_columns(images: Images, grouped_rows: Stored | None, span: slice) -> 
 
     if grouped_rows is None:
         return columns | _source_columns(images, rows)
+
+    # A folder's table may be published, so the columns that say where the files are stay blank.
     for name in ("file", "member"):
         columns[name] = arrow_strings(Strings.empty(len(rows)))
     for name in ("offset", "record"):

@@ -1,8 +1,4 @@
-"""The result of grouping, and how it is ranked.
-
-An image is one URL's file in one month. A picture is what several images may show, and a cluster is a picture's
-number, which it keeps through the months. A group is the images of one cluster in one month.
-"""
+"""The result of grouping, and how it is ranked. The package's docstring defines image, picture, cluster and group."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,7 +17,7 @@ GROUP = np.dtype(
         ("cluster", "i4"),
         ("count", "i4"),  # The number of its images.
         ("hosts", "i4"),  # The number of distinct hosts that they come from.
-        ("rising", "i4"),  # Its gain in images over the last month that has any images at all.
+        ("rising", "i4"),  # Its gain in images since the crawl's previous month that is not empty.
         ("example", "i4"),  # The row that stands for it: its commonest version, at its largest.
         ("first_member", "i4"),  # Where its rows start in `Trends.members`.
     ]

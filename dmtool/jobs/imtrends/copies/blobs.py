@@ -63,7 +63,7 @@ def find_blobs(grey: Array, descriptors: Array) -> None:
     descriptor = descriptors[0]
     scale_space = np.empty((OCTAVES, PLANES_PER_OCTAVE, height * width), np.float32)
     extrema = np.empty((MAX_EXTREMA, _COLUMNS))
-    count = i64(0)
+    count = i64(0)  # numba would compile `_add_extrema` once more for a literal 0.
     for octave in range(OCTAVES):
         planes = _planes_of(scale_space, octave, height, width)
         if octave:
@@ -88,10 +88,12 @@ def find_blobs(grey: Array, descriptors: Array) -> None:
         blob_octave = extrema[strongest, _OCTAVE]
         blob_level = extrema[strongest, _LEVEL]
         plane = _planes_of(scale_space, int(blob_octave), height, width)[int(blob_level)]
+        # An extremum is measured from the plane's corner, but `bilinear` measures from the first pixel's middle.
         shrink = 2**-blob_octave
         descriptor.hashes[blob] = _patch_hash(
             plane, x * shrink - 0.5, y * shrink - 0.5, scale * shrink, patch
         )
+        # Adding a half makes the casts to bytes round.
         descriptor.blobs[blob, BLOB_X] = POSITION_STEPS * x / width + 0.5
         descriptor.blobs[blob, BLOB_Y] = POSITION_STEPS * y / height + 0.5
         descriptor.blobs[blob, BLOB_FINENESS] = STEPS_PER_OCTAVE * math.log2(side / scale) + 0.5
@@ -145,13 +147,14 @@ def _add_extrema(planes: Array, octave: int, extrema: Array, count: int) -> int:
                 may_be_extreme[x + 1] = (abs(value) > f32(MIN_BLOB_CONTRAST)) & (is_peak | is_pit)
             for x in range(border, width - border):
                 if may_be_extreme[u64(x)] and count < len(extrema) and _is_extreme(differences, level, y, x):
-                    count += _locate(differences, octave, level, y, x, extrema[count])
+                    is_blob = _locate(differences, octave, level, y, x, extrema[count])
+                    count += is_blob
     return count
 
 
 @inlined
 def _is_extreme(differences: Array, level: int, y: int, x: int) -> bool:
-    """Return whether a value lies further from 0 than its diagonal neighbours and those in the next two levels."""
+    """Return whether a value lies further from 0 than its diagonal neighbours, and than the levels on either side."""
     value = differences[level, y, x]
     finer = differences[level - 1, y, x]
     coarser = differences[level + 1, y, x]
@@ -216,7 +219,7 @@ def _take_strongest(extrema: Array, count: int, crowding_pixels: float) -> int:
 
 @summing_step
 def _patch_hash(plane: Array, x: float, y: float, scale: float, patch: Array) -> Any:
-    """Hash the patch around a blob. `patch` is room for its samples, and for one row more."""
+    """Hash the patch around a blob. `patch` is room for its samples, and its last row is room for `dct_signs`."""
     step = PATCH_SCALES * scale / PATCH_SAMPLES
     middle = (PATCH_SAMPLES - 1) / 2
     for i in range(PATCH_SAMPLES):

@@ -77,11 +77,11 @@ MAX_GREY_SATURATION = 2
 MAX_CLEAN_ERROR = 3.5
 # Less than this share of the cells differ at all, which guards against many small differences.
 MAX_CLEAN_DIFFERING = 0.15
-# No colour cell has this error, which parts flags that differ in one stripe. Colour cells are coarse, so resampling
-# them at an edge costs much, and grids that are not aligned are allowed more.
+# No colour cell has this error, which tells apart flags that differ in one stripe. Colour cells are coarse, so
+# resampling them at an edge costs much, and grids that are not aligned are allowed more.
 MAX_ALIGNED_COLOUR_ERROR = 16
 MAX_RESAMPLED_COLOUR_ERROR = 45
-# The mean colour error is under the strict limit, which parts graphics that differ only in their tint. The loose
+# The mean colour error is under the strict limit, which tells apart graphics that differ only in tint. The loose
 # limit is for resampled pictures whose shared texture, of at least TEXTURE_FOR_LOOSE_COLOUR, vouches for them.
 STRICT_MEAN_COLOUR_ERROR = 4
 LOOSE_MEAN_COLOUR_ERROR = 12
@@ -102,8 +102,8 @@ MARKED_BLOBS_WITH_SOME_TEXTURE = 4
 
 # What else a marked copy needs.
 
-# Its differing cells are at most this many for each cell of shared texture, which parts pictures that share only a
-# background.
+# Its differing cells are at most this many for each cell of shared texture, which tells apart pictures that share only
+# a background.
 MAX_DIFFERING_PER_TEXTURE = 0.75
 # A differing cell counts only this much in the caption bands, where writing is to be expected.
 CAPTION_BAND_WEIGHT = 0.2
@@ -186,7 +186,8 @@ def compare(original: Any, copy: Any, workspace: Workspace) -> Comparison:
     has_same_shape = abs(_file_aspect(original) - _file_aspect(copy)) < MAX_SHAPE_DIFFERENCE
     is_by_frames = has_same_shape and (blobs_agree or _are_roughly_equal(original, copy))
 
-    # This loop runs at most twice. `_check` is large and is inlined, so calling it in two places would compile slowly.
+    # Try the placement by frames, if it is worth trying, and then the one by blobs, unless it is much the same. This
+    # is a loop because `_check` is large and is inlined, so calling it in two places would compile slowly.
     while is_by_frames or blobs_agree:
         attempt = _Attempt(by_frames if is_by_frames else by_blobs, is_by_frames, agreeing_blobs)
         comparison = _check(original, copy, attempt, workspace.cell_planes)
@@ -324,9 +325,8 @@ def _edits_of_frame(original: Any, copy: Any, share_of_original: float, share_of
 @inlined
 def _file_aspect(descriptor: Any) -> float:
     """Return log₂ of the width over the height of a whole file, margins and all."""
-    return descriptor.aspect / STEPS_PER_OCTAVE + math.log2(
-        inner_height(descriptor) / inner_width(descriptor)
-    )
+    inner_aspect: float = descriptor.aspect / STEPS_PER_OCTAVE
+    return inner_aspect + math.log2(inner_height(descriptor) / inner_width(descriptor))
 
 
 @inlined

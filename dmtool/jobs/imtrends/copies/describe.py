@@ -42,7 +42,7 @@ MIN_PIXELS_BETWEEN_BARS = 8
 MIN_FIFTHS_ALONG_BAR = 3
 # Two opposite margins take at most this much, of MARGIN_STEPS, so that something is left between them.
 MAX_MARGINS = 250
-# The largest ratio of one side to the other whose logarithm fits the descriptor's byte.
+# The largest whole ratio of one side to the other whose logarithm fits the descriptor's byte.
 MAX_ASPECT = 15
 
 # Each grey cell is measured on a square with so many pixels on a side.
@@ -135,6 +135,7 @@ def _fill_margins(grey: Array, descriptor: Any) -> None:
     height, width = grey.shape
     top, bottom = _rows_between_bars(grey, 0, width)
     left, right = _rows_between_bars(grey.T, top, bottom)
+    # The sides come in the order LEFT, TOP, RIGHT, BOTTOM, so each is two places from its opposite.
     for side, share in enumerate((left / width, top / height, 1 - right / width, 1 - bottom / height)):
         opposite_margin = descriptor.margins[(side + 2) % 4]
         descriptor.margins[side] = min(math.ceil(MARGIN_STEPS * share), MAX_MARGINS - opposite_margin)

@@ -85,7 +85,7 @@ def _bridge_components(engine: Engine, versions: StoredVersions, links: Array) -
     """Add links between components that show one picture. Return all the links, and each version's component.
 
     A version keeps only its few best links, so many copies with the same edit link only to each other. One
-    representative of each component therefore looks for copies among the other representatives.
+    representative of each component that has links therefore looks for copies among the other representatives.
     """
     components = Components(versions.size)
     components.join(links[:, 0], links[:, 1])
@@ -119,7 +119,7 @@ def _choose_centres(
     is_new = earlier_centres == UNDECIDED
     has_links = np.diff(graph.offsets) > 0
     in_changed_component = np.flatnonzero(np.isin(roots, roots[is_new & has_links]))
-    work = np.ones(versions.size, int)
+    work = np.ones(versions.size, int)  # Every version counts the same towards a task's size.
     by_component, task_spans = split_by_component(in_changed_component, roots, work, TASK_VERSIONS)
     tasks = [by_component[span] for span in task_spans]
 

@@ -152,6 +152,8 @@ def _refit(
     for pair in range(pair_count):
         squared_error = (guess.scale * pairs[pair, _FIRST_X] + guess.x_shift - pairs[pair, _SECOND_X]) ** 2
         squared_error += (guess.scale * pairs[pair, _FIRST_Y] + guess.y_shift - pairs[pair, _SECOND_Y]) ** 2
+        # The error is in the second picture's units. The factor `guess.scale` puts its limit midway between the two
+        # pictures' units, so that the limit is the same whichever picture comes first.
         if (
             pairs[pair, _MIRROR] == mirror
             and squared_error < max_error**2 * guess.scale

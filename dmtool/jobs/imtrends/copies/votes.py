@@ -35,8 +35,8 @@ _GREY_CELLS_BASIS = dct_basis(GREY_CELLS)
 BUCKET_REACH = 128
 # It votes for the nearest of those, and for the second nearest.
 VOTES_PER_KEY = 2
-# A blob's vote weighs less for every so many like hashes within its reach. Else a blob that many pictures share, such
-# as a letter of a caption, would outvote the picture's own.
+# A blob's vote is divided by 1, plus 1 for every so many like hashes within its reach. Otherwise a blob that many
+# pictures share, such as a letter of a caption, would outvote the picture's own.
 CROWD_STEP = 4
 # There are 16 grey cells for each colour cell, and each colour cell has two values. This gives both equal weight.
 COLOUR_CELL_WEIGHT = 8
@@ -161,6 +161,7 @@ def cast_votes(versions: Versions, is_voter: Array, buckets: Buckets, votes: Arr
                     distance = _cell_distance(descriptors[places[voter]], descriptors[places[version]])
                 candidate = distance << _VERSION_BITS | version
                 like_hashes += 1
+                # These two lines keep the two smallest candidates so far.
                 second_nearest = min(second_nearest, max(nearest, candidate))
                 nearest = min(nearest, candidate)
 
@@ -214,7 +215,7 @@ def _blob_of(key_id: int) -> int:
 
 @inlined
 def _facing_one_way(hash: Any, band: int) -> Any:
-    """Return a blob's hash or its mirror image's, whichever has the lower band, so that both get the same key."""
+    """Return a blob's hash or its mirror image's, whichever is less within a band, so that both get one key."""
     mirrored = hash ^ u64(MIRROR_BITS)
     return hash if hash & _BAND_MASKS[band] < mirrored & _BAND_MASKS[band] else mirrored
 

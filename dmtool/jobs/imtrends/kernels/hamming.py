@@ -13,7 +13,8 @@ from dmtool.kernels.bits import popcount
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 from dmtool.pairs.kernels.keeping import Verdicts, claim, keep_if_undecided
 
-# The similarity of two hashes is this less their distance, so it is always over the 0 of a hash with no centre.
+# `Verdicts` keeps similarities, so a distance is subtracted from this. A hash with no centre yet has a similarity of
+# 0, which even a centre at a distance of 64 then beats.
 SIMILARITY_OF_EQUALS = 65
 
 
@@ -24,7 +25,7 @@ class HammingIndex(NamedTuple):
         hashes: For each chunk, all the hashes in the order of their keys. The shape is (chunks, hashes).
         ids: The id of each of `hashes`.
         bucket_starts: For each chunk, where each key's bucket starts, and where the last one ends.
-        chunk_radii: For each chunk, the most bits in which the keys of two neighbours may differ.
+        chunk_radii: The radius to search each chunk within. Any two neighbours are within it in at least one chunk.
         probes: Rows of a chunk and the bits to flip in its key, with the fewest flips first.
         key_bits: The width of a chunk.
         radius: The most bits in which two neighbours may differ.

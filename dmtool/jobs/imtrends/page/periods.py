@@ -40,8 +40,8 @@ class Leaders:
 
     Attributes:
         clusters: Their clusters, in ascending order.
-        largest_left_out: For each month, the most images, over all months, of a picture in it that might top a
-            period but was not ranked. It is 0 unless the crawl is very large.
+        largest_left_out: For each month, the size of the largest of its pictures that MAX_CONTENDERS kept from being
+            ranked, or 0 if there is none. A picture's size is its number of images over all the months.
     """
 
     clusters: Array
@@ -51,7 +51,9 @@ class Leaders:
 class HostReturns(NamedTuple):
     """The hosts that have a picture in a month, counted by when they last had it before.
 
-    This gives the distinct hosts of any period: they are those of its months whose last time lies before it.
+    The distinct hosts of any period follow from this, without a list of hosts. Add up the `host_counts` whose month
+    is in the period and whose last month is before it, and each host is counted once, when it first appears there.
+
     All the arrays have one entry for each combination that occurs, sorted by the first three.
 
     Attributes:
@@ -73,8 +75,8 @@ class _MonthLeaders(NamedTuple):
     Attributes:
         best: The clusters that top the month, among all its pictures or among those that no other month has.
         recurring: The clusters that other months have too, and that have `bar` images or more in all.
-        bar: The fewest hosts among the TOP pictures that only this month has. A picture with fewer images than that
-            loses to them in every period that includes this month.
+        bar: Of the pictures that only this month has, TOP have this many hosts or more, and so as many images. A
+            picture with fewer images in all loses to them in every period that includes this month.
     """
 
     best: Array
@@ -159,6 +161,7 @@ def _likeliest_others(months: list[_MonthLeaders], total_images: Array, chosen: 
 
     The second result is `Leaders.largest_left_out`.
     """
+    # A picture's clearance is its images in all, over the lowest bar of the months in which it is `recurring`.
     clearance = np.zeros(len(total_images), np.float32)
     for month in months:
         clearance[month.recurring] = np.maximum(
@@ -185,9 +188,8 @@ def _histories_of(trends: Trends, contenders: Array) -> _Histories:
     images = np.zeros((len(month_numbers) + 1, len(contenders)), np.int32)
     month_places = month_numbers.searchsorted(groups["month"])
     columns = contenders.searchsorted(groups["cluster"])
-    images[month_places + 1, columns] = groups[
-        "count"
-    ]  # The first row stays 0, for the sums before any month.
+    # The first row stays 0, for the sums before any month.
+    images[month_places + 1, columns] = groups["count"]
     returns = host_returns(trends, groups)
     by_column = returns._replace(clusters=contenders.searchsorted(returns.clusters))
     return _Histories(month_numbers, images.cumsum(axis=0), by_column)
@@ -216,9 +218,8 @@ def _hosts_from(histories: _Histories, start: int) -> Array:
     contender_count = histories.images_before.shape[1]
     month_count = len(histories.month_numbers) - start
     is_first_in_period = (returns.last_months < start) & (returns.months >= start)
-    cells = (returns.months[is_first_in_period] - start) * contender_count + returns.clusters[
-        is_first_in_period
-    ]
+    months_from_start = returns.months[is_first_in_period] - start
+    cells = months_from_start * contender_count + returns.clusters[is_first_in_period]
     new_hosts = np.bincount(cells, returns.host_counts[is_first_in_period], month_count * contender_count)
     return new_hosts.reshape(-1, contender_count).cumsum(axis=0)[1:].astype(np.int64)
 
@@ -241,7 +242,8 @@ def _top_columns(figures: Array, tie_breaks: Array) -> Array:
     """Return the columns that are among the TOP of any row. One whose figure is -inf is never among them."""
     has_many_columns = figures.shape[1] > TOP
     least_of_top = np.partition(figures, -TOP, axis=1)[:, -TOP, None] if has_many_columns else -np.inf
-    # Only the ties at the least figure need breaking. The tie-breaks lie between the other two keys.
+    # Only the ties at the least figure need breaking. Their keys are the tie-breaks, which lie from 0 to 1, so a
+    # higher figure gets the key 1 and a lower one -1.
     keys = np.where(figures == least_of_top, tie_breaks, -1)
     keys[figures > least_of_top] = 1
     columns = np.argsort(-keys, axis=1, kind="stable")[:, :TOP]

@@ -65,9 +65,8 @@ def make_showcase(engine: Engine, trends: Trends, originals: Originals, folder: 
     groups_by_picture = [groups[places] for places in groups_of(groups["cluster"])]
 
     pictures = []
-    for batch in engine.map(
-        partial(_describe_pictures, trends), batched(groups_by_picture, PICTURES_PER_TASK)
-    ):
+    tasks = batched(groups_by_picture, PICTURES_PER_TASK)
+    for batch in engine.map(partial(_describe_pictures, trends), tasks):
         pictures += batch
     months = list(engine.map(partial(_describe_month, trends), trends.months))
     for month, left_out in zip(months, leaders.largest_left_out.tolist(), strict=True):
@@ -94,7 +93,7 @@ def _give_thumbnails(
 
 
 def _cards(trends: Trends, places: Array, clusters: Array | int) -> list[JsonObject]:
-    """Return a card for each of some rows. It says its `row` until its thumbnail has been made."""
+    """Return a card for each of some rows. Its key `row` is for `_give_thumbnails`, which removes it."""
     rows = trends.images.rows.load()[places]
     columns = {
         "row": places.tolist(),
@@ -156,7 +155,7 @@ def _describe_picture(trends: Trends, groups: Array) -> JsonObject:
     return {
         "id": cluster,
         "hosts": len(first_of_hosts),
-        "versions": len(firsts),
+        "versions": len(firsts),  # This counts all the variants, listed or not.
         "moreUrls": len(first_of_urls) - len(urls),
         "variants": variants,
         "urls": urls,
@@ -187,7 +186,7 @@ def _variant_keys(trends: Trends, members: Array, edits: Array) -> Array:
     keys = rows[trends.grouping.hash].copy()
     if trends.is_centre is not None:
         # The edits then say how images differ. The hash is kept only to tell one caption from another.
-        keys[edits & MARKED == 0] = 0
+        keys[(edits & MARKED) == 0] = 0
     for values in (rows["width"], rows["height"], edits):
         combine(keys, values.astype(np.uint64))
     return keys
