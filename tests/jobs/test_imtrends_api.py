@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 
 from dmtool.api import InputError, Options, imtrends, open_session
@@ -91,6 +92,15 @@ def test_search_skips_bad_pictures_and_decodes_each_only_once(monkeypatch, folde
     assert [[month["count"] for month in history] for history in histories] == [[2]]
     assert histories.outcome.figures["matches"] == 2
     assert len(decodings) == 2
+
+
+def test_an_array_of_paths_is_not_taken_for_one_picture(tmp_path):
+    path = tmp_path / "photo.jpg"
+    path.write_bytes(encoded(photograph(0)))
+    paths = [str(path), str(path)]
+    assert imtrends.hashes(np.array(paths)).tolist() == imtrends.hashes(paths).tolist()
+    with pytest.raises(InputError, match="list of pictures"):
+        imtrends.hashes(np.array(str(path)))
 
 
 def test_adding_by_hashes_tabulates_each_month_once(monkeypatch, tmp_path, crawl):

@@ -27,7 +27,7 @@ _CHANNEL_SHAPES = ((), (3,), (4,))
 def refuse_lone_picture(pictures: object) -> None:
     """Refuse one picture where several are expected, since its characters or its rows would pass for pictures."""
     is_lone_file = isinstance(pictures, str | bytes | os.PathLike)
-    is_lone_array = isinstance(pictures, np.ndarray) and pictures.shape[2:] in _CHANNEL_SHAPES
+    is_lone_array = isinstance(pictures, np.ndarray) and (pictures.ndim == 0 or _is_pixel_grid(pictures))
     require(
         isinstance(pictures, Iterable) and not is_lone_file and not is_lone_array,
         "give a list of pictures, even for one",
@@ -71,6 +71,10 @@ def decode_given(
     return names, decoded
 
 
+def _is_pixel_grid(array: Array) -> bool:
+    return array.ndim > 1 and array.shape[2:] in _CHANNEL_SHAPES
+
+
 def _decode_one(given: GivenPicture, name: str, hashing: Hashing) -> Picture:
     try:
         return decode(_file_bytes(given), hashing)
@@ -87,7 +91,7 @@ def _file_bytes(given: GivenPicture) -> bytes:
         return data
     pixels = np.asarray(given)
     require(
-        pixels.dtype == np.uint8 and pixels.ndim > 1 and pixels.shape[2:] in _CHANNEL_SHAPES,
+        pixels.dtype == np.uint8 and _is_pixel_grid(pixels),
         f"expected uint8 pixels in grey, RGB or RGBA, not {pixels.dtype} of shape {pixels.shape}",
     )
     file = io.BytesIO()
