@@ -1,6 +1,5 @@
 """Recommender policies: judge them on a log of past clicks, serve them, and teach them from feedback."""
 
-import json
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,36 +7,39 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from dmtool.api.inputs import Path, Paths, is_frame, numbers, paths_in, table_input
 from dmtool.api.session import Session, session_for
 from dmtool.errors import require
 from dmtool.io import Input, Output, whole_file
-from dmtool.io.compression import format_suffix
 from dmtool.io.output import refuse_overwriting
 from dmtool.io.sources import File, arriving_lines
 from dmtool.jobs.bandit.estimates import Estimate
 from dmtool.jobs.bandit.labelled import write_table_log
 from dmtool.jobs.bandit.logs.articles import ArticlesFile, read_articles
 from dmtool.jobs.bandit.logs.columns import KnownCategories
+from dmtool.jobs.bandit.logs.in_memory import Events, as_columns
 from dmtool.jobs.bandit.logs.log import ArmFeatures, Log
 from dmtool.jobs.bandit.logs.read import LogLayout, read_log
-from dmtool.jobs.bandit.outcomes import evaluation_outcome, tuning_outcome
+from dmtool.jobs.bandit.outcomes import (
+    evaluation_outcome,
+    serving_outcome,
+    simulation_outcome,
+    tuning_outcome,
+    update_outcome,
+)
 from dmtool.jobs.bandit.policy import Policy
 from dmtool.jobs.bandit.policy_spec import PolicySpec
+from dmtool.jobs.bandit.requests import as_json_lines
 from dmtool.jobs.bandit.run import PolicyResults, Summary, evaluate_policies
 from dmtool.jobs.bandit.serve import SPARE_ARMS, PolicyServer, Recommendation, Served
 from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, SimulatedLayout, World
-from dmtool.jobs.bandit.simulate import Simulated, write_site_log
+from dmtool.jobs.bandit.simulate import Simulated, choose_layout, write_site_log
 from dmtool.jobs.bandit.site import Site
 from dmtool.jobs.bandit.tune import Choice, RankedAlphas, Trial, rank_alphas, settings_for_alphas
 from dmtool.jobs.bandit.update import update_policy
 from dmtool.options import Options
 from dmtool.outcome import Outcome
 from dmtool.store import in_turn
-from dmtool.wording import counted
 
 __all__ = [
     "Choice",
@@ -67,28 +69,6 @@ __all__ = [
 
 # A file to write is given by its path, or as an open output, which its owner then puts in place.
 Destination = Path | Output
-
-_LAYOUT_BY_SUFFIX: dict[str, SimulatedLayout] = {".csv": "csv", ".jsonl": "jsonl", ".vw": "vw"}
-_BINARY_SUFFIXES = (".npy", ".npz", ".parquet", ".xlsx")
-
-
-@dataclass(frozen=True)
-class Events:
-    """A log in memory. Each attribute has an entry for each event.
-
-    Attributes:
-        users: A row of features for the visitor.
-        actions: The id of the article that was shown.
-        rewards: What it earned, such as 1 for a click and 0 for none.
-        propensities: The probability with which it was shown. Without them, they are uniform or estimated.
-        pools: The ids of the articles on offer. Without them, all the log's articles were.
-    """
-
-    users: ArrayLike
-    actions: ArrayLike
-    rewards: ArrayLike
-    propensities: ArrayLike | None = None
-    pools: Sequence[Sequence[int | str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -262,23 +242,15 @@ def simulate(
     """
     sized_world = world if events is None else replace(world, events=events)
     name = output.name if isinstance(output, Output) else os.fspath(output)
-    suffix = format_suffix(name)
-    require(
-        suffix not in _BINARY_SUFFIXES,
-        f"{name}: a simulated log is text, so name it .txt, .csv, .jsonl or .vw",
-    )
-    layout = layout or _LAYOUT_BY_SUFFIX.get(suffix)
-    if layout is None and prefers_json:
-        layout = "jsonl"
-    if layout is None:
-        layout = "csv" if world.skew or table else "course"
+    layout = choose_layout(name, layout, prefers_json=prefers_json, needs_columns=bool(world.skew or table))
 
     with session_for(session, options, table) as session, _opened(output) as log_output:
         if table:
-            is_plain = (
-                layout == "csv" and not articles and not best_policy and world == World(seed=world.seed)
+            has_site_arguments = articles or best_policy or world != World(seed=world.seed)
+            require(
+                layout == "csv" and not has_site_arguments,
+                "a table becomes a CSV log, and takes only --events and --label-column",
             )
-            require(is_plain, "a table becomes a CSV log, and takes only --events and --label-column")
             path = os.fspath(table)
             summary = write_table_log(session.engine, path, session.options, events, world.seed, log_output)
             settings = {}
@@ -290,8 +262,7 @@ def simulate(
             if best_policy:
                 _write_text(best_policy, site.best_policy_file())
             settings = asdict(sized_world) | {"format": layout}
-    outcome = Outcome.of(f"Wrote {counted(summary.events, 'event')}.", summary, settings)
-    return Simulation(**asdict(summary), outcome=outcome)
+    return Simulation(**asdict(summary), outcome=simulation_outcome(summary, settings))
 
 
 class Recommender:
@@ -339,9 +310,7 @@ class Recommender:
 
     def recommend(self, requests: Iterable[Mapping[str, Any]]) -> list[Recommendation]:
         """Return an article for each request, which is a dict such as {"user": [0.2, 1], "pool": [7, 9]}."""
-        require(not isinstance(requests, Mapping | str), "expected a list of requests")
-        text = "".join(f"{json.dumps(request, default=_from_numpy)}\n" for request in requests)
-        pieces = self._server.answer([text.encode()], "the requests", skip_bad=False)
+        pieces = self._server.answer([as_json_lines(requests)], "the requests", skip_bad=False)
         return [answer for answers in pieces for answer in answers if answer is not None]
 
     def stream(self, path: Path, options: Options = Options()) -> Iterator[list[Recommendation | None]]:
@@ -393,8 +362,7 @@ def recommend(
                 recommendations.extend(answer for answer in answers if answer is not None)
             else:
                 on_answers(answers)
-    served = recommender.served
-    recommendations.outcome = Outcome.of(f"Answered {counted(served.events, 'request')}.", served)
+    recommendations.outcome = serving_outcome(recommender.served)
     return recommendations
 
 
@@ -421,10 +389,8 @@ def update(
         session: A running session to use.
     """
     destination = model if save_to is None else save_to
-    is_in_place = not isinstance(destination, Output) and os.path.realpath(destination) == os.path.realpath(
-        model
-    )
-    with _locked(destination) if is_in_place else nullcontext():
+    # An update in place holds the lock from loading to saving, so that no other update is lost in between.
+    with _locked(destination) if _is_same_path(destination, model) else nullcontext():
         with session_for(session, options, feedback) as session:
             policy = Policy.load(model)
             articles_file = _read_articles(session, articles)
@@ -434,14 +400,7 @@ def update(
             )
         with _opened(destination) as output:
             output.write(policy.to_bytes())
-
-    outcome = Outcome.of(
-        f"Learnt from {counted(log.n_events, 'event')}.",
-        Served(log.n_events, log.skipped),
-        notes=log.notes,
-        read_as={"log": log.reading},
-    )
-    return Update(log.n_events, log.skipped, outcome=outcome)
+    return Update(log.n_events, log.skipped, outcome=update_outcome(log))
 
 
 def _evaluate(
@@ -475,10 +434,10 @@ def _read_articles(session: Session, path: Path | None) -> ArticlesFile | None:
 
 
 def _read_log(session: Session, log: Paths | Events, layout: LogLayout) -> Log:
-    """Read a log in any of the forms that the API takes. The options may name its features, if the fields do not."""
+    """Read a log in any of the forms that the API takes. `Options.columns` is the default for `Fields.features`."""
     inputs: Input
     if isinstance(log, Events):
-        inputs = _as_table(log)
+        inputs = table_input(as_columns(log, numbers))
     else:
         require(paths_in(log) or is_frame(log), "expected paths, a data frame or Events")
         inputs = paths_in(log) or table_input(log)
@@ -486,32 +445,9 @@ def _read_log(session: Session, log: Paths | Events, layout: LogLayout) -> Log:
     return read_log(session.engine, inputs, session.options, replace(layout, fields=fields))
 
 
-def _as_table(events: Events) -> Input:
-    """Return events as a table whose columns have the usual names."""
-    import pyarrow as pa  # It is slow to import.
-
-    users = numbers(events.users, "users").astype(float)
-    require(users.ndim == 2 and users.size, "users must have a row of features for each event")
-    columns = {
-        "user": pa.FixedSizeListArray.from_arrays(users.reshape(-1), users.shape[1]),
-        "action": np.asarray(events.actions),
-        "reward": numbers(events.rewards, "rewards").astype(float),
-    }
-    if events.propensities is not None:
-        columns["propensity"] = numbers(events.propensities, "propensities")
-    if events.pools is not None:
-        columns["pool"] = [np.atleast_1d(pool) for pool in events.pools]
-
-    for column in columns.values():
-        is_scalar = isinstance(column, np.ndarray) and column.ndim == 0
-        require(not is_scalar and len(column) == len(users), "the events' arrays differ in length")
-    return table_input(columns)
-
-
-def _from_numpy(value: Any) -> Any:
-    """Return an array or a scalar of NumPy as something that JSON can hold."""
-    require(hasattr(value, "tolist"), f"a request cannot hold a {type(value).__name__}")
-    return value.tolist()
+def _is_same_path(destination: Destination, path: Path) -> bool:
+    """Return whether a destination is a path that leads to the same file. An open output never counts as one."""
+    return not isinstance(destination, Output) and os.path.realpath(destination) == os.path.realpath(path)
 
 
 @contextmanager
@@ -526,7 +462,10 @@ def _opened(destination: Destination) -> Iterator[Output]:
 
 @contextmanager
 def _locked(destination: Destination) -> Iterator[None]:
-    """Hold a policy file's lock. An open output appears only later, so its owner must hold the lock until then."""
+    """Hold the lock of the policy file at a path.
+
+    An open output is not locked here. Its file appears only after the call, so its owner must hold the lock.
+    """
     if isinstance(destination, Output):
         yield
     else:

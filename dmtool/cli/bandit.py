@@ -43,6 +43,7 @@ RATE_COLUMNS = ("matches", "clicks", "ctr", "ctr_low", "ctr_high", "lift")
 PROPENSITY_COLUMNS = ("ips", "snips", "dr", "ess")
 GAIN_COLUMNS = ("gain", "gain_low", "gain_high")
 
+# The commands that read a log have --header, --decimal and --format besides the common flags.
 reads_logs = command("header", "decimal", formats=LogFormat)
 
 
@@ -116,7 +117,8 @@ def replay(
         columns += GAIN_COLUMNS
     table = table_of(evaluation.estimates, *columns)
     if saves_policy:
-        run.enter_context(in_turn(run.output))  # Else an update that is under way would write over it.
+        # The lock keeps an update that is under way from writing over the new policy.
+        run.enter_context(in_turn(run.output))
         if run.output != STDOUT:
             run.write(table, STDOUT)
     else:
@@ -249,7 +251,7 @@ def recommend(
         run.write({"article": cells})
 
     if log:
-        # The log is appended to in place, so `run` does not know it as an output.
+        # The log is appended to in place, so `run` does not check it. It must not be the file of the answers.
         refuse_overwriting([], [log, run.output])
     session = run.start([model, requests, articles], [api.Served])
     answered = api.recommend(
@@ -279,7 +281,7 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
     from dmtool.store import in_turn
 
     require(run.flags.output, "name the updated policy's file with -o")
-    # The model is the one input that an output may replace.
+    # `run.start` refuses an output that is also an input, so a model that is updated in place is not listed as one.
     is_in_place = os.path.realpath(local_path(model) or model) == os.path.realpath(run.output)
     reads = [*paths, articles] if is_in_place else [model, *paths, articles]
     session = run.start(reads, [api.Served], is_saved=True)

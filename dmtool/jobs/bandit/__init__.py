@@ -9,4 +9,6 @@ Start with run.py, which has the algorithm. The code uses the words of the field
   it chose that event's arm.
 - A *match* is an event at which the policy under test picks the shown arm. Only there is its reward known.
 - A *learner* is a policy that starts knowing nothing and learns from its matches. A *fixed* policy does not learn.
+
+"The course" is ETH Zurich's Data Mining course, whose assignment has a layout for logs and an interface for policies.
 """

@@ -13,6 +13,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.jobs.bandit.intervals import Interval, Z, difference, ratio, student, wilson
+from dmtool.jobs.bandit.logging_policy.arm_counts import MIN_DIVISOR
 from dmtool.jobs.bandit.logging_policy.census import RewardStatistics
 
 # A learner's repeats all learn from the same clicks, so they are correlated, and this share of their variance does not
@@ -149,7 +150,7 @@ class ClickRates:
             return None
         lowest = min(self._rewards.lowest, 0)
         highest = max(self._rewards.highest, 0)
-        if highest == lowest:  # Every reward is 0, so take them for clicks.
+        if highest == lowest:  # Every reward is 0, so they are taken to be clicks, which range from 0 to 1.
             highest = 1
         variance = float(self._covariance[policy, policy])
         rate, low, high = wilson(
@@ -184,6 +185,7 @@ class ClickRates:
         """Return whether two rates differ at the 5% level, with Bonferroni's correction for so many comparisons."""
         level = 1 - 0.05 / n_comparisons
         noise_reach = student(MANY_DEGREES, level)
+        # As in a two-sample t test, each policy gives one degree of freedom fewer than it has repeats.
         repeat_reach = student(max(2 * self._repeats - 2, 1), level)
         both = np.ix_([policy, other], [policy, other])
         covariance = noise_reach**2 * self._noise[both] + repeat_reach**2 * self._between_repeats[both]
@@ -203,8 +205,10 @@ class ClickRates:
         observed = covariance.diagonal().clip(0)
         if_alike = (sums.single[2] / total_weights - rates**2).clip(0) / self.ess
         blended = (observed + if_alike + np.maximum(observed, if_alike)) / 3
-        widening = np.sqrt(blended / observed.clip(1e-300))
-        return covariance * np.outer(widening, widening)
+
+        # Scaling both the rows and the columns gives the blended variances, and keeps the correlations.
+        factors = np.sqrt(blended / observed.clip(MIN_DIVISOR))
+        return covariance * np.outer(factors, factors)
 
     def _repeat_covariance(self, repeat_rates: Sequence[Sequence[float]]) -> Array:
         """Return the covariance of the means over the repeats, as if the repeats were independent."""
@@ -218,6 +222,7 @@ class ClickRates:
         """Return the part of each learner's variance that more repeats on the same log would not reduce."""
         shared = REPEAT_CORRELATION * self._repeats * self._between_repeats.diagonal()
         # On a skewed log, rejection sampling accepts other events in each repeat, so the repeats share less.
+        # The evenness is 1 if random picks weight all events alike, and falls as their weights spread.
         evenness = np.sqrt(self.ess[UNIFORM] / self.ess[LOGGED])
         return np.minimum(shared, MAX_CORRELATED_SHARE * evenness * self._noise.diagonal())
 

@@ -38,13 +38,15 @@ def write_table_log(
     choice = ColumnChoice(label=options.label_column, is_labelled=True)
     schema, table = read_small_table(engine, path, options, lambda schema: assign_roles(schema, choice).label)
     roles = assign_roles(schema, choice)
-    classes = Classes.of(Strings.of(str(row[roles.label or 0]) for row in table))
+    label_column = roles.label or 0
+    classes = Classes.of(Strings.of(str(row[label_column]) for row in table))
     n_arms = len(classes.names)
     require(n_arms > 1, f"every row has the label {classes.names[0]!r}; see --label-column")
     contexts = [[_empty_if_gap(row[column]) for column in roles.features] for row in table]
     if n_events is None:
         n_events = len(table)
 
+    # The column `constant` is always 1, and gives a linear policy its intercept.
     output.write(_as_csv([("action", "reward", "constant", *_feature_headings(roles))]))
     rng = np.random.default_rng(seed)
     clicks = 0

@@ -27,7 +27,7 @@ MAX_WEIGHT_RATIO = 1.33
 # A policy with less than this share of the weight of random picks chooses arms that the log does not show.
 MIN_RELATIVE_WEIGHT = 0.7
 
-# A larger share of judged picks would be printed as 100%.
+# A policy gets a note if less than this share of its picks can be judged. A larger one would be printed as 100%.
 MAX_NOTED_SHARE = 0.995
 
 
@@ -54,6 +54,7 @@ def notes_on_log(log: Log, weighted: WeightedLog, articles_file: ArticlesFile | 
 
 def notes_on_learning(plan: ReplayPlan, policies: Sequence[PolicySpec]) -> Iterator[str]:
     """Yield notes on whatever the learners do that the textbook's formulas do not."""
+    # A policy runs as another than it is named only after `adapt_to_fleeting_arms`.
     if any(policy.name != policy.settings.policy for policy in policies):
         yield "Each article is shown only a few times, so linucb scores them by their features, as hybrid does."
 
@@ -90,7 +91,8 @@ def notes_on_estimates(
 
     for policy, estimate in enumerate(estimates):
         judged = estimate.judged or 1
-        # Where a policy's picks are unknown, or all in their pools, only its weight can show that some are not judged.
+        # `judged` counts only the picks that are known to lie outside their pools. If there are none, a small total
+        # weight still shows that the policy often picks arms which the log does not show.
         if judged == 1 and not is_short and 0 < total_weights[policy] < MIN_RELATIVE_WEIGHT * random_weight:
             judged = total_weights[policy] / random_weight
         if judged < MAX_NOTED_SHARE:

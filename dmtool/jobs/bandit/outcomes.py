@@ -1,14 +1,18 @@
-"""What an evaluation or a tuning has to say for itself: its closing sentence, its figures, and its charts."""
+"""What each command has to say for itself: its closing sentence, its figures, and any charts."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dmtool.jobs.bandit.estimates import Estimate
+from dmtool.jobs.bandit.logs.log import Log
 from dmtool.jobs.bandit.run import PolicyResults
+from dmtool.jobs.bandit.serve import Served
 from dmtool.jobs.bandit.settings import Settings
+from dmtool.jobs.bandit.simulate import Simulated
 from dmtool.jobs.bandit.tune import RankedAlphas
 from dmtool.outcome import Outcome
+from dmtool.wording import counted
 
 if TYPE_CHECKING:
     from dmtool.report import Page
@@ -64,10 +68,30 @@ def tuning_outcome(results: PolicyResults, ranked: RankedAlphas, policy: str) ->
         results.summary,
         {"policy": policy},
         choice,
-        asdict(best) | {"verdict": None},
+        asdict(best) | {"verdict": None},  # The choice says more than the best trial's verdict would.
         notes=notes,
         read_as={"log": results.reading},
         draw=draw,
+    )
+
+
+def simulation_outcome(simulated: Simulated, settings: dict[str, Any]) -> Outcome:
+    """Return the outcome of writing a log. `settings` are those of the site, and are empty for a labelled table."""
+    return Outcome.of(f"Wrote {counted(simulated.events, 'event')}.", simulated, settings)
+
+
+def serving_outcome(served: Served) -> Outcome:
+    """Return the outcome of answering requests."""
+    return Outcome.of(f"Answered {counted(served.events, 'request')}.", served)
+
+
+def update_outcome(log: Log) -> Outcome:
+    """Return the outcome of teaching a saved policy from this log."""
+    return Outcome.of(
+        f"Learnt from {counted(log.n_events, 'event')}.",
+        Served(log.n_events, log.skipped),
+        notes=log.notes,
+        read_as={"log": log.reading},
     )
 
 

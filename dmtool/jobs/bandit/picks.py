@@ -66,7 +66,10 @@ class ScorablePolicy(NamedTuple):
 
 @dataclass(frozen=True)
 class ReplayedPicker(Picker):
-    """Stands for a learner. Its arrays are the places of the matches of all its repeats."""
+    """Stands for a learner. Its arrays are the places of the matches of all its repeats.
+
+    Its probability of picking an event's shown arm is taken as the share of the repeats that did so.
+    """
 
     wants_reward_model = False
     knows_arms = False
@@ -121,7 +124,7 @@ class SavedPicker(Picker):
         events = with_contexts(chunk.events, SparseRows(values, features, offsets))
         chosen = _play(self.policy, chunk, events, self.policy_arms[chunk.log_arms], policy_features, CHOOSE)
 
-        # The spare last entry is the one that NO_ARM indexes.
+        # Invert `policy_arms`. The table has a spare last entry, so that NO_ARM, which is -1, maps to itself.
         log_arms = np.full(self.policy_arms.max() + 2, NO_ARM)
         log_arms[self.policy_arms] = np.arange(len(self.policy_arms))
         return Picks.of_choices(log_arms[chosen], chunk)

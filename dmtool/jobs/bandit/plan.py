@@ -82,7 +82,8 @@ def adapt_to_fleeting_arms(log: Log, policies: Sequence[PolicySpec]) -> list[Pol
     n_arms = len(log.arms)
     if n_arms <= MANY_ARMS or log.n_events >= MIN_SHOWINGS_PER_ARM * n_arms:
         return list(policies)
-    n_shared_features = len(common_features(log.arm_features)) * (len(log.features) + 1)
+    n_columns = len(log.features) + 1  # The scaling may add an intercept.
+    n_shared_features = len(common_features(log.arm_features)) * n_columns
     if not 0 < n_shared_features <= MAX_SHARED_FEATURES or _is_textbook(log, policies[0].settings):
         return list(policies)
     return [

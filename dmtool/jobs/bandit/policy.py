@@ -29,7 +29,7 @@ MAX_STATE_VALUES = 125_000_000
 # Hybrid's features × arm features may be this large. Each of its updates costs the square of that.
 MAX_SHARED_FEATURES = 2048
 
-# These are saved. The inverses and the weights follow from them.
+# A policy's file has these of its `_learnt_arrays`. The inverses and the weights are computed from them on loading.
 _SAVED_ARRAYS = (
     "gram",
     "moment",
@@ -83,7 +83,7 @@ class Policy(SavedModel):
         scaling: PolicyScaling | None = None,
         spare_arms: int = 0,
     ) -> None:
-        """Make a policy that knows nothing yet, so that each regression has M = I and b = 0.
+        """Make a policy that knows nothing yet, so that each regression has the identity as its Gram matrix.
 
         Args:
             settings: Which policy it is.
@@ -99,6 +99,7 @@ class Policy(SavedModel):
             len(schema.features), n_arm_features, adds_intercept=settings.intercept
         )
         self.events_seen = 0
+        # Every policy has an epsilon among its settings, but only egreedy acts on it.
         self.epsilon = settings.epsilon if settings.policy == "egreedy" else 0.0
         self._arm_numbers = {arm: number for number, arm in enumerate(schema.arms)}
         self.state = self._empty_state(len(schema.arms) + spare_arms)
@@ -155,6 +156,7 @@ class Policy(SavedModel):
         n_known = len(self._arm_numbers)
         unknown = [arm for arm in arms if arm not in self._arm_numbers]
         if n_known + len(unknown) > len(self.state.arm_hashes):
+            # Twice the room that is needed now makes it rare to have to grow again.
             self.state = self.grown(self.schema, {}, spare_arms=2 * len(unknown)).state
         self._describe_arms(n_known, unknown, arm_features)
         borrowed = {arm: n_known + place for place, arm in enumerate(unknown)}
@@ -189,6 +191,7 @@ class Policy(SavedModel):
 
         learnt = self._learnt_arrays()
         arrays = {name: learnt[name] for name in _SAVED_ARRAYS}
+        # In the file, the shared model is a flat matrix and a vector again, but in the order of the views' axes.
         arrays["shared_gram"] = arrays["shared_gram"].reshape(self.state.shared.gram.shape)
         arrays["shared_moment"] = arrays["shared_moment"].reshape(self.state.shared.moment.shape)
         return Contents(header, arrays | _scaling_arrays(self.scaling))
@@ -227,6 +230,7 @@ class Policy(SavedModel):
     def _empty_state(self, capacity: int) -> PolicyState:
         """Return the state of a policy that has learnt nothing, with room for this many arms."""
         n_arms = len(self.schema.arms)
+        # `size` is the number of columns of a regression. A part that this kind of policy does not use gets 0.
         size = self.scaling.dimensions if self.settings.policy in LINEAR_POLICIES else 0
         is_hybrid = self.settings.policy == "hybrid"
         projected_size = size if is_hybrid else 0
@@ -256,7 +260,7 @@ class Policy(SavedModel):
         """Give the numbers from `first` on to these arms, by writing their hashes and features into the state."""
         numbers = slice(first, first + len(arms))
         self.state.arm_hashes[numbers] = Strings.of(arms).hashes()
-        self.state.projected.updates[numbers] = -1
+        self.state.projected.updates[numbers] = -1  # This marks the cache as stale for these arms.
         if self.settings.policy == "hybrid":
             scaled = self.scaling.arm_features.apply(self.schema.arm_table(arms, arm_features))
             # An arm that is not described gets zeros after the scaling, and so shares nothing with the others.

@@ -65,6 +65,7 @@ class PythonPolicy:
         self.events_seen = 0
         self._path = path
         self._withheld = set(withheld)
+        # This draws for the rejection sampling. The 1 keeps it apart from any `default_rng(seed)` in the file.
         self._rng = np.random.default_rng([seed, 1])
         self._generator_states = _GeneratorStates(
             python=random.Random(seed).getstate(), numpy=np.random.RandomState(seed % 2**32).get_state()
@@ -76,7 +77,7 @@ class PythonPolicy:
 
         with self._running():
             self._functions = runpy.run_path(path)
-            # Files that were written for the course have its spelling.
+            # The course's interface misspells the name, and so do the files that were written for it.
             self._functions.setdefault("recommend", self._functions.get("reccomend"))
             for name in ("set_articles", "recommend", "update"):
                 require(callable(self._functions.get(name)), f"{path} has no function {name}")
@@ -93,10 +94,13 @@ class PythonPolicy:
         pools = [pool_ids[start:end] for start, end in itertools.pairwise(events.pool_offsets.tolist())]
         places = self._feature_places[chunk.log_features[events.features]].tolist()
         values = events.values.tolist()
+        # In a log without timestamps, the file gets each event's number as its time.
         times = np.where(np.isnan(events.times), chunk.first_event + np.arange(len(chunk)), events.times)
         rewards = np.where(self._rng.random(len(chunk)) < acceptances, events.rewards, NO_REWARD)
 
-        is_played = acceptances[order] > 0
+        is_played = (
+            acceptances[order] > 0
+        )  # Only an event whose shown arm is withheld has an acceptance of 0.
         played = order[is_played]
         starts = events.feature_offsets[:-1]
         ends = events.feature_offsets[1:]
@@ -185,7 +189,11 @@ def _arm_ids(arms: Sequence[str]) -> Sequence[ArmId]:
 
 
 def _feature_places(features: Sequence[str]) -> Array:
-    """Return where each feature stands in the file's list: at its index from 1 if all have one, else in order."""
+    """Return each feature's place in the list that the file gets as a context.
+
+    If all the names are numbers, feature 1 is first, feature 2 second, and so on. Otherwise they keep their order.
+    """
+    # As in `_arm_ids`, the slice keeps a very long name from `int`.
     if all(name.isdecimal() and 0 < int(name[:9]) <= MAX_FEATURE_INDEX for name in features):
         return np.array([int(name) - 1 for name in features], int)
     return np.arange(len(features))

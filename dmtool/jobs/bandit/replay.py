@@ -26,7 +26,8 @@ class Replay:
     """What one pass of one policy through the log has left.
 
     Attributes:
-        matches: For each chunk, the places of the policy's matches, in one array for each time that it was loaded.
+        matches: For each chunk, the places of the policy's matches. A rotated order may come to a chunk more than once,
+            and each visit adds an array.
         choices: For each chunk, the arm chosen at every event. Only a policy that does not learn has these.
         periods: The matches' weighted rewards and weights over time; see periods.py.
         policy_file: The policy as it ended, if it was to be saved.
@@ -117,7 +118,10 @@ def _new_policy(plan: ReplayPlan, task: _ReplayTask) -> Policy | PythonPolicy:
 
 
 def _play(policy: Policy | PythonPolicy, chunk: LogChunk, order: Array, sampling: RejectionSampling) -> Array:
-    """Let a policy play some of a chunk's events. The result is the shown arm exactly at the matches."""
+    """Let a policy play the chunk's events in `order`, and return an arm for each, by the log's numbers.
+
+    That is the shown arm at the matches and nowhere else. Elsewhere it need not be a built-in policy's real choice.
+    """
     if isinstance(policy, PythonPolicy):
         return policy.play(chunk, order, sampling.weights(chunk.events.propensities))
     translation = policy.scaling.translation(chunk.log_arms, chunk.log_features)

@@ -1,11 +1,15 @@
 """Reads requests for a saved policy. A request is a JSON record with a context, and perhaps a pool and an id."""
 
 import functools
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dmtool.engine import Array, row_of_each_value
+from dmtool.errors import require
 from dmtool.io import Batch, Strings
 from dmtool.jobs.bandit.kernels.events import EventArrays
 from dmtool.jobs.bandit.logs.columns import KnownCategories, LogColumns, find_request_columns
@@ -27,8 +31,8 @@ class EncodedRequests:
         events: The events, which have no shown arm.
         arms: The name of each of their arms.
         policy_features: The policy's number for each of their features, or a negative one if it has none.
-        ids: Each request's id, or nothing.
-        pools: Each request's pool as it is spelled, or nothing.
+        ids: Each request's id, which is empty if it has none.
+        pools: Each request's pool as it is spelled, which is empty if it has none.
     """
 
     events: EventArrays
@@ -102,7 +106,7 @@ class RequestReader:
             is_known = np.array([column in self._known_columns for column in given], bool)
             has_known = np.zeros(len(batch), bool)
             has_known[request_of_value[is_known[events.features]]] = True
-            # A null also counts, if the policy can fill it.
+            # A key whose value is null also counts as a known feature, if the policy has a fill or a flag for its gaps.
             for column, cells in batch.columns.items():
                 if columns.names[column].casefold() in schema.gaps:
                     has_known[cells.rows] = True
@@ -110,7 +114,8 @@ class RequestReader:
                 ~has_known, f"the request has none of the policy's features, such as {schema.features[0]!r}"
             )
 
-        # The spare last column takes all that is not required.
+        # `is_lacking` has a row for each request and a column for each required feature. Any other feature gets the
+        # place -1, which is a spare last column that is then ignored.
         places = np.array([self._required_places.get(column or "", -1) for column in given], int)
         is_lacking = np.ones((len(batch), len(schema.required) + 1), bool)
         is_lacking[request_of_value, places[events.features]] = False
@@ -120,3 +125,15 @@ class RequestReader:
                 f"the request lacks the feature {schema.required[is_lacking[request].argmax()]!r}"
             ),
         )
+
+
+def as_json_lines(requests: Iterable[Mapping[str, Any]]) -> bytes:
+    """Return a Python caller's requests as JSON Lines, so that they are read exactly as those from a file are."""
+    require(not isinstance(requests, Mapping | str), "expected a list of requests")
+    return "".join(f"{json.dumps(request, default=_from_numpy)}\n" for request in requests).encode()
+
+
+def _from_numpy(value: Any) -> Any:
+    """Return an array or a scalar of NumPy as something that JSON can hold."""
+    require(hasattr(value, "tolist"), f"a request cannot hold a {type(value).__name__}")
+    return value.tolist()

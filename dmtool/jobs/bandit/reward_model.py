@@ -4,7 +4,8 @@ It is linear in the context. An arm's weights are the sum of three ridge regress
 before it leave unexplained: one for all arms, one on the arms' features, and one for each arm. They are cross-fitted:
 even and odd events are the two *folds*, and each fold's rewards are predicted by the other's model.
 
-Each regression is solved from `NormalEquations`, so one pass over the log serves them all.
+Each regression is solved from `NormalEquations`, so one pass over the log serves them all. In the subscripts of
+`einsum`, h is a fold, a is an arm, i and j are features of the context, and k and l are features of the arm.
 """
 
 from collections.abc import Callable
@@ -29,7 +30,8 @@ from dmtool.kernels.jit import read_only
 
 N_FOLDS = 2
 
-# This is the row of the weights that hold for an arm of which nothing is known.
+# This is the row of the weights that hold for an arm of which nothing is known. It equals NO_ARM, so a pick that
+# is none of the log's arms is predicted by this row too.
 ANY_ARM = -1
 
 # Each regression takes the best of these penalties. A coarse grid is enough, since a poor model adds no bias.
@@ -72,7 +74,8 @@ class RewardModel:
 
     def predict(self, chunk: LogChunk, arms: Array) -> Array:
         """Return each event's expected reward for its entry in `arms`, which may be ANY_ARM."""
-        # The remainder also serves a model that is the same for all arms, whose two rows are equal.
+        # The remainder turns ANY_ARM into the last row. A model that is the same for all arms has only two rows, which
+        # are equal, and there it brings any arm into range.
         return self._predict(chunk, self.weights, arms % self.weights.shape[1])
 
     def predict_pool_means(self, chunk: LogChunk) -> Array:
@@ -118,7 +121,7 @@ def fit_reward_model(
     equations = NormalEquations(*engine.reduce(partial(_sum_chunk, scaling, n_arms), add, log.chunks))
 
     pooled = NormalEquations(*(sums.sum(axis=1, keepdims=True) for sums in equations))
-    for_any_arm = _cross_validated(pooled, _solve_per_arm)
+    for_any_arm = _cross_validated(pooled, _solve_ridges)
     weights = np.repeat(for_any_arm, n_arms, axis=1)
     if is_per_arm:
         if arm_table.size:
@@ -126,7 +129,7 @@ def fit_reward_model(
             weights += _cross_validated(
                 equations.residual(weights), partial(_solve_by_features, arm_features)
             )
-        weights += _cross_validated(equations.residual(weights), _solve_per_arm)
+        weights += _cross_validated(equations.residual(weights), _solve_ridges)
     return RewardModel(scaling, np.concatenate([weights, for_any_arm], axis=1))
 
 
@@ -144,8 +147,8 @@ def _cross_validated(equations: NormalEquations, solve: Callable[[NormalEquation
     return candidates[int(np.argmin(errors))]
 
 
-def _solve_per_arm(equations: NormalEquations, penalty: float) -> Array:
-    """Solve a ridge regression for each of the Gram matrices."""
+def _solve_ridges(equations: NormalEquations, penalty: float) -> Array:
+    """Solve a separate ridge regression for each of the Gram matrices."""
     grams, moments = equations
     return np.linalg.solve(grams + penalty * np.eye(grams.shape[-1]), moments[..., None])[..., 0]
 
@@ -158,12 +161,11 @@ def _solve_by_features(arm_features: Array, equations: NormalEquations, penalty:
         n_columns = 1  # That is the intercept.
     size = n_columns * arm_features.shape[1]
 
-    # The index h is a fold, a is an arm, k and l are the arm's features, and i and j are the context's.
     gram = np.einsum(
         "ak,al,haij->hkilj", arm_features, arm_features, grams[..., :n_columns, :n_columns], optimize=True
     )
     moment = np.einsum("ak,hai->hki", arm_features, moments[..., :n_columns])
-    shared = _solve_per_arm(
+    shared = _solve_ridges(
         NormalEquations(gram.reshape(N_FOLDS, size, size), moment.reshape(N_FOLDS, size)), penalty
     )
 

@@ -139,7 +139,10 @@ def evaluate_policies(
 
 
 def _spellings_kept_apart(policies: Sequence[PolicySpec]) -> set[str]:
-    """Return the spellings that a saved policy tells apart. Propensities and rewards are then modelled by them too."""
+    """Return the spellings of categories that a saved policy tells apart, although they would now be merged.
+
+    The policy's picks depend on them, so the models of the propensities and of the rewards must see them too.
+    """
     encoders = [policy.saved.schema.context_encoder for policy in policies if policy.saved is not None]
     return {name for encoder in encoders for name in encoder.unmerged_spellings()}
 
@@ -171,6 +174,7 @@ def _estimates(
     """Gather each policy's figures, as far as the log can give them."""
     n_events = weighted.log.n_events
     index_of = {policy.name: index for index, policy in enumerate(policies)}
+    # As a baseline, random stands for the exact mean over each pool, even if a random policy is listed too.
     index_of |= {"logged": LOGGED, "random": UNIFORM}
 
     estimates = []
@@ -187,7 +191,7 @@ def _estimates(
             estimate = replace(estimate, lift=lift.value, lift_low=lift.low, lift_high=lift.high)
         if gain is not None:
             estimate = replace(estimate, gain=gain.value, gain_low=gain.low, gain_high=gain.high)
-        if ctr is not None and totals.ips_weights:
+        if ctr is not None and totals.ips_weights:  # These weights are 0 unless a reward model was fitted.
             estimate = replace(
                 estimate,
                 ips=totals.ips_rewards / n_events,

@@ -17,7 +17,8 @@ from dmtool.jobs.bandit.logging_policy.census import RewardStatistics
 from dmtool.jobs.bandit.logs.sample import LogSample
 from dmtool.kernels.jit import read_only
 
-# Scaled rewards get this standard deviation. At the default alpha of 0.2, an arm's bonus is then two standard errors.
+# Scaled rewards get this standard deviation. LinUCB's bonus is alpha × √(xᵀM⁻¹x), and the standard error of its
+# prediction is about this number times the same root. So at the default alpha of 0.2, the bonus is two standard errors.
 REWARD_SPREAD = 0.1
 
 # Whether the features include a constant is tested on at most this many events, by a regression of 1 on the features.
@@ -69,10 +70,12 @@ class PolicyScaling:
             adds_intercept: Whether to add an intercept even if the log needs none.
         """
         features = standardise_outsized(sample.features)
-        contexts = features.apply(sample.features[:, :: len(sample) // CONSTANT_TEST_EVENTS + 1].T)
+        stride = len(sample) // CONSTANT_TEST_EVENTS + 1
+        contexts = features.apply(sample.features[:, ::stride].T)
         lacks_constant = not _spans_a_constant(contexts)
 
-        # Centred features go with centred rewards. Features that came centred have negative values and no constant.
+        # Rewards are centred whenever the features are. Those may have been centred just now, or before they were
+        # logged, which shows in negative values and in the lack of a constant.
         shift, _ = shift_and_scale(features)
         are_features_centred = shift.any() or (lacks_constant and contexts.min(initial=0) < 0)
         are_rewards_like_clicks = MIN_PLAIN_SIZE <= max(-rewards.lowest, rewards.highest) <= 1
@@ -100,13 +103,11 @@ class PolicyScaling:
         columns = np.where(is_known, features + int(self.has_intercept), -1).astype(np.int32)
         factors = np.ones(len(features))
         factors[is_known] = 1 / scale[features[is_known]]
-        empty_context = -shift / scale
+        base = -shift / scale  # This is what a context of zeros becomes.
         if self.has_intercept:
-            empty_context = np.append(1.0, empty_context)
-        base_columns = np.flatnonzero(empty_context)
-        return Translation(
-            *map(read_only, (arms, columns, factors, base_columns, empty_context[base_columns]))
-        )
+            base = np.append(1.0, base)
+        base_columns = np.flatnonzero(base)
+        return Translation(*map(read_only, (arms, columns, factors, base_columns, base[base_columns])))
 
 
 def shift_and_scale(scaler: Scaler) -> tuple[Array, Array]:

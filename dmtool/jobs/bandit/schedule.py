@@ -22,7 +22,8 @@ def window_size(log: Log, census: Census) -> int:
     """Return the number of consecutive events that may change places. It is the whole log unless arms come and go."""
     lifetime = census.median_lifetime()
     arms_stay = lifetime > STEADY_SHARE * log.n_events
-    # An arm that lives for two pools' worth of events is shown about twice. It expires too soon to be learnt.
+    # An arm is shown about once in as many events as its pool has arms. One that lives to be shown only twice expires
+    # too soon to be learnt, so the order in which such arms arrive need not be kept.
     arms_expire_at_once = lifetime <= 2 * census.largest_pool
     if arms_stay or arms_expire_at_once:
         return log.n_events

@@ -87,7 +87,9 @@ class _Scorer:
         """Score all the policies on one chunk."""
         chunk = task.chunk.load()
         event_weights = self.sampling.weights(chunk.events.propensities)
-        weights = np.empty((len(self.pickers) + 2, len(chunk)))
+        weights = np.empty(
+            (len(self.pickers) + 2, len(chunk))
+        )  # The two further rows are LOGGED and UNIFORM.
         weights[LOGGED] = 1
         weights[UNIFORM] = event_weights / chunk.pools.sizes.clip(1)
 
@@ -113,7 +115,8 @@ class _Scorer:
             return totals
 
         # The doubly robust estimate (Dudík, Langford and Li, 2011) takes the model's rewards for the policy's picks,
-        # and corrects them by the model's weighted errors on the shown arms.
+        # and corrects them by the model's weighted errors on the shown arms. `weights` are multiplied by the
+        # acceptance, so that is divided out again.
         expected_for_shown, expected_for_picks = _expected_rewards(self.reward_model, chunk, picks)
         correction = weights @ (rewards - expected_for_shown) / self.sampling.acceptance
         ips_weights = picks.probabilities / chunk.events.propensities

@@ -116,7 +116,7 @@ class PolicyServer:
             answers: list[Recommendation | None] = list(self._recommend(batch, requests, batch.is_good))
             self.served.events += len(answers)
             self.served.skipped += len(tally.bad)
-            for place in tally.dropped:
+            for place in tally.dropped:  # Each skipped request gets None at its place among the answers.
                 answers.insert(place, None)
             first_line += count_lines(text)
             yield answers
@@ -127,6 +127,7 @@ class PolicyServer:
         known_arms = policy.schema.arms
         events = select_events(requests.events, is_answered)
         policy_arms = policy.number_arms(requests.arms, self._arm_features)
+        # The requests may list arms that the policy does not know, so their names are kept by the borrowed numbers.
         listed_arms = dict(zip(policy_arms.tolist(), requests.arms, strict=True))
         if (events.pool_codes == NO_POOL).any():
             events, policy_arms = with_default_pool(events, policy_arms, len(known_arms))
@@ -162,13 +163,14 @@ def _without_reserved_keys(request: str) -> str:
 
 def _log_line(request: str, answer: Recommendation) -> bytes:
     """Return a request's line of the log. Its members are copied as text, and so stay as they are spelled."""
-    members = request.strip()[1:-1].strip().encode()
+    members = request.strip()[1:-1].strip().encode()  # This is what stands between the braces.
     if members:
         members += b", "
     # orjson is quicker, but cannot write an integer of more than 64 bits.
     is_text = isinstance(answer.article, str)
     article = orjson.dumps(answer.article) if is_text else json.dumps(answer.article).encode()
     request_id = orjson.dumps(answer.id)
+    # In bytes, %a gives the `repr`, which for a float is valid JSON with all its digits.
     return b'{"id": %s, %s"action": %s, "propensity": %a}\n' % (
         request_id,
         members,

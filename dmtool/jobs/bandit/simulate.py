@@ -12,12 +12,16 @@ import numpy as np
 from dmtool.engine import Array, Engine
 from dmtool.errors import require
 from dmtool.io import Output
+from dmtool.io.compression import format_suffix
 from dmtool.jobs.bandit.settings import SimulatedLayout
 from dmtool.jobs.bandit.site import FIRST_ID, Site, SiteVisits
 
 # A task's events × pool × features are about this many, which is 16 MiB. Each task's draws follow from its first
 # event, so another number would give another log for the same seed.
 TASK_VALUES = 1 << 21
+
+_LAYOUT_BY_SUFFIX: dict[str, SimulatedLayout] = {".csv": "csv", ".jsonl": "jsonl", ".vw": "vw"}
+_BINARY_SUFFIXES = (".npy", ".npz", ".parquet", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -68,12 +72,38 @@ class _PoolText:
 
     @cached_property
     def barred_descriptions(self) -> str:
+        """All the descriptions with bars between them, as Yahoo's layout lists a pool."""
         return " |".join(self.descriptions)
 
     @property
     def has_propensities(self) -> bool:
         """Whether events are written with a propensity where the layout leaves the choice."""
         return bool(self.site.world.skew)
+
+
+def choose_layout(
+    name: str, requested: SimulatedLayout | None, *, prefers_json: bool, needs_columns: bool
+) -> SimulatedLayout:
+    """Return the layout of a simulated log: the requested one, else that of its suffix, else the plainest that fits.
+
+    Args:
+        name: The name of the log's file, whose suffix may tell a layout.
+        requested: The layout that the user asked for, if any.
+        prefers_json: Whether the user asked for JSON in general.
+        needs_columns: Whether the log has what the course's layout cannot hold: propensities, or a table's columns.
+    """
+    suffix = format_suffix(name)
+    require(
+        suffix not in _BINARY_SUFFIXES,
+        f"{name}: a simulated log is text, so name it .txt, .csv, .jsonl or .vw",
+    )
+    if requested:
+        return requested
+    if suffix in _LAYOUT_BY_SUFFIX:
+        return _LAYOUT_BY_SUFFIX[suffix]
+    if prefers_json:
+        return "jsonl"
+    return "csv" if needs_columns else "course"
 
 
 def write_site_log(engine: Engine, site: Site, layout: SimulatedLayout, output: Output) -> Simulated:
@@ -90,7 +120,7 @@ def write_site_log(engine: Engine, site: Site, layout: SimulatedLayout, output: 
     tasks = (
         range(start, min(start + task_size, world.events)) for start in range(0, world.events, task_size)
     )
-    totals = np.zeros(3)
+    totals = np.zeros(3)  # These are the three kinds of clicks that `_simulate_events` returns.
 
     def add_totals(of_task: Array) -> None:
         totals[:] += of_task

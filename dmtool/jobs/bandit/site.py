@@ -81,6 +81,7 @@ class Site:
         weights = np.c_[tastes, np.full(world.articles, MEAN_RATE)].round(DECIMALS)
 
         # A skewed logging policy is like an editor, with a noisy opinion of each article's general appeal.
+        # Opinions are clipped, so that the strengths lie between e^-skew and e^skew.
         appeal = tastes.mean(axis=1)
         opinion = appeal / (appeal.std() or 1) + rng.normal(size=world.articles)
         strengths = np.exp(world.skew * opinion.clip(-2, 2) / 2)
@@ -99,8 +100,9 @@ class Site:
         rates = np.einsum("epf,ef->ep", self.weights[pools], contexts)
 
         probabilities = self.strengths[pools] / self.strengths[pools].sum(axis=1, keepdims=True)
-        is_passed = probabilities.cumsum(axis=1) < rng.random((len(events), 1))
-        shown = is_passed.sum(axis=1).clip(max=world.pool - 1)
+        # The shown article is the first whose cumulative probability reaches a uniform draw.
+        is_below_draw = probabilities.cumsum(axis=1) < rng.random((len(events), 1))
+        shown = is_below_draw.sum(axis=1).clip(max=world.pool - 1)
         rows = np.arange(len(events))
         return SiteVisits(
             times=FIRST_TIME + numbers // EVENTS_PER_SECOND,

@@ -22,6 +22,7 @@ class EventArrays(NamedTuple):
         shown: The arm that each event showed, or NO_ARM.
         rewards: The reward that the shown arm earned.
         propensities: The probability with which the logging policy chose the shown arm, or NaN if it is unknown.
+            It is infinite where the shown arm is withheld; see logging_policy/propensities.py.
         pool_codes: Which of the distinct pools each event offered. Most events share their pool with others.
         pool_offsets: Distinct pool p holds the arms `pool_arms[pool_offsets[p]:pool_offsets[p + 1]]`.
         pool_arms: The arms of all the distinct pools, end to end.

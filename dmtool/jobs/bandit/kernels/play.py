@@ -113,7 +113,7 @@ def play(
     """
     chosen = np.full(len(order), NO_ARM, np.int32)
     total_plays = _total_plays(state)
-    dense_context = np.empty(len(work.solved))
+    dense_context = np.empty(len(work.solved))  # This is room for `_learn`. Only a linear policy has any.
     shared_vectors = np.empty((2, state.shared.moment.shape[1]))
     last_winner = 0
 
@@ -123,6 +123,7 @@ def play(
         propensity = events.propensities[u64(event)]
         if propensity > 1:  # This marks an event whose shown arm is withheld from all policies.
             continue
+        # A policy that is not linear has no columns, and ignores the context.
         n_features = load_context(events, event, translation, work.context) if len(dense_context) else 0
         logged_arm = events.shown[u64(event)]
         shown = i64(translation.arms[logged_arm] if logged_arm >= 0 else NO_ARM)
@@ -191,6 +192,7 @@ def propensities_of(
     n_draws = THOMPSON_DRAWS if settings.policy == LINTS else 1
 
     for event in range(len(chosen)):
+        # A policy that is not linear has no columns, and ignores the context.
         n_features = load_context(events, event, translation, work.context) if len(work.solved) else 0
         list_outer_product(work, n_features)
         pool_start = events.pool_offsets[events.pool_codes[event]]
@@ -243,6 +245,7 @@ def _n_updates(sampling: RejectionSampling, propensity: float, draw: Any) -> int
     """Return how often to learn from a match: its weight, rounded up or down at random so as to be right on average."""
     # Unlike `max`, this comparison gives the floor for an unknown propensity, which is NaN.
     floored = propensity if propensity > sampling.floor else sampling.floor
+    # The bits are flipped and hashed again, so that the rounding does not depend on whether the policy explored.
     return i64(sampling.acceptance / floored + uniform(mix(~draw)))
 
 
@@ -282,8 +285,8 @@ def _learn(
     denominator = add_example(state.per_arm, arm, dense_context, reward, 1.0, solved)
 
     if policy == HYBRID:
-        # The paper updates the shared model with several products of matrices. Together they come to one weighted
-        # example, whose features are u = arm's features ⊗ A⁻¹x and whose target is the arm's residual.
+        # Li et al. update the shared model with several products of matrices. Together they come to one weighted
+        # example, whose features are u = arm's features ⊗ M⁻¹x and whose target is the arm's residual.
         for a in range(state.arm_features.shape[1]):
             for i in range(len(solved)):
                 shared_vectors[0, u64(a * len(solved) + i)] = state.arm_features[arm, a] * solved[i]

@@ -98,7 +98,7 @@ def score(
         draw: The event's random bits.
         total_plays: The number of updates of all the arms together.
     """
-    if policy <= LINTS:
+    if policy <= LINTS:  # These are the linear policies.
         mean, variance = _predict_per_arm(state.per_arm, arm, work, n_features)
         if policy == HYBRID:
             shared_mean, shared_variance = _predict_shared(state, arm, work, n_features)
@@ -110,7 +110,7 @@ def score(
         return _linucb_score(mean, variance, alpha)
     if policy == RANDOM:
         return 0.0  # All arms tie, and ties break at random.
-    # With one play in all, UCB1's bonus is 0. That leaves the mean reward, which is epsilon-greedy's score.
+    # Epsilon-greedy's score is the mean reward. That is UCB1's for a total of 1 play, since ln 1 makes the bonus 0.
     return _ucb1_score(state, arm, total_plays if policy == UCB1 else 1)
 
 
@@ -152,7 +152,7 @@ def list_outer_product(work: ScoreWorkspace, n_features: int) -> None:
             work.cells[at] = row_start + columns[j]
             work.products[at] = doubled * values[j]
             at += u64(1)
-        work.products[at - u64(1)] /= 2
+        work.products[at - u64(1)] /= 2  # The last entry of the row is on the diagonal, and counts once.
 
 
 @summing_step
@@ -180,8 +180,9 @@ def _predict_shared(
 ) -> tuple[float, float]:
     """Return what hybrid's shared model adds to an arm's mean and variance.
 
-    In the notation of Li et al., the shared features are z = arm's features ⊗ x, so their z - BᵀA⁻¹x is
-    u = arm's features ⊗ A⁻¹x. The shared model then adds u·β to the mean, and u·A₀⁻¹u to the variance.
+    Li et al. write A for the arm's M, A₀ for the shared model's, and β for the shared weights. The shared features are
+    z = arm's features ⊗ x, so their z - BᵀA⁻¹x is u = arm's features ⊗ M⁻¹x. The shared model then adds u·β to the
+    mean, and u·A₀⁻¹u to the variance.
     """
     if state.projected.updates[arm] != state.shared.updates[0]:
         _project_shared_model(state, arm)

@@ -18,6 +18,9 @@ VARIANCE_FLOOR = 0.25
 # no result, so such a deviation is no evidence. It is a rule of thumb.
 NEGLIGIBLE_DEVIATION = 0.02
 
+# A divisor that may be 0 is raised to this, so that 0 / 0 gives 0 and not NaN.
+MIN_DIVISOR = 1e-300
+
 
 class ArmCounts(NamedTuple):
     """Three matrices, each with a row for each group of events and a column for each arm.
@@ -95,7 +98,7 @@ def pool_probabilities(
     owners = row_of_each_value(pools.offsets)
     cells = group_of_pool[owners] * n_arms + pools.arms
     weights = np.ones(len(cells)) if strengths is None else strengths.reshape(-1)[cells]
-    pool_totals = np.bincount(owners, weights).clip(1e-300)
+    pool_totals = np.bincount(owners, weights).clip(MIN_DIVISOR)
     return PoolProbabilities(pools, cells, weights / pool_totals[owners])
 
 

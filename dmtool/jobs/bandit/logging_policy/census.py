@@ -254,4 +254,6 @@ def _first_and_last_offers(chunk: LogChunk, n_arms: int) -> tuple[Array, Array]:
 
     # Pools change seldom, and only the ends of each stretch with one pool can be a first or a last offer.
     changes = np.flatnonzero(np.diff(pools.codes, prepend=-1, append=-1))
-    return extreme_per_arm(np.minimum, NEVER, changes[:-1]), extreme_per_arm(np.maximum, -1, changes[1:] - 1)
+    first_events = changes[:-1]
+    last_events = changes[1:] - 1
+    return extreme_per_arm(np.minimum, NEVER, first_events), extreme_per_arm(np.maximum, -1, last_events)

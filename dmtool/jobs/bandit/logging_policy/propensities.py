@@ -13,6 +13,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch, offsets_of, row_of_each_value
 from dmtool.jobs.bandit.kernels.play import RejectionSampling
 from dmtool.jobs.bandit.logging_policy.arm_counts import (
+    MIN_DIVISOR,
     ArmCounts,
     count_arms,
     excess_chi_squared,
@@ -121,7 +122,7 @@ def settle_propensities(
 
 
 def _favours_some_arms(counts: ArmCounts, strengths: Array, n_events: int) -> bool:
-    """Test whether the arms that have a strength were shown less evenly than chance allows."""
+    """Test whether arms were shown less evenly than chance allows. A strength is 1, or 0 to leave the arm out."""
     shown = counts.shown * strengths
     expected = counts.expected * shown.sum() / counts.expected.sum()
     return bool(excess_chi_squared(shown - expected, expected, n_events, UNIFORMITY_STRICTNESS) > 0)
@@ -143,6 +144,7 @@ def _with_logged_propensities(engine: Engine, log: Log, sample: LogSample) -> We
 
     strata = find_strata(sample, len(log.arms))
     counts = _count_by_stratum(engine, log, strata)
+    # The acceptance is the smallest usual propensity, so an arm within reach is expected at least this often.
     least_expected = acceptance * counts.offered
     is_out_of_reach = (OUT_OF_REACH_FACTOR * counts.shown < least_expected) & (least_expected >= FEW_SHOWINGS)
     strengths = np.where(is_out_of_reach | is_stray, 0.0, 1.0)
@@ -165,7 +167,7 @@ def _with_estimated_propensities(engine: Engine, log: Log, strata: Strata, overa
     strengths = is_judged.astype(float)
     expected = counts.expected
     for _ in range(MAX_STRENGTH_PASSES):
-        ratios = shown / expected.clip(1e-300)
+        ratios = shown / expected.clip(MIN_DIVISOR)
         strengths = strengths * ratios
         # Where every event has the same pool, the first step is exact.
         if not log.has_pools or np.abs(ratios[is_judged] - 1).max() < STRENGTH_TOLERANCE:
@@ -226,10 +228,9 @@ def _rewrite_chunk(
     if source == "propensities":
         propensities = chunk.events.propensities
     else:
-        pool_strengths = np.bincount(row_of_each_value(pools.offsets), strengths.reshape(-1)[cells])[
-            pools.codes
-        ]
-        propensities = shown_strengths / pool_strengths.clip(1e-300)
+        # An arm's propensity is its share of the strength in its pool.
+        pool_strengths = np.bincount(row_of_each_value(pools.offsets), strengths.reshape(-1)[cells])
+        propensities = shown_strengths / pool_strengths[pools.codes].clip(MIN_DIVISOR)
 
     is_kept = probabilities > 0
     rewritten = stored.with_arrays(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.engine import Array, row_of_each_value
-from dmtool.jobs.bandit.logging_policy.arm_counts import count_arms, excess_chi_squared
+from dmtool.jobs.bandit.logging_policy.arm_counts import MIN_DIVISOR, count_arms, excess_chi_squared
 from dmtool.jobs.bandit.logs.log import LogChunk, Pools
 from dmtool.jobs.bandit.logs.sample import N_CIRCUMSTANCES, LogSample, covariates_of
 
@@ -66,6 +66,7 @@ class DerivedCovariates:
     def fit(cls, sample: LogSample, n_arms: int) -> "DerivedCovariates":
         """Find the projections and the arms' popularity from a sample of the log."""
         counts = count_arms(sample.shown, sample.pools, n_arms)
+        # The 1 keeps an arm that was hardly ever offered from looking popular by chance.
         popularity = counts.shown[0] / (counts.expected[0] + 1)
         features = sample.features
         if not 1 < len(features) <= MAX_PROJECTED_FEATURES:
@@ -126,6 +127,7 @@ class Strata:
         covariates = self.derived.appended_to(plain, chunk.pools)
 
         for new_stratum, cut in enumerate(self.cuts, 1):
+            # The rows of `covariates` are the needed plain ones, and then all the derived ones.
             if cut.covariate < n_plain:
                 row = int(needed.searchsorted(cut.covariate))
             else:
@@ -188,6 +190,7 @@ def _best_cut(
         if not len(thresholds):
             continue
         is_above = sample.covariates[covariate, events] > thresholds[:, None]
+        # An event's bin is the number of thresholds that it lies above.
         bins = is_above.sum(axis=0, dtype=np.uint8).astype(int)
         counts = count_arms(shown, pools, n_arms, bins, len(thresholds) + 1)
 
@@ -196,7 +199,7 @@ def _best_cut(
         cumulative_expected = counts.expected.cumsum(axis=0)
         shown_below = cumulative_shown[:-1]
         shown_in_all = cumulative_shown[-1]
-        share_below = cumulative_expected[:-1] / cumulative_expected[-1].clip(1e-300)
+        share_below = cumulative_expected[:-1] / cumulative_expected[-1].clip(MIN_DIVISOR)
         deviations = shown_below - shown_in_all * share_below
         variances = shown_in_all * share_below * (1 - share_below)
         evidence = excess_chi_squared(deviations, variances, len(events), strictness)

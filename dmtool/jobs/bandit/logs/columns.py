@@ -149,7 +149,7 @@ def _find_roles(schema: Schema, fields: Fields, *, is_feedback: bool) -> dict[st
     and feedback has little else.
     """
     may_lack: set[str] = set()
-    if all(schema.named(name) for name in ("id", "action", "propensity")):
+    if all(schema.named(name) for name in ("id", "action", "propensity")):  # `recommend --log` writes these.
         may_lack.add("reward")
     if is_feedback:
         may_lack |= {"action", "propensity", "pool"}

@@ -37,9 +37,8 @@ def _parse_example(line: bytes) -> tuple[str, Decision]:
             index = (record.get("_label_Action") or record["a"][0]) - 1
         propensity = record["_label_probability"] if "_label_probability" in record else record["p"][0]
 
-        shown = range(len(actions)).index(
-            index
-        )  # This refuses an index that is negative, too large or no integer.
+        # This refuses an index that is negative, too large or no integer.
+        shown = range(len(actions)).index(index)
         label = CostLabel(float(record["_label_cost"]), float(propensity))
         return _as_text(context), decision_among(actions, shown, label)
     except (LookupError, TypeError, AttributeError, ValueError):
@@ -51,6 +50,7 @@ def _parse_example(line: bytes) -> tuple[str, Decision]:
 @functools.lru_cache(1 << 10)
 def _actions_as_text(actions_json: bytes) -> tuple[str, ...]:
     """Rewrite a list of actions. It comes as JSON so that it can be cached, since most events repeat one."""
+    # An action with no features is a space, as it is when it is read from the text format.
     return tuple(_as_text(action) or " " for action in orjson.loads(actions_json))
 
 

@@ -152,9 +152,8 @@ def join_feedback(
     )
     places = np.where(is_request, NO_REQUEST, requests.find(ids))
     is_feedback = places != NO_REQUEST
-    requests.rewards[places[is_feedback]] = rewards[
-        is_feedback
-    ]  # Of several for one request, the last counts.
+    # If a request has several records of feedback, the last one counts.
+    requests.rewards[places[is_feedback]] = rewards[is_feedback]
 
     notes = []
     if is_feedback.any():

@@ -20,7 +20,7 @@ MAX_SAMPLE_EVENTS = 1 << 16
 MAX_SAMPLE_VALUES = 1 << 24
 
 # The fractional parts of this number's multiples are spread evenly, and have no short period.
-GOLDEN_RATIO = 0.618034
+INVERSE_GOLDEN_RATIO = 0.618034
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,11 @@ def _sample_chunk(n_covariates: int, stride: int, stored: StoredChunk) -> LogSam
     """Take one event of every `stride`. Its place in the stride varies, since a log may show its arms in turn."""
     chunk = stored.load()
     strides = np.arange(chunk.first_event // stride, (chunk.first_event + len(chunk)) // stride + 1)
-    events = strides * stride + (strides * GOLDEN_RATIO % 1 * stride).astype(int) - chunk.first_event
+    places_in_stride = (strides * INVERSE_GOLDEN_RATIO % 1 * stride).astype(int)
+    events = strides * stride + places_in_stride - chunk.first_event
     events = events[(events >= 0) & (events < len(chunk))]
 
+    # With all the events in one group, this only drops the pools that none of them has.
     used_pools, _ = chunk.pools.of_events(events).split_by_group(np.zeros(len(events), int))
     return LogSample(
         covariates=covariates_of(chunk, events, np.arange(n_covariates)),

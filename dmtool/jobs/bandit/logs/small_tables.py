@@ -23,7 +23,7 @@ def read_small_table(
     Args:
         engine: Reads the file.
         path: The file, or a folder of files with the same columns.
-        options: Only their encoding and --skip-bad apply, since they describe the main input.
+        options: Only their encoding and --skip-bad apply here, since the others describe the main input.
         key_column: Chooses the column of ids or labels, which stays as it is spelled even if it holds numbers.
 
     Returns:

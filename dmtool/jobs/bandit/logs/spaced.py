@@ -35,7 +35,8 @@ _FAULT_MESSAGES = {
     NO_USER: "expected |user after the click",
 }
 
-# An entry of a pool in Yahoo's layout is a bar, the arm's id, and any features up to the next bar.
+# An entry of a pool in Yahoo's layout is a bar, the arm's id, and any features up to the next bar. The range
+# from \0 to the space is all that the kernels take for white space.
 _YAHOO_ENTRY = r'\|[\0- "]*([^\0- "|]+)([^|]*)'
 
 # This matches an arm's `index:value`. The digits are limited so that the value is finite. Anything else is passed over.
@@ -90,7 +91,10 @@ def parse_yahoo(batch: Batch) -> ParsedBatch:
 
 
 def _parse_good_lines(batch: Batch, width: int, hint: str) -> _GoodLines:
-    """Parse the lines, and drop the bad ones from the batch. `hint` ends the message about a bad line."""
+    """Parse the lines, and drop the bad ones from the batch.
+
+    A `width` of 0 stands for Yahoo's layout. `hint` ends the message about a bad line.
+    """
     lines = batch.records
     n_lines = len(batch)
     # In Yahoo's layout, a feature takes at least a digit and a space.

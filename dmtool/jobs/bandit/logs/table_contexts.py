@@ -79,6 +79,7 @@ class ContextReader:
             if batch.schema.has_sampled_type(place) and place not in columns.categorical:
                 self._untyped_columns.add(name)
             # JSON can have a number among words, which is then a category as it would be in a text table.
+            # A key that the first records lacked has no type, so the types are sliced and not indexed.
             has_mostly_words = batch.schema.types[place : place + 1] in (CATEGORIES, TEXTS)
             is_categorical = place in columns.categorical or (has_mostly_words and _are_single(cells))
             self._add_cells(name, cells, is_categorical=is_categorical, is_plain=True)
@@ -176,7 +177,7 @@ class ContextReader:
         offsets, items = lists.items()
         kinds = items.kinds()
         positions = np.arange(len(items)) - np.repeat(offsets[:-1], np.diff(offsets)) + 1
-        positions[kinds == TEXT] = 0
+        positions[kinds == TEXT] = 0  # Positions count from 1, so 0 can gather the tags.
         # Parsing all the numbers at once keeps a lone request quick.
         numbers = items.numbers() if not is_categorical and (kinds == NUMBER).all() else None
 

@@ -7,7 +7,7 @@ import numpy as np
 from dmtool.engine import Array
 from dmtool.features.cells import read_numbers, request_cells
 from dmtool.io import Batch, Numbering, Request, Schema, Strings
-from dmtool.io.columns import MISSING, NUMBER, OBJECT, TEXT, Column
+from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, TEXT, Column
 from dmtool.io.formats.jsonl import Json
 from dmtool.io.schema import NUMBERS
 from dmtool.jobs.bandit.kernels.events import NO_ARM
@@ -63,7 +63,7 @@ def parse_table(batch: Batch, request: Request, columns: LogColumns) -> ParsedBa
     pools = _pools(batch, columns, arms)
     contexts = reader.contexts(is_event=shown != NO_ARM)
 
-    # A cell that holds no number is given an impossible one, so that its record is rejected with the others that do.
+    # A cell that holds no number is given an impossible one, so that `reject_bad_events` rejects its record.
     events = make_events(
         times=_times(batch, columns),
         shown=shown,
@@ -118,7 +118,8 @@ def _merge_synonyms(batch: Batch, columns: LogColumns) -> None:
             if synonym == column or synonym not in batch.columns:
                 continue
             others = cast(Json, batch.columns[synonym])
-            cells = cast(Json, batch.columns.get(column, others[np.arange(0)]))
+            no_cells = others[np.arange(0)]
+            cells = cast(Json, batch.columns.get(column, no_cells))
             is_moved = ~np.isin(others.rows, cells.rows)
             batch.columns[column] = cells.merged(others[is_moved])
             batch.columns[synonym] = others[~is_moved]
@@ -126,6 +127,7 @@ def _merge_synonyms(batch: Batch, columns: LogColumns) -> None:
 
 def _parse_numbers_in_strings(batch: Batch, columns: LogColumns) -> None:
     """In a column of numbers, read any strings as a text table's cells are: as numbers, gaps or bad records."""
+    # A key that the first records lacked has no type, so the types are sliced and not indexed.
     with_strings = [
         column
         for column in columns.features
@@ -173,7 +175,7 @@ def _shown_arms(batch: Batch, columns: LogColumns, ids: Array | None, arms: Numb
     column = columns.roles.get("action")
     texts = batch.texts(column)
     kinds = batch.kinds(column, absent=_ABSENT)
-    batch.reject(kinds > TEXT, "the shown article is a list or an object")
+    batch.reject((kinds == LIST) | (kinds == OBJECT), "the shown article is a list or an object")
 
     has_arm = texts.lengths > 0
     lacks_arm = ~has_arm
