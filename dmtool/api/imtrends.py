@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from dmtool.api.inputs import Path, Paths, paths_in
+from dmtool.api.outputs import open_output, open_writer
 from dmtool.api.session import Session, session_for
 from dmtool.engine import Array
 from dmtool.errors import InputError, require, without_secrets
-from dmtool.io import Output, RecordWriter, whole_file
+from dmtool.io import Output, RecordWriter
 from dmtool.io.formats.catalog import output_format
-from dmtool.io.output import STDOUT, refuse_overwriting
+from dmtool.io.output import STDOUT
 from dmtool.jobs.imtrends import outcomes, queries
 from dmtool.jobs.imtrends.counting import Counts
 from dmtool.jobs.imtrends.crawl import files_read
@@ -150,7 +151,10 @@ def hash(
         session: A session to run on, in place of a new one.
     """
     paths = _crawl_paths(crawls)
-    with _file_to_write(output, paths, options) as file, session_for(session, options, crawls) as session:
+    with (
+        open_output(output, [paths], options, files_read) as file,
+        session_for(session, options, crawls) as session,
+    ):
         is_text = _wants_text(file, as_json=as_json)
         if is_text:
             hashing = replace(hashing, hashes_only=True)
@@ -187,7 +191,7 @@ def top(
     rank: Rank = "count",
     limit: int = 10,
     *,
-    output: RecordWriter | None = None,
+    output: Path | RecordWriter | None = None,
 ) -> Listing:
     """List the best pictures of a month, or of every month.
 
@@ -203,11 +207,16 @@ def top(
         its commonest copy.
     """
     trends = SavedTrends(os.fspath(folder))
-    return _listing(trends, trends.top(month, rank, limit), output)
+    with open_writer(output, [folder]) as writer:
+        return _listing(trends, trends.top(month, rank, limit), writer)
 
 
 def members(
-    folder: Path, month: str | None = None, cluster: int | None = None, *, output: RecordWriter | None = None
+    folder: Path,
+    month: str | None = None,
+    cluster: int | None = None,
+    *,
+    output: Path | RecordWriter | None = None,
 ) -> Listing:
     """List the `url`, `month` and `cluster` of the images in a folder of trends.
 
@@ -218,7 +227,8 @@ def members(
         output: Where to write the records, a batch at a time. They are then neither held in memory nor returned.
     """
     trends = SavedTrends(os.fspath(folder))
-    return _listing(trends, trends.members(month, cluster), output)
+    with open_writer(output, [folder]) as writer:
+        return _listing(trends, trends.members(month, cluster), writer)
 
 
 def search(
@@ -227,7 +237,7 @@ def search(
     radius: int | None = None,
     options: Options = Options(),
     *,
-    output: RecordWriter | None = None,
+    output: Path | RecordWriter | None = None,
     session: Session | None = None,
 ) -> Histories:
     """Find the clusters that have a copy of each of some pictures.
@@ -253,8 +263,9 @@ def search(
         histories = Histories(find_histories(trends, decoded, radius))
     histories.pictures = [without_secrets(name) for name in names]
     histories.outcome = outcomes.search_outcome(trends, histories)
-    if output is not None:
-        output.write(_history_columns(histories))
+    with open_writer(output, [folder, *filter(os.path.isfile, names)]) as writer:
+        if writer is not None:
+            writer.write(_history_columns(histories))
     return histories
 
 
@@ -313,19 +324,6 @@ def _folder_to_write(folder: Path | TrendFolder, *, add: bool) -> Iterator[Trend
     with open_folder(folder, add=add) as opened:
         yield opened
         opened.commit()
-
-
-@contextmanager
-def _file_to_write(output: Path | Output, crawls: Iterable[str], options: Options) -> Iterator[Output]:
-    """Yield a file to write. One that is opened here appears when the block ends well, and never over an input."""
-    if isinstance(output, Output):
-        yield output
-        return
-    if os.path.isfile(output):
-        inputs = [str(file) for file in queries.with_folders_listed(crawls, options)]
-        refuse_overwriting(inputs, [os.fspath(output)])
-    with whole_file(output) as opened:
-        yield opened
 
 
 def _wants_text(output: Output, *, as_json: bool) -> bool:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.inputs import Paths, numbers, vector_input
+from dmtool.api.inputs import Path, Paths, numbers, vector_input
+from dmtool.api.outputs import open_writer
 from dmtool.api.session import Session, session_for
 from dmtool.engine import Array, Stored
 from dmtool.errors import InputError, require
@@ -71,6 +72,11 @@ class Clustering:
     def __repr__(self) -> str:
         return f"Clustering({self.outcome.sentence!r})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Give a pickle the rows' results themselves, since it may outlive the session's scratch folder."""
+        loaded = {"labels": self.labels, "squared_distances": self.squared_distances}
+        return vars(self) | loaded | {"_in_scratch": None}
+
     @cached_property
     def labels(self) -> Array:
         """Each record's cluster, from 0. It is -1 for a record that was skipped, or that has no direction."""
@@ -94,7 +100,7 @@ class Clustering:
 
     @property
     def _clusters(self) -> Clusters:
-        if self._in_scratch is None:
+        if self._in_scratch is None or not self._in_scratch.engine.is_open:
             raise InputError("this needs the rows, which are kept only while the caller's `session` is open")
         return self._in_scratch
 
@@ -135,7 +141,7 @@ def fit(
     *,
     init: Centres | None = None,
     weights: ArrayLike | None = None,
-    output: RecordWriter | None = None,
+    output: Path | RecordWriter | None = None,
     session: Session | None = None,
 ) -> Clustering:
     """Find k centres. Of several k, keep the one with the best silhouette.
@@ -158,14 +164,17 @@ def fit(
     [[1.0]]
     """
     require(settings.ks or init is not None, "give the number of centres with -k")
-    with session_for(session, options, rows, init) as running:
+    with (
+        open_writer(output, [rows, init], options) as writer,
+        session_for(session, options, rows, init) as running,
+    ):
         initial_model = None if init is None else _as_model(running, init)
         dataset = _read_rows(running, rows, initial_model, weights)
         clusters = run.fit(running.engine, dataset, settings, initial_model)
 
         notes = clusters.notes()
-        if output is not None:
-            output.write(centres_table(clusters.model, output.format))
+        if writer is not None:
+            writer.write(centres_table(clusters.model, writer.format))
             if not clusters.model.is_plain:
                 notes.append(
                     "A table of centres lacks their metric, scaling and encoding; for `assign`, save -o NAME.npz."

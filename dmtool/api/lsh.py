@@ -24,13 +24,13 @@ from dmtool.api.inputs import (
     table_input,
     vector_input,
 )
+from dmtool.api.outputs import open_output
 from dmtool.api.session import Session, session_for
 from dmtool.errors import require
 from dmtool.features.choice import ColumnChoice
 from dmtool.io import Input, Strings, Table
 from dmtool.io.formats.lines import LINES
-from dmtool.io.output import refuse_overwriting
-from dmtool.jobs.lsh.emit import Destination, Emitter, file_destination
+from dmtool.jobs.lsh.emit import Destination, Emitter, FileDestination
 from dmtool.jobs.lsh.formats import SHINGLES
 from dmtool.jobs.lsh.index import SavedIndex
 from dmtool.jobs.lsh.run import find_similar
@@ -297,12 +297,10 @@ def _open_destination(
     if not isinstance(output, str | os.PathLike):
         yield output
         return
-    name = os.fspath(output)
-    if os.path.exists(name):
-        paths = [path for given in inputs for path in paths_in(given)]
-        refuse_overwriting([file for path in paths for file in files_read(settings, path, options)], [name])
-    with file_destination(name) as destination:
+    with open_output(output, inputs, options, partial(files_read, settings)) as file:
+        destination = FileDestination(file)
         yield destination
+        destination.close()
 
 
 def _as_input(items: Items) -> Input:

@@ -54,6 +54,7 @@ def session_for(session: Session | None, options: Options, *inputs: Any) -> Iter
     with ExitStack() as stack:
         if session is None:
             session = stack.enter_context(open_session(options, *inputs))
+        require(session.engine.is_open, "the session has ended; make the call inside its `with` block")
         for name in _ENGINE_OPTIONS:
             require(
                 getattr(options, name) in (None, getattr(session.options, name)),

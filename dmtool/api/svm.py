@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dmtool.api.inputs import Path, Paths, as_arrow, is_frame, paths_in, vector_input
+from dmtool.api.outputs import open_writer
 from dmtool.api.session import Session, session_for
 from dmtool.engine import Array
 from dmtool.errors import require
@@ -195,7 +196,7 @@ def predict(
     rows: Rows,
     options: Options = ...,
     *,
-    output: RecordWriter,
+    output: Path | RecordWriter,
     labels: Labels = ...,
     scores: bool = ...,
     probabilities: bool = ...,
@@ -208,7 +209,7 @@ def predict(
     rows: Rows,
     options: Options = Options(),
     *,
-    output: RecordWriter | None = None,
+    output: Path | RecordWriter | None = None,
     labels: Labels = None,
     scores: bool = False,
     probabilities: bool = False,
@@ -228,6 +229,7 @@ def predict(
         The labels, as strings unless training's were numbers or truth values in memory. With an output, it returns
         instead how many rows got each class.
     """
+    inputs = [model, rows, labels]
     model = _loaded(model)
     if output is None:
         require(not scores and not probabilities, "--scores and --probabilities need an output to write to")
@@ -235,17 +237,17 @@ def predict(
         model.require_calibration()
     extras = ExtraColumns(scores, probabilities)
 
-    with session_for(session, options, rows) as running:
+    with open_writer(output, inputs, options) as writer, session_for(session, options, rows) as running:
         engine = running.engine
-        if output is None:
+        if writer is None:
             require(not running.options.skip_bad, "skip_bad would put the labels out of line with the rows")
             return predict_labels(engine, model, _read_new_rows(running, model, rows, labels))
 
-        if labels is None and _is_live_pipe(running, rows, output):
-            tally = stream_predictions(engine, model, running.options, extras, output)
+        if labels is None and _is_live_pipe(running, rows, writer):
+            tally = stream_predictions(engine, model, running.options, extras, writer)
         else:
             dataset = _read_new_rows(running, model, rows, labels)
-            tally = write_predictions(engine, model, dataset, extras, output)
+            tally = write_predictions(engine, model, dataset, extras, writer)
     return WrittenPredictions.of(model, tally)
 
 

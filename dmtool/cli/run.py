@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dmtool.api import Session, open_session
+from dmtool.api.outputs import FolderLister
 from dmtool.cli.closing import closing_summary, input_names, summary_json
 from dmtool.cli.exits import NOT_MET, Stopped, explain_bus_errors
 from dmtool.cli.flags import CommonFlags
@@ -31,9 +32,6 @@ from dmtool.store import UNNAMED_SHARD, OutputFolder, is_folder_name
 
 if TYPE_CHECKING:
     from dmtool.cli.progress import ProgressBars
-
-# Given an input folder, this lists the files in it that a job would read.
-FolderLister = Callable[[str, Options], Iterable[str]]
 
 # The command line adds these figures to every summary.
 _COMMON_KEYS = ("seed", "workers", "seconds")

@@ -1,5 +1,6 @@
 """The one contract between jobs and back ends, and the rules by which work is cut into tasks."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -63,6 +64,11 @@ class Engine:
         self.workers = workers
         self.progress = progress
         self.checks: list[Callable[[], None]] = []
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the scratch folder is still there, so that tasks can run and their results can be read."""
+        return os.path.isdir(self.scratch.folder)
 
     def check_inputs(self) -> None:
         """Run each of the `checks` once, and forget it."""

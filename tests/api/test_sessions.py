@@ -2,14 +2,18 @@
 
 import os
 import pickle
+import shutil
 
 import numpy as np
 import pytest
 
-from dmtool.api import InputError, Options, Outcome, kmeans, open_session
+from dmtool.api import InputError, Options, Outcome, imtrends, kmeans, lsh, open_session, svm
 from dmtool.api.session import session_for
 from dmtool.features.read import Examples, read_dataset
 from dmtool.io.formats.table import CSV
+from tests.support import FIXTURES
+
+RELEASED = FIXTURES / "released" / "9f34366"
 
 
 def test_a_call_takes_the_options_of_its_session_unless_it_has_its_own():
@@ -46,3 +50,60 @@ def test_a_cluster_without_rows_has_no_representative():
         assigned = kmeans.assign([[0], [10], [99]], [[9], [1]], session=session)
         with pytest.raises(InputError, match="cluster 2 has no row"):
             assigned.representatives(CSV)
+
+
+def test_what_needs_an_ended_session_is_refused_and_a_pickle_needs_none():
+    with open_session(Options(workers=1)) as session:
+        pickled = pickle.dumps(kmeans.assign([[0], [10]], [[9], [1]], session=session))
+        unread = kmeans.assign([[0], [10]], [[9], [1]], session=session)
+    assert pickle.loads(pickled).labels.tolist() == [1, 0]
+    with pytest.raises(InputError, match="session"):
+        _ = unread.labels
+    with pytest.raises(InputError, match="the session has ended"):
+        kmeans.assign([[0]], [[1]], session=session)
+
+
+@pytest.mark.parametrize(
+    ("call", "command"),
+    [
+        (
+            lambda output: svm.predict(RELEASED / "svm-table.npz", RELEASED / "customers.csv", output=output),
+            ["svm", "predict", RELEASED / "svm-table.npz", RELEASED / "customers.csv"],
+        ),
+        (
+            lambda output: kmeans.fit(RELEASED / "points.csv", kmeans.Settings(k=2), output=output),
+            ["kmeans", "fit", RELEASED / "points.csv", "-k", 2],
+        ),
+        (
+            lambda output: lsh.search(FIXTURES / "notes.jsonl", output=output),
+            ["lsh", FIXTURES / "notes.jsonl"],
+        ),
+        (
+            lambda output: imtrends.top(RELEASED / "trends", output=output),
+            ["imtrends", "top", RELEASED / "trends"],
+        ),
+        (
+            lambda output: imtrends.members(RELEASED / "trends", output=output),
+            ["imtrends", "members", RELEASED / "trends"],
+        ),
+        (
+            lambda output: imtrends.search(RELEASED / "trends", [RELEASED / "query.jpg"], output=output),
+            ["imtrends", "search", RELEASED / "trends", RELEASED / "query.jpg"],
+        ),
+    ],
+    ids=["predict", "fit", "lsh", "top", "members", "search"],
+)
+def test_a_call_writes_and_says_what_its_command_does(cli, call, command):
+    outcome = call(cli.folder / "call.csv").outcome
+    summary = cli.summary(*command, "-o", "command.csv")
+    assert (cli.folder / "call.csv").read_text() == (cli.folder / "command.csv").read_text() != ""
+    assert (outcome.sentence, outcome.notes) == (summary["result"], summary["notes"])
+    assert outcome.figures.items() <= summary.items()
+
+
+def test_a_call_does_not_write_over_its_input(tmp_path):
+    rows = shutil.copy(RELEASED / "customers.csv", tmp_path)
+    for given in (rows, tmp_path):
+        with pytest.raises(InputError, match="also an input"):
+            svm.predict(RELEASED / "svm-table.npz", given, output=rows)
+    assert (tmp_path / "customers.csv").read_bytes() == (RELEASED / "customers.csv").read_bytes()

@@ -76,6 +76,15 @@ def test_a_stray_word_among_numbers_is_no_gap(encode):
         encode("".join(json.dumps({"size": size}) + "\n" for size in (1, 2, "big", 3)))
 
 
+def test_codes_that_are_mostly_numbers_are_categories(encode):
+    features, _ = encode(
+        "n,ticket\n" + "".join(f"1,{'PC ' if n % 4 == 0 else ''}{n}\n" for n in range(20)) * 2
+    )
+    assert {"ticket=PC 4", "ticket=5"} <= set(features)
+    with pytest.raises(InputError, match="holds 'unknown'"):
+        encode("n,income\n" + "".join(f"1,{'unknown' if n % 4 == 0 else n}\n" for n in range(1, 200)))
+
+
 def test_empty_rows_stay_out_and_empty_cells_in(encode):
     assert encode("a,b,c\n1,2,3\n,,\n4,,\n")[0]["a"] == [1, 4]
 

@@ -18,11 +18,12 @@ _WORD_ENDING_IN_ID = re.compile(
 # A fraction that is not zero, so `7.5` has one and `7.0` has none.
 _FRACTION = re.compile(r"[.,]\d*[1-9]")
 
-# A scale such as 1, 2, 3 and 4+ is categories, though most of its cells are numbers. It has few values, and enough
-# words that they are no slips. These are rules of thumb: a lower bar would take a few typing errors for a scale.
+# Two kinds of column are categories, though most of their cells are numbers: a scale such as 1, 2, 3 and 4+, and
+# codes such as 113803 and A/5 21171. Both have enough words that they are no slips. These are rules of thumb: a
+# lower bar would take a few typing errors for either.
 MOST_SCALE_VALUES = 30
-LEAST_SCALE_WORDS = 3
-MOST_CELLS_PER_SCALE_WORD = 10
+LEAST_WORDS = 3
+MOST_CELLS_PER_WORD = 10
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -66,7 +67,7 @@ def column_type(name: str, cells: Sequence[str]) -> str:
     non_numbers = [cell for cell in cells if not is_number(cell)]
     number_count = len(cells) - len(non_numbers)
     words = [cell for cell in non_numbers if not is_missing(cell)]
-    if number_count > len(words) and not _is_scale(cells, words):
+    if number_count > len(words) and not (_is_scale(cells, words) or _is_code(cells, words)):
         return NUMBERS
     if 2 * sum(bool(_DATE.fullmatch(word)) for word in words) > len(words):
         return DATES
@@ -89,4 +90,16 @@ def is_id(name: str, cells: Sequence[str]) -> bool:
 def _is_scale(cells: Sequence[str], words: Sequence[str]) -> bool:
     """Return whether cells take a few values again and again, and the `words` among them are a fair share."""
     has_few_values = len(set(cells)) <= min(MOST_SCALE_VALUES, len(cells) / 2)
-    return has_few_values and len(words) >= max(LEAST_SCALE_WORDS, len(cells) / MOST_CELLS_PER_SCALE_WORD)
+    return has_few_values and _is_fair_share(len(words), cells)
+
+
+def _is_code(cells: Sequence[str], words: Sequence[str]) -> bool:
+    """Return whether a fair share of the cells are different words that start with a letter.
+
+    One word again and again, such as `unknown`, marks a gap. A number with a unit or a currency is no code either.
+    """
+    return _is_fair_share(len({word for word in words if word[0].isalpha()}), cells)
+
+
+def _is_fair_share(word_count: int, cells: Sequence[str]) -> bool:
+    return word_count >= max(LEAST_WORDS, len(cells) / MOST_CELLS_PER_WORD)

@@ -2,14 +2,13 @@
 
 import codecs
 import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from dmtool.engine import Engine
 from dmtool.errors import require
-from dmtool.io import Output, Records, RecordWriter, Schema, Table, whole_file
+from dmtool.io import Output, Records, RecordWriter, Schema, Table
 from dmtool.io.compression import format_suffix
 from dmtool.jobs.lsh.corpus import CorpusBlock
 from dmtool.jobs.lsh.course import CourseNumbers
@@ -43,7 +42,7 @@ class Destination(Protocol):
         """Return where the input's own records go."""
 
 
-class _FileDestination:
+class FileDestination:
     """A single file as a `Destination`."""
 
     wants_json = False
@@ -64,15 +63,6 @@ class _FileDestination:
     def close(self) -> None:
         if self._writer is not None:
             self._writer.close()
-
-
-@contextmanager
-def file_destination(path: str) -> Iterator[Destination]:
-    """Yield a file as a destination. It appears when the block ends without an error."""
-    with whole_file(path) as output:
-        destination = _FileDestination(output)
-        yield destination
-        destination.close()
 
 
 @dataclass
