@@ -8,12 +8,12 @@ import typer
 
 from dmtool.cli.app import build_app
 from dmtool.cli.flags import CommonFlags
-from dmtool.cli.options import EVERY_COMMAND
+from dmtool.cli.options import COMMON_FIELDS
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "reference.md"
 SHARED = [f"common_{field.name}" for field in dataclasses.fields(CommonFlags)] + [
-    f"options_{name}" for name in EVERY_COMMAND
+    f"options_{name}" for name in COMMON_FIELDS
 ]
 
 

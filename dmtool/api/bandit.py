@@ -7,10 +7,11 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from dmtool.api.inputs import Path, Paths, is_frame, numbers, paths_in, table_input
+from dmtool.api.inputs import Path, Paths, as_arrow, is_frame, numbers, paths_in, table_input
+from dmtool.api.outputs import open_output
 from dmtool.api.session import Session, session_for
 from dmtool.errors import require
-from dmtool.io import Input, Output, whole_file
+from dmtool.io import Input, Output
 from dmtool.io.output import refuse_overwriting
 from dmtool.io.sources import File, arriving_lines
 from dmtool.jobs.bandit.estimates import Estimate
@@ -182,7 +183,7 @@ def compare(
         )
     if save_to is not None:
         # The lock keeps an update that is under way from writing over the new policy.
-        with _locked(save_to), _opened(save_to) as output:
+        with _locked(save_to), open_output(save_to, [log, articles], options) as output:
             output.write(results.policy_file)
     return Evaluation(
         results.summary, results.estimates, results.notes, evaluation_outcome(results, policies)
@@ -218,7 +219,7 @@ def simulate(
     world: World = World(),
     options: Options = Options(),
     *,
-    table: Path | None = None,
+    table: Path | Any = None,
     events: int | None = None,
     layout: SimulatedLayout | None = None,
     prefers_json: bool = False,
@@ -232,7 +233,8 @@ def simulate(
         output: Where to write the log.
         world: The site to simulate.
         options: Where to run, and which column of a `table` has the labels.
-        table: A labelled table to turn into a CSV log, in place of a site. Only the world's seed then applies.
+        table: A labelled file or data frame to turn into a CSV log, in place of a site. Only the world's seed
+            then applies.
         events: The number of events. The default is the world's, or the number of the table's rows.
         layout: The log's layout. By default the output's name decides, and else it is the plainest that fits.
         prefers_json: Whether to write JSON Lines where neither `layout` nor the name decides.
@@ -242,17 +244,19 @@ def simulate(
     """
     sized_world = world if events is None else replace(world, events=events)
     name = output.name if isinstance(output, Output) else os.fspath(output)
-    layout = choose_layout(name, layout, prefers_json=prefers_json, needs_columns=bool(world.skew or table))
+    layout = choose_layout(
+        name, layout, prefers_json=prefers_json, needs_columns=bool(world.skew) or table is not None
+    )
 
-    with session_for(session, options, table) as session, _opened(output) as log_output:
-        if table:
+    with open_output(output, [table], options) as log_output, session_for(session, options, table) as session:
+        if table is not None:
             has_site_arguments = articles or best_policy or world != World(seed=world.seed)
             require(
                 layout == "csv" and not has_site_arguments,
                 "a table becomes a CSV log, and takes only --events and --label-column",
             )
-            path = os.fspath(table)
-            summary = write_table_log(session.engine, path, session.options, events, world.seed, log_output)
+            rows = _records_input(table, "expected a path or a data frame")
+            summary = write_table_log(session.engine, rows, session.options, events, world.seed, log_output)
             settings = {}
         else:
             site = Site.of(sized_world)
@@ -309,7 +313,9 @@ class Recommender:
         return self._server.served
 
     def recommend(self, requests: Iterable[Mapping[str, Any]]) -> list[Recommendation]:
-        """Return an article for each request, which is a dict such as {"user": [0.2, 1], "pool": [7, 9]}."""
+        """Return an article for each request, which is a dict such as {"user": [0.2, 1], "pool": [7, 9]}, or a row."""
+        if is_frame(requests):
+            requests = as_arrow(requests).to_pylist()
         pieces = self._server.answer([as_json_lines(requests)], "the requests", skip_bad=False)
         return [answer for answers in pieces for answer in answers if answer is not None]
 
@@ -338,7 +344,7 @@ def recommend(
     """Load a saved policy, and answer some requests. The arguments not listed here are those of `Recommender`.
 
     Args:
-        requests: Dicts, or the path of a file or a pipe with JSON Lines.
+        requests: Dicts, a data frame, or the path of a file or a pipe with JSON Lines.
         on_answers: Gets the answers as soon as they are made, with None for each request that was skipped. They are
             then not collected, so a pipe can be served for any length of time.
 
@@ -398,7 +404,7 @@ def update(
             policy, log = update_policy(
                 session.engine, policy, _read_log(session, feedback, layout), articles_file
             )
-        with _opened(destination) as output:
+        with open_output(destination, [feedback, articles], options) as output:
             output.write(policy.to_bytes())
     return Update(log.n_events, log.skipped, outcome=update_outcome(log))
 
@@ -439,25 +445,20 @@ def _read_log(session: Session, log: Paths | Events, layout: LogLayout) -> Log:
     if isinstance(log, Events):
         inputs = table_input(as_columns(log, numbers))
     else:
-        require(paths_in(log) or is_frame(log), "expected paths, a data frame or Events")
-        inputs = paths_in(log) or table_input(log)
+        inputs = _records_input(log, "expected paths, a data frame or Events")
     fields = replace(layout.fields, features=layout.fields.features or session.options.columns)
     return read_log(session.engine, inputs, session.options, replace(layout, fields=fields))
+
+
+def _records_input(records: Any, refusal: str) -> Input:
+    """Return the input for paths or a data frame, and refuse anything else with this message."""
+    require(paths_in(records) or is_frame(records), refusal)
+    return paths_in(records) or table_input(records)
 
 
 def _is_same_path(destination: Destination, path: Path) -> bool:
     """Return whether a destination is a path that leads to the same file. An open output never counts as one."""
     return not isinstance(destination, Output) and os.path.realpath(destination) == os.path.realpath(path)
-
-
-@contextmanager
-def _opened(destination: Destination) -> Iterator[Output]:
-    """Yield the output for a destination. A path's file appears when the block ends."""
-    if isinstance(destination, Output):
-        yield destination
-    else:
-        with whole_file(destination) as output:
-            yield output
 
 
 @contextmanager
@@ -474,5 +475,5 @@ def _locked(destination: Destination) -> Iterator[None]:
 
 
 def _write_text(destination: Destination, text: str) -> None:
-    with _opened(destination) as output:
+    with open_output(destination) as output:
         output.write(text.encode())

@@ -98,7 +98,7 @@ def replay(
         require(is_one_built_in, "-o saves one built-in policy; for the table, name a .tsv file")
 
     reads = [*paths, articles, *_policy_files(policies, baseline_name)]
-    session = run.start(reads, [api.Summary, api.Estimate], [STDOUT], is_saved=saves_policy)
+    session = run.start(reads, [api.Summary, api.Estimate], [STDOUT], has_own_format=saves_policy)
     evaluation = api.compare(
         paths,
         policies,
@@ -195,7 +195,7 @@ def simulate(
     """
     from dmtool.api import bandit as api
 
-    session = run.start([table], [api.Simulated], [articles, best_policy], is_saved=True)
+    session = run.start([table], [api.Simulated], [articles, best_policy], has_own_format=True)
     simulation = api.simulate(
         run.file(),
         world,
@@ -284,7 +284,7 @@ def update(run: "Run", model: ModelPath, paths: Paths, fields: Fields, articles:
     # `run.start` refuses an output that is also an input, so a model that is updated in place is not listed as one.
     is_in_place = os.path.realpath(local_path(model) or model) == os.path.realpath(run.output)
     reads = [*paths, articles] if is_in_place else [model, *paths, articles]
-    session = run.start(reads, [api.Served], is_saved=True)
+    session = run.start(reads, [api.Served], has_own_format=True)
     if is_in_place:
         run.enter_context(in_turn(run.output))  # The lock must last until `finish` has put the file in place.
     updated = api.update(model, paths, save_to=run.file(), articles=articles, fields=fields, session=session)

@@ -60,7 +60,7 @@ def hash_images(run: "Run", paths: Crawls, hashing: Hashing) -> None:
     """
     from dmtool.api import imtrends
 
-    session = run.start(paths, [imtrends.Counts], files_read=imtrends.files_read, is_saved=True)
+    session = run.start(paths, [imtrends.Counts], list_folder=imtrends.files_read, has_own_format=True)
     run.finish(imtrends.hash(paths, run.file(), hashing, as_json=run.flags.json, session=session).outcome)
 
 
@@ -161,7 +161,7 @@ def _start_with_folder(run: "Run", paths: list[str], add_to: str | None) -> "Tre
     require(has_exactly_one_folder, "name the output folder with -o, or else with --add-to")
     name = add_to or run.output
     run.output = STDOUT  # Otherwise the run would take the folder for a file of records.
-    run.start(paths, [imtrends.Counts, imtrends.ClusterFigures], files_read=imtrends.files_read)
+    run.start(paths, [imtrends.Counts, imtrends.ClusterFigures], list_folder=imtrends.files_read)
     folder = run.enter_context(imtrends.open_folder(name, add=bool(add_to)))
     run.before_commit = folder.commit
     return folder

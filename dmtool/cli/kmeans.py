@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from dmtool.cli.options import TABLE, Paths, Without, as_option, command, number_list
+from dmtool.cli.options import TABLE_FIELDS, Paths, Without, as_option, command, number_list
 from dmtool.errors import require
 from dmtool.jobs.kmeans.settings import K_FLAG, METRIC_FLAG, Metric, Settings
 from dmtool.options import VectorFormat
@@ -27,7 +27,7 @@ MetricOption = Annotated[Metric | None, as_option(METRIC_FLAG, "metric")]
 
 
 @app.command()
-@command(*TABLE, "text_column", "weight_column", "keep_columns", formats=VectorFormat)
+@command(*TABLE_FIELDS, "text_column", "weight_column", "keep_columns", formats=VectorFormat)
 def fit(
     run: "Run",
     paths: Paths,
@@ -66,7 +66,7 @@ def fit(
         other_outputs.append(STDOUT)
 
     summaries = [kmeans.Summary, kmeans.Fitting]
-    session = run.start([*paths, init], summaries, other_outputs, is_saved=saves_model)
+    session = run.start([*paths, init], summaries, other_outputs, has_own_format=saves_model)
     table_output = run.writer() if writes_table else None
     result = kmeans.fit(paths, settings, init=init, output=table_output, session=session)
 
@@ -80,7 +80,7 @@ def fit(
 
 
 @app.command()
-@command(*TABLE, "keep_columns", formats=VectorFormat)
+@command(*TABLE_FIELDS, "keep_columns", formats=VectorFormat)
 def assign(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = None) -> None:
     """Print each row's cluster and its squared or cosine distance. Its id or the kept columns follow.
 
@@ -97,7 +97,7 @@ def assign(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = No
 
 
 @app.command()
-@command(*TABLE, "weight_column", formats=VectorFormat)
+@command(*TABLE_FIELDS, "weight_column", formats=VectorFormat)
 def score(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = None) -> None:
     """Print the cost: the mean squared or cosine distance to the nearest centre.
 

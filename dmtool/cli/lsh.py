@@ -56,8 +56,8 @@ def lsh(
     session = run.start(
         [*paths, *(against or ()), truth],
         summaries,
-        files_read=partial(api.files_read, settings),
-        is_saved=emit in RECORD_OUTPUTS,
+        list_folder=partial(api.files_read, settings),
+        has_own_format=emit in RECORD_OUTPUTS,
         may_write_folder=True,
     )
     if index:

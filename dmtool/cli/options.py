@@ -23,9 +23,9 @@ Paths = Annotated[
 ]
 
 # These fields of Options are flags of every command.
-EVERY_COMMAND = ("include", "encoding", "skip_bad", "workers", "scheduler", "scratch")
+COMMON_FIELDS = ("include", "encoding", "skip_bad", "workers", "scheduler", "scratch")
 # These are flags of every command that reads a table as features.
-TABLE = ("columns", "id_column", "header", "decimal")
+TABLE_FIELDS = ("columns", "id_column", "header", "decimal")
 
 # Each value of a list such as -C 0.1,1,10 costs a whole run, so a longer list is a slip, such as too small a step.
 MAX_LIST_VALUES = 1000
@@ -205,7 +205,7 @@ def _settings_group(parameter: inspect.Parameter) -> _FlagGroup | None:
 
 def _options_group(option_fields: Sequence[str], formats: Any) -> _FlagGroup:
     """Return a command's flags from `Options`, with --format narrowed to the command's own choices."""
-    fields = [*option_fields, *EVERY_COMMAND]
+    fields = [*option_fields, *COMMON_FIELDS]
     if formats is None:
         return _FlagGroup("options", Options, fields)
     _, flag = get_args(Options.__annotations__["format"])

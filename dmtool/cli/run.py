@@ -74,8 +74,8 @@ class Run(ExitStack):
         reads: Iterable[str | None],
         summaries: Iterable[type | None],
         writes: Iterable[str | None] = (),
-        files_read: FolderLister = shards_read,
-        is_saved: bool = False,
+        list_folder: FolderLister = shards_read,
+        has_own_format: bool = False,
         may_write_folder: bool = False,
     ) -> Session:
         """Refuse all that can be refused before the work, open the outputs, and start the session.
@@ -86,8 +86,8 @@ class Run(ExitStack):
             reads: The paths of all the inputs.
             summaries: The dataclasses of the figures that the run will have. --require may name their fields.
             writes: The names of the outputs of records, beside the main one.
-            files_read: Lists the files that the job reads in an input folder, so that none is overwritten.
-            is_saved: Whether the main output has a format of its own, as a model does, and is not records.
+            list_folder: Lists the files that the job reads in an input folder, so that none is overwritten.
+            has_own_format: Whether the main output has a format of its own, as a model does, and is not records.
             may_write_folder: Whether the main output may be a folder of shards.
         """
         keys = [key for summary in summaries if summary for key in numeric_keys(summary)]
@@ -106,9 +106,9 @@ class Run(ExitStack):
                 f"{self.output} is a folder; to write shards there, give -o {self.output}/",
             )
             file_names.insert(0, self.output)
-        for name in record_outputs if is_saved else [self.output, *record_outputs]:
+        for name in record_outputs if has_own_format else [self.output, *record_outputs]:
             refuse_unwritable_format(name)
-        self._open_files(file_names, files_read)
+        self._open_files(file_names, list_folder)
 
         self._start_bars()
         return self._start_session()
@@ -179,12 +179,12 @@ class Run(ExitStack):
             refuse_overwriting([file.location for file in input_files], existing)
             self.folder.expect({os.path.basename(file.name) for file in input_files})
 
-    def _open_files(self, names: Sequence[str], files_read: FolderLister) -> None:
+    def _open_files(self, names: Sequence[str], list_folder: FolderLister) -> None:
         """Open these outputs, unless one would replace an input or a file in an input folder."""
         input_files = list(self._inputs)
         for path in self._inputs:
             if any(_may_contain(path, name) for name in names):
-                input_files += files_read(path, self.options)
+                input_files += list_folder(path, self.options)
         refuse_overwriting(input_files, names)
         for name in dict.fromkeys(names):
             self._add_file(name, Output(name))

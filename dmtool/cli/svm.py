@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from dmtool.cli.options import TABLE, Paths, Without, command, number_list
+from dmtool.cli.options import TABLE_FIELDS, Paths, Without, command, number_list
 from dmtool.errors import require
 from dmtool.jobs.svm.settings import Settings
 from dmtool.options import VectorFormat
@@ -29,7 +29,7 @@ Labels = Annotated[
 
 
 @app.command()
-@command(*TABLE, "label_column", "text_column", formats=VectorFormat)
+@command(*TABLE_FIELDS, "label_column", "text_column", formats=VectorFormat)
 def train(
     run: "Run",
     paths: Paths,
@@ -57,7 +57,7 @@ def train(
     require(run.flags.output or is_tested or weights, "name the model's file with -o")
     require(not weights or settings.kernel == "linear", "--weights needs --kernel linear")
     summaries = [api.Summary, api.Convergence, api.Accuracy if is_tested else None]
-    session = run.start([*paths, labels, test, test_labels], summaries, [weights], is_saved=True)
+    session = run.start([*paths, labels, test, test_labels], summaries, [weights], has_own_format=True)
 
     # The outcome's notes say what the warning would.
     with warnings.catch_warnings(action="ignore", category=api.ConvergenceWarning):
@@ -76,7 +76,7 @@ def train(
 
 
 @app.command()
-@command(*TABLE, "label_column", "keep_columns", formats=VectorFormat)
+@command(*TABLE_FIELDS, "label_column", "keep_columns", formats=VectorFormat)
 def predict(
     run: "Run",
     model: ModelPath,
@@ -111,7 +111,7 @@ def predict(
 
 
 @app.command()
-@command(*TABLE, "label_column", formats=VectorFormat)
+@command(*TABLE_FIELDS, "label_column", formats=VectorFormat)
 def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> None:
     """Print the accuracy. Then for each class: label, rows, precision, recall, F1, and its confusion matrix row.
 
@@ -133,7 +133,7 @@ def score(run: "Run", model: ModelPath, paths: Paths, labels: Labels = None) -> 
 
 
 @app.command()
-@command(*TABLE, "label_column", "text_column", formats=VectorFormat)
+@command(*TABLE_FIELDS, "label_column", "text_column", formats=VectorFormat)
 def tune(
     run: "Run",
     paths: Paths,
@@ -163,7 +163,9 @@ def tune(
     # If -o names a model, the trials go to standard output.
     saves_model = format_suffix(run.output) == ".npz"
     trials_output = "-" if saves_model else None
-    session = run.start([*paths, labels], [api.Summary, api.Best], [trials_output], is_saved=saves_model)
+    session = run.start(
+        [*paths, labels], [api.Summary, api.Best], [trials_output], has_own_format=saves_model
+    )
 
     tuning = api.tune(
         paths, labels, settings, c=cs, gamma=gammas, folds=folds, refit=saves_model, session=session

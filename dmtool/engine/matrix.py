@@ -155,7 +155,7 @@ class SparseRows:
         offsets, places = take_ragged(self.offsets, np.flatnonzero(is_kept))
         return SparseRows(self.values[places], self.indices[places], offsets)
 
-    def owners(self) -> Array:
+    def row_of_each_value(self) -> Array:
         """Return the row of each value."""
         return row_of_each_value(self.offsets)
 

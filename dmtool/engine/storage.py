@@ -205,7 +205,7 @@ class Scratch:
             make_room(file.fileno(), stored.nbytes)
         return stored
 
-    def alone(self, is_large: bool) -> AbstractContextManager[object]:
+    def memory_lock(self, is_large: bool) -> AbstractContextManager[object]:
         """Return a lock that lets one worker of this machine at a time do work that takes much memory.
 
         Unless `is_large`, it lets everyone through.

@@ -8,7 +8,7 @@ from dmtool.features.encoder import Encoder
 from dmtool.features.matrices import AnyMatrix
 from dmtool.features.roles import ColumnRoles
 from dmtool.io import Reading, Strings, StringTable
-from dmtool.io.scan import record_positions
+from dmtool.io.scan import record_places
 
 
 @dataclass(frozen=True)
@@ -49,5 +49,5 @@ class Dataset:
     def row_names(self, rows: Array) -> Strings | Array:
         """Return the ids of these rows, or else their places from 0 among the input's records."""
         if self.ids is None:
-            return record_positions(rows, self.dropped)
+            return record_places(rows, self.dropped)
         return self.ids.load()[rows]

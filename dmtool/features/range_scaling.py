@@ -97,7 +97,7 @@ def is_already_scaled(dataset: Dataset, seed: int) -> bool:
     if not isinstance(matrix, SparseMatrix) or dataset.encoder:
         return False
     rows = matrix.take(uniform_rows(len(matrix), UNIT_LENGTH_SAMPLE_ROWS, np.random.default_rng(seed)))
-    squared_lengths = np.bincount(rows.owners(), rows.values**2)
+    squared_lengths = np.bincount(rows.row_of_each_value(), rows.values**2)
     squared_lengths = squared_lengths[squared_lengths > 0]
     if not len(squared_lengths):
         return False

@@ -75,7 +75,7 @@ def read_dense_numbers(engine: Engine, examples: Examples) -> Dataset:
     return _read(engine, examples, ReadPlan(ColumnChoice.of(examples.options), is_dense=True))
 
 
-def expected_for(examples: Examples, pipeline: Pipeline) -> InputSpec:
+def input_spec_for(examples: Examples, pipeline: Pipeline) -> InputSpec:
     """Return what the sniffer is told of these examples, for a caller that cuts them into splits itself."""
     names = pipeline.roles.names if pipeline.roles else None
     return replace(_input_spec(examples.options, _plan_for(examples, pipeline)), header_names=names or ())

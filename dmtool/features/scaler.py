@@ -50,6 +50,11 @@ class Scaler:
         return cls(dimensions, np.zeros(dimensions), np.ones(dimensions))
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the features that come out are sparse."""
+        return self.used is not None
+
+    @property
     def used_columns(self) -> int:
         """The number of input columns that become features."""
         return self.dimensions if self.used is None else len(self.used)
@@ -98,7 +103,7 @@ class Scaler:
 
         The rows themselves may be dense or sparse either way.
         """
-        if self.used is not None:
+        if self.is_sparse:
             matrix = self.to_sparse_float32(rows).to_scipy(self.width).copy()
             matrix.eliminate_zeros()
             matrix.sort_indices()
@@ -143,7 +148,7 @@ class Scaler:
         require_indices_from_one(int(rows.indices.min(initial=1)))
         is_known = rows.indices <= self.dimensions
         dense = np.zeros((len(rows), self.dimensions))
-        dense[rows.owners()[is_known], rows.indices[is_known] - 1] = rows.values[is_known]
+        dense[rows.row_of_each_value()[is_known], rows.indices[is_known] - 1] = rows.values[is_known]
         return dense
 
     def _as_sparse(self, rows: Array) -> SparseRows:

@@ -125,7 +125,7 @@ def _moments(
     # A zero that is not listed adds nothing, since only columns that every row lists have an origin other than 0.
     columns = rows.indices - first_index
     offsets = rows.values - origin[columns]
-    value_weights = weights[rows.owners()]
+    value_weights = weights[rows.row_of_each_value()]
     sums = np.bincount(columns, value_weights * offsets, len(origin))
     squares = np.bincount(columns, value_weights * offsets**2, len(origin))
     return sums, squares, weights.sum()

@@ -57,7 +57,7 @@ class Terms:
         distinct_cells, cell_codes = cells.categories()
         names = [category_name(cell) for cell in distinct_cells]
         hashes = Strings.of(map(category_key, names)).hashes()
-        firsts, category_codes = hashing.encode(hashes)
+        firsts, category_codes = hashing.factorise(hashes)
         return cls(
             hashes=hashes[firsts],
             spellings=Strings.of(names)[firsts],
@@ -70,7 +70,7 @@ class Terms:
     def of_words(cls, texts: Strings) -> "Terms":
         """Give each row a term for each distinct word of its text."""
         hashes, offsets, spellings = spelled_words(texts)
-        firsts, codes = hashing.encode(hashes)
+        firsts, codes = hashing.factorise(hashes)
         rows = np.repeat(np.arange(len(texts)), np.diff(offsets))
         # With the row in the high half of an integer and the word in the low half, one sort counts the pairs.
         pairs, counts = np.unique(rows << 32 | codes, return_counts=True)

@@ -146,7 +146,7 @@ class Batch:
         """Leave out the records that have been rejected."""
         self.keep(self.is_good)
 
-    def closed(self) -> Tally:
+    def final_tally(self) -> Tally:
         """Complete the tally, once no more records will be rejected, and return it."""
         bad_positions = sorted(self.tally.bad)
         good_before = self.positions[self.is_good].searchsorted(bad_positions)

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from dmtool.errors import require, without_secrets
 from dmtool.io.compression import format_suffix
 from dmtool.io.formats.catalog import BINARY_FORMATS
-from dmtool.io.sources import File, open_source, reading
+from dmtool.io.sources import File, blaming_input, open_source
 from dmtool.locations import is_url, list_url
 from dmtool.options import Options
 
@@ -206,7 +206,7 @@ def full_path(name: str) -> str:
 def _listing(path: str, skipped_folders: re.Pattern[str] | None) -> dict[str, tuple[str, int | None]] | None:
     """Return each file's location and any size that is known, by its inner path. None if `path` is a file."""
     if is_url(path):
-        with reading(path):
+        with blaming_input(path):
             return list_url(path)
     if not os.path.isdir(path):
         return None
@@ -223,7 +223,7 @@ def _files_under(folder: str, skipped_folders: re.Pattern[str] | None, entered: 
     if real_folder in entered:  # A link has led back.
         return
     entered.add(real_folder)
-    with reading(folder), os.scandir(folder) as listing:
+    with blaming_input(folder), os.scandir(folder) as listing:
         entries = [entry for entry in listing if not entry.name.startswith(".")]
     entries.sort(key=lambda entry: entry.name)
     yield from (entry.path for entry in entries if entry.is_file())

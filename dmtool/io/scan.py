@@ -100,10 +100,10 @@ class Scan(Generic[Part]):
         schema = next(with_columns, self.splits[0]).schema
         return Reading(schema, roles, len(self.files), self.passed_over)
 
-    def place(self, part: int, position: int) -> str:
+    def describe_position(self, part: int, position: int) -> str:
         """Return the file and the line or row of the record at a position of a part's split, for a message."""
         split = self.split_of[part]
-        return self.splits[split].place(position, self.engine, self.splits[:split])
+        return self.splits[split].describe_position(position, self.engine, self.splits[:split])
 
 
 def scan(
@@ -179,7 +179,7 @@ def name_of(inputs: Input) -> str:
     return abridged(inputs, _MOST_PATHS_IN_MESSAGE)
 
 
-def record_positions(rows: Array, dropped: Array) -> Array:
+def record_places(rows: Array, dropped: Array) -> Array:
     """Return which of the input's records some rows came from, counting the skipped records too.
 
     Args:
@@ -287,7 +287,7 @@ class _Gatherer(Generic[Part]):
         has_good_record = self._record_count > len(self.scan.dropped)
         if self._skip_bad and (self.first_fault or has_good_record):
             return
-        place = self.scan.place(len(self.scan.parts) - 1, position)
+        place = self.scan.describe_position(len(self.scan.parts) - 1, position)
         self.first_fault = f"{place}: {cause}"
         require(self._skip_bad, f"{self.first_fault} (--skip-bad skips such records)")
 
@@ -319,7 +319,7 @@ def _map_batches(
     """Yield the part and the tally of each batch. Where a split joins files, also count each file's records."""
     for batch in split.batches(request):
         part = function(batch)
-        tally = batch.closed()
+        tally = batch.final_tally()
         if len(split.shards) > 1:
             positions = np.append(batch.positions[batch.is_good], tally.bad)
             shard_sizes = np.bincount(split.shard_numbers(positions), minlength=len(split.shards))

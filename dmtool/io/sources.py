@@ -72,7 +72,7 @@ class File(NamedTuple):
         """Look up a path, a URL or `-`, and raise an `InputError` if nothing is there."""
         if path == STDIN:
             return cls(STDIN_NAME, STDIN, size=None)
-        with reading(path):
+        with blaming_input(path):
             if is_url(path):
                 # A URL of unknown or zero size is read once from its start, like a pipe.
                 return cls(without_secrets(path), path, size_of(path) or None)
@@ -116,7 +116,7 @@ class Source:
 
     def read(self, size: int) -> bytes:
         """Return the next bytes after the head."""
-        with reading(self.name):
+        with blaming_input(self.name):
             return self.rest.read(size)
 
     def blocks(self, size: int) -> Iterator[bytes]:
@@ -145,7 +145,7 @@ def open_source(file: File | str, head_bytes: int = HEAD_BYTES, unpack: bool = T
     if isinstance(file, str):
         file = File.at(file)
     with ExitStack() as open_files:
-        with reading(file.name):
+        with blaming_input(file.name):
             if file.location == STDIN:
                 stream = sys.stdin.buffer
             else:
@@ -191,7 +191,7 @@ def after_last_line(block: bytes) -> int:
 
 def arriving_lines(path: str, encoding: str) -> Iterator[bytes]:
     """Yield runs of whole lines in UTF-8 as soon as they arrive, and at the end whatever follows the last break."""
-    with open_source(path, MAGIC_BYTES) as source, reading(source.name):
+    with open_source(path, MAGIC_BYTES) as source, blaming_input(source.name):
         stream = _Rewound(source.head, source.rest)
         blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
         waiting = b""
@@ -214,7 +214,7 @@ def as_utf8(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[bytes
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def blaming_input(name: str) -> Iterator[None]:
     """Blame the input of this name for whatever goes wrong inside, unless the machine or the network has failed.
 
     It catches every exception, since each decoder has its own kinds.

@@ -114,7 +114,7 @@ class Split:
         """Return the share of the file that has the record at this position."""
         return self.shards[self.shard_numbers(np.array(position))]
 
-    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+    def describe_position(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
         """Return where a record is, for a message. Text needs the `earlier` splits to count its lines."""
         shard = self.shard_at(position)
         row = (shard.first or 1) + position - shard.start

@@ -8,7 +8,7 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, Stored, offsets_of
 from dmtool.kernels.bits import PADDING
-from dmtool.kernels.hashing import encode, hash_spans
+from dmtool.kernels.hashing import factorise, hash_spans
 from dmtool.kernels.jit import read_only
 from dmtool.kernels.tables import NO_SEPARATOR, count_bytes, find_first_cells, split_cells, undouble_quotes
 from dmtool.kernels.text import LF, join_rows, join_spans
@@ -103,7 +103,7 @@ class Strings:
 
     def categories(self) -> tuple[list[str], Array]:
         """Return the distinct strings in the order in which they first occur, and each string's place among them."""
-        first_places, codes = encode(self.hashes())
+        first_places, codes = factorise(self.hashes())
         return self[first_places].tolist(), codes
 
     def packed(self) -> "Strings":

@@ -111,7 +111,7 @@ def nearest_exactly(
 
 
 @kernel
-def own_distances(points: Array, centres: Array, labels: Array) -> Array:
+def distances_to_labelled_centres(points: Array, centres: Array, labels: Array) -> Array:
     """Return the squared distance from each point to the centre that its label names, as float64."""
     distances = np.empty(len(points))
     for row in range(len(points)):

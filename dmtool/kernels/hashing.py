@@ -11,7 +11,7 @@ from dmtool.engine import Array
 from dmtool.kernels.bits import load_word, low_bits
 from dmtool.kernels.jit import inlined, kernel, u64
 
-# The hash table of `encode` starts with this many slots. Whenever it is a quarter full, it grows fourfold. Both are
+# The table of `factorise` starts with this many slots. Whenever it is a quarter full, it grows fourfold. Both are
 # rules of thumb, which spend memory to keep the runs of occupied slots short.
 _FIRST_SLOTS = 1024
 _SLOTS_PER_CODE = 4
@@ -52,7 +52,7 @@ def hash_spans(data: Array, starts: Array, ends: Array) -> Array:
 
 
 @kernel
-def encode(hashes: Array) -> tuple[Array, Array]:
+def factorise(hashes: Array) -> tuple[Array, Array]:
     """Give each distinct hash a code, counting from 0 in the order in which they first occur.
 
     Returns:

@@ -229,7 +229,7 @@ def keep_least(
 
 
 @operation(types.uint64, ANY_ARRAY, types.int64, types.float32)
-def mask_below(builder: Any, tile: ArrayArgument, place: Any, limit: Any) -> Any:
+def mask_within(builder: Any, tile: ArrayArgument, place: Any, limit: Any) -> Any:
     """Return the word whose bit i says whether `tile[place, i] <= limit`."""
     distances = tile.load(ir.VectorType(FLOAT32, PANEL), place, 0)
     is_within = builder.fcmp_ordered("<=", distances, splat(builder, limit, PANEL))

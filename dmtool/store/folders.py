@@ -17,7 +17,7 @@ from typing import Any
 
 from dmtool.errors import require
 from dmtool.io.output import Output, refusing_to_write
-from dmtool.io.sources import reading
+from dmtool.io.sources import blaming_input
 from dmtool.store.kinds import Contents, Kind
 from dmtool.store.locks import holding_lock, lock_path_beside
 from dmtool.store.staging import StagingFolder
@@ -74,7 +74,7 @@ class ManifestFolder:
             return None
         kind = self.layout.kind
         source = str(self.manifest_path)
-        with reading(source):
+        with blaming_input(source):
             header = json.loads(self.manifest_path.read_bytes())
             refusal = self.layout.foreign_message.format(folder=self.name, manifest=source)
             require(kind.is_named_in(header), refusal)

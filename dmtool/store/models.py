@@ -16,7 +16,7 @@ import numpy as np
 from dmtool.errors import require
 from dmtool.io.folders import members_of
 from dmtool.io.output import whole_file
-from dmtool.io.sources import ZIP_MAGIC, File, read_file, reading
+from dmtool.io.sources import ZIP_MAGIC, File, blaming_input, read_file
 from dmtool.store.kinds import Contents, Kind
 
 # A zip file names its first member after a fixed part of 30 bytes, so "about.npy" lies within this many.
@@ -73,7 +73,7 @@ def open_model(path: str | os.PathLike[str], kind: Kind) -> Iterator[Contents]:
     """
     name, data = read_file(os.fspath(path))
     not_a_model = f"{name}: not a dmtool {kind.name} model"
-    with reading(name):
+    with blaming_input(name):
         require(data.startswith(ZIP_MAGIC), not_a_model)
         arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
         require("about" in arrays, not_a_model)
@@ -94,5 +94,5 @@ def is_model_file(path: str) -> bool:
     file = File.at(path)
     if file.size is None:
         return False
-    _, head = read_file(file, most=0)  # This reads only the first block.
+    _, head = read_file(file, most_bytes=0)  # This reads only the first block.
     return head.startswith(ZIP_MAGIC) and b"about.npy" in head[:_FIRST_NAME_BYTES]

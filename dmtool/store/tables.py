@@ -8,7 +8,7 @@ from dmtool.engine import Engine
 from dmtool.engine.base import Task
 from dmtool.errors import require
 from dmtool.io import Output, Schema
-from dmtool.io.sources import reading
+from dmtool.io.sources import blaming_input
 from dmtool.store.kinds import Kind
 
 
@@ -51,7 +51,7 @@ def write_stored_table(
 
 def require_table_kind(schema: Schema, kind: Kind) -> None:
     """Refuse a table that `write_stored_table` did not write as this kind, or that a later release wrote."""
-    with reading(schema.source):
+    with blaming_input(schema.source):
         header = json.loads(schema.about or "{}")
         require(kind.is_named_in(header), f"{schema.source}: not a dmtool table of {kind.name}")
         kind.read(schema.source, header)

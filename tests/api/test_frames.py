@@ -81,3 +81,15 @@ def test_bandit_replays_a_table(frame, tmp_path):
         bandit.replay(frame(log), options=INLINE).ctr
         == bandit.replay(saved(tmp_path, log), options=INLINE).ctr
     )
+
+
+def test_bandit_makes_a_log_of_a_table_and_answers_its_rows(frame, tmp_path):
+    table = columns("label", "x", "y")
+    bandit.simulate(tmp_path / "log.csv", options=INLINE, table=frame(table))
+    bandit.simulate(tmp_path / "same.csv", options=INLINE, table=saved(tmp_path, table))
+    assert (tmp_path / "log.csv").read_text() == (tmp_path / "same.csv").read_text()
+
+    bandit.replay(tmp_path / "log.csv", options=INLINE, save_to=tmp_path / "policy.npz")
+    requests = frame({"constant": [1, 1], "x": [3.0, -3.0], "y": [0.0, 0.0]})
+    answers = bandit.recommend(tmp_path / "policy.npz", requests, seed=0)
+    assert [answer.article for answer in answers] == ["right", "left"]

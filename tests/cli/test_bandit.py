@@ -144,3 +144,13 @@ def test_a_request_may_spell_a_category_as_a_number_or_a_truth_value(cli):
 def test_a_text_name_gets_the_table_and_not_the_policy(cli):
     cli("bandit", "replay", FIXTURES / "clicks.txt.gz", "-o", "table.tsv")
     assert (cli.folder / "table.tsv").read_text() == cli("bandit", "replay", FIXTURES / "clicks.txt.gz")
+
+
+def test_a_row_without_a_label_makes_no_article(cli):
+    cli.write("table.csv", "label,x\n" + "a,1\nb,2\n" * 5 + ",3\n")
+    assert "record 11: the label is missing" in cli.refusal(
+        "bandit", "simulate", "table.csv", "-o", "log.csv"
+    )
+    cli("bandit", "simulate", "table.csv", "-o", "log.csv", "--skip-bad")
+    events = (cli.folder / "log.csv").read_text().splitlines()[1:]
+    assert len(events) == 10 and {event.split(",")[0] for event in events} == {"a", "b"}

@@ -137,11 +137,11 @@ def test_a_write_waits_for_another_process_lock_on_its_range(inline):
 
 def test_only_one_large_item_is_held_at_a_time(inline):
     with (
-        inline.scratch.alone(is_large=True),
-        inline.scratch.alone(is_large=False),
+        inline.scratch.memory_lock(is_large=True),
+        inline.scratch.memory_lock(is_large=False),
         pytest.raises(TimeoutError),
     ):
-        inline.scratch.alone(is_large=True).acquire(timeout=0)
+        inline.scratch.memory_lock(is_large=True).acquire(timeout=0)
 
 
 @given(st.lists(st.lists(st.integers(0, 2**40 - 1), max_size=9), max_size=12))

@@ -107,7 +107,7 @@ def test_quoted_line_breaks_survive_any_cut(inline, small_splits, tmp_path, text
     )
     assert [list(row[1:]) for part in scanned.parts for row in part] == rows
     lines = [
-        int(scanned.place(place, row[0]).split()[-1])
+        int(scanned.describe_position(place, row[0]).split()[-1])
         for place, part in enumerate(scanned.parts)
         for row in part
     ]

@@ -24,7 +24,9 @@ def numbered_lines(engine, path, encoding="utf-8"):
     splits = split_inputs(engine, [str(path)], InputSpec(Options(encoding=encoding), [LINES]))
     scanned = scan(engine, splits, lambda _: by_batch(Request(), lines_of), skip_bad=False, phase="")
     for part, lines in enumerate(scanned.parts):
-        yield from ((int(scanned.place(part, position).split()[-1]), line) for position, line in lines)
+        yield from (
+            (int(scanned.describe_position(part, position).split()[-1]), line) for position, line in lines
+        )
 
 
 @given(

@@ -17,7 +17,7 @@ import numpy as np
 from dmtool.clustering.distances import UNDERFLOW, Nearest, nearest_columns
 from dmtool.engine import Array
 from dmtool.kernels.codes import ERROR, SLACK, Codes, Panels, Visits, least_by_lane, settle_contenders
-from dmtool.kernels.distances import own_distances
+from dmtool.kernels.distances import distances_to_labelled_centres
 from dmtool.kernels.jit import read_only
 from dmtool.kernels.tiles import LEVELS, PANEL
 
@@ -78,7 +78,7 @@ class ByteTable:
         search = self._search(points, max(count, 1))
         result.labels[:] = search.candidates[:, 0]
         result.candidates[:] = search.candidates[:, :count]
-        result.distances[:] = own_distances(rows, centre_rows, result.labels)
+        result.distances[:] = distances_to_labelled_centres(rows, centre_rows, result.labels)
 
         settle_contenders(
             rows,

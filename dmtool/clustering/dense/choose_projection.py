@@ -15,7 +15,7 @@ from dmtool.clustering.seeding import seeding_sample_size
 from dmtool.clustering.space import principal_axes
 from dmtool.engine import Array
 from dmtool.features.sampling import uniform_rows
-from dmtool.kernels.distances import own_distances
+from dmtool.kernels.distances import distances_to_labelled_centres
 from dmtool.kernels.jit import read_only
 
 # The sample has about this many values at most, so that the choice stays cheap for wide rows.
@@ -97,4 +97,4 @@ def _rough_cost(points: Array, k: int, rng: np.random.Generator) -> float:
     seeds, _ = seed_in_memory(points, weights, k, rng)
     labels = CentreIndex(seeds).rough_labels(points)
     means = cluster_means(*cluster_sums(points, weights, labels, k), seeds)
-    return own_distances(read_only(points), read_only(means), labels).sum()
+    return distances_to_labelled_centres(read_only(points), read_only(means), labels).sum()

@@ -11,7 +11,7 @@ from dmtool.clustering.dense.points import DensePoints
 from dmtool.clustering.hartigan import Moves, Partition
 from dmtool.clustering.kernels import DenseTotals, add_to_clusters, cluster_means, dense_sweep
 from dmtool.engine import Array, Engine, Stored, add, offsets_of
-from dmtool.kernels.distances import own_distances
+from dmtool.kernels.distances import distances_to_labelled_centres
 from dmtool.kernels.jit import read_only
 
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
@@ -175,7 +175,9 @@ def _sums_and_sizes(k: int, block: DensePoints, labels: Array) -> tuple[Array, A
 def _cluster_costs(means: Array, block: DensePoints, labels: Array) -> tuple[Array]:
     point_costs = []
     for chunk in block.chunks():
-        distances = own_distances(block.project(chunk.rows), read_only(means), labels[chunk.positions])
+        distances = distances_to_labelled_centres(
+            block.project(chunk.rows), read_only(means), labels[chunk.positions]
+        )
         point_costs.append(chunk.weights * distances)
     return (np.bincount(labels, np.concatenate(point_costs), len(means)),)
 

@@ -12,7 +12,7 @@ from dmtool.clustering.dense.points import DensePoints
 from dmtool.clustering.dense.split_kernels import split_clusters
 from dmtool.clustering.effort import DISTANCE_OVERHEAD
 from dmtool.engine import Array, spans_by_work
-from dmtool.kernels.distances import own_distances
+from dmtool.kernels.distances import distances_to_labelled_centres
 from dmtool.kernels.jit import read_only
 
 # A cluster seeks its partner for a merge among this many of the nearest centres, of which its own is one.
@@ -103,7 +103,9 @@ def cheapest_merges(centres: Array, sizes: Array) -> Merges:
     clusters = np.arange(len(centres))
     neighbours = CentreIndex(centres).candidates(centres, MERGE_NEIGHBOURS)
     centres = read_only(centres)
-    distances = np.stack([own_distances(centres, centres, column.copy()) for column in neighbours.T], axis=1)
+    distances = np.stack(
+        [distances_to_labelled_centres(centres, centres, column.copy()) for column in neighbours.T], axis=1
+    )
 
     cluster_sizes = sizes[:, None]
     neighbour_sizes = sizes[neighbours]

@@ -23,7 +23,7 @@ from dmtool.io.formats.warc import (
     ArchiveStream,
     TarMember,
 )
-from dmtool.io.sources import ZIP_MAGIC, File, Source, is_tar, open_source, reading
+from dmtool.io.sources import ZIP_MAGIC, File, Source, blaming_input, is_tar, open_source
 from dmtool.locations import open_binary, size_of
 
 # The members of a zip or a tar that are web archives are told by their names.
@@ -73,7 +73,7 @@ def _archives_in_zip(
     name: str, path: str, scratch: Scratch, only: str | None
 ) -> Iterator[tuple[str, Archive]]:
     """Yield the web archives in a zip, such as a WACZ. A member that the zip does not compress is read in place."""
-    with reading(name):
+    with blaming_input(name):
         zip_file = zipfile.ZipFile(open_binary(path))
     with zip_file:
         members = [info for info in zip_file.infolist() if _is_web_archive(info.filename, info.file_size)]
@@ -86,7 +86,7 @@ def _archives_in_zip(
                 member_path = path
                 start = _data_offset(path, member)
             else:
-                with reading(full_name):
+                with blaming_input(full_name):
                     stream: Any = zip_file.open(member)
                 member_path = Source(full_name, b"", stream, None).as_file(scratch)
                 start = 0
@@ -146,11 +146,11 @@ def _is_gzipped_by_record(reader: ArchiveReader) -> bool:
 def _unpack(reader: ArchiveReader, codec: str, scratch: Scratch) -> tuple[str, bool]:
     """Unpack as much as possible to scratch. Return the copy's path, and whether damage has cut it short."""
     name = reader.archive.name
-    with reading(name):
+    with blaming_input(name):
         dictionary = _zstd_dictionary(reader, codec)
     with scratch.new_file() as copy:
         for block_bytes in (READ_BYTES, SMALL_BLOCK_BYTES):
-            with reading(name):
+            with blaming_input(name):
                 stream = decompressor(io.BufferedReader(ArchiveStream(reader, 0)), codec, dictionary)
             if _copy_the_rest(stream, copy, block_bytes):
                 return copy.name, False

@@ -27,7 +27,7 @@ from dmtool.io.schema import IDS, NUMBERS, TEXTS, Schema
 from dmtool.io.sniff.numbers import with_marks_of_strings
 from dmtool.io.sniff.sample import SAMPLE_LINES
 from dmtool.io.sniff.types import ID_NAME, column_type, is_id
-from dmtool.io.sources import Source, reading
+from dmtool.io.sources import Source, blaming_input
 from dmtool.io.splits import Shard, Split
 from dmtool.locations import open_binary
 from dmtool.options import Options
@@ -73,7 +73,7 @@ class ArrowSplit(Split):
         columns = sorted(schema.string_columns - schema.declared_categories)
         if not columns:
             return schema
-        with reading(self.shards[0].name):
+        with blaming_input(self.shards[0].name):
             sample = self.first_rows(columns, SAMPLE_LINES)
             if not len(sample):
                 return None
@@ -144,7 +144,7 @@ def split_table(table: Any, name: str, scratch: Scratch) -> list[Split]:
 
 def split_arrow_file(scratch: Scratch, source: Source, format: ArrowFile) -> Iterator[Split]:
     """Copy one of Arrow's own files or streams into scratch, as splits."""
-    with reading(source.name), open_binary(source.as_file(scratch)) as file:
+    with blaming_input(source.name), open_binary(source.as_file(scratch)) as file:
         options = pa.ipc.IpcReadOptions(use_threads=False)
         if format.is_stream:
             reader = pa.ipc.open_stream(file, options=options)

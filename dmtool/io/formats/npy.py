@@ -16,7 +16,7 @@ from dmtool.io.columns import Column
 from dmtool.io.formats.base import ArrayChoice, BinaryFormat, InputSpec
 from dmtool.io.formats.sparse import split_sparse
 from dmtool.io.schema import NUMBERS, TEXTS, Schema, check_width
-from dmtool.io.sources import NPY_MAGIC, ZIP_MAGIC, Source, reading
+from dmtool.io.sources import NPY_MAGIC, ZIP_MAGIC, Source, blaming_input
 from dmtool.io.splits import SMALL_BYTES, Shard, SmallFile, Split
 from dmtool.locations import is_url, open_binary, size_of
 
@@ -60,7 +60,7 @@ class Npz(BinaryFormat):
         self, scratch: Scratch, source: Source, spec: InputSpec, may_join: bool
     ) -> Iterator[Split | SmallFile]:
         with (
-            reading(source.name),
+            blaming_input(source.name),
             open_binary(source.as_file(scratch)) as file,
             zipfile.ZipFile(file) as archive,
         ):
@@ -102,7 +102,7 @@ class ArrayFile:
     def open(cls, source: Source, scratch: Scratch) -> "ArrayFile":
         """Read the header of an open .npy. One that is compressed or piped is copied to scratch."""
         head = io.BytesIO(source.head)
-        with reading(source.name):
+        with blaming_input(source.name):
             shape, is_fortran, dtype = _read_header(head)
         require(
             not dtype.hasobject, f"{source.name}: the array holds pickled objects, which dmtool never loads"
@@ -273,7 +273,7 @@ def _read_header(file: IO[bytes]) -> _ArrayHeader:
 
 def _read_about(stored: Stored) -> str:
     """Return the text in a second array after this one, where dmtool saves notes. Others may put anything there."""
-    with reading(stored.path), open_binary(stored.path) as file:
+    with blaming_input(stored.path), open_binary(stored.path) as file:
         file.seek(stored.offset + stored.nbytes)
         head = io.BytesIO(file.read(HEADER_BYTES))
         if not head.getvalue().startswith(NPY_MAGIC):
@@ -290,6 +290,6 @@ def _load(stored: Stored) -> Array:
     """Map an array from a local file, or download it from a URL."""
     if not is_url(stored.path):
         return stored.load()
-    with reading(stored.path), open_binary(stored.path) as file:
+    with blaming_input(stored.path), open_binary(stored.path) as file:
         file.seek(stored.offset)
         return np.frombuffer(file.read(stored.nbytes), stored.dtype).reshape(stored.shape)

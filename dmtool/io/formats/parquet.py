@@ -13,7 +13,7 @@ from dmtool.io.formats.arrow import BATCH_BYTES, ArrowSplit, StoredTable, schema
 from dmtool.io.formats.columnar import PARQUET, Parquet
 from dmtool.io.sniff.sample import SAMPLE_LINES
 from dmtool.io.sniff.types import ID_NAME
-from dmtool.io.sources import Source, reading
+from dmtool.io.sources import Source, blaming_input
 from dmtool.io.splits import SMALL_BYTES, Shard, SmallFile, Split
 from dmtool.locations import is_url, open_binary
 
@@ -44,7 +44,7 @@ class RowGroups(ArrowSplit):
 
     def tables(self, columns: Sequence[int] | None = None) -> Iterator[Any]:
         """Yield record batches of a bounded size, however large a row group is."""
-        with reading(self.shards[0].name), _open(self.path) as file:
+        with blaming_input(self.shards[0].name), _open(self.path) as file:
             groups = [file.metadata.row_group(group) for group in self.groups]
             row_bytes = max(_unpacked_bytes(group) / max(group.num_rows, 1) for group in groups)
             yield from self._decode(file, columns, batch_rows=int(BATCH_BYTES / (row_bytes + 1)) + 1)
@@ -54,7 +54,7 @@ class RowGroups(ArrowSplit):
             return next(self._decode(file, columns, batch_rows=count))
 
     def arrow_schema(self) -> Any:
-        with reading(self.shards[0].name), _open(self.path) as file:
+        with blaming_input(self.shards[0].name), _open(self.path) as file:
             return file.schema_arrow
 
     def held(self, scratch: Scratch, columns: Sequence[int] | None) -> list[Split]:
@@ -79,7 +79,7 @@ class RowGroups(ArrowSplit):
 def split_parquet(scratch: Scratch, source: Source, may_join: bool) -> Iterator[Split | SmallFile]:
     """Cut a Parquet file into splits. An empty one is held in memory, as is a small one that `may_join` others."""
     path = source.as_file(scratch)
-    with reading(source.name), _open(path) as file:
+    with blaming_input(source.name), _open(path) as file:
         arrow_schema = file.schema_arrow
         schema = schema_of(arrow_schema, source.name, _sample_of_ids(file, arrow_schema.names))
         metadata = file.metadata
@@ -108,7 +108,7 @@ def split_parquet(scratch: Scratch, source: Source, may_join: bool) -> Iterator[
 
 def read_batches(path: str, columns: list[str]) -> Iterator[Any]:
     """Yield these columns of a Parquet file as Arrow's record batches, in this process alone."""
-    with reading(path), _open(path) as file:
+    with blaming_input(path), _open(path) as file:
         yield from file.iter_batches(columns=columns, use_threads=False)
 
 

@@ -23,8 +23,8 @@ from dmtool.io.sources import (
     Source,
     after_last_line,
     as_utf8,
+    blaming_input,
     is_tar,
-    reading,
     shows_wide_characters,
 )
 from dmtool.io.splits import Shard, SmallFile, Split
@@ -92,7 +92,7 @@ class TextSplit(Split):
         name = self.shards[0].name
         data = np.empty(self.size + PADDING, np.uint8)
         data[-PADDING:] = 0
-        with reading(name), open_binary(self.path) as file:
+        with blaming_input(name), open_binary(self.path) as file:
             file.seek(self.start)
             bytes_read = file.readinto(data[:-PADDING].data)  # type: ignore[attr-defined]
         require(bytes_read == self.size, f"{name}: the file shrank while it was being read")
@@ -103,7 +103,7 @@ class TextSplit(Split):
         assert isinstance(format, TextFormat)
         yield format.read(self, request, only)
 
-    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+    def describe_position(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
         """Return a record's file and line. Lines are counted only now, since only a message needs their numbers."""
         shard = self.shard_at(position)
         if self.is_copy and not os.path.exists(self.path):  # The input is streaming, and this copy is gone.
@@ -190,7 +190,7 @@ class TextFile:
         """Yield at least one split that is a range of the file itself. Only the bytes around each cut are read."""
         size = size_of(path) or 0
         step = min(max(SPLIT_BYTES, size // SPLITS_PER_FILE), MAX_SPLIT_BYTES)
-        with reading(self.name), open_binary(path) as file:
+        with blaming_input(self.name), open_binary(path) as file:
             while True:
                 end = self._next_cut(file, min(start + step, size), layout.format)
                 yield TextSplit(layout.schema, (shard,), path, start, end, is_last=end >= size)

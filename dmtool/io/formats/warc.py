@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 from isal import isal_zlib
 
 from dmtool.errors import ignoring_damage
-from dmtool.io.sources import reading
+from dmtool.io.sources import blaming_input
 from dmtool.locations import open_binary
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
@@ -91,7 +91,7 @@ class Archive:
     @contextmanager
     def opened(self) -> Iterator["ArchiveReader"]:
         """Open its file for the length of the block."""
-        with reading(self.name):
+        with blaming_input(self.name):
             file = open_binary(self.path)
         with file:
             yield ArchiveReader(self, file)

@@ -10,9 +10,9 @@ import numpy as np
 from dmtool.engine import Array, Engine
 from dmtool.errors import require
 from dmtool.features.choice import ColumnChoice, assign_roles
-from dmtool.features.labels import Classes
+from dmtool.features.labels import Classes, missing_labels
 from dmtool.features.roles import ColumnRoles
-from dmtool.io import Output, Strings
+from dmtool.io import Input, Output, Strings
 from dmtool.jobs.bandit.logs.columns import USUAL_NAMES
 from dmtool.jobs.bandit.logs.small_tables import read_small_table
 from dmtool.jobs.bandit.simulate import Simulated
@@ -23,23 +23,33 @@ ROWS_PER_WRITE = 10_000
 
 
 def write_table_log(
-    engine: Engine, path: str, options: Options, n_events: int | None, seed: int, output: Output
+    engine: Engine, inputs: Input, options: Options, n_events: int | None, seed: int, output: Output
 ) -> Simulated:
     """Write a uniform log as CSV, with a row of the table as each event's context.
 
     Args:
         engine: Reads the table, which must fit in memory.
-        path: The table.
+        inputs: The table.
         options: May name its column of labels.
         n_events: The length of the log, by default that of the table. Each pass over the rows is in a new order.
         seed: Decides the orders and the shown arms.
         output: Receives the log.
     """
     choice = ColumnChoice(label=options.label_column, is_labelled=True)
-    schema, table = read_small_table(engine, path, options, lambda schema: assign_roles(schema, choice).label)
+    schema, table = read_small_table(
+        engine, inputs, options, lambda schema: assign_roles(schema, choice).label
+    )
     roles = assign_roles(schema, choice)
     label_column = roles.label or 0
-    classes = Classes.of(Strings.of(str(row[label_column]) for row in table))
+    labels = Strings.of(str(row[label_column]) for row in table)
+    is_unlabelled = missing_labels(labels)
+    require(
+        options.skip_bad or not is_unlabelled.any(),
+        f"{schema.source}, record {is_unlabelled.argmax() + 1}: the label is missing (--skip-bad skips such records)",
+    )
+    require(not is_unlabelled.all(), f"{schema.source}: no record has a label; see --label-column")
+    table = [table[row] for row in np.flatnonzero(~is_unlabelled)]
+    classes = Classes.of(labels[~is_unlabelled])
     n_arms = len(classes.names)
     require(n_arms > 1, f"every row has the label {classes.names[0]!r}; see --label-column")
     contexts = [[_empty_if_gap(row[column]) for column in roles.features] for row in table]

@@ -106,7 +106,7 @@ class PolicyServer:
         for text in texts:
             batch = decode_jsonl(padded(text), Schema(source, JSON_LINES))
             requests = self._reader.read(batch)
-            tally = batch.closed()
+            tally = batch.final_tally()
             if tally.first_bad and not skip_bad:
                 position, cause = tally.first_bad
                 yield list(self._recommend(batch, requests, batch.is_good & (batch.positions < position)))

@@ -58,7 +58,7 @@ class ImageFiles(Split):
 
     paths: Sequence[str]
 
-    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+    def describe_position(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
         """Name the file at this position, for a message."""
         return self.paths[position]
 
@@ -79,7 +79,7 @@ class ArchiveRanges(Split):
     end: int
     starts_at_entry: bool
 
-    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+    def describe_position(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
         """Name the record at this position, for a message."""
         shard = self.shard_at(position)
         return f"{shard.name}, record at byte {position - shard.start}"
@@ -102,7 +102,7 @@ class TarImages(Split):
     source: SourceName
     tar: Archive
 
-    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+    def describe_position(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
         """Name the tar, for a message."""
         return self.shards[0].name
 

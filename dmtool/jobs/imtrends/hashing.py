@@ -196,7 +196,7 @@ class _Hasher:
             if sighting.refers_to:
                 state = REVISIT if sighting.claims_to_be_image else UNTYPED_REVISIT
             else:
-                picture = decode(data, self._settings, self._scratch.alone)
+                picture = decode(data, self._settings, self._scratch.memory_lock)
                 state = IMAGE
         except Unusable as unusable:
             state = DROPPED_AS["svg" if "svg" in sighting.content_type else unusable.reason]

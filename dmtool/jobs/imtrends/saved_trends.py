@@ -12,7 +12,7 @@ from dmtool.engine import Engine
 from dmtool.errors import InputError, require
 from dmtool.io import Strings
 from dmtool.io.formats.parquet import read_batches
-from dmtool.io.sources import reading
+from dmtool.io.sources import blaming_input
 from dmtool.jobs.imtrends.dates import NO_MONTH, month_name, parse_month
 from dmtool.jobs.imtrends.images import ImagePart
 from dmtool.jobs.imtrends.layout import GROUP_COLUMNS, GROUP_FIGURES, LAYOUT, MEMBER_COLUMNS
@@ -52,7 +52,7 @@ class SavedTrends:
         if manifest is None:
             raise InputError(f"{name}: not a folder of trends, since it has no {LAYOUT.manifest_name}")
         fields = manifest.fields
-        with reading(str(folder.manifest_path)):
+        with blaming_input(str(folder.manifest_path)):
             self.images_by_month: dict[str, int] = fields["months"]
             self.summary = Summary(fields["images"], len(self.images_by_month), fields["clusters"])
             self.grouping = Grouping(fields["method"], fields["hash"], fields["radius"], fields["seed"])

@@ -16,7 +16,7 @@ from dmtool.clustering.kernels import add_to_clusters
 from dmtool.engine import Array, Engine, add
 from dmtool.jobs.kmeans.kernels import UNDECIDED, follow_centres
 from dmtool.jobs.kmeans.settings import Settings
-from dmtool.kernels.distances import own_distances
+from dmtool.kernels.distances import distances_to_labelled_centres
 from dmtool.kernels.jit import read_only
 
 # The limits in this module are rules of thumb.
@@ -166,7 +166,7 @@ def _step_block(step: _Step, block: DensePoints) -> tuple[Array, Array, float]:
         moved_rows = read_only(rows[moved])
         moved_weights = weights[moved]
         old_labels = block_labels[positions][moved]
-        savings = own_distances(moved_rows, centres, old_labels) - nearest.distances[moved]
+        savings = distances_to_labelled_centres(moved_rows, centres, old_labels) - nearest.distances[moved]
         gain += float(savings @ moved_weights)
         for labels, signed_weights in ((old_labels, -moved_weights), (nearest.labels[moved], moved_weights)):
             add_to_clusters(moved_rows, origin, read_only(signed_weights), labels, sum_changes, size_changes)

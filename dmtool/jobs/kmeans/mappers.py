@@ -22,7 +22,7 @@ from dmtool.clustering.seeding import seeding_sample_size
 from dmtool.engine import Array, Engine, Scratch, Stored, spans
 from dmtool.features.sampling import uniform_rows
 from dmtool.jobs.kmeans.settings import Settings
-from dmtool.kernels.distances import own_distances
+from dmtool.kernels.distances import distances_to_labelled_centres
 from dmtool.kernels.jit import read_only
 
 # The limits in this module are rules of thumb.
@@ -132,7 +132,7 @@ class _Summariser:
         for positions, rows, _ in block.chunks(index.chunk_rows):
             points = block.project(rows)
             labels[positions] = index.rough_labels(points)
-            distances[positions] = own_distances(points, read_only(seeds), labels[positions])
+            distances[positions] = distances_to_labelled_centres(points, read_only(seeds), labels[positions])
         weights = block.load_weights()
         costs = weights * distances
 

@@ -14,7 +14,7 @@ from dmtool.features.roles import ColumnRoles
 from dmtool.features.scaler import Scaler
 from dmtool.io import Input
 from dmtool.io.formats.npy import npy_bytes
-from dmtool.io.sources import reading
+from dmtool.io.sources import blaming_input
 from dmtool.jobs.kmeans.settings import Metric
 from dmtool.options import Options
 from dmtool.store import Contents, Kind, SavedModel, is_model_file, npy_with_trailer, read_trailer
@@ -68,7 +68,7 @@ class Model(SavedModel):
         assert table.reading is not None
         centres = table.matrix.load().astype(float)
         schema = table.reading.schema
-        with reading(schema.source):
+        with blaming_input(schema.source):
             contents = read_trailer(TRAILER_KIND, schema.about, "the file of centres")
             if contents is not None:
                 contents.add_arrays(centres=centres)

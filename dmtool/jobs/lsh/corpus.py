@@ -159,7 +159,7 @@ class Corpus:
         """Return the file and the line of the side's item in this row."""
         block, row_in_block = self._locate(self.items[row])
         position = self.blocks[block].mapped.positions.load()[row_in_block]
-        return self.scan.place(block, int(position))
+        return self.scan.describe_position(block, int(position))
 
 
 def _rows_that_share_a_key(rows: Array, sizes: Array) -> Array:

@@ -132,7 +132,7 @@ def _map_shingles_of_batch(
     scratch: Scratch, side: Side, function: Callable[[Shingles], Any], fields: RecordFields, batch: Batch
 ) -> MappedBatch:
     documents = fields.documents_in(batch)
-    with scratch.alone(documents.texts.lengths.sum() > LARGE_TEXT_BYTES):
+    with scratch.memory_lock(documents.texts.lengths.sum() > LARGE_TEXT_BYTES):
         shingles = shingles_of(documents.texts, batch.schema, side.settings)
         result = BatchResult(function(shingles), np.diff(shingles.offsets), shingles.short)
         del shingles  # Their memory must be free before the next worker takes its turn.

@@ -9,7 +9,7 @@ import numpy as np
 from dmtool.engine import Array, Stored, StoredObject
 from dmtool.io import Strings, StringTable
 from dmtool.io.formatting import spelled
-from dmtool.io.scan import record_positions
+from dmtool.io.scan import record_places
 
 
 class ShardStarts(NamedTuple):
@@ -45,7 +45,7 @@ class ItemNames:
         if not len(unnamed):
             return ids
 
-        positions = record_positions(rows[unnamed], self.skipped.load())
+        positions = record_places(rows[unnamed], self.skipped.load())
         if self.shards is None:
             return ids.replaced(unnamed, spelled(self.first_position + positions))
         shards = self.shards.load()

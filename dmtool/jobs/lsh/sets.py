@@ -64,7 +64,7 @@ def _fill_sets(scratch: Scratch, sets: StoredSets, chosen: Stored, task: tuple[C
     texts = block.texts(rows)
     starts = np.zeros(len(block), np.int64)
     sizes = np.zeros(len(block), np.int64)
-    with scratch.alone(texts.lengths.sum() > LARGE_TEXT_BYTES):
+    with scratch.memory_lock(texts.lengths.sum() > LARGE_TEXT_BYTES):
         shingles = shingles_of(texts, block.split.schema, block.settings)
         expected_offsets = offsets_of(block.mapped.shingle_counts.load()[rows])
         require(

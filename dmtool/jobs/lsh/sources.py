@@ -122,7 +122,7 @@ class DocumentFiles(Split):
         batch.reject(np.array(list(faults), int), lambda row: faults[row])
         yield batch
 
-    def place(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
+    def describe_position(self, position: int, engine: Engine, earlier: Sequence[Split]) -> str:
         return self.schema.source  # The fault's own words name the file.
 
 

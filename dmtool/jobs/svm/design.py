@@ -27,8 +27,7 @@ MIN_ROW_VALUES = 32
 def rows_per_chunk(matrix: AnyMatrix, space: FeatureSpace) -> int:
     """Return how many of the matrix's rows make about CHUNK_VALUES values, at the stage where they are widest."""
     widths = [MIN_ROW_VALUES, _values_per_row(matrix) * space.scaler.block_count]
-    has_dense_scaled_rows = space.scaler.used is None
-    if has_dense_scaled_rows:
+    if not space.scaler.is_sparse:
         widths.append(space.scaler.width)
     if space.map:
         widths.append(space.map.width)

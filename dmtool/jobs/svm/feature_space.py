@@ -28,7 +28,7 @@ class FeatureSpace:
     @property
     def is_sparse(self) -> bool:
         """Whether `apply` gives sparse rows."""
-        return self.map is None and self.scaler.used is not None
+        return self.map is None and self.scaler.is_sparse
 
     def apply(self, rows: AnyRows) -> DenseOrSparse:
         """Return the rows' features as float32, of shape (rows, width)."""

@@ -122,7 +122,7 @@ class Model(SavedModel):
                 "transforms": scaler.transforms,
                 "first_index": scaler.first_index,
                 "label_type": self.label_type,
-                "is_sparse": scaler.used is not None,
+                "is_sparse": scaler.is_sparse,
             }
         )
         contents.add_arrays(weights=self.weights, bias=self.bias)

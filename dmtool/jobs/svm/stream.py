@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch, StoredObject
-from dmtool.features.read import Examples, expected_for
+from dmtool.features.read import Examples, input_spec_for
 from dmtool.io import RecordWriter, Table
 from dmtool.io.arrivals import Arrival, arrivals
 from dmtool.io.sources import STDIN
@@ -26,7 +26,7 @@ def stream_predictions(
     """
     # Each call of `engine.map` would send the model anew, so it is stored once for the whole stream.
     answer_piece = partial(_answer_piece, engine.scratch, engine.scratch.store_object(model), options, extras)
-    input_spec = expected_for(Examples([STDIN], options), model.pipeline)
+    input_spec = input_spec_for(Examples([STDIN], options), model.pipeline)
 
     total = PredictionTally(np.zeros(len(model.classes), int), skipped=0, reading=None, notes=[])
     for pieces in arrivals(input_spec, engine.workers):

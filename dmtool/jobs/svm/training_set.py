@@ -81,7 +81,7 @@ class TrainingSet:
     @property
     def is_sparse(self) -> bool:
         """Whether the scaled rows are sparse. Only then does the scaler list the indices that it uses."""
-        return self.scaler.used is not None
+        return self.scaler.is_sparse
 
     @property
     def pipeline(self) -> Pipeline:

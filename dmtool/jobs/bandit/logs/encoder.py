@@ -140,7 +140,7 @@ class FeatureEncoder:
 
     def encode(self, rows: SparseRows, mapping: FeatureMap) -> SparseRows:
         """Return raw rows as encoded ones. Each row's fills and flags follow its other features."""
-        owners = rows.owners()
+        owners = rows.row_of_each_value()
         targets = mapping.targets[rows.indices]
         is_kept = targets >= 0
         all_rows = [owners[is_kept]]
@@ -240,7 +240,7 @@ class FeatureEncoder:
         places = table_column[encoded.indices]
         is_wanted = places >= 0
         table = np.zeros((len(rows), len(columns)))
-        table[encoded.owners()[is_wanted], places[is_wanted]] = encoded.values[is_wanted]
+        table[encoded.row_of_each_value()[is_wanted], places[is_wanted]] = encoded.values[is_wanted]
         return table
 
     def with_fills(self, columns: Sequence[str], table: Matrix) -> "FeatureEncoder":

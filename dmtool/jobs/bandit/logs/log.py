@@ -15,7 +15,7 @@ from dmtool.io import Reading
 from dmtool.jobs.bandit.kernels.events import EventArrays
 from dmtool.jobs.bandit.logs.encoder import FeatureEncoder, RawFeatures
 from dmtool.jobs.bandit.logs.events import StoredEvents, load_events, with_default_pool
-from dmtool.kernels.hashing import encode
+from dmtool.kernels.hashing import factorise
 
 # The features of arms: for each arm's name, the value of each feature that it has.
 ArmFeatures = Mapping[str, Mapping[str, float]]
@@ -50,7 +50,7 @@ class Pools:
         Distinct pools that no event has are dropped.
         """
         group_and_pool = groups.astype(np.uint64) << np.uint64(32) | self.codes.astype(np.uint64)
-        first_events, codes = encode(group_and_pool)
+        first_events, codes = factorise(group_and_pool)
         offsets, places = take_ragged(self.offsets, self.codes[first_events])
         return Pools(codes, offsets, self.arms[places]), groups[first_events]
 

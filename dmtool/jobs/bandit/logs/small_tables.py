@@ -6,8 +6,9 @@ from functools import partial
 from dmtool.engine import Engine
 from dmtool.errors import require
 from dmtool.features.cells import read_numbers, request_cells
-from dmtool.io import Batch, InputSpec, Mapper, Request, Schema, Split, by_batch, scan, split_inputs
+from dmtool.io import Batch, Input, InputSpec, Mapper, Request, Schema, Split, by_batch, scan, split_inputs
 from dmtool.io.formats.catalog import TABLE_FORMATS
+from dmtool.io.scan import name_of
 from dmtool.io.schema import NUMBERS
 from dmtool.options import Options
 
@@ -16,13 +17,13 @@ TableRow = tuple[float | str, ...]
 
 
 def read_small_table(
-    engine: Engine, path: str, options: Options, key_column: Callable[[Schema], int | None]
+    engine: Engine, inputs: Input, options: Options, key_column: Callable[[Schema], int | None]
 ) -> tuple[Schema, list[TableRow]]:
     """Read a whole table into memory.
 
     Args:
         engine: Reads the file.
-        path: The file, or a folder of files with the same columns.
+        inputs: A file, a folder of files with the same columns, or a table in memory.
         options: Only their encoding and --skip-bad apply here, since the others describe the main input.
         key_column: Chooses the column of ids or labels, which stays as it is spelled even if it holds numbers.
 
@@ -45,10 +46,10 @@ def read_small_table(
         request = request_cells(schema, numbers, texts, hint="")
         return by_batch(request, partial(_rows_of, request, numbers, texts))
 
-    splits = split_inputs(engine, [path], InputSpec(options.for_side_file(), TABLE_FORMATS))
+    splits = split_inputs(engine, inputs, InputSpec(options.for_side_file(), TABLE_FORMATS))
     batches = scan(engine, splits, plan, options.skip_bad, "").parts
     rows = [row for batch in batches for row in batch]
-    require(rows, f"{path}: no rows")
+    require(rows, f"{name_of(inputs)}: no rows")
     return schemas[0], rows
 
 

@@ -25,7 +25,7 @@ from dmtool.jobs.bandit.kernels.spaced_lines import (
 )
 from dmtool.jobs.bandit.logs.encoder import RawFeatures
 from dmtool.jobs.bandit.logs.events import ParsedBatch, make_events
-from dmtool.kernels.hashing import encode
+from dmtool.kernels.hashing import factorise
 from dmtool.kernels.text import hash_tokens
 
 _FAULT_MESSAGES = {
@@ -81,7 +81,7 @@ def parse_yahoo(batch: Batch) -> ParsedBatch:
     lines = _parse_good_lines(batch, width=0, hint="")
 
     indices = lines.contexts.indices
-    first_uses, features = encode(indices.astype(np.uint64))
+    first_uses, features = factorise(indices.astype(np.uint64))
     names = [str(index) for index in indices[first_uses].tolist()]
     lines = replace(lines, contexts=replace(lines.contexts, indices=features))
 
@@ -129,7 +129,7 @@ def _parse_good_lines(batch: Batch, width: int, hint: str) -> _GoodLines:
 def _distinct(pools: Strings) -> tuple[Array, Strings]:
     """Return which distinct pool each line has, and those pools. Pools change seldom, so only changes are hashed."""
     changes = np.flatnonzero(may_differ_from_previous(*pools.spans))
-    firsts, codes = encode(pools[changes].hashes())
+    firsts, codes = factorise(pools[changes].hashes())
     return np.repeat(codes, np.diff(changes, append=len(pools))), pools[changes[firsts]]
 
 
@@ -151,7 +151,7 @@ def _with_arms(
         entry_pattern: Matches an entry of a pool, with a group for its id and one for its features.
     """
     n_entries = pool_offsets[-1]
-    first_mentions, arm_codes = encode(np.append(hashes[:n_entries], lines.shown_ids.hashes()))
+    first_mentions, arm_codes = factorise(np.append(hashes[:n_entries], lines.shown_ids.hashes()))
     is_in_pool = first_mentions < n_entries
     entries = _read_entries(lines.distinct_pools, pool_offsets, first_mentions[is_in_pool], entry_pattern)
     only_shown = lines.shown_ids[first_mentions[~is_in_pool] - n_entries].tolist()

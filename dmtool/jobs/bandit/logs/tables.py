@@ -15,7 +15,7 @@ from dmtool.jobs.bandit.logs.columns import USUAL_NAMES, LogColumns
 from dmtool.jobs.bandit.logs.events import NO_ID, NO_POOL, ParsedBatch, arm_name, make_events
 from dmtool.jobs.bandit.logs.table_contexts import ContextReader
 from dmtool.jobs.bandit.settings import CHOICE_PREFIX
-from dmtool.kernels.hashing import encode
+from dmtool.kernels.hashing import factorise
 
 CATEGORICAL_HINT = "; --categorical names columns of categories"
 
@@ -198,7 +198,7 @@ def _pools(batch: Batch, columns: LogColumns, arms: Numbering) -> _ParsedPools:
 
     cells = batch.columns[column]
     cells = cells[cells.kinds() != MISSING]
-    first_cells, codes = encode(cells.texts().hashes())
+    first_cells, codes = factorise(cells.texts().hashes())
     pool_codes[cells.rows] = codes
     distinct = cells[first_cells]
     offsets, items = distinct.items()

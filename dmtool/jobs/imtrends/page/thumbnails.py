@@ -196,7 +196,9 @@ def _make_from(scratch: Scratch, originals: list[_Original]) -> dict[int, bytes]
         with ignoring_damage():
             data = _read(original)
             if len(data) == original.size:
-                thumbnails[original.row] = thumbnail(data, THUMBNAIL_SIDE, MAX_ORIGINAL_PIXELS, scratch.alone)
+                thumbnails[original.row] = thumbnail(
+                    data, THUMBNAIL_SIDE, MAX_ORIGINAL_PIXELS, scratch.memory_lock
+                )
     return thumbnails
 
 

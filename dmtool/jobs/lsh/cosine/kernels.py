@@ -12,7 +12,7 @@ from dmtool.engine import Array
 from dmtool.kernels.bits import trailing_zeros, without_lowest_bit
 from dmtool.kernels.codes import ERROR, Codes, Panels, Visits
 from dmtool.kernels.jit import f32, f64, inlined, kernel, summing_kernel
-from dmtool.kernels.tiles import PANEL, TILE_ROWS, fill_tile, mask_below
+from dmtool.kernels.tiles import PANEL, TILE_ROWS, fill_tile, mask_within
 
 # This is added to a squared radius. It is far more than float32's own rounding, which so can lose no pair.
 _SLACK = 1e-4
@@ -162,7 +162,7 @@ def list_candidates(
             fill_tile(words, facts, rows, first, panels, sums, panel_facts, panel, tile)
             for tile_row in range(min(TILE_ROWS, stop - first)):
                 query = rows[first + tile_row]
-                near_lanes = mask_below(tile, tile_row, f32((radius + facts[query, ERROR]) ** 2 + _SLACK))
+                near_lanes = mask_within(tile, tile_row, f32((radius + facts[query, ERROR]) ** 2 + _SLACK))
                 while near_lanes:
                     member = panel * PANEL + trailing_zeros(near_lanes)
                     near_lanes = without_lowest_bit(near_lanes)

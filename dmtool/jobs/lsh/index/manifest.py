@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dmtool.errors import require
-from dmtool.io.sources import reading
+from dmtool.io.sources import blaming_input
 from dmtool.jobs.lsh.index.keys import SavedTable
 from dmtool.jobs.lsh.index.texts import SavedBatch
 from dmtool.jobs.lsh.settings import Settings
@@ -76,7 +76,7 @@ def read_manifest(folder: ManifestFolder, settings: Settings) -> IndexManifest |
 
     wanted = deciding_settings(settings)
     fields = contents.fields
-    with reading(folder.name):
+    with blaming_input(folder.name):
         batches = [SavedBatch(**entry) for entry in fields["batches"]]
         tables = [SavedTable(**entry) for entry in fields["tables"]]
         manifest = IndexManifest(fields["settings"], fields["format"], batches, tables)
@@ -97,7 +97,7 @@ def require_whole_files(folder: ManifestFolder, manifest: IndexManifest) -> None
 
 def _require_unused(folder: ManifestFolder) -> None:
     """Refuse a folder with no manifest, unless all that it holds could be left from a first update that was killed."""
-    with reading(folder.name):
+    with blaming_input(folder.name):
         names = os.listdir(folder.path) if os.path.exists(folder.path) else []
     is_unused = all(name.startswith(".") or INDEX_FILE.fullmatch(name) for name in names)
     require(is_unused, f"{folder.name}: not a dmtool index")

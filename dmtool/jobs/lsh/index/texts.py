@@ -22,7 +22,7 @@ from dmtool.io import Batch, Request, Schema, Shard, Split, Strings, whole_file
 from dmtool.io.columns import Cells, Column
 from dmtool.io.compression import compressed, decompressed
 from dmtool.io.formats.lines import TEXT_COLUMN
-from dmtool.io.sources import reading
+from dmtool.io.sources import blaming_input
 from dmtool.io.strings import padded
 from dmtool.jobs.lsh.corpus import CorpusBlock
 from dmtool.jobs.lsh.documents import PRIORITY_COLUMN
@@ -103,7 +103,7 @@ class SavedDocuments(Split):
 
     def read(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
         batch = Batch(self.schema, np.arange(len(self.documents)) if only is None else only)
-        with reading(os.path.join(self.schema.source, self.batch.file)):
+        with blaming_input(os.path.join(self.schema.source, self.batch.file)):
             ids, texts, is_duplicate = self._unpack(self.documents.load()[batch.positions])
         batch.columns = {
             TEXT_COLUMN: Cells.of(texts),
