@@ -321,9 +321,9 @@ def _values_to_try(listed: Sequence[float], setting: float | None) -> list[float
     return values
 
 
-def _is_live_pipe(session: Session, rows: Rows, output: RecordWriter) -> bool:
+def _is_live_pipe(session: Session, rows: Rows, writer: RecordWriter) -> bool:
     """Return whether text arrives on standard input, from a program that may be waiting for the answers."""
-    if paths_in(rows) != (STDIN,) or output.output.name != STDOUT:
+    if paths_in(rows) != (STDIN,) or writer.output.name != STDOUT:
         return False
     return is_arriving_text(InputSpec(session.options, VECTOR_FORMATS))
 
@@ -380,7 +380,7 @@ def _is_gap(label: object) -> bool:
 
 
 def _train_with_label_type(data: TrainingSet, rows: Rows, labels: Labels) -> run.Training:
-    """Train, and let the model remember if the caller's labels were numbers or truth values, to predict the same."""
+    """Train a model. If the caller's labels are numbers or truth values, its predictions will have their type."""
     training = run.train(data)
 
     roles = data.dataset.roles

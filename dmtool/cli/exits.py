@@ -57,9 +57,8 @@ def exit_statuses() -> Iterator[None]:
     except Stopped as stop:
         status = stop.status
     except InputError as error:
-        status = _complain(
-            BAD_INPUT, error.args[0]
-        )  # Its `str` would name the API's arguments, not the flags.
+        # The message is taken as it was raised, since `str(error)` would name the API's arguments for the flags.
+        status = _complain(BAD_INPUT, error.args[0])
     except RunError as error:
         status = _complain(FAILED, error)
     except MemoryError:

@@ -225,6 +225,6 @@ def _field_names(settings_class: Any) -> list[str]:
 def _title(function: Command) -> str:
     """Return a command's whole name, such as `dmtool svm train`, from its module and its function."""
     job = function.__module__.rpartition(".")[2]
-    # Only the first word counts. The function of `hash` is called `hash_images`, so as not to hide Python's own.
+    # The verb is the first word of the function's name, so that `hash_images` gives `dmtool imtrends hash`.
     verb, _, _ = function.__name__.partition("_")
     return f"dmtool {job}" if verb == job else f"dmtool {job} {verb}"

@@ -127,9 +127,9 @@ class Run(ExitStack):
         name = name or self.output
         if name not in self._files and self.folder:
             suffix = "jsonl" if self.flags.json else "tsv"
-            self._add_file(
-                name, Output(self.folder.path_of(f"{UNNAMED_SHARD}00000.{suffix}"), is_hidden=True)
-            )
+            shard_path = self.folder.path_of(f"{UNNAMED_SHARD}00000.{suffix}")
+            # The whole folder is hidden until it is committed, so the shard needs no temporary name of its own.
+            self._add_file(name, Output(shard_path, is_hidden=True))
         return self._files[name]
 
     def writer(self, name: str | None = None) -> RecordWriter:

@@ -49,7 +49,8 @@ def run_bundle(pending_file: str, work: bytes) -> list[bytes]:
                 with _thread_pools(len(sys.modules)).limit(limits=1):
                     results.append(pickle.dumps(function(task), protocol=5))
         except Exception:
-            # The job must get the results before a failed task first. It gets the error when it asks for the rest.
+            # If earlier tasks have succeeded, their results are returned first. The client then submits the rest again,
+            # and that call raises the error.
             if not results:
                 raise
         remove(pending_file)

@@ -32,6 +32,7 @@ def _quotas(root: Path) -> Iterator[float]:
         _, controllers, group_name = line.split(":", 2)
         is_version_2 = not controllers
         file_names = ["cpu.max"] if is_version_2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        # Version 1 has a subfolder named after the controllers. In version 2 that name is empty, so there is none.
         mounts = {controllers}
         if "cpu" in controllers.split(","):
             mounts.update(_VERSION_1_MOUNTS)

@@ -55,7 +55,8 @@ class OutputFolder:
         """
         for path in self.existing_files():
             base_name = os.path.basename(path)
-            # Only pipes and data in memory give unnamed shards, so their numbers are taken to be below ten.
+            # An input without a name, such as a pipe, gives one unnamed shard. A run has few such inputs, so only
+            # part-00000 to part-00009 are let through here. `finish` makes the exact check.
             may_be_unnamed_shard = base_name.startswith(f"{UNNAMED_SHARD}0000")
             if base_name not in names and not may_be_unnamed_shard:
                 raise self._already_holds(path)

@@ -107,7 +107,8 @@ def _default_linear_c(data: TrainingSet) -> float:
     sample = data.scaled_rows(data.rows[:VARIANCE_SAMPLE_ROWS])
     if encoder:
         sample = sample[:, : encoder.number_count]  # The numbers come before the categories and the words.
-    # The clipping keeps outliers from inflating a variance.
+    # The clipping keeps outliers from inflating a variance. Its bound is the usual range of a column, counted in
+    # standard deviations.
     variances = sample.clip(-RANGE_IN_SPREADS, RANGE_IN_SPREADS).var(axis=0)
     typical_variance = 1.0
     if variances.any():

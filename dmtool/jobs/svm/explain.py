@@ -67,6 +67,7 @@ def _column_names(model: Model) -> list[str] | None:
     """Return the names of the encoded columns, or None for vectors, whose columns go by their indices."""
     roles = model.pipeline.roles
     encoder = model.pipeline.encoder
+    # Sparse rows have no feature columns, and a list column holds each row's whole vector under one name.
     if roles is None or not roles.features or roles.is_list:
         return None
     names = list(roles.names or (f"column {column + 1}" for column in roles.features))

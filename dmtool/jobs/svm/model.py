@@ -193,7 +193,7 @@ def _read_scaler(contents: Contents) -> Scaler:
         fields["dimensions"],
         shift=arrays["shift"] if len(arrays["shift"]) else None,
         scale=arrays["scale"] if len(arrays["scale"]) else None,
-        multiplies=True,
+        multiplies=True,  # The saved scale holds factors, and not divisors.
         transforms=tuple(fields["transforms"]),
         used=used,
         first_index=first_index,

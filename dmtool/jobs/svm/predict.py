@@ -52,6 +52,7 @@ def read_for_model(engine: Engine, examples: Examples, pipeline: Pipeline) -> Da
             # The training rows' true width is unknown too, so wider rows are accepted.
             width = min(width, dimensions)
         elif roles:
+            # The model was trained on a table, whose first column has the index 1 in sparse rows.
             require_indices_from_one(matrix.first_index)
     if width != dimensions:
         has_label_column = dataset.labels is not None and examples.labels is None
@@ -86,7 +87,7 @@ class Predictor:
         return self.model.scores(self.matrix.take(rows))
 
     def classes(self, span: slice) -> Array:
-        """Return the span's predicted classes, as int16, which is small to send and holds any class's number."""
+        """Return the span's predicted classes, as int16, which is small to send and has room for MAX_CLASSES."""
         return best_classes(self.scores(span)).astype(np.int16)
 
     def probabilities(self, span: slice) -> Array:

@@ -66,6 +66,7 @@ def _answer_piece(
     model = stored_model.load()
     with tempfile.TemporaryDirectory(dir=scratch.folder) as folder:
         engine = Engine(replace(scratch, folder=folder))
+        # With `is_labelled=None`, a column more than the model needs is taken for labels, and passed over.
         examples = Examples(piece.splits, options, is_labelled=None, may_be_empty=True)
         dataset = read_for_model(engine, examples, model.pipeline)
         records, tally = prediction_records(model, dataset, extras)

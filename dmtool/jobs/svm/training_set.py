@@ -154,7 +154,7 @@ def _is_fraction(label: str) -> bool:
     """Return whether a label is a number that is not whole."""
     if not is_number(label):
         return False
-    number, _ = label_key(label)
+    number, _ = label_key(label)  # The key starts with the label's value, even if that has a decimal comma.
     return number % 1 != 0
 
 

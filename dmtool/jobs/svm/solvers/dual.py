@@ -120,7 +120,7 @@ def cross_validate_dual(
 
 
 def _scored_folds(data: TrainingSet, folds: Sequence[Fold], by_scorer: list[list[Array]]) -> list[ScoredRows]:
-    """Regroup each scorer's scores of each fold by fold, beside the rows' labels."""
+    """Return each fold's scored rows, given their scores as `by_scorer[scorer][fold]`."""
     scored_folds = []
     for number, fold in enumerate(folds):
         scores = np.stack([fold_scores[number] for fold_scores in by_scorer], axis=1)

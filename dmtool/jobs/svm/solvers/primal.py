@@ -106,7 +106,7 @@ def fit_primal(data: TrainingSet, rows: Array) -> Fit:
     if can_overfit:
         calibration_rows = ScoredRows.concatenate(fold_scores)
     else:
-        # Calibration needs a random sample. Where hard rows were put first as landmarks, the design's first are none.
+        # Calibration needs a random sample. If the design starts with hard rows, the sample gets a design of its own.
         sample = data.rows[:MAX_CALIBRATION_ROWS]
         if not np.array_equal(sample, rows[:MAX_CALIBRATION_ROWS]):
             objective = replace(objective, design=Design.of(data, space, sample))
