@@ -97,7 +97,8 @@ def _date_and_spill(scratch: Scratch, all_rows: Stored, identity: Sequence[str],
         rows["state"][still_undated] = DROPPED_AS["undated"]
         all_rows[span].write(rows)
     places = np.flatnonzero(rows["state"] == IMAGE)
-    return spill(scratch, keys_of(rows, identity)[places], places, len(rows))
+    # These places count within the span. The shuffle turns them into places among all the rows.
+    return spill(scratch, keys_of(rows, identity)[places], places, row_count=len(rows))
 
 
 def _find_repeats(all_rows: Stored, identity: Sequence[str], places: Array, _group_sizes: Array) -> Array:
@@ -105,9 +106,10 @@ def _find_repeats(all_rows: Stored, identity: Sequence[str], places: Array, _gro
     rows = all_rows.load()[places]
     # The shuffle compares only a part of each key, so the whole is compared here.
     _, firsts = np.unique(keys_of(rows, identity), return_index=True)
-    is_repeat = rows["cluster"] == NO_CLUSTER  # A folder that is added to loses none of its images.
-    is_repeat[firsts] = False
-    return places[is_repeat]
+    # Only a new row, which has no cluster yet, may be dropped. A folder that is added to loses none of its images.
+    is_new_repeat = rows["cluster"] == NO_CLUSTER
+    is_new_repeat[firsts] = False
+    return places[is_new_repeat]
 
 
 def _count_states(stored_rows: Stored) -> tuple[Array, Array]:

@@ -34,6 +34,8 @@ _ARCHIVE_STARTS = (b"WARC/", b"filedesc:")
 _ARCHIVE_SIGNATURE_BYTES = 512
 
 
+# A split's `Schema` has one of these three formats, which the summary names. Its `source` is left empty, since no file
+# was sniffed for it.
 class ImageFileFormat(Format):
     """Files that are one image each."""
 

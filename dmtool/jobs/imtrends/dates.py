@@ -95,7 +95,7 @@ def parse_month(name: str) -> int:
 
 def _parse_digits(text: str) -> datetime:
     """Parse a Unix time, or ARC's YYYYMMDDhhmmss, which may lack its seconds or have fractions of them."""
-    if len(text) in (9, 10):
+    if len(text) in (9, 10):  # Every Unix time in WEB_YEARS has so many digits.
         return datetime.fromtimestamp(int(text), UTC)
     if 12 <= len(text) <= 17:
         return datetime.strptime(text.ljust(14, "0")[:14], "%Y%m%d%H%M%S")

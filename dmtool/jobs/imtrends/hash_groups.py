@@ -12,7 +12,7 @@ from dmtool.jobs.imtrends.months import MonthImages
 from dmtool.jobs.imtrends.neighbours import mean_shift_groups, radius_groups
 from dmtool.jobs.imtrends.settings import Grouping
 
-# `--method kmeans` cuts a month into so many groups. A month with fewer images than this gets a group for every two.
+# `--method kmeans` cuts a month into so many groups. A month with fewer images gets half as many groups as images.
 KMEANS_GROUPS = 5000
 # A month with more images is spread over the workers. A smaller one is a single task, which has less overhead.
 MAX_IMAGES_IN_ONE_TASK = 200_000
@@ -102,7 +102,8 @@ def _group_if_small(
     distinct = DistinctHashes(*scratch.store(hashes, hash_of_image, image_counts))
     if len(month) > MAX_IMAGES_IN_ONE_TASK or grouping.method == "kmeans":
         return distinct, None
-    return distinct, _group(Engine(scratch), grouping, distinct)
+    inline_engine = Engine(scratch)  # This is a task already, so its own tasks run here, one after another.
+    return distinct, _group(inline_engine, grouping, distinct)
 
 
 def _group(engine: Engine, grouping: Grouping, distinct: DistinctHashes) -> HashGroups:
@@ -141,7 +142,8 @@ def _kmeans_groups(engine: Engine, hashes: Array, image_counts: Array, seed: int
     if k >= len(hashes):
         return np.arange(len(hashes))
     bits = bits_of(np.repeat(hashes, image_counts)).astype(np.float32)
-    vectors = Matrix.of(engine.scratch.store(bits), 64)
+    vectors = Matrix.of(engine.scratch.store(bits), dimensions=64)
+    # Knowing that no coordinate is larger than 1 lets k-means work in float32.
     labels = fit_centres(engine, DensePoints(vectors, largest=1.0), k, seed).labels.load()
     first_image_of_hash = offsets_of(image_counts)[:-1]
     return labels[first_image_of_hash]

@@ -275,6 +275,7 @@ def _scatter_bits(hashes: Array) -> Array:
 
 def _fill_chunk(hashes: Array, key_bits: int, tables: _ChunkTables, chunk: int) -> None:
     """Sort the hashes into the buckets of one chunk."""
+    # `sort_by_cell` takes a key from the highest bits of a word, so the chunk is shifted up to there.
     bits_above_chunk = 64 - (chunk + 1) * key_bits
     bucket_starts, ids = sort_by_cell(hashes << np.uint64(bits_above_chunk), 2**key_bits)
     tables.hashes[chunk:].write(hashes[ids])

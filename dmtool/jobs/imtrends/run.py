@@ -50,6 +50,7 @@ def hash_crawl(
     # Resolve revisits and drop repeats, which both need the rows of all the tasks.
     originals = Originals(open_archives=archives_in(splits))
     crawl = _join_and_count(engine, hashed.parts, originals, earlier, skipped=hashed.skipped)
+    # The summary says how the input was read, if there was any. A crawl has no columns to give roles to.
     return replace(crawl, reading=hashed.reading(roles={}) if hashed.splits else None)
 
 

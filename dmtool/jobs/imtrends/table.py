@@ -112,6 +112,7 @@ def descriptors_in(column: Any) -> RowDescriptors:
 
 
 def _printed_columns(images: Images, span: slice) -> tuple[Table, None]:
+    """Return the printed columns of a span of rows, and None for the figures that `Records` lets a task add."""
     places, rows = images.in_states(span, IMAGE)
     table = {
         "url": images.urls.load()[places],
@@ -192,7 +193,8 @@ def _read_batch(scratch: Scratch, batch: Batch, *, keep_clusters: bool) -> Image
     rows["state"] = np.where(columns["phash"].values.is_null(), UNTYPED_REVISIT, IMAGE)
 
     # No path has a NUL, so it can join a file and its member into one string, whose distinct values are the sources.
-    joined = Strings.side_by_side([columns["file"].texts(), columns["member"].texts()], ["", "\0", ""])
+    before_between_after = ["", "\0", ""]
+    joined = Strings.side_by_side([columns["file"].texts(), columns["member"].texts()], before_between_after)
     joined_sources, rows["source"] = joined.categories()
     sources = []
     for source in joined_sources:

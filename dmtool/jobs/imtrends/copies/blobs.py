@@ -89,9 +89,9 @@ def find_blobs(grey: Array, descriptors: Array) -> None:
         blob_level = extrema[strongest, _LEVEL]
         plane = _planes_of(scale_space, int(blob_octave), height, width)[int(blob_level)]
         # An extremum is measured from the plane's corner, but `bilinear` measures from the first pixel's middle.
-        shrink = 2**-blob_octave
+        to_octave = 2**-blob_octave  # This turns pixels of the first octave into those of the blob's.
         descriptor.hashes[blob] = _patch_hash(
-            plane, x * shrink - 0.5, y * shrink - 0.5, scale * shrink, patch
+            plane, x * to_octave - 0.5, y * to_octave - 0.5, scale * to_octave, patch
         )
         # Adding a half makes the casts to bytes round.
         descriptor.blobs[blob, BLOB_X] = POSITION_STEPS * x / width + 0.5
@@ -195,6 +195,7 @@ def _locate(differences: Array, octave: int, level: int, y: int, x: int, extremu
     extremum[_X] = exact_x * 2**octave
     extremum[_Y] = exact_y * 2**octave
     extremum[_SCALE] = scale * 2**octave
+    # Strength is the geometric mean of contrast and scale, so a large faint blob can beat a small sharp one.
     extremum[_STRENGTH] = math.sqrt(abs(value) * extremum[_SCALE]) * min(share_inside, 1) ** 2
     extremum[_OCTAVE] = octave
     extremum[_LEVEL] = level

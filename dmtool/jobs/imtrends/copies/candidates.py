@@ -79,7 +79,8 @@ def _spill_keys(scratch: Scratch, versions: StoredVersions, whole_hashes: Stored
     fill_keys(in_span, keys, hashes)
     whole_hashes[span].write(hashes)
     key_ids = np.flatnonzero(keys)  # A version with few blobs leaves some of its keys at 0.
-    return spill(scratch, keys.reshape(-1)[key_ids], key_ids, keys.size)
+    # These ids count within the span. The shuffle turns them into ids among the keys of all the versions.
+    return spill(scratch, keys.reshape(-1)[key_ids], key_ids, row_count=keys.size)
 
 
 def _vote(scratch: Scratch, election: _Election, key_ids: Array, bucket_sizes: Array) -> Stored:

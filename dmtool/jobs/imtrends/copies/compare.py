@@ -92,7 +92,7 @@ TEXTURE_FOR_LOOSE_COLOUR = 0.08
 MUCH_TEXTURE = 0.2
 SOME_TEXTURE = 0.07
 # Plain shapes fit each other in many ways, once they may be moved or mirrored. So such a clean copy needs much
-# texture, or some texture and the first number of blobs, or else the second number.
+# texture, unless enough blobs agree. With so many of them it needs only some texture, or none at all.
 CLEAN_BLOBS_WITH_SOME_TEXTURE = 3
 CLEAN_BLOBS_WITHOUT_TEXTURE = 8
 # A mirrored one needs more still, since different signs are often each other's mirror images, as arrows are.

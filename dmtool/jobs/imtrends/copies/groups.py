@@ -45,6 +45,7 @@ def group_copies(engine: Engine, images: Images, places: Array) -> Assignment:
     new_links = find_links(engine, versions, is_voter=centres == UNDECIDED)
     earlier_copies = np.flatnonzero((centres != UNDECIDED) & (centres != np.arange(versions.size)))
     earlier_links = np.column_stack([earlier_copies, centres[earlier_copies]])
+    # A component of the links is known by its root, which is one of its versions.
     links, roots = _bridge_components(engine, versions, np.vstack([new_links, earlier_links]))
 
     centres = _choose_centres(engine, versions, _graph_of(links, image_counts), roots, centres)

@@ -27,7 +27,7 @@ WHOLE_PICTURE = MAX_BLOBS
 KEYS_PER_VERSION = (MAX_BLOBS + 1) * BANDS
 
 # A term of the whole picture's DCT counts as positive only above this. A symmetric graphic has many terms near 0,
-# whose signs are noise.
+# whose signs are noise. A term is a sum over all the cells, so this is a fifth of a grey level for each.
 MIN_POSITIVE_TERM = GREY_CELLS**2 / 5
 _GREY_CELLS_BASIS = dct_basis(GREY_CELLS)
 
@@ -223,6 +223,8 @@ def _facing_one_way(hash: Any, band: int) -> Any:
 @inlined
 def _blob_weight(differing_bits: int, like_hashes: int) -> int:
     """Return the weight of a blob's vote, from 1 to just under MAX_WEIGHT. A near, rare hash weighs the most."""
+    # Nearness runs from 4, for the farthest hash that is still alike, to 28 for an equal one. So a blob's vote always
+    # weighs less than that of a whole picture.
     nearness = 2 * (MAX_BLOB_BITS + 2 - differing_bits)
     return 1 + nearness // (1 + like_hashes // CROWD_STEP)
 

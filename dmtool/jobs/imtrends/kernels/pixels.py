@@ -226,6 +226,7 @@ def blur(plane: Array, sigma: float, blurred: Array) -> None:
 
     # Each pass treats the whole padded plane as one long row, since short rows vectorise badly.
     _convolve(padded, weights, stride, blurred_down)
+    # The padded plane is not needed any more, so the pass across writes its result there.
     _convolve(blurred_down, weights, i64(1), padded[: len(blurred_down) - 2 * reach])
     for y in range(height):
         for x in range(width):
