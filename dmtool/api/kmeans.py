@@ -247,6 +247,7 @@ def _as_model(session: Session, centres: Centres) -> Model:
 def _read_rows(session: Session, rows: Rows, model: Model | None, weights: ArrayLike | None) -> Dataset:
     """Read the rows as features. Given a model, they are read in the same way as its training rows."""
     weights = None if weights is None else numbers(weights, "weights")
+    # Gaps in a table are filled, but a NaN in an array makes its row a bad record.
     examples = Examples(vector_input(rows), session.options, weights=weights, fills_arrays=False)
     if model is None:
         return read_dataset(session.engine, examples)

@@ -70,6 +70,8 @@ class FloatTable:
         table, norms = self._measure(points)
 
         # The relative error of a float32 product: a few units in the last place, and more with each dimension.
+        # A squared distance d² from a point x to a target c errs by that share of |x|² + |c|². As |c|² is at most
+        # 2·|x|² + 2·d², the limits and the bounds below allow for that share of 3·|x|² + 2·d².
         rounding = 2e-7 * (8 + points.shape[1] ** 0.5)
 
         # A target may truly be the nearest if its rough distance is within the limit, so those are measured exactly.

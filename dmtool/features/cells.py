@@ -77,7 +77,7 @@ def read_numbers(batch: Batch, request: Request, columns: Sequence[int]) -> floa
             [parsed[column] if column in parsed else parse_numbers(batch, column) for column in columns],
             axis=1,
         )
-        batch.stored = None
+        batch.stored = None  # The numbers can no longer be used where they lie in the input file.
 
     largest = largest_magnitude(batch.numbers)
     if largest <= LARGEST_VALUE:  # This is false if there is a NaN.

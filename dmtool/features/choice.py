@@ -132,6 +132,7 @@ def _with_known_roles(schema: Schema, choice: ColumnChoice, roles: ColumnRoles) 
     known = choice.known
     if known is None or not known.features:
         return roles
+    # Without names to go by, a table with a column of vectors cannot be matched with one that has none.
     if not schema.names and known.is_list != (VECTORS in schema.types):
         return roles
 
@@ -139,11 +140,12 @@ def _with_known_roles(schema: Schema, choice: ColumnChoice, roles: ColumnRoles) 
     places: dict[int | None, int] = {}
     known_names = {known.header[column] for column in known.features} if known.header else set()
     has_distinct_names = len(known_names) == len(known.features)
-    # An id or a label that is named may be a column that the known table lacked, so places then prove nothing.
-    has_named_id = schema.names and id_columns(schema)
+    # An id or a label that the user or the header names may be a column that the known table lacked. Columns are
+    # then not matched by place.
+    header_names_an_id = schema.names and id_columns(schema)
     if has_distinct_names and schema.names:
         places = _match_by_name(known, schema, needs_label=bool(choice.is_labelled) and roles.label is None)
-    elif roles.id is None and roles.label is None and not has_named_id:
+    elif roles.id is None and roles.label is None and not header_names_an_id:
         places = _match_by_place(known, schema, needs_label=bool(choice.is_labelled))
     if not all(column in places for column in known.features):
         return roles

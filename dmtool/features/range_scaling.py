@@ -156,6 +156,7 @@ def _fit_dense(engine: Engine, matrix: AnyMatrix, dimensions: int, wanted: Range
         largest_offsets = partial(_largest_offsets, scaler, matrix, constant, centre[constant])
         ranges[constant] = engine.reduce(largest_offsets, np.maximum, tasks, "Scaling")
 
+    # A range that the rounding of the values could explain counts as 0.
     ranges = np.where(ranges > VALUE_ROUNDING * np.abs(low), ranges, 0)
     return replace(scaler, shift=centre, scale=_reciprocals(ranges))
 

@@ -133,7 +133,7 @@ def _read(engine: Engine, examples: Examples, plan: ReadPlan) -> Dataset:
 def _encode_and_join(engine: Engine, scanned: Scan[StoredBatch], planner: Planner, plan: ReadPlan) -> Dataset:
     """Encode a table, with the model's encoder or with one that is fitted here."""
     roles = cast(ColumnRoles, planner.roles)
-    schema = scanned.reading({}).schema
+    schema = scanned.reading(roles={}).schema  # This is the schema of the first file that has columns.
     table = RawTable(scanned.parts, planner.kinds)
     encoder = plan.encoder
     if encoder is None:
@@ -159,7 +159,10 @@ def _encode_and_join(engine: Engine, scanned: Scan[StoredBatch], planner: Planne
 
 
 def _declared_features(schema: Schema, roles: ColumnRoles) -> list[int]:
-    """Return the places among the features of those whose type the file declares, as a pandas category's is."""
+    """Return the places among the features of those whose type the file declares, as a pandas category's is.
+
+    No file declares a column to hold ids. That type is always a guess, and such a column may hold numbers.
+    """
     return [
         feature
         for feature, column in enumerate(roles.features)

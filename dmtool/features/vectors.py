@@ -42,7 +42,9 @@ class VectorCells:
         name = self._field.name
 
         # A record lacks the field if it does not have the whole path to it, unless its column holds an explicit null.
-        lacks_field = batch.kinds(self._field.column, absent=-1) != MISSING
+        # A null has the kind MISSING, so a record without the column is given -1, which is no kind.
+        is_null = batch.kinds(self._field.column, absent=-1) == MISSING
+        lacks_field = ~is_null
         lacks_field[column.rows] = False
         batch.reject(lacks_field, f"the field {name!r} is missing")
         # Every cell of a text table is text, so there an empty one is the only way to write a null.

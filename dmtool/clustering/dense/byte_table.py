@@ -1,10 +1,13 @@
 """The nearest centres by distances between vectors that are rounded to bytes.
 
-A vector's *error* is its distance from its rounded form. A rounded distance then has two bounds on how far off it is:
+A vector's *error* is its distance from its rounded form, and its *growth* is what rounding adds to its squared length.
+A rounded distance then has two bounds on how far off it is:
 
 - By the triangle inequality, it is off by at most the two vectors' errors. This suits near centres.
 - By the Cauchy-Schwarz inequality, the two vectors' product is off by at most each one's error times the other's
   length. This suits far centres.
+
+Both are widened by the share `SLACK`, which covers float32's own rounding.
 
 `kernels/codes.py` lays the centres out in panels of 64 lanes. For each point and lane it keeps the three least
 distances over all panels, as *keys*: a float32's bits, with the panel's number in place of the lowest ones.
@@ -112,7 +115,10 @@ class ByteTable:
         _, norms, errors, growths = facts.T.astype(float)
         lengths = np.sqrt(norms)
 
+        # Such a centre lies within this reach of the rounded point, before it is rounded itself.
         reach = np.sqrt(distances) + errors
+        # A centre's error is at most a share of its length, and that length is at most the point's plus the rounded
+        # distance r. So r ≤ reach + share·(length + r), which is solved here for r.
         relative_reach = (reach + self._max_relative_error * lengths) / (1 - self._max_relative_error)
         by_triangle = np.minimum(reach + self._max_error, relative_reach) ** 2
         by_product = distances + self._product_margins(lengths, errors, growths)

@@ -20,7 +20,7 @@ Sums = TypeVar("Sums", bound=tuple[Any, ...])
 MIN_WORK_FOR_WORKERS = 1 << 25
 
 # The distance to one candidate takes as long as this many distances in a table.
-CANDIDATE_PRICE = 24
+TABLE_DISTANCES_PER_CANDIDATE = 24
 
 # Rows of the input are summed this many at a time, so that few are mapped at once.
 SUMMED_ROWS = 4096
@@ -57,7 +57,7 @@ class DensePartition(Partition[DensePoints]):
         k = len(old_means)
         candidate_count = candidates.shape[1]
         sweep_work = len(points) * points.dimensions * candidate_count
-        blocks = points.blocks(k, CANDIDATE_PRICE * candidate_count)
+        blocks = points.blocks(k, TABLE_DISTANCES_PER_CANDIDATE * candidate_count)
         super().__init__(engine, labels, blocks, uses_workers=sweep_work >= MIN_WORK_FOR_WORKERS)
         self.points = points
         self.candidates = candidates

@@ -74,7 +74,7 @@ class DenseStrategy(Strategy[DenseAssignment, DensePoints, DensePartition]):
         return copy_points(engine, points.matrix, projection, rows, points.load_weights()[rows])
 
     def start_seeds(self, sample: DensePoints, rng: np.random.Generator) -> list[int]:
-        """Return one seed. Swaps leave a local optimum without losing the rest of it, as a restart would."""
+        """Return one seed. Swaps mend the poor parts of a local optimum, where a restart would lose the good too."""
         return [self.seed]
 
     def search(self, engine: Engine, sample: DensePoints, start_number: int, seed: int) -> DensePartition:

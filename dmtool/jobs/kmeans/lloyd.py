@@ -123,7 +123,7 @@ class BoundedAssignment(DenseAssignment):
 
     def update_and_compare(self, centres: Array) -> bool:
         """Make an exact pass, and return whether every row kept its cluster."""
-        self._swap_results()
+        self._swap_results()  # The old labels become the spare ones, which the pass leaves alone.
         self.update(centres)
         return np.array_equal(self._spare.labels.load(), self.labels.load())
 

@@ -125,6 +125,7 @@ class Model(SavedModel):
         centres = arrays["centres"]
         shift = arrays.get("shift")
         scale = arrays.get("scale")
+        # A model has either no scaling, or both a shift and a scale for every column.
         scaling_shapes = [part.shape for part in (shift, scale) if part is not None]
         has_sound_scaling = scaling_shapes in ([], [centres.shape[1:], centres.shape[1:]])
         if centres.ndim != 2 or not has_sound_scaling or fields["metric"] not in get_args(Metric):

@@ -104,6 +104,7 @@ def _original_columns(model: Model, values: AnyRows) -> dict[str, Any]:
 def _assignment_table(
     labels: Stored, distances: Stored, is_cosine: bool, carried: Mapping[str, StringTable], rows: slice
 ) -> tuple[Table, None]:
+    """Return the table for some rows. `Records` also expects figures about it, and there are none."""
     table = {"cluster": labels[rows].load()}
     if is_cosine:
         table["cosine_distance"] = distances[rows].load() / 2
