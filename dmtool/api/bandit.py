@@ -158,7 +158,8 @@ def compare(
 
     Args:
         log: Its files, a data frame, or `Events`. A serving log and its feedback are given together.
-        policies: The settings of each policy. The first one's also say how the log is taken.
+        policies: The settings of each policy. The first one's `intercept`, `textbook` and `use_propensities` hold
+            for all of them.
         options: Where to run and how to read.
         articles: A file with each article's id and features.
         fields: The log's columns, where they do not have the usual names.

@@ -40,7 +40,7 @@ def write_table_log(
         engine, inputs, options, lambda schema: assign_roles(schema, choice).label
     )
     roles = assign_roles(schema, choice)
-    label_column = roles.label or 0
+    label_column = roles.label or 0  # A labelled table always has one, so the 0 is only for the type checker.
     labels = Strings.of(str(row[label_column]) for row in table)
     is_unlabelled = missing_labels(labels)
     require(

@@ -43,7 +43,10 @@ _SAVED_ARRAYS = (
 
 
 def _add_neutral_scaling(contents: Contents) -> None:
-    """Bring version 1 up to date. It scaled nothing, and required only the positions of a list of features."""
+    """Bring version 1 up to date. It scaled nothing.
+
+    Its required features were those of a context that is a plain list, which are named 1, 2, 3 and so on.
+    """
     header = contents.fields
     features = header["features"]
     header["required"] = [name for name in features if name.isdigit()] if header["width"] else []
@@ -279,7 +282,9 @@ class Policy(SavedModel):
         views["articles"] = state.arm_features[:n_arms]
         views["rewards"] = state.total_rewards[:n_arms]
 
-        shape = (state.arm_features.shape[1], state.projected.weights.shape[1])
+        n_arm_features = state.arm_features.shape[1]
+        n_context_columns = state.projected.weights.shape[1]
+        shape = (n_arm_features, n_context_columns)
         views["shared_gram"] = state.shared.gram.reshape(*shape, *shape).transpose(1, 0, 3, 2)
         views["shared_inverse"] = state.shared.inverse.reshape(*shape, *shape).transpose(1, 0, 3, 2)
         views["shared_moment"] = state.shared.moment.reshape(shape).T

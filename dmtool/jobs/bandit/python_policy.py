@@ -98,9 +98,8 @@ class PythonPolicy:
         times = np.where(np.isnan(events.times), chunk.first_event + np.arange(len(chunk)), events.times)
         rewards = np.where(self._rng.random(len(chunk)) < acceptances, events.rewards, NO_REWARD)
 
-        is_played = (
-            acceptances[order] > 0
-        )  # Only an event whose shown arm is withheld has an acceptance of 0.
+        # Only an event whose shown arm is withheld has an acceptance of 0.
+        is_played = acceptances[order] > 0
         played = order[is_played]
         starts = events.feature_offsets[:-1]
         ends = events.feature_offsets[1:]

@@ -93,7 +93,8 @@ def evaluate_policies(
         engine: Runs the passes over the log.
         raw_log: The log as `read_log` returns it.
         articles_file: The arms' features, in place of any that the log gives them.
-        policies: The policies, among them any baseline. The first one's settings say how the log is taken.
+        policies: The policies, among them any baseline. The first one's settings decide, for all of them, how the
+            log is scaled and whether its propensities are used.
         comparison: The baseline and the number of repeats.
         saves_first: Whether to return the file of the first policy, which must be a built-in one.
     """

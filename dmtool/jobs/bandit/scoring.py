@@ -87,9 +87,8 @@ class _Scorer:
         """Score all the policies on one chunk."""
         chunk = task.chunk.load()
         event_weights = self.sampling.weights(chunk.events.propensities)
-        weights = np.empty(
-            (len(self.pickers) + 2, len(chunk))
-        )  # The two further rows are LOGGED and UNIFORM.
+        # There is a row for each of the user's policies, and then one each for LOGGED and UNIFORM.
+        weights = np.empty((len(self.pickers) + 2, len(chunk)))
         weights[LOGGED] = 1
         weights[UNIFORM] = event_weights / chunk.pools.sizes.clip(1)
 

@@ -25,7 +25,7 @@ name_arguments({f"--{role}-column": f"Fields.{role}" for role in ("action", "rew
 
 @dataclass(frozen=True)
 class Settings:
-    """One policy, and how it takes a log.
+    """One policy, and how a log is scaled and weighted for it.
 
     `policy` is the name of a built-in policy, the path of a Python file or of a saved policy, column:NAME, or
     probability:NAME.

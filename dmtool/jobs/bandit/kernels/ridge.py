@@ -6,8 +6,8 @@ from dmtool.engine import Array
 from dmtool.kernels.jit import kernel, summing_kernel, summing_step, u64
 
 # Rank-one updates of an inverse pile up rounding errors, so it is computed anew after this many. An inversion costs
-# about as much as one update for each feature. The number is a rule of thumb, which a test holds to four digits over
-# ten million updates.
+# about as much as one update for each feature. The number is a rule of thumb. A test checks that the inverse is still
+# right to four digits after ten million updates.
 UPDATES_PER_INVERSION = 4096
 
 # An update with a larger denominator cancels six digits of the inverse or more, so it is computed anew at once.

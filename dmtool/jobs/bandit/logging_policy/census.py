@@ -158,7 +158,7 @@ class Census:
         )
 
     def rejection_sampling(self) -> RejectionSampling:
-        """Choose the floor under the propensities, and the acceptance, which is the smallest one that is not rare."""
+        """Choose the floor under the propensities, and the acceptance: the smallest propensity that is not rare."""
         histogram = self.propensities
         ascending_bins = np.flatnonzero(histogram.events)[::-1]
         smallest = histogram.smallest[ascending_bins]

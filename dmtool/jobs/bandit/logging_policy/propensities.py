@@ -132,6 +132,7 @@ def _with_logged_propensities(engine: Engine, log: Log, sample: LogSample) -> We
     """Keep the log's propensities, and withhold each arm wherever the logging policy evidently could not show it."""
     census = take_census(engine, log)
     acceptance = census.rejection_sampling().acceptance
+    # The log's propensities correct for an arm's rarity, so it is a stray only if it was also hardly ever shown.
     is_stray = _find_strays(census.arm_counts) & (census.arm_counts.shown < FEW_SHOWINGS)
 
     # The relative variance of an arm's sum of inverse propensities is at most about 1 / (acceptance × offers).

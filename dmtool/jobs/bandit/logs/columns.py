@@ -36,7 +36,8 @@ class KnownCategories:
 
     Attributes:
         columns: All such columns. A number in one of them is a category.
-        without_number: Those that are not also a number to the policies. True and false are categories there too.
+        without_number: Those of them that give the policies only categories, such as `city=Oslo`, and no numeric
+            feature `city` besides. There the words true and false are categories too, and not 1 and 0.
     """
 
     columns: frozenset[str] = frozenset()

@@ -225,7 +225,8 @@ class FeatureEncoder:
     def columns_to_measure(self, batches: Sequence[RawFeatures]) -> list[str]:
         """Return the columns whose table `with_fills` needs, which is none if no fill is lacking.
 
-        They are all the columns of numbers, since the rows that a median is taken from depend on the table's width.
+        They are all the columns of numbers, even those without gaps. `fit_fills` samples fewer rows of a wider table,
+        so leaving columns out could change the medians.
         """
         if not any(fill is not None and math.isnan(fill) for fill in self.gaps.values()):
             return []

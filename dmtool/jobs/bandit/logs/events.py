@@ -177,6 +177,7 @@ def keep_events(parsed: ParsedBatch, is_kept: Array) -> ParsedBatch:
 
 def arm_name(spelling: str) -> str:
     """Return the name of the arm with this id. 7.0 is 7, since a table that has passed through floats spells it so."""
+    # No-break spaces and zero-width spaces around an id are no part of it.
     name = spelling if spelling.isascii() else spelling.strip("\u00a0\u200b")
     if name.endswith(".0") and name[:-2].isdecimal():
         return name[:-2]

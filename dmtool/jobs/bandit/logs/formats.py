@@ -179,6 +179,7 @@ class CourseLog(EventLines):
         titles = _count_titles(sample)
         events = sample[titles:]
         text = "\n".join(events.lines)
+        # Without semicolons, the separator is the mark after the timestamp, which `list_separators` takes for an id.
         separator = ";" if ";" in text else list_separators(events).after_id
         if separator == "\t":  # A space stands for any white space.
             separator = " "
@@ -206,7 +207,10 @@ def _is_vowpal_wabbit(sample: Sample, spec: InputSpec) -> bool:
 
 
 def _count_titles(sample: Sample) -> int:
-    """Return how many lines stand above the first event. If one starts with a digit, all are bad events instead."""
+    """Return how many lines of titles stand above the first event.
+
+    If any of those lines starts with a digit, they are taken for bad events and not for titles, and the count is 0.
+    """
     first_event = next((place for place, line in enumerate(sample.lines) if _EVENT_START.match(line)), 0)
     if any(line.lstrip()[:1].isdigit() for line in sample.lines[:first_event]):
         return 0

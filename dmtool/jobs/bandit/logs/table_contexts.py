@@ -166,6 +166,7 @@ class ContextReader:
         """Return the feature and the value for a word. True and false are a number, as in JSON and Parquet."""
         if spelling.lower() in _TRUTH_WORDS and column not in self._known.without_number:
             return self._names[column], _TRUTH_WORDS[spelling.lower()]
+        # The category 7.0 is 7, since a table that has passed through floats spells it so.
         if spelling.endswith(".0") and is_number(spelling):
             spelling = spelling.removesuffix(".0")
         name = category_feature(column, spelling)
@@ -239,7 +240,7 @@ class ContextReader:
 
 
 def _are_single(cells: Column) -> bool:
-    """Return whether no cell is a list or an object."""
+    """Return whether no cell is a list or an object. Those are the two kinds that are numbered after TEXT."""
     return bool((cells.kinds() <= TEXT).all())
 
 
