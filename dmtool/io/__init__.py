@@ -13,6 +13,7 @@ These words recur:
 
 - The *client* is the process that runs the job, and hands tasks to the workers.
 - A record's *position* is where it lies in its split: a byte of text, or else a row. A *place* is an index from 0.
+- A *shard* is one of the files of a data set. A `Shard` is as much of such a file as lies in one split.
 - A *piece* is one task's share of an output. Its *figures* are any statistics that the task sends to the client too.
 - In an input, a *gap* is a missing value. In an output, it is an empty record that stands for a skipped one.
 """

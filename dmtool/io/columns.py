@@ -35,6 +35,7 @@ GROUPED = re.compile(
 )
 
 # Digits that only plain spaces group, as in 100 200, may well be several numbers. With a fraction, they are one.
+# So this refuses a text whose first space is followed by a group of bare digits.
 _NOT_SEVERAL_NUMBERS = r"(?!\S* \d+(?: |$))"
 _NUMBER = re.compile(f"{NUMBER_PATTERN}|{_NOT_SEVERAL_NUMBERS}{GROUPED.pattern}")
 

@@ -115,8 +115,8 @@ def list_files(paths: Iterable[str], include: Sequence[str]) -> tuple[list[File]
         require(shards, f"{path} has no files of records")
 
         # Among files that plainly hold records, any other is a stray. Each one's own bytes will tell, once it is open.
-        has_strays = not include and FolderSample.of(shards).is_mostly_records
-        files += [file._replace(may_be_stray=has_strays) for file in shards]
+        may_have_strays = not include and FolderSample.of(shards).is_mostly_records
+        files += [file._replace(may_be_stray=may_have_strays) for file in shards]
         passed_over += sorted({file.name for file in members.values()} - {file.name for file in shards})
     return files, passed_over
 

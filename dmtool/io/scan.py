@@ -207,9 +207,8 @@ def _split_paths(engine: Engine, paths: Sequence[str], spec: InputSpec, is_lazy:
     files = [file.shared(engine.scratch) for file in files]
     task_bytes = text.SPLIT_BYTES // USUAL_COMPRESSION if is_compressed else text.SPLIT_BYTES
     split_bundle = partial(_split_bundle, engine.scratch, spec, common_layout(files, spec))
-    phase = (
-        "" if is_lazy else "Opening"
-    )  # Lazy opening is part of the reader's phase, and gets no progress bar.
+    # Lazy opening is part of the reader's phase, and gets no progress bar.
+    phase = "" if is_lazy else "Opening"
     splits_by_bundle = engine.map(split_bundle, bundles(files, task_bytes), phase)
     splits = itertools.chain(unread, itertools.chain.from_iterable(splits_by_bundle))
     return splits if is_lazy else list(splits)
@@ -287,8 +286,8 @@ class _Gatherer(Generic[Part]):
         has_good_record = self._record_count > len(self.scan.dropped)
         if self._skip_bad and (self.first_fault or has_good_record):
             return
-        place = self.scan.describe_position(len(self.scan.parts) - 1, position)
-        self.first_fault = f"{place}: {cause}"
+        where = self.scan.describe_position(len(self.scan.parts) - 1, position)
+        self.first_fault = f"{where}: {cause}"
         require(self._skip_bad, f"{self.first_fault} (--skip-bad skips such records)")
 
 

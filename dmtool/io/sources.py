@@ -83,7 +83,8 @@ class File(NamedTuple):
             # A path such as /dev/fd/3 means something else in a worker, which needs the real file behind it.
             location = os.path.realpath(path)
             has_real_file = status.st_size > 0 and os.path.exists(location)
-            if location.startswith("/dev/fd") or not has_real_file:
+            is_unresolved = location.startswith("/dev/fd")  # On macOS, such a path is no link.
+            if is_unresolved or not has_real_file:
                 return cls(path, path, size=None)
         return cls(path, location, status.st_size if stat.S_ISREG(status.st_mode) else None)
 

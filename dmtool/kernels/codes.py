@@ -58,6 +58,7 @@ class Codes(NamedTuple):
     @classmethod
     def of(cls, points: Array) -> "Codes":
         """Round float32 vectors."""
+        # Once raised, the codes run from 1 to 127, so they mean the same as signed bytes and as unsigned ones.
         codes, facts = _rounded(points, rows=len(points), largest_code=OFFSET - 1, offset=OFFSET)
         return cls(read_only(codes.view(np.int32)), read_only(facts))
 
@@ -184,7 +185,7 @@ def _segment_sums(codes: Array) -> Array:
 def rough_table(points: Array, columns: Panels) -> Array:
     """Return the rough squared distance from each point to each column. Those past the last column are infinite."""
     table = np.empty((len(points), PANEL * len(columns.words)), np.float32)
-    rows = Visits.of_all(len(points), panels=0).rows
+    rows = Visits.of_all(len(points), panels=0).rows  # Only the row numbers and their spares are needed.
     _fill_table(Codes.of(points), columns, rows, table)
     return table
 
@@ -273,7 +274,8 @@ def settle_contenders(
 
             # The contenders are the centres in range(start, stop, PANEL).
             is_last_level = place >= (LEVELS - 1) * PANEL
-            if is_last_level and lane + LEVELS * PANEL < len(centres):
+            has_more_centres_than_levels = lane + LEVELS * PANEL < len(centres)
+            if is_last_level and has_more_centres_than_levels:
                 # Even the last key of this lane is within the limit, so those that were not kept may be too.
                 start = lane
                 stop = len(centres)

@@ -97,7 +97,8 @@ def _list_members(data: Array, at: int, end: int, closers: Array, members: Array
             members[_KEY_END, count] = key_end
             members[_VALUE_START, count] = at
 
-        # Enter an object or an array that has members. Step over any other value.
+        # Enter an object or an array that has members. Step over any other value. An opener that is too deep is
+        # tried as a number, and so comes out invalid.
         byte = data[u64(at)]
         is_opener = byte | CASE_BIT == OPENING_BRACE  # [ and { differ only in that bit.
         if is_opener and depth < MAX_DEPTH:

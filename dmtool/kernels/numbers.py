@@ -157,6 +157,8 @@ def _times_power_of_ten(digits: Any, power: int) -> tuple[Any, Any]:
     spare_bits = 10 + i64(high >> u64(63))
     remainder = high & low_bits(spare_bits)
     half = u64(1) << u64(spare_bits - 1)
+    # The digits were shifted up by `shift` bits, and the significand is `high` shifted down by `spare_bits`. The 1 is
+    # there because `high` drops 128 bits of the product, while the power's leading bit is only bit 127.
     exponent = (
         i64(_POWERS[row, _BINARY_EXPONENT]) - _TABLE_SHIFT + _INTEGER_EXPONENT_BIAS + 1 + spare_bits - shift
     )

@@ -49,9 +49,8 @@ def find_lines(data: Array) -> tuple[Array, Array]:
     size = len(data) - PADDING
     most_lines = 1
     for at in range(0, size, BLOCK):
-        most_lines += popcount(
-            mask_at_most(data, at, CR)
-        )  # One comparison finds both LF and CR, and a few more.
+        # One comparison finds both LF and CR, and a few other control bytes.
+        most_lines += popcount(mask_at_most(data, at, CR))
     starts = np.empty(most_lines, np.int64)
     ends = np.empty(most_lines, np.int64)
 

@@ -41,14 +41,14 @@ def cell_value(cell: str, schema: Schema, allows_gaps: bool) -> float | None:
 def explain_cell(cell: str, column: int, schema: Schema, hint: str) -> str:
     """Return why a cell is no number. The `hint` follows if it is a word."""
     name = schema.names[column] if schema.names else ""
-    place = f"column {name!r}" if name else f"column {column + 1}"
+    where = f"column {name!r}" if name else f"column {column + 1}"
     if not cell:
-        return f"{place} is empty"
+        return f"{where} is empty"
     if is_number(cell):
-        return f"{place} holds {cell!r}, but the decimal mark is {schema.decimal!r} (see --decimal)"
+        return f"{where} holds {cell!r}, but the decimal mark is {schema.decimal!r} (see --decimal)"
     word = cell.lower().lstrip("+-")
     if word == "nan":
-        return f"{place} is NaN"
+        return f"{where} is NaN"
     if word in ("inf", "infinity"):
-        return f"{place} is infinite"
-    return f"{place} holds {cell[:40]!r}, which is not a number{hint}"
+        return f"{where} is infinite"
+    return f"{where} holds {cell[:40]!r}, which is not a number{hint}"

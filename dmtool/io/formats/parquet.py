@@ -121,7 +121,7 @@ def _open(location: str) -> Iterator[Any]:
 
 def _sample_of_ids(file: Any, names: Sequence[str]) -> Any:
     """Return the first rows of the columns that may be ids by their names, or None if there are none."""
-    # A column that is named just `id` is one whatever it holds, so most files need no sample.
+    # Jobs take a column that is named just `id` for an id by that name alone, so most files need no sample.
     id_names = [name for name in names if ID_NAME.fullmatch(name) and name.lower() != "id"]
     if not id_names:
         return None

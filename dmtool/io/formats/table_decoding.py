@@ -67,7 +67,8 @@ def decode_table(data: Array, schema: Schema, request: Request, file_ends: Seque
 
     batch = Batch(stored_schema, starts, table.records)
     is_record = np.ones(len(batch), bool)
-    may_go_on = len(data) - PADDING not in file_ends and schema.separator != " "
+    text_end = len(data) - PADDING
+    may_go_on = text_end not in file_ends and schema.separator != " "
     if may_go_on and (table.states == UNCLOSED).any():
         # The records from the first unclosed quote on are left to the next split. Marking them as not good, without
         # `reject`, keeps them out of this tally.
@@ -243,7 +244,7 @@ def _reject_totals(batch: Batch, file_ends: Sequence[int]) -> None:
     records = batch.records
     file_bounds = [0, *records.starts.searchsorted(file_ends).tolist()]
     for first, end in itertools.pairwise(file_bounds):
-        from_the_end = range(end - 1, first, -1)
+        from_the_end = range(end - 1, first, -1)  # The first row is left out, since it has none to total.
         last = next((record for record in from_the_end if records.raw(record).strip(EMPTY_ROW)), None)
         if last is None or not batch.is_good[last]:
             continue

@@ -84,7 +84,8 @@ class Sample:
 
             record = _whole_record(text, line)
             at = record.next_start
-            # In a long text, a quote that nothing could close shows that the text was cut inside this record.
+            # A long text may be only the start of its file. If a quote stays open, and no pair of quotes follows that
+            # could be a later record's cell, the text is taken to have been cut inside this record.
             if record.has_open_quote and lines and len(text) > SAMPLE_BYTES and text.count(b'"', at) < 2:
                 break
             lines.append(text[start : record.end].decode(errors="replace"))
