@@ -206,7 +206,7 @@ def search(
         result = SearchResult(finished.measure, emitter.tables, facts)
         if before_commit is not None:
             before_commit(result.outcome)
-        engine.check_inputs()
+        engine.check_inputs()  # If an input file has changed meanwhile, nothing is committed.
     return result
 
 

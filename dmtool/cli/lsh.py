@@ -60,7 +60,7 @@ def lsh(
         has_own_format=emit in RECORD_OUTPUTS,
         may_write_folder=True,
     )
-    if index:
+    if index:  # The index may not lie in an output folder, which holds only shards.
         run.refuse_inside_folder(index)
     api.search(
         paths,

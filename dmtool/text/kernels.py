@@ -3,6 +3,8 @@
 A unit is a word or a character. Its hash is built from chunks, where a chunk is a 64-bit integer that holds either
 up to eight ASCII characters or one other character. A plain word can thus be loaded eight bytes at a time, and
 still get the same hash as any spelling of it that has to be normalised character by character.
+
+A block is 64 bytes of text, and a mask is a 64-bit integer with a bit for each byte of a block.
 """
 
 from typing import Any, NamedTuple
@@ -272,7 +274,8 @@ def hash_words(
             elif ended < TOKENS_AT_ONCE:
                 continue
 
-            # Copy the hashes of the plain tokens a stretch at a time, and normalise each token in between.
+            # Copy the hashes of the plain tokens a stretch at a time, and normalise each token in between. One
+            # mask covers BLOCK tokens, so a stretch of that length may be followed by more plain ones.
             _hash_plain_tokens(data, tokens, ended)
             token = 0
             while token < ended:

@@ -5,8 +5,14 @@ These words have one meaning throughout:
 - A side is the input, or the collection that it is matched with.
 - An item is a record that was not skipped as bad. The items of all the sides are numbered in one series.
 - A split is the piece of a side that one task reads, and it gives its records in batches. A block is a batch that has
-  been read, and whose items have their numbers. Of an index, a batch is instead all the input of one run.
+  been read, and whose items have their numbers. In an index, however, a batch is all the input of one run.
 - A keeper is an item that stays in a clean corpus. It claims the items that are like it, and those are dropped.
+- The shuffle (`engine.shuffle`) brings together the rows that share a key. A row there is the number of whatever has
+  the key, usually an item. To spill keys is to store them in scratch as a sorted run, whose records are 64-bit words
+  with a key above a row.
+
+A step that cannot be divided is often a map of one task, `(result,) = engine.map(step, [argument])`, so that a worker
+can do it instead of the client.
 
 The modules are these:
 

@@ -99,6 +99,7 @@ class JaccardMatcher:
 
         Only a query may be one. Nor may a duplicate that an index has saved, whose priority is NaN.
         """
+        # In cleaning, the queries always run up to the last item.
         places = np.arange(items.searchsorted(self.join.queries.start), len(items))
         if self.priorities is None:
             return places

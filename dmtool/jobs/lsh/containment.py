@@ -210,7 +210,8 @@ def _spill_keys(
 def _places_by_rarity(items: Array, places: Array, shingles: Array, counts: Array) -> Array:
     """Return the places of each item's shingles again, now with its rarest shingle first."""
     cells = cell_of.py_func(shingles, len(counts))  # type: ignore[attr-defined]
-    # A count is cut to eight bits, so that the item, the count and the place can be sorted as one word.
+    # A count is cut to eight bits, so that the item, the count and the place can be sorted as one word. The
+    # place has the low 32 bits, which are what `seconds_of` takes.
     short_counts = np.minimum(counts[cells], 255).astype(int)
     return seconds_of(np.sort(items << 40 | short_counts << 32 | places))
 

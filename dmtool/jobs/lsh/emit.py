@@ -94,7 +94,8 @@ class Emitter:
             require(suffix != ".npy", "--emit marked gives a table for an array; name it .tsv or .csv")
             return
 
-        # People use .txt, .tsv and .csv for text of many kinds, so those are refused only for the formats below.
+        # People use .txt, .tsv and .csv for text of many kinds. So all three mislead only for an array, and .csv also
+        # for columnar files and JSON Lines.
         format = schema.format
         misleading = {".parquet", ".jsonl", ".npy", ".npz"}
         if format.is_array:
@@ -192,7 +193,7 @@ def _have_one_layout(first: Schema, second: Schema) -> bool:
     if first.format != second.format:
         return False
     if first.format.is_array:
-        return first.details == second.details
+        return first.details == second.details  # An array's details are the name of its dtype.
     return _bare_heading(first) == _bare_heading(second)
 
 

@@ -72,7 +72,7 @@ class DocumentTable(TextTable):
         return Sniffed(schema, sample.ends[header.line])
 
     def fingerprint(self, first_line: bytes, body: bytes, schema: Schema) -> object:
-        """Return nothing, since the header alone decides the schema."""
+        """Return no signs for another file to match before it takes this schema, which the header alone decides."""
         return None
 
     def _recognises(self, sample: Sample, spec: InputSpec) -> bool:
@@ -120,6 +120,7 @@ class IdAndText(IdLines):
         return Sniffed(Schema(sample.name, self, separator="\t" if has_tabs else " "))
 
     def fingerprint(self, first_line: bytes, body: bytes, schema: Schema) -> object:
+        """Return whether the line has a tab. A file that agrees in this takes the same schema without being sniffed."""
         return b"\t" in first_line
 
 

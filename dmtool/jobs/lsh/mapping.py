@@ -147,6 +147,7 @@ def store_batch(
         not (side.is_marked and batch.schema.named(MARK_FIELD)),
         f"{batch.schema.source} has a field {MARK_FIELD} already, which --emit marked would add",
     )
+    # In a format that has no lines, the records' text is empty, and their stops are never used.
     data, _, ends = batch.records.spans
     ends_in_crlf = (data[ends] == CR) & (data[ends + 1] == LF)
     line_stops = ends + np.where(ends_in_crlf, 2, 1)

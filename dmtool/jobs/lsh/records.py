@@ -1,4 +1,8 @@
-"""Writes the input's own records again as one file, in the input's own format."""
+"""Writes the input's own records again as one file, in the input's own format.
+
+`Output.write_pieces` expects each task to return its bytes and some figures about them. There are no such figures here,
+so the tasks are wrapped in `without_figures`.
+"""
 
 import codecs
 import os

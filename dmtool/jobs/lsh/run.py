@@ -83,7 +83,10 @@ def find_similar(
 
 
 def _default_measure_against(side: Side) -> Measure:
-    """Return the measure for two sides. A text is looked for within others, but lists and names are compared whole."""
+    """Return the measure for two sides.
+
+    A text is looked for within others. Lists of shingles, and the strings of --preset names, are compared whole.
+    """
     return "jaccard" if holds_shingles(side.schema.format) or side.settings.preset else "within"
 
 

@@ -43,6 +43,7 @@ class _OutputShard:
         return OPENING_BYTES + sum(records.split.size // len(records.split.shards) for records in self.ranges)
 
     def write(self, engine: Engine, selection: RecordSelection) -> None:
+        # The whole folder is hidden until it is committed, so the file needs no temporary name of its own.
         with whole_file(self.path, self.source.codec, is_hidden=True) as output:
             write_records(engine, output, selection, self.ranges, self.source)
 

@@ -111,7 +111,8 @@ class Directions:
         def cost_of(width: int) -> float:
             points = sample.take(by_variance[:width], axis=1)
             panels = Panels.of(points)
-            radius = distance_at(threshold) + 2 * float(panels.facts[:, ERROR].max())
+            max_rounding_error = float(panels.facts[:, ERROR].max())
+            radius = distance_at(threshold) + 2 * max_rounding_error
             share_checked = np.mean(rough_table(points, panels) <= radius**2)
             return share_compared * (width + PAIR_COST) + CHECK_COST * share_checked
 

@@ -14,7 +14,7 @@ from dmtool.kernels.codes import ERROR, Codes, Panels, Visits
 from dmtool.kernels.jit import f32, f64, inlined, kernel, summing_kernel
 from dmtool.kernels.tiles import PANEL, TILE_ROWS, fill_tile, mask_within
 
-# This is added to a squared radius. It is far more than float32's own rounding, which so can lose no pair.
+# This is added to a squared radius. It is far more than float32's own rounding error, so that error loses no pair.
 _SLACK = 1e-4
 
 

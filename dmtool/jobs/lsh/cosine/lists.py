@@ -63,7 +63,10 @@ class Lists:
         return cls(Panels.of(np.zeros((1, directions.matrix.dimensions), np.float32)), count=1)
 
     def excess_distances(self, points: Array) -> tuple[Array, Array]:
-        """Return each point's nearest list, and a table of how much farther every list is, in squared distance."""
+        """Return each point's nearest list, and a table of how much farther every list is, in squared distance.
+
+        The table's width is rounded up to whole panels, and its spare columns are infinite.
+        """
         table = rough_table(points, self.centres)
         nearest = table.argmin(axis=1)
         table -= table[np.arange(len(table)), nearest, None]

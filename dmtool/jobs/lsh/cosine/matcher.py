@@ -79,7 +79,7 @@ class CosineMatcher(ListedPairs):
         while UNDECIDED in verdicts.keepers:
             is_undecided = verdicts.keepers == UNDECIDED
             is_kept = verdicts.keepers == items
-            if quota > FIRST_QUOTA:
+            if quota > FIRST_QUOTA:  # After the first round, the dropped items leave the lists.
                 file = file.with_members(engine, is_undecided | is_kept)
             matches, horizons = _first_matches(engine, file, is_undecided, is_kept, quota)
             keep_greedily(verdicts, matches, ranks, horizons)

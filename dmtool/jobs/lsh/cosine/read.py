@@ -27,10 +27,11 @@ def read_vectors(engine: Engine, side: Side) -> Scan[MappedBatch]:
 
 
 def _read_batch(scratch: Scratch, side: Side, fields: RecordFields, batch: Batch) -> MappedBatch:
-    if fields.vector:
+    if fields.vector:  # A null or an empty list becomes a row of zeros.
         batch.numbers = VectorCells(batch, fields.vector).optional()
     reject_unsound_rows(batch, _explain_unsound_row)
     documents = fields.documents_in(batch)
+    # Rows that can be used where they lie in the input file are not copied to scratch.
     rows = scratch.store(batch.numbers)[0] if batch.stored is None else batch.stored
     has_direction = np.asarray(batch.numbers.any(axis=1))
     return store_batch(scratch, side, batch, documents, BatchResult(rows, shingle_counts=has_direction))

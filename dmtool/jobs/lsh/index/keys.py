@@ -55,6 +55,7 @@ class SavedTable:
     @property
     def directory_offset(self) -> int:
         """Where the directory starts in the file. Padding before it lets the last entry be read as a whole word."""
+        # One more word covers what the division drops, and a second is the padding.
         return (ENTRY_BYTES * self.keys // WORD_BYTES + 2) * WORD_BYTES
 
     @property

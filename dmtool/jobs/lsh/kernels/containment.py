@@ -19,8 +19,8 @@ LIST_GROWTH = 4
 # Once a round's limit is over this, a single hit is enough for the exact check. Such long lists are likely to hold
 # copies, the first of which ends the search. It is a rule of thumb, which decides the time and never the result.
 LONG_LIST = 128
-# A key is a shingle's hash times this odd number. The hashes that are chosen tend to be low, and keys must spread
-# evenly.
+# A key is a shingle's hash times this odd number. Of equally rare shingles, those with the lowest hashes are chosen as
+# keys, and this spreads them evenly again.
 SPREAD = 0x9E3779B97F4A7C15
 
 # These say which pairs are wanted: all of them, or for each item of one side only the earliest match on the other.
@@ -137,6 +137,7 @@ def _match_item(
         needed = least_shared(streamed.sizes[item], output.threshold)
         if list_count < needed:
             return count
+        # A match lacks at most `list_count - needed` of the others, so it is in k of any that many plus k lists.
         lists_left = list_count - needed + min(needed, HITS_NEEDED)
 
     first_pair = count

@@ -18,7 +18,8 @@ from dmtool.kernels.bits import leading_zeros
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 from dmtool.pairs.kernels.key_table import cell_of
 
-# A count under 8 is a class of its own, and from there each doubling is one. A uint32 count so gives at most 36.
+# A count under 8 is a class of its own, and from there each doubling is one. The highest uint32 count is then in
+# class 36, so this is enough classes with a few to spare.
 FREQUENCY_CLASSES = 40
 
 
