@@ -148,3 +148,17 @@ def test_sparse_centres_are_refused_as_such(tmp_path):
     with pytest.raises(InputError, match="LIBSVM") as refusal:
         kmeans.assign(path, [[1, 2]], INLINE)
     assert "only svm" not in str(refusal.value)
+
+
+def test_tiny_sparse_rows_keep_their_direction():
+    rows = sparse.csr_array(([1e-200, 1e-200, 1, 1, 1, 1], [0, 499, 0, 499, 1, 299], [0, 2, 4, 6]))
+    fitted = kmeans.fit(rows, kmeans.Settings(k=2, metric="cosine"), Options(workers=1))
+    assert fitted.labels[0] == fitted.labels[1] != fitted.labels[2]
+    assert fitted.cost == pytest.approx(0, abs=1e-6)
+
+
+def test_a_sparse_file_of_several_splits_counts_as_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("dmtool.io.formats.sparse.TASK_VALUES", (50, 50))
+    sparse.save_npz(tmp_path / "rows.npz", sparse.random(100, 20, 0.2, format="csr", random_state=0))
+    fitted = kmeans.fit(tmp_path / "rows.npz", kmeans.Settings(k=2), Options(workers=1))
+    assert fitted.outcome.read_as["input"].files == 1

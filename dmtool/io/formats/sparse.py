@@ -53,7 +53,8 @@ def split_sparse(matrix: Any, name: str, scratch: Scratch) -> list[Split]:
 
     schema = Schema(name, SPARSE, sparse_width=rows.shape[1])
     work_by_row = np.diff(rows.indptr) + 1  # An empty row costs something too.
-    return [
-        SparseSplit(schema, (Shard(name, first=span.start + 1),), scratch.store_object(rows[span]))
-        for span in spans_by_work(work_by_row, *TASK_VALUES)
-    ]
+    splits: list[Split] = []
+    for span in spans_by_work(work_by_row, *TASK_VALUES):
+        shard = Shard(name, first=span.start + 1, is_start=span.start == 0)
+        splits.append(SparseSplit(schema, (shard,), scratch.store_object(rows[span])))
+    return splits

@@ -175,6 +175,11 @@ def _convert_sparse(scratch: Scratch, rows: SparseRows, space: Space, first_row:
     without_direction = np.empty(0, int)
     if space.is_spherical:
         value_rows = row_of_each_value(rows.offsets)
+        # Each row is first brought near 1 by a power of two, which is exact, so that no square underflows.
+        largest = np.zeros(len(rows))
+        np.maximum.at(largest, value_rows, np.abs(values))
+        _, exponents = np.frexp(largest)
+        values = np.ldexp(values, -exponents[value_rows])
         lengths = np.sqrt(np.bincount(value_rows, values**2))
         values = values / np.maximum(lengths, 1e-300)[value_rows]  # A row of zeros stays as it is.
         non_zero_counts = np.bincount(value_rows, values != 0, len(rows))
