@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, groups_of, offsets_of
+from dmtool.engine import Array, groups_of, offsets_of, row_of_each_value
 from dmtool.features.categories import category_key, category_name
 from dmtool.io import Strings
 from dmtool.kernels import hashing
@@ -71,7 +71,7 @@ class Terms:
         """Give each row a term for each distinct word of its text."""
         hashes, offsets, spellings = spelled_words(texts)
         firsts, codes = hashing.factorise(hashes)
-        rows = np.repeat(np.arange(len(texts)), np.diff(offsets))
+        rows = row_of_each_value(offsets)
         # With the row in the high half of an integer and the word in the low half, one sort counts the pairs.
         pairs, counts = np.unique(rows << 32 | codes, return_counts=True)
         return cls(
