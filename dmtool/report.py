@@ -42,7 +42,7 @@ table { border-collapse: collapse; width: 100% } mark { background: #fde68a }
 td, th { border-bottom: 1px solid #e2e8f0; padding: .3rem .5rem; text-align: left; vertical-align: top }
 td:has(img) { width: 45% }
 td img { display: block; width: 100%; max-width: 14rem; max-height: 14rem; object-fit: contain; object-position: left }
-th, .number, .label { overflow-wrap: normal } .label { font: .9em monospace, monospace }
+th, small, .number, .label { overflow-wrap: normal } .label { font: .9em monospace, monospace }
 @media (max-width: 30rem) { td, th { padding: .3rem .25rem; font-size: .8rem } }
 dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)); gap: .6rem }
 dt { color: #475569; font-size: .85rem } dd { margin: 0; font-weight: 600 }

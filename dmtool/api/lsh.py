@@ -1,8 +1,7 @@
 """Near-duplicates among texts, sets of shingles, vectors and pictures.
 
-`search` and `remove` are the whole of `dmtool lsh`, and `pairs` and `duplicates` give its two commonest results as
-plain Python values. A list of strings is a list of paths, so data in memory comes as `Texts`, `Sets` or
-`Pictures`.
+`search` and `remove` are the whole of `dmtool lsh`, and `pairs`, `links` and `duplicates` give its commonest results
+as plain Python values. A list of strings is a list of paths, so data in memory comes as `Texts`, `Sets` or `Pictures`.
 """
 
 import os
@@ -69,6 +68,7 @@ __all__ = [
     "TruthScores",
     "duplicates",
     "files_read",
+    "links",
     "pairs",
     "remove",
     "search",
@@ -122,7 +122,7 @@ class Inclusion(NamedTuple):
 
 
 class Cosine(NamedTuple):
-    """A pair of vectors or pictures."""
+    """A pair of vectors, pictures or records."""
 
     id_a: Id
     id_b: Id
@@ -181,7 +181,7 @@ def search(
         items: Paths, a data frame, an array of vectors, `Texts`, `Sets` or `Pictures`.
         settings: What counts as a pair, which fields to read, and which duplicate stays.
         options: Where to run, and how to read.
-        emit: What to write: "pairs", "course", "clusters", "unique" or "marked".
+        emit: What to write: "pairs", "links", "course", "clusters", "unique" or "marked".
         output: The file to write. Without one, pairs and clusters are returned in the result's `tables`.
         against: Another collection, with which the items are matched instead of with each other.
         index: A folder of earlier batches, with which the items are matched as well as with each other.
@@ -198,7 +198,7 @@ def search(
     require(emit in get_args(Emit), f"--emit must be one of {', '.join(get_args(Emit))}")
     wants_all_pairs = emit in PAIR_OUTPUTS
     has_against = against is not None
-    require(wants_all_pairs or not truth, "--truth needs --emit pairs or course")
+    require(wants_all_pairs or not truth, "--truth needs --emit pairs, links or course")
     require(index or not update, "--update needs --index")
     require(index or batch is None, "--batch needs --index")
     settings.check_use(emit, has_against=has_against, has_index=bool(index))
@@ -227,7 +227,7 @@ def search(
         if settings.trim:
             require_trimmable(side.schema, side.settings)
         other = open_other_side(engine, _as_input(against), options, side) if has_against else None
-        finished = find_similar(engine, side, other, saved, wants_all_pairs=wants_all_pairs)
+        finished = find_similar(engine, side, other, saved, emit)
         trimmed = _trim(finished) if settings.trim else None
         emitter.write(finished, trimmed)
 
@@ -270,7 +270,31 @@ def pairs(
     result = search(
         items, settings, options, against=against, index=index, update=update, batch=batch, session=session
     )
-    other_items = items if against is None else against
+    return _pairs_in(result, items, items if against is None else against)
+
+
+def links(
+    items: Items,
+    against: Items,
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    session: Session | None = None,
+) -> list[Pair | Inclusion | Cosine]:
+    """Give each item at most one partner in the other collection, the best matches first. They come in input order.
+
+    The arguments are those of `search`.
+
+    >>> ours = Texts(["Acme Tools Ltd", "Acme Toys"])
+    >>> theirs = Texts(["ACME toys", "Zenith", "Acme Tools Limited"])
+    >>> [(link.id_a, link.id_b) for link in links(ours, theirs, Settings(preset="records"))]
+    [(0, 2), (1, 0)]
+    """
+    result = search(items, settings, options, emit="links", against=against, session=session)
+    return _pairs_in(result, items, against)
+
+
+def _pairs_in(result: SearchResult, items: Items, other_items: Items) -> list[Pair | Inclusion | Cosine]:
     all_pairs: list[Pair | Inclusion | Cosine] = []
     for table in result.tables:
         first_ids = _ids(items, table["id_a"])

@@ -23,7 +23,10 @@ def lsh(
     paths: Paths,
     settings: Settings,
     emit: Annotated[
-        Emit, Option(help="What to write: the pairs, the clusters, the kept records, or all records marked.")
+        Emit,
+        Option(
+            help="What to write: the pairs, one-to-one links, the clusters, the kept records, or all marked."
+        ),
     ] = "pairs",
     against: Annotated[
         list[str] | None,

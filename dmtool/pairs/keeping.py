@@ -1,9 +1,12 @@
 """Chooses which of several similar items stays. `kernels/keeping.py` describes the greedy rule."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from dmtool.engine import Array, offsets_of
+from dmtool.pairs.components import Components
 from dmtool.pairs.kernels.keeping import UNDECIDED, Verdicts, keep_listed
 from dmtool.pairs.matches import Matches
 from dmtool.pairs.packing import pack
@@ -23,6 +26,22 @@ def duplicates_in(verdicts: Verdicts) -> Matches:
     keepers = verdicts.keepers
     dropped = np.flatnonzero((keepers != UNDECIDED) & (keepers != np.arange(len(keepers))))
     return Matches(keepers[dropped].astype(np.int64), dropped, verdicts.similarities[dropped])
+
+
+def keep_one_per_component(batches: Iterable[Matches], ranks: Array) -> Verdicts:
+    """Keep the most preferred item of each chain of pairs. `ranks` has each item's place in the order of preference.
+
+    A dropped item need not be like its keeper, so its similarity is that of one of the pairs that link it in.
+    """
+    similarities = np.zeros(len(ranks))
+    # The components join ranks and not items, so that each one's root is the rank of its keeper.
+    components = Components(len(ranks))
+    for matches in batches:
+        components.join(ranks[matches.firsts], ranks[matches.seconds])
+        similarities[matches.firsts] = matches.similarities
+        similarities[matches.seconds] = matches.similarities
+    item_of_rank = ranks.argsort()
+    return Verdicts(item_of_rank[components.roots()[ranks]], similarities)
 
 
 def keep_greedily(verdicts: Verdicts, matches: Matches, ranks: Array, horizons: Array) -> None:

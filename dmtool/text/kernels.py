@@ -364,6 +364,37 @@ def _hash_plain_tokens(data: Array, tokens: TokenBuffer, count: int) -> None:
 
 
 @kernel
+def pad_words(hashes: Array, offsets: Array, padded: Array) -> tuple[Array, Array]:
+    """Copy the hashes of some documents' characters to `padded`, so that each word has a blank of its own at both ends.
+
+    Returns:
+        The offsets of each word's hashes in `padded`, and the offsets of each document's words among those.
+    """
+    blank = mix(u64(BLANK))
+    word_offsets = np.zeros(offsets[-1] + 1, np.int64)
+    first_words = np.zeros(len(offsets), np.int64)
+    word_count = 0
+    filled = 0
+    for document in range(len(offsets) - 1):
+        end = offsets[document + 1]
+        at = offsets[document]
+        while at < end:
+            padded[filled] = blank
+            filled += 1
+            while at < end and hashes[at] != blank:
+                padded[filled] = hashes[at]
+                filled += 1
+                at += 1
+            padded[filled] = blank
+            filled += 1
+            at += 1
+            word_count += 1
+            word_offsets[word_count] = filled
+        first_words[document + 1] = word_count
+    return word_offsets[: word_count + 1], first_words
+
+
+@kernel
 def roll_ngrams(hashes: Array, offsets: Array, n: int, base_to_the_n: Any) -> None:
     """Turn the hashes of each document's units into those of its n-grams, in place, by a rolling polynomial.
 

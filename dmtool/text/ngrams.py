@@ -47,6 +47,18 @@ def character_ngrams(texts: Strings, n: int, normaliser: Normaliser = TEXT) -> S
     return ngrams_of_units(hashes, offsets, n)
 
 
+def character_ngrams_within_words(texts: Strings, n: int, normaliser: Normaliser) -> Shingles:
+    """Hash every run of n characters in each word, with a blank added at both its ends. A shorter word is one n-gram.
+
+    The order of the words then makes no difference. A word here is whatever lies between blanks.
+    """
+    hashes, offsets = _hash_units(texts, normaliser, CHARACTERS)
+    padded = np.empty(2 * offsets[-1] + 2 * len(texts), np.uint64)
+    word_offsets, first_words = kernels.pad_words(hashes, offsets, padded)
+    ngrams = ngrams_of_units(padded, word_offsets, n)
+    return Shingles(ngrams.hashes, ngrams.offsets[first_words])
+
+
 def hashed_words(texts: Strings) -> Shingles:
     """Hash the words of each text, with spare room after the last. An operator between two numbers is a word."""
     forms, most_units = TEXT.for_texts(texts)

@@ -109,6 +109,13 @@ def _respell_in_words_of_name(character: str) -> str:
     return respelled
 
 
+def _respell_in_record(character: str) -> str:
+    """Do as `_respell_in_name`, but keep the blanks."""
+    if _kind_of(character) == BLANK:
+        return character
+    return " and " if character == "&" else _respell_in_name(character)
+
+
 def _respell_in_number(character: str) -> str:
     """Keep digits and the plus sign, and turn everything else into a blank."""
     return character if character.isdecimal() or character == "+" else " "
@@ -117,4 +124,5 @@ def _respell_in_number(character: str) -> str:
 TEXT = Normaliser(lambda character: character)  # Ordinary text is only decomposed and case-folded.
 NAMES = Normaliser(_respell_in_name)  # With this, "A.B. Café" and "ab cafe" are alike.
 WORDS_OF_NAMES = Normaliser(_respell_in_words_of_name)  # With this, "A.B. Café" becomes "a b cafe".
+RECORDS = Normaliser(_respell_in_record)  # With this, "A.B. Café" becomes "ab cafe".
 DIGITS = Normaliser(_respell_in_number)  # With this, a text's only words are its numbers and plus signs.

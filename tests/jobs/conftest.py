@@ -5,7 +5,7 @@ import pytest
 from dmtool.api import Options, Session
 from dmtool.api import lsh as api
 from dmtool.jobs.lsh.run import find_similar
-from dmtool.jobs.lsh.settings import PAIR_OUTPUTS, Settings
+from dmtool.jobs.lsh.settings import Settings
 from dmtool.jobs.lsh.sides import open_input, open_other_side
 from tests.support import rows_of
 
@@ -24,7 +24,7 @@ class Lsh:
         other = None
         if has_against:
             other = open_other_side(self.engine, self._saved("other", against), options, side)
-        return find_similar(self.engine, side, other, None, wants_all_pairs=emit in PAIR_OUTPUTS)
+        return find_similar(self.engine, side, other, None, emit)
 
     def pairs(self, *arguments, **options):
         return rows_of(self.search(*arguments, emit="pairs", **options).pairs(), self.engine)

@@ -19,8 +19,9 @@ The modules are these:
 - Reading: `sides` opens a side, `documents` finds each record's text and id, `ngrams` makes its shingles, `mapping`
   reads it once, and `corpus` numbers its items.
 - By Jaccard: `signing`, `buckets`, `sets`, `prefixes`, `crowds` and `checks`, in that order.
-- By other measures: `containment`, and the package `cosine`. Each search gives a `matchers.Matcher`.
+- By other measures: `containment`, the package `cosine` for vectors, and the package `tfidf` for records. Each search
+  gives a `matchers.Matcher`.
 - Earlier batches: the package `index`.
 - Repeated lines and passages within the kept documents: the package `trimming`.
-- Results: `search` gives them as records, `emit` writes them, and `summary` and `report` describe them.
+- Results: `search` gives them as records, `emit` writes them, and `statistics`, `summary` and `report` describe them.
 """

@@ -29,7 +29,6 @@ from dmtool.jobs.lsh.many_pairs import warn_if_many
 from dmtool.jobs.lsh.mapping import MappedBatch, map_shingles
 from dmtool.jobs.lsh.matchers import ListedPairs
 from dmtool.jobs.lsh.parts import Roles, as_parts, as_wholes
-from dmtool.jobs.lsh.search import EXAMPLE_CHOICES
 from dmtool.jobs.lsh.sets import sort_long_sets, sort_table_for
 from dmtool.jobs.lsh.settings import Measure
 from dmtool.jobs.lsh.sides import Side, readable_twice
@@ -40,6 +39,8 @@ from dmtool.text.ngrams import Shingles
 
 # This many streamed batches that have a match stay in scratch, so that the report can show their texts.
 SHOWN_BATCHES = 8
+# The report chooses its examples among this many of their pairs.
+EXAMPLE_CHOICES = 10_000
 # The kernel returns after about this many pairs, since their number is not known beforehand. They take 4 MiB.
 PAIRS_AT_ONCE = 1 << 18
 

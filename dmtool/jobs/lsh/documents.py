@@ -19,6 +19,7 @@ from dmtool.io.schema import NUMBERS
 from dmtool.jobs.lsh.formats import ID_COLUMN
 from dmtool.jobs.lsh.priorities import priorities_by_field, priorities_by_length
 from dmtool.jobs.lsh.settings import BY_SHARD, Settings
+from dmtool.jobs.lsh.tfidf.cells import tidy_cells
 
 # The documents of an index bring their own priorities, in this column.
 PRIORITY_COLUMN = -1
@@ -102,7 +103,7 @@ class RecordFields:
     def _of_array(cls, schema: Schema, settings: Settings) -> "RecordFields":
         """Present an array as records that have a vector and nothing else."""
         source = schema.source
-        require(settings.measure == "cosine", f"{source} holds vectors, which cannot be compared with text")
+        require(settings.compares_vectors, f"{source} holds vectors, which cannot be compared with text")
         require(settings.keep == "first", f"--keep {settings.keep}: {source} has no text and no fields")
         require(set(schema.types) == {NUMBERS}, f"{source}: expected rows of numbers")
         return cls(settings, numbers=range(schema.width))
@@ -111,7 +112,7 @@ class RecordFields:
     def _of_pictures(cls, schema: Schema, settings: Settings, picture: Field) -> "RecordFields":
         """Present pictures as a source of vectors. --keep may go by their sizes, unless a field has that name."""
         require(
-            settings.measure == "cosine",
+            settings.compares_vectors,
             f"{schema.source} holds pictures, which cannot be compared with text",
         )
         has_texts = bool(settings.text_field) and not schema.format.holds_pictures
@@ -135,7 +136,7 @@ class RecordFields:
         """Present lines or whole files, whose readers give a text and perhaps an id in fixed columns."""
         source = schema.source
         require(
-            settings.measure != "cosine",
+            not settings.compares_vectors,
             f"{source} holds no vectors or pictures: it is read as text, without fields",
         )
         require(not settings.keep_field, f"--keep {settings.keep}: {source} has no fields")
@@ -159,7 +160,7 @@ class RecordFields:
         """What messages call the part of a record that is compared."""
         if self.source:
             return self.source.role
-        return "vector" if self.settings.measure == "cosine" else "text"
+        return "vector" if self.settings.compares_vectors else "text"
 
     @property
     def request(self) -> Request:
@@ -174,7 +175,7 @@ class RecordFields:
         """
         settings = self.settings
         is_id_named = bool(settings.id_field)
-        texts = [text_field.texts(batch) for text_field in self.texts]
+        texts = [self._text_in(batch, text_field) for text_field in self.texts]
         ids = [id_field.texts(batch, numbers_are_text=True, is_needed=is_id_named) for id_field in self.ids]
         if is_id_named and ids and batch.schema.format.has_keyed_records:
             batch.reject(ids[0].lengths == 0, f"the field {settings.id_field!r} is missing")
@@ -204,6 +205,12 @@ class RecordFields:
                 f"give {self.settings.flag_for('vector')} {text_field.name}",
             )
 
+    def _text_in(self, batch: Batch, text_field: Field) -> Strings:
+        if self.settings.preset != "records":
+            return text_field.texts(batch)
+        # Records often have numbers and gaps. But a nested path that is missing may well be misspelt.
+        return tidy_cells(text_field.texts(batch, numbers_are_text=True, is_needed=bool(text_field.keys)))
+
     def _given_priorities(self, batch: Batch) -> Array | None:
         """Return the priorities that the records themselves hold, if they do."""
         if self.priority:
@@ -218,7 +225,7 @@ class RecordFields:
 def compared_pictures(schema: Schema, settings: Settings) -> Field | None:
     """Return the field of pictures, if those are what is compared. By default, a table's `text` comes first."""
     if not (schema.format.holds_pictures or settings.picture_field):
-        has_default_text = settings.measure != "cosine" and schema.named("text")
+        has_default_text = not settings.compares_vectors and schema.named("text")
         if settings.vector_field or settings.text_field or has_default_text:
             return None
     return picture_field(schema, settings.picture_field, settings.flag_for("picture"))
@@ -237,7 +244,7 @@ def _id_fields(schema: Schema, settings: Settings) -> list[Field]:
 
 def _text_fields(schema: Schema, settings: Settings) -> list[Field]:
     """Return the fields that --text-field names, or else `text`. Vectors need a text only for --keep longest."""
-    if settings.measure == "cosine" and not settings.text_field and settings.keep != "longest":
+    if settings.compares_vectors and not settings.text_field and settings.keep != "longest":
         return []
     fields = Field.find_all(schema, settings.text_field or "text", settings.flag_for("text"))
     # Many chats share one long system prompt, which would make them all alike.
@@ -245,7 +252,7 @@ def _text_fields(schema: Schema, settings: Settings) -> list[Field]:
 
 
 def _vector_field(schema: Schema, settings: Settings) -> Field | None:
-    if settings.measure != "cosine":
+    if not settings.compares_vectors:
         return None
     flag = settings.flag_for("vector")
     require(

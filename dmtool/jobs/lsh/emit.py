@@ -15,10 +15,11 @@ from dmtool.io.formats.table import CSV, protection_note
 from dmtool.jobs.lsh.corpus import CorpusBlock
 from dmtool.jobs.lsh.course import CourseNumbers
 from dmtool.jobs.lsh.records import write_records
-from dmtool.jobs.lsh.search import PairStatistics, Search
+from dmtool.jobs.lsh.search import Search
 from dmtool.jobs.lsh.selection import RecordRange, RecordSelection
 from dmtool.jobs.lsh.settings import MARK_FIELD, PAIR_OUTPUTS, RECORD_OUTPUTS, Emit
 from dmtool.jobs.lsh.shards import write_shards
+from dmtool.jobs.lsh.statistics import PairStatistics
 from dmtool.jobs.lsh.truth import Truth
 from dmtool.store import OutputFolder
 
@@ -127,6 +128,8 @@ class Emitter:
 
     def write(self, search: Search, trimmed: "TrimmedCorpus | None" = None) -> None:
         """Write the result, and leave its statistics in the search. `trimmed` has what --trim cuts, if anything."""
+        if self.emit == "links":
+            search.narrow_to_links()
         if self.emit in PAIR_OUTPUTS:
             self._write_pairs(search)
             return

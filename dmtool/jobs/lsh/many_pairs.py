@@ -6,7 +6,7 @@ A group of n copies has n(n − 1) / 2 pairs, so 20,000 equal records give 200 m
 from functools import partial
 
 from dmtool.engine import Engine
-from dmtool.jobs.lsh.matchers import Matcher
+from dmtool.jobs.lsh.matchers import PairSource
 
 # So many pairs take gigabytes, and are seldom what the user wanted.
 MANY_PAIRS = 100_000_000
@@ -24,15 +24,15 @@ def warn_if_many(engine: Engine, expected_pairs: float) -> None:
         engine.notify(f"This run is on course to write {MANY_PAIRS:,} pairs or more. {CLUSTERS_ADVICE}")
 
 
-def warn_if_tasks_give_many(engine: Engine, matcher: Matcher, tasks: list[slice]) -> None:
-    """Estimate the number of a matcher's pairs from some evenly spaced tasks, and give the notice if it is due."""
+def warn_if_tasks_give_many(engine: Engine, source: PairSource, tasks: list[slice]) -> None:
+    """Estimate the number of a source's pairs from some evenly spaced tasks, and give the notice if it is due."""
     if len(tasks) < MIN_TASKS_TO_SAMPLE:
         return
     step = len(tasks) // SAMPLED_TASKS
     sample = tasks[step // 2 :: step]
-    sampled_pairs = sum(engine.map(partial(_count_pairs, matcher), sample))
+    sampled_pairs = sum(engine.map(partial(_count_pairs, source), sample))
     warn_if_many(engine, sampled_pairs * len(tasks) / len(sample))
 
 
-def _count_pairs(matcher: Matcher, task: slice) -> int:
-    return len(matcher.similar_pairs(task))
+def _count_pairs(source: PairSource, task: slice) -> int:
+    return len(source.similar_pairs(task))

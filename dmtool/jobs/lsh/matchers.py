@@ -25,8 +25,8 @@ class Join:
         return max(self.queries.stop, self.targets.stop)
 
 
-class Matcher(Protocol):
-    """The result of a search, from which either of its two answers can be had. It is sent to the workers."""
+class PairSource(Protocol):
+    """Gives pairs, a task at a time. It is sent to the workers."""
 
     def tasks(self) -> list[slice]:
         """Return the tasks that together give every pair, in input order."""
@@ -34,13 +34,17 @@ class Matcher(Protocol):
     def similar_pairs(self, task: slice, /) -> Matches:
         """Return the pairs of one task."""
 
+
+class Matcher(PairSource, Protocol):
+    """The result of a search, from which either its pairs or its duplicates can be had."""
+
     def duplicates(self, engine: Engine) -> Matches:
         """Return a pair for each dropped item, with its keeper first. They are in the order of the keepers."""
 
 
 @dataclass(frozen=True)
 class ListedPairs:
-    """The base of the matchers that find all their pairs first, and hand them out from scratch."""
+    """Pairs that are handed out from scratch. It is the base of the matchers that find all their pairs first."""
 
     pairs: StoredMatches
 

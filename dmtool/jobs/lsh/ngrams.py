@@ -7,8 +7,14 @@ from dmtool.jobs.lsh.formats import holds_shingles
 from dmtool.jobs.lsh.settings import Settings
 from dmtool.kernels.text import hash_tokens
 from dmtool.text.kernels import WORDS
-from dmtool.text.ngrams import Shingles, character_ngrams, whole_hashes, word_ngrams
-from dmtool.text.normalising import DIGITS, NAMES
+from dmtool.text.ngrams import (
+    Shingles,
+    character_ngrams,
+    character_ngrams_within_words,
+    whole_hashes,
+    word_ngrams,
+)
+from dmtool.text.normalising import DIGITS, NAMES, RECORDS
 
 # Shingles may take eight times the memory of their text. So only one of a machine's workers at a time may work on
 # more text than this.
@@ -24,6 +30,8 @@ def shingles_of(texts: Strings, schema: Schema, settings: Settings) -> Shingles:
         return word_ngrams(texts, n)
     if settings.preset == "names":
         return _shingles_of_names(texts, n, settings)
+    if settings.preset == "records":
+        return character_ngrams_within_words(texts, n, RECORDS)
     return character_ngrams(texts, n)
 
 

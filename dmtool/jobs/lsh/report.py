@@ -11,10 +11,12 @@ from dmtool.jobs.lsh.banding import Banding
 from dmtool.jobs.lsh.containment import ContainmentMatcher
 from dmtool.jobs.lsh.formats import holds_shingles
 from dmtool.jobs.lsh.highlighting import mark_differences, mark_passage
-from dmtool.jobs.lsh.search import SIMILARITY_BINS, ExamplePair, Search, examples_of
-from dmtool.jobs.lsh.summary import banding_of, compares_ngrams
+from dmtool.jobs.lsh.search import Search
+from dmtool.jobs.lsh.statistics import SIMILARITY_BINS, ExamplePair, PairStatistics, level_of
+from dmtool.jobs.lsh.summary import banding_of
 from dmtool.jobs.lsh.trimming.report import show_commonest_cuts
 from dmtool.jobs.lsh.trimming.run import TrimmedCorpus
+from dmtool.pairs.packing import pack
 from dmtool.report import MUTED, Markup, Page
 
 MEASURE_LABELS = {
@@ -37,27 +39,11 @@ def draw(page: Page, search: Search, trimmed: TrimmedCorpus | None) -> None:
     if banding:
         _draw_s_curve(page, banding, search.settings.least_similarity)
     _draw_similarities(page, search)
-    _draw_cluster_sizes(page, search)
+    if search.links is None:
+        _draw_cluster_sizes(page, search)
     if trimmed:
         show_commonest_cuts(page, search, trimmed)
-    if search.compares_pictures:
-        _show_pictures(page, search)
-    else:
-        _show_examples(page, search)
-
-
-def _show_pictures(page: Page, search: Search) -> None:
-    rows = [
-        [round(pair.similarity, 3), _picture_cell(search, pair.first), _picture_cell(search, pair.second)]
-        for pair in search.statistics.examples
-    ]
-    sides = ["One", "The other"]
-    if search.against:
-        # In cleaning, the keeper comes first, and that is the other side's.
-        is_input_first = all(pair.first in search.corpus.items for pair in search.statistics.examples)
-        sides = ["The input's", "The other's"] if is_input_first else ["The other's", "The input's"]
-    caption = "These are among the least alike, so they show what the threshold lets through."
-    page.table("Some pairs", ["Cosine", *sides], rows, caption)
+    _show_examples(page, search)
 
 
 def _picture_cell(search: Search, item: int) -> Markup:
@@ -89,7 +75,7 @@ def _draw_s_curve(page: Page, banding: Banding, threshold: float) -> None:
 def _draw_similarities(page: Page, search: Search) -> None:
     with page.chart(
         "Similarities found",
-        "How alike the pairs are. A heap at the threshold suggests more just under it.",
+        "How alike the pairs are. A dip between two heaps often parts the true matches from those of chance.",
         MEASURE_LABELS[search.measure],
         "pairs",
     ) as axes:
@@ -113,22 +99,57 @@ def _draw_cluster_sizes(page: Page, search: Search) -> None:
 
 
 def _show_examples(page: Page, search: Search) -> None:
-    if isinstance(search.matcher, ContainmentMatcher):
-        examples = examples_of(search.matcher.readable)  # Most of the streamed side's text is gone.
-    else:
-        examples = search.statistics.examples
-    shows_passages = search.measure != "jaccard" and compares_ngrams(search)
-    rows = [_example_row(search, pair, shows_passage=shows_passages) for pair in examples]
+    """Show pairs from the most alike to the least, so that the user can see where they turn false."""
+    examples = _readable_statistics(search).spread_examples()
+    shows_passages = isinstance(search.matcher, ContainmentMatcher)
+    rows = []
+    for pair in examples:
+        if search.compares_pictures:
+            cells = [_picture_cell(search, pair.first), _picture_cell(search, pair.second)]
+        else:
+            cells = _text_cells(search, pair, shows_passage=shows_passages)
+        rows.append([_similarity_cell(search, pair.similarity), *cells])
 
-    label = MEASURE_LABELS[search.measure]
-    if shows_passages:
-        page.table("Some pairs, with the matched passage marked", [label, "The input's", "The other's"], rows)
-    else:
-        page.table("Some pairs, with their differences marked", [label, "One", "The other"], rows)
+    title = "Some pairs"
+    if not search.compares_pictures:
+        title += ", with the matched passage marked" if shows_passages else ", with their differences marked"
+    caption = (
+        "They run from the most alike to the least. Set --threshold above the level at which they turn false. "
+        "If even the last are true, try a lower one."
+    )
+    page.table(title, [MEASURE_LABELS[search.measure], *_names_of_sides(search, examples)], rows, caption)
 
 
-def _example_row(search: Search, pair: ExamplePair, *, shows_passage: bool) -> list[float | Markup]:
-    """Return the cells of one pair: its similarity, and each item's name and marked text."""
+def _readable_statistics(search: Search) -> PairStatistics:
+    """Return the statistics of the pairs whose items can still be read. Most of a streamed side's text is gone."""
+    if not isinstance(search.matcher, ContainmentMatcher):
+        return search.statistics
+    pairs = search.matcher.readable
+    if search.links is not None:
+        links = search.links
+        pairs = pairs[np.isin(pack(pairs.firsts, pairs.seconds), pack(links.firsts, links.seconds))]
+    return PairStatistics.of(pairs)
+
+
+def _names_of_sides(search: Search, examples: list[ExamplePair]) -> list[str]:
+    if not search.against:
+        return ["One", "The other"]
+    # In cleaning, the keeper comes first, and that is the other side's.
+    is_input_first = all(pair.first in search.corpus.items for pair in examples)
+    return ["The input's", "The other's"] if is_input_first else ["The other's", "The input's"]
+
+
+def _similarity_cell(search: Search, similarity: float) -> Markup:
+    """Return a pair's similarity, above how many pairs a threshold at its whole per cent would leave."""
+    level = int(level_of(similarity))
+    count = int(search.statistics.histogram[level:].sum())
+    return Markup(
+        f"<b>{round(similarity, 3):g}</b><br><small>{count:,} from&nbsp;{level / SIMILARITY_BINS:g}&nbsp;up</small>"
+    )
+
+
+def _text_cells(search: Search, pair: ExamplePair, *, shows_passage: bool) -> list[Markup]:
+    """Return the name and the marked text of each item of a pair."""
     first_name, first_text = search.name_and_text(pair.first)
     second_name, second_text = search.name_and_text(pair.second)
     if not shows_passage:
@@ -139,7 +160,6 @@ def _example_row(search: Search, pair: ExamplePair, *, shows_passage: bool) -> l
     else:
         second_html, first_html = mark_passage(second_text, first_text)
     return [
-        round(pair.similarity, 3),
         Markup(f"<b>{escape(first_name)}</b><br>{first_html}"),
         Markup(f"<b>{escape(second_name)}</b><br>{second_html}"),
     ]

@@ -1,7 +1,11 @@
 """The job: find the similar items within a corpus, between two, or between a batch and an index of earlier ones."""
 
+from collections.abc import Callable
+from functools import partial
+
 from dmtool.engine import Engine
 from dmtool.errors import require
+from dmtool.io.scan import Scan
 from dmtool.jobs.lsh.buckets import bucket_by_bands, link_items
 from dmtool.jobs.lsh.checks import JaccardMatcher
 from dmtool.jobs.lsh.containment import find_inclusions
@@ -9,14 +13,16 @@ from dmtool.jobs.lsh.corpus import Corpus, priorities_of, require_shingled_alike
 from dmtool.jobs.lsh.crowds import merge_large_buckets, sketch_crowds
 from dmtool.jobs.lsh.formats import holds_shingles
 from dmtool.jobs.lsh.index import SavedIndex
+from dmtool.jobs.lsh.mapping import MappedBatch
 from dmtool.jobs.lsh.matchers import Join
 from dmtool.jobs.lsh.prefixes import bucket_by_prefixes
 from dmtool.jobs.lsh.search import Search
 from dmtool.jobs.lsh.sets import read_sets
-from dmtool.jobs.lsh.settings import Measure
+from dmtool.jobs.lsh.settings import PAIR_OUTPUTS, Emit, Measure
 from dmtool.jobs.lsh.sides import Side
 from dmtool.jobs.lsh.signing import minhash
 from dmtool.jobs.lsh.spelling import read_names
+from dmtool.pairs.matches import StoredMatches
 
 
 def find_near_duplicates(engine: Engine, side: Side) -> Search:
@@ -57,7 +63,7 @@ def match_by_jaccard(engine: Engine, corpora: list[Corpus], join: Join) -> Jacca
 
 
 def find_similar(
-    engine: Engine, side: Side, other: Side | None, index: SavedIndex | None, *, wants_all_pairs: bool
+    engine: Engine, side: Side, other: Side | None, index: SavedIndex | None, emit: Emit
 ) -> Search:
     """Run the search that suits the measure and the sides.
 
@@ -66,16 +72,19 @@ def find_similar(
         side: The input.
         other: What the input is matched with instead of itself, if anything.
         index: Earlier batches that the input is matched with as well as itself, if any.
-        wants_all_pairs: Whether every pair will be asked for, and not only a keeper for each duplicate.
+        emit: What will be asked of the search. A keeper for each duplicate takes less work than every pair.
     """
-    if side.settings.measure == "cosine":
+    wants_all_pairs = emit in PAIR_OUTPUTS
+    if side.settings.preset == "records":
+        return _by_tfidf(engine, side, other, emit)
+    if side.settings.compares_vectors:
         return _by_cosine(engine, side, other, wants_all_pairs=wants_all_pairs)
     if index is not None:
         return _with_index(engine, side, index, wants_all_pairs=wants_all_pairs)
     if other is None:
         return find_near_duplicates(engine, side)
 
-    measure = side.settings.measure or _default_measure_against(side, wants_all_pairs=wants_all_pairs)
+    measure = side.settings.measure or _default_measure_against(side, emit)
     if measure == "jaccard":
         return _against_by_jaccard(engine, side, other, wants_all_pairs=wants_all_pairs)
     corpus, other_corpus, matcher = find_inclusions(
@@ -85,16 +94,17 @@ def find_similar(
     return Search(corpus, other_corpus, measure, matcher)
 
 
-def _default_measure_against(side: Side, *, wants_all_pairs: bool) -> Measure:
+def _default_measure_against(side: Side, emit: Emit) -> Measure:
     """Return the measure for two sides.
 
-    Lists of shingles, and the strings of --preset names, are compared whole. Of two texts, either may hold the other.
-    But to drop texts, the wrong direction would keep leaks or delete good documents, so the user must choose.
+    Lists of shingles, the strings of --preset names, and records that are to be linked are compared whole. Of two other
+    texts, either may hold the other. But to drop texts, the wrong direction would keep leaks or delete good documents,
+    so the user must choose.
     """
-    if holds_shingles(side.schema.format) or side.settings.preset:
+    if holds_shingles(side.schema.format) or side.settings.preset or emit == "links":
         return "jaccard"
     require(
-        wants_all_pairs,
+        emit in PAIR_OUTPUTS,
         "dropping texts with --against needs --measure: contains drops the records that hold one of the other side, "
         "as for a training set; within drops those that lie in one, as for a test set; jaccard drops whole copies",
     )
@@ -103,11 +113,8 @@ def _default_measure_against(side: Side, *, wants_all_pairs: bool) -> Measure:
 
 def _against_by_jaccard(engine: Engine, side: Side, other: Side, *, wants_all_pairs: bool) -> Search:
     """Find the pairs of one record of each side whose Jaccard similarity reaches the threshold."""
-    corpus = Corpus.of(minhash(engine, side), side.settings)
-    other_corpus = Corpus.of(minhash(engine, other), other.settings, first_item=corpus.items.stop)
-    if wants_all_pairs:
-        join = Join(queries=corpus.items, targets=other_corpus.items)
-    else:
+    (corpus, other_corpus), join = _read_sides(partial(minhash, engine), side, other)
+    if not wants_all_pairs:
         # In cleaning, each query that is kept claims its matches. Only the input's items may be dropped, so the queries
         # are those of the other side.
         join = Join(queries=other_corpus.items, targets=corpus.items)
@@ -132,6 +139,38 @@ def _with_index(engine: Engine, side: Side, index: SavedIndex, *, wants_all_pair
     return Search(corpus, earlier, "jaccard", match_by_jaccard(engine, [earlier, corpus], join), index)
 
 
+def _by_tfidf(engine: Engine, side: Side, other: Side | None, emit: Emit) -> Search:
+    """Find the records whose tf-idf vectors of n-grams reach the threshold, by an index of their rarest n-grams."""
+    # A run on documents should not wait for these kernels.
+    from dmtool.jobs.lsh.tfidf.matcher import TfidfMatcher, find_all_pairs, find_links
+    from dmtool.jobs.lsh.tfidf.vectors import count_grams, weigh_grams
+
+    corpora, join = _read_sides(partial(count_grams, engine), side, other)
+    require_shingled_alike(corpora)
+    vectors = weigh_grams(engine, [block for corpus in corpora for block in corpus.blocks])
+
+    threshold = side.settings.least_similarity
+    if emit == "links":
+        pairs = find_links(engine, vectors, join, threshold)
+    elif emit in PAIR_OUTPUTS:
+        pairs = find_all_pairs(engine, vectors, join, threshold)
+    else:
+        pairs = StoredMatches.of([])
+    priorities = priorities_of(engine, corpora)
+    matcher = TfidfMatcher(pairs, vectors, join, threshold, priorities, side.settings.transitive)
+    return Search(corpora[0], corpora[1] if other else None, "cosine", matcher)
+
+
+def _read_sides(
+    read: Callable[[Side], Scan[MappedBatch]], side: Side, other: Side | None
+) -> tuple[list[Corpus], Join]:
+    """Read the input and any other side. The input's items look for those of the other side, or else for each other."""
+    corpora = [Corpus.of(read(side), side.settings)]
+    if other is not None:
+        corpora.append(Corpus.of(read(other), other.settings, first_item=corpora[0].items.stop))
+    return corpora, Join(queries=corpora[0].items, targets=corpora[-1].items)
+
+
 def _by_cosine(engine: Engine, side: Side, other: Side | None, *, wants_all_pairs: bool) -> Search:
     """Find the vectors whose cosine reaches the threshold, by an inverted file and an exact check."""
     # These bring in k-means, which a run on text should not wait for.
@@ -139,22 +178,15 @@ def _by_cosine(engine: Engine, side: Side, other: Side | None, *, wants_all_pair
     from dmtool.jobs.lsh.cosine.matcher import CosineMatcher
     from dmtool.jobs.lsh.cosine.read import matrix_of, read_vectors
 
-    corpus = Corpus.of(read_vectors(engine, side), side.settings)
-    corpora = [corpus]
-    other_corpus = None
-    if other is not None:
-        other_corpus = Corpus.of(read_vectors(engine, other), other.settings, first_item=corpus.items.stop)
-        corpora.append(other_corpus)
-
+    corpora, join = _read_sides(partial(read_vectors, engine), side, other)
     matrix = matrix_of(engine.scratch, corpora)
-    join = Join(queries=corpus.items, targets=corpora[-1].items)
     priorities = priorities_of(engine, corpora)
     inverted_file, recall = build_inverted_file(engine, matrix, join, side.settings, priorities)
     matcher = CosineMatcher.search(
         engine,
         inverted_file,
-        len(corpus.items),
+        len(join.queries),
         is_transitive=side.settings.transitive,
         wants_all_pairs=wants_all_pairs,
     )
-    return Search(corpus, other_corpus, "cosine", matcher, recall=recall)
+    return Search(corpora[0], corpora[1] if other else None, "cosine", matcher, recall=recall)

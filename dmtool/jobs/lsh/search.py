@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,66 +12,15 @@ from dmtool.io import TASK_ROWS, Records, Table
 from dmtool.jobs.lsh.corpus import Corpus
 from dmtool.jobs.lsh.index import SavedIndex
 from dmtool.jobs.lsh.many_pairs import warn_if_many, warn_if_tasks_give_many
-from dmtool.jobs.lsh.matchers import Matcher, Recall
+from dmtool.jobs.lsh.matchers import ListedPairs, Matcher, PairSource, Recall
 from dmtool.jobs.lsh.names import ItemNames, names_of
 from dmtool.jobs.lsh.settings import MARK_FIELD, Measure, Settings
+from dmtool.jobs.lsh.statistics import PairStatistics
+from dmtool.pairs.links import link_best_first
 from dmtool.pairs.matches import Matches, StoredMatches
 
-SIMILARITY_BINS = 100
-# The report shows this many pairs.
-EXAMPLE_PAIRS = 8
-# Examples are chosen among only this many of the first pairs, which keeps the choice cheap.
-EXAMPLE_CHOICES = 1000
 # This is the replacement of an item that is kept.
 NOT_REPLACED = -1
-
-
-class ExamplePair(NamedTuple):
-    """Two items for the report to show, and their similarity."""
-
-    first: int
-    second: int
-    similarity: float
-
-
-@dataclass
-class PairStatistics:
-    """What the summary and the report need of the pairs, which themselves may be too many to hold.
-
-    Attributes:
-        histogram: How many pairs have each whole per cent of similarity, from 0 to 100.
-        examples: A few of the pairs.
-    """
-
-    histogram: Array = field(default_factory=lambda: np.zeros(SIMILARITY_BINS + 1, np.int64))
-    examples: list[ExamplePair] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, matches: Matches) -> "PairStatistics":
-        """Return the statistics of some pairs."""
-        # The small term keeps a product such as 0.29 × 100 from falling into the bin below.
-        bins = (matches.similarities * SIMILARITY_BINS + 1e-9).astype(int)
-        return cls(np.bincount(bins, minlength=SIMILARITY_BINS + 1), examples_of(matches))
-
-    @property
-    def count(self) -> int:
-        """The number of pairs."""
-        return int(self.histogram.sum())
-
-    def add(self, later: "PairStatistics") -> None:
-        """Take in the statistics of more pairs."""
-        self.histogram += later.histogram
-        self.examples = (self.examples + later.examples)[:EXAMPLE_PAIRS]
-
-
-def examples_of(matches: Matches) -> list[ExamplePair]:
-    """Choose pairs with different first items. The least alike show best where the threshold lies."""
-    _, places = np.unique(matches.firsts[:EXAMPLE_CHOICES], return_index=True)
-    choices = matches[places]
-    chosen = choices[choices.similarities.argsort(kind="stable")[:EXAMPLE_PAIRS]]
-    return list(
-        map(ExamplePair, chosen.firsts.tolist(), chosen.seconds.tolist(), chosen.similarities.tolist())
-    )
 
 
 @dataclass
@@ -87,6 +35,7 @@ class Search:
         index: The index of earlier batches, if there is one.
         recall: For vectors, what share of the pairs is found.
         statistics: The statistics of the pairs or the duplicates that have been read so far.
+        links: The one-to-one links, if those are what is wanted of the pairs.
     """
 
     corpus: Corpus
@@ -96,6 +45,7 @@ class Search:
     index: SavedIndex | None = None
     recall: Recall | None = None
     statistics: PairStatistics = field(default_factory=PairStatistics)
+    links: Matches | None = None
 
     @property
     def engine(self) -> Engine:
@@ -120,14 +70,22 @@ class Search:
         """The names of the items of each side."""
         return [corpus.names for corpus in self.corpora]
 
+    def narrow_to_links(self) -> None:
+        """Give each item at most one partner, the best matches first. From now on, `pairs` gives only those."""
+        item_count = max(corpus.items.stop for corpus in self.corpora)
+        self.links = link_best_first(
+            self.engine, self.matcher.similar_pairs, self.matcher.tasks(), item_count
+        )
+
     def pairs(self, digits: int | None = None) -> Records:
         """Return every pair, in input order, with its similarity rounded to `digits` places if that is given.
 
         The pairs are found as they are read, so they stream out however many there are.
         """
-        make_table = partial(_pair_table, self.matcher, self.names, self.measure, digits)
-        tasks = self.matcher.tasks()
-        warn_if_tasks_give_many(self.engine, self.matcher, tasks)
+        source = self.matcher if self.links is None else ListedPairs(self.links.store(self.engine.scratch))
+        make_table = partial(_pair_table, source, self.names, self.measure, digits)
+        tasks = source.tasks()
+        warn_if_tasks_give_many(self.engine, source, tasks)
         return Records(make_table, tasks, "Checking", self._count_pairs)
 
     def _count_pairs(self, statistics: PairStatistics) -> None:
@@ -174,9 +132,9 @@ class Search:
 
 
 def _pair_table(
-    matcher: Matcher, names: Sequence[ItemNames], measure: Measure, digits: int | None, task: slice
+    source: PairSource, names: Sequence[ItemNames], measure: Measure, digits: int | None, task: slice
 ) -> tuple[Table, PairStatistics]:
-    matches = matcher.similar_pairs(task)
+    matches = source.similar_pairs(task)
     table = {
         "id_a": names_of(names, matches.firsts),
         "id_b": names_of(names, matches.seconds),

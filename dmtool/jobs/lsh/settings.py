@@ -13,7 +13,11 @@ DEFAULT_THRESHOLD = 0.85
 DEFAULT_NGRAM = 5
 MAX_NGRAM = 1000
 NAMES_THRESHOLD = 0.7
-NAMES_NGRAM = 3
+# Both presets compare runs of this many characters.
+PRESET_NGRAM = 3
+RECORDS_THRESHOLD = 0.6
+# A record that has to be the best match of its partner can afford a lower threshold.
+RECORD_LINKS_THRESHOLD = 0.3
 COSINE_THRESHOLD = 0.95
 # This is the share of all pairs of similar vectors that a search promises to find.
 COSINE_RECALL = 0.99
@@ -21,9 +25,9 @@ COSINE_RECALL = 0.99
 DEFAULT_TRIM_WORDS = 50
 DEFAULT_TRIM_DOCUMENTS = 6
 
-Emit = Literal["pairs", "course", "clusters", "unique", "marked"]
-# These outputs list every similar pair. The others need only a keeper for each duplicate.
-PAIR_OUTPUTS = ("pairs", "course")
+Emit = Literal["pairs", "links", "course", "clusters", "unique", "marked"]
+# These outputs list every similar pair, or choose from them all. The others need only a keeper for each duplicate.
+PAIR_OUTPUTS = ("pairs", "links", "course")
 # These outputs are the input's own records, in its own format.
 RECORD_OUTPUTS = ("unique", "marked")
 # `--emit marked` adds this field to each record.
@@ -44,7 +48,8 @@ class Settings:
     threshold: Annotated[
         float | None,
         Flag(
-            f"The least similarity of a pair. Default: {DEFAULT_THRESHOLD}, or by cosine {COSINE_THRESHOLD}.",
+            f"The least similarity of a pair. Default: {DEFAULT_THRESHOLD}; for vectors {COSINE_THRESHOLD}; for names "
+            f"{NAMES_THRESHOLD}; for records {RECORDS_THRESHOLD}, and for their links {RECORD_LINKS_THRESHOLD}.",
             "T",
         ),
     ] = None
@@ -74,7 +79,8 @@ class Settings:
         Flag(
             "within: the share of a record's shingles that the other has; contains: the reverse; "
             "overlap: the greater of those. "
-            "Default: jaccard, but overlap for pairs of texts with --against, and cosine for vectors and pictures."
+            "Default: jaccard, but overlap for pairs of texts with --against, "
+            "and cosine for vectors, pictures and records."
         ),
     ] = None
     keep: Annotated[
@@ -82,8 +88,10 @@ class Settings:
         Flag("Which duplicate stays: first, longest, max:FIELD or min:FIELD, such as max:pixels.", "RULE"),
     ] = "first"
     preset: Annotated[
-        Literal["names"] | None,
-        Flag("Settings that suit short strings, such as names of companies or products."),
+        Literal["names", "records"] | None,
+        Flag(
+            "names: one name in several spellings. records: entries of lists, such as customers or products."
+        ),
     ] = None
     against_text_field: Annotated[
         str | None, Flag("The --text-field of --against, if it differs.", "NAME")
@@ -125,7 +133,9 @@ class Settings:
         if names_vectors or names_pictures:
             self._require_cosine()
             object.__setattr__(self, "measure", "cosine")
-        if self.measure == "cosine":
+        if self.preset == "records":
+            self._check_records()
+        elif self.measure == "cosine":
             for name in ("bands", "rows", "ngram", "unit", "preset"):
                 require(getattr(self, name) is None, f"--{name} is for text, not for vectors or pictures")
 
@@ -135,7 +145,8 @@ class Settings:
             f"--keep {self.keep}: expected first, longest, max:FIELD or min:FIELD",
         )
         require(
-            not (self.preset and self.unit == "word"), "--preset names compares characters, not --unit word"
+            not (self.preset and self.unit == "word"),
+            f"--preset {self.preset} compares characters, not --unit word",
         )
         require(self.bands is None or self.bands >= 1, "--bands must be at least 1")
         require(self.rows is None or self.rows >= 1, "--rows must be at least 1")
@@ -144,17 +155,13 @@ class Settings:
         )
         require(not (self.exact and (self.bands or self.rows)), "--exact uses no --bands or --rows")
 
-        banding = self.banding
-        remedy = "lower --bands or --rows" if self.bands or self.rows else "raise --threshold"
-        require(
-            self.exact or banding.bands * banding.rows <= MAX_SIGNATURE,
-            f"a signature of {banding.bands:,} bands × {banding.rows:,} rows is over the limit of "
-            f"{MAX_SIGNATURE:,} values; {remedy}",
-        )
+        if not self.exact and self.measure != "cosine":
+            self._check_banding()
 
     def check_use(self, emit: Emit, *, has_against: bool, has_index: bool) -> None:
         """Refuse the settings that would have no effect, or cannot work, in a run of this kind."""
         if not has_against:
+            require(emit != "links", "--emit links pairs the records of two lists, and needs --against")
             require(not self.against_text_field, "--against-text-field needs --against")
             require(not self.against_id_field, "--against-id-field needs --against")
             require(not self.against_vector_field, "--against-vector-field needs --against")
@@ -165,7 +172,11 @@ class Settings:
             )
         if has_index:
             require(
-                self.measure != "cosine",
+                self.preset != "records",
+                "--preset records takes no --index, since its weights change with each list; use --against",
+            )
+            require(
+                not self.compares_vectors,
                 "--index holds texts, not vectors or pictures; give the earlier ones with --against",
             )
             require(not has_against, "--index cannot be used with --against")
@@ -189,11 +200,18 @@ class Settings:
         """The threshold that was given, or else the default for this kind of item."""
         if self.threshold is not None:
             return self.threshold
-        if self.measure == "cosine":
+        if self.preset == "records":
+            return RECORDS_THRESHOLD
+        if self.compares_vectors:
             return COSINE_THRESHOLD
         if self.preset:
             return NAMES_THRESHOLD
         return DEFAULT_THRESHOLD
+
+    @property
+    def compares_vectors(self) -> bool:
+        """Whether each item is a dense vector, which it holds or which is made from it, and not a set of shingles."""
+        return self.measure == "cosine" and self.preset != "records"
 
     @property
     def keep_field(self) -> str:
@@ -224,12 +242,18 @@ class Settings:
     def shingling(self) -> tuple[Unit, int]:
         """Return what a shingle of text is made of, and of how many."""
         if self.preset:
-            return "char", self.ngram or NAMES_NGRAM
+            return "char", self.ngram or PRESET_NGRAM
         return self.unit or "word", self.ngram or DEFAULT_NGRAM
 
     def flag_for(self, role: str) -> str:
         """Return the flag that names this side's "text", "id", "vector" or "picture" field, for a message."""
         return f"--{role}-field"
+
+    def for_output(self, emit: Emit) -> "Settings":
+        """Return the settings with the defaults that depend on what is written."""
+        if emit == "links" and self.preset == "records" and self.threshold is None:
+            return replace(self, threshold=RECORD_LINKS_THRESHOLD)
+        return self
 
     def for_vectors(self) -> "Settings":
         """Return the settings for an input that has turned out to hold vectors or pictures."""
@@ -262,7 +286,27 @@ class Settings:
             require("lines" in self.trim_units, "--trim-documents needs --trim lines")
             require(self.trim_documents >= 1, "--trim-documents must be at least 1")
 
+    def _check_banding(self) -> None:
+        banding = self.banding
+        remedy = "lower --bands or --rows" if self.bands or self.rows else "raise --threshold"
+        require(
+            banding.bands * banding.rows <= MAX_SIGNATURE,
+            f"a signature of {banding.bands:,} bands × {banding.rows:,} rows is over the limit of "
+            f"{MAX_SIGNATURE:,} values; {remedy}",
+        )
+
+    def _check_records(self) -> None:
+        require(
+            self.measure in (None, "cosine"),
+            f"--preset records compares by cosine, not --measure {self.measure}",
+        )
+        require(
+            not (self.bands or self.rows), "--preset records misses no pair, and uses no --bands or --rows"
+        )
+        object.__setattr__(self, "measure", "cosine")
+
     def _require_cosine(self) -> None:
+        require(self.preset is None, "--preset is for text, not for vectors or pictures")
         require(
             self.measure in (None, "cosine"),
             f"pictures and vectors are compared by cosine, not --measure {self.measure}",

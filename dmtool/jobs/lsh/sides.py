@@ -75,7 +75,7 @@ def open_input(
         has_against: Whether there is another side. Either may then be the one that streams.
         has_index: Whether the input is a batch for an index.
     """
-    side = _open(engine, inputs, options, settings, is_lazy=has_against)
+    side = _open(engine, inputs, options, settings.for_output(emit), is_lazy=has_against)
     side.settings.check_use(emit, has_against=has_against, has_index=has_index)
     require(
         has_against or not settings.picture_field or side.schema.format != PICTURE_FILES,
@@ -100,7 +100,7 @@ def open_other_side(engine: Engine, inputs: Input, options: Options, input_side:
         f"the input's {input_role}s cannot be compared with the {role}s of --against; see --picture-field",
     )
     require(
-        side.settings.measure == input_side.settings.measure,
+        side.settings.compares_vectors == input_side.settings.compares_vectors,
         "--against holds vectors, but the input is read as text; see --vector-field",
     )
     return replace(side, needs_distinct_ids=input_side.needs_distinct_ids)

@@ -35,7 +35,7 @@ class Summary:
         batch: What the index calls this batch.
         rerun: Whether the index had this batch already.
         replaced: Whether it takes the place of another version of itself.
-        pairs: The pairs that were found, or when cleaning the items that were dropped.
+        pairs: The pairs or the links that were found, or when cleaning the items that were dropped.
         empty: The input's items that have no shingle, or a vector of zeros.
         skipped: The bad records of all the sides.
         measure: The measure of similarity.
@@ -142,7 +142,7 @@ def outcome_of(facts: RunFacts) -> Outcome:
     if not facts.is_cleaning and summary.pairs >= MANY_PAIRS:
         notes.append(CLUSTERS_ADVICE)
     return Outcome.of(
-        _closing_sentence(summary, cleaning, trimming),
+        _closing_sentence(summary, cleaning, trimming, "pair" if search.links is None else "link"),
         summary,
         cleaning,
         trimming,
@@ -203,7 +203,7 @@ def banding_of(search: Search) -> Banding | None:
 
 def compares_ngrams(search: Search) -> bool:
     """Return whether a search made shingles of text, and was not given shingles or vectors."""
-    return search.measure != "cosine" and not holds_shingles(search.corpus.schema.format)
+    return not search.settings.compares_vectors and not holds_shingles(search.corpus.schema.format)
 
 
 def _count_sent_again(search: Search) -> int:
@@ -218,7 +218,7 @@ def _count_sent_again(search: Search) -> int:
 def notes_on(search: Search, sent_again: int = 0) -> list[str]:
     """Return whatever else the user should know. `sent_again` is as in `RunFacts`."""
     summary = summary_of(search)
-    if search.measure == "cosine":
+    if search.settings.compares_vectors:
         return _notes_on_vectors(summary, are_pictures=search.compares_pictures)
 
     settings = search.settings
@@ -288,12 +288,14 @@ def _reading_of(corpus: Corpus | None) -> Reading | None:
     return corpus.scan.reading(corpus.fields.roles)
 
 
-def _closing_sentence(summary: Summary, cleaning: Cleaning | None, trimming: Trimming | None) -> str:
+def _closing_sentence(
+    summary: Summary, cleaning: Cleaning | None, trimming: Trimming | None, pair_noun: str
+) -> str:
     items = counted(summary.items, "item")
     if cleaning:
         sentence = f"Kept {cleaning.kept:,} of {items}"
     else:
-        sentence = f"Found {counted(summary.pairs, 'pair')} among {items}"
+        sentence = f"Found {counted(summary.pairs, pair_noun)} among {items}"
     if summary.against_items:
         sentence += f", matched with {counted(summary.against_items, 'other one')}"
     elif summary.indexed_items:

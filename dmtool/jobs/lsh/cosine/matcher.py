@@ -13,7 +13,7 @@ from dmtool.jobs.lsh.cosine.queries import ROUNDING, Candidates, Horizons
 from dmtool.jobs.lsh.many_pairs import MANY_PAIRS, warn_if_many
 from dmtool.jobs.lsh.matchers import ListedPairs
 from dmtool.pairs.components import Components
-from dmtool.pairs.keeping import NO_HORIZON, duplicates_in, keep_greedily, no_verdicts
+from dmtool.pairs.keeping import NO_HORIZON, duplicates_in, keep_greedily, keep_one_per_component, no_verdicts
 from dmtool.pairs.kernels.keeping import UNDECIDED, Verdicts
 from dmtool.pairs.matches import Matches, StoredMatches
 from dmtool.pairs.packing import unpack
@@ -94,20 +94,8 @@ class CosineMatcher(ListedPairs):
         return verdicts
 
     def _keep_one_per_component(self, engine: Engine) -> Verdicts:
-        """Keep the most preferred item of each chain of pairs.
-
-        A dropped item need not be like its keeper, so its similarity is that of one of the pairs that link it in.
-        """
-        ranks = self.file.ranks.load()
-        similarities = np.zeros(len(ranks))
-        # The components join ranks and not items, so that each one's root is the rank of its keeper.
-        components = Components(len(ranks))
-        for matches in engine.map(partial(_spanning_matches, self.file), self.file.blocks, "Checking"):
-            components.join(ranks[matches.firsts], ranks[matches.seconds])
-            similarities[matches.firsts] = matches.similarities
-            similarities[matches.seconds] = matches.similarities
-        item_of_rank = ranks.argsort()
-        return Verdicts(item_of_rank[components.roots()[ranks]], similarities)
+        spanning = engine.map(partial(_spanning_matches, self.file), self.file.blocks, "Checking")
+        return keep_one_per_component(spanning, self.file.ranks.load())
 
 
 def _all_pairs(engine: Engine, file: InvertedFile, input_size: int) -> StoredMatches:
