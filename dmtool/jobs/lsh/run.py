@@ -15,6 +15,7 @@ from dmtool.jobs.lsh.formats import holds_shingles
 from dmtool.jobs.lsh.index import SavedIndex
 from dmtool.jobs.lsh.mapping import MappedBatch
 from dmtool.jobs.lsh.matchers import Join
+from dmtool.jobs.lsh.method import with_quicker_method
 from dmtool.jobs.lsh.prefixes import bucket_by_prefixes
 from dmtool.jobs.lsh.search import Search
 from dmtool.jobs.lsh.sets import read_sets
@@ -30,6 +31,7 @@ def find_near_duplicates(engine: Engine, side: Side) -> Search:
 
     MinHash (Broder, 1997) with banding proposes candidates. Each is then checked exactly, so no pair is false.
     """
+    (side,) = with_quicker_method(engine, [side])
     corpus = Corpus.of(minhash(engine, side), side.settings)
     matcher = match_by_jaccard(engine, [corpus], Join(queries=corpus.items, targets=corpus.items))
     return Search(corpus, None, "jaccard", matcher)
@@ -113,6 +115,7 @@ def _default_measure_against(side: Side, emit: Emit) -> Measure:
 
 def _against_by_jaccard(engine: Engine, side: Side, other: Side, *, wants_all_pairs: bool) -> Search:
     """Find the pairs of one record of each side whose Jaccard similarity reaches the threshold."""
+    side, other = with_quicker_method(engine, [side, other])
     (corpus, other_corpus), join = _read_sides(partial(minhash, engine), side, other)
     if not wants_all_pairs:
         # In cleaning, each query that is kept claims its matches. Only the input's items may be dropped, so the queries
