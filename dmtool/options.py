@@ -31,6 +31,16 @@ class Flag:
 
 
 Seed = Annotated[int, Flag("The same seed gives the same bytes.", "N")]
+Embed = Annotated[
+    str | None,
+    Flag(
+        "Turn text into sentence embeddings by this ONNX model: a name on huggingface.co, or a folder.",
+        "MODEL",
+    ),
+]
+EmbedCache = Annotated[
+    str | None, Flag("Keep the texts' embeddings here, and reuse those that are kept already.", "FOLDER")
+]
 VecsFormat = Literal["fvecs", "ivecs", "bvecs"]
 VectorFormat = Literal[
     "text", "csv", "tsv", "jsonl", "npy", "npz", "parquet", "libsvm", "fasttext", VecsFormat, "pictures"
@@ -84,6 +94,8 @@ class Options:
             ("--picture-column", "--picture-field"),
         ),
     ] = None
+    embed: Embed = None
+    embed_cache: EmbedCache = None
     categorical: Annotated[str | None, Flag("Columns whose numbers are categories.", "LIST")] = None
     weight_column: Annotated[str | None, Flag("The column that says how much each row counts.", "COLUMN")] = (
         None

@@ -26,6 +26,8 @@ TABLE_OPTIONS = (
     "label_column",
     "text_column",
     "picture_column",
+    "embed",
+    "embed_cache",
     "categorical",
 )
 

@@ -25,7 +25,16 @@ Paths = Annotated[
 # These fields of Options are flags of every command.
 COMMON_FIELDS = ("include", "encoding", "skip_bad", "workers", "scheduler", "scratch")
 # These are flags of every command that reads a table as features.
-TABLE_FIELDS = ("columns", "id_column", "picture_column", "categorical", "header", "decimal")
+TABLE_FIELDS = (
+    "columns",
+    "id_column",
+    "picture_column",
+    "embed",
+    "embed_cache",
+    "categorical",
+    "header",
+    "decimal",
+)
 
 # Each value of a list such as -C 0.1,1,10 costs a whole run, so a longer list is a slip, such as too small a step.
 MAX_LIST_VALUES = 1000

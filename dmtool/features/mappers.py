@@ -57,6 +57,7 @@ class StoredBatch:
         words: Until a table is encoded, the words among the numbers of each feature column that has any.
         id_hashes: The hashes of the cells of each column that seems to hold ids, by its name, if that is to be checked.
         unlisted_zeros: How many of the rows' values Spark's sparse vectors left out.
+        texts: The texts that are yet to be embedded, if those give the features. The rows then have no columns.
     """
 
     rows: StoredRows
@@ -68,6 +69,7 @@ class StoredBatch:
     words: Mapping[int, StoredObject[Terms]] = field(default_factory=dict)
     id_hashes: Mapping[str, Stored] = field(default_factory=dict)
     unlisted_zeros: int = 0
+    texts: StoredStrings | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -353,8 +355,10 @@ def _terms_of(cells: Strings, kind: str) -> Terms | Strings:
 
 
 def _cells_of(batch: Batch, column: int, kind: str) -> Strings:
-    """Return a column's text. A column of TEXTS may hold lists or chat messages, whose text is joined."""
-    if kind != TEXTS:
-        return batch.texts(column)
+    return texts_in(batch, column) if kind == TEXTS else batch.texts(column)
+
+
+def texts_in(batch: Batch, column: int) -> Strings:
+    """Return a column of text. It may hold lists or chat messages, whose text is joined."""
     name = batch.schema.names[column] if batch.schema.names else ""
     return Field(name or str(column + 1), column).texts(batch, numbers_are_text=True, is_needed=False)

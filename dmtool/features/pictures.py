@@ -1,14 +1,14 @@
 """Pictures as a source of vectors. Pillow is slow to import, so it loads only once a picture is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array, Scratch
 from dmtool.errors import InputError, require
-from dmtool.features.sources import SourceVectors, VectorSource
+from dmtool.features.sources import VectorSource
 from dmtool.io import Batch, Schema
 from dmtool.io.fields import Field
 from dmtool.io.schema import PICTURES
@@ -30,6 +30,20 @@ _CAUSES = {
 }
 
 
+class PictureVectors(NamedTuple):
+    """What a source makes of one batch. Each array has a row for every record, even a rejected one.
+
+    Attributes:
+        vectors: Shape (records, dimensions), in float32.
+        is_missing: Whether the record has no picture. Its vector is then all zeros.
+        sizes: Ways to measure each picture, by their names, such as `pixels`.
+    """
+
+    vectors: Array
+    is_missing: Array
+    sizes: Mapping[str, Array]
+
+
 class PictureSource(VectorSource):
     """Decodes each picture to a small square, from which a subclass makes the vector."""
 
@@ -39,7 +53,8 @@ class PictureSource(VectorSource):
         """Return the vectors of some squares, which are bytes of shape (pictures, side, side, 3)."""
         raise NotImplementedError
 
-    def vectors(self, scratch: Scratch, batch: Batch, field: Field) -> SourceVectors:
+    def vectors(self, scratch: Scratch, batch: Batch, field: Field) -> PictureVectors:
+        """Return a vector for each of a batch's records, and reject the records that cannot have one."""
         from dmtool.pictures.decoding import Unusable, decode_square, lacks_heic_decoder
 
         squares = np.zeros((len(batch), vectors.SIDE, vectors.SIDE, 3), np.uint8)
@@ -65,7 +80,7 @@ class PictureSource(VectorSource):
             rows = decoded[start : start + PICTURES_AT_ONCE]
             described[rows] = self.describe(squares[rows])
         is_missing = pixel_counts == 0
-        return SourceVectors(described, is_missing, {PIXELS: pixel_counts, BYTES: file_sizes})
+        return PictureVectors(described, is_missing, {PIXELS: pixel_counts, BYTES: file_sizes})
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dmtool.features.embedding.source import Embedding
 from dmtool.features.encoder import Encoder
 from dmtool.features.roles import ColumnRoles
 from dmtool.features.scaler import Scaler
@@ -23,6 +24,12 @@ class Pipeline:
     scaler: Scaler
 
     @property
+    def embedding(self) -> Embedding | None:
+        """The embedding that makes the features from text, if one does."""
+        source = self.roles.source if self.roles else None
+        return source if isinstance(source, Embedding) else None
+
+    @property
     def needs_table(self) -> bool:
         """Whether some features come from categories, text or gaps, so that bare vectors cannot stand in."""
         return self.encoder is not None and not self.encoder.is_plain
@@ -39,6 +46,8 @@ class Pipeline:
     @property
     def text_heading(self) -> str:
         """The name of the first column of text, by which the header of a later table is recognised."""
+        if self.roles and self.roles.header and self.embedding:
+            return self.roles.header[self.roles.features[0]]
         if self.roles and self.roles.names and self.encoder and TEXTS in self.encoder.kinds:
             return self.roles.names[self.encoder.kinds.index(TEXTS)]
         return ""

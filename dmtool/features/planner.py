@@ -11,6 +11,7 @@ from dmtool.errors import InputError, require
 from dmtool.features.cells import COLUMNS_HINT, column_kinds
 from dmtool.features.choice import ColumnChoice, assign_roles
 from dmtool.features.dates import DateForm, date_forms
+from dmtool.features.embedding.source import Embedding
 from dmtool.features.encoder import Encoder
 from dmtool.features.label_cells import LabelKind
 from dmtool.features.label_check import check_first_column, refuse_id_as_label
@@ -24,7 +25,7 @@ from dmtool.features.mappers import (
     vector_cells,
 )
 from dmtool.features.roles import ColumnRoles, guessed_id_columns, quoted_column
-from dmtool.features.sourced import SourceMapper, sourced_roles
+from dmtool.features.sourced import SourceMapper, embedded_roles, picture_roles
 from dmtool.features.terms import FEW_CATEGORIES
 from dmtool.io import Mapper, Request, Schema, Split, by_batch
 from dmtool.io.schema import CATEGORIES, DATES, MAX_COLUMNS, NUMBERS, TEXTS, TYPE_NAMES
@@ -38,6 +39,7 @@ class ReadPlan:
     Attributes:
         choice: The columns that the user names, and those that a model knows.
         encoder: A model's encoder, by which a table is read.
+        embedding: What makes all the features, from a table's texts, if anything does.
         fits_encoder: Whether to fit an encoder to a table. With neither, a table must hold numbers alone.
         is_measured: Whether labels will show what each column is worth. Dates are then features, words may stand among
             numbers, and ids are checked. Without labels, any of these could swamp the other columns.
@@ -52,6 +54,7 @@ class ReadPlan:
 
     choice: ColumnChoice
     encoder: Encoder | None = None
+    embedding: Embedding | None = None
     fits_encoder: bool = False
     is_measured: bool = False
     fills_arrays: bool = True
@@ -63,9 +66,9 @@ class ReadPlan:
     kept_labels: Collection[str] = ()
 
     @property
-    def takes_sources(self) -> bool:
-        """Whether features may be made from pictures. Only an input of bare numbers, such as centres, is made dense."""
-        return not self.is_dense
+    def takes_pictures(self) -> bool:
+        """Whether features may be made from pictures. Only bare numbers, such as centres, are made dense."""
+        return not (self.is_dense or self.embedding)
 
 
 class Planner:
@@ -102,6 +105,7 @@ class Planner:
                 not self._choice.names_any_column,
                 f"{schema.source}: a sparse format has no columns to choose",
             )
+            require(not self._plan.embedding, f"{schema.source} has no text to embed")
             known = self._choice.known
             require(not (known and known.source), f"{schema.source} has no pictures, which are the features")
             if schema.format.has_own_indices:
@@ -109,8 +113,8 @@ class Planner:
             return self._plan_scipy_matrix(schema)
         if not schema.width:
             return None
-        if self._plan.takes_sources and (sourced := sourced_roles(schema, self._choice)):
-            return self._plan_source(schema, sourced)
+        if self._plan.takes_pictures and (roles := picture_roles(schema, self._choice)):
+            return self._plan_source(split, roles)
         return self._plan_columns(split)
 
     def _plan_columns(self, split: Split) -> Mapper[StoredBatch]:
@@ -128,6 +132,10 @@ class Planner:
             refuse_id_as_label(schema, roles, choice)
             if label_kind == "class":
                 check_first_column(split, roles)
+        if self._plan.embedding:
+            self._require_header_of_text(schema)
+            return self._plan_source(split, embedded_roles(schema, choice, roles, self._plan.embedding))
+
         are_features_named = bool(self._plan.choice.features or self._plan.choice.known)
         takes_every_column = not (are_features_named or roles.is_list)
         if takes_every_column and self.roles:
@@ -179,8 +187,9 @@ class Planner:
         self._admit(schema, roles, dimensions)
         return mapper
 
-    def _plan_source(self, schema: Schema, roles: ColumnRoles) -> Mapper[StoredBatch]:
+    def _plan_source(self, split: Split, roles: ColumnRoles) -> Mapper[StoredBatch]:
         assert roles.source is not None
+        schema = split.schema
         self._settle_categorical(schema, roles, kinds="")
         mapper = SourceMapper(
             self._scratch,
@@ -189,6 +198,7 @@ class Planner:
             takes_every_column=False,
             label_kind=self._plan.label_kind,
             kept_labels=self._plan.kept_labels,
+            time_order=self._order_of_times(split, roles),
         )
         self._admit(schema, roles, roles.source.dimensions)
         return by_batch(mapper.request(), mapper.map)
@@ -300,9 +310,13 @@ class Planner:
         self.kinds = encoder.kinds
         self.dates = encoder.dates
         self._mixed_features = encoder.mixed_features
-        # Without its header, a comma in a line of text would pass for a separator.
-        is_bare_text = self.kinds == TEXTS and schema.format.cells_are_text and not schema.names
-        if is_bare_text and self._plan.text_heading and not self._choice.features:
+        if self.kinds == TEXTS:
+            self._require_header_of_text(schema)
+
+    def _require_header_of_text(self, schema: Schema) -> None:
+        """Refuse bare lines for a model of text alone, since a comma in one would pass for a separator."""
+        is_bare = schema.format.cells_are_text and not schema.names
+        if is_bare and self._plan.choice.known and self._plan.text_heading and not self._choice.features:
             raise InputError(
                 f"{schema.source} needs a header that names the column {self._plan.text_heading!r}"
             )

@@ -10,6 +10,8 @@ from dmtool.engine import Array, Engine, Stored
 from dmtool.errors import require
 from dmtool.features.choice import ColumnChoice
 from dmtool.features.dataset import Dataset
+from dmtool.features.embedding.run import embed_texts
+from dmtool.features.embedding.source import Embedding
 from dmtool.features.encoding import encode_as_before, encode_dataset
 from dmtool.features.kept import KeptColumns
 from dmtool.features.label_cells import LabelKind
@@ -17,7 +19,7 @@ from dmtool.features.labels import kept_labels, read_labels
 from dmtool.features.late_numbers import recognise_numbers
 from dmtool.features.layouts import in_one_layout
 from dmtool.features.mappers import StoredBatch
-from dmtool.features.matrices import join_rows
+from dmtool.features.matrices import AnyMatrix, join_rows
 from dmtool.features.pipeline import Pipeline
 from dmtool.features.planner import Planner, ReadPlan
 from dmtool.features.raw_table import RawTable
@@ -81,6 +83,8 @@ def _require_known_texts(dataset: Dataset, named: str, pipeline: Pipeline) -> No
     assert dataset.reading is not None and dataset.roles is not None
     kinds = pipeline.encoder.kinds if pipeline.encoder else ""
     texts = [column for column, kind in zip(dataset.roles.features, kinds, strict=False) if kind == TEXTS]
+    if pipeline.embedding:
+        texts = dataset.roles.features
     require(
         texts and set(dataset.reading.schema.find_all(named, "--text-column")) <= set(texts),
         f"--text-column {named}: the model was not trained on that as text",
@@ -144,6 +148,7 @@ def _plan_for(examples: Examples, pipeline: Pipeline | None) -> ReadPlan:
         first_text_column = (choice.text or "").split(",")[0].strip()
         return ReadPlan(
             choice,
+            embedding=_embedding_for(examples.options, pipeline),
             fits_encoder=True,
             fills_arrays=examples.fills_arrays,
             text_heading=first_text_column,
@@ -154,12 +159,27 @@ def _plan_for(examples: Examples, pipeline: Pipeline | None) -> ReadPlan:
     return ReadPlan(
         replace(choice, text=None, group=None, time=None, known=pipeline.roles),
         encoder=pipeline.encoder,
+        embedding=_embedding_for(examples.options, pipeline),
         text_heading=pipeline.text_heading,
         first_index=pipeline.scaler.first_index,
         is_piece=examples.may_be_empty,
         label_kind=label_kind,
         kept_labels=kept,
     )
+
+
+def _embedding_for(options: Options, pipeline: Pipeline | None) -> Embedding | None:
+    """Open the embedding that a model was trained on, or else the one that --embed names, if there is either."""
+    if pipeline and pipeline.embedding:
+        return pipeline.embedding.opened_again(options.embed, options.embed_cache)
+    if not options.embed:
+        require(not options.embed_cache, "--embed-cache needs --embed")
+        return None
+    # Bare centres know nothing of their rows, and may well be those of embeddings.
+    require(
+        pipeline is None or pipeline.roles is None, "--embed: the model was not trained on embeddings of text"
+    )
+    return Embedding.open(options.embed, options.embed_cache)
 
 
 def _input_spec(options: Options, plan: ReadPlan) -> InputSpec:
@@ -175,7 +195,7 @@ def _input_spec(options: Options, plan: ReadPlan) -> InputSpec:
         needs_labels=bool(choice.is_labelled),
         model_format=choice.known.format if choice.known else "",
         model_decimal=choice.known.decimal if choice.known else "",
-        takes_pictures=plan.takes_sources and choice.may_take_pictures,
+        takes_pictures=plan.takes_pictures and choice.may_take_pictures,
         picture_column=choice.picture or "",
     )
 
@@ -208,12 +228,27 @@ def _read_splits(engine: Engine, examples: Examples, plan: ReadPlan, splits: Ite
     if planner.kinds:
         return _join_table(engine, scanned, planner, plan)
     batches = scanned.parts
+    if plan.embedding:
+        return _join_embedded(engine, scanned, planner, plan)
     if any(batch.unlisted_zeros for batch in batches):
         batches = in_one_layout(
             engine, batches, planner.dimensions, plan.first_index, must_be_dense=plan.is_dense
         )
     # LIBSVM's lines do not state their width.
-    return _join(engine, scanned, planner, batches, planner.dimensions or None)
+    matrix = join_rows(engine, [batch.rows for batch in batches], planner.dimensions or None)
+    return _join(engine, scanned, planner, batches, matrix)
+
+
+def _join_embedded(engine: Engine, scanned: Scan[StoredBatch], planner: Planner, plan: ReadPlan) -> Dataset:
+    """Join the batches, with the embeddings of their texts as the features."""
+    assert plan.embedding is not None
+    texts = StringTable.of(engine, [batch.texts for batch in scanned.parts if batch.texts is not None])
+    embedded = embed_texts(engine, plan.embedding, texts)
+    require(
+        plan.choice.known or not embedded.is_zero.all(),
+        f"no row has a text that {plan.embedding.name} can read; see --text-column, or try a multilingual model",
+    )
+    return replace(_join(engine, scanned, planner, scanned.parts, embedded.matrix), notes=embedded.notes)
 
 
 def _repeating_ids(batches: list[StoredBatch]) -> tuple[str, ...]:
@@ -247,7 +282,7 @@ def _join_table(engine: Engine, scanned: Scan[StoredBatch], planner: Planner, pl
         notes.append(
             f"Rows with no value in any cell are no records, and got no answer: {scanned.empty_rows:,}."
         )
-    dataset = _join(engine, scanned, planner, list(table.batches), table.numbers.dimensions)
+    dataset = _join(engine, scanned, planner, list(table.batches), table.numbers)
     return replace(dataset, table=table, are_features_named=bool(plan.choice.features), notes=notes)
 
 
@@ -268,11 +303,10 @@ def _join(
     scanned: Scan[StoredBatch],
     planner: Planner,
     batches: list[StoredBatch],
-    width: int | None,
+    matrix: AnyMatrix,
 ) -> Dataset:
-    """Join the batches' rows into one matrix, and each thing that they carry into one table of strings."""
+    """Make a dataset of the batches' joined rows, and join each thing that they carry into one table of strings."""
     roles = cast(ColumnRoles, planner.roles)
-    matrix = join_rows(engine, [batch.rows for batch in batches], width)
     carried_by_column = zip(*(batch.carried for batch in batches), strict=True)
     carried = [StringTable.of(engine, pieces) for pieces in carried_by_column]
     ids = None if roles.id is None else carried.pop(0)

@@ -23,7 +23,7 @@ class ColumnRoles:
         keys: The path to the vectors within their column, if it holds objects.
         group: The column whose values keep rows together in a split. It is no feature.
         time: The column by which the latest rows are tested. It may be a feature too.
-        source: What makes each row's vector of the one feature column, unless that holds it ready.
+        source: What makes each row's vector of its feature columns, if those hold pictures or texts to embed.
         decimal: The table's decimal mark, if it had one. It holds for later input that does not show its own.
     """
 
@@ -47,9 +47,14 @@ class ColumnRoles:
         return cls(list(range(count)), width=count, header=tuple(names) if names else None)
 
     @property
+    def has_column_per_feature(self) -> bool:
+        """Whether each of the feature columns is a feature by itself, and not a vector or the source of one."""
+        return bool(self.features) and not (self.is_list or self.source)
+
+    @property
     def names(self) -> tuple[str, ...] | None:
         """The names of the feature columns, if there is a header and a column for each feature."""
-        if not self.header or self.is_list:
+        if not self.header or not self.has_column_per_feature:
             return None
         return tuple(self.header[column] for column in self.features)
 
@@ -74,7 +79,7 @@ class ColumnRoles:
 
     def saved(self) -> dict[str, Any]:
         """Return the roles for a model's JSON. Weights, groups and times belong to one run, and are left out."""
-        fields = asdict(self)
+        fields = asdict(replace(self, source=None))
         del fields["weight"], fields["group"], fields["time"], fields["source"]
         if self.source:
             fields["source"] = self.source.saved()

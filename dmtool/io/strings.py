@@ -66,6 +66,13 @@ class Strings:
         offsets = join_rows(np.concatenate(buffers), spans, column_shifts, mark_offsets, joined)
         return cls.at(joined, offsets)
 
+    @classmethod
+    def separated(cls, columns: Sequence["Strings"], separator: str) -> "Strings":
+        """Join each row of at least one equally long columns, with a separator between their values."""
+        if len(columns) == 1:
+            return columns[0]
+        return cls.side_by_side(columns, ["", *[separator] * (len(columns) - 1), ""])
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -97,14 +104,17 @@ class Strings:
         """Return the uint64 hash of each string's bytes."""
         return hash_spans(*self.spans)
 
+    def exact_hashes(self) -> Array:
+        """Return a hash for each string that also tells apart those that differ only in NULs at their ends."""
+        return self.hashes() + self.lengths.astype(np.uint64)
+
     def count(self, lowest: int, highest: int | None = None) -> Array:
         """Return how often each string has the byte `lowest`, or any byte from `lowest` to `highest`."""
         return count_bytes(*self.spans, lowest, lowest if highest is None else highest)
 
     def categories(self) -> tuple[list[str], Array]:
         """Return the distinct strings in the order in which they first occur, and each string's place among them."""
-        # The lengths tell apart strings that differ only in NULs at their ends, which have one hash.
-        first_places, codes = factorise(self.hashes() + self.lengths.astype(np.uint64))
+        first_places, codes = factorise(self.exact_hashes())
         return self[first_places].tolist(), codes
 
     def packed(self) -> "Strings":

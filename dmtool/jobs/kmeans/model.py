@@ -85,7 +85,9 @@ class Model(SavedModel):
     def is_plain(self) -> bool:
         """Whether the centres' numbers are all that `assign` needs."""
         is_scaled = self.pipeline.scaler.scale is not None
-        return not (is_scaled or self.metric == "cosine" or self.pipeline.needs_table)
+        return not (
+            is_scaled or self.metric == "cosine" or self.pipeline.needs_table or self.pipeline.embedding
+        )
 
     @property
     def has_lost_encoder(self) -> bool:

@@ -160,7 +160,7 @@ class Clusters:
         """Name a feature by its column's heading or number, or else by its place in the vector."""
         roles = self.model.pipeline.roles
         encoder = self.model.pipeline.encoder
-        if roles is None or not roles.features or roles.is_list:
+        if roles is None or not roles.has_column_per_feature:
             return f"Feature {feature + 1}"
         names: Sequence[str] = roles.names or [str(column + 1) for column in roles.features]
         if encoder is not None:

@@ -203,7 +203,7 @@ def require_shingled_alike(corpora: Sequence[Corpus]) -> None:
     if not list_files:
         return
     settings = corpora[0].settings
-    has_text_settings = settings.ngram or settings.unit or settings.preset
+    has_text_settings = settings.ngram or settings.unit or settings.preset or settings.embed
     require(
         len(list_files) == len(schemas) and not has_text_settings,
         f"{list_files[0]} reads as lists of shingles; if it holds documents, give --format text or lines",

@@ -8,9 +8,8 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.errors import require
-from dmtool.features.pictures import BYTES, FINGERPRINT, PIXELS, picture_field
+from dmtool.features.pictures import BYTES, FINGERPRINT, PIXELS, PictureSource, picture_field
 from dmtool.features.roles import find_column
-from dmtool.features.sources import VectorSource
 from dmtool.io import Batch, Request, Schema, Strings
 from dmtool.io.columns import LIST, MISSING, OBJECT, Column
 from dmtool.io.fields import Field
@@ -54,7 +53,7 @@ class RecordFields:
         texts: The fields that are joined into the text.
         ids: The fields that are joined into the id.
         vector: The field that holds the vector, or that `source` makes it from, if one does.
-        source: What makes the vectors, unless the records hold them ready.
+        source: What makes the vectors, if the records hold pictures.
         size: The size that --keep goes by, such as `pixels`, if it is one that the source measures.
         priority: The field that --keep goes by, if any.
         numbers: The columns that together are the vector, as all those of an array are.
@@ -64,7 +63,7 @@ class RecordFields:
     texts: list[Field] = field(default_factory=list)
     ids: list[Field] = field(default_factory=list)
     vector: Field | None = None
-    source: VectorSource | None = None
+    source: PictureSource | None = None
     size: str = ""
     priority: Field | None = None
     numbers: range = range(0)
@@ -103,7 +102,7 @@ class RecordFields:
     def _of_array(cls, schema: Schema, settings: Settings) -> "RecordFields":
         """Present an array as records that have a vector and nothing else."""
         source = schema.source
-        require(settings.compares_vectors, f"{source} holds vectors, which cannot be compared with text")
+        require(not settings.reads_text, f"{source} holds vectors, which cannot be compared with text")
         require(settings.keep == "first", f"--keep {settings.keep}: {source} has no text and no fields")
         require(set(schema.types) == {NUMBERS}, f"{source}: expected rows of numbers")
         return cls(settings, numbers=range(schema.width))
@@ -112,7 +111,7 @@ class RecordFields:
     def _of_pictures(cls, schema: Schema, settings: Settings, picture: Field) -> "RecordFields":
         """Present pictures as a source of vectors. --keep may go by their sizes, unless a field has that name."""
         require(
-            settings.compares_vectors,
+            not settings.reads_text,
             f"{schema.source} holds pictures, which cannot be compared with text",
         )
         has_texts = bool(settings.text_field) and not schema.format.holds_pictures
@@ -136,7 +135,7 @@ class RecordFields:
         """Present lines or whole files, whose readers give a text and perhaps an id in fixed columns."""
         source = schema.source
         require(
-            not settings.compares_vectors,
+            settings.reads_text,
             f"{source} holds no vectors or pictures: it is read as text, without fields",
         )
         require(not settings.keep_field, f"--keep {settings.keep}: {source} has no fields")
@@ -160,7 +159,7 @@ class RecordFields:
         """What messages call the part of a record that is compared."""
         if self.source:
             return self.source.role
-        return "vector" if self.settings.compares_vectors else "text"
+        return "text" if self.settings.reads_text else "vector"
 
     @property
     def request(self) -> Request:
@@ -225,8 +224,8 @@ class RecordFields:
 def compared_pictures(schema: Schema, settings: Settings) -> Field | None:
     """Return the field of pictures, if those are what is compared. By default, a table's `text` comes first."""
     if not (schema.format.holds_pictures or settings.picture_field):
-        has_default_text = not settings.compares_vectors and schema.named("text")
-        if settings.vector_field or settings.text_field or has_default_text:
+        has_default_text = settings.reads_text and schema.named("text")
+        if settings.vector_field or settings.text_field or settings.embed or has_default_text:
             return None
     return picture_field(schema, settings.picture_field, settings.flag_for("picture"))
 
@@ -244,7 +243,7 @@ def _id_fields(schema: Schema, settings: Settings) -> list[Field]:
 
 def _text_fields(schema: Schema, settings: Settings) -> list[Field]:
     """Return the fields that --text-field names, or else `text`. Vectors need a text only for --keep longest."""
-    if settings.compares_vectors and not settings.text_field and settings.keep != "longest":
+    if not settings.reads_text and not settings.text_field and settings.keep != "longest":
         return []
     fields = Field.find_all(schema, settings.text_field or "text", settings.flag_for("text"))
     # Many chats share one long system prompt, which would make them all alike.
@@ -252,7 +251,7 @@ def _text_fields(schema: Schema, settings: Settings) -> list[Field]:
 
 
 def _vector_field(schema: Schema, settings: Settings) -> Field | None:
-    if not settings.compares_vectors:
+    if settings.reads_text:
         return None
     flag = settings.flag_for("vector")
     require(
@@ -275,11 +274,7 @@ def _priority_field(schema: Schema, settings: Settings) -> Field | None:
 
 def _joined(columns: list[Strings], separator: str, count: int) -> Strings:
     """Join each of `count` records' values in these columns, of which there may be none."""
-    if not columns:
-        return Strings.empty(count)
-    if len(columns) == 1:
-        return columns[0]
-    return Strings.side_by_side(columns, ["", *[separator] * (len(columns) - 1), ""])
+    return Strings.separated(columns, separator) if columns else Strings.empty(count)
 
 
 def _holds_vectors(column: Column) -> bool:

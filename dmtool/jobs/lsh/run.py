@@ -177,19 +177,25 @@ def _read_sides(
 def _by_cosine(engine: Engine, side: Side, other: Side | None, *, wants_all_pairs: bool) -> Search:
     """Find the vectors whose cosine reaches the threshold, by an inverted file and an exact check."""
     # These bring in k-means, which a run on text should not wait for.
+    from dmtool.features.embedding.source import Embedding
     from dmtool.jobs.lsh.cosine.inverted_file import build_inverted_file
     from dmtool.jobs.lsh.cosine.matcher import CosineMatcher
-    from dmtool.jobs.lsh.cosine.read import matrix_of, read_vectors
+    from dmtool.jobs.lsh.cosine.read import embed_corpora, matrix_of, read_vectors
 
+    settings = side.settings
+    embedding = Embedding.open(settings.embed, settings.embed_cache) if settings.embed else None
     corpora, join = _read_sides(partial(read_vectors, engine), side, other)
-    matrix = matrix_of(engine.scratch, corpora)
+    embedded = embed_corpora(engine, embedding, corpora) if embedding else None
+    matrix = embedded.matrix if embedded else matrix_of(engine.scratch, corpora)
     priorities = priorities_of(engine, corpora)
-    inverted_file, recall = build_inverted_file(engine, matrix, join, side.settings, priorities)
+    inverted_file, recall = build_inverted_file(engine, matrix, join, settings, priorities)
     matcher = CosineMatcher.search(
         engine,
         inverted_file,
         len(join.queries),
-        is_transitive=side.settings.transitive,
+        is_transitive=settings.transitive,
         wants_all_pairs=wants_all_pairs,
     )
-    return Search(corpora[0], corpora[1] if other else None, "cosine", matcher, recall=recall)
+    return Search(
+        corpora[0], corpora[1] if other else None, "cosine", matcher, recall=recall, embedded=embedded
+    )

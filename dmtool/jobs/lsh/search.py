@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dmtool.engine import Array, Engine, Stored, spans
-from dmtool.features.pictures import PictureSource
 from dmtool.io import TASK_ROWS, Records, Table
 from dmtool.jobs.lsh.corpus import Corpus
 from dmtool.jobs.lsh.index import SavedIndex
@@ -18,6 +18,9 @@ from dmtool.jobs.lsh.settings import MARK_FIELD, Measure, Settings
 from dmtool.jobs.lsh.statistics import PairStatistics
 from dmtool.pairs.links import link_best_first
 from dmtool.pairs.matches import Matches, StoredMatches
+
+if TYPE_CHECKING:
+    from dmtool.features.embedding.run import Embedded
 
 # This is the replacement of an item that is kept.
 NOT_REPLACED = -1
@@ -36,6 +39,7 @@ class Search:
         recall: For vectors, what share of the pairs is found.
         statistics: The statistics of the pairs or the duplicates that have been read so far.
         links: The one-to-one links, if those are what is wanted of the pairs.
+        embedded: With --embed, the vectors of all the sides' texts.
     """
 
     corpus: Corpus
@@ -46,6 +50,7 @@ class Search:
     recall: Recall | None = None
     statistics: PairStatistics = field(default_factory=PairStatistics)
     links: Matches | None = None
+    embedded: "Embedded | None" = None
 
     @property
     def engine(self) -> Engine:
@@ -128,7 +133,7 @@ class Search:
 
     @property
     def compares_pictures(self) -> bool:
-        return isinstance(self.corpus.fields.source, PictureSource)
+        return self.corpus.fields.source is not None
 
 
 def _pair_table(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 
 from dmtool.errors import require
 from dmtool.jobs.lsh.banding import MAX_SIGNATURE, Banding, choose_banding
-from dmtool.options import Flag, Seed, validate
+from dmtool.options import Embed, EmbedCache, Flag, Seed, validate
 
 DEFAULT_THRESHOLD = 0.85
 DEFAULT_NGRAM = 5
@@ -80,7 +80,7 @@ class Settings:
             "within: the share of a record's shingles that the other has; contains: the reverse; "
             "overlap: the greater of those. "
             "Default: jaccard, but overlap for pairs of texts with --against, "
-            "and cosine for vectors, pictures and records."
+            "and cosine for vectors, pictures, embeddings and records."
         ),
     ] = None
     keep: Annotated[
@@ -123,6 +123,8 @@ class Settings:
     against_picture_field: Annotated[
         str | None, Flag("The --picture-field of --against, if it differs.", "NAME")
     ] = None
+    embed: Embed = None
+    embed_cache: EmbedCache = None
 
     def __post_init__(self) -> None:
         validate(self)
@@ -130,14 +132,22 @@ class Settings:
         names_vectors = self.vector_field or self.against_vector_field
         names_pictures = self.picture_field or self.against_picture_field
         require(not (names_vectors and names_pictures), "give --vector-field or --picture-field, not both")
-        if names_vectors or names_pictures:
+        require(
+            not (self.embed and (names_vectors or names_pictures)),
+            "--embed makes vectors of text, and takes no --vector-field or --picture-field",
+        )
+        require(self.embed or not self.embed_cache, "--embed-cache needs --embed")
+        if names_vectors or names_pictures or self.embed:
             self._require_cosine()
             object.__setattr__(self, "measure", "cosine")
         if self.preset == "records":
             self._check_records()
         elif self.measure == "cosine":
             for name in ("bands", "rows", "ngram", "unit", "preset"):
-                require(getattr(self, name) is None, f"--{name} is for text, not for vectors or pictures")
+                require(
+                    getattr(self, name) is None,
+                    f"--{name} is for shingles of text, not for {self._kind_of_vectors}",
+                )
 
         require(0 < self.least_similarity <= 1, "--threshold must be above 0 and at most 1")
         require(
@@ -177,7 +187,7 @@ class Settings:
             )
             require(
                 not self.compares_vectors,
-                "--index holds texts, not vectors or pictures; give the earlier ones with --against",
+                f"--index holds shingles of text, not {self._kind_of_vectors}; give the earlier ones with --against",
             )
             require(not has_against, "--index cannot be used with --against")
         if self.trim:
@@ -212,6 +222,15 @@ class Settings:
     def compares_vectors(self) -> bool:
         """Whether each item is a dense vector, which it holds or which is made from it, and not a set of shingles."""
         return self.measure == "cosine" and self.preset != "records"
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether what is compared comes from each record's text, and not from its vector or its picture."""
+        return bool(self.embed) or not self.compares_vectors
+
+    @property
+    def _kind_of_vectors(self) -> str:
+        return "embeddings" if self.embed else "pictures and vectors"
 
     @property
     def keep_field(self) -> str:
@@ -306,10 +325,10 @@ class Settings:
         object.__setattr__(self, "measure", "cosine")
 
     def _require_cosine(self) -> None:
-        require(self.preset is None, "--preset is for text, not for vectors or pictures")
+        require(self.preset is None, f"--preset is for shingles of text, not for {self._kind_of_vectors}")
         require(
             self.measure in (None, "cosine"),
-            f"pictures and vectors are compared by cosine, not --measure {self.measure}",
+            f"{self._kind_of_vectors} are compared by cosine, not --measure {self.measure}",
         )
 
 

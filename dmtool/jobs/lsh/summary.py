@@ -1,5 +1,6 @@
 """What a run says for itself: its figures, its notes and its closing sentence."""
 
+import os
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -49,6 +50,7 @@ class Summary:
         unit: What a shingle of text is made of.
         ngram: How many of those a shingle has.
         preset: The preset that was used.
+        embed: The embedding that was used.
     """
 
     items: int
@@ -71,6 +73,7 @@ class Summary:
     unit: str | None
     ngram: int | None
     preset: str | None
+    embed: str | None
 
 
 @dataclass(frozen=True)
@@ -178,7 +181,7 @@ def summary_of(search: Search) -> Summary:
         rerun=search.index.is_rerun if search.index else None,
         replaced=search.index.replaced is not None if search.index else None,
         pairs=search.statistics.count,
-        empty=_empty_items(corpus),
+        empty=_empty_items(search),
         skipped=sum(side.scan.skipped for side in search.corpora),
         measure=search.measure,
         threshold=settings.least_similarity,
@@ -191,6 +194,7 @@ def summary_of(search: Search) -> Summary:
         unit=unit,
         ngram=ngram,
         preset=settings.preset,
+        embed=os.fspath(settings.embed) if settings.embed else None,
     )
 
 
@@ -219,7 +223,7 @@ def notes_on(search: Search, sent_again: int = 0) -> list[str]:
     """Return whatever else the user should know. `sent_again` is as in `RunFacts`."""
     summary = summary_of(search)
     if search.settings.compares_vectors:
-        return _notes_on_vectors(summary, are_pictures=search.compares_pictures)
+        return _notes_on_vectors(search, summary)
 
     settings = search.settings
     notes = []
@@ -237,12 +241,14 @@ def notes_on(search: Search, sent_again: int = 0) -> list[str]:
     return notes + _notes_on_short_records(search)
 
 
-def _notes_on_vectors(summary: Summary, *, are_pictures: bool) -> list[str]:
+def _notes_on_vectors(search: Search, summary: Summary) -> list[str]:
     notes = []
-    if summary.empty:
+    if search.embedded:
+        notes += search.embedded.notes
+    elif summary.empty:
         empty = (
             "Pictures that are missing or of one flat colour"
-            if are_pictures
+            if search.compares_pictures
             else "Vectors that are empty or all zeros"
         )
         notes.append(f"{empty} match nothing: {summary.empty:,}.")
@@ -261,18 +267,20 @@ def _notes_on_short_records(search: Search) -> list[str]:
 
     corpus = search.corpus
     short = sum(batch.short_items for batch in corpus.scan.parts)
-    if 2 * short <= len(corpus.items) - _empty_items(corpus) or search.settings.preset:
+    if 2 * short <= len(corpus.items) - _empty_items(search) or search.settings.preset:
         return []
     unit, n = search.settings.shingling()
     units = "words" if unit == "word" else "characters"
     return [
         f"Most records are shorter than a shingle of {n} {units}, and match only their like. "
-        "For names or titles, give --preset names."
+        "For names, give --preset names, and for entries of a list, --preset records."
     ]
 
 
-def _empty_items(corpus: Corpus) -> int:
-    return sum(batch.empty_items for batch in corpus.scan.parts)
+def _empty_items(search: Search) -> int:
+    if search.embedded:
+        return int(search.embedded.is_zero[: len(search.corpus.items)].sum())
+    return sum(batch.empty_items for batch in search.corpus.scan.parts)
 
 
 def _cleaning_of(search: Search, trimming: Trimming | None) -> Cleaning:

@@ -64,7 +64,7 @@ def column_names(model: Model) -> list[str] | None:
     roles = model.pipeline.roles
     encoder = model.pipeline.encoder
     # Sparse rows have no feature columns, and a list column holds each row's whole vector under one name.
-    if roles is None or not roles.features or roles.is_list:
+    if roles is None or not roles.has_column_per_feature:
         return None
     names = list(roles.names or (f"column {column + 1}" for column in roles.features))
     return encoder.feature_names(names) if encoder else names

@@ -1,4 +1,4 @@
-"""Reads one side's vectors, from an array, from a field of its records, or from a source such as pictures."""
+"""Reads one side's vectors, from an array or a field of its records, or makes them of its pictures or texts."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,10 +7,12 @@ import numpy as np
 
 from dmtool.engine import Array, Engine, Matrix, Scratch, Stored
 from dmtool.errors import require
+from dmtool.features.embedding.run import Embedded, embed_texts
+from dmtool.features.embedding.source import Embedding
 from dmtool.features.vectors import VectorCells, reject_unsound_rows
-from dmtool.io import Batch
+from dmtool.io import Batch, StringTable
 from dmtool.io.scan import Scan
-from dmtool.jobs.lsh.corpus import Corpus
+from dmtool.jobs.lsh.corpus import Corpus, require_shingled_alike
 from dmtool.jobs.lsh.documents import RecordFields
 from dmtool.jobs.lsh.mapping import BatchResult, MappedBatch, scan_side, store_batch
 from dmtool.jobs.lsh.sides import Side, readable_twice
@@ -20,13 +22,23 @@ _FALLBACK_DIMENSIONS = 2
 
 
 def read_vectors(engine: Engine, side: Side) -> Scan[MappedBatch]:
-    """Read a side. The result of each batch is its stored rows, which have no columns if it has no vector at all."""
-    if side.keeps_records or side.settings.text_field:  # The report reads some texts again.
+    """Read a side. The result of each batch is its stored rows, which have no columns if it has no vector at all.
+
+    With --embed, it is instead the batch's stored texts, for `embed_corpora`.
+    """
+    if (
+        side.keeps_records or side.settings.text_field or side.settings.embed
+    ):  # The report reads some texts again.
         side = readable_twice(engine, side)
     return scan_side(engine, side, partial(_read_batch, engine.scratch, side.without_splits()), "Reading")
 
 
 def _read_batch(scratch: Scratch, side: Side, fields: RecordFields, batch: Batch) -> MappedBatch:
+    if side.settings.embed:
+        documents = fields.documents_in(batch)
+        result = BatchResult(documents.texts.store(scratch), shingle_counts=documents.texts.lengths > 0)
+        return store_batch(scratch, side, batch, documents, result)
+
     sizes = None
     # Either way, a null becomes a row of zeros, which matches nothing.
     if fields.vector and fields.source:
@@ -43,6 +55,19 @@ def _read_batch(scratch: Scratch, side: Side, fields: RecordFields, batch: Batch
 
 def _explain_unsound_row(row: Array, place: int) -> str:
     return "a value of the vector is no number, NaN or infinite"
+
+
+def embed_corpora(engine: Engine, embedding: Embedding, corpora: Sequence[Corpus]) -> Embedded:
+    """Embed the texts of all the sides, and refuse a side that can then match nothing, since it would pass a gate."""
+    require_shingled_alike(corpora)
+    texts = StringTable.of(engine, [block.mapped.result for corpus in corpora for block in corpus.blocks])
+    embedded = embed_texts(engine, embedding, texts)
+    for corpus in corpora:
+        require(
+            not embedded.is_zero[corpus.items.start : corpus.items.stop].all(),
+            f"{corpus.schema.source}: no record has a text that {embedding.name} can read; try a multilingual model",
+        )
+    return embedded
 
 
 def matrix_of(scratch: Scratch, corpora: Sequence[Corpus]) -> Matrix:
