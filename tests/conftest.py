@@ -2,13 +2,16 @@ import os
 import resource
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"  # Kernels in this process check every index. The CLI's run as shipped.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from dmtool.engine.start import start_engine
+from dmtool.errors import InputError, RunError
+from dmtool.features.embedding.files import download
 from tests.cluster import Cluster
-from tests.support import SHARED, Cli
+from tests.support import MINILM, SHARED, Cli
 
 # This is the usual limit on macOS. Every test, and every process that one starts, must keep within it.
 OPEN_FILES = 256
@@ -42,6 +45,17 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the real data sets are not beside the checkout, in ../shared/data")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """The folder of a real embedding model, which is downloaded once."""
+    try:
+        return download(MINILM, None)
+    except (InputError, RunError) as error:
+        if os.environ.get("DMTOOL_NEEDS_MODEL"):
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.fixture

@@ -148,3 +148,19 @@ def write_fixtures():
 
 if __name__ == "__main__":
     write_fixtures()
+
+
+def people(count, seed):
+    """Records of made-up words, among which about every third name comes again with a slip."""
+    rng = np.random.default_rng(seed)
+    syllables = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+    words = np.array(["".join(parts) for parts in np.random.default_rng(0).choice(syllables, (3000, 3))])
+    records = []
+    for first, last, town, chance in zip(*rng.choice(words, (3, count)), rng.random(count), strict=True):
+        record = {"name": f"{first} {last}", "town": str(town)}
+        if records and chance < 1 / 3:
+            original = records[rng.integers(len(records))]
+            slip = rng.integers(len(original["name"]))
+            record = original | {"name": original["name"][:slip] + original["name"][slip + 1 :]}
+        records.append(record)
+    return records

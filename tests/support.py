@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
 SHARED = ROOT.parent / "shared" / "data"
 PIPE_BYTES = 4096
+MINILM = "Xenova/all-MiniLM-L6-v2"
 
 
 class Cli:

@@ -70,7 +70,9 @@ def env(cli):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "(?:sh|console|python)")], ids=lambda page: page.name
 )
-def test_examples_run(cli, env, cluster, page):
+def test_examples_run(cli, env, cluster, page, request):
+    if any("--embed" in command for command, _ in shell_examples(page)):
+        request.getfixturevalue("minilm")
     run_examples(page, cli.folder, env | {"SCHEDULER": cluster.address, "SHARED": str(cli.scratch)})
 
 

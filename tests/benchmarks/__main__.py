@@ -19,6 +19,7 @@ from tests.benchmarks import (
     kmeans,
     labelled_coverage,
     lsh,
+    matching,
     per_item,
     pictures,
     shards,
@@ -30,6 +31,7 @@ from tests.benchmarks.measure import table
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 CASES = {
     **lsh.CASES,
+    **matching.CASES,
     **pictures.CASES,
     **kmeans.CASES,
     **svm.CASES,
@@ -44,6 +46,7 @@ TABLES = {
     "bandit-coverage": bandit.coverage,
     "bandit-tables": labelled_coverage.coverage,
     **bandit_serving.TABLES,
+    **matching.TABLES,
     **pictures.TABLES,
 }
 

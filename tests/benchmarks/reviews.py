@@ -23,7 +23,7 @@ def sentence_embeddings():
     (vectors,) = load_file(files["l2_supercat_256.safetensors"]).values()
     sentences = (sentence for review in reviews() for sentence in sentences_of(review["text"]))
     distinct = [sentence for sentence in dict.fromkeys(sentences) if len(sentence) > 20]
-    tokenizer = Tokenizer.from_file(files["l2_supercat_tokenizer_config.json"])
+    tokenizer = Tokenizer.from_file(files["l2_supercat_tokenizer_config.json"]).compile()
     vectors, encoded = vectors.astype(np.float32), tokenizer.encode_batch(distinct, add_special_tokens=False)
     rows = np.stack([vectors[tokens.ids].sum(axis=0) for tokens in encoded])
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)

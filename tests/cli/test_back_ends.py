@@ -1,6 +1,7 @@
 """Every job on one worker, on the pool and on Dask: the same bytes, also through faults."""
 
 import gzip
+import json
 import os
 import resource
 import shutil
@@ -17,9 +18,9 @@ from dmtool.errors import InputError, RunError
 from tests.cluster import Cluster
 from tests.crawls import gzipped, record
 from tests.engine import tasks
-from tests.generate import customers, write_corpus, write_mixture, write_table
+from tests.generate import customers, people, write_corpus, write_mixture, write_table
 from tests.picture_sets import shapes, write_folder, write_tar
-from tests.support import FIXTURES, Cli, eventually
+from tests.support import FIXTURES, MINILM, Cli, eventually
 
 JOBS = {
     "lsh": ["lsh {0}/corpus.jsonl -o out/pairs", "lsh {0}/corpus.jsonl --exact --emit unique -o out/clean"],
@@ -27,6 +28,15 @@ JOBS = {
         "lsh {0}/corpus.jsonl --index out/index --update --emit marked -o out/marked/",
         "lsh {0}/more.jsonl --index out/index --update --emit unique -o out/clean/",
         "lsh {0}/more.jsonl --against {0}/corpus.jsonl -o out/leaks",
+    ],
+    "records": [
+        "lsh {0}/people.csv --text-field name,town --preset records -o out/pairs",
+        "lsh {0}/people.csv --text-field name,town --preset records --emit marked -o out/marked.csv",
+        "lsh {0}/people.csv --against {0}/others.csv --text-field name,town --preset records --emit links",
+    ],
+    "embeddings": [
+        f"lsh {{0}}/short.jsonl --embed {MINILM} --threshold 0.5 -o out/pairs",
+        f"kmeans fit {{0}}/short.jsonl --embed {MINILM} -k 3 -o out/centres",
     ],
     "pictures": [
         "lsh {0}/pictures.tar --emit unique --keep max:pixels -o out/clean.tar",
@@ -64,6 +74,12 @@ def data(tmp_path_factory):
     write_mixture(folder / "rows.npy", 32_000, 200, clusters=10)
     rows = np.load(folder / "rows.npy")
     np.save(folder / "labelled.npy", np.c_[rows[:, :50].sum(axis=1) > 0, rows])
+    write_table(folder / "people.csv", people(30_000, seed=0))
+    write_table(folder / "others.csv", people(9000, seed=1))
+    short_texts = (
+        json.dumps({"text": f"{person['name']} of {person['town']}"}) for person in people(900, seed=2)
+    )
+    (folder / "short.jsonl").write_text("\n".join(short_texts))
     pictures = shapes(300, seed=0)
     write_folder(folder / "pictures", pictures)
     write_tar(folder / "pictures.tar", pictures)
@@ -80,7 +96,11 @@ def results(cli, job, data, *flags, **options):
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_every_back_end_gives_the_same_bytes_even_if_a_worker_dies_in_each_phase(cli, cluster, data, job):
+def test_every_back_end_gives_the_same_bytes_even_if_a_worker_dies_in_each_phase(
+    cli, cluster, data, job, request
+):
+    if job == "embeddings":
+        request.getfixturevalue("minilm")
     expected = results(cli, job, data, "--workers", 1, module="dmtool")
     for flags in (["--workers", 2], ["--scheduler", cluster.address]):
         assert results(cli, job, data, *flags) == expected
