@@ -28,7 +28,8 @@ def shell_examples(page):
     for language, block in re.findall(
         r"^```(sh|console)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
     ):
-        shown = [example.split("\n", 1) for example in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
+        examples = re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]
+        shown = [example.split("\n", 1) for example in examples]
         yield from shown if language == "console" else [(block, None)]
 
 

@@ -15,7 +15,7 @@ TOPICS = {
     r"|best-policy|add-to|top|limit",
     "Judging": r"test|test-labels|holdout|truth|folds|baseline|repeats|target-propensity-column|.*propensities",
     "Input": r"format|encoding|skip-bad|include|header|decimal|columns|.*-column|.*-field|labels|categorical"
-    r"|user-features|missing-feedback|articles|date|max-bytes|max-pixels|min-size",
+    r"|user-features|missing-feedback|articles|date|max-bytes|max-pixels|min-size|embed.*",
     "Summary and gates": r"summary|require|report|quiet",
     "Running": r"workers|scheduler|scratch|seed|help",
 }

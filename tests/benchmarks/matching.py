@@ -155,7 +155,6 @@ def rephrased():
     return [
         dmtool("dmtool", f"{command} --embed {MODEL}", rephrasings_found),
         peer("fastembed and faiss", script, rephrasings_found),
-        peer("The same, with texts sorted by length", f"{script} sorted", rephrasings_found),
         dmtool("dmtool, by shingles", command, rephrasings_found),
     ]
 

@@ -46,9 +46,8 @@ class Embedding(VectorSource):
         if os.path.isdir(name):
             return cls._in_folder(Path(name).absolute(), os.path.abspath(name), None, cache)
         folder = download(name, revision)
-        return cls._in_folder(
-            folder, name, folder.name, cache
-        )  # Hugging Face names a folder after its commit.
+        commit = folder.name  # Hugging Face names a folder after its commit.
+        return cls._in_folder(folder, name, commit, cache)
 
     def opened_again(self, name: str | None, cache: str | None) -> "Embedding":
         """Open a saved model's embedding, and refuse any other.

@@ -1,8 +1,6 @@
 """fastembed with faiss: the pairs of one question from each of two files whose embeddings reach a cosine.
 
-    embed_faiss.py MODEL INPUT.jsonl OTHER.jsonl THRESHOLD PAIRS.tsv [sorted]
-
-With `sorted`, the texts are first sorted by length, and go to the model in small batches.
+embed_faiss.py MODEL INPUT.jsonl OTHER.jsonl THRESHOLD PAIRS.tsv
 """
 
 import json
@@ -18,7 +16,6 @@ from fastembed.common.model_description import ModelSource, PoolingType
 from huggingface_hub import snapshot_download
 
 name, source, other, threshold, target = sys.argv[1:6]
-is_sorted = sys.argv[6:] == ["sorted"]
 TextEmbedding.add_custom_model(
     name,
     PoolingType.MEAN,
@@ -33,11 +30,8 @@ model = TextEmbedding(name, specific_model_path=folder, threads=2)
 
 def embed(path):
     with open(path) as lines:
-        texts = np.array([json.loads(line)["question"] for line in lines], object)
-    if not is_sorted:
-        return np.array(list(model.embed(texts.tolist())), np.float32)
-    order = np.argsort([len(text) for text in texts])
-    return np.array(list(model.embed(texts[order].tolist(), batch_size=16)), np.float32)[order.argsort()]
+        texts = [json.loads(line)["question"] for line in lines]
+    return np.array(list(model.embed(texts)), np.float32)
 
 
 index = faiss.IndexFlatIP(384)
