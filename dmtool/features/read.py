@@ -128,6 +128,8 @@ def read_dense_numbers(engine: Engine, examples: Examples) -> Dataset:
 def input_spec_for(examples: Examples, pipeline: Pipeline) -> InputSpec:
     """Return what the sniffer is told of these examples, for a caller that cuts them into splits itself."""
     names = pipeline.roles.names if pipeline.roles else None
+    if pipeline.embedding and pipeline.text_heading:
+        names = (pipeline.text_heading,)
     return replace(_input_spec(examples.options, _plan_for(examples, pipeline)), header_names=names or ())
 
 

@@ -57,6 +57,7 @@ def embedded_roles(
 ) -> ColumnRoles:
     """Narrow a table's roles down to the columns of text that are embedded, which then give all the features."""
     require(not choice.picture, "give --embed or --picture-column, not both")
+    require(not schema.format.is_array, f"{schema.source} has no text to embed")
     texts = choice.text_columns(schema)
     require(
         not (texts and choice.features) or set(texts) == set(roles.features),
@@ -66,8 +67,7 @@ def embedded_roles(
         texts = _evident_texts(schema, roles.features)
     texts = texts or roles.features
     require(
-        not schema.format.is_array
-        and any(schema.types[column] not in (VECTORS, PICTURES) for column in texts),
+        any(schema.types[column] not in (VECTORS, PICTURES) for column in texts),
         f"{schema.source} has no text to embed",
     )
     return replace(roles, features=texts, is_list=False, source=embedding)

@@ -14,12 +14,14 @@ from dmtool.pairs.packing import pack, unpack
 def link_best_first(
     engine: Engine, pairs_of_task: Callable[[slice], Matches], tasks: Sequence[slice], item_count: int
 ) -> Matches:
-    """Return the links among some pairs, in order. The pairs stay in scratch, so memory follows from the items.
+    """Return the links among some pairs, in the pairs' order.
+
+    The pairs stay in scratch, so memory grows only with the items.
 
     Args:
         engine: Runs the tasks.
         pairs_of_task: Gives one task's pairs. Each has an item of the first side first, and one of the other second.
-        tasks: The tasks that together give all the pairs, in order.
+        tasks: The tasks that together give all the pairs, which must ascend by their first item and then their second.
         item_count: The number of items on both sides.
     """
     parts = list(engine.map(partial(_store_pairs, engine.scratch, pairs_of_task), tasks, "Linking"))

@@ -12,7 +12,9 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from dmtool.api import InputError, Options, Session, lsh
+from dmtool.io import Strings
 from dmtool.jobs.lsh.statistics import SHOWN_EXAMPLES, PairStatistics
+from dmtool.jobs.lsh.tfidf.cells import tidy_cells
 from dmtool.pairs.links import link_best_first
 from dmtool.pairs.matches import Matches
 from tests.generate import people
@@ -24,12 +26,12 @@ THRESHOLDS = st.sampled_from([0.01, 0.3, 0.61, 0.9, 1.0])
 
 @pytest.fixture
 def session(inline, monkeypatch):
-    """Even a few records then take several segments, tasks and batches, and their n-grams share cells."""
+    """Even a few records then take several segments, tasks and batches, and their n-grams share buckets."""
     postings = "dmtool.jobs.lsh.tfidf.postings"
     monkeypatch.setattr(f"{postings}.SEGMENT_WORK", (300, 300))
     monkeypatch.setattr(f"{postings}.QUERY_WORK", (200, 200))
     monkeypatch.setattr(f"{postings}.PAIRS_AT_ONCE", 2)
-    monkeypatch.setattr(f"{postings}.MAX_CELLS", 16)
+    monkeypatch.setattr(f"{postings}.MAX_BUCKETS", 16)
     return Session(inline, Options())
 
 
@@ -220,3 +222,8 @@ def test_a_low_threshold_keeps_to_bands_where_no_shingle_is_rare(cli):
     cli.write("texts.txt", "\n".join(map("".join, letters)))
     flags = ["--format", "lines", "--unit", "char", "--ngram", 3, "--threshold", 0.5]
     assert cli.summary("lsh", "texts.txt", *flags)["bands"]
+
+
+def test_blanks_around_a_cell_change_neither_gaps_nor_names():
+    cells = Strings.of(["Nan ", " NULL", " N/A ", "#VALUE!", " 60302.0 ", "#4 Mill Lane"])
+    assert tidy_cells(cells).tolist() == ["Nan", "", "", "", "60302", "#4 Mill Lane"]

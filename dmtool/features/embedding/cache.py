@@ -42,7 +42,7 @@ class VectorCache:
         is_found = np.zeros(len(keys), bool)
         for path in sorted(self._folder.glob("*.parquet")):
             with blaming_input(str(path)), pq.ParquetFile(path, page_checksum_verification=True) as file:
-                header = json.loads(file.schema_arrow.metadata[b"dmtool"])
+                header = json.loads((file.schema_arrow.metadata or {}).get(b"dmtool", "{}"))
                 require(KIND.is_named_in(header), f"{path}: not a dmtool table of {KIND.name}")
                 KIND.read(str(path), header)
                 saved_keys = file.read(["key"], use_threads=False)["key"].to_numpy()

@@ -18,11 +18,13 @@ Pooling = Literal["mean", "cls", "max", "lasttoken"]
 
 _LIBRARIES = ("onnxruntime", "tokenizers", "huggingface_hub")
 
-# The weights are in the first of these that a model has. A large model keeps most of them beside that file, under a
-# name that starts with its own.
+# The weights are in the first of these that a model has. A large model keeps most of them beside that file, under
+# names such as model.onnx_data.
 _WEIGHT_FILES = ("onnx/model.onnx", "model.onnx")
+_TENSOR_SUFFIXES = "[._]data*"
 _DOWNLOADED = [
-    *(f"{name}*" for name in _WEIGHT_FILES),
+    *_WEIGHT_FILES,
+    *(name + _TENSOR_SUFFIXES for name in _WEIGHT_FILES),
     "tokenizer.json",
     "tokenizer_config.json",
     "config.json",
@@ -30,6 +32,9 @@ _DOWNLOADED = [
     "sentence_bert_config.json",
     "*Pooling/config.json",
 ]
+
+# A tokeniser that knows no limit states a length of about 1e30.
+_NO_LIMIT = 1e20
 
 # These are the switches of Sentence Transformers' pooling. Dividing by the root of the length changes no direction.
 _POOLING_OF_SWITCH: dict[str, Pooling] = {
@@ -74,7 +79,7 @@ class ModelFiles:
             )
         tokenizer = folder / "tokenizer.json"
         require(tokenizer.is_file(), f"--embed {name}: it has no tokenizer.json")
-        weights = tuple(sorted(graph.parent.glob(f"{graph.name}*")))
+        weights = (graph, *sorted(graph.parent.glob(graph.name + _TENSOR_SUFFIXES)))
 
         with blaming_input(f"--embed {name}"):
             # Sentence Transformers lists a model's steps, each with a class of its own and a folder for its settings.
@@ -135,7 +140,10 @@ def find_downloaded(name: str, revision: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     tokenizer = try_to_load_from_cache(name, "tokenizer.json", revision=revision)
-    return Path(tokenizer).parent if isinstance(tokenizer, str) else None
+    if not isinstance(tokenizer, str):
+        return None
+    folder = Path(tokenizer).parent
+    return folder if any((folder / file).is_file() for file in _WEIGHT_FILES) else None
 
 
 def _read_json(path: Path) -> Any:
@@ -163,12 +171,13 @@ def _longest_input(folder: Path, name: str) -> int:
         _read_json(folder / "tokenizer_config.json").get("model_max_length"),
         _read_json(folder / "config.json").get("max_position_embeddings"),
     ]
+    limits = [limit for limit in limits if limit and limit < _NO_LIMIT]
     require(
-        any(limits),
+        limits,
         f"--embed {name}: it does not say how many tokens it reads; give it a sentence_bert_config.json with "
         "max_seq_length",
     )
-    return int(min(limit for limit in limits if limit))
+    return int(min(limits))
 
 
 @functools.cache

@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # Arrow is slow to import.
 
 # Work is counted in bytes of text, and each text counts for this many more, for the tokens that mark its ends.
 TEXT_WORK = 8
-# These are the least and the most work for a task. A small model takes about half a second, and ten seconds.
+# These are the least and the most work for a task. A small model takes 0.5 s for the one, and 10 s for the other.
 TASK_WORK = 1 << 14, 1 << 18
 # The cache gets a file after about this much work. That bounds both the file's size and what a killed run loses.
 CACHE_FILE_WORK = 1 << 21
@@ -73,7 +73,8 @@ def embed_texts(engine: Engine, embedding: Embedding, table: StringTable) -> Emb
         notes.append(f"--embed-cache had {is_saved.sum():,} of the {counted(len(keys), 'distinct text')}.")
     if unread := np.count_nonzero(is_zero & (texts.lengths > 0)):
         notes.append(
-            f"Texts that are blank, or half of whose tokens {embedding.name} does not know, count as empty: {unread:,}."
+            f"Texts that are blank, or at least half of whose tokens {embedding.name} does not know, "
+            f"count as empty: {unread:,}."
         )
     return Embedded(matrix, notes, is_zero)
 
@@ -95,7 +96,8 @@ def _embed_distinct(
     assert embedding.files is not None, "a saved embedding must be opened again before it is used"
     files = embedding.files if engine.is_local else embedding.files.copied_to(engine.scratch)
 
-    # A task gets texts of like lengths, so that it can fill its batches. The longest go first, and delay no end.
+    # A task gets texts of like lengths, so that it can fill its batches. The longest go first, so that no slow
+    # task is left for the end.
     lengths = table.load().lengths[first_rows[places]]
     by_length = (-lengths).argsort(kind="stable")
     tasks = [places[by_length[span]] for span in spans_by_work(lengths[by_length] + TEXT_WORK, *TASK_WORK)]
@@ -127,7 +129,8 @@ def _saved_in(cache: "VectorCache", keys: Array, texts: Strings, parts: Iterator
             unsaved = []
     if unsaved:
         save(unsaved)
-    return saved + unsaved
+        saved += unsaved
+    return saved
 
 
 def _row_for_each_text(

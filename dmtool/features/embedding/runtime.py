@@ -12,7 +12,8 @@ from dmtool.engine import Array, groups_of
 from dmtool.errors import require
 from dmtool.features.embedding.files import ModelFiles
 
-# A batch has about this many tokens. Fewer leave the matrix products too small, and more overflow the cache.
+# A batch has about this many tokens. Fewer leave the matrix products too small, and more overflow the processor's
+# cache.
 BATCH_TOKENS = 512
 
 # An export of Sentence Transformers has this output, which is pooled already.
@@ -23,7 +24,7 @@ class Runtime:
     """A model that is loaded.
 
     Attributes:
-        dimensions: The length of its vectors.
+        dimensions: How many numbers each of its vectors has.
     """
 
     def __init__(self, files: ModelFiles) -> None:
@@ -38,6 +39,10 @@ class Runtime:
         tokenizer.truncation = None
         self._tokenizer = tokenizer.compile()
         self._opening, self._closing = self._marks_around_text()
+        self._tokens_per_window = files.max_tokens - len(self._opening) - len(self._closing)
+        require(
+            self._tokens_per_window > 0, f"--embed: the model reads only {files.max_tokens} tokens at once"
+        )
         self._unknown_id = self._id_of_unknown_token()
 
         # The workers already use every core, and one thread gives the same bytes however many there are.
@@ -54,8 +59,9 @@ class Runtime:
         self.dimensions = self._embed_windows(np.array([self._tokenizer.encode("a").ids])).shape[1]
 
     def embed(self, texts: Sequence[str]) -> Array:
-        """Return a float32 vector of length 1 for each text, or zeros for one that the model cannot read.
+        """Return a float32 unit vector for each text, or zeros for one that the model cannot read.
 
+        A long text gets the normalised mean of its windows' unit vectors.
         Only windows of one length share a batch. So no time goes to padding, and no vector depends on another text.
         """
         windows = []
@@ -83,10 +89,10 @@ class Runtime:
         encoding = self._tokenizer.encode(text, add_special_tokens=False, encode_special_tokens=True)
         tokens = np.array(encoding.ids, np.int64)
         # Texts in a script that the model does not know would all get nearly one vector, and pass for duplicates.
+        # A text without any token ends here too.
         if 2 * np.count_nonzero(tokens == self._unknown_id) >= len(tokens):
             return []
-        room = self._files.max_tokens - len(self._opening) - len(self._closing)
-        pieces = np.array_split(tokens, math.ceil(len(tokens) / room))
+        pieces = np.array_split(tokens, math.ceil(len(tokens) / self._tokens_per_window))
         return [np.concatenate([self._opening, piece, self._closing]) for piece in pieces]
 
     def _embed_windows(self, tokens: Array) -> Array:

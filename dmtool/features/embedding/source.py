@@ -24,8 +24,8 @@ class Embedding(VectorSource):
         name: Its name on Hugging Face, or the absolute path of its folder.
         revision: Its commit on Hugging Face, or None for a folder.
         fingerprint: A hash of its weights, its tokeniser and its settings, which together decide the vectors.
-        dimensions: The length of each vector.
-        files: Where it lies on this machine. A model that has just been loaded does not know that yet.
+        dimensions: How many numbers each vector has.
+        files: Where it lies on this machine. It is None after `of_saved`, until `opened_again`.
         cache: The folder that keeps vectors for later runs, if there is one.
     """
 

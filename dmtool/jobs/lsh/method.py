@@ -1,4 +1,4 @@
-"""Chooses between banding and the exact search by prefixes, by trying both on a sample.
+"""Chooses between banding and the exact search by prefixes, by estimating the cost of both from a sample.
 
 A low threshold needs many short bands, which bring many unlike items together. Prefixes are then quicker if the
 records have rare shingles, as names and addresses do, and far slower if they have none, as in prose by characters.
@@ -72,7 +72,7 @@ def with_quicker_method(engine: Engine, sides: Sequence[Side]) -> list[Side]:
 
 
 def _sample_side(task: tuple[Split, Settings, float]) -> _SideSample:
-    """Draw records from one split, given how many times larger than that split its side is."""
+    """Draw records from the first batch of a split, given how many times larger than that split its side is."""
     split, settings, times_larger = task
     fields = RecordFields.to_read_again(split.schema, settings)
     batches = split.batches(fields.request)
@@ -125,12 +125,13 @@ def _prefix_meetings_per_pair(sets: SortedSets, threshold: float) -> float:
     # the rarest would be just those that meet nothing.
     counted = np.arange(0, len(sets.sizes), 2)
     listed = np.arange(1, len(sets.sizes), 2)
-    counts = np.full(2 * len(sets.hashes), 2, np.uint32)  # A shingle with a lower count would not be listed.
+    counts = np.full(2 * len(sets.hashes), 2, np.uint32)  # `list_prefixes` skips shingles counted once.
     count_shingles(sets, counted, counts)
     shingles = np.empty(len(sets.hashes), np.uint64)
     rows = np.empty(len(sets.hashes), np.int64)
     count = list_prefixes(sets, listed, read_only(counts), threshold, shingles, rows)
 
     _, buckets, bucket_sizes = np.unique(shingles[:count], return_inverse=True, return_counts=True)
+    # `list_prefixes` writes twice the item, plus 1 for a shingle past the short prefix.
     is_in_short_prefix = rows[:count] % 2 == 0
     return float((bucket_sizes[buckets[is_in_short_prefix]] - 1).sum() / len(listed) ** 2)

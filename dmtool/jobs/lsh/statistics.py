@@ -13,7 +13,7 @@ from dmtool.pairs.packing import firsts_of, pack
 SIMILARITY_BINS = 100
 # The report shows this many pairs.
 SHOWN_EXAMPLES = 16
-# Each task offers examples from at most about this many of its pairs, evenly spaced, which keeps the choice cheap.
+# Each task offers examples from about this many of its pairs, evenly spaced, which keeps the choice cheap.
 EXAMPLE_CHOICES = 4096
 
 
@@ -40,8 +40,13 @@ class PairStatistics:
     @classmethod
     def of(cls, matches: Matches) -> "PairStatistics":
         """Return the statistics of some pairs."""
-        histogram = np.bincount(level_of(matches.similarities), minlength=SIMILARITY_BINS + 1)
-        return cls(histogram, _first_of_each_level(matches[:: len(matches) // EXAMPLE_CHOICES + 1]))
+        levels = level_of(matches.similarities)
+        histogram = np.bincount(levels, minlength=SIMILARITY_BINS + 1)
+        # Even spacing could miss a level that has few pairs, so all the pairs of such a level are offered too.
+        step = len(matches) // EXAMPLE_CHOICES + 1
+        is_offered = (histogram <= step)[levels]
+        is_offered[::step] = True
+        return cls(histogram, _first_of_each_level(matches[is_offered]))
 
     @property
     def count(self) -> int:

@@ -37,6 +37,7 @@ def accept_proposals(pairs: Array, similarities: Array, accepted: Array) -> None
             for position in range(offsets[suitor], offsets[suitor + 1]):
                 if chosen == NO_PAIR or similarities[position] > similarities[chosen]:
                     rival = accepted[pairs[position] & ((1 << SECOND_BITS) - 1)]
+                    # The two positions change sides, so that the earlier pair wins a tie.
                     if rival == NO_PAIR or (similarities[position], rival) > (similarities[rival], position):
                         chosen = position
             if chosen == NO_PAIR:

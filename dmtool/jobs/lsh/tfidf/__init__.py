@@ -6,10 +6,11 @@
 - `kernels` has the loops of that search, and says why it misses no pair.
 - `matcher` gets pairs, duplicates or links from it.
 
-These words have one meaning throughout:
+The search uses these words:
 
-- A gram is the number of an n-gram. The rarest has the lowest.
+- An item is a record, numbered across both sides.
+- A gram is the id of an n-gram, which is its rank by document frequency. The rarest has the lowest.
 - A search lines up the items that take part, and an item's place is its position in that line-up.
 - A query is an item that looks for matches. It finds only items at later places, so each pair is found once.
-- A segment is a range of places whose items are indexed together.
+- A segment is a range of places whose items are indexed together. They are its members.
 """

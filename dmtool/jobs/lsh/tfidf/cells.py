@@ -7,7 +7,8 @@ import numpy as np
 from dmtool.io import Strings
 from dmtool.io.columns import is_gap
 
-# The usual marks of a gap, such as NA and NULL, have at most this many bytes. Longer cells need no look.
+# The usual marks of a gap, such as NA and NULL, have at most this many bytes. The longer ones are a spreadsheet's
+# errors, such as #VALUE!. Only such cells, and those with blanks at an end, need a closer look.
 MAX_GAP_BYTES = 4
 # These would pass for marks of a gap, but with this capital they are people's names.
 _NAMES = ("Na", "Nan", "Null")
@@ -18,15 +19,18 @@ _WHOLE_NUMBER_AS_FLOAT = re.compile(r"-?\d+\.0")
 
 def tidy_cells(cells: Strings) -> Strings:
     """Empty the cells that mark a gap, which would make records alike, and spell 60302.0 as 60302."""
-    data, _, ends = cells.spans
+    data, starts, ends = cells.spans
     is_short = cells.lengths <= MAX_GAP_BYTES
     ends_like_float = (data[ends - 2] == ord(".")) & (data[ends - 1] == ord("0"))
-    doubtful = np.flatnonzero(is_short | ends_like_float)
+    is_error = data[starts] == ord("#")
+    is_padded = (data[starts] == ord(" ")) | (data[ends - 1] == ord(" "))
+    doubtful = np.flatnonzero(is_short | ends_like_float | is_error | is_padded)
     spellings, codes = cells[doubtful].categories()
     return cells.replaced(doubtful, Strings.of(map(_tidy_cell, spellings))[codes])
 
 
 def _tidy_cell(cell: str) -> str:
+    cell = cell.strip()
     if is_gap(cell) and cell not in _NAMES:
         return ""
     if _WHOLE_NUMBER_AS_FLOAT.fullmatch(cell):

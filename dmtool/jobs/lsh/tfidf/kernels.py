@@ -1,6 +1,6 @@
 """The exact search for similar sparse vectors, by prefix filtering with ℓ₂ bounds (Anastasiu and Karypis, 2014).
 
-Put a vector's grams in order, the rarest first. Its tail at a gram is the length of what is left of it from that gram
+Put a vector's grams in order, the rarest first. Its tail at a gram is the ℓ₂ norm of its weights from that gram
 on. By Cauchy and Schwarz, that gram and all later ones add at most the product of two vectors' tails to their cosine.
 
 So the threshold is split in two. The search adds up a pair's products only while the product of its tails is at least
@@ -65,9 +65,9 @@ class Postings(NamedTuple):
     Attributes:
         first_place: The place of member 0.
         items: The item of each member.
-        directory: Where each cell's postings start, and where the last one's end. A gram's cell is its lowest bits.
-            Grams that share a cell can only add to each other's sums.
-        postings: The postings of all the cells, which ascend within each.
+        directory: Where each bucket's postings start, and where the last one's end. A gram's bucket is its lowest bits.
+            Grams that share a bucket can only add to each other's sums.
+        postings: The postings of all the buckets, which ascend within each.
     """
 
     first_place: int
@@ -95,8 +95,13 @@ def _rounded_up(value: float) -> int:
 
 
 @kernel
-def list_postings(vectors: TfidfVectors, items: Array, threshold: float, cells: int, words: Array) -> int:
-    """Write a word for each posting of these items, with its cell above it, and return how many there are."""
+def list_postings(
+    vectors: TfidfVectors, items: Array, threshold: float, bucket_count: int, entries: Array
+) -> int:
+    """Write `bucket << POSTING_BITS | posting` for each indexed gram of these items, and return how many there are.
+
+    It must stop at the same gram of an item as `_find_candidates` does, or pairs would be lost.
+    """
     tail_bound = TAIL_SHARE * threshold
     count = 0
     for member, item in enumerate(items):
@@ -105,10 +110,11 @@ def list_postings(vectors: TfidfVectors, items: Array, threshold: float, cells: 
             if squared_tail < tail_bound**2:
                 break
             weight = _weight(vectors, item, at)
-            cell = i64(vectors.grams[at]) & (cells - 1)
-            tail_byte = BYTE_SCALE - _rounded_up(math.sqrt(squared_tail))
-            posting = tail_byte << TAIL_SHIFT | _rounded_up(weight) << WEIGHT_SHIFT | member
-            words[count] = cell << POSTING_BITS | posting
+            bucket = i64(vectors.grams[at]) & (bucket_count - 1)
+            # The tail is inverted, so that sorting puts the longest first.
+            inverted_tail = BYTE_SCALE - _rounded_up(math.sqrt(squared_tail))
+            posting = inverted_tail << TAIL_SHIFT | _rounded_up(weight) << WEIGHT_SHIFT | member
+            entries[count] = bucket << POSTING_BITS | posting
             count += 1
             squared_tail -= weight**2
     return count
@@ -131,7 +137,7 @@ def _find_candidates(
     and the sums never need to be cleared.
     """
     postings = segment.postings
-    cell_mask = len(segment.directory) - 2
+    bucket_mask = len(segment.directory) - 2  # The directory has one entry more than it has buckets.
     count = 0
     squared_tail = 1.0
     for at in range(vectors.offsets[item], vectors.offsets[item + 1]):
@@ -140,11 +146,12 @@ def _find_candidates(
         weight = _weight(vectors, item, at)
         weight_byte = _rounded_up(weight)
         least_tail_byte = i64(BYTE_SCALE * tail_bound / math.sqrt(squared_tail))
+        # Postings from this value on have tails too short to reach the bound.
         first_too_short = (BYTE_SCALE - least_tail_byte + 1) << TAIL_SHIFT
         squared_tail -= weight**2
 
-        cell = u64(vectors.grams[u64(at)] & cell_mask)
-        for position in range(u64(segment.directory[cell]), u64(segment.directory[cell + u64(1)])):
+        bucket = u64(vectors.grams[u64(at)] & bucket_mask)
+        for position in range(u64(segment.directory[bucket]), u64(segment.directory[bucket + u64(1)])):
             posting = i64(postings[position])
             if posting >= first_too_short:
                 break
@@ -204,7 +211,7 @@ def list_matches(
         queries: The places of the queries, in ascending order.
         segment: Where to look.
         threshold: The least cosine of a pair.
-        is_dropped: Usually empty. To choose which of the segment's own members to keep, give a mark for each member.
+        is_dropped: Empty for a plain search. For greedy deduplication it has a mark for each member, and is updated.
             A marked query is then passed over, and each match is marked.
         factors: A zero for each gram, which is zero again afterwards.
         found: Receives the pairs.
@@ -217,13 +224,13 @@ def list_matches(
     candidates = np.empty(member_count + 1, np.int64)
     tail_bound = TAIL_SHARE * threshold
     needed_sum = max(i64((threshold - tail_bound) * BYTE_SCALE**2), 1)
-    is_choosing = len(is_dropped) > 0
+    is_deduplicating = len(is_dropped) > 0
 
     pair_count = 0
     for number, place in enumerate(queries):
         if pair_count + member_count > len(found.cosines):
             return number, pair_count
-        if is_choosing and is_dropped[place - segment.first_place]:
+        if is_deduplicating and is_dropped[place - segment.first_place]:
             continue
         item = line_up[place]
         start = number * needed_sum
@@ -244,7 +251,7 @@ def list_matches(
                 found.matches[pair_count] = segment.first_place + member
                 found.cosines[pair_count] = cosine
                 pair_count += 1
-                if is_choosing:
+                if is_deduplicating:
                     is_dropped[member] = True
         for at in range(vectors.offsets[item], vectors.offsets[item + 1]):
             factors[vectors.grams[at]] = 0

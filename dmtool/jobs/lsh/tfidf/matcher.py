@@ -1,7 +1,8 @@
 """Gets pairs, duplicates or links from the records' vectors.
 
 Lists often have thousands of equal records, such as "unknown". Only the list of all pairs has to compare those with
-each other, so the other searches here settle them first, by their fingerprints.
+each other. Links and transitive clusters settle them first, by their fingerprints, and a search against another side
+drops that side's repeats. The greedy search needs neither, since only the records that it keeps are queries.
 """
 
 from collections.abc import Iterable
@@ -60,6 +61,7 @@ class TfidfMatcher(ListedPairs):
 
     def _best_on_other_side(self, engine: Engine, inputs: Array) -> Matches:
         """Pair each of the input's items that has a match with its best one."""
+        # The other side's items are the queries here, so that each of the input's can take its best claim.
         others = _items_with_grams(self.vectors, self.join.targets)
         others = others[_first_equal(self.vectors, others) == np.arange(len(others))]
         items = np.append(others, inputs)
@@ -201,7 +203,7 @@ def _items_with_grams(vectors: StoredVectors, items: range) -> Array:
 
 
 def _first_equal(vectors: StoredVectors, items: Array) -> Array:
-    """Return, for each of the items, the position among them of the first whose vector is the same."""
+    """Return, for each of the items, the position among them of the first that has the same n-grams."""
     first_positions, codes = factorise(vectors.fingerprints.load()[items])
     return first_positions[codes]
 

@@ -27,8 +27,8 @@ ITEM_WORK = 40
 SEGMENT_WORK = 1 << 20, 1 << 21
 # These are the least and the most work in one task's queries.
 QUERY_WORK = 1 << 17, 1 << 19
-# A segment's directory has at most this many cells, however many n-grams a script such as Chinese has.
-MAX_CELLS = 1 << 18
+# A segment's directory has at most this many buckets, however many n-grams a script such as Chinese has.
+MAX_BUCKETS = 1 << 18
 # The kernel returns after about this many pairs, since their number is not known beforehand. They take 6 MiB.
 PAIRS_AT_ONCE = 1 << 18
 
@@ -121,10 +121,10 @@ def _index_segment(
     assert len(places) <= 1 << MEMBER_BITS
     loaded = vectors.load()
     items = line_up.load()[places.start : places.stop]
-    cells = min(1 << len(loaded.rarities).bit_length(), MAX_CELLS)
-    words = np.empty((loaded.offsets[items + 1] - loaded.offsets[items]).sum(), np.int64)
-    words = words[: list_postings(loaded, items, threshold, cells, words)]
-    words.sort()
-    directory = words.searchsorted(np.arange(cells + 1) << POSTING_BITS).astype(np.int32)
-    postings = Postings(places.start, items, directory, words.astype(np.uint32))
+    bucket_count = min(1 << len(loaded.rarities).bit_length(), MAX_BUCKETS)
+    entries = np.empty((loaded.offsets[items + 1] - loaded.offsets[items]).sum(), np.int64)
+    entries = entries[: list_postings(loaded, items, threshold, bucket_count, entries)]
+    entries.sort()
+    directory = entries.searchsorted(np.arange(bucket_count + 1) << POSTING_BITS).astype(np.int32)
+    postings = Postings(places.start, items, directory, entries.astype(np.uint32))
     return Segment(places, scratch.store_object(postings))

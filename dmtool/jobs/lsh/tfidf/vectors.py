@@ -53,7 +53,10 @@ class _CountedBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredVectors:
-    """A handle to the `TfidfVectors` of all the items. Items whose vectors are equal have equal `fingerprints`."""
+    """A handle to the `TfidfVectors` of all the items.
+
+    Items that have the same n-grams, each as often, have equal `fingerprints`.
+    """
 
     offsets: Stored
     grams: Stored
@@ -87,7 +90,7 @@ def _count_batch(scratch: Scratch, _texts: Strings, shingles: Shingles) -> _Coun
 
 
 def _count_by_record(offsets: Array, values: Array) -> tuple[Array, Array, Array]:
-    """Return the record, the value and the count of each value that a record has, in that order of sorting."""
+    """Return the record, the value and the count of each value that a record has, sorted by record and value."""
     pairs = pack(row_of_each_value(offsets), values)
     pairs.sort()
     starts = np.flatnonzero(is_run_start(pairs))
