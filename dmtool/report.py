@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -45,6 +46,13 @@ td img { display: block; width: 100%; max-width: 14rem; max-height: 14rem; objec
 th, small, .number, .label { overflow-wrap: normal } .label { font: .9em monospace, monospace }
 @media (max-width: 30rem) { td, th { padding: .3rem .25rem; font-size: .8rem } }
 dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)); gap: .6rem }
+.cards { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(min(17rem, 100%), 1fr));
+  margin-top: .6rem }
+section > p, article small, article ul { color: #475569 } section > p { margin: 0 }
+article { border: 1px solid #e2e8f0; border-top: .4rem solid; border-radius: .4rem; padding: .5rem .8rem }
+article h3 { font-size: 1rem; margin: 0 } article small { font-weight: 400; margin-left: .4rem }
+article p { font-weight: 600; margin: .3rem 0 } article ul { font-size: .85rem; margin: .5rem 0; padding-left: 1rem }
+article table { font-size: .85rem } article .number { white-space: nowrap }
 dt { color: #475569; font-size: .85rem } dd { margin: 0; font-weight: 600 }
 """
 # A chart is as wide as a phone's screen, so that its text is not shrunk there.
@@ -55,6 +63,29 @@ NARROW_LOG_FACTOR = 8
 
 class Markup(str):
     """Text that is already safe HTML."""
+
+
+@dataclass(frozen=True)
+class Card:
+    """One of several things that a report sets side by side. All its parts are plain text, and any may be empty.
+
+    Attributes:
+        title: Its name.
+        subtitle: A few words beside the name.
+        colour: That of its edge, by which charts refer to it.
+        lead: A line in bold.
+        header: The headings of a small table.
+        rows: The rows of that table.
+        examples: The items of a list at its foot.
+    """
+
+    title: str
+    subtitle: str
+    colour: str
+    lead: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    examples: Sequence[str]
 
 
 class Page:
@@ -89,11 +120,16 @@ class Page:
         self, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]], caption: str = ""
     ) -> None:
         """Add a table. Its cells are escaped, unless they are `Markup`."""
-        head = "".join(f"<th>{escape(name)}</th>" for name in header)
-        body = "".join(f"<tr>{''.join(map(_table_cell, row))}</tr>" for row in rows)
         self._sections.append(
             f"<section><h2>{escape(title)}</h2><table><caption>{escape(caption)}</caption>"
-            f"<tr>{head}</tr>{body}</table></section>"
+            f"{_table_rows(header, rows)}</table></section>"
+        )
+
+    def cards(self, title: str, caption: str, cards: Sequence[Card]) -> None:
+        """Add a grid of cards, which is one column on a phone."""
+        self._sections.append(
+            f"<section><h2>{escape(title)}</h2><p>{escape(caption)}</p>"
+            f"<div class=cards>{''.join(map(_card, cards))}</div></section>"
         )
 
     def html(self, result: str, inputs: str, notes: Sequence[str], figures: Mapping[str, Any]) -> str:
@@ -128,6 +164,24 @@ def _label_log_axes_plainly(axes: Axes) -> None:
             low, high = sorted(axis.get_view_interval())
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("{x:g}" if high < NARROW_LOG_FACTOR * low else "")
+
+
+def _card(card: Card) -> str:
+    parts = [f"<h3>{escape(card.title)} <small>{escape(card.subtitle)}</small></h3>"]
+    if card.lead:
+        parts.append(f"<p>{escape(card.lead)}</p>")
+    if card.rows:
+        parts.append(f"<table>{_table_rows(card.header, card.rows)}</table>")
+    if card.examples:
+        items = "".join(f"<li>{escape(example)}</li>" for example in card.examples)
+        parts.append(f"<ul>{items}</ul>")
+    return f'<article style="border-top-color: {escape(card.colour)}">{"".join(parts)}</article>'
+
+
+def _table_rows(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    head = "".join(f"<th>{escape(name)}</th>" for name in header)
+    body = "".join(f"<tr>{''.join(map(_table_cell, row))}</tr>" for row in rows)
+    return f"<tr>{head}</tr>{body}"
 
 
 def _table_cell(value: Any) -> str:

@@ -14,30 +14,35 @@ from dmtool.api.session import TABLE_OPTIONS, Session, session_for
 from dmtool.engine import Array, Stored
 from dmtool.errors import InputError, require
 from dmtool.features.dataset import Dataset
-from dmtool.features.read import Examples, read_dataset
+from dmtool.features.read import Examples, files_read, read_dataset
 from dmtool.io import Records, RecordWriter, Table
 from dmtool.io.formats.writing import OutputFormat
 from dmtool.jobs.kmeans import run
+from dmtool.jobs.kmeans.explain import Profile, Trait, profiles
 from dmtool.jobs.kmeans.model import Model
-from dmtool.jobs.kmeans.output import assignment_records, centres_table, representatives_table
+from dmtool.jobs.kmeans.output import assignment_records, centres_table, profiles_table, representatives_table
 from dmtool.jobs.kmeans.result import NO_CLUSTER, Clusters, Fitting, Summary, Trial
-from dmtool.jobs.kmeans.settings import Metric, Settings
+from dmtool.jobs.kmeans.settings import DEFAULT_TOP, Metric, Settings
 from dmtool.options import Options
 from dmtool.outcome import Outcome
-from dmtool.wording import counted
 
 if TYPE_CHECKING:
     from dmtool.report import Page
 
 __all__ = [
     "Clustering",
+    "Explanation",
     "Fitting",
     "Model",
+    "Profile",
     "Score",
     "Settings",
     "Summary",
+    "Trait",
     "Trial",
     "assign",
+    "explain",
+    "files_read",
     "fit",
     "score",
 ]
@@ -64,7 +69,6 @@ class Clustering:
     """
 
     def __init__(self, clusters: Clusters, outcome: Outcome) -> None:
-        self.centres: Array = clusters.model.centres
         self.cost: float = clusters.summary().cost
         self.model: Model = clusters.model
         self.trials: Sequence[Trial] = clusters.trials
@@ -74,6 +78,10 @@ class Clustering:
 
     def __repr__(self) -> str:
         return f"Clustering({self.outcome.sentence!r})"
+
+    @property
+    def centres(self) -> Array:
+        return self.model.centres
 
     def __getstate__(self) -> dict[str, Any]:
         """Give a pickle the rows' results themselves, since it may outlive the session's scratch folder."""
@@ -134,6 +142,23 @@ class Score:
     outcome: Outcome
 
 
+@dataclass(frozen=True)
+class Explanation:
+    """What sets each cluster apart.
+
+    Attributes:
+        clusters: Each cluster's size and traits.
+        outcome: The run's summary.
+    """
+
+    clusters: list[Profile]
+    outcome: Outcome
+
+    def table(self) -> Table:
+        """Return a record for each trait: the cluster, its size, the feature, its mean there and its mean overall."""
+        return profiles_table(self.clusters)
+
+
 Centres = Rows | Clustering | Model
 
 
@@ -168,7 +193,7 @@ def fit(
     """
     require(settings.ks or init is not None, "give the number of centres with -k")
     with (
-        open_writer(output, [rows, init], options) as writer,
+        open_writer(output, [rows, init], options, files_read) as writer,
         session_for(session, options, rows, init, takes=_ASSIGNING_OPTIONS) as running,
     ):
         initial_model = None if init is None else _as_model(running, init)
@@ -239,6 +264,30 @@ def score(
     return Score(assigned.cost, outcome)
 
 
+def explain(
+    centres: Centres,
+    rows: Rows,
+    options: Options = Options(),
+    *,
+    top: int = DEFAULT_TOP,
+    metric: Metric | None = None,
+    weights: ArrayLike | None = None,
+    session: Session | None = None,
+) -> Explanation:
+    """Say which `top` features set each cluster apart from all these rows. The other arguments are `assign`'s.
+
+    >>> (trait,) = explain([[0, 5], [10, 5]], [[1, 5], [9, 5]]).clusters[0].traits
+    >>> trait.feature, trait.mean, trait.overall_mean
+    ('column 1', 1.0, 5.0)
+    """
+    require(top >= 1, "--top must be at least 1")
+    with session_for(session, options, centres, rows, takes=_SCORING_OPTIONS) as running:
+        assigned = assign(centres, rows, metric=metric, weights=weights, session=running)
+        described = profiles(assigned._clusters, top)
+    outcome = replace(assigned.outcome, draw=None) if session is None else assigned.outcome
+    return Explanation(described, outcome)
+
+
 def _as_model(session: Session, centres: Centres) -> Model:
     if isinstance(centres, Clustering):
         return centres.model
@@ -251,7 +300,14 @@ def _read_rows(session: Session, rows: Rows, model: Model | None, weights: Array
     """Read the rows as features. Given a model, they are read in the same way as its training rows."""
     weights = None if weights is None else numbers(weights, "weights")
     # Gaps in a table are filled, but a NaN in an array makes its row a bad record.
-    examples = Examples(vector_input(rows), session.options, weights=weights, fills_arrays=False)
+    examples = Examples(
+        vector_input(rows),
+        session.options,
+        weights=weights,
+        fills_arrays=False,
+        takes_documents=True,
+        content_words_only=True,
+    )
     if model is None:
         return read_dataset(session.engine, examples)
 
@@ -274,9 +330,8 @@ def _read_rows(session: Session, rows: Rows, model: Model | None, weights: Array
 def _clustering(clusters: Clusters, notes: list[str], keeps_session: bool) -> Clustering:
     """Wrap up a run. Unless the caller keeps the session open, the result is copied out of scratch."""
     summary = clusters.summary()
-    rows = counted(summary.rows, "row")
     outcome = Outcome.of(
-        f"Put {rows} in {counted(summary.k, 'cluster')}, at a cost of {summary.cost:.6g}.",
+        clusters.sentence(),
         summary,
         clusters.fitting,
         notes=notes,

@@ -47,14 +47,17 @@ def open_output(
 
 @contextmanager
 def open_writer(
-    output: Path | RecordWriter | None, inputs: Sequence[Any] = (), options: Options = Options()
+    output: Path | RecordWriter | None,
+    inputs: Sequence[Any] = (),
+    options: Options = Options(),
+    list_folder: FolderLister = shards_read,
 ) -> Iterator[RecordWriter | None]:
     """Yield a writer of records, or None for no output. A path's suffix says the format. See `open_output`."""
     if output is None or isinstance(output, RecordWriter):
         yield output
         return
 
-    with open_output(output, inputs, options) as opened:
+    with open_output(output, inputs, options, list_folder) as opened:
         writer = RecordWriter(opened)
         yield writer
         writer.close()

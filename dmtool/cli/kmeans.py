@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from dmtool.cli.options import TABLE_FIELDS, Paths, Without, as_option, command, number_list
 from dmtool.errors import require
-from dmtool.jobs.kmeans.settings import K_FLAG, METRIC_FLAG, Metric, Settings
+from dmtool.jobs.kmeans.settings import DEFAULT_TOP, K_FLAG, METRIC_FLAG, Metric, Settings
 from dmtool.options import VectorFormat
 
 if TYPE_CHECKING:
@@ -66,7 +66,9 @@ def fit(
         other_outputs.append(STDOUT)
 
     summaries = [kmeans.Summary, kmeans.Fitting]
-    session = run.start([*paths, init], summaries, other_outputs, has_own_format=saves_model)
+    session = run.start(
+        [*paths, init], summaries, other_outputs, kmeans.files_read, has_own_format=saves_model
+    )
     table_output = run.writer() if writes_table else None
     result = kmeans.fit(paths, settings, init=init, output=table_output, session=session)
 
@@ -90,7 +92,7 @@ def assign(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = No
     """
     from dmtool.api import kmeans
 
-    session = run.start([centres, *paths], [kmeans.Summary])
+    session = run.start([centres, *paths], [kmeans.Summary], list_folder=kmeans.files_read)
     result = kmeans.assign(centres, paths, metric=metric, session=session)
     run.write(result.records())
     run.finish(result.outcome)
@@ -107,7 +109,31 @@ def score(run: "Run", centres: Centres, paths: Paths, metric: MetricOption = Non
     """
     from dmtool.api import kmeans
 
-    session = run.start([centres, *paths], [kmeans.Summary])
+    session = run.start([centres, *paths], [kmeans.Summary], list_folder=kmeans.files_read)
     result = kmeans.score(centres, paths, metric=metric, session=session)
     run.write({"cost": [result.cost]})
+    run.finish(result.outcome)
+
+
+@app.command()
+@command(*TABLE_FIELDS, "weight_column", formats=VectorFormat)
+def explain(
+    run: "Run",
+    centres: Centres,
+    paths: Paths,
+    top: Annotated[int, Option(metavar="N", help="The most features for each cluster.")] = DEFAULT_TOP,
+    metric: MetricOption = None,
+) -> None:
+    """Print the features or words that set each cluster apart.
+    A line has the cluster, its size, a feature, and that feature's mean there and over all the rows.
+
+    \b
+    Example:
+      dmtool kmeans explain model.npz customers.csv --top 3
+    """
+    from dmtool.api import kmeans
+
+    session = run.start([centres, *paths], [kmeans.Summary], list_folder=kmeans.files_read)
+    result = kmeans.explain(centres, paths, top=top, metric=metric, session=session)
+    run.write(result.table())
     run.finish(result.outcome)

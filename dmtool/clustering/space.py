@@ -1,6 +1,7 @@
 """Directions and principal components of rows in memory."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,25 +23,29 @@ def unit_rows(rows: Array) -> Array:
 
 
 def principal_axes(points: Array, count: int, rng: np.random.Generator) -> Array:
-    """Find the directions of most variance, by randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
+    """Find the directions of most variance in an n × d array of floats, as `leading_axes` returns them."""
+    centred = points - points.mean(axis=0)
+    centred /= max(np.abs(centred).max(), np.finfo(points.dtype).tiny)
+    return leading_axes(centred, count, rng)
+
+
+def leading_axes(points: Any, count: int, rng: np.random.Generator) -> Array:
+    """Find the leading right singular vectors, by randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
 
     Args:
-        points: An n × d array of floats.
+        points: An n × d array or SciPy matrix of floats.
         count: How many directions to find. At most d are returned.
         rng: Draws the first guess.
 
     Returns:
-        A d × count array with orthonormal columns, in falling order of variance.
+        A d × count array with orthonormal columns, with the strongest direction first.
     """
     dimensions = points.shape[1]
-    centred = points - points.mean(axis=0)
-    centred /= max(np.abs(centred).max(), np.finfo(points.dtype).tiny)
-
     basis = rng.standard_normal((dimensions, min(count + SPARE_AXES, dimensions)), points.dtype)
     for _ in range(POWER_ITERATIONS):
-        basis, _ = np.linalg.qr(centred.T @ (centred @ basis))
+        basis, _ = np.linalg.qr(points.T @ (points @ basis))
 
-    projected = centred @ basis
+    projected = points @ basis
     _, rising_axes = np.linalg.eigh(projected.T @ projected)
     falling_axes = rising_axes[:, ::-1]
     return np.ascontiguousarray(basis @ falling_axes[:, :count])

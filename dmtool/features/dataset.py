@@ -9,6 +9,7 @@ from dmtool.features.kept import KeptColumns
 from dmtool.features.matrices import AnyMatrix
 from dmtool.features.raw_table import RawTable
 from dmtool.features.roles import ColumnRoles
+from dmtool.features.text.counting import StoredTexts
 from dmtool.io import Reading, Strings, StringTable
 from dmtool.io.scan import record_places
 
@@ -32,6 +33,7 @@ class Dataset:
         kept: The columns to copy to the output.
         are_features_named: Whether --columns named the features, so that leaving out the others is no news.
         notes: What the user should know of how the columns were read.
+        texts: For each column of text, its batches. Columns that are embedded together count as one.
         table: A table's cells, until `encode_dataset` makes features of them. The matrix has only its numbers so long.
     """
 
@@ -49,12 +51,18 @@ class Dataset:
     kept: KeptColumns = field(default_factory=KeptColumns)
     are_features_named: bool = False
     notes: Sequence[str] = ()
+    texts: Sequence[Sequence[StoredTexts]] = ()
     table: RawTable | None = None
 
     @property
     def record_count(self) -> int:
         """The number of the input's records, bad ones included."""
         return len(self.matrix) + len(self.dropped)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether all the features come from text, as its words or as its embedding."""
+        return bool(self.texts) and (self.encoder is None or self.encoder.has_only_words)
 
     @property
     def carried(self) -> KeptColumns:

@@ -71,8 +71,31 @@ class Encoder:
         return self.width == self.number_count
 
     @property
+    def has_terms(self) -> bool:
+        """Whether some features are categories or words."""
+        return any(map(len, self.vocabularies))
+
+    @property
+    def has_only_words(self) -> bool:
+        """Whether every feature is a term of a text."""
+        return bool(self.word_mask().all())
+
+    @property
     def _first_term(self) -> int:
         return self.number_count + len(self.flagged)
+
+    def term_mask(self) -> Array:
+        """Return a mark for each feature that is a category or a term of a text."""
+        return np.arange(self.width) >= self._first_term
+
+    def word_mask(self) -> Array:
+        """Return a mark for each feature that is a term of a text."""
+        is_word = np.zeros(self.width, bool)
+        first_term = self._first_term
+        for vocabulary in self.vocabularies:
+            is_word[first_term : first_term + len(vocabulary)] = isinstance(vocabulary, TextVocabulary)
+            first_term += len(vocabulary)
+        return is_word
 
     def encode(self, numbers: Array, terms: Sequence[Any], words: Mapping[int, Terms]) -> AnyRows:
         """Return a batch's features.

@@ -17,10 +17,16 @@ from dmtool.features.notes import (
     notes_on_left_out,
     notes_on_new_rows,
 )
+from dmtool.features.text.content_words import content_words_of
+from dmtool.features.text.vocabulary import TextVocabulary
 
 
 def encode_dataset(
-    engine: Engine, dataset: Dataset, rows: Array | None = None, make_judge: JudgeMaker | None = None
+    engine: Engine,
+    dataset: Dataset,
+    rows: Array | None = None,
+    make_judge: JudgeMaker | None = None,
+    content_words_only: bool = False,
 ) -> Dataset:
     """Fit an encoder to a dataset's table, and return the dataset with all its rows encoded.
 
@@ -29,6 +35,7 @@ def encode_dataset(
         dataset: From `read_unencoded`. One that has no table is vectors already, and is returned as it is.
         rows: The numbers of the rows to fit to. By default they all are.
         make_judge: Measures the columns' alternative encodings. Without it, each column gets its simplest.
+        content_words_only: Whether texts lose their stop words and their rarest ones.
     """
     table = dataset.table
     if table is None:
@@ -37,6 +44,12 @@ def encode_dataset(
     schema = dataset.reading.schema
 
     encoder = fit_encoder(engine, table, rows)
+    if content_words_only:
+        vocabularies = [
+            content_words_of(vocabulary) if isinstance(vocabulary, TextVocabulary) else vocabulary
+            for vocabulary in encoder.vocabularies
+        ]
+        encoder = replace(encoder, vocabularies=vocabularies)
     require(
         encoder.width, f"{schema.source}: no column gives any feature; --text-column names columns of text"
     )
@@ -60,11 +73,13 @@ def encode_as_before(engine: Engine, dataset: Dataset, encoder: Encoder) -> Data
 def _encoded(engine: Engine, dataset: Dataset, encoder: Encoder) -> tuple[Dataset, Surprises]:
     """Return the dataset with the encoder's features, and how its rows differ from those that it was fitted to."""
     assert dataset.table and dataset.reading and dataset.roles
-    batches, surprises = encode_table(engine, dataset.table, encoder)
+    table = dataset.table
+    batches, surprises = encode_table(engine, table, encoder)
     encoded = replace(
         dataset,
         matrix=join_rows(engine, [batch.rows for batch in batches], encoder.width),
         largest=max(batch.largest for batch in batches),
+        texts=[table.texts(place, table.masks_of(None)) for place in table.text_places],
         table=None,
         encoder=encoder,
         reading=replace(dataset.reading, roles=encoded_roles(dataset.roles, encoder)),

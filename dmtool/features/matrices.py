@@ -57,6 +57,13 @@ def largest_magnitude(values: Array) -> float:
     return float(np.maximum(values.max(initial=0), -values.min(initial=0)))
 
 
+def width_of(matrix: AnyMatrix, first_index: int) -> int:
+    """Return the number of columns, where sparse indices count from `first_index`."""
+    if isinstance(matrix, Matrix):
+        return matrix.dimensions
+    return matrix.width or matrix.last_index + 1 - first_index
+
+
 def row_spans(matrix: AnyMatrix, dense_width: int = 0) -> list[slice]:
     """Cut a matrix into tasks of about equal work. Give `dense_width` if the tasks will make sparse rows dense."""
     if isinstance(matrix, Matrix):

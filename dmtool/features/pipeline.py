@@ -44,6 +44,15 @@ class Pipeline:
         return self.encoder.feature_names(self.roles.names)
 
     @property
+    def column_names(self) -> list[str] | None:
+        """Like `feature_names`, but a table without a header has `column 1` and so on. Bare vectors have none."""
+        # Sparse rows have no feature columns, and a list column holds each row's whole vector under one name.
+        if self.roles is None or not self.roles.has_column_per_feature:
+            return None
+        names = list(self.roles.names or (f"column {column + 1}" for column in self.roles.features))
+        return self.encoder.feature_names(names) if self.encoder else names
+
+    @property
     def text_heading(self) -> str:
         """The name of the first column of text, by which the header of a later table is recognised."""
         if self.roles and self.roles.header and self.embedding:

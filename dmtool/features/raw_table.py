@@ -52,9 +52,14 @@ class RawTable:
             for batch, mask in zip(self.batches, masks, strict=True)
         ]
 
+    @property
+    def text_places(self) -> list[int]:
+        """The place of each column of text."""
+        return [place for place, kind in enumerate(term_kinds(self.kinds)) if kind == TEXTS]
+
     def text_bytes(self) -> int:
         """Return how many bytes all the columns of text have."""
-        places = [place for place, kind in enumerate(term_kinds(self.kinds)) if kind == TEXTS]
+        places = self.text_places
         return sum(int(batch.terms[place].load().lengths.sum()) for batch in self.batches for place in places)
 
     def masks_of(self, rows: Array | None) -> Sequence[Array | None]:

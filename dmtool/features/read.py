@@ -24,12 +24,16 @@ from dmtool.features.pipeline import Pipeline
 from dmtool.features.planner import Planner, ReadPlan
 from dmtool.features.raw_table import RawTable
 from dmtool.features.roles import ColumnRoles
+from dmtool.features.text.blocks import STRETCH_BYTES
+from dmtool.features.text.counting import StoredTexts, spans_of_text
 from dmtool.io import Input, InputSpec, Schema, Split, StringTable, scan, split_inputs
+from dmtool.io.documents import files_read_with_documents, holds_prose, split_with_documents
 from dmtool.io.formats.base import ArrayChoice
 from dmtool.io.formats.catalog import VECTOR_FORMATS
 from dmtool.io.scan import Scan, name_of
 from dmtool.io.schema import IDS, TEXTS
 from dmtool.options import Options
+from dmtool.text.kernels import WORDS
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Examples:
         weights: A weight for each record, if they stand apart from the rows.
         fills_arrays: Whether a NaN in an array is a gap to fill, as it is in a table. Otherwise it is a bad record.
         may_be_empty: Whether it is no error to find no good record, as in one piece of a stream.
+        takes_documents: Whether a folder of prose is read as a table, with a text and an id for each file.
+        content_words_only: Whether texts lose their stop words and their rarest ones, when an encoder is fitted.
     """
 
     rows: Input
@@ -59,6 +65,8 @@ class Examples:
     weights: Array | None = None
     fills_arrays: bool = True
     may_be_empty: bool = False
+    takes_documents: bool = False
+    content_words_only: bool = False
 
 
 def read_dataset(engine: Engine, examples: Examples, pipeline: Pipeline | None = None) -> Dataset:
@@ -75,7 +83,7 @@ def read_dataset(engine: Engine, examples: Examples, pipeline: Pipeline | None =
         _require_known_texts(dataset, examples.options.text_column, pipeline)
     if dataset.table and pipeline and pipeline.encoder:
         return encode_as_before(engine, dataset, pipeline.encoder)
-    return encode_dataset(engine, dataset)
+    return encode_dataset(engine, dataset, content_words_only=examples.content_words_only)
 
 
 def _require_known_texts(dataset: Dataset, named: str, pipeline: Pipeline) -> None:
@@ -131,6 +139,12 @@ def input_spec_for(examples: Examples, pipeline: Pipeline) -> InputSpec:
     if pipeline.embedding and pipeline.text_heading:
         names = (pipeline.text_heading,)
     return replace(_input_spec(examples.options, _plan_for(examples, pipeline)), header_names=names or ())
+
+
+def files_read(path: str, options: Options) -> list[str]:
+    """Return the files that would be read at this path for examples that may be documents."""
+    spec = InputSpec(options, VECTOR_FORMATS, takes_pictures=True)
+    return files_read_with_documents(spec, holds_prose, path)
 
 
 def _plan_for(examples: Examples, pipeline: Pipeline | None) -> ReadPlan:
@@ -204,7 +218,11 @@ def _input_spec(options: Options, plan: ReadPlan) -> InputSpec:
 
 def _read(engine: Engine, examples: Examples, plan: ReadPlan) -> Dataset:
     """Map every batch of the input, and join the batches."""
-    splits = split_inputs(engine, examples.rows, _input_spec(examples.options, plan))
+    spec = _input_spec(examples.options, plan)
+    if examples.takes_documents:
+        splits = split_with_documents(engine, examples.rows, spec, holds_prose)
+    else:
+        splits = split_inputs(engine, examples.rows, spec)
     return _read_splits(engine, examples, plan, splits)
 
 
@@ -250,7 +268,18 @@ def _join_embedded(engine: Engine, scanned: Scan[StoredBatch], planner: Planner,
         plan.choice.known or not embedded.is_zero.all(),
         f"no row has a text that {plan.embedding.name} can read; see --text-column, or try a multilingual model",
     )
-    return replace(_join(engine, scanned, planner, scanned.parts, embedded.matrix), notes=embedded.notes)
+    dataset = _join(engine, scanned, planner, scanned.parts, embedded.matrix)
+    stretches = spans_of_text(texts.load(), STRETCH_BYTES[WORDS])
+    batches = [StoredTexts(texts, np.arange(span.start, span.stop)) for span in stretches]
+    notes = _notes_on_empty_rows(scanned) if plan.choice.known else []
+    return replace(dataset, texts=[batches], notes=[*notes, *embedded.notes])
+
+
+def _notes_on_empty_rows(scanned: Scan[StoredBatch]) -> list[str]:
+    """Warn the user of a model, who may expect an answer for every line."""
+    if not scanned.empty_rows:
+        return []
+    return [f"Rows with no value in any cell are no records, and got no answer: {scanned.empty_rows:,}."]
 
 
 def _repeating_ids(batches: list[StoredBatch]) -> tuple[str, ...]:
@@ -280,10 +309,8 @@ def _join_table(engine: Engine, scanned: Scan[StoredBatch], planner: Planner, pl
             *planner.categorical_features,
         ]
         table = recognise_numbers(engine, schema, table, declared, is_measured=plan.is_measured)
-    elif scanned.empty_rows:
-        notes.append(
-            f"Rows with no value in any cell are no records, and got no answer: {scanned.empty_rows:,}."
-        )
+    else:
+        notes = _notes_on_empty_rows(scanned)
     dataset = _join(engine, scanned, planner, list(table.batches), table.numbers)
     return replace(dataset, table=table, are_features_named=bool(plan.choice.features), notes=notes)
 

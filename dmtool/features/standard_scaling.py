@@ -1,5 +1,7 @@
 """Fits scalers that give each column a mean of 0 and a standard deviation of 1."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,6 +11,7 @@ from dmtool.features.dataset import Dataset
 from dmtool.features.matrices import AnyMatrix, load_rows, row_spans
 from dmtool.features.sampling import uniform_rows
 from dmtool.features.scaler import Scaler
+from dmtool.features.transforms import transform
 
 # The sizes of the sample for a rough mean and variance. Its cost does not grow with the input.
 SAMPLE_VALUES = 1 << 17
@@ -27,37 +30,79 @@ MIN_PLAIN_SIZE = 0.05
 MAX_PLAIN_SIZE = 10
 
 
-def standardise(engine: Engine, dataset: Dataset, width: int, first_index: int) -> Scaler:
+@dataclass(frozen=True)
+class ColumnMoments:
+    """The weighted mean and standard deviation of each column, over all the rows.
+
+    Attributes:
+        mean: Each column's mean.
+        spread: Its standard deviation.
+        is_constant: Whether rounding could explain that.
+        is_flag: Whether it has no other values than 0 and 1.
+        total_weight: The weight of all the rows.
+    """
+
+    mean: Array
+    spread: Array
+    is_constant: Array
+    is_flag: Array
+    total_weight: float
+
+    @classmethod
+    def of(
+        cls, engine: Engine, dataset: Dataset, width: int, first_index: int, ones: Array | None = None
+    ) -> "ColumnMoments":
+        """Measure the columns in one pass.
+
+        Args:
+            engine: Runs the pass.
+            dataset: The rows, with any weights.
+            width: The number of columns, which sparse rows do not state.
+            first_index: The sparse index of the first column.
+            ones: What a 1 has become in each column, if the rows are transformed.
+        """
+        # Moments about a rough mean lose no precision, even if a column's values are large and close together.
+        origin, _ = _sampled_mean_and_variance(dataset, width, first_index)
+        ones = np.ones(width) if ones is None else ones
+        moments = partial(_moments, dataset.matrix, dataset.weights, origin, ones, first_index)
+        tasks = row_spans(dataset.matrix)
+        sums, squares, other_weights, total_weight = engine.reduce(moments, add, tasks, "Measuring")
+
+        mean_offset = sums / total_weight
+        spread = np.sqrt(np.maximum(squares / total_weight - mean_offset**2, 0))
+        is_constant = spread <= VALUE_ROUNDING * np.abs(origin) + VARIANCE_ROUNDING * np.abs(mean_offset)
+        return cls(origin + mean_offset, spread, is_constant, other_weights == 0, total_weight)
+
+
+def standardise(
+    engine: Engine, dataset: Dataset, width: int, first_index: int, transforms: Sequence[str] = ()
+) -> Scaler:
     """Fit a scaler to the weighted mean and standard deviation of all the rows.
 
-    Of an encoded table only the numbers are scaled, and not its flags, categories or words. Input that came sparse
-    is scaled but not shifted, so that its zeros stay zeros. A constant column is not scaled.
+    Of an encoded table only the numbers are scaled, and not its categories or words. Input that came sparse is scaled
+    but not shifted, so that its zeros stay zeros. A constant column is not scaled. A column of 0 and 1 keeps those
+    values, since a rare 1 would otherwise lie so far out that it made a cluster of its own.
 
     Args:
         engine: Runs the one pass over the rows.
         dataset: The rows, with any weights.
         width: The number of columns, which sparse rows do not state.
         first_index: The sparse index of the first column.
+        transforms: Those that `transform_numbers` has applied to the rows.
     """
-    is_scaled = np.ones(width, bool)
-    if dataset.encoder:
-        is_scaled[dataset.encoder.number_count :] = False
+    ones_of_number = [transform(np.ones(1), name)[0] for name in transforms] or [1.0]
+    number_count = dataset.encoder.number_count * len(ones_of_number) if dataset.encoder else width
+    ones = np.ones(width)
+    ones[:number_count] = np.resize(ones_of_number, number_count)
+    moments = ColumnMoments.of(engine, dataset, width, first_index, ones)
+
+    is_measure = (np.arange(width) < number_count) & ~moments.is_flag
     can_shift = isinstance(dataset.matrix, Matrix) or dataset.encoder is not None
-    is_shifted = is_scaled & can_shift
-
-    # Moments about a rough mean lose no precision, even if a column's values are large and close together.
-    rough_mean, _ = _sampled_mean_and_variance(dataset, width, first_index)
-    origin = np.where(is_shifted, rough_mean, 0)
-    moments = partial(_moments, dataset.matrix, dataset.weights, origin, first_index)
-    sums, squares, total_weight = engine.reduce(moments, add, row_spans(dataset.matrix), "Scaling")
-
-    mean_offset = sums / total_weight
-    spread = np.sqrt(np.maximum(squares / total_weight - mean_offset**2, 0))
-    is_constant = spread <= VALUE_ROUNDING * np.abs(origin) + VARIANCE_ROUNDING * np.abs(mean_offset)
+    scale = np.where(moments.is_constant, 1, moments.spread)
     return Scaler(
         width,
-        shift=np.where(is_shifted, origin + mean_offset, 0),
-        scale=np.where(is_scaled & ~is_constant, spread, 1),
+        shift=np.where(is_measure & can_shift, moments.mean, 0),
+        scale=np.where(is_measure, scale, ones),
         first_index=first_index,
     )
 
@@ -113,19 +158,34 @@ def _sample_by_weight(dataset: Dataset, width: int) -> Array:
 
 
 def _moments(
-    matrix: AnyMatrix, all_weights: Stored | None, origin: Array, first_index: int, span: slice
-) -> tuple[Array, Array, float]:
-    """Return the weighted sums of the rows' offsets from `origin` and of their squares, and the total weight."""
+    matrix: AnyMatrix, all_weights: Stored | None, origin: Array, ones: Array, first_index: int, span: slice
+) -> tuple[Array, Array, Array, float]:
+    """Sum a block's rows by their weights.
+
+    Returns:
+        For each column, the sums of the offsets from `origin` and of their squares, and the weight of the values that
+        are neither 0 nor among the `ones`. Then the weight of all the rows.
+    """
     rows = load_rows(matrix, span)
     weights = np.ones(len(rows)) if all_weights is None else all_weights[span].load()
+    total_weight = weights.sum()
     if isinstance(rows, np.ndarray):
         offsets = rows - origin
-        return weights @ offsets, weights @ offsets**2, weights.sum()
+        return weights @ offsets, weights @ offsets**2, weights @ ((rows != 0) & (rows != ones)), total_weight
 
-    # A zero that is not listed adds nothing, since only columns that every row lists have an origin other than 0.
     columns = rows.indices - first_index
-    offsets = rows.values - origin[columns]
     value_weights = weights[rows.row_of_each_value()]
-    sums = np.bincount(columns, value_weights * offsets, len(origin))
-    squares = np.bincount(columns, value_weights * offsets**2, len(origin))
-    return sums, squares, weights.sum()
+
+    def sum_by_column(values: Array | int) -> Array:
+        return np.bincount(columns, value_weights * values, len(origin))
+
+    # The zeros that are not listed lie at the offset -origin. Where all rows are listed, rounding must leave none.
+    is_always_listed = np.bincount(columns, minlength=len(origin)) == len(rows)
+    zero_weights = np.where(is_always_listed, 0, total_weight - sum_by_column(1))
+    offsets = rows.values - origin[columns]
+    return (
+        sum_by_column(offsets) - zero_weights * origin,
+        sum_by_column(offsets**2) + zero_weights * origin**2,
+        sum_by_column((rows.values != 0) & (rows.values != ones[columns])),
+        total_weight,
+    )

@@ -19,6 +19,9 @@ from dmtool.options import Options
 # of an unlucky sample against the wait, above all on an object store.
 SAMPLED_FILES = 24
 
+# A folder that has a file of this name is a cache of dmtool's own. Within an input folder, it is not read.
+CACHE_MARK = ".dmtool-cache"
+
 # Code, settings and prose, which often lie beside a data set.
 CODE_SUFFIXES = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".cff")
 _NEVER_RECORDS = (".md", *CODE_SUFFIXES)
@@ -146,7 +149,7 @@ def is_stray(file: File, head: bytes) -> bool:
     """
     if not file.may_be_stray or not head:
         return False
-    return not (holds_records(head, file.name) or _might_be_table(head))
+    return not (holds_records(head, file.name) or might_be_table(head))
 
 
 def members_of(
@@ -244,7 +247,11 @@ def _files_under(folder: str, skipped_folders: re.Pattern[str] | None, entered: 
         return
     entered.add(real_folder)
     with blaming_input(folder), os.scandir(folder) as listing:
-        entries = [entry for entry in listing if not entry.name.startswith(".")]
+        entries = list(listing)
+    is_subfolder = len(entered) > 1
+    if is_subfolder and any(entry.name == CACHE_MARK for entry in entries):
+        return
+    entries = [entry for entry in entries if not entry.name.startswith(".")]
     entries.sort(key=lambda entry: entry.name)
     yield from (entry.path for entry in entries if entry.is_file())
     for entry in entries:
@@ -293,7 +300,7 @@ def holds_records(head: bytes, name: str) -> bool:
     return any(format.recognises(head) for format in BINARY_FORMATS) or bool(_RECORDS.match(head))
 
 
-def _might_be_table(head: bytes) -> bool:
+def might_be_table(head: bytes) -> bool:
     """Return whether a file's first two or three lines all have some separator equally often."""
     lines = [line for line in head.split(b"\n", 3)[:3] if line.strip()]
     if len(lines) < 2:

@@ -171,9 +171,7 @@ def test_a_saved_model_embeds_new_rows_as_it_did_its_own(cli, minilm):
     assert cli("svm", "predict", "svm.npz", "new.parquet").split() == ["delivery", "account"]
     piped = NEW.to_csv(index=False).encode()
     assert cli("svm", "predict", "svm.npz", "-", stdin=piped).split() == ["delivery", "account"]
-    assert "needs a header" in cli.refusal(
-        "svm", "predict", "svm.npz", cli.write("bare.txt", "Late, again\n")
-    )
+    assert "column 'text'" in cli.refusal("svm", "predict", "svm.npz", cli.write("bare.txt", "Late, again\n"))
 
     for centres, flags in [("topics.npz", []), ("topics.npy", []), ("topics.csv", ["--embed", MINILM])]:
         cli(
@@ -265,3 +263,19 @@ def test_what_has_no_evident_text_is_refused(minilm):
         svm.predict(svm.train(TICKETS), NEW, options)
     with pytest.raises(InputError, match="needs `embed`"):
         kmeans.fit(TICKETS, one_cluster, Options(embed_cache="cache"))
+
+
+def test_a_cache_within_the_input_folder_is_no_input(cli, minilm):
+    (cli.folder / "shards").mkdir()
+    TICKETS.assign(zip=range(8)).to_parquet(cli.folder / "shards" / "tickets.parquet")
+    command = [
+        "lsh",
+        "shards",
+        "--text-field",
+        "text,zip",
+        "--embed",
+        MINILM,
+        "--embed-cache",
+        "shards/vectors",
+    ]
+    assert cli.summary(*command)["items"] == cli.summary(*command)["items"] == 8

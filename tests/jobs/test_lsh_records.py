@@ -227,3 +227,16 @@ def test_a_low_threshold_keeps_to_bands_where_no_shingle_is_rare(cli):
 def test_blanks_around_a_cell_change_neither_gaps_nor_names():
     cells = Strings.of(["Nan ", " NULL", " N/A ", "#VALUE!", " 60302.0 ", "#4 Mill Lane"])
     assert tidy_cells(cells).tolist() == ["Nan", "", "", "", "60302", "#4 Mill Lane"]
+
+
+def test_typed_columns_are_spelled_as_their_text():
+    cells = [
+        "60302.00",
+        "1.5551234567e+10",
+        "2020-03-01 00:00:00.000000",
+        "2020-03-01T00:00:00.000Z",
+        "100",
+        "0.50",
+    ]
+    plain = ["60302", "15551234567", "2020-03-01", "2020-03-01", "100", "0.50"]
+    assert tidy_cells(Strings.of(cells)).tolist() == plain

@@ -17,6 +17,7 @@ from dmtool.engine import Array
 from dmtool.errors import named_in_errors, require
 from dmtool.features.embedding.source import Embedding
 from dmtool.io import Strings
+from dmtool.io.folders import CACHE_MARK
 from dmtool.io.sources import blaming_input
 from dmtool.store import Kind
 from dmtool.store.staging import StagingFolder
@@ -34,6 +35,8 @@ class VectorCache:
         self._folder = Path(path, embedding.fingerprint[:NAME_DIGITS])
         with blaming_input(f"--embed-cache {path}"):
             self._folder.mkdir(parents=True, exist_ok=True)
+            if not (mark := self._folder / CACHE_MARK).exists():
+                mark.touch()
 
     def find(self, keys: Array) -> Iterator[tuple[Array, Array]]:
         """Yield, for each file, the places among the distinct keys of those that it adds, and their vectors."""
@@ -41,7 +44,10 @@ class VectorCache:
         sorted_keys = keys[by_key]
         is_found = np.zeros(len(keys), bool)
         for path in sorted(self._folder.glob("*.parquet")):
-            with blaming_input(str(path)), pq.ParquetFile(path, page_checksum_verification=True) as file:
+            with (
+                blaming_input(f"{path}, a file of --embed-cache that may be deleted"),
+                pq.ParquetFile(path, page_checksum_verification=True) as file,
+            ):
                 header = json.loads((file.schema_arrow.metadata or {}).get(b"dmtool", "{}"))
                 require(KIND.is_named_in(header), f"{path}: not a dmtool table of {KIND.name}")
                 KIND.read(str(path), header)

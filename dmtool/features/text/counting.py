@@ -9,7 +9,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Scratch, StoredObject, offsets_of
 from dmtool.features.terms import are_commonest
 from dmtool.features.text import kernels
-from dmtool.io import Strings
+from dmtool.io import Strings, StringTable
 
 # A reducer keeps at most this many terms, the commonest, so that memory does not grow with the input. It is several
 # times what a vocabulary keeps, since a term that is rare in some stretches may yet be common in the whole.
@@ -74,7 +74,7 @@ class StoredTexts:
         rows: The places of those that are meant.
     """
 
-    cells: StoredObject[Strings]
+    cells: StoredObject[Strings] | StringTable
     rows: Array
 
     def load(self) -> Strings:

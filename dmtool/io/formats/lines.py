@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # These modules are built on this one.
 
 # The column under which a batch of lines has their text.
 TEXT_COLUMN = 0
+# Any ids are in this column, in the formats that have no columns of their own.
+ID_COLUMN = 1
 
 # All the bytes that a spreadsheet may write for an empty row.
 EMPTY_ROW = b' \t,;|"'

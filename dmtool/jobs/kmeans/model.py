@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self, get_args
 
 from dmtool.engine import Array, Engine, Matrix
@@ -14,10 +15,12 @@ from dmtool.features.roles import ColumnRoles
 from dmtool.features.scaler import Scaler
 from dmtool.io import Input
 from dmtool.io.formats.npy import npy_bytes
+from dmtool.io.schema import TEXTS
 from dmtool.io.sources import blaming_input
 from dmtool.jobs.kmeans.settings import Metric
 from dmtool.options import Options
 from dmtool.store import Contents, Kind, SavedModel, is_model_file, npy_with_trailer, read_trailer
+from dmtool.transform_names import transform_names
 
 # An .npy of centres may carry the rest of its model in a trailer of this kind.
 TRAILER_KIND = Kind("kmeans centres", 2)
@@ -38,17 +41,24 @@ class Model(SavedModel):
     """Centres, and all that it takes to assign new rows to them.
 
     Attributes:
-        centres: A k × d array of float64, in the input's own units.
-        pipeline: How the training rows became features, and how those were scaled.
+        coordinates: The centres as rows are compared with them, before any scaling, with a row of float64 for each.
+            They differ from `centres` only if there are transforms or topics.
+        pipeline: How the training rows became features, and how those were scaled after any transforms.
         metric: How rows were compared. It is None for bare centres, which do not say how they were fitted.
+        transforms: The names of the transforms that `transform_numbers` applies before the scaling.
+        means: With transforms, each cluster's mean row in the input's own units.
+        topics: The words × components array that texts are projected onto, if they are.
     """
 
-    # From version 2 on, the schema may name a source of vectors. Version 1 needs no change.
+    # From version 2 on, there may be a source of vectors, transforms or topics. Version 1 needs no change.
     KIND = Kind("kmeans", 2)
 
-    centres: Array
+    coordinates: Array
     pipeline: Pipeline
     metric: Metric | None
+    transforms: tuple[str, ...] = ()
+    means: Array | None = None
+    topics: Array | None = None
 
     @classmethod
     def of_bare_centres(cls, centres: Array, names: Sequence[str] | None = None) -> Self:
@@ -72,13 +82,28 @@ class Model(SavedModel):
         with blaming_input(schema.source):
             contents = read_trailer(TRAILER_KIND, schema.about, "the file of centres")
             if contents is not None:
-                contents.add_arrays(centres=centres)
+                contents.arrays.setdefault("centres", centres)
                 return cls.from_contents(contents)
         return cls.of_bare_centres(centres, _feature_names_in(table, schema.names or (), centres.shape[1]))
 
     @property
+    def k(self) -> int:
+        """The number of centres."""
+        return len(self.coordinates)
+
+    @cached_property
+    def centres(self) -> Array:
+        """A k × d array of float64, in the input's own units. For text, each centre has a weight for each word."""
+        if self.means is not None:
+            return self.means
+        return self.coordinates if self.topics is None else self.coordinates @ self.topics.T
+
+    @property
     def names(self) -> list[str] | None:
-        """The names of the features, if the training table had a header."""
+        """The names of the features, if the training table had a header or has text."""
+        encoder = self.pipeline.encoder
+        if encoder is not None and TEXTS in encoder.kinds:
+            return self.pipeline.column_names
         return self.pipeline.feature_names
 
     @property
@@ -86,7 +111,11 @@ class Model(SavedModel):
         """Whether the centres' numbers are all that `assign` needs."""
         is_scaled = self.pipeline.scaler.scale is not None
         return not (
-            is_scaled or self.metric == "cosine" or self.pipeline.needs_table or self.pipeline.embedding
+            is_scaled
+            or self.transforms
+            or self.metric == "cosine"
+            or self.pipeline.needs_table
+            or self.pipeline.embedding
         )
 
     @property
@@ -103,7 +132,8 @@ class Model(SavedModel):
         if self.is_plain and not (is_zero_based or has_decimal_comma or self._chooses_columns()):
             return npy_bytes(self.centres)
         contents = self.to_contents()
-        del contents.arrays["centres"]
+        if self.centres is self.coordinates:
+            del contents.arrays["centres"]
         return npy_with_trailer(TRAILER_KIND, self.centres, contents)
 
     def to_contents(self) -> Contents:
@@ -115,11 +145,15 @@ class Model(SavedModel):
             {
                 "metric": self.metric or "euclidean",
                 "first_index": scaler.first_index,
+                "transforms": self.transforms,
                 "encoding": encoder_fields,
                 "schema": None if roles is None else roles.saved(),
             }
         )
-        contents.add_arrays(centres=self.centres, **encoder_arrays, shift=scaler.shift, scale=scaler.scale)
+        contents.add_arrays(
+            centres=self.coordinates, **encoder_arrays, shift=scaler.shift, scale=scaler.scale
+        )
+        contents.add_arrays(means=self.means, topics=self.topics)
         return contents
 
     @classmethod
@@ -129,16 +163,24 @@ class Model(SavedModel):
         centres = arrays["centres"]
         shift = arrays.get("shift")
         scale = arrays.get("scale")
+        topics = arrays.get("topics")
+        has_sound_topics = topics is None or (topics.shape[1:] == centres.shape[1:] and scale is None)
         # A model has either no scaling, or both a shift and a scale for every column.
         scaling_shapes = [part.shape for part in (shift, scale) if part is not None]
         has_sound_scaling = scaling_shapes in ([], [centres.shape[1:], centres.shape[1:]])
-        if centres.ndim != 2 or not has_sound_scaling or fields["metric"] not in get_args(Metric):
+        if (
+            centres.ndim != 2
+            or not (has_sound_scaling and has_sound_topics)
+            or fields["metric"] not in get_args(Metric)
+        ):
             raise ValueError("its parts do not fit together")
 
         roles = ColumnRoles.of_saved(fields["schema"]) if fields["schema"] else None
         encoder = Encoder.of_saved(fields["encoding"], arrays) if fields["encoding"] else None
-        scaler = Scaler(centres.shape[1], shift, scale, first_index=fields["first_index"])
-        return cls(centres, Pipeline(roles, encoder, scaler), fields["metric"])
+        width = centres.shape[1] if topics is None else len(topics)
+        pipeline = Pipeline(roles, encoder, Scaler(width, shift, scale, first_index=fields["first_index"]))
+        transforms = transform_names(",".join(fields.get("transforms", ())))
+        return cls(centres, pipeline, fields["metric"], transforms, arrays.get("means"), topics)
 
     def _chooses_columns(self) -> bool:
         """Return whether new rows are matched by name, or only some of their columns are features."""

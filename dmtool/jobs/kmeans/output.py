@@ -1,4 +1,4 @@
-"""The tables that a run writes: the centres, their representatives, and each row's cluster."""
+"""The tables that a run writes: the centres, their representatives, their traits, and each row's cluster."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,10 +13,13 @@ from dmtool.features.matrices import AnyRows
 from dmtool.io import TASK_ROWS, Records, Table
 from dmtool.io.formats.writing import OutputFormat
 from dmtool.io.formatting import beside
+from dmtool.io.records import table_of
+from dmtool.jobs.kmeans.explain import Profile
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.result import Clusters
 
-# With more features than this, a column for each would be unwieldy, so a vector is written as one list.
+# With more features than this, a column for each would be unwieldy, so a vector is written as one list. Words and
+# categories are the exception, since nothing else would tell which is which.
 MAX_NAMED_COLUMNS = 2000
 
 # Finding the representatives costs little for each row, so its tasks are long.
@@ -27,7 +30,7 @@ MAX_SEARCHED_ROWS = 1 << 21
 def centre_columns(model: Model) -> dict[str, Array]:
     """Return the centres as a column for each feature, or nothing if the features cannot be told apart by name."""
     names = model.names or []
-    if not _are_usable_names(names):
+    if not _are_usable_names(names, is_limited=not model.pipeline.needs_table):
         return {}
     return dict(zip(names, model.centres.T, strict=True))
 
@@ -74,6 +77,27 @@ def representatives_table(clusters: Clusters, format: OutputFormat) -> Table:
     return beside(table, named | dataset.kept.take(rows))
 
 
+def profiles_table(described: Sequence[Profile]) -> Table:
+    """Return a record for each trait of each cluster. A cluster without traits has one record, for its size."""
+    records: list[_TraitRecord] = []
+    for profile in described:
+        for trait in profile.traits:
+            records.append(
+                _TraitRecord(profile.cluster, profile.size, trait.feature, trait.mean, trait.overall_mean)
+            )
+        if not profile.traits:
+            records.append(_TraitRecord(profile.cluster, profile.size))
+    return table_of(records, *_TraitRecord._fields)
+
+
+class _TraitRecord(NamedTuple):
+    cluster: int
+    size: int
+    feature: str | None = None
+    mean: float | None = None
+    overall_mean: float | None = None
+
+
 def representatives(clusters: Clusters) -> Array:
     """Return the position of each cluster's row nearest its centre. A row of weight 0 is never chosen."""
     solution = clusters.solution
@@ -87,8 +111,10 @@ def representatives(clusters: Clusters) -> Array:
     return nearest.rows
 
 
-def _are_usable_names(names: Sequence[str]) -> bool:
-    return 0 < len(names) <= MAX_NAMED_COLUMNS and len(set(names)) == len(names)
+def _are_usable_names(names: Sequence[str], is_limited: bool = True) -> bool:
+    if is_limited and len(names) > MAX_NAMED_COLUMNS:
+        return False
+    return 0 < len(set(names)) == len(names)
 
 
 def _original_columns(model: Model, values: AnyRows) -> dict[str, Any]:

@@ -1,45 +1,69 @@
-"""The charts and the table in the report of a kmeans run."""
+"""The cards, charts and table in the report of a kmeans run."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.lines import Line2D
 
 from dmtool.clustering.dense.points import DensePoints
 from dmtool.clustering.space import principal_plane
 from dmtool.engine import Array
 from dmtool.features.sampling import uniform_rows
-from dmtool.jobs.kmeans.output import centre_columns
-from dmtool.jobs.kmeans.result import Clusters
+from dmtool.jobs.kmeans.cards import card_of, shown_traits
+from dmtool.jobs.kmeans.explain import Profile, profiles
+from dmtool.jobs.kmeans.result import NO_CLUSTER, Clusters
 from dmtool.report import Page
 
 # These limits keep the page small and legible.
 MAX_SCATTERED_POINTS = 3000
 MAX_LISTED_CLUSTERS = 40
 MAX_LISTED_COLUMNS = 12
+RANKED_TRAITS = 50
 HISTOGRAM_BINS = 20
 
-# Clusters take turns at the colours of this map.
-COLOUR_MAP = "tab20"
-COLOURS = 20
+# The largest clusters get a colour each: first the strong shades of this map, and then its pale ones. The map's greys
+# are left out, since all the smaller clusters are grey.
+_SHADES = [to_hex(colormaps["tab20"](place)) for place in range(20) if place not in (14, 15)]
+COLOURS = _SHADES[::2] + _SHADES[1::2] + ["#393b79", "#637939"]
+GREY = "#b8bfc9"
+LEGEND_COLUMNS = 7
 
 
 def draw(page: Page, clusters: Clusters) -> None:
-    """Draw how the centres were found, how large the clusters are, and where they lie."""
+    """Draw what each cluster is, where the clusters lie, and how the centres were found."""
     points = clusters.rows.points
     cost_unit = "mean cosine distance" if points.is_spherical else "mean squared distance"
     row_counts = clusters.row_counts()
 
+    coloured = _positions_of_largest(row_counts, len(COLOURS))
+    colours = np.full(len(row_counts), GREY)
+    colours[coloured] = COLOURS[: len(coloured)]
+    described = profiles(clusters, RANKED_TRAITS, _positions_of_largest(row_counts, MAX_LISTED_CLUSTERS))
+
+    _draw_cards(page, clusters, described, colours)
+    if isinstance(points, DensePoints):
+        _draw_scatter(page, clusters, points, colours)
+    _draw_sizes(page, row_counts, colours)
     if clusters.trials:
         _draw_trials(page, clusters, cost_unit)
     if clusters.fitting:
         _draw_cost_by_pass(page, clusters, cost_unit)
-    _draw_sizes(page, row_counts)
-    if isinstance(points, DensePoints):
-        _draw_scatter(page, clusters, points)
-    _list_centres(page, clusters, row_counts)
+    _list_centres(page, clusters, described)
+
+
+def _draw_cards(page: Page, clusters: Clusters, described: list[Profile], colours: Array) -> None:
+    caption = "Each card has what sets a cluster apart from all the rows, and the rows nearest its centre."
+    if not clusters.dataset.is_text:
+        caption += " A row's values come in the order of the card's table."
+    if len(described) < clusters.model.k:
+        caption += f" These are the largest {len(described)} of {clusters.model.k:,} clusters."
+    cards = [card_of(clusters, profile, colours[profile.cluster]) for profile in described]
+    page.cards("Clusters", caption, cards)
 
 
 def _draw_trials(page: Page, clusters: Clusters, cost_unit: str) -> None:
-    kept_k = len(clusters.model.centres)
+    kept_k = clusters.model.k
 
     def draw_by_k(title: str, caption: str, unit: str, value_by_k: dict[int, float]) -> None:
         with page.chart(title, f"{caption} The dashed line marks the k kept.", "k", unit) as axes:
@@ -63,11 +87,11 @@ def _draw_cost_by_pass(page: Page, clusters: Clusters, cost_unit: str) -> None:
         _use_whole_ticks(axes)
 
 
-def _draw_sizes(page: Page, row_counts: Array) -> None:
+def _draw_sizes(page: Page, row_counts: Array, colours: Array) -> None:
     """Draw a bar for each cluster, or a histogram if there are too many for that."""
     if len(row_counts) <= MAX_LISTED_CLUSTERS:
         with page.chart("Cluster sizes", "The rows in each cluster.", "cluster", "rows") as axes:
-            axes.bar(range(len(row_counts)), row_counts, width=0.7)
+            axes.bar(range(len(row_counts)), row_counts, width=0.7, color=colours)
             _use_whole_ticks(axes)
     else:
         caption = "Each bar counts the clusters of about one size."
@@ -75,46 +99,58 @@ def _draw_sizes(page: Page, row_counts: Array) -> None:
             axes.hist(row_counts, HISTOGRAM_BINS, rwidth=0.85)
 
 
-def _draw_scatter(page: Page, clusters: Clusters, points: DensePoints) -> None:
+def _draw_scatter(page: Page, clusters: Clusters, points: DensePoints, colours: Array) -> None:
     rows = uniform_rows(len(points), MAX_SCATTERED_POINTS, np.random.default_rng(0))
     sample = points.matrix.take(rows)
     coordinates = principal_plane(sample)
     row_x, row_y = coordinates(sample)
     centre_x, centre_y = coordinates(clusters.solution.centres[:MAX_SCATTERED_POINTS])
-    colours = clusters.solution.labels.load()[rows] % COLOURS
+    labels = clusters.solution.labels.load()[rows]
+    row_colours = np.where(labels == NO_CLUSTER, GREY, colours[labels])
+
+    entries = {str(cluster): colours[cluster] for cluster in np.flatnonzero(colours != GREY)}
+    if GREY in row_colours:
+        entries["other"] = GREY
+    markers = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in entries.values()]
 
     with page.chart(
         "Rows and centres",
         "A sample of the rows, coloured by cluster, in the plane where they vary most. Crosses are centres.",
         "first principal component",
         "second principal component",
-        height=4,
+        height=4.6,
     ) as axes:
-        axes.scatter(row_x, row_y, c=colours, cmap=COLOUR_MAP, s=7, linewidths=0)
+        axes.scatter(row_x, row_y, c=row_colours, s=7, linewidths=0)
         axes.scatter(centre_x, centre_y, color="black", marker="+", s=30, linewidths=1)
+        axes.figure.legend(
+            markers,
+            list(entries),
+            title="cluster",
+            loc="outside lower center",
+            ncols=LEGEND_COLUMNS,
+            handletextpad=0,
+            columnspacing=0.3,
+            fontsize="small",
+        )
 
 
-def _list_centres(page: Page, clusters: Clusters, row_counts: Array) -> None:
-    """List the centres of the largest clusters, in the columns where they differ most."""
-    k, dimensions = clusters.model.centres.shape
-    names = list(centre_columns(clusters.model))
-    if not names:
-        names = ["center"] if dimensions == 1 else [f"column {column + 1}" for column in range(dimensions)]
-
-    listed_clusters = _positions_of_largest(row_counts, MAX_LISTED_CLUSTERS)
-    centres = clusters.model.centres[listed_clusters]
-    listed_columns = _positions_of_largest(centres.std(axis=0), MAX_LISTED_COLUMNS)
+def _list_centres(page: Page, clusters: Clusters, described: list[Profile]) -> None:
+    """List the centres of the clusters that have cards, in the columns that those cards name."""
+    traits = [trait for profile in described for trait in shown_traits(profile) if not trait.is_word]
+    traits.sort(key=lambda trait: -abs(trait.difference))
+    name_by_place = {trait.place: trait.feature for trait in traits}
+    if not name_by_place:
+        return
+    centres = clusters.model.centres
+    # LIBSVM's rows may have columns that the centres never saw.
+    places = sorted([place for place in name_by_place if place < centres.shape[1]][:MAX_LISTED_COLUMNS])
 
     caption = "In the input's own units."
-    if k > MAX_LISTED_CLUSTERS:
-        caption += f" These are the largest {len(listed_clusters)} of {k:,} clusters."
-    if dimensions > MAX_LISTED_COLUMNS:
-        caption += f" Of {dimensions:,} columns, these differ most."
-
-    header = ["cluster", "rows", *(names[column] for column in listed_columns)]
+    if len(places) < centres.shape[1]:
+        caption += f" Of {centres.shape[1]:,} columns, these set the clusters apart most."
+    header = ["cluster", "rows", *(name_by_place[place] for place in places)]
     table = [
-        [int(cluster), int(row_counts[cluster]), *centre[listed_columns].tolist()]
-        for cluster, centre in zip(listed_clusters, centres, strict=True)
+        [profile.cluster, profile.size, *centres[profile.cluster, places].tolist()] for profile in described
     ]
     page.table("Centres", header, table, caption)
 

@@ -12,13 +12,18 @@ from dmtool.features.standard_scaling import variance_shares
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.rows import PreparedRows
 from dmtool.jobs.kmeans.settings import Settings
-from dmtool.jobs.kmeans.space import Space
+from dmtool.wording import counted
 
 # The label of a row that has no direction, or that was skipped.
 NO_CLUSTER = -1
 
 # As a rule of thumb, a column with this share of the variance decides the clusters almost alone.
 DOMINANT_SHARE = 0.9
+
+# Rows without any structure get a silhouette of up to about the first value in many dimensions. From the second on,
+# Kaufman and Rousseeuw (1990) call the structure reasonable. Both decide only what the closing sentence says.
+NEAR_ZERO_SILHOUETTE = 0.15
+CLEAR_SILHOUETTE = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,24 @@ class Trial:
     silhouette: float | None
 
 
+def doubt_about_k(trials: Sequence[Trial], best_k: int) -> str | None:
+    """Return why the silhouettes of some trials do not settle k, or None if they do."""
+    if not trials:
+        return None
+    (silhouette,) = [trial.silhouette for trial in trials if trial.k == best_k]
+    if silhouette is None or silhouette < NEAR_ZERO_SILHOUETTE:
+        return "every silhouette is near zero or below it"
+    ks = [trial.k for trial in trials if trial.k > 1]
+    if best_k == max(ks):
+        return "the highest silhouette is at the top of the range; try a larger k too"
+    if best_k == min(ks) and best_k > 2:
+        return "the highest silhouette is at the bottom of the range; try a smaller k too"
+    # Below 2 lies only one cluster, which has no silhouette. So two must show by themselves that they are real.
+    if best_k == 2 and silhouette < CLEAR_SILHOUETTE:
+        return "the highest silhouette is at the bottom of the range, and weak"
+    return None
+
+
 @dataclass(frozen=True)
 class Fitting:
     """The further figures of a run that fitted its centres.
@@ -61,6 +84,8 @@ class Fitting:
         passes: The number of passes and sweeps over all the rows.
         converged: Whether the centres had settled, or None for a method that has no such test.
         scale: Whether the columns were standardised.
+        transform: The transforms of the numbers, if there were any.
+        components: How many components texts were projected onto, if they were.
         silhouette: That of the k which was kept, if there were several to choose from.
     """
 
@@ -69,10 +94,12 @@ class Fitting:
     passes: int
     converged: bool | None
     scale: bool
+    transform: str | None
+    components: int | None
     silhouette: float | None
 
     @classmethod
-    def of(cls, settings: Settings, space: Space, solution: Solution, trials: Sequence[Trial]) -> "Fitting":
+    def of(cls, settings: Settings, model: Model, solution: Solution, trials: Sequence[Trial]) -> "Fitting":
         """Gather the figures of the solution that was kept."""
         silhouette_by_k = {trial.k: trial.silhouette for trial in trials}
         return cls(
@@ -80,7 +107,9 @@ class Fitting:
             max_iter=settings.max_iter,
             passes=len(solution.cost_history),
             converged=solution.converged,
-            scale=space.is_scaled,
+            scale=model.pipeline.scaler.scale is not None,
+            transform=",".join(model.transforms) or None,
+            components=None if model.topics is None else model.topics.shape[1],
             silhouette=silhouette_by_k.get(len(solution.centres)),
         )
 
@@ -109,11 +138,10 @@ class Clusters:
 
     def summary(self) -> Summary:
         """Return the figures that every run has."""
-        k, dimensions = self.model.centres.shape
         return Summary(
             rows=len(self.dataset.matrix),
-            dimensions=dimensions,
-            k=k,
+            dimensions=self.model.pipeline.scaler.dimensions,
+            k=self.model.k,
             cost=self.rows.mean_cost(self.solution.total_cost),
             skipped=len(self.dataset.dropped),
             metric="cosine" if self.rows.points.is_spherical else "euclidean",
@@ -122,14 +150,24 @@ class Clusters:
     def row_counts(self) -> Array:
         """Return the number of rows in each cluster, whatever their weights."""
         # Shifting the labels puts the rows without a cluster in a first bin of their own.
-        counts = np.bincount(self.solution.labels.load() - NO_CLUSTER, minlength=len(self.model.centres) + 1)
+        counts = np.bincount(self.solution.labels.load() - NO_CLUSTER, minlength=self.model.k + 1)
         return counts[1:]
+
+    def sentence(self) -> str:
+        """Return the result in plain words, with any doubt about the k that was chosen."""
+        summary = self.summary()
+        rows = counted(summary.rows, "row")
+        result = f"Put {rows} in {counted(summary.k, 'cluster')}, at a cost of {summary.cost:.6g}."
+        doubt = doubt_about_k(self.trials, summary.k)
+        return f"{result} No k is clearly best, since {doubt}." if doubt else result
 
     def notes(self) -> list[str]:
         """Return whatever the user should know about the input and the result."""
         notes = list(self.dataset.notes)
         zero_rows = len(self.rows.without_direction)
-        if zero_rows:
+        if zero_rows and self.dataset.is_text:
+            notes.append(f"Texts with no word that counts have the cluster -1 and no cost: {zero_rows:,}.")
+        elif zero_rows:
             notes.append(
                 f"Rows of zeros have no direction, so they have the cluster -1 and no cost: {zero_rows:,}."
             )
@@ -139,12 +177,12 @@ class Clusters:
             notes.append(
                 f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter."
             )
-        if not self.fitting.scale:
+        if not (self.fitting.scale or self.model.transforms or self.dataset.is_text):
             notes.extend(self._notes_on_dominant_column())
         return notes
 
     def _notes_on_dominant_column(self) -> list[str]:
-        dimensions = self.model.centres.shape[1]
+        dimensions = self.model.pipeline.scaler.dimensions
         if dimensions == 1:
             return []
         shares = variance_shares(self.dataset, dimensions, self.model.pipeline.scaler.first_index)

@@ -42,11 +42,13 @@ class PreparedRows:
     """All the good rows of the input, as points.
 
     Attributes:
+        space: The space that they lie in.
         points: The points. A weight may be 0 here, and the others have a mean of 1.
         positive_weight_count: The number of rows whose weight is above 0.
         without_direction: The positions of the rows of zeros, under cosine. Their weight is 0.
     """
 
+    space: Space
     points: AnyPoints
     positive_weight_count: int
     without_direction: Array
@@ -88,7 +90,7 @@ def prepare_rows(engine: Engine, dataset: Dataset, space: Space, method: Method 
     largest = dataset.largest
     without_direction = np.empty(0, int)
     if isinstance(matrix, SparseMatrix) or space.changes_rows:
-        as_dense = _should_be_dense(matrix, space.dimensions, method)
+        as_dense = space.topics is not None or _should_be_dense(matrix, space.dimensions, method)
         convert = partial(_convert_block, engine.scratch, matrix, space, as_dense)
         tasks = row_spans(matrix, dense_width=space.dimensions if as_dense else 0)
         blocks = list(engine.map(convert, tasks, "Scaling"))
@@ -105,7 +107,7 @@ def prepare_rows(engine: Engine, dataset: Dataset, space: Space, method: Method 
         points = SparsePoints(matrix, weights, is_spherical=True)  # No value is above 1, so none is heavy.
     else:
         points = SparsePoints(matrix, weights, heavy_columns=find_heavy_columns(engine, matrix, largest))
-    return PreparedRows(points, positive_weight_count, without_direction)
+    return PreparedRows(space, points, positive_weight_count, without_direction)
 
 
 def _should_be_dense(matrix: AnyMatrix, width: int, method: Method) -> bool:
@@ -151,7 +153,8 @@ def _convert_block(
         rows = replace(rows, values=rows.values.astype(float), indices=columns)
         if not as_dense:
             return _convert_sparse(scratch, rows, space, span.start)
-        rows = rows.to_scipy(space.dimensions).toarray()
+        sparse = rows.to_scipy(space.scaler.dimensions)
+        rows = sparse.toarray() if space.topics is None else sparse @ space.topics
     return _convert_dense(scratch, rows, space, span.start)
 
 

@@ -11,14 +11,18 @@ from dmtool.errors import require
 from dmtool.features.dataset import Dataset
 from dmtool.features.pipeline import Pipeline
 from dmtool.features.standard_scaling import standardise
+from dmtool.features.transformed_numbers import transform_numbers
 from dmtool.jobs.kmeans.checks import require_centres_within_limit, require_enough_rows
+from dmtool.jobs.kmeans.means import ClusterMeans
 from dmtool.jobs.kmeans.methods import find_centres
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.result import NO_CLUSTER, Clusters, Fitting, Trial
 from dmtool.jobs.kmeans.rows import PreparedRows, prepare_rows
 from dmtool.jobs.kmeans.settings import Metric, Settings
 from dmtool.jobs.kmeans.silhouette import mean_silhouette
-from dmtool.jobs.kmeans.space import Space, space_for
+from dmtool.jobs.kmeans.space import Space, first_index_for, space_for
+from dmtool.jobs.kmeans.topics import fit_topics
+from dmtool.transform_names import transform_names
 
 # A row without a direction is reported to lie at a right angle to the centres, which have length 1.
 SQUARED_DISTANCE_AT_RIGHT_ANGLE = 2
@@ -39,12 +43,16 @@ def fit(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None
     Returns:
         The model, with each row's cluster in scratch.
     """
-    space = _space_to_fit_in(engine, dataset, settings, init)
+    transforms = _transforms_to_apply(settings, init)
+    first_index = first_index_for(dataset.matrix, init)
+    features = transform_numbers(engine, dataset, transforms, first_index)
+    space = space_for(features, first_index, init, settings.metric)
+    space = _with_topics_or_scaling(engine, features, space, settings, init, transforms)
     ks = _ks_to_try(settings, init)
     initial_centres = None if init is None else space.centres_of(init)
     require_centres_within_limit(max(ks), space.dimensions, "-k")
 
-    rows = prepare_rows(engine, dataset, space, settings.method)
+    rows = prepare_rows(engine, features, space, settings.method)
     points = rows.points_of_positive_weight(engine)
     require_enough_rows(engine, points, max(ks))
 
@@ -56,9 +64,17 @@ def fit(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None
     if len(points) < len(rows.points):
         solution = _extend_to_rows_of_zero_weight(engine, rows, solution)
 
+    # A mean of logarithms means little to a reader, so transformed centres are shown by their clusters' plain means.
+    means = None
+    if transforms:
+        means = ClusterMeans.of(
+            engine, dataset, first_index, solution.labels, len(solution.centres)
+        ).to_array()
     pipeline = Pipeline(dataset.roles, dataset.encoder, space.scaler)
-    model = Model(space.scaler.invert(solution.centres), pipeline, space.metric)
-    fitting = Fitting.of(settings, space, solution, trials)
+    model = Model(
+        space.scaler.invert(solution.centres), pipeline, space.metric, transforms, means, space.topics
+    )
+    fitting = Fitting.of(settings, model, solution, trials)
     return Clusters(engine, dataset, rows, model, solution, fitting, tuple(trials))
 
 
@@ -74,26 +90,56 @@ def assign(engine: Engine, dataset: Dataset, model: Model, metric: Metric | None
     Returns:
         The same model, with each row's cluster in scratch.
     """
-    space = space_for(dataset.matrix, model, metric)
-    rows = prepare_rows(engine, dataset, space)
+    first_index = first_index_for(dataset.matrix, model)
+    features = transform_numbers(engine, dataset, model.transforms, first_index)
+    space = space_for(features, first_index, model, metric)
+    rows = prepare_rows(engine, features, space)
     solution = _assign_rows(engine, rows, space.centres_of(model))
     return Clusters(engine, dataset, rows, model, solution)
 
 
-def _space_to_fit_in(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None) -> Space:
-    """Return the metric and the scaling. Under --scale, a scaler is fitted unless `init` brings one."""
-    space = space_for(dataset.matrix, init, settings.metric)
-    if settings.scale and not space.is_scaled:
-        scaler = standardise(engine, dataset, space.dimensions, space.scaler.first_index)
-        return replace(space, scaler=scaler)
-    return space
+def _transforms_to_apply(settings: Settings, init: Model | None) -> tuple[str, ...]:
+    """Return the names of the transforms. Initial centres allow only their own."""
+    transforms = transform_names(settings.transform)
+    if init is None:
+        return transforms
+    fitted_with = f"--transform {','.join(init.transforms)}" if init.transforms else "no --transform"
+    require(transforms in ((), init.transforms), f"the centres were fitted with {fitted_with}")
+    return init.transforms
+
+
+def _with_topics_or_scaling(
+    engine: Engine,
+    features: Dataset,
+    space: Space,
+    settings: Settings,
+    init: Model | None,
+    transforms: tuple[str, ...],
+) -> Space:
+    """Fit the topics of words, or the scaling of numbers, where they are wanted and `init` has not settled them."""
+    encoder = features.encoder
+    if encoder is not None and encoder.has_only_words:
+        if init is None and space.is_spherical:
+            return replace(space, topics=fit_topics(features, settings.components, settings.seed))
+        return space
+
+    if space.is_scaled:
+        require(settings.scale is not False, "the centres were fitted with --scale")
+        return space
+    # Numbers beside categories have no unit in common with them.
+    is_mixed = encoder is not None and encoder.has_terms and encoder.number_count > 0
+    should_scale = (is_mixed and init is None) if settings.scale is None else settings.scale
+    if not should_scale:
+        return space
+    scaler = standardise(engine, features, space.dimensions, space.scaler.first_index, transforms)
+    return replace(space, scaler=scaler)
 
 
 def _ks_to_try(settings: Settings, init: Model | None) -> list[int]:
     """Return the numbers of centres to fit. Initial centres allow only their own."""
     if init is None:
         return settings.ks
-    k = len(init.centres)
+    k = init.k
     given = ",".join(map(str, settings.ks))
     require(settings.ks in ([], [k]), f"--init has {k} centres, but -k is {given}")
     return [k]

@@ -29,6 +29,9 @@ MIN_TASK_ROWS = 64
 # Up to this width, exact differences in float64 are about as quick as a product in float32.
 MAX_FLOAT64_WIDTH = 32
 
+# A cluster holds only outliers if it has one row, or at most this share of the rows of an average cluster.
+OUTLYING_SHARE = 0.01
+
 # This stands in for a divisor of 0.
 TINY = 1e-300
 
@@ -56,9 +59,15 @@ def mean_silhouette(engine: Engine, points: AnyPoints, labels: Array, k: int, se
     """Return the weighted mean silhouette of a uniform sample, or None if the sample lies in one cluster.
 
     For one seed, the sample is the same for every small k, so that their silhouettes compare.
+
+    Outliers that have a cluster to themselves are left out. Beside one, all the other rows would look like a single
+    tight cluster, and k = 2 would win whatever their structure.
     """
     size = max(SCORED_ROWS, COMPARED_ROWS_PER_CLUSTER * k)
     rows = uniform_rows(len(points), size, np.random.default_rng(seed))
+    row_counts = np.bincount(labels)
+    is_outlying = row_counts <= max(1, OUTLYING_SHARE * len(labels) / k)
+    rows = rows[~is_outlying[labels[rows]]]
     rows = rows[labels[rows].argsort(kind="stable")]
     _, starts, clusters = np.unique(labels[rows], return_index=True, return_inverse=True)
     if len(starts) < 2:

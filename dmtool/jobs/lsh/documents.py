@@ -13,9 +13,8 @@ from dmtool.features.roles import find_column
 from dmtool.io import Batch, Request, Schema, Strings
 from dmtool.io.columns import LIST, MISSING, OBJECT, Column
 from dmtool.io.fields import Field
-from dmtool.io.formats.lines import TEXT_COLUMN
+from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
 from dmtool.io.schema import NUMBERS
-from dmtool.jobs.lsh.formats import ID_COLUMN
 from dmtool.jobs.lsh.priorities import priorities_by_field, priorities_by_length
 from dmtool.jobs.lsh.settings import BY_SHARD, Settings
 from dmtool.jobs.lsh.tfidf.cells import tidy_cells
@@ -206,7 +205,7 @@ class RecordFields:
 
     def _text_in(self, batch: Batch, text_field: Field) -> Strings:
         if self.settings.preset != "records":
-            return text_field.texts(batch)
+            return text_field.texts(batch, numbers_are_text=bool(self.settings.embed))
         # Records often have numbers and gaps. But a nested path that is missing may well be misspelt.
         return tidy_cells(text_field.texts(batch, numbers_are_text=True, is_needed=bool(text_field.keys)))
 

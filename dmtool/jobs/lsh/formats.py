@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,11 +12,10 @@ from dmtool.errors import InputError, require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import Cells, is_number
 from dmtool.io.compression import format_suffix
-from dmtool.io.folders import CODE_SUFFIXES, FolderSample, members_of, without_metadata
 from dmtool.io.formats.base import Format, InputSpec, Sniffed
 from dmtool.io.formats.columnar import COLUMNAR_FORMATS
 from dmtool.io.formats.jsonl import JSON_LINES
-from dmtool.io.formats.lines import LINES, TEXT_COLUMN, LineFormat, are_empty_rows
+from dmtool.io.formats.lines import ID_COLUMN, LINES, TEXT_COLUMN, LineFormat, are_empty_rows
 from dmtool.io.formats.npy import NPY
 from dmtool.io.formats.table import TextTable
 from dmtool.io.formats.table_decoding import whole_rows_of
@@ -30,9 +28,6 @@ from dmtool.io.sniff.sample import Sample
 from dmtool.io.sniff.separators import list_separators, lone_column_separator, shows_quoting, table_separator
 from dmtool.io.strings import Strings
 from dmtool.options import Options
-
-# The column under which a batch has its ids, in the formats that have no columns of their own.
-ID_COLUMN = 1
 
 # The separators of shingles are judged on this many lines, since the first few hundred may all be bare ids.
 _SHINGLE_SAMPLE_LINES = 5000
@@ -162,16 +157,9 @@ class ShingleLists(IdLines):
         )
 
 
-class DocumentFolder(Format):
-    """A folder whose files are a document each."""
-
-    name = "folder"
-
-
 DOCUMENT_TABLE = DocumentTable()
 ID_AND_TEXT = IdAndText()
 SHINGLES = ShingleLists()
-DOCUMENT_FOLDER = DocumentFolder()
 CORPUS_FORMATS = (
     NPY,
     *VECS_FORMATS,
@@ -208,27 +196,6 @@ def corpus_spec(options: Options, text_field: str, names_a_field: bool) -> Input
 def holds_shingles(format: Format) -> bool:
     """Return whether a format's records are ready-made sets of shingles, and not texts to be cut into them."""
     return isinstance(format, ShingleLists)
-
-
-def holds_documents(path: str, include: Sequence[str]) -> bool:
-    """Return whether a path is a folder of files that are a document each, rather than shards of records.
-
-    Raises:
-        InputError: If the folder has so much of both kinds that either reading would lose data.
-    """
-    members = members_of(path, include)
-    if members is None:
-        return False
-    sample = FolderSample.of(without_metadata(members, include))
-    if not sample.records or not sample.is_mostly_records:
-        return True
-    others_are_code = all(file.name.lower().endswith((*CODE_SUFFIXES, ".json")) for file in sample.others)
-    if len(sample.records) > len(sample.others) or others_are_code:
-        return False
-    raise InputError(
-        f"{path} has both records, such as {sample.records[0].name}, and documents, such as "
-        f"{sample.others[0].name}; --include picks the former, and --format text makes each file a document"
-    )
 
 
 def _usual_cell_count(sample: Sample, separator: str) -> int:

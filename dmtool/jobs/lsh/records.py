@@ -17,6 +17,7 @@ from dmtool.engine import Array, Engine, Stored
 from dmtool.errors import require
 from dmtool.io import Output, Shard, Strings
 from dmtool.io.compression import format_suffix
+from dmtool.io.documents import DocumentFiles
 from dmtool.io.formats.json_array import ArrayItems, lines_to_items
 from dmtool.io.formats.npy import ArraySplit
 from dmtool.io.formats.pictures import FileSamples, TarSamples
@@ -28,7 +29,6 @@ from dmtool.io.sources import File
 from dmtool.jobs.lsh.marks import marked_heading, marked_lines
 from dmtool.jobs.lsh.search import NOT_REPLACED
 from dmtool.jobs.lsh.selection import RecordRange, RecordSelection
-from dmtool.jobs.lsh.sources import DocumentFiles
 from dmtool.jobs.lsh.tar_records import write_tar_records
 from dmtool.jobs.lsh.wet_records import write_wet_records
 from dmtool.kernels.text import LF

@@ -60,7 +60,11 @@ class Settings:
     exact: Annotated[bool, Flag("Miss no pair, however long it takes.")] = False
     transitive: Annotated[bool, Flag("Join chains of pairs into one cluster.")] = False
     ngram: Annotated[
-        int | None, Flag(f"The number of words or characters in a shingle. Default: {DEFAULT_NGRAM}.", "N")
+        int | None,
+        Flag(
+            f"The number of words or characters in a shingle. Default: {DEFAULT_NGRAM}, or as the preset has it.",
+            "N",
+        ),
     ] = None
     unit: Annotated[Unit | None, Flag("What a shingle of text is made of. Default: word.")] = None
     text_field: Annotated[

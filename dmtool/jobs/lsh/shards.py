@@ -11,13 +11,13 @@ from functools import partial
 from dmtool.engine import Engine, Scratch, spans_by_work
 from dmtool.errors import require
 from dmtool.io import IN_MEMORY, Format, Shard, whole_file
+from dmtool.io.documents import DocumentFiles
 from dmtool.io.folders import common_folder, full_path
 from dmtool.io.formats.pictures import FileSamples
 from dmtool.io.sources import STDIN_NAME, File, open_source
 from dmtool.jobs.lsh.corpus import CorpusBlock
 from dmtool.jobs.lsh.records import selected_companions, selected_files, write_records
 from dmtool.jobs.lsh.selection import RecordRange, RecordSelection
-from dmtool.jobs.lsh.sources import DocumentFiles
 from dmtool.jobs.lsh.trimming.files import trimmed_files
 from dmtool.locations import is_url
 from dmtool.store import UNNAMED_SHARD, OutputFolder

@@ -15,6 +15,8 @@ SIMILARITY_BINS = 100
 SHOWN_EXAMPLES = 16
 # Each task offers examples from about this many of its pairs, evenly spaced, which keeps the choice cheap.
 EXAMPLE_CHOICES = 4096
+# This odd number is 2³¹ divided by the golden ratio, so its multiples spread evenly.
+SCATTERING_FACTOR = 1_327_217_885
 
 
 class ExamplePair(NamedTuple):
@@ -31,7 +33,7 @@ class PairStatistics:
 
     Attributes:
         histogram: How many pairs each level has.
-        examples: The first few pairs of each level, no two of which there have the same first item.
+        examples: A few pairs of each level, no two of which there have the same first item.
     """
 
     histogram: Array = field(default_factory=lambda: np.zeros(SIMILARITY_BINS + 1, np.int64))
@@ -46,7 +48,7 @@ class PairStatistics:
         step = len(matches) // EXAMPLE_CHOICES + 1
         is_offered = (histogram <= step)[levels]
         is_offered[::step] = True
-        return cls(histogram, _first_of_each_level(matches[is_offered]))
+        return cls(histogram, _few_of_each_level(matches[is_offered]))
 
     @property
     def count(self) -> int:
@@ -56,7 +58,7 @@ class PairStatistics:
     def add(self, later: "PairStatistics") -> None:
         """Take in the statistics of more pairs."""
         self.histogram += later.histogram
-        self.examples = _first_of_each_level(Matches.concatenate([self.examples, later.examples]))
+        self.examples = _few_of_each_level(Matches.concatenate([self.examples, later.examples]))
 
     def spread_examples(self) -> list[ExamplePair]:
         """Choose examples at evenly spaced similarities, and return them with the most alike first."""
@@ -80,10 +82,12 @@ def level_of(similarities: Any) -> Any:
     return (np.asarray(similarities) * SIMILARITY_BINS + 1e-9).astype(int)
 
 
-def _first_of_each_level(matches: Matches) -> Matches:
+def _few_of_each_level(matches: Matches) -> Matches:
     """Keep as many pairs of each level as the report shows in all, since it may have no others."""
     levels = level_of(matches.similarities)
-    keys, positions = np.unique(pack(levels, matches.firsts), return_index=True)
+    # A sorted input has one topic at its start, so the items are taken in a fixed, scattered order.
+    scattered = matches.firsts.astype(np.int64) * SCATTERING_FACTOR % (1 << 31)
+    keys, positions = np.unique(pack(levels, scattered), return_index=True)
     sorted_levels = firsts_of(keys)
     earlier_in_level = np.arange(len(keys)) - sorted_levels.searchsorted(sorted_levels)
     return matches[positions[earlier_in_level < SHOWN_EXAMPLES]]

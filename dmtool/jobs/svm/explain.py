@@ -32,7 +32,7 @@ def heaviest_features(model: Model, top: int) -> Table:
     require_linear(model)
     require(top >= 1, "--top must be at least 1")
     scale = model.pipeline.scaler.scale
-    names = column_names(model)
+    names = model.pipeline.column_names
     _, score_unit = model.task.score_origin_and_unit
 
     lines = []
@@ -57,17 +57,6 @@ def _largest(sizes: Array, count: int) -> list[int]:
     candidates = np.flatnonzero((sizes >= threshold) & (sizes > 0))
     ranked = candidates[np.argsort(-sizes[candidates], kind="stable")]
     return ranked[:count].tolist()
-
-
-def column_names(model: Model) -> list[str] | None:
-    """Return the names of the encoded columns, or None for vectors, whose columns go by their indices."""
-    roles = model.pipeline.roles
-    encoder = model.pipeline.encoder
-    # Sparse rows have no feature columns, and a list column holds each row's whole vector under one name.
-    if roles is None or not roles.has_column_per_feature:
-        return None
-    names = list(roles.names or (f"column {column + 1}" for column in roles.features))
-    return encoder.feature_names(names) if encoder else names
 
 
 def feature_name(model: Model, names: list[str] | None, feature: int) -> str:

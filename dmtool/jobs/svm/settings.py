@@ -1,13 +1,13 @@
 """What the user may choose about a model and its training."""
 
 import math
-import re
 from dataclasses import dataclass
 from typing import Annotated, Literal, get_args
 
 from dmtool.errors import require
 from dmtool.jobs.svm.metrics import METRICS
 from dmtool.options import Flag, Seed, validate
+from dmtool.transform_names import TRANSFORM_FLAG, transform_names
 
 TaskName = Literal["classification", "regression", "multilabel"]
 Kernel = Literal["linear", "rbf"]
@@ -21,7 +21,6 @@ ClassWeight = Literal["none", "balanced"]
 # These limits turn a slip of the finger into a message, before it exhausts the memory. Nyström's is the lower one
 # because its kernel matrix takes 4 × features² bytes, which is 1.6 GB at the limit.
 MAX_FEATURES = {"nystroem": 20_000, "fourier": 100_000}
-MAX_TRANSFORMS = 16
 
 # Outside this range, gamma and C would soon overflow or vanish in float32.
 MIN_POSITIVE = 1e-20
@@ -66,7 +65,7 @@ class Settings:
     positive: Annotated[
         str | None, Flag("Which of two classes F1 and a threshold are about. Default: the rarer.", "LABEL")
     ] = None
-    transform: Annotated[str | None, Flag("sqrt, log, abs or a power; 1,sqrt joins two.", "LIST")] = None
+    transform: Annotated[str | None, TRANSFORM_FLAG] = None
     scale: Annotated[
         bool | None, Flag("Give all features the same range. Default: unless sparse rows have length 1.")
     ] = None
@@ -79,14 +78,12 @@ class Settings:
         self._check_kernel_settings()
         self._check_ranges()
         self._check_solver()
-        self._check_transforms()
+        transform_names(self.transform)  # This refuses an unknown name.
 
     @property
     def transforms(self) -> tuple[str, ...]:
-        """The names that `transform` lists, parted there by commas or plus signs."""
-        if not self.transform:
-            return ()
-        return tuple(name.strip().lower() for name in re.split("[,+]", self.transform))
+        """The names that `transform` lists."""
+        return transform_names(self.transform)
 
     def _check_task(self) -> None:
         regression_losses = get_args(RegressionLoss)
@@ -137,14 +134,4 @@ class Settings:
             require(
                 self.kernel == "linear" and self.loss != "log",
                 "--solver dual needs --kernel linear, and any --loss but log",
-            )
-
-    def _check_transforms(self) -> None:
-        require(len(self.transforms) <= MAX_TRANSFORMS, f"--transform takes at most {MAX_TRANSFORMS}")
-        for name in self.transforms:
-            is_decimal = re.fullmatch(r"\d*\.?\d+", name) is not None
-            is_power = is_decimal and 0 < float(name) < math.inf
-            require(
-                is_power or name in ("sqrt", "log", "abs"),
-                f"--transform {name!r}: expected sqrt, log, abs or a power above 0",
             )

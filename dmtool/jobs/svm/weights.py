@@ -10,7 +10,7 @@ from dmtool.engine import Array
 from dmtool.features.encoder import Encoder
 from dmtool.features.text.vocabulary import TextVocabulary
 from dmtool.io import Strings, Table
-from dmtool.jobs.svm.explain import column_names, feature_name, require_linear
+from dmtool.jobs.svm.explain import feature_name, require_linear
 from dmtool.jobs.svm.model import Model
 from dmtool.jobs.svm.tasks import Classification
 
@@ -77,7 +77,7 @@ class PlainWeights:
         Beside its name and its weights, a line has what else it takes to work out the feature from a table's cell.
         """
         model = self.model
-        names = column_names(model)
+        names = model.pipeline.column_names
         encoder = model.pipeline.encoder
         details = _feature_details(encoder) if encoder else {}
         for span in self._spans(len(self.weights)):

@@ -23,12 +23,12 @@ from dmtool.errors import require
 from dmtool.io import Batch, Request, Schema, Shard, Split, Strings, whole_file
 from dmtool.io.columns import Cells, Column
 from dmtool.io.compression import compressed, decompressed
-from dmtool.io.formats.lines import TEXT_COLUMN
+from dmtool.io.formats.lines import ID_COLUMN, TEXT_COLUMN
 from dmtool.io.sources import blaming_input
 from dmtool.io.strings import padded
 from dmtool.jobs.lsh.corpus import CorpusBlock
 from dmtool.jobs.lsh.documents import PRIORITY_COLUMN
-from dmtool.jobs.lsh.formats import ID_COLUMN, holds_shingles
+from dmtool.jobs.lsh.formats import holds_shingles
 from dmtool.jobs.lsh.names import ItemNames
 from dmtool.pairs.packing import is_run_start
 

@@ -4,10 +4,10 @@ from typing import cast
 
 from dmtool.io import Request
 from dmtool.io.compression import compressed
+from dmtool.io.documents import DocumentFiles
 from dmtool.io.formats.lines import TEXT_COLUMN
 from dmtool.io.sources import open_source
 from dmtool.jobs.lsh.selection import RecordRange, RecordSelection
-from dmtool.jobs.lsh.sources import DocumentFiles
 
 
 def trimmed_files(selection: RecordSelection, records: RecordRange) -> dict[str, bytes]:
