@@ -19,9 +19,10 @@ from dmtool.io import Records, RecordWriter, Table
 from dmtool.io.formats.writing import OutputFormat
 from dmtool.jobs.kmeans import run
 from dmtool.jobs.kmeans.explain import Profile, Trait, profiles
+from dmtool.jobs.kmeans.labels import NO_CLUSTER
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.output import assignment_records, centres_table, profiles_table, representatives_table
-from dmtool.jobs.kmeans.result import NO_CLUSTER, Clusters, Fitting, Summary, Trial
+from dmtool.jobs.kmeans.result import Clusters, Fitting, Summary, Trial
 from dmtool.jobs.kmeans.settings import DEFAULT_TOP, Metric, Settings
 from dmtool.options import Options
 from dmtool.outcome import Outcome

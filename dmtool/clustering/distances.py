@@ -69,10 +69,7 @@ class FloatTable:
         """Fill `result` for the points. Close calls are settled by the original `rows` and `target_rows`."""
         table, norms = self._measure(points)
 
-        # The relative error of a float32 product: a few units in the last place, and more with each dimension.
-        # A squared distance d² from a point x to a target c errs by that share of |x|² + |c|². As |c|² is at most
-        # 2·|x|² + 2·d², the limits and the bounds below allow for that share of 3·|x|² + 2·d².
-        rounding = 2e-7 * (8 + points.shape[1] ** 0.5)
+        rounding = float32_rounding(points.shape[1])
 
         # A target may truly be the nearest if its rough distance is within the limit, so those are measured exactly.
         least = table.min(axis=1).astype(np.float64)
@@ -112,6 +109,15 @@ class FloatTable:
     @cached_property
     def _target_norms(self) -> Array:
         return np.einsum("ij,ij->i", self._targets, self._targets)
+
+
+def float32_rounding(dimensions: int) -> float:
+    """Return the relative error of a float32 product: a few units in the last place, and more with each dimension.
+
+    A squared distance d² from a point x to a target c errs by that share of |x|² + |c|². As |c|² is at most
+    2·|x|² + 2·d², callers allow for that share of 3·|x|² + 2·d².
+    """
+    return 2e-7 * (8 + dimensions**0.5)
 
 
 def nearest_columns(table: Array, count: int) -> Array:

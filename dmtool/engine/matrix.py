@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -116,11 +117,20 @@ class Matrix:
             return np.empty((0, self.dimensions))
         files, first_values = self.locate(rows)
         if len(self.files) == 1:
-            return self._rows_in_file(0, first_values)
+            return self._rows_by_first_value(0)[first_values]
         taken = np.empty((len(rows), self.dimensions), self.dtype)
         for places in groups_of(files):
-            taken[places] = self._rows_in_file(files[places[0]], first_values[places])
+            taken[places] = self._rows_by_first_value(files[places[0]])[first_values[places]]
         return taken
+
+    def take_in_chunks(self, rows: Array, size: int) -> Iterator[Array]:
+        """Yield the rows with these ascending numbers, at most `size` at a time. Each file is mapped only once."""
+        files, first_values = self.locate(rows)
+        run_starts = np.flatnonzero(np.diff(files, prepend=-1)).tolist()
+        for run_start, run_stop in pairwise([*run_starts, len(rows)]):
+            rows_by_first_value = self._rows_by_first_value(files[run_start])
+            for start in range(run_start, run_stop, size):
+                yield rows_by_first_value[first_values[start : min(start + size, run_stop)]]
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -134,9 +144,9 @@ class Matrix:
         first_values = self.parts[parts, _FIRST_VALUE] + (rows - part_offsets[parts]) * self.dimensions
         return self.parts[parts, _FILE], first_values
 
-    def _rows_in_file(self, file: int, first_values: Array) -> Array:
+    def _rows_by_first_value(self, file: int) -> Array:
         # A row may start at any value of the file, so this view has a row for each of them.
-        return sliding_window_view(self.files[file].load(), self.dimensions)[first_values]
+        return sliding_window_view(self.files[file].load(), self.dimensions)
 
 
 @dataclass(frozen=True)

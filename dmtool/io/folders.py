@@ -20,7 +20,7 @@ from dmtool.options import Options
 SAMPLED_FILES = 24
 
 # A folder that has a file of this name is a cache of dmtool's own. Within an input folder, it is not read.
-CACHE_MARK = ".dmtool-cache"
+CACHE_MARK = ".cache-of-dmtool"
 
 # Code, settings and prose, which often lie beside a data set.
 CODE_SUFFIXES = (".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".cff")

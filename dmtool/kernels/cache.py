@@ -8,6 +8,7 @@
 
 import functools
 import hashlib
+import importlib
 import os
 import re
 import sys
@@ -30,8 +31,11 @@ _LOCK_POLL_SECONDS = 0.02
 _IMPORT = re.compile(rb"^from (dmtool[\w.]*) import", re.MULTILINE)
 _CLEAR_TERMINAL_LINE = "\r\x1b[K"
 
-# Loaded machine code needs numba's runtime. Starting it here does so once, before any worker is forked.
+# Loaded machine code needs numba's runtime, and the first call of a kernel on arrays imports these two modules. Doing
+# both here does so once, before any worker is forked.
 rtsys.initialize(cpu_target.target_context)
+importlib.import_module("numba.np.arrayobj")
+importlib.import_module("numpy.ma")
 
 
 def attach_cache(dispatcher: Any, notice_variable: str) -> None:

@@ -11,6 +11,7 @@ Beside its codes, each vector has four float32 numbers, which are called its fac
 - GROWTH: how much rounding has added to the squared length. It may be negative.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +62,18 @@ class Codes(NamedTuple):
         # Once raised, the codes run from 1 to 127, so they mean the same as signed bytes and as unsigned ones.
         codes, facts = _rounded(points, rows=len(points), largest_code=OFFSET - 1, offset=OFFSET)
         return cls(read_only(codes.view(np.int32)), read_only(facts))
+
+    @classmethod
+    def of_chunks(cls, chunks: Iterable[Array], count: int, dimensions: int) -> "Codes":
+        """Round `count` float32 vectors that come a few at a time."""
+        words = np.empty((count, _round_up(dimensions, GROUP) // GROUP), np.int32)
+        facts = np.empty((count, _FACT_COUNT), np.float32)
+        start = 0
+        for points in chunks:
+            rows = slice(start, start + len(points))
+            words[rows], facts[rows] = cls.of(points)
+            start = rows.stop
+        return cls(read_only(words), read_only(facts))
 
 
 class Panels(NamedTuple):
@@ -176,9 +189,17 @@ def _segment_sums(codes: Array) -> Array:
     segments = (codes.shape[1] + SEGMENT - 1) // SEGMENT
     sums = np.zeros((len(codes), 2 * segments), np.int16)
     for row in range(len(codes)):
-        for i in range(0, codes.shape[1], 2):
-            half_of_group = i // 2 % 2
-            sums[row, i // SEGMENT * 2 + half_of_group] += codes[row, i] + codes[row, i + 1]
+        for segment in range(segments):
+            values = codes[row, segment * SEGMENT : (segment + 1) * SEGMENT]
+            first_halves = np.int16(0)
+            second_halves = np.int16(0)
+            for i in range(len(values)):
+                # Both sums take a value or a zero, so that the loop vectorises.
+                is_in_first_half = i % GROUP < 2
+                first_halves = np.int16(first_halves + values[i] * is_in_first_half)
+                second_halves = np.int16(second_halves + values[i] * (not is_in_first_half))
+            sums[row, 2 * segment] = first_halves
+            sums[row, 2 * segment + 1] = second_halves
     return sums
 
 

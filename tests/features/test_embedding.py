@@ -144,7 +144,7 @@ def test_the_cache_spares_the_texts_that_it_has_and_changes_nothing(
 
     for path in (tmp_path / "cache").rglob("*.parquet"):
         path.write_bytes(path.read_bytes()[:-20])
-    with pytest.raises(InputError, match=r"\.parquet: damaged"):
+    with pytest.raises(InputError, match=r"\.parquet, .* may be deleted: damaged"):
         embedded(inline, MINILM, texts, cache)
 
 

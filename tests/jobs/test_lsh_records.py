@@ -199,7 +199,7 @@ def test_the_report_shows_pairs_from_the_most_alike_to_the_least(cli, flags):
     pd.DataFrame(people(400, seed=0)).to_csv(cli.folder / "people.csv")
     command = ["lsh", "people.csv", "--text-field", "name,town", "--threshold", 0.3, *flags]
     found = [float(pair[2]) for pair in cli.rows(*command, "--report", "report.html")]
-    cell = r"<b>([\d.]+)</b><br><small>(\d+) from&nbsp;([\d.]+)"
+    cell = r"<b>([\d.]+)</b><br><small>(\d+) pairs? from&nbsp;([\d.]+)"
     shown = np.array(re.findall(cell, (cli.folder / "report.html").read_text()), float)
     assert shown[0, 0] == pytest.approx(max(found), abs=0.01)
     assert shown[-1, 0] == pytest.approx(min(found), abs=0.01)

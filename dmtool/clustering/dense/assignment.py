@@ -154,9 +154,9 @@ class DenseAssignment(Assignment):
 
 def _assign_block(centres: Array, results: StoredNearest, block: DensePoints) -> tuple[Array, Array, float]:
     """Write the results for a block's rows, and return their share of the sums, the sizes and the cost."""
-    index = CentreIndex(block.project(centres))
     origin = read_only(block.origin)
     candidates = results.candidates.shape[1]
+    index = CentreIndex(block.project(centres), is_for_nearest_alone=candidates == 0)
     with_bounds = results.lower_bounds.shape[1] > 0
 
     sums = np.zeros(centres.shape)

@@ -6,16 +6,26 @@ from dmtool.clustering.dense.byte_table import ByteTable
 from dmtool.clustering.distances import (
     CHUNK_VALUES,
     MAX_CHUNK_ROWS,
+    UNDERFLOW,
     FloatTable,
     Nearest,
     chunk_slices,
+    float32_rounding,
     nearest_columns,
 )
 from dmtool.engine import Array
+from dmtool.kernels.jit import read_only
+from dmtool.kernels.narrow import narrow_centres, nearest_in_few_dimensions
 
 # With fewer dimensions or centres, rounding the points to bytes costs more than it saves.
 MIN_BYTE_DIMENSIONS = 12
 MIN_BYTE_CENTRES = 48
+
+# Up to these limits, `kernels/narrow.py` is the quickest. Comparing a distance counts as so many more dimensions.
+MAX_NARROW_DIMENSIONS = 64
+MAX_NARROW_WORK = 1 << 15
+NARROW_OVERHEAD = 6
+NARROW_CHUNK_ROWS = 4096
 
 # A chunk's points share the cache with their rows and their distances, so they get a quarter of it.
 CHUNK_POINT_VALUES = CHUNK_VALUES // 4
@@ -27,6 +37,11 @@ MAX_BYTE_CHUNK_ROWS = 384
 DOUBT_MARGIN = 16
 
 
+def is_narrow(k: int, dimensions: int) -> bool:
+    """Return whether measuring a float32 point against all k centres is quicker than any way of sparing some."""
+    return dimensions <= MAX_NARROW_DIMENSIONS and k * (dimensions + NARROW_OVERHEAD) <= MAX_NARROW_WORK
+
+
 class CentreIndex:
     """Finds which of some fixed centres are nearest to any points.
 
@@ -34,11 +49,19 @@ class CentreIndex:
         chunk_rows: How many points to ask about at a time.
     """
 
-    def __init__(self, centres: Array) -> None:
-        """Index k × d centres, which are points of the same projection and precision as those to be asked about."""
+    def __init__(self, centres: Array, is_for_nearest_alone: bool = False) -> None:
+        """Index k × d centres, which are points of the same projection and precision as those to be asked about.
+
+        An index that will never be asked for candidates may be quicker, if it is told so.
+        """
         k, dimensions = centres.shape
         self._floats = FloatTable(centres)
         self._bytes: ByteTable | None = None
+        self._narrow: tuple[Array, Array] | None = None
+        if is_for_nearest_alone and centres.dtype == np.float32 and is_narrow(k, dimensions):
+            self._narrow = narrow_centres(centres)
+            self.chunk_rows = NARROW_CHUNK_ROWS
+            return
         if centres.dtype == np.float32 and k >= MIN_BYTE_CENTRES and dimensions >= MIN_BYTE_DIMENSIONS:
             self._bytes = ByteTable(centres)
         max_rows = MAX_BYTE_CHUNK_ROWS if self._bytes else MAX_CHUNK_ROWS
@@ -83,7 +106,20 @@ class CentreIndex:
             lower_bounds=np.empty((len(points), count if with_bounds else 0)),
         )
         is_doubtful = None
-        if self._bytes:
+        if self._narrow:
+            rounding = float32_rounding(points.shape[1])
+            originals = (read_only(rows), read_only(centre_rows))
+            nearest_in_few_dimensions(
+                read_only(points),
+                *self._narrow,
+                *originals,
+                rounding,
+                UNDERFLOW,
+                result.labels,
+                result.distances,
+            )
+            is_doubtful = result.labels < 0
+        elif self._bytes:
             self._bytes.find_nearest(points, rows, centre_rows, result)
             is_doubtful = result.labels < 0
         for chunk in self._chunks_for_floats(len(points), is_doubtful):

@@ -119,8 +119,11 @@ class DensePoints:
 
     def take(self, rows: Array) -> tuple[Array, Array]:
         """Return the points at these positions, and their weights."""
-        weights = np.ones(len(rows)) if self.weights is None else self.weights.load()[rows]
-        return self.project(self.matrix.take(rows)), read_only(weights)
+        return self.project(self.matrix.take(rows)), self.weights_of(rows)
+
+    def weights_of(self, rows: Array) -> Array:
+        """Return the weights of the rows at these positions."""
+        return read_only(np.ones(len(rows)) if self.weights is None else self.weights.load()[rows])
 
     def centres_for(self, means: Array) -> Array:
         """Return the best centres for clusters with these means. Neither the means nor the centres are projected."""

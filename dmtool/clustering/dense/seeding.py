@@ -78,7 +78,7 @@ def _seed_by_region(engine: Engine, points: DensePoints, k: int, rng: np.random.
 
     partition = DensePartition.around(engine, points, region_centres, candidates=1)
     members, starts = partition.members()
-    centre_counts = _apportion(partition.cluster_costs(), np.diff(starts), k)
+    centre_counts = apportion(partition.cluster_costs(), np.diff(starts), k)
     partition.discard()
 
     regions = _Regions(points, members, starts, centre_counts, seed=int(rng.integers(1 << 62)))
@@ -88,7 +88,7 @@ def _seed_by_region(engine: Engine, points: DensePoints, k: int, rng: np.random.
     return np.concatenate(list(engine.map(partial(_seed_regions, regions), tasks)))
 
 
-def _apportion(costs: Array, point_counts: Array, k: int) -> Array:
+def apportion(costs: Array, point_counts: Array, k: int) -> Array:
     """Share k centres among regions in proportion to their costs: at least one each, and at most one a point.
 
     This is the method of highest averages. A region that has m centres claims another with its cost divided by m,

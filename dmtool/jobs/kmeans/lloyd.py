@@ -7,7 +7,7 @@ import numpy as np
 
 from dmtool.clustering.assignment import Solution
 from dmtool.clustering.dense.assignment import DenseAssignment, StoredNearest
-from dmtool.clustering.dense.index import CentreIndex
+from dmtool.clustering.dense.index import CentreIndex, is_narrow
 from dmtool.clustering.dense.points import DensePoints
 from dmtool.clustering.dense.samples import draw_coreset, size_within_memory
 from dmtool.clustering.dense.seeding import seed_in_memory
@@ -45,7 +45,8 @@ def lloyd(
 ) -> Solution:
     """Move each centre to its cluster's mean and reassign the rows, until no centre moves (Lloyd, 1982).
 
-    Bounds on the distances spare most of the work, and leave every step as the plain algorithm would make it.
+    Bounds on the distances spare most of the work, and leave every step as the plain algorithm would make it. In few
+    dimensions, keeping the bounds would cost more than it spares, and every step is an exact pass.
 
     Args:
         engine: Runs the steps.
@@ -56,7 +57,8 @@ def lloyd(
     """
     if initial_centres is None:
         initial_centres = _seed_centres(engine, points, k, settings.seed)
-    assignment = BoundedAssignment(engine, points, k)
+    uses_bounds = not (points.dtype == np.float32 and is_narrow(k, points.dimensions))
+    assignment = BoundedAssignment(engine, points, k) if uses_bounds else SteppedAssignment(engine, points, k)
     assignment.update(initial_centres)
     assignment.fill_empty_clusters()
 
@@ -66,7 +68,7 @@ def lloyd(
         for _ in range(settings.max_iter - 1):
             if np.array_equal(centres, assignment.centres):
                 break
-            assignment.update_within_bounds(centres)
+            assignment.step(centres)
             centres = assignment.next_centres()
             advance()
     centres_stood_still = np.array_equal(centres, assignment.centres)
@@ -90,18 +92,43 @@ def _seed_centres(engine: Engine, points: DensePoints, k: int, seed: int) -> Arr
     return points.centres_for(points.origin + seeds)
 
 
-class BoundedAssignment(DenseAssignment):
+class SteppedAssignment(DenseAssignment):
+    """An assignment that keeps the results of the step before, so that it can tell whether any row has moved."""
+
+    def __init__(self, engine: Engine, points: DensePoints, k: int, bound_count: int = 0) -> None:
+        with_bounds = bound_count > 0
+        super().__init__(engine, points, k, bound_count, with_bounds)
+        self._spare = StoredNearest.allocate(engine.scratch, len(points), bound_count, with_bounds)
+
+    def step(self, centres: Array) -> None:
+        """Give every row to the nearest of `centres`, which must be `next_centres()`, and fill any empty cluster."""
+        self.update(centres)
+        self.fill_empty_clusters()
+
+    def update_and_compare(self, centres: Array) -> bool:
+        """Make an exact pass, and return whether every row kept its cluster."""
+        self._swap_results()  # The old labels become the spare ones, which the pass leaves alone.
+        self.update(centres)
+        return np.array_equal(self._spare.labels.load(), self.labels.load())
+
+    def finish(self, converged: bool | None = None) -> Solution:
+        self._spare.discard()
+        return super().finish(converged)
+
+    def _swap_results(self) -> None:
+        self.nearest, self._spare = self._spare, self.nearest
+
+
+class BoundedAssignment(SteppedAssignment):
     """An assignment that keeps bounds on each row's distances, so that it can follow small moves cheaply."""
 
     def __init__(self, engine: Engine, points: DensePoints, k: int) -> None:
         bound_count = min(MIN_BOUNDS + k * points.dimensions // CENTRE_VALUES_PER_BOUND, MAX_BOUNDS, k)
-        super().__init__(engine, points, k, candidates=bound_count, with_bounds=True)
+        super().__init__(engine, points, k, bound_count)
         self._bounded_blocks = points.blocks(k, distances_per_row=k // SPEEDUP_FROM_BOUNDS)
-        # A step reads one set of results and writes the other, since a task that runs again needs its input whole.
-        self._spare = StoredNearest.allocate(engine.scratch, len(points), bound_count, with_bounds=True)
 
-    def update_within_bounds(self, centres: Array) -> None:
-        """Give every row to the nearest of `centres`, which must be `next_centres()`, and fill any empty cluster."""
+    def step(self, centres: Array) -> None:
+        # A step reads one set of results and writes the other, since a task that runs again needs its input whole.
         shifts = np.linalg.norm(centres - self.centres, axis=1)
         step = _Step(
             np.ascontiguousarray(centres, np.float64), shifts, before=self.nearest, after=self._spare
@@ -118,21 +145,7 @@ class BoundedAssignment(DenseAssignment):
         self.sizes = self.sizes + size_changes
 
         if self.sizes.min() < EMPTY_SIZE:
-            self.update(centres)
-            self.fill_empty_clusters()
-
-    def update_and_compare(self, centres: Array) -> bool:
-        """Make an exact pass, and return whether every row kept its cluster."""
-        self._swap_results()  # The old labels become the spare ones, which the pass leaves alone.
-        self.update(centres)
-        return np.array_equal(self._spare.labels.load(), self.labels.load())
-
-    def finish(self, converged: bool | None = None) -> Solution:
-        self._spare.discard()
-        return super().finish(converged)
-
-    def _swap_results(self) -> None:
-        self.nearest, self._spare = self._spare, self.nearest
+            super().step(centres)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dmtool.clustering.assignment import Solution
 from dmtool.clustering.dense.choose_projection import choose_projections
 from dmtool.clustering.dense.points import DensePoints
 from dmtool.clustering.driver import AnyPoints, fit_centres
+from dmtool.clustering.fast.estimate import Unassigned, fit_quickly
 from dmtool.engine import Array, Engine
 from dmtool.errors import require
 from dmtool.jobs.kmeans.lloyd import lloyd
@@ -15,8 +16,16 @@ from dmtool.jobs.kmeans.settings import Settings
 
 def find_centres(
     engine: Engine, points: AnyPoints, settings: Settings, k: int, initial_centres: Array | None = None
-) -> Solution:
-    """Return k centres, none of them empty, with each row's cluster. Only the default method takes sparse points."""
+) -> Solution | Unassigned:
+    """Return k centres, none of them empty, with each row's cluster. Only the default method takes sparse points.
+
+    Fast centres come without the rows' clusters.
+    """
+    if settings.effort == "fast":
+        require(initial_centres is None, "--effort fast finds its own first centres; leave out --init")
+        if unassigned := fit_quickly(engine, points, k, settings.seed):
+            return unassigned
+
     if settings.method == "hartigan":
         solution = fit_centres(engine, points, k, settings.seed, initial_centres, settings.max_iter)
     else:

@@ -106,7 +106,7 @@ def representatives(clusters: Clusters) -> Array:
     tasks = spans(len(solution.labels), MIN_SEARCHED_ROWS, MAX_SEARCHED_ROWS)
     nearest = clusters.engine.reduce(find, _nearer_members, tasks)
     empty = np.flatnonzero(np.isinf(nearest.distances))
-    if len(empty):  # Only given centres can leave a cluster empty.
+    if len(empty):  # Only given or fast centres can leave a cluster empty.
         raise InputError(f"cluster {empty[0]} has no row to represent it")
     return nearest.rows
 

@@ -12,7 +12,8 @@ from dmtool.engine import Array
 from dmtool.features.sampling import uniform_rows
 from dmtool.jobs.kmeans.cards import card_of, shown_traits
 from dmtool.jobs.kmeans.explain import Profile, profiles
-from dmtool.jobs.kmeans.result import NO_CLUSTER, Clusters
+from dmtool.jobs.kmeans.labels import NO_CLUSTER
+from dmtool.jobs.kmeans.result import Clusters
 from dmtool.report import Page
 
 # These limits keep the page small and legible.
@@ -47,7 +48,7 @@ def draw(page: Page, clusters: Clusters) -> None:
     _draw_sizes(page, row_counts, colours)
     if clusters.trials:
         _draw_trials(page, clusters, cost_unit)
-    if clusters.fitting:
+    if clusters.fitting and clusters.fitting.passes:
         _draw_cost_by_pass(page, clusters, cost_unit)
     _list_centres(page, clusters, described)
 

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dmtool.clustering.assignment import Solution
+from dmtool.clustering.fast.estimate import Unassigned
 from dmtool.engine import Array, Engine
 from dmtool.features.dataset import Dataset
 from dmtool.features.standard_scaling import variance_shares
+from dmtool.jobs.kmeans.labels import NO_CLUSTER, assign_rows
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.rows import PreparedRows
 from dmtool.jobs.kmeans.settings import Settings
 from dmtool.wording import counted
-
-# The label of a row that has no direction, or that was skipped.
-NO_CLUSTER = -1
 
 # As a rule of thumb, a column with this share of the variance decides the clusters almost alone.
 DOMINANT_SHARE = 0.9
@@ -80,6 +80,8 @@ class Fitting:
 
     Attributes:
         method: The method that found the centres.
+        effort: The effort that it made, which is "full" where the rows did not suit "fast".
+        cost_is_estimate: Whether the cost comes from a sample of the rows.
         max_iter: The limit on its steps.
         passes: The number of passes and sweeps over all the rows.
         converged: Whether the centres had settled, or None for a method that has no such test.
@@ -90,6 +92,8 @@ class Fitting:
     """
 
     method: str
+    effort: str
+    cost_is_estimate: bool
     max_iter: int
     passes: int
     converged: bool | None
@@ -99,18 +103,22 @@ class Fitting:
     silhouette: float | None
 
     @classmethod
-    def of(cls, settings: Settings, model: Model, solution: Solution, trials: Sequence[Trial]) -> "Fitting":
-        """Gather the figures of the solution that was kept."""
+    def of(
+        cls, settings: Settings, model: Model, found: Solution | Unassigned, trials: Sequence[Trial]
+    ) -> "Fitting":
+        """Gather the figures of the centres that were kept."""
         silhouette_by_k = {trial.k: trial.silhouette for trial in trials}
         return cls(
             method=settings.method,
+            effort="full" if isinstance(found, Solution) else "fast",
+            cost_is_estimate=isinstance(found, Unassigned) and found.is_estimate,
             max_iter=settings.max_iter,
-            passes=len(solution.cost_history),
-            converged=solution.converged,
+            passes=len(found.cost_history) if isinstance(found, Solution) else 0,
+            converged=found.converged if isinstance(found, Solution) else None,
             scale=model.pipeline.scaler.scale is not None,
             transform=",".join(model.transforms) or None,
             components=None if model.topics is None else model.topics.shape[1],
-            silhouette=silhouette_by_k.get(len(solution.centres)),
+            silhouette=silhouette_by_k.get(model.k),
         )
 
 
@@ -123,7 +131,7 @@ class Clusters:
         dataset: The rows as they were read.
         rows: The rows as they were clustered.
         model: The centres, in the input's own units.
-        solution: The centres as they were clustered, with each row's label and distance.
+        found: The centres as they were clustered, with each row's label and distance if those are known.
         fitting: How the centres were fitted, or None if they were given.
         trials: The figures of each k, if there were several.
     """
@@ -132,9 +140,16 @@ class Clusters:
     dataset: Dataset
     rows: PreparedRows
     model: Model
-    solution: Solution
+    found: Solution | Unassigned
     fitting: Fitting | None = None
     trials: tuple[Trial, ...] = ()
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The centres with each row's label and distance. For fast centres, the first use takes a pass."""
+        if isinstance(self.found, Solution):
+            return self.found
+        return assign_rows(self.engine, self.rows, self.found.centres)
 
     def summary(self) -> Summary:
         """Return the figures that every run has."""
@@ -142,7 +157,7 @@ class Clusters:
             rows=len(self.dataset.matrix),
             dimensions=self.model.pipeline.scaler.dimensions,
             k=self.model.k,
-            cost=self.rows.mean_cost(self.solution.total_cost),
+            cost=self.rows.mean_cost(self.found.total_cost),
             skipped=len(self.dataset.dropped),
             metric="cosine" if self.rows.points.is_spherical else "euclidean",
         )
@@ -157,7 +172,10 @@ class Clusters:
         """Return the result in plain words, with any doubt about the k that was chosen."""
         summary = self.summary()
         rows = counted(summary.rows, "row")
-        result = f"Put {rows} in {counted(summary.k, 'cluster')}, at a cost of {summary.cost:.6g}."
+        cost = f"{summary.cost:.6g}"
+        if self.fitting and self.fitting.cost_is_estimate:
+            cost = f"about {summary.cost:.3g}, as estimated from a sample"
+        result = f"Put {rows} in {counted(summary.k, 'cluster')}, at a cost of {cost}."
         doubt = doubt_about_k(self.trials, summary.k)
         return f"{result} No k is clearly best, since {doubt}." if doubt else result
 

@@ -6,26 +6,25 @@ import numpy as np
 
 from dmtool.clustering.assignment import Solution
 from dmtool.clustering.driver import AnyPoints, assign_to_centres
-from dmtool.engine import Array, Engine, Stored
+from dmtool.clustering.fast.estimate import Unassigned
+from dmtool.engine import Engine
 from dmtool.errors import require
 from dmtool.features.dataset import Dataset
 from dmtool.features.pipeline import Pipeline
 from dmtool.features.standard_scaling import standardise
 from dmtool.features.transformed_numbers import transform_numbers
 from dmtool.jobs.kmeans.checks import require_centres_within_limit, require_enough_rows
+from dmtool.jobs.kmeans.labels import assign_rows
 from dmtool.jobs.kmeans.means import ClusterMeans
 from dmtool.jobs.kmeans.methods import find_centres
 from dmtool.jobs.kmeans.model import Model
-from dmtool.jobs.kmeans.result import NO_CLUSTER, Clusters, Fitting, Trial
+from dmtool.jobs.kmeans.result import Clusters, Fitting, Trial
 from dmtool.jobs.kmeans.rows import PreparedRows, prepare_rows
 from dmtool.jobs.kmeans.settings import Metric, Settings
 from dmtool.jobs.kmeans.silhouette import mean_silhouette
 from dmtool.jobs.kmeans.space import Space, first_index_for, space_for
 from dmtool.jobs.kmeans.topics import fit_topics
 from dmtool.transform_names import transform_names
-
-# A row without a direction is reported to lie at a right angle to the centres, which have length 1.
-SQUARED_DISTANCE_AT_RIGHT_ANGLE = 2
 
 
 def fit(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None = None) -> Clusters:
@@ -58,24 +57,21 @@ def fit(engine: Engine, dataset: Dataset, settings: Settings, init: Model | None
 
     trials: list[Trial] = []
     if len(ks) == 1:
-        solution = find_centres(engine, points, settings, ks[0], initial_centres)
+        found = find_centres(engine, points, settings, ks[0], initial_centres)
     else:
-        solution, trials = _best_of_several_k(engine, rows, points, settings)
-    if len(points) < len(rows.points):
-        solution = _extend_to_rows_of_zero_weight(engine, rows, solution)
+        found, trials = _best_of_several_k(engine, rows, points, settings)
+    if isinstance(found, Solution) and len(points) < len(rows.points):
+        found = _extend_to_rows_of_zero_weight(engine, rows, found)
 
-    # A mean of logarithms means little to a reader, so transformed centres are shown by their clusters' plain means.
-    means = None
-    if transforms:
-        means = ClusterMeans.of(
-            engine, dataset, first_index, solution.labels, len(solution.centres)
-        ).to_array()
     pipeline = Pipeline(dataset.roles, dataset.encoder, space.scaler)
-    model = Model(
-        space.scaler.invert(solution.centres), pipeline, space.metric, transforms, means, space.topics
-    )
-    fitting = Fitting.of(settings, model, solution, trials)
-    return Clusters(engine, dataset, rows, model, solution, fitting, tuple(trials))
+    model = Model(space.scaler.invert(found.centres), pipeline, space.metric, transforms, topics=space.topics)
+    fitting = Fitting.of(settings, model, found, trials)
+    clusters = Clusters(engine, dataset, rows, model, found, fitting, tuple(trials))
+    if not transforms:
+        return clusters
+    # A mean of logarithms says little to a reader, so transformed centres are shown by their clusters' plain means.
+    means = ClusterMeans.of(engine, dataset, first_index, clusters.solution.labels, model.k)
+    return replace(clusters, model=replace(model, means=means.to_array()))
 
 
 def assign(engine: Engine, dataset: Dataset, model: Model, metric: Metric | None = None) -> Clusters:
@@ -94,7 +90,7 @@ def assign(engine: Engine, dataset: Dataset, model: Model, metric: Metric | None
     features = transform_numbers(engine, dataset, model.transforms, first_index)
     space = space_for(features, first_index, model, metric)
     rows = prepare_rows(engine, features, space)
-    solution = _assign_rows(engine, rows, space.centres_of(model))
+    solution = assign_rows(engine, rows, space.centres_of(model))
     return Clusters(engine, dataset, rows, model, solution)
 
 
@@ -147,24 +143,28 @@ def _ks_to_try(settings: Settings, init: Model | None) -> list[int]:
 
 def _best_of_several_k(
     engine: Engine, rows: PreparedRows, points: AnyPoints, settings: Settings
-) -> tuple[Solution, list[Trial]]:
-    """Fit each k, and return the solution with the highest silhouette and all the trials. The least k wins a tie."""
+) -> tuple[Solution | Unassigned, list[Trial]]:
+    """Fit each k, and return the centres with the highest silhouette and all the trials. The least k wins a tie."""
     trials = []
-    best = None
+    best: Solution | Unassigned | None = None
     best_score = -np.inf
     for k in settings.ks:
-        solution = find_centres(engine, points, settings, k)
+        found = find_centres(engine, points, settings, k)
+        solution = found if isinstance(found, Solution) else assign_to_centres(engine, points, found.centres)
         silhouette = mean_silhouette(engine, points, solution.labels.load(), k, settings.seed)
         trials.append(Trial(k, rows.mean_cost(solution.total_cost), silhouette))
+        if isinstance(found, Unassigned):
+            solution.discard()
+            found = Unassigned(found.centres, solution.total_cost, is_estimate=False)
 
         score = -np.inf if silhouette is None else silhouette
-        if best is not None and score <= best_score:
-            solution.discard()
-            continue
-        if best is not None:
-            best.discard()
-        best = solution
-        best_score = score
+        loser: Solution | Unassigned | None = found
+        if best is None or score > best_score:
+            loser = best
+            best = found
+            best_score = score
+        if isinstance(loser, Solution):
+            loser.discard()
     assert best is not None
     return best, trials
 
@@ -172,20 +172,5 @@ def _best_of_several_k(
 def _extend_to_rows_of_zero_weight(engine: Engine, rows: PreparedRows, fitted: Solution) -> Solution:
     """Assign all the rows to centres that were fitted to only some of them."""
     fitted.discard()
-    solution = _assign_rows(engine, rows, fitted.centres)
+    solution = assign_rows(engine, rows, fitted.centres)
     return replace(solution, cost_history=fitted.cost_history, converged=fitted.converged)
-
-
-def _assign_rows(engine: Engine, rows: PreparedRows, centres: Array) -> Solution:
-    """Give every row to its nearest centre, except those that have no direction."""
-    solution = assign_to_centres(engine, rows.points, centres)
-    if len(rows.without_direction):
-        _overwrite(solution.labels, rows.without_direction, NO_CLUSTER)
-        _overwrite(solution.distances, rows.without_direction, SQUARED_DISTANCE_AT_RIGHT_ANGLE)
-    return solution
-
-
-def _overwrite(stored: Stored, positions: Array, value: int) -> None:
-    values = stored.load().copy()
-    values[positions] = value
-    stored.write(values)

@@ -9,6 +9,7 @@ from dmtool.options import Flag, Seed, validate
 from dmtool.transform_names import TRANSFORM_FLAG, transform_names
 
 Method = Literal["hartigan", "lloyd", "minibatch", "coreset"]
+Effort = Literal["full", "fast"]
 Metric = Literal["euclidean", "cosine"]
 
 # These limits keep the centres, which every task holds, under a gigabyte.
@@ -32,6 +33,7 @@ SCALE_FLAG = Flag(
     "Standardise each column of numbers, so that its unit does not matter. Default: if the table also has "
     "categories or text."
 )
+EFFORT_FLAG = Flag("fast takes a fraction of the time for a few per cent more cost, which it estimates.")
 COMPONENTS_FLAG = Flag(
     "How many mixtures of words to project texts onto, under cosine. 0 keeps each word apart.", "N"
 )
@@ -49,6 +51,7 @@ class Settings:
     scale: Annotated[bool | None, SCALE_FLAG] = None
     transform: Annotated[str | None, TRANSFORM_FLAG] = None
     components: Annotated[int, COMPONENTS_FLAG] = 100
+    effort: Annotated[Effort, EFFORT_FLAG] = "full"
 
     def __post_init__(self) -> None:
         validate(self)
@@ -56,6 +59,9 @@ class Settings:
             require(1 <= k <= MAX_K and k % 1 == 0, f"-k must be from 1 to {MAX_K:,}, and whole")
         require(self.max_iter >= 1, "--max-iter must be at least 1")
         require(0 <= self.components <= MAX_COMPONENTS, f"--components must be from 0 to {MAX_COMPONENTS:,}")
+        require(
+            self.effort == "full" or self.method == "hartigan", "--effort fast is for the default --method"
+        )
         transform_names(self.transform)  # This refuses an unknown name.
 
     @property

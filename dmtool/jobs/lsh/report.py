@@ -18,6 +18,7 @@ from dmtool.jobs.lsh.trimming.report import show_commonest_cuts
 from dmtool.jobs.lsh.trimming.run import TrimmedCorpus
 from dmtool.pairs.packing import pack
 from dmtool.report import MUTED, Markup, Page
+from dmtool.wording import counted
 
 MEASURE_LABELS = {
     "jaccard": "Jaccard similarity",
@@ -143,9 +144,8 @@ def _similarity_cell(search: Search, similarity: float) -> Markup:
     """Return a pair's similarity, above how many pairs a threshold at its whole per cent would leave."""
     level = int(level_of(similarity))
     count = int(search.statistics.histogram[level:].sum())
-    return Markup(
-        f"<b>{round(similarity, 3):g}</b><br><small>{count:,} from&nbsp;{level / SIMILARITY_BINS:g}&nbsp;up</small>"
-    )
+    remark = f"{counted(count, 'pair')} from&nbsp;{level / SIMILARITY_BINS:g}&nbsp;up"
+    return Markup(f"<b>{round(similarity, 3):g}</b><br><small>{remark}</small>")
 
 
 def _text_cells(search: Search, pair: ExamplePair, *, shows_passage: bool) -> list[Markup]:
