@@ -11,7 +11,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from dmtool.engine import Array
-from dmtool.kernels.distances import squared_distance
 from dmtool.kernels.dot_products import quickest_instructions
 from dmtool.kernels.jit import f32, summing_kernel
 from dmtool.kernels.llvm import (
@@ -116,50 +115,42 @@ def narrow_centres(centres: Array) -> tuple[Array, Array]:
 
 @summing_kernel
 def nearest_in_few_dimensions(
-    points: Array,
-    centres: Array,
-    norms: Array,
-    rows: Array,
-    centre_rows: Array,
-    rounding: float,
-    underflow: float,
-    labels: Array,
-    distances: Array,
+    rows: Array, origin: Array, centres: Array, norms: Array, rounding: float, underflow: float, labels: Array
 ) -> None:
-    """Find each point's nearest centre exactly, unless float32 leaves two in doubt. Such a point gets the label -1.
+    """Find each row's nearest centre, unless float32 leaves two in doubt. Such a row gets the label -1.
 
     Args:
-        points: An n × d array of float32.
+        rows: An n × d array.
+        origin: What is subtracted from each row to make it a point x, as it has been from the centres.
         centres: The centres, from `narrow_centres`.
         norms: Their norms, likewise.
-        rows: The original rows behind the points.
-        centre_rows: The original rows behind the centres, as float64.
-        rounding: A rough squared distance d² from a point x errs by at most this share of 3·|x|² + 2·d².
+        rounding: A rough squared distance d² errs by at most this share of 3·|x|² + 2·d².
         underflow: It may also err by this amount.
-        labels: Receives each point's nearest centre.
-        distances: Receives the exact squared distance to it.
+        labels: Receives each row's nearest centre.
     """
-    dimensions = points.shape[1]
+    dimensions = rows.shape[1]
+    points = np.zeros((BATCH_POINTS, dimensions), np.float32)
     columns = np.zeros((dimensions, BATCH_POINTS), np.float32)
     point_norms = np.empty(BATCH_POINTS, np.float32)
     least = np.empty((2, BATCH_POINTS), np.float32)
     batch_labels = np.empty(BATCH_POINTS, np.int32)
-    for start in range(0, len(points), BATCH_POINTS):
-        count = min(BATCH_POINTS, len(points) - start)
+    for start in range(0, len(rows), BATCH_POINTS):
+        count = min(BATCH_POINTS, len(rows) - start)
         for place in range(count):
+            row = rows[start + place]
             for i in range(dimensions):
-                columns[i, place] = points[start + place, i]
+                points[place, i] = row[i] - origin[i]
         for place in range(BATCH_POINTS):
             point_norms[place] = f32(0)
         for i in range(dimensions):
+            for place in range(BATCH_POINTS):
+                columns[i, place] = points[place, i]
             for place in range(BATCH_POINTS):
                 point_norms[place] += columns[i, place] * columns[i, place]
         _two_least(columns, centres, norms, least, batch_labels)
 
         for place in range(count):
-            row = start + place
-            label = batch_labels[place]
-            distances[row] = squared_distance(rows[row], centre_rows[label])
+            distance = abs(point_norms[place] + least[0, place])
             # Either of the two rough distances may be off.
-            margin = 2 * rounding * (3 * point_norms[place] + 2 * distances[row]) + underflow
-            labels[row] = label if least[1, place] - least[0, place] > margin else -1
+            margin = 2 * rounding * (3 * point_norms[place] + 2 * distance) + underflow
+            labels[start + place] = batch_labels[place] if least[1, place] - least[0, place] > margin else -1

@@ -46,6 +46,7 @@ TABLES = {
     "bandit-coverage": bandit.coverage,
     "bandit-tables": labelled_coverage.coverage,
     **bandit_serving.TABLES,
+    **kmeans.TABLES,
     **matching.TABLES,
     **pictures.TABLES,
 }

@@ -14,6 +14,7 @@ from dmtool.clustering.distances import (
     nearest_columns,
 )
 from dmtool.engine import Array
+from dmtool.kernels.distances import distances_to_labelled_centres
 from dmtool.kernels.jit import read_only
 from dmtool.kernels.narrow import narrow_centres, nearest_in_few_dimensions
 
@@ -107,16 +108,9 @@ class CentreIndex:
         )
         is_doubtful = None
         if self._narrow:
-            rounding = float32_rounding(points.shape[1])
-            originals = (read_only(rows), read_only(centre_rows))
-            nearest_in_few_dimensions(
-                read_only(points),
-                *self._narrow,
-                *originals,
-                rounding,
-                UNDERFLOW,
-                result.labels,
-                result.distances,
+            result.labels[:] = self.narrow_labels(points, np.zeros(points.shape[1]))
+            result.distances[:] = distances_to_labelled_centres(
+                read_only(rows), read_only(centre_rows), result.labels
             )
             is_doubtful = result.labels < 0
         elif self._bytes:
@@ -127,6 +121,16 @@ class CentreIndex:
             self._floats.find_nearest(points[chunk], rows[chunk], centre_rows, chunk_result)
             result.replace_rows(chunk, chunk_result)
         return result
+
+    def narrow_labels(self, rows: Array, origin: Array) -> Array:
+        """Return the nearest centre of each row less the origin, or -1 for a close call. The index must be narrow."""
+        assert self._narrow is not None
+        labels = np.empty(len(rows), np.int32)
+        rounding = float32_rounding(rows.shape[1])
+        nearest_in_few_dimensions(
+            read_only(rows), read_only(origin), *self._narrow, rounding, UNDERFLOW, labels
+        )
+        return labels
 
     def _fill_candidates(self, points: Array, probes: Array | None, candidates: Array) -> None:
         count = candidates.shape[1]

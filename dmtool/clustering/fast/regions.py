@@ -115,9 +115,6 @@ def _cluster_by_region(
     seed = int(rng.integers(1 << 62))
     cluster_region = partial(_cluster_region, blocks, region_centres, centre_counts, seed)
     results = list(engine.map(cluster_region, regions.tolist(), "Searching"))
-    for block in blocks:
-        for stored in (block.words, block.facts, block.weights):
-            stored.discard()
 
     centres, costs, rounding_costs = zip(*results, strict=True)
     return _Clustered(np.concatenate(centres), sum(costs), sum(rounding_costs))

@@ -8,7 +8,7 @@ import numpy as np
 from dmtool.clustering.assignment import Solution
 from dmtool.clustering.dense.assignment import DenseAssignment, StoredNearest
 from dmtool.clustering.dense.index import CentreIndex, is_narrow
-from dmtool.clustering.dense.points import DensePoints
+from dmtool.clustering.dense.points import Chunk, DensePoints
 from dmtool.clustering.dense.samples import draw_coreset, size_within_memory
 from dmtool.clustering.dense.seeding import seed_in_memory
 from dmtool.clustering.distances import Nearest, chunk_slices
@@ -30,10 +30,10 @@ CENTRE_VALUES_PER_BOUND = 512
 MIN_BOUNDS = 2
 MAX_BOUNDS = 8
 
-# Tasks are sized on the assumption that bounds make a step this many times as quick.
-SPEEDUP_FROM_BOUNDS = 4
+# Tasks are sized on the assumption that a step is this many times as quick as a pass.
+SPEEDUP_OF_STEPS = 4
 
-# Only few rows are left undecided, so bounds are followed for this many of the index's chunks at a time.
+# Only few rows are left undecided, so a step takes this many of the index's chunks at a time.
 CHUNKS_PER_BATCH = 16
 
 # Sizes are updated by differences, so that of an empty cluster may be a rounding error, up to this.
@@ -46,7 +46,7 @@ def lloyd(
     """Move each centre to its cluster's mean and reassign the rows, until no centre moves (Lloyd, 1982).
 
     Bounds on the distances spare most of the work, and leave every step as the plain algorithm would make it. In few
-    dimensions, keeping the bounds would cost more than it spares, and every step is an exact pass.
+    dimensions, keeping the bounds would cost more than it spares, and every row is measured in every step.
 
     Args:
         engine: Runs the steps.
@@ -58,11 +58,11 @@ def lloyd(
     if initial_centres is None:
         initial_centres = _seed_centres(engine, points, k, settings.seed)
     uses_bounds = not (points.dtype == np.float32 and is_narrow(k, points.dimensions))
-    assignment = BoundedAssignment(engine, points, k) if uses_bounds else SteppedAssignment(engine, points, k)
+    assignment = SteppedAssignment(engine, points, k, uses_bounds)
     assignment.update(initial_centres)
     assignment.fill_empty_clusters()
 
-    # The last step is an exact pass, because bounded steps leave the distances as upper bounds.
+    # The last step is an exact pass, because the steps before it do not keep exact distances.
     centres = assignment.next_centres()
     with engine.progress("Lloyd's steps", settings.max_iter) as advance:
         for _ in range(settings.max_iter - 1):
@@ -93,17 +93,37 @@ def _seed_centres(engine: Engine, points: DensePoints, k: int, seed: int) -> Arr
 
 
 class SteppedAssignment(DenseAssignment):
-    """An assignment that keeps the results of the step before, so that it can tell whether any row has moved."""
+    """An assignment that follows small moves of the centres cheaply. Only the rows that change cluster are summed."""
 
-    def __init__(self, engine: Engine, points: DensePoints, k: int, bound_count: int = 0) -> None:
-        with_bounds = bound_count > 0
-        super().__init__(engine, points, k, bound_count, with_bounds)
-        self._spare = StoredNearest.allocate(engine.scratch, len(points), bound_count, with_bounds)
+    def __init__(self, engine: Engine, points: DensePoints, k: int, uses_bounds: bool) -> None:
+        bound_count = 0
+        if uses_bounds:
+            bound_count = min(MIN_BOUNDS + k * points.dimensions // CENTRE_VALUES_PER_BOUND, MAX_BOUNDS, k)
+        super().__init__(engine, points, k, candidates=bound_count, with_bounds=uses_bounds)
+        self._step_block = _step_with_bounds if uses_bounds else _step_without_bounds
+        self._step_blocks = points.blocks(k, distances_per_row=k // SPEEDUP_OF_STEPS)
+        # A step reads one set of results and writes the other, since a task that runs again needs its input whole.
+        self._spare = StoredNearest.allocate(engine.scratch, len(points), bound_count, uses_bounds)
 
     def step(self, centres: Array) -> None:
         """Give every row to the nearest of `centres`, which must be `next_centres()`, and fill any empty cluster."""
-        self.update(centres)
-        self.fill_empty_clusters()
+        shifts = np.linalg.norm(centres - self.centres, axis=1)
+        step = _Step(
+            np.ascontiguousarray(centres, np.float64), shifts, before=self.nearest, after=self._spare
+        )
+        step_block = partial(self._step_block, step)
+        sum_changes, size_changes, gain = self.engine.reduce(step_block, add, self._step_blocks)
+        self._swap_results()
+
+        self.total_cost = max(self.total_cost - self.promised_gain() - gain, 0)
+        self.cost_history.append(self.total_cost)
+        self.centres = centres
+        self.sums = self.sums + sum_changes
+        self.sizes = self.sizes + size_changes
+
+        if self.sizes.min() < EMPTY_SIZE:
+            self.update(centres)
+            self.fill_empty_clusters()
 
     def update_and_compare(self, centres: Array) -> bool:
         """Make an exact pass, and return whether every row kept its cluster."""
@@ -119,35 +139,6 @@ class SteppedAssignment(DenseAssignment):
         self.nearest, self._spare = self._spare, self.nearest
 
 
-class BoundedAssignment(SteppedAssignment):
-    """An assignment that keeps bounds on each row's distances, so that it can follow small moves cheaply."""
-
-    def __init__(self, engine: Engine, points: DensePoints, k: int) -> None:
-        bound_count = min(MIN_BOUNDS + k * points.dimensions // CENTRE_VALUES_PER_BOUND, MAX_BOUNDS, k)
-        super().__init__(engine, points, k, bound_count)
-        self._bounded_blocks = points.blocks(k, distances_per_row=k // SPEEDUP_FROM_BOUNDS)
-
-    def step(self, centres: Array) -> None:
-        # A step reads one set of results and writes the other, since a task that runs again needs its input whole.
-        shifts = np.linalg.norm(centres - self.centres, axis=1)
-        step = _Step(
-            np.ascontiguousarray(centres, np.float64), shifts, before=self.nearest, after=self._spare
-        )
-        sum_changes, size_changes, gain = self.engine.reduce(
-            partial(_step_block, step), add, self._bounded_blocks
-        )
-        self._swap_results()
-
-        self.total_cost = max(self.total_cost - self.promised_gain() - gain, 0)
-        self.cost_history.append(self.total_cost)
-        self.centres = centres
-        self.sums = self.sums + sum_changes
-        self.sizes = self.sizes + size_changes
-
-        if self.sizes.min() < EMPTY_SIZE:
-            super().step(centres)
-
-
 @dataclass(frozen=True)
 class _Step:
     """The new centres, how far each has moved, and the rows' results to read and to write."""
@@ -158,34 +149,62 @@ class _Step:
     after: StoredNearest
 
 
-def _step_block(step: _Step, block: DensePoints) -> tuple[Array, Array, float]:
-    """Reassign a block's rows. Return the changes in the clusters' sums and sizes, and what the moved rows gain."""
+class _Changes:
+    """What a block's moved rows change in the clusters' sums and sizes, and how much cost their moves save."""
+
+    def __init__(self, centres: Array, origin: Array) -> None:
+        self._centres = read_only(centres)
+        self._origin = read_only(origin)
+        self.sums = np.zeros(centres.shape)
+        self.sizes = np.zeros(len(centres))
+        self.gain = 0.0
+
+    def add(self, chunk: Chunk, old_labels: Array, new_labels: Array) -> None:
+        """Count those of a chunk's rows whose labels differ."""
+        moved = np.flatnonzero(new_labels != old_labels)
+        rows = read_only(chunk.rows[moved])
+        weights = chunk.weights[moved]
+        for labels, signed_weights in ((old_labels[moved], -weights), (new_labels[moved], weights)):
+            add_to_clusters(rows, self._origin, read_only(signed_weights), labels, self.sums, self.sizes)
+            self.gain -= float(distances_to_labelled_centres(rows, self._centres, labels) @ signed_weights)
+
+
+def _step_without_bounds(step: _Step, block: DensePoints) -> tuple[Array, Array, float]:
+    """Measure all of a block's rows anew, and return the sums, the sizes and the gain of their `_Changes`."""
+    index = CentreIndex(block.project(step.centres), is_for_nearest_alone=True)
+    old_labels = step.before.labels[block.span].load()
+    new_labels = np.empty_like(old_labels)
+
+    changes = _Changes(step.centres, block.origin)
+    for chunk in block.chunks(CHUNKS_PER_BATCH * index.chunk_rows):
+        labels = index.narrow_labels(chunk.rows, block.origin)
+        close_calls = np.flatnonzero(labels < 0)
+        doubtful_rows = chunk.rows[close_calls]
+        labels[close_calls] = index.nearest(block.project(doubtful_rows), doubtful_rows, step.centres).labels
+        changes.add(chunk, old_labels[chunk.positions], labels)
+        new_labels[chunk.positions] = labels
+
+    step.after.labels[block.span].write(new_labels)
+    return changes.sums, changes.sizes, changes.gain
+
+
+def _step_with_bounds(step: _Step, block: DensePoints) -> tuple[Array, Array, float]:
+    """Do as `_step_without_bounds`, but measure only the rows that their bounds do not settle."""
     centres = read_only(step.centres)
     shifts = read_only(step.shifts)
-    origin = read_only(block.origin)
     index = CentreIndex(block.project(centres))
-    block_labels = step.before.labels[block.span].load()
+    old_labels = step.before.labels[block.span].load()
     block_nearest = step.before.read(block.span)
 
-    sum_changes = np.zeros(centres.shape)
-    size_changes = np.zeros(len(centres))
-    gain = 0.0
-    for positions, rows, weights in block.chunks(CHUNKS_PER_BATCH * index.chunk_rows):
-        nearest = block_nearest.select(positions)
-        follow_centres(rows, centres, shifts, shifts.max(), nearest)
-        _measure_undecided(block, index, centres, rows, nearest)
-
-        moved = np.flatnonzero(nearest.labels != block_labels[positions])
-        moved_rows = read_only(rows[moved])
-        moved_weights = weights[moved]
-        old_labels = block_labels[positions][moved]
-        savings = distances_to_labelled_centres(moved_rows, centres, old_labels) - nearest.distances[moved]
-        gain += float(savings @ moved_weights)
-        for labels, signed_weights in ((old_labels, -moved_weights), (nearest.labels[moved], moved_weights)):
-            add_to_clusters(moved_rows, origin, read_only(signed_weights), labels, sum_changes, size_changes)
+    changes = _Changes(centres, block.origin)
+    for chunk in block.chunks(CHUNKS_PER_BATCH * index.chunk_rows):
+        nearest = block_nearest.select(chunk.positions)
+        follow_centres(chunk.rows, centres, shifts, shifts.max(), nearest)
+        _measure_undecided(block, index, centres, chunk.rows, nearest)
+        changes.add(chunk, old_labels[chunk.positions], nearest.labels)
 
     step.after.write(block.span, block_nearest)
-    return sum_changes, size_changes, gain
+    return changes.sums, changes.sizes, changes.gain
 
 
 def _measure_undecided(

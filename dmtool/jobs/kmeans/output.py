@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmtool.engine import Array, SparseRows, Stored, spans
-from dmtool.errors import InputError
 from dmtool.features.kept import KeptColumns
 from dmtool.features.matrices import AnyRows
 from dmtool.io import TASK_ROWS, Records, Table
@@ -64,13 +63,14 @@ def representatives_table(clusters: Clusters, format: OutputFormat) -> Table:
     """
     dataset = clusters.dataset
     rows = representatives(clusters)
+    numbers = clusters.solution.labels.load()[rows].astype(int)
     values = dataset.matrix.take(rows)
     named = _original_columns(clusters.model, values)
     # Dense features are also written as one list, in JSON Lines and wherever they have no named columns.
     has_list_of_values = not isinstance(values, SparseRows) and (format.has_keyed_records or not named)
     table = {
-        "cluster": np.arange(len(rows)),
-        "size": clusters.row_counts(),
+        "cluster": numbers,
+        "size": clusters.row_counts()[numbers],
         "row": dataset.row_names(rows),
         "values": values if has_list_of_values else None,
     }
@@ -99,16 +99,16 @@ class _TraitRecord(NamedTuple):
 
 
 def representatives(clusters: Clusters) -> Array:
-    """Return the position of each cluster's row nearest its centre. A row of weight 0 is never chosen."""
+    """Return the position of each cluster's row nearest its centre. A row of weight 0 is never chosen.
+
+    A cluster that has no other rows is left out. Only given or fast centres can leave one so.
+    """
     solution = clusters.solution
     k = len(solution.centres)
     find = partial(_nearest_members, solution.labels, solution.distances, clusters.rows.points.weights, k)
     tasks = spans(len(solution.labels), MIN_SEARCHED_ROWS, MAX_SEARCHED_ROWS)
     nearest = clusters.engine.reduce(find, _nearer_members, tasks)
-    empty = np.flatnonzero(np.isinf(nearest.distances))
-    if len(empty):  # Only given or fast centres can leave a cluster empty.
-        raise InputError(f"cluster {empty[0]} has no row to represent it")
-    return nearest.rows
+    return nearest.rows[np.isfinite(nearest.distances)]
 
 
 def _are_usable_names(names: Sequence[str], is_limited: bool = True) -> bool:

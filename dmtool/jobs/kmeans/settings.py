@@ -33,7 +33,7 @@ SCALE_FLAG = Flag(
     "Standardise each column of numbers, so that its unit does not matter. Default: if the table also has "
     "categories or text."
 )
-EFFORT_FLAG = Flag("fast takes a fraction of the time for a few per cent more cost, which it estimates.")
+EFFORT_FLAG = Flag("fast takes a fraction of the time for a higher cost, which it estimates.")
 COMPONENTS_FLAG = Flag(
     "How many mixtures of words to project texts onto, under cosine. 0 keeps each word apart.", "N"
 )
