@@ -61,11 +61,36 @@ class InputError(_MessageError, ValueError):
     """
 
     def __str__(self) -> str:
-        return _FLAG.sub(lambda flag: f"`{_argument_of(flag[0])}`", self.args[0])
+        return in_python_words(self.args[0])
 
 
 class RunError(_MessageError, RuntimeError):
     """The run failed for a reason outside its input, such as a worker lost for good."""
+
+
+class DmtoolWarning(UserWarning):
+    """Something casts doubt on a result. The result's notes say the same."""
+
+
+class ConvergenceWarning(DmtoolWarning, RuntimeWarning):
+    """Fitting reached its limit on passes before it had settled."""
+
+
+class Doubt(str):
+    """A note that casts doubt on a result, and which the Python API therefore raises as a warning of its `category`."""
+
+    category = DmtoolWarning
+
+
+class NotConverged(Doubt):
+    """The note that fitting stopped too soon."""
+
+    category = ConvergenceWarning
+
+
+def in_python_words(message: str) -> str:
+    """Name the Python API's arguments in a message that names the command line's flags."""
+    return _FLAG.sub(lambda flag: f"`{_argument_of(flag[0])}`", message)
 
 
 def name_arguments(argument_of_flag: Mapping[str, str]) -> None:

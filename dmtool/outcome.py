@@ -49,6 +49,9 @@ class Outcome:
         readings = {part: reading for part, reading in (read_as or {}).items() if reading is not None}
         return cls(sentence, figures, list(notes), readings, draw)
 
+    def __repr__(self) -> str:
+        return f"Outcome({self.sentence!r}, notes={self.notes!r})"
+
     def __getstate__(self) -> dict[str, Any]:
         """Leave out `draw`, which refers to a running engine, so that a result can be pickled."""
         return {**vars(self), "draw": None}

@@ -52,7 +52,7 @@ section > p, article small, article ul { color: #475569 } section > p { margin: 
 article { border: 1px solid #e2e8f0; border-top: .4rem solid; border-radius: .4rem; padding: .5rem .8rem }
 article h3 { font-size: 1rem; margin: 0 } article small { font-weight: 400; margin-left: .4rem }
 article p { font-weight: 600; margin: .3rem 0 } article ul { font-size: .85rem; margin: .5rem 0; padding-left: 1rem }
-article table { font-size: .85rem } article .number { white-space: nowrap }
+article table { font-size: .85rem } article td + td { white-space: nowrap }
 dt { color: #475569; font-size: .85rem } dd { margin: 0; font-weight: 600 }
 """
 # A chart is as wide as a phone's screen, so that its text is not shrunk there.

@@ -5,9 +5,20 @@ its own workers, unless it is given a `session`. Its result has an `outcome`, wi
 command line prints.
 """
 
+from dmtool.api.frames import to_frame
 from dmtool.api.session import Session, open_session
-from dmtool.errors import InputError, RunError
+from dmtool.errors import ConvergenceWarning, DmtoolWarning, InputError, RunError
 from dmtool.options import Options
 from dmtool.outcome import Outcome
 
-__all__ = ["InputError", "Options", "Outcome", "RunError", "Session", "open_session"]
+__all__ = [
+    "ConvergenceWarning",
+    "DmtoolWarning",
+    "InputError",
+    "Options",
+    "Outcome",
+    "RunError",
+    "Session",
+    "open_session",
+    "to_frame",
+]

@@ -7,6 +7,7 @@ from typing import Any
 
 from dmtool.api.bandit_files import LOG_OPTIONS, Destination, articles_in, locked, log_in, records_input
 from dmtool.api.bandit_serving import Recommendations, Recommender, Update, recommend, update
+from dmtool.api.doubts import warn_of_doubts
 from dmtool.api.inputs import Path, Paths
 from dmtool.api.outputs import open_output
 from dmtool.api.session import Session, session_for
@@ -68,12 +69,18 @@ class Evaluation:
     notes: list[str]
     outcome: Outcome = field(repr=False, compare=False)
 
+    def __repr__(self) -> str:
+        return f"Evaluation({self.outcome.sentence!r})"
+
 
 @dataclass(frozen=True)
 class Tuning(RankedTrials):
     """The `trials` of all the alphas and half-lives, the `best` of them, and the `choice` that the log supports."""
 
     outcome: Outcome = field(repr=False, compare=False)
+
+    def __repr__(self) -> str:
+        return f"Tuning({self.outcome.sentence!r})"
 
 
 @dataclass(frozen=True)
@@ -161,6 +168,7 @@ def compare(
         # The lock keeps an update that is under way from writing over the new policy.
         with locked(save_to), open_output(save_to, [log, articles], options) as output:
             output.write(results.policy_file)
+    warn_of_doubts(results.notes)
     return Evaluation(
         results.summary, results.estimates, results.notes, evaluation_outcome(results, policies)
     )
@@ -194,7 +202,9 @@ def tune(
             session, log, policies, comparison, articles, fields, judges_trained=False, load=load
         )
     ranked = rank_trials(results, policies)
-    return Tuning(ranked.trials, ranked.best, ranked.choice, tuning_outcome(results, ranked, settings.policy))
+    outcome = tuning_outcome(results, ranked, settings.policy)
+    warn_of_doubts(outcome.notes)
+    return Tuning(ranked.trials, ranked.best, ranked.choice, outcome)
 
 
 def simulate(

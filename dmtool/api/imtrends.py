@@ -5,14 +5,17 @@ work on pictures and hashes that are in memory.
 """
 
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from dmtool.api.doubts import warn_of_doubts
 from dmtool.api.inputs import Path, Paths, paths_in
 from dmtool.api.outputs import open_output, open_writer
 from dmtool.api.session import Session, session_for
@@ -36,7 +39,7 @@ from dmtool.jobs.imtrends.settings import Grouping, Hash, Hashing, Rank
 from dmtool.jobs.imtrends.table import printed_records, write_table
 from dmtool.options import Options
 from dmtool.outcome import Outcome
-from dmtool.pictures.given import GivenPicture, refuse_lone_picture
+from dmtool.pictures.given import GivenPicture, file_bytes, refuse_lone_picture
 
 __all__ = [
     "Built",
@@ -293,6 +296,7 @@ def search(
         if writer is not None and not images_of_group:
             writer.write(_history_columns([], [] if given > 1 else None))
     histories.outcome = outcomes.search_outcome(trends, images_of_group, unusable)
+    warn_of_doubts(histories.outcome.notes)
     return histories
 
 
@@ -311,21 +315,30 @@ def hashes(pictures: Iterable[GivenPicture], hash: Hash = "phash", hashing: Hash
 
 
 def group(
-    hashes: Iterable[int | str],
+    hashes: Iterable[int | GivenPicture],
     grouping: Grouping = Grouping(),
     options: Options = Options(),
     *,
     session: Session | None = None,
 ) -> Array:
-    """Group 64-bit hashes, and return the number of each one's group, from 0.
+    """Group pictures or 64-bit hashes, and return the number of each one's group, from 0.
 
     Args:
-        hashes: The hashes, as numbers or as the hex digits that the command `hash` prints.
-        grouping: How to group them. The default method is radius.
+        hashes: Pictures as `hashes` takes them, or their hashes, as numbers or as the hex digits that the command
+            `hash` prints. A picture that `build` would leave out, such as a tiny one, gets the group -1.
+        grouping: How to group them. The default method is copies for pictures, and radius for hashes.
         options: Where to run.
         session: A session to run on, in place of a new one.
     """
-    distinct, codes, counts = np.unique(_as_uint64(hashes), return_inverse=True, return_counts=True)
+    require(
+        not isinstance(hashes, str | bytes | os.PathLike), "give a list of pictures or hashes, even for one"
+    )
+    given: Any = hashes if isinstance(hashes, np.ndarray) else list(hashes)
+    if len(given) and not _is_hash(given[0]):
+        with session_for(session, options) as session:
+            return _group_pictures(session, given, grouping)
+
+    distinct, codes, counts = np.unique(_as_uint64(given), return_inverse=True, return_counts=True)
     if not len(distinct):
         return codes
     require(grouping.method != "copies", "copies are found from pictures, not from hashes")
@@ -333,6 +346,33 @@ def group(
         labels = label_hashes(session.engine, grouping.with_defaults(has_descriptors=False), distinct, counts)
         _, group_of_hash = np.unique(labels, return_inverse=True)
     return group_of_hash[codes]
+
+
+def _is_hash(given: Any) -> bool:
+    """Tell a hash from a picture. A string is a path, unless it has nothing but letters and digits."""
+    return isinstance(given, Real | None) or (isinstance(given, str) and given.strip().isalnum())
+
+
+def _group_pictures(session: Session, pictures: Iterable[GivenPicture], grouping: Grouping) -> Array:
+    """Save the pictures in scratch under their positions, and build a folder of trends from those files."""
+    refuse_lone_picture(pictures)
+    with tempfile.TemporaryDirectory(dir=session.engine.scratch.folder) as folder:
+        files = os.path.join(folder, "pictures")
+        trends = os.path.join(folder, "trends")
+        os.mkdir(files)
+        count = 0
+        for picture in pictures:
+            # A file's first bytes tell its format, whatever its name says.
+            with open(os.path.join(files, f"{count}.png"), "wb") as file:
+                file.write(file_bytes(picture, Hashing().max_bytes))
+            count += 1
+        build(files, trends, grouping=grouping, session=session)
+        session.engine.checks.clear()  # The files that they watch are about to be removed.
+
+        groups = np.full(count, -1)
+        for member in members(trends):
+            groups[int(os.path.basename(member["url"]).removesuffix(".png"))] = member["cluster"]
+    return groups
 
 
 def _crawl_paths(crawls: Paths) -> tuple[str, ...]:
@@ -363,6 +403,7 @@ def _wants_text(output: Output, *, as_json: bool) -> bool:
 
 def _built(crawl: Crawl, hashing: Hashing | None, clustering: Clustering, folder: TrendFolder) -> Built:
     outcome = outcomes.clustering_outcome(crawl, hashing, clustering, folder.path)
+    warn_of_doubts(outcome.notes)
     return Built(**vars(crawl.counts), clusters=clustering.clusters, added=clustering.added, outcome=outcome)
 
 

@@ -1,23 +1,34 @@
 """Turns what a caller passes, whether paths, an array or a data frame, into an input that the jobs read."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
+from contextlib import suppress
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from dmtool.engine import Array
 from dmtool.errors import InputError, require
+from dmtool.features.matrices import LARGEST_VALUE, largest_magnitude
+from dmtool.features.pipeline import Pipeline
 from dmtool.io import IN_MEMORY, Input
-from dmtool.io.formats.npy import split_array
+from dmtool.io.formats.npy import number_type, split_array
 from dmtool.io.formats.sparse import split_sparse
+from dmtool.options import Options
 
 Path = str | os.PathLike[str]
 Paths = Path | Sequence[Path]
 
 # The name that a column gets when it is passed without a table.
 LONE_COLUMN = "values"
+
+# An array of up to this many values is less work than one task, and is given to a model where it lies.
+MAX_READY_VALUES = 1 << 18
+MAX_SMALL_ROWS = 20_000
+_DEFAULT_OPTIONS = Options()
+_INLINE_OPTIONS = Options(workers=1)
 
 
 def paths_in(data: Any) -> tuple[str, ...]:
@@ -29,17 +40,75 @@ def paths_in(data: Any) -> tuple[str, ...]:
 
 
 def is_frame(data: Any) -> bool:
-    """Return whether `data` is a table or a column of pandas, Polars or Arrow."""
-    return any(hasattr(data, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "iloc"))
+    """Return whether `data` is a table or a column of pandas, Polars or Arrow. It may be lazy."""
+    return any(
+        hasattr(type(data), name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "iloc", "collect")
+    )
+
+
+def is_table(data: Any) -> bool:
+    """Return whether `data` has named columns: as a frame, a dict or a list of dicts."""
+    is_list_of_records = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], Mapping)
+    # One of SciPy's sparse matrices is a dict too.
+    return not _is_sparse(data) and (is_frame(data) or isinstance(data, Mapping) or is_list_of_records)
+
+
+def is_small_in_memory(data: Any) -> bool:
+    """Return whether `data` is no path, and is not known to have many rows."""
+    if paths_in(data):
+        return False
+    shape = getattr(data, "shape", None)
+    row_count = shape[0] if shape else len(data) if isinstance(data, Sized) else 0
+    return row_count <= MAX_SMALL_ROWS
+
+
+def collected(data: Any) -> Any:
+    """Return the rows of a lazy frame, and any other data as it is."""
+    return data.collect() if hasattr(type(data), "collect") else data
+
+
+def as_new_rows(data: Any, pipeline: Pipeline) -> Any:
+    """Return data for a model as rows, where it is one row by itself.
+
+    That is a flat array or list that has a number for each of several features, or a pandas Series whose labels are
+    the model's columns, as `frame.iloc[0]` gives it.
+    """
+    names = pipeline.roles.names if pipeline.roles else None
+    if hasattr(type(data), "iloc") and data.ndim == 1 and names and all(name in data.index for name in names):
+        return data.to_dict()
+    width = (
+        len(pipeline.roles.features) if pipeline.roles and pipeline.encoder else pipeline.scaler.dimensions
+    )
+    is_flat = isinstance(data, np.ndarray) and data.ndim == 1 and data.dtype.kind in "biuf"
+    is_flat = is_flat or (isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], Real))
+    return np.asarray(data)[None] if is_flat and len(data) == width > 1 else data
+
+
+def ready_rows(data: Any, pipeline: Pipeline, options: Options) -> Array | None:
+    """Return a small array as the reader would, if it is a model's features already. It then needs no session.
+
+    Any other data gives None. So does an array with a gap or a fault, which the reader fills or explains.
+    """
+    if not isinstance(data, np.ndarray) or np.ma.isMaskedArray(data) or data.dtype.kind not in "biuf":
+        return None
+    takes_bare_numbers = not (
+        pipeline.needs_table or pipeline.scaler.is_sparse or (pipeline.roles and pipeline.roles.source)
+    )
+    is_small = (
+        data.ndim == 2 and 0 < data.size <= MAX_READY_VALUES and data.shape[1] == pipeline.scaler.dimensions
+    )
+    if not (takes_bare_numbers and is_small and options in (_DEFAULT_OPTIONS, _INLINE_OPTIONS)):
+        return None
+    rows = np.ascontiguousarray(data, number_type(data.dtype))
+    return rows if largest_magnitude(rows) <= LARGEST_VALUE else None
 
 
 def vector_input(data: Any) -> Input:
     """Return the input for rows that come as paths, a data frame, an array or a SciPy sparse matrix."""
     if _is_sparse(data):
         return partial(split_sparse, data, IN_MEMORY)
-    if is_frame(data):
+    if is_table(data):
         return table_input(data)
-    require(not hasattr(data, "collect"), "a lazy frame has no data yet; collect() it first")
     return paths_in(data) or partial(split_array, numbers(data, IN_MEMORY), IN_MEMORY)
 
 
@@ -51,23 +120,49 @@ def table_input(data: Any) -> Input:
 
 
 def as_arrow(data: Any) -> Any:
-    """Return a data frame, a dict of columns or a lone column as an Arrow table."""
+    """Return a data frame, a lone column, a dict of columns, or one or more records as dicts, as an Arrow table."""
     import pyarrow as pa
 
+    data = collected(data)
     try:
         if hasattr(data, "iloc"):
-            # Arrow is kept to one thread, since a process with threads cannot safely fork its workers.
             if data.ndim == 1:
-                return pa.Table.from_pandas(
-                    _with_plain_cells(data.to_frame(LONE_COLUMN)), nthreads=1, preserve_index=False
-                )
-            return pa.Table.from_pandas(_with_plain_cells(data), nthreads=1)
-        if isinstance(data, dict) or hasattr(data, "schema"):
+                return _pandas_as_arrow(data.to_frame(LONE_COLUMN), preserve_index=False)
+            return _pandas_as_arrow(data, preserve_index=None)
+        if isinstance(data, Mapping) and all(map(_is_column, data.values())):
+            return pa.table(dict(data))
+        if isinstance(data, Mapping | list | tuple):
+            records = [data] if isinstance(data, Mapping) else data
+            names = dict.fromkeys(name for record in records for name in record)
+            cells = {name: [record.get(name) for record in records] for name in names}
+            return pa.table({str(name): pa.array(cells[name], from_pandas=True) for name in names})
+        if hasattr(data, "schema"):
             return pa.table(data)
         column = data if isinstance(data, pa.Array) else pa.chunked_array(data)
         return pa.table({LONE_COLUMN: column})
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"{IN_MEMORY}: {error}") from None
+
+
+def _is_column(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
+
+
+def _pandas_as_arrow(frame: Any, preserve_index: bool | None) -> Any:
+    """Convert a pandas frame. A column that Arrow has no type for is spelled out, since it may well go unused."""
+    import pyarrow as pa
+
+    plain = _with_plain_cells(frame)
+    # Arrow is kept to one thread, since a process with threads cannot safely fork its workers.
+    convert = partial(pa.Table.from_pandas, plain, nthreads=1, preserve_index=preserve_index)
+    with suppress(pa.ArrowException, OverflowError):
+        return convert()
+    for place in range(plain.shape[1]):
+        try:
+            pa.array(plain.iloc[:, place])
+        except (pa.ArrowException, OverflowError):
+            plain.isetitem(place, _spelled(plain.iloc[:, place]))
+    return convert()
 
 
 def _with_plain_cells(frame: Any) -> Any:

@@ -1,14 +1,16 @@
 """k-means: find representative centres of many vectors, and give rows to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmtool.api.inputs import Path, Paths, numbers, vector_input
+from dmtool.api.doubts import warn_of_doubts
+from dmtool.api.inputs import Path, Paths, as_new_rows, numbers, ready_rows, vector_input
 from dmtool.api.outputs import open_writer
 from dmtool.api.session import TABLE_OPTIONS, Session, session_for
 from dmtool.engine import Array, Stored
@@ -45,10 +47,18 @@ __all__ = [
     "explain",
     "files_read",
     "fit",
+    "load",
+    "predict",
+    "save",
     "score",
 ]
 
 Rows = Paths | ArrayLike
+
+# Up to this many multiplications, `predict` measures an array where it lies.
+_MAX_READY_WORK = 1 << 23
+# The `repr` of an explanation has a line for this many clusters.
+_SHOWN_CLUSTERS = 20
 
 _SCORING_OPTIONS = (*TABLE_OPTIONS, "weight_column")
 _ASSIGNING_OPTIONS = (*_SCORING_OPTIONS, "keep_columns")
@@ -102,6 +112,14 @@ class Clustering:
         """
         return self._for_every_record(self._clusters.solution.distances, if_skipped=np.nan)
 
+    def table(self) -> Table:
+        """Return each record's `cluster` and `squared_distance`."""
+        return {"cluster": self.labels, "squared_distance": self.squared_distances}
+
+    def save(self, path: Path) -> None:
+        """Write the model, for `load` or the command line to open."""
+        self.model.save(path)
+
     def records(self) -> Records:
         """Return each row's cluster, distance, and id or kept columns, to be written. This needs the session."""
         return assignment_records(self._clusters)
@@ -140,7 +158,7 @@ class Score:
     """
 
     cost: float
-    outcome: Outcome
+    outcome: Outcome = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -155,6 +173,13 @@ class Explanation:
     clusters: list[Profile]
     outcome: Outcome
 
+    def __repr__(self) -> str:
+        lines = [
+            f"  {profile.cluster} ({profile.size:,} rows): {', '.join(trait.feature for trait in profile.traits)}"
+            for profile in self.clusters[:_SHOWN_CLUSTERS]
+        ]
+        return "\n".join([f"Explanation of {len(self.clusters):,} clusters", *lines])
+
     def table(self) -> Table:
         """Return a record for each trait: the cluster, its size, the feature, its mean there and its mean overall."""
         return profiles_table(self.clusters)
@@ -165,7 +190,7 @@ Centres = Rows | Clustering | Model
 
 def fit(
     rows: Rows,
-    settings: Settings,
+    settings: Settings | int | Sequence[int] = Settings(),
     options: Options = Options(),
     *,
     init: Centres | None = None,
@@ -177,7 +202,7 @@ def fit(
 
     Args:
         rows: Paths, a data frame, an array or a SciPy sparse matrix, with a row for each vector.
-        settings: The number of centres, and how to find them.
+        settings: The number of centres, and how to find them. A number, or several, stands for k.
         options: Where to run, and how to read the rows.
         init: Centres to continue from, in any form that `assign` takes. They settle k.
         weights: How much each row counts. A weight of 3 is like three copies.
@@ -192,6 +217,12 @@ def fit(
     >>> fit([[0], [4]], Settings(k=1), weights=[3, 1]).centres.tolist()
     [[1.0]]
     """
+    if not isinstance(settings, Settings):
+        require(
+            isinstance(settings, Integral | range | list | tuple),
+            f"expected k or kmeans.Settings, not {settings!r}",
+        )
+        settings = Settings(k=settings)
     require(settings.ks or init is not None, "give the number of centres with -k")
     with (
         open_writer(output, [rows, init], options, files_read) as writer,
@@ -240,9 +271,36 @@ def assign(
     metric = Settings(metric=metric).metric  # This refuses an unknown metric.
     with session_for(session, options, centres, rows, takes=_ASSIGNING_OPTIONS) as running:
         model = _as_model(running, centres)
-        dataset = _read_rows(running, rows, model, weights)
+        dataset = _read_rows(running, as_new_rows(rows, model.pipeline), model, weights)
         clusters = run.assign(running.engine, dataset, model, metric)
         return _clustering(clusters, clusters.notes(), keeps_session=session is not None)
+
+
+def predict(
+    centres: Centres, rows: Rows, options: Options = Options(), *, session: Session | None = None
+) -> Array:
+    """Return only each row's cluster, which for a few rows is much quicker than `assign`. The arguments are the same.
+
+    >>> predict(fit([[0, 0], [1, 0], [9, 9]], 2), np.array([[0, 1], [1, 1]])).std().item()
+    0.0
+    """
+    model = centres.model if isinstance(centres, Clustering) else centres
+    if isinstance(model, Model) and session is None and not model.transforms:
+        ready = ready_rows(as_new_rows(rows, model.pipeline), model.pipeline, options)
+        if ready is not None and ready.size * model.k <= _MAX_READY_WORK:
+            return run.labels_in_memory(model, ready)
+    return assign(centres, rows, options, session=session).labels
+
+
+def save(model: Model | Clustering, path: Path) -> None:
+    """Write the model as the command line does for a name that ends in .npz."""
+    (model.model if isinstance(model, Clustering) else model).save(path)
+
+
+def load(path: Path) -> Model:
+    """Open a model, or any file of centres."""
+    with session_for(None, Options(workers=1)) as session:
+        return _as_model(session, path)
 
 
 def score(
@@ -339,6 +397,7 @@ def _clustering(clusters: Clusters, notes: list[str], keeps_session: bool) -> Cl
         read_as={"input": clusters.dataset.reading},
         draw=partial(_draw, clusters),
     )
+    warn_of_doubts(notes)
     clustering = Clustering(clusters, outcome)
     if not keeps_session:
         clustering._leave_scratch()

@@ -1,45 +1,45 @@
 """Near-duplicates among texts, sets of shingles, vectors and pictures.
 
-`search` and `remove` are the whole of `dmtool lsh`, and `pairs`, `links` and `duplicates` give its commonest results
-as plain Python values. A list of strings is a list of paths, so data in memory comes as `Texts`, `Sets` or `Pictures`.
+`search` and `remove` are the whole of `dmtool lsh`, and `pairs`, `links`, `duplicates` and `unique` give its commonest
+results as plain Python values. A list of strings is a list of paths, so data in memory comes as a data frame, an
+array, `Texts`, `Sets` or `Pictures`.
 """
 
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
+from dmtool.api.doubts import warn_of_doubts
+from dmtool.api.frames import library_of, rows_where
 from dmtool.api.inputs import (
     LONE_COLUMN,
     Path,
     Paths,
     as_arrow,
+    collected,
     is_frame,
     paths_in,
-    table_input,
-    vector_input,
 )
+from dmtool.api.lsh_items import Items, Pictures, Sets, Texts, as_input, ids_as_input
+from dmtool.api.lsh_results import PAIR_TYPES, Cosine, Duplicates, Inclusion, Pair, Pairs, id_reader
 from dmtool.api.outputs import open_output
 from dmtool.api.session import Session, session_for
 from dmtool.errors import require
-from dmtool.io import Input, Strings, Table
-from dmtool.io.formats.lines import LINES
-from dmtool.io.formats.pictures import MAX_FILE_BYTES
+from dmtool.io import Strings, Table
 from dmtool.jobs.lsh.emit import Destination, Emitter, FileDestination
-from dmtool.jobs.lsh.formats import SHINGLES
 from dmtool.jobs.lsh.index import SavedIndex
 from dmtool.jobs.lsh.index.folder import IndexFolder
 from dmtool.jobs.lsh.index.removal import Removal, read_take_down, remove_records
 from dmtool.jobs.lsh.run import find_similar
 from dmtool.jobs.lsh.search import Search
-from dmtool.jobs.lsh.settings import PAIR_OUTPUTS, RECORD_OUTPUTS, Emit, Measure, Settings
+from dmtool.jobs.lsh.settings import BY_SHARD, PAIR_OUTPUTS, RECORD_OUTPUTS, Emit, Measure, Settings
 from dmtool.jobs.lsh.sides import open_input, open_other_side
-from dmtool.jobs.lsh.sources import files_read, split_texts
+from dmtool.jobs.lsh.sources import files_read
 from dmtool.jobs.lsh.summary import Cleaning, IndexUpdate, RunFacts, Summary, outcome_of
 from dmtool.jobs.lsh.trimming.field import require_trimmable
 from dmtool.jobs.lsh.trimming.figures import Trimming
@@ -72,73 +72,14 @@ __all__ = [
     "pairs",
     "remove",
     "search",
+    "unique",
 ]
 
 
-@dataclass(frozen=True)
-class Texts:
-    """Documents in memory: strings, or one column of a data frame. Their ids are their positions."""
-
-    texts: Iterable[str]
+_POSITION_COLUMN = "__position__"
 
 
-@dataclass(frozen=True)
-class Sets:
-    """Collections of shingles in memory, such as the rows of an array. Shingles are compared as `str` spells them."""
-
-    sets: Iterable[Iterable[object]]
-
-
-@dataclass(frozen=True)
-class Pictures:
-    """Pictures in memory: the bytes or paths of image files, Pillow's images, or arrays of uint8 pixels.
-
-    Their ids are their positions.
-    """
-
-    pictures: Iterable[Any]
-
-
-# `Any` stands for a data frame or an array of vectors, which is read as a file of it would be.
-Items = Paths | Texts | Sets | Pictures | Any
-# An id is as a file spells it. For `Texts`, `Sets`, `Pictures` and arrays, it is the position.
-Id = str | int
-
-
-class Pair(NamedTuple):
-    """A pair by Jaccard similarity."""
-
-    id_a: Id
-    id_b: Id
-    jaccard: float
-
-
-class Inclusion(NamedTuple):
-    """A pair by the measure `within`, `contains` or `overlap`."""
-
-    id_a: Id
-    id_b: Id
-    share: float
-
-
-class Cosine(NamedTuple):
-    """A pair of vectors, pictures or records."""
-
-    id_a: Id
-    id_b: Id
-    cosine: float
-
-
-_PAIR_TYPES: dict[Measure, type[Pair | Inclusion | Cosine]] = {
-    "jaccard": Pair,
-    "within": Inclusion,
-    "contains": Inclusion,
-    "overlap": Inclusion,
-    "cosine": Cosine,
-}
-
-
-@dataclass
+@dataclass(repr=False)
 class SearchResult:
     """What `search` found.
 
@@ -158,6 +99,9 @@ class SearchResult:
         outcome = outcome_of(self._facts)
         outcome.notes.extend(self._writing_notes)
         return outcome
+
+    def __repr__(self) -> str:
+        return f"SearchResult({self.outcome.sentence!r})"
 
 
 def search(
@@ -195,6 +139,7 @@ def search(
     >>> search(Texts(["owl", "fox", "Owl"]), emit="clusters").outcome.sentence
     'Kept 2 of 3 items.'
     """
+    require(isinstance(settings, Settings), f"expected lsh.Settings, not {settings!r}")
     require(emit in get_args(Emit), f"--emit must be one of {', '.join(get_args(Emit))}")
     wants_all_pairs = emit in PAIR_OUTPUTS
     has_against = against is not None
@@ -221,12 +166,12 @@ def search(
         emitter = Emitter(emit, destination, paths_in(items), options.encoding, known_pairs)
 
         side = open_input(
-            engine, _as_input(items), options, settings, emit, has_against=has_against, has_index=bool(index)
+            engine, as_input(items), options, settings, emit, has_against=has_against, has_index=bool(index)
         )
         emitter.require_fitting_name(side.schema)
         if settings.trim:
             require_trimmable(side.schema, side.settings)
-        other = open_other_side(engine, _as_input(against), options, side) if has_against else None
+        other = open_other_side(engine, as_input(against), options, side) if has_against else None
         finished = find_similar(engine, side, other, saved, emit)
         trimmed = _trim(finished) if settings.trim else None
         emitter.write(finished, trimmed)
@@ -241,6 +186,7 @@ def search(
         if before_commit is not None:
             before_commit(result.outcome)
         engine.check_inputs()  # If an input file has changed meanwhile, nothing is committed.
+    warn_of_doubts(result.outcome.notes)
     return result
 
 
@@ -254,7 +200,7 @@ def pairs(
     update: bool = False,
     batch: str | None = None,
     session: Session | None = None,
-) -> list[Pair | Inclusion | Cosine]:
+) -> Pairs:
     """Return every pair that is at least as alike as the threshold, in input order.
 
     The arguments are those of `search`.
@@ -270,7 +216,7 @@ def pairs(
     result = search(
         items, settings, options, against=against, index=index, update=update, batch=batch, session=session
     )
-    return _pairs_in(result, items, items if against is None else against)
+    return _pairs_in(result, items, against, settings)
 
 
 def links(
@@ -280,7 +226,7 @@ def links(
     options: Options = Options(),
     *,
     session: Session | None = None,
-) -> list[Pair | Inclusion | Cosine]:
+) -> Pairs:
     """Give each item at most one partner in the other collection, the best matches first. They come in input order.
 
     The arguments are those of `search`.
@@ -291,16 +237,31 @@ def links(
     [(0, 2), (1, 0)]
     """
     result = search(items, settings, options, emit="links", against=against, session=session)
-    return _pairs_in(result, items, against)
+    return _pairs_in(result, items, against, settings)
 
 
-def _pairs_in(result: SearchResult, items: Items, other_items: Items) -> list[Pair | Inclusion | Cosine]:
-    all_pairs: list[Pair | Inclusion | Cosine] = []
+def _pairs_in(result: SearchResult, items: Items, against: Items | None, settings: Settings) -> Pairs:
+    ids_of, other_ids_of = _id_readers(items, against, settings)
+    found = Pairs()
     for table in result.tables:
-        first_ids = _ids(items, table["id_a"])
-        second_ids = _ids(other_items, table["id_b"])
-        all_pairs += map(_PAIR_TYPES[result.measure], first_ids, second_ids, table[result.measure].tolist())
-    return all_pairs
+        similarities = table[result.measure].tolist()
+        found += map(
+            PAIR_TYPES[result.measure], ids_of(table["id_a"]), other_ids_of(table["id_b"]), similarities
+        )
+    found.outcome = replace(result.outcome, draw=None)
+    found.measure = result.measure
+    found.frame_library = library_of(items)
+    return found
+
+
+def _id_readers(
+    items: Items, against: Items | None, settings: Settings
+) -> list[Callable[[Strings], list[Any]]]:
+    """Return the `id_reader` of the items, and that of whatever they were matched with."""
+    ids_of = id_reader(items, settings.id_field)
+    if against is None:
+        return [ids_of, ids_of]
+    return [ids_of, id_reader(against, settings.against_id_field or settings.id_field)]
 
 
 def duplicates(
@@ -313,7 +274,7 @@ def duplicates(
     update: bool = False,
     batch: str | None = None,
     session: Session | None = None,
-) -> dict[Id, Id]:
+) -> Duplicates:
     """Return each item that a clean corpus would drop, with the kept one that stands for it.
 
     The arguments are those of `search`.
@@ -332,11 +293,53 @@ def duplicates(
         batch=batch,
         session=session,
     )
-    other_items = items if against is None else against
-    keepers: dict[Id, Id] = {}
+    ids_of, other_ids_of = _id_readers(items, against, settings)
+    keepers = Duplicates()
     for table in result.tables:
-        keepers.update(zip(_ids(items, table["member_id"]), _ids(other_items, table["kept_id"]), strict=True))
+        keepers.update(zip(ids_of(table["member_id"]), other_ids_of(table["kept_id"]), strict=True))
+    keepers.outcome = replace(result.outcome, draw=None)
+    keepers.frame_library = library_of(items)
     return keepers
+
+
+def unique(
+    items: Any,
+    settings: Settings = Settings(),
+    options: Options = Options(),
+    *,
+    against: Items | None = None,
+    session: Session | None = None,
+) -> Any:
+    """Return a data frame, a column or an array of vectors without its near-duplicates, as the same kind of thing.
+
+    Rows keep their order, and in pandas their index. The other arguments are those of `search`.
+
+    >>> import pandas as pd
+    >>> unique(pd.DataFrame({"text": ["owl", "fox", "Owl"]})).text.tolist()
+    ['owl', 'fox']
+    """
+    require(
+        is_frame(items) or isinstance(items, np.ndarray),
+        "unique takes a data frame, a column or an array; for files, give search(emit='unique', output=...)",
+    )
+    require(not settings.trim, "--trim changes texts, so it needs search(emit='unique', output=...)")
+    rows = collected(items)
+    searched = rows
+    if is_frame(rows) and (table := as_arrow(rows)).schema.names != [LONE_COLUMN]:
+        # The frame's own ids may repeat, so its rows go by their positions.
+        searched = table.append_column(_POSITION_COLUMN, [np.arange(len(table))])
+        settings = replace(settings, id_field=_POSITION_COLUMN)
+        if against is not None and not settings.against_id_field:
+            settings = replace(settings, against_id_field=BY_SHARD)
+    elif is_frame(rows):
+        searched = table[0]
+
+    is_kept = np.ones(len(rows), bool)
+    is_kept[list(duplicates(searched, settings, options, against=against, session=session))] = False
+    if isinstance(rows, np.ndarray):
+        return rows[is_kept]
+    kept = rows_where(rows, is_kept)
+    return kept if rows is items else kept.lazy()
 
 
 def _trim(finished: Search) -> "TrimmedCorpus":
@@ -372,12 +375,13 @@ def remove(
         IndexFolder(os.fspath(index), is_changed=True) as folder,
         session_for(session, options, records, takes=("format", "header")) as session,
     ):
-        take_down = read_take_down(session.engine, _ids_as_input(records), session.options, settings)
+        take_down = read_take_down(session.engine, ids_as_input(records), session.options, settings)
         outcome = remove_records(session.engine, folder, take_down, batch)
         if before_commit is not None:
             before_commit(outcome)
         session.engine.check_inputs()  # If a file of ids has changed meanwhile, nothing is committed.
         folder.commit()
+    warn_of_doubts(outcome.notes)
     return outcome
 
 
@@ -406,84 +410,3 @@ def _open_destination(
         destination = FileDestination(file)
         yield destination
         destination.close()
-
-
-def _as_input(items: Items) -> Input:
-    """Turn whatever the caller passed into an input that the job can read."""
-    if isinstance(items, Texts):
-        return _texts_as_input(items.texts)
-    if isinstance(items, Sets):
-        return _sets_as_input(items.sets)
-    if isinstance(items, Pictures):
-        return _pictures_as_input(items.pictures)
-    if isinstance(items, np.ndarray) and items.ndim > 1:
-        return vector_input(items)
-    if paths_in(items):
-        return paths_in(items)
-
-    require(is_frame(items), "expected paths, a data frame, an array of vectors, Texts, Sets or Pictures")
-    table = as_arrow(items)
-    if table.schema.names == [LONE_COLUMN]:
-        return table_input({"text": table[0]})
-    return table_input(table)
-
-
-def _ids_as_input(records: Paths | Any) -> Input:
-    if paths_in(records):
-        return paths_in(records)
-    require(is_frame(records), "expected paths or a data frame, with the ids of the records to remove")
-    table = as_arrow(records)
-    return table_input({"id": table[0]} if table.schema.names == [LONE_COLUMN] else table)
-
-
-def _texts_as_input(texts: Iterable[str]) -> Input:
-    require(not isinstance(texts, str), "Texts takes many strings, not one")
-    if not is_frame(texts):
-        return partial(split_texts, texts, LINES)
-    table = as_arrow(texts)
-    # Arrow adds columns with such names for a pandas frame's index.
-    columns = [name for name in table.schema.names if not name.startswith("__index_level")]
-    require(
-        len(columns) == 1, "Texts takes one column; for a table with ids or several fields, pass it as it is"
-    )
-    return table_input({"text": table[columns[0]]})
-
-
-def _sets_as_input(sets: Iterable[Iterable[object] | None]) -> Input:
-    require(not hasattr(sets, "tocsr"), "for a sparse matrix, give Sets(matrix.tolil().rows)")
-    if is_frame(sets):
-        sets = as_arrow(sets)[0].to_pylist()
-    lines = ("" if shingles is None else " ".join(map(_token, shingles)) for shingles in sets)
-    return partial(split_texts, lines, SHINGLES)
-
-
-def _pictures_as_input(pictures: Iterable[Any]) -> Input:
-    """Return pictures as a table with one column, of the type that Hugging Face gives its images."""
-    import pyarrow as pa  # Arrow and Pillow are slow to import.
-
-    from dmtool.pictures.given import file_bytes, refuse_lone_picture
-
-    refuse_lone_picture(pictures)
-    files = [
-        None if picture is None else {"bytes": file_bytes(picture, MAX_FILE_BYTES)} for picture in pictures
-    ]
-    column = pa.array(files, pa.struct({"bytes": pa.large_binary(), "path": pa.string()}))
-    return table_input({"picture": column})
-
-
-def _token(shingle: object) -> str:
-    """Spell a shingle as one token of a list that spaces separate.
-
-    One that is empty, or has a space or a control character, is spelt as DEL and then its bytes in hexadecimal.
-    """
-    text = str(shingle)
-    return text if re.fullmatch(r"[^\0- ]+", text) else f"\x7f{text.encode().hex()}"
-
-
-def _ids(items: Items, names: Strings) -> list[Id]:
-    """Turn the names in a result into ids. Those of data in memory are positions, and become integers.
-
-    A name that is no number stays a string even then, since it may come from a file that was saved in an index.
-    """
-    is_in_memory = isinstance(items, Texts | Sets | Pictures | np.ndarray)
-    return [int(name) if is_in_memory and name.isdecimal() else name for name in names.tolist()]

@@ -5,12 +5,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from typing import Any
 
-from dmtool.api.inputs import paths_in
+from dmtool.api.doubts import warn
+from dmtool.api.inputs import is_small_in_memory, paths_in
+from dmtool.api.notebook import NotebookProgress, is_in_notebook
 from dmtool.engine import Engine
 from dmtool.engine.base import Progress, no_progress
 from dmtool.engine.start import start_engine
 from dmtool.errors import require
 from dmtool.options import Options
+
+# A call on a little data in memory starts workers only once its tasks have taken this long, as starting them can.
+INLINE_SECONDS = 0.5
 
 # The options that say where to run. They are settled when a session opens.
 _ENGINE_OPTIONS = ("workers", "scheduler", "scratch")
@@ -57,7 +62,10 @@ def open_session(
     [1.0, 0.0]
     """
     paths = [path for given in inputs for path in paths_in(given)]
+    if progress is no_progress and is_in_notebook():
+        progress = NotebookProgress()
     with start_engine(options.workers, options.scratch, progress, options.scheduler, paths) as engine:
+        engine.show_notice = warn
         yield Session(engine, options)
 
 
@@ -70,10 +78,15 @@ def session_for(
     The yielded session has the options that the call must read its input with. `takes` names those that the call acts
     on, beyond the ones that every call does. Any other is refused, so that none is ignored in silence.
     """
+    require(
+        isinstance(options, Options), f"expected Options, not {options!r}; name the arguments that follow it"
+    )
     refuse_other_options(session.options if session and options == Options() else options, takes)
     with ExitStack() as stack:
         if session is None:
             session = stack.enter_context(open_session(options, *inputs))
+            if options.workers is None and inputs and all(map(is_small_in_memory, inputs)):
+                session.engine.inline_seconds = INLINE_SECONDS
         require(session.engine.is_open, "the session has ended; make the call inside its `with` block")
         for name in _ENGINE_OPTIONS:
             require(
@@ -85,6 +98,8 @@ def session_for(
         # call are dropped here. Those of this call are run after it, but are kept, since its result may still read
         # the input. So the last call's checks run once more when the session ends.
         session.engine.checks.clear()
+        if isinstance(session.engine.progress, NotebookProgress):
+            stack.enter_context(session.engine.progress.call())
         yield session if options == Options() else Session(session.engine, options)
         for check in session.engine.checks:
             check()

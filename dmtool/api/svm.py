@@ -13,20 +13,33 @@ The functions here share these arguments:
     session: A running session to use. Without one, the call starts and ends its own.
 """
 
-import warnings
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, overload
+from typing import Any, cast, overload
 
 from numpy.typing import ArrayLike
 
-from dmtool.api.inputs import Path, Paths, as_arrow, is_frame, numbers, paths_in, vector_input
+from dmtool.api.doubts import warn_of_doubts
+from dmtool.api.inputs import (
+    Path,
+    Paths,
+    as_arrow,
+    as_new_rows,
+    is_frame,
+    is_table,
+    numbers,
+    paths_in,
+    ready_rows,
+    vector_input,
+)
 from dmtool.api.outputs import open_writer
 from dmtool.api.session import TABLE_OPTIONS, Session, session_for
 from dmtool.api.svm_labels import label_type, labels_input
 from dmtool.engine import Array
-from dmtool.errors import require
+from dmtool.errors import ConvergenceWarning, require
 from dmtool.features.dataset import Dataset
+from dmtool.features.matrices import AnyRows
 from dmtool.features.read import Examples, read_unencoded
 from dmtool.io import InputSpec, RecordWriter
 from dmtool.io.arrivals import is_arriving_text
@@ -39,8 +52,7 @@ from dmtool.jobs.svm.explain import heaviest_features
 from dmtool.jobs.svm.model import Model
 from dmtool.jobs.svm.predict import (
     ExtraColumns,
-    predict_labels,
-    predict_probabilities,
+    apply_to_all,
     read_for_model,
     write_predictions,
 )
@@ -88,6 +100,7 @@ __all__ = [
     "probabilities",
     "save",
     "score",
+    "scores",
     "train",
     "tune",
 ]
@@ -96,10 +109,6 @@ Rows = Paths | ArrayLike
 Labels = Path | ArrayLike | Sequence[Collection[Any]] | None
 
 _TRAINING_OPTIONS = (*TABLE_OPTIONS, "keep_labels", "weight_column", "group_column", "time_column")
-
-
-class ConvergenceWarning(RuntimeWarning):
-    """Training reached its limit on epochs before the objective had settled."""
 
 
 def train(
@@ -130,6 +139,7 @@ def train(
     >>> predict(model, [[10]]).tolist()
     ['high']
     """
+    require(isinstance(settings, Settings), f"expected svm.Settings, not {settings!r}")
     require(test is not None or test_labels is None, "--test-labels needs --test")
     if test is not None and labels is not None:
         require(test_labels is not None, "--test with --labels needs --test-labels")
@@ -159,9 +169,8 @@ def train(
         elif holdout:
             evaluation = evaluate(engine, training.model, data.dataset, data.held_out_rows)
 
-    if not training.convergence.converged:
-        warnings.warn("training had not converged; raise epochs or lower c", ConvergenceWarning, stacklevel=2)
     model = TrainedModel.of(training, evaluation, test_set)
+    warn_of_doubts(model.outcome.notes)
     # Drawing the charts can take a running engine, and only the caller's own session outlives this call.
     return model if session else model.without_charts()
 
@@ -210,7 +219,9 @@ def tune(
         if refit:
             best_settings = replace(data.settings, c=winner.c, gamma=winner.gamma)
             training = _train_with_label_type(replace(data, settings=best_settings), rows, labels)
-    return Tuning.of(data, trials, winner, folds, training)
+    tuning = Tuning.of(data, trials, winner, folds, training)
+    warn_of_doubts(tuning.outcome.notes)
+    return tuning
 
 
 @overload
@@ -275,23 +286,25 @@ def predict(
         not scores or model.task.has_classes,
         "--scores adds nothing to a regression, whose score is its prediction",
     )
+    if output is None:
+        decisions = _applied(model, Model.decisions_for, rows, options, session, labels)
+        return model.task.values(decisions, model.typed_classes())
+
     extras = ExtraColumns(scores, probabilities)
-    takes = TABLE_OPTIONS if output is None else (*TABLE_OPTIONS, "keep_columns")
+    takes = (*TABLE_OPTIONS, "keep_columns")
 
     with (
         open_writer(output, inputs, options) as writer,
         session_for(session, options, rows, takes=takes) as running,
     ):
         engine = running.engine
-        if writer is None:
-            require(not running.options.skip_bad, "skip_bad would put the labels out of line with the rows")
-            return predict_labels(engine, model, _read_new_rows(running, model, rows, labels))
-
+        assert writer is not None
         if labels is None and _is_live_pipe(running, rows, writer):
             tally = stream_predictions(engine, model, running.options, extras, writer)
         else:
             dataset = _read_new_rows(running, model, rows, labels)
             tally = write_predictions(engine, model, dataset, extras, writer)
+    warn_of_doubts(tally.notes)
     return WrittenPredictions.of(model, tally)
 
 
@@ -306,11 +319,14 @@ def probabilities(
     """
     model = _loaded(model)
     model.require_calibration()
-    with session_for(session, options, rows, takes=TABLE_OPTIONS) as running:
-        require(
-            not running.options.skip_bad, "skip_bad would put the probabilities out of line with the rows"
-        )
-        return predict_probabilities(running.engine, model, _read_new_rows(running, model, rows))
+    return _applied(model, Model.probabilities_for, rows, options, session)
+
+
+def scores(
+    model: Model | Path, rows: Rows, options: Options = Options(), *, session: Session | None = None
+) -> Array:
+    """Return each row's raw scores, with a column for each class. Two classes share one, which is for the second."""
+    return _applied(_loaded(model), Model.scores, rows, options, session)
 
 
 def score(
@@ -333,7 +349,9 @@ def score(
         examples = _labelled_examples(running, rows, labels, model.task.name)
         examples = replace(examples, known_classes=model.classes)
         dataset = read_for_model(running.engine, examples, model.pipeline)
-        return Score.of(model, dataset, evaluate(running.engine, model, dataset))
+        result = Score.of(model, dataset, evaluate(running.engine, model, dataset))
+    warn_of_doubts(result.notes)
+    return result
 
 
 def explain(model: Model | Path, top: int = 20) -> Explanation:
@@ -347,9 +365,9 @@ def explain(model: Model | Path, top: int = 20) -> Explanation:
     return Explanation.of(model, heaviest_features(model, top))
 
 
-def save(model: Model, path: Path) -> None:
+def save(model: Model | Tuning, path: Path) -> None:
     """Write the model as the command line does."""
-    model.save(path)
+    _loaded(model).save(path)
 
 
 def load(path: Path) -> Model:
@@ -357,7 +375,38 @@ def load(path: Path) -> Model:
     return Model.load(path)
 
 
-def _loaded(model: Model | Path, threshold: float | None = None) -> Model:
+def _applied(
+    model: Model,
+    apply: Callable[[Model, AnyRows], Array],
+    rows: Rows,
+    options: Options,
+    session: Session | None,
+    labels: Labels = None,
+) -> Array:
+    """Return what a method of the model gives for all the rows, with an entry for each."""
+    rows = as_new_rows(rows, model.pipeline)
+    if (
+        session is None
+        and labels is None
+        and (ready := ready_rows(rows, model.pipeline, options)) is not None
+    ):
+        return apply(model, ready)
+
+    with session_for(session, options, rows, takes=TABLE_OPTIONS) as running:
+        require(not running.options.skip_bad, "skip_bad would put the answers out of line with the rows")
+        dataset = _read_new_rows(running, model, rows, labels)
+        answers = apply_to_all(running.engine, model, apply, dataset)
+    warn_of_doubts(dataset.notes)
+    return answers
+
+
+def _loaded(model: Model | Tuning | Path, threshold: float | None = None) -> Model:
+    if isinstance(model, Tuning):
+        require(model.model is not None, "this tuning has no model; give refit=True")
+        model = cast(Model, model.model)
+    require(
+        isinstance(model, Model | str | os.PathLike), "expected a model of svm, or its path, before the rows"
+    )
     loaded = model if isinstance(model, Model) else load(model)
     return loaded if threshold is None else loaded.with_threshold(threshold)
 
@@ -379,7 +428,7 @@ def _is_live_pipe(session: Session, rows: Rows, writer: RecordWriter) -> bool:
 
 def _may_hold_labels(rows: Rows) -> bool:
     """Return whether the rows come as files or as a frame. An array holds nothing but features."""
-    return bool(paths_in(rows)) or is_frame(rows)
+    return bool(paths_in(rows)) or is_table(rows)
 
 
 def _labelled_examples(session: Session, rows: Rows, labels: Labels, task: TaskName) -> Examples:
@@ -423,6 +472,6 @@ def _train_with_label_type(data: TrainingSet, rows: Rows, labels: Labels) -> run
     training = run.train(data)
 
     roles = data.dataset.roles
-    if labels is None and is_frame(rows) and roles and roles.label is not None:
+    if labels is None and is_table(rows) and roles and roles.label is not None:
         labels = as_arrow(rows)[roles.label]
     return replace(training, model=replace(training.model, label_type=label_type(labels, data.task.name)))

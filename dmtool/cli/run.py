@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
@@ -19,7 +20,8 @@ from dmtool.cli.private_paths import absolute_paths_in, without_absolute_paths
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine import Advance
 from dmtool.engine.base import no_progress
-from dmtool.errors import InputError, require
+from dmtool.engine.pool import trust_own_threads
+from dmtool.errors import DmtoolWarning, InputError, require
 from dmtool.io import Output, Records, RecordWriter, Table
 from dmtool.io.folders import members_of, shards_read
 from dmtool.io.output import STDOUT, refuse_overwriting
@@ -229,6 +231,9 @@ class Run(ExitStack):
             self.callback(self._close_bars)
 
     def _start_session(self) -> Session:
+        trust_own_threads()
+        # The closing summary has the notes that the API raises as warnings.
+        self.enter_context(warnings.catch_warnings(action="ignore", category=DmtoolWarning))
         if self.options.scheduler:
             logging.disable()  # Dask logs a failure at length, and the engine reports it in one message.
         self.session = self.enter_context(open_session(self.options, self._inputs, progress=self._progress))

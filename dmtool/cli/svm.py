@@ -1,6 +1,5 @@
 """The commands of `dmtool svm`. Each imports the API only when it runs, so that --help stays quick."""
 
-import warnings
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
@@ -83,11 +82,9 @@ def train(
     ]
     session = run.start([*paths, labels, test, test_labels], summaries, [weights], has_own_format=True)
 
-    # The outcome's notes say what the warning would.
-    with warnings.catch_warnings(action="ignore", category=api.ConvergenceWarning):
-        model = api.train(
-            paths, labels, settings, test=test, test_labels=test_labels, holdout=holdout, session=session
-        )
+    model = api.train(
+        paths, labels, settings, test=test, test_labels=test_labels, holdout=holdout, session=session
+    )
 
     if run.flags.output:
         run.file().write(model.to_bytes())

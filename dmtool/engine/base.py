@@ -56,6 +56,7 @@ class Engine:
         progress: Shows the progress of each named phase.
         show_notice: Shows a message that cannot wait until the run ends. By default it is a Python warning.
         checks: Functions that raise if an input has changed since it was first read.
+        inline_seconds: For how long tasks may still run in this process, before workers are worth starting.
         is_local: Whether the workers see all of this machine's files.
     """
 
@@ -67,6 +68,7 @@ class Engine:
         self.progress = progress
         self.show_notice: Callable[[str], None] = warnings.warn
         self.checks: list[Callable[[], None]] = []
+        self.inline_seconds = 0.0
         self._notices_shown: set[str] = set()
 
     @property

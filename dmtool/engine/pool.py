@@ -12,9 +12,10 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -28,7 +29,7 @@ from dmtool.engine.storage import Scratch
 from dmtool.errors import RunError, require
 from dmtool.options import MAX_WORKERS
 
-# The next four are rules of thumb.
+# The next five are rules of thumb.
 # A death may be bad luck, but a task that has killed this many workers would go on doing so.
 MAX_ATTEMPTS = 3
 # Workers that die between tasks are charged to no task. This many such restarts in a row end the run.
@@ -37,6 +38,8 @@ MAX_FRUITLESS_RESTARTS = 20
 POLL_SECONDS = 0.05
 # A pool gets this long to stop by itself, before its workers are killed.
 _TERMINATE_SECONDS = 0.005
+# Its threads then get this long to end.
+_THREADS_END_SECONDS = 1
 
 # multiprocessing keeps an end of each of two pipes open for every worker.
 _DESCRIPTORS_PER_WORKER = 2
@@ -45,6 +48,9 @@ _SPARE_DESCRIPTORS = 64
 
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _TICKET_BYTES = 8
+
+# `trust_own_threads` sets this.
+_are_threads_trusted = False
 
 
 @dataclass
@@ -77,6 +83,15 @@ class PoolEngine(Engine):
             self._pool = None
 
     def _run(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
+        while self._pool is None and self.inline_seconds > 0:
+            next_tasks = list(itertools.islice(tasks, 1))
+            if not next_tasks:
+                return
+            start = time.perf_counter()
+            result = function(next_tasks[0])
+            self.inline_seconds -= time.perf_counter() - start
+            yield result
+
         first_tasks = list(itertools.islice(tasks, 2))
         if len(first_tasks) < 2 and self._pool is None:  # One task does not repay starting a pool.
             yield from map(function, first_tasks)
@@ -187,7 +202,7 @@ class _WatchedPool(multiprocessing.pool.Pool):
     def __init__(self, workers: int, scratch: Scratch) -> None:
         self._processes_made: list[BaseProcess] = []
         self._state = "INIT"  # Pool's finaliser reads this, even if the next line fails.
-        context = multiprocessing.get_context(_start_method())
+        context = _worker_context()
         super().__init__(workers, _prepare_worker, (scratch,), context=context)
 
     def Process(self, context: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
@@ -220,28 +235,58 @@ class _WatchedPool(multiprocessing.pool.Pool):
 
     def destroy(self) -> None:
         """Kill all the workers, and wait until they are gone."""
+        # terminate() writes to the queue of results, whose lock a worker may hold when it is killed. No result matters
+        # any more, so this process writes without the lock. It is kept, since a new worker may still be opening it.
+        results: Any = self._outqueue  # type: ignore[attr-defined]
+        self._unused_lock, results._wlock = results._wlock, None
         # terminate() can block on a dead worker's lock, so it gets a thread that nobody waits long for.
         terminator = threading.Thread(target=self.terminate, daemon=True)
         terminator.start()
         terminator.join(_TERMINATE_SECONDS)
         for process in self._processes_made:
-            process.kill()
+            _kill(process)
         for process in self._processes_made:
             process.join()
             # This closes the worker's pipes, which a new pool may need room for. `process.close()` would also make the
             # pool's threads fail, if they are still looking at the process.
-            process._popen.close()  # type: ignore[attr-defined]
+            if close := getattr(process._popen, "close", None):  # type: ignore[attr-defined]
+                close()
+        # The pool's threads end once its workers have. A later pool can be forked only if they are gone.
+        terminator.join(_THREADS_END_SECONDS)
 
 
-def _start_method() -> str:
-    """Return how multiprocessing should start the workers."""
-    # A forked worker inherits the imports, which saves it a third of a second. But it does not inherit the thread with
-    # which fsspec talks to a remote store.
-    can_fork = sys.platform == "linux" and "fsspec.asyn" not in sys.modules
-    method = os.environ.get("DMTOOL_START_METHOD", "fork" if can_fork else "spawn")
-    methods = multiprocessing.get_all_start_methods()
-    require(method in methods, f"DMTOOL_START_METHOD must be one of {', '.join(methods)}")
-    return method
+def _kill(process: BaseProcess) -> None:
+    """Do as `process.kill()`, which loky's processes lack."""
+    if sys.platform == "win32":
+        process.terminate()
+    elif process.exitcode is None and process.pid:
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGKILL)
+
+
+def trust_own_threads() -> None:
+    """Allow forking beside other threads. Only the command line may, whose few threads hold no lock of a worker's."""
+    global _are_threads_trusted
+    _are_threads_trusted = True
+
+
+def _worker_context() -> Any:
+    """Return the context of multiprocessing that starts the workers."""
+    if method := os.environ.get("DMTOOL_START_METHOD"):
+        methods = multiprocessing.get_all_start_methods()
+        require(method in methods, f"DMTOOL_START_METHOD must be one of {', '.join(methods)}")
+        return multiprocessing.get_context(method)
+
+    # A forked worker inherits the imports, which saves it a third of a second. But it also inherits every lock that
+    # another thread holds, such as numba's, and lacks the thread with which fsspec talks to a remote store.
+    has_other_threads = threading.active_count() > 1 and not _are_threads_trusted
+    if sys.platform == "linux" and not has_other_threads and "fsspec.asyn" not in sys.modules:
+        return multiprocessing.get_context("fork")
+
+    # loky starts new interpreters as multiprocessing's "spawn" does, but they do not run the user's script again.
+    from loky.backend import get_context
+
+    return get_context("loky")
 
 
 @contextmanager
@@ -276,10 +321,15 @@ def _prepare_worker(scratch: Scratch) -> None:
 def _exit_with_parent(scratch: Scratch) -> None:
     """Wait for the parent to be killed outright, and then remove its scratch folder and exit."""
     parent = multiprocessing.parent_process()
-    if parent:
+    if parent is None:
+        return
+    if parent.sentinel is None:  # loky gives its workers nothing to wait on.
+        while os.getppid() == parent.pid:
+            time.sleep(POLL_SECONDS)
+    else:
         parent.join()
-        shutil.rmtree(scratch.folder, ignore_errors=True)
-        os._exit(1)
+    shutil.rmtree(scratch.folder, ignore_errors=True)
+    os._exit(1)
 
 
 def _run_task(scratch: Scratch, ticket: int, function: Callable[[Task], Result], task: Task) -> Result:

@@ -1,14 +1,14 @@
 """Chooses a back end, starts it with a scratch folder, and cleans up after it."""
 
+import multiprocessing
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
 
-from threadpoolctl import threadpool_limits
-
 from dmtool.engine.base import COPY_BYTES, Engine, Progress, no_progress
+from dmtool.engine.blas import one_blas_thread
 from dmtool.engine.cpus import usable_cpus
 from dmtool.engine.leftovers import claim, release
 from dmtool.engine.pool import PoolEngine, most_workers
@@ -37,7 +37,7 @@ def start_engine(
     is_local = scheduler is None
     with (
         _scratch_folder(scratch, is_local) as scratch_folder,
-        threadpool_limits(1),  # Tasks are the only parallelism, so sums never depend on a thread count.
+        one_blas_thread(),
         closing(_back_end(workers, scratch_folder, progress, scheduler, inputs)) as engine,
     ):
         try:
@@ -64,8 +64,9 @@ def _back_end(
         workers <= most,
         f"--workers {workers}: the limit on open files allows {most}; ask for fewer, or raise it with `ulimit -n`",
     )
-    if workers == 1:
-        return Engine(scratch, workers, progress)
+    # A daemon, such as a worker of multiprocessing or of Celery, may have no workers of its own.
+    if workers == 1 or multiprocessing.current_process().daemon:
+        return Engine(scratch, 1, progress)
     return PoolEngine(scratch, workers, progress)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dmtool.engine import Array, Stored
+from dmtool.engine import Array, Stored, offsets_of
 from dmtool.features.encoder import Encoder
 from dmtool.features.kept import KeptColumns
 from dmtool.features.matrices import AnyMatrix
@@ -70,6 +70,19 @@ class Dataset:
         if not self.kept.names and self.ids is not None:
             return KeptColumns(["id"], self.ids)
         return self.kept
+
+    def texts_of(self, rows: Array) -> list[list[str]]:
+        """Return, for each column of text, the texts of a few rows."""
+        columns = []
+        for batches in self.texts:
+            batch_offsets = offsets_of([len(batch.rows) for batch in batches])
+            numbers = batch_offsets.searchsorted(rows, "right") - 1
+            texts = []
+            for number, place in zip(numbers, rows - batch_offsets[numbers], strict=True):
+                batch = batches[number]
+                texts.append(batch.cells.load().raw(batch.rows[place]).decode(errors="replace"))
+            columns.append(texts)
+        return columns
 
     def row_names(self, rows: Array) -> Strings | Array:
         """Return the ids of these rows, or else their places from 0 among the input's records."""

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine import Array, Engine, Scratch
-from dmtool.errors import InputError, require
+from dmtool.errors import Doubt, InputError, require
 from dmtool.features.categories import LabelKey, label_key, tidy_spaces
 from dmtool.features.cells import start_of_cell
 from dmtool.features.label_cells import (
@@ -108,11 +108,13 @@ def notes_on_spellings(labels: Strings) -> list[str]:
         classes_by_word.setdefault(first.casefold(), []).append(first)
     apart = [" and ".join(map(repr, classes)) for classes in classes_by_word.values() if len(classes) > 1]
 
-    notes = []
+    notes: list[str] = []
     if merged:
-        notes.append(f"Some spellings count as one class: {abridged(merged, MAX_LISTED_CLASSES)}.")
+        notes.append(Doubt(f"Some spellings count as one class: {abridged(merged, MAX_LISTED_CLASSES)}."))
     if apart:
-        notes.append(f"Some classes differ only in letter case: {abridged(apart, MAX_LISTED_CLASSES)}.")
+        notes.append(
+            Doubt(f"Some classes differ only in letter case: {abridged(apart, MAX_LISTED_CLASSES)}.")
+        )
     return notes
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dmtool.engine import Array
+from dmtool.errors import Doubt
 from dmtool.features.derived import POINT, VALUE, WORD
 from dmtool.features.encoder import Encoder
 from dmtool.features.kinds import number_features, term_features
@@ -59,12 +60,12 @@ def notes_on_left_out(schema: Schema, roles: ColumnRoles, uses_dates: bool) -> l
     ids = [column for column in left_out if column == roles.id or schema.types[column] == IDS]
     dates = [column for column in left_out if schema.types[column] == DATES and column not in ids]
 
-    notes = []
+    notes: list[str] = []
     if dates:
         hint = (
             " To be features, they must show their year and month, as 2024-01-31 does." if uses_dates else ""
         )
-        notes.append(f"Left out as dates: {_names(schema, dates)}.{hint}")
+        notes.append(Doubt(f"Left out as dates: {_names(schema, dates)}.{hint}"))
     if ids:
         notes.append(f"Left out as ids: {_names(schema, ids)}.")
     return notes
@@ -80,11 +81,13 @@ def notes_on_fitting(schema: Schema, roles: ColumnRoles, encoder: Encoder) -> li
     mixed = [numbers[derived.number] for derived in encoder.derived if derived.part == WORD]
     filled = [numbers[number] for number in encoder.flagged if numbers[number] not in mixed]
 
-    notes = []
+    notes: list[str] = []
     if seldom_repeated:
         notes.append(
-            f"Left out, since their values seldom repeat: {_names(schema, seldom_repeated)}. "
-            "--text-column uses a column's words."
+            Doubt(
+                f"Left out, since their values seldom repeat: {_names(schema, seldom_repeated)}. "
+                "--text-column uses a column's words."
+            )
         )
     if codes:
         notes.append(f"Numbers act as categories, since that predicts better: {_names(schema, codes)}.")
@@ -93,7 +96,9 @@ def notes_on_fitting(schema: Schema, roles: ColumnRoles, encoder: Encoder) -> li
     notes += _notes_on_ngrams(schema, roles, encoder)
     if mixed:
         notes.append(
-            f"Words among numbers or dates were read as gaps, and as categories: {_names(schema, mixed)}."
+            Doubt(
+                f"Words among numbers or dates were read as gaps, and as categories: {_names(schema, mixed)}."
+            )
         )
     if filled:
         notes.append(note_on_filled_gaps([column_name(schema, column) for column in filled]))
@@ -107,7 +112,7 @@ def _notes_on_ngrams(schema: Schema, roles: ColumnRoles, encoder: Encoder) -> li
         for column, vocabulary in zip(_term_columns(roles, encoder), encoder.vocabularies, strict=True)
         if isinstance(vocabulary, TextVocabulary)
     }
-    notes = []
+    notes: list[str] = []
     for encoding, terms in _ADDED_TERMS.items():
         columns = [column for column in encodings if encodings[column] == encoding]
         if columns:
@@ -134,11 +139,11 @@ def notes_on_new_rows(
         if count == row_count > FEW_UNSEEN_CELLS and by_column[column] != "unused"
     ]
 
-    notes = []
+    notes: list[str] = []
     if unseen:
-        notes.append(f"Most values are ones that training never saw, in: {_names(schema, unseen)}.")
+        notes.append(Doubt(f"Most values are ones that training never saw, in: {_names(schema, unseen)}."))
     if empty:
-        notes.append(f"The model uses columns that are empty in every row: {_names(schema, empty)}.")
+        notes.append(Doubt(f"The model uses columns that are empty in every row: {_names(schema, empty)}."))
     return notes
 
 

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from dmtool.engine import Array, Engine, Stored
-from dmtool.errors import require
+from dmtool.errors import Doubt, require
 from dmtool.features.choice import ColumnChoice
 from dmtool.features.dataset import Dataset
 from dmtool.features.embedding.run import embed_texts
@@ -29,7 +29,7 @@ from dmtool.features.text.counting import StoredTexts, spans_of_text
 from dmtool.io import Input, InputSpec, Schema, Split, StringTable, scan, split_inputs
 from dmtool.io.documents import files_read_with_documents, holds_prose, split_with_documents
 from dmtool.io.formats.base import ArrayChoice
-from dmtool.io.formats.catalog import VECTOR_FORMATS
+from dmtool.io.formats.catalog import VECTOR_AND_PROSE_FORMATS, VECTOR_FORMATS
 from dmtool.io.scan import Scan, name_of
 from dmtool.io.schema import IDS, TEXTS
 from dmtool.options import Options
@@ -51,7 +51,8 @@ class Examples:
         weights: A weight for each record, if they stand apart from the rows.
         fills_arrays: Whether a NaN in an array is a gap to fill, as it is in a table. Otherwise it is a bad record.
         may_be_empty: Whether it is no error to find no good record, as in one piece of a stream.
-        takes_documents: Whether a folder of prose is read as a table, with a text and an id for each file.
+        takes_documents: Whether a folder of prose is read as a table, with a text and an id for each file, and
+            so is a file with a text on each line.
         content_words_only: Whether texts lose their stop words and their rarest ones, when an encoder is fitted.
     """
 
@@ -220,6 +221,7 @@ def _read(engine: Engine, examples: Examples, plan: ReadPlan) -> Dataset:
     """Map every batch of the input, and join the batches."""
     spec = _input_spec(examples.options, plan)
     if examples.takes_documents:
+        spec = replace(spec, formats=VECTOR_AND_PROSE_FORMATS)
         splits = split_with_documents(engine, examples.rows, spec, holds_prose)
     else:
         splits = split_inputs(engine, examples.rows, spec)
@@ -279,7 +281,9 @@ def _notes_on_empty_rows(scanned: Scan[StoredBatch]) -> list[str]:
     """Warn the user of a model, who may expect an answer for every line."""
     if not scanned.empty_rows:
         return []
-    return [f"Rows with no value in any cell are no records, and got no answer: {scanned.empty_rows:,}."]
+    return [
+        Doubt(f"Rows with no value in any cell are no records, and got no answer: {scanned.empty_rows:,}.")
+    ]
 
 
 def _repeating_ids(batches: list[StoredBatch]) -> tuple[str, ...]:
@@ -301,7 +305,7 @@ def _repeating_ids(batches: list[StoredBatch]) -> tuple[str, ...]:
 def _join_table(engine: Engine, scanned: Scan[StoredBatch], planner: Planner, plan: ReadPlan) -> Dataset:
     """Join a table's batches, and leave their cells to be encoded."""
     table = RawTable(scanned.parts, planner.kinds, planner.dates)
-    notes = []
+    notes: list[str] = []
     if plan.encoder is None:
         schema = scanned.reading(roles={}).schema  # This is the schema of the first file that has columns.
         declared = [

@@ -90,6 +90,7 @@ def standardise(
         first_index: The sparse index of the first column.
         transforms: Those that `transform_numbers` has applied to the rows.
     """
+    # Dividing a flag by what its 1 has become makes it 0 and 1 again. A number's transforms lie side by side.
     ones_of_number = [transform(np.ones(1), name)[0] for name in transforms] or [1.0]
     number_count = dataset.encoder.number_count * len(ones_of_number) if dataset.encoder else width
     ones = np.ones(width)

@@ -103,6 +103,7 @@ def _sample_of_folder(spec: InputSpec, path: str) -> FolderSample | None:
 
 
 def _shows_documents(sample: FolderSample, path: str) -> bool:
+    """Return whether a folder's sample is mostly documents, and refuse one that has much of both kinds."""
     if not sample.records or not sample.is_mostly_records:
         return True
     others_are_code = all(file.name.lower().endswith((*CODE_SUFFIXES, ".json")) for file in sample.others)
@@ -110,7 +111,7 @@ def _shows_documents(sample: FolderSample, path: str) -> bool:
         return False
     raise InputError(
         f"{path} has both records, such as {sample.records[0].name}, and documents, such as "
-        f"{sample.others[0].name}; --include picks the former, and --format text makes each file a document"
+        f"{sample.others[0].name}; --include picks either kind, and for lsh --format text makes each file a document"
     )
 
 

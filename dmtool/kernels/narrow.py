@@ -107,7 +107,7 @@ def _keep_two_least(builder: Any, values: Any, label: Any, first: Any, second: A
 
 
 def narrow_centres(centres: Array) -> tuple[Array, Array]:
-    """Return float32 centres and their norms as `nearest_in_few_dimensions` takes them. The padding is far away."""
+    """Return float32 centres times -2, and their squared lengths as norms. The padding is infinitely far away."""
     padding = -len(centres) % CENTRES_AT_ONCE
     norms = np.einsum("ij,ij->i", centres, centres)
     return np.pad(-2 * centres, ((0, padding), (0, 0))), np.pad(norms, (0, padding), constant_values=np.inf)

@@ -152,6 +152,36 @@ def test_a_folder_a_zip_and_bare_lines_are_read_as_the_table_of_their_texts(cli)
     assert "notes/00.md" in cli.refusal("kmeans", "fit", "notes", "-k", 3, "-o", "notes/00.md")
 
 
+def test_lines_of_prose_keep_their_commas_and_quotes_in_a_file_and_a_pipe(cli):
+    lines = [
+        '"Hello, my parcel is late',
+        'Hi, where is my parcel?"',
+        "Hello, my password is lost",
+        "Hi, a password",
+    ]
+    cli.write("lines.txt", "\n".join(lines))
+    cli("kmeans", "fit", "lines.txt", "-k", 2, "-o", "model.npz", "--representatives", "typical.csv")
+    assert set(pd.read_csv(cli.folder / "typical.csv").text) < set(lines)
+    assigned = cli("kmeans", "assign", "model.npz", "-", stdin="\n".join(["parcel", *lines]).encode())
+    labels = [line.split("\t")[0] for line in assigned.splitlines()]
+    assert labels[0] == labels[1] == labels[2] != labels[3] == labels[4]
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", " "])
+def test_a_table_of_words_in_a_text_file_stays_a_table(cli, separator):
+    rows = [("sort", "colour", "price"), ("oak", "dark", "3"), ("pine", "pale", "1"), ("oak", "pale", "4")]
+    cli.write("table.txt", "\n".join(separator.join(row) for row in rows))
+    assert cli.summary("kmeans", "fit", "table.txt", "-k", 2)["dimensions"] == 5
+
+
+def test_the_means_are_of_the_known_values(session):
+    table = pd.DataFrame({"age": [20, 22, None, 60, 62, 64], "spend": [1, 1, 1, 900, 900, 900]})
+    fitted = kmeans.fit(table, 2, session=session)
+    profile = kmeans.explain(fitted, table, session=session).clusters[fitted.labels[0]]
+    (age,) = [trait for trait in profile.traits if trait.feature == "age"]
+    assert (age.mean, age.overall_mean) == pytest.approx((21, table.age.mean()))
+
+
 def test_shards_of_numbers_in_text_files_are_no_documents(cli):
     (cli.folder / "shards").mkdir()
     for number in range(3):

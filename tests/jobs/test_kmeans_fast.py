@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dmtool.api import InputError, Options, Session, kmeans
 from dmtool.clustering.dense.index import CentreIndex
-from dmtool.clustering.fast.kernels import NO_CLUSTER, move_rows
+from dmtool.clustering.fast.kernels import UNASSIGNED, move_rows
 from dmtool.clustering.fast.rounded import RoundedRows
 from dmtool.kernels.codes import Codes
 
@@ -57,7 +57,7 @@ def test_rounded_rows_take_their_cheapest_centre_and_the_sums_follow(count, k, d
     assert prices == pytest.approx(exact.min(axis=1), rel=0.05, abs=0.05)
     assert exact[numbers, choices] == pytest.approx(exact.min(axis=1), rel=0.05, abs=0.05)
 
-    current = np.full(count, NO_CLUSTER, np.int32)
+    current = np.full(count, UNASSIGNED, np.int32)
     sums, sizes = np.zeros((k, dimensions), np.float32), np.zeros(k)
     for wanted in (labels, choices):
         move_rows(
@@ -137,3 +137,22 @@ def test_lloyds_steps_without_bounds_are_those_of_the_plain_algorithm(session):
         labels = squares(rows, centres).argmin(axis=1)
         centres = np.array([rows[labels == cluster].mean(axis=0) for cluster in range(50)])
     assert found.centres == pytest.approx(centres)
+
+
+def test_a_few_heavy_rows_are_in_both_samples(session):
+    rows = mixture(40_000, 5, 4)
+    weights = np.ones(len(rows))
+    rows[[7, 9000, 31_000]] += 30 * np.eye(4)[:3]
+    weights[[7, 9000, 31_000]] = 20_000
+    fast = kmeans.fit(rows, kmeans.Settings(k=8, effort="fast"), weights=weights, session=session)
+    exact = kmeans.assign(fast, rows, weights=weights, session=session)
+    assert exact.squared_distances[[7, 9000, 31_000]].max() < 1
+    assert fast.cost == pytest.approx(exact.cost, rel=0.05)
+
+
+def test_rows_of_flags_are_told_apart(session):
+    rows = np.random.default_rng(0).integers(2, size=(6000, 30))
+    assert (
+        kmeans.fit(rows, kmeans.Settings(k=50, effort="fast"), session=session).outcome.figures["effort"]
+        == "fast"
+    )

@@ -12,6 +12,7 @@ from dmtool.clustering.dense.projection import Projection
 from dmtool.clustering.effort import DISTANCE_OVERHEAD
 from dmtool.clustering.space import unit_rows
 from dmtool.engine import Array, Matrix, Stored
+from dmtool.features.sampling import uniform_rows
 from dmtool.kernels.jit import read_only
 
 # A task has at least this much work, to repay its start, and this many rows for each centre that it must load.
@@ -124,6 +125,20 @@ class DensePoints:
     def weights_of(self, rows: Array) -> Array:
         """Return the weights of the rows at these positions."""
         return read_only(np.ones(len(rows)) if self.weights is None else self.weights.load()[rows])
+
+    def weighted_sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return the ascending positions of at most `size` rows, and weights by which they stand for all the rows."""
+        if self.weights is None or size >= len(self):
+            rows = uniform_rows(len(self), size, rng)
+            return rows, self.weights_of(rows) * (len(self) / len(rows))
+        # A row is drawn wherever its weight spans one of some marks, one in each equal stretch of the total weight.
+        running_totals = self.weights.load().cumsum()
+        spacing = running_totals[-1] / size
+        marks = (np.arange(size) + rng.random(size)) * spacing
+        rows, counts = np.unique(
+            running_totals.searchsorted(marks).clip(max=len(self) - 1), return_counts=True
+        )
+        return rows, counts * spacing
 
     def centres_for(self, means: Array) -> Array:
         """Return the best centres for clusters with these means. Neither the means nor the centres are projected."""

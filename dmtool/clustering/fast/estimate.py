@@ -1,4 +1,4 @@
-"""Fast centres, with a cost that is estimated. Finding every row's nearest would take longer than finding them."""
+"""Fast centres. Their cost is estimated, since assigning every row would take longer than the fit."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,6 @@ from dmtool.clustering.dense.points import DensePoints
 from dmtool.clustering.driver import AnyPoints, assign_to_centres
 from dmtool.clustering.fast.regions import fast_centres
 from dmtool.engine import Array, Engine
-from dmtool.features.sampling import uniform_rows
 
 # The cost is estimated from this many rows, which puts it within about 1% unless a few far rows hold much of it. With
 # no more rows than this in all, the full search is quick too.
@@ -38,11 +37,11 @@ def fit_quickly(engine: Engine, points: AnyPoints, k: int, seed: int) -> Unassig
     if centres is None:
         return None
 
-    # These rows are drawn apart from those that the centres were fitted to, and so stand for all the rows.
-    rows = uniform_rows(len(points), SAMPLE_ROWS, np.random.default_rng([seed, SAMPLE_ROWS]))
-    stored = engine.scratch.store(points.matrix.take(rows), points.weights_of(rows))
+    # This sample is independent of the one that the centres were fitted to, which it may overlap.
+    rows, weights = points.weighted_sample(SAMPLE_ROWS, np.random.default_rng([seed, SAMPLE_ROWS]))
+    stored = engine.scratch.store(points.matrix.take(rows), weights)
     sample = replace(DensePoints.stored(*stored), largest=points.largest)
     # Sending the centres to the workers would take longer than measuring so few rows here.
     solution = assign_to_centres(Engine(engine.scratch), sample, centres)
     solution.discard()
-    return Unassigned(centres, solution.total_cost * len(points) / SAMPLE_ROWS)
+    return Unassigned(centres, solution.total_cost)

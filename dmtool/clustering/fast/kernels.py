@@ -8,9 +8,10 @@ from dmtool.kernels.codes import SCALE, Codes, Panels
 from dmtool.kernels.jit import f32, i64, kernel, summing_kernel, u32
 from dmtool.kernels.tiles import OFFSET, PANEL, TILE_ROWS, fill_tile
 
-NO_CLUSTER = -1
+UNASSIGNED = -1
 
-# A key is the bits of a price, with its lane in place of the lowest ones and without its sign.
+# A price and its centre's lane in the panel are packed into one uint32, so that an integer minimum finds both. The
+# sign is dropped, since a rough distance may be slightly negative.
 _PRICE_BITS = 0x7FFFFFFF & ~(PANEL - 1)
 
 
@@ -33,7 +34,7 @@ def cheapest_centres(
         centres: The centres.
         joining: Shape (panels, 64). Each centre's factor for a row of another cluster.
         staying: Each centre's factor for a row of its own.
-        labels: The cluster of every row, or NO_CLUSTER.
+        labels: The cluster of every row, or UNASSIGNED.
         choices: Receives the cheapest centre of each row that is priced.
         prices: Infinite at first. Receives that centre's price.
     """
@@ -78,7 +79,7 @@ def move_rows(
         weights: The weights of all the rows.
         rows: The numbers of the rows to move.
         choices: The cluster for each of those.
-        labels: The cluster of every row, or NO_CLUSTER. It is updated.
+        labels: The cluster of every row, or UNASSIGNED. It is updated.
         sums: The k × d weighted sums of the rounded rows, which are updated.
         sizes: Each cluster's total weight, which is updated.
     """
@@ -88,13 +89,13 @@ def move_rows(
         old = labels[row]
         new = choices[place]
         weight = weights[row]
-        if old == new or (old != NO_CLUSTER and sizes[old] <= weight * MAX_SIZE_RATIO_IF_ALONE):
+        if old == new or (old != UNASSIGNED and sizes[old] <= weight * MAX_SIZE_RATIO_IF_ALONE):
             continue
         labels[row] = new
         moved += 1
         row_codes = code_bytes[row]
         for cluster, change in ((new, weight), (old, -weight)):
-            if cluster != NO_CLUSTER:
+            if cluster != UNASSIGNED:
                 sizes[cluster] += change
                 step = f32(change * facts[row, SCALE])
                 total = sums[cluster]

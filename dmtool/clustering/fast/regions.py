@@ -80,15 +80,15 @@ def fast_centres(engine: Engine, points: DensePoints, k: int, seed: int) -> Arra
     return centres if has_k_distinct and found.rounding_cost <= MAX_ROUNDING_SHARE * found.cost else None
 
 
-def _draw_sample(points: DensePoints, k: int, rng: np.random.Generator) -> Array:
-    return uniform_rows(len(points), max(ROWS_PER_CENTRE * k, MIN_SAMPLE_ROWS), rng)
+def _draw_sample(points: DensePoints, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    return points.weighted_sample(max(ROWS_PER_CENTRE * k, MIN_SAMPLE_ROWS), rng)
 
 
 def _cluster_sample(
     points: DensePoints, projection: Projection, k: int, rng: np.random.Generator
 ) -> _Clustered:
     """Find a few hundred centres at most, in this process."""
-    return _cluster(RoundedRows.of(points, _draw_sample(points, k, rng), projection), k, SWEEPS, rng)
+    return _cluster(RoundedRows.of(points, *_draw_sample(points, k, rng), projection), k, SWEEPS, rng)
 
 
 def _cluster(rows: RoundedRows, k: int, sweeps: int, rng: np.random.Generator) -> _Clustered:
@@ -102,9 +102,9 @@ def _cluster_by_region(
     """Find the regions' centres, share the k centres among the regions by their costs, and cluster each."""
     region_centres = _cluster_sample(points, projection, math.ceil(k / CENTRES_PER_REGION), rng).centres
 
-    sample = _draw_sample(points, k, rng)
+    sample, weights = _draw_sample(points, k, rng)
     least_rows, most_rows = (values // points.dimensions for values in TASK_VALUES)
-    tasks = [sample[span] for span in spans(len(sample), least_rows, most_rows)]
+    tasks = [(sample[span], weights[span]) for span in spans(len(sample), least_rows, most_rows)]
     sort_block = partial(_sort_into_regions, engine.scratch, points, projection, region_centres)
     blocks = list(engine.map(sort_block, tasks, "Sampling"))
 
@@ -121,11 +121,11 @@ def _cluster_by_region(
 
 
 def _sort_into_regions(
-    scratch: Scratch, points: DensePoints, projection: Projection, centres: Array, rows: Array
+    scratch: Scratch, points: DensePoints, projection: Projection, centres: Array, task: tuple[Array, Array]
 ) -> _SortedBlock:
     """Give each of some rows to the nearest region, and store them rounded. They are not read again."""
     centre_points = projection.to_points(centres)
-    weights = points.weights_of(rows)
+    rows, weights = task
     labels = []
     distances = []
 

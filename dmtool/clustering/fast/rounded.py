@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from dmtool.clustering.dense.points import DensePoints
 from dmtool.clustering.dense.projection import Projection
 from dmtool.clustering.distances import chunk_slices
-from dmtool.clustering.fast.kernels import NO_CLUSTER, cheapest_centres, move_rows
+from dmtool.clustering.fast.kernels import UNASSIGNED, cheapest_centres, move_rows
 from dmtool.engine import Array
 from dmtool.kernels.codes import ERROR, NORM, SCALE, Codes, Panels
+from dmtool.kernels.jit import read_only
 from dmtool.kernels.tiles import OFFSET, PANEL, TILE_ROWS
 
 # Rows are read and rounded this many values at a time, which stay in the processor's cache.
@@ -33,7 +34,8 @@ def projected_chunks(points: DensePoints, rows: Array, projection: Projection) -
     )
 
 
-class RoundedRows(NamedTuple):
+@dataclass(frozen=True)
+class RoundedRows:
     """Rows less an origin among them, as codes, and their weights."""
 
     origin: Array
@@ -41,10 +43,10 @@ class RoundedRows(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, points: DensePoints, rows: Array, projection: Projection) -> "RoundedRows":
-        """Round the rows at these positions."""
+    def of(cls, points: DensePoints, rows: Array, weights: Array, projection: Projection) -> "RoundedRows":
+        """Round the rows at these positions, which get these weights."""
         codes = Codes.of_chunks(projected_chunks(points, rows, projection), len(rows), points.dimensions)
-        return cls(projection.origin, codes, points.weights_of(rows))
+        return cls(projection.origin, codes, read_only(weights))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -61,7 +63,7 @@ class RoundedRows(NamedTuple):
     def nearest(self, rows: Array, centres: Array) -> tuple[Array, Array]:
         """Return each row's nearest centre and its squared distance. The centres are float32, less the origin."""
         ones = np.ones(len(centres))
-        return self.cheapest(rows, centres, ones, ones, np.full(len(self), NO_CLUSTER, np.int32))
+        return self.cheapest(rows, centres, ones, ones, np.full(len(self), UNASSIGNED, np.int32))
 
     def cheapest(
         self, rows: Array, centres: Array, joining: Array, staying: Array, labels: Array
@@ -87,7 +89,7 @@ def cluster_rounded(rows: RoundedRows, k: int, sweeps: int, rng: np.random.Gener
     """
     order = rng.permutation(len(rows))
     seeds = _draw_seeds(rows, order[: SEEDING_ROWS_PER_CENTRE * k], k, rng)
-    labels = np.full(len(rows), NO_CLUSTER, np.int32)
+    labels = np.full(len(rows), UNASSIGNED, np.int32)
     sums = np.zeros((len(seeds), len(rows.origin)), np.float32)
     sizes = np.zeros(len(seeds))
     code_bytes = rows.codes.words.view(np.int8)
@@ -102,7 +104,8 @@ def cluster_rounded(rows: RoundedRows, k: int, sweeps: int, rng: np.random.Gener
     move(seeds, np.arange(len(seeds), dtype=np.int32))
     batch_rows = max(BATCH_ROWS_PER_CENTRE * k, MIN_BATCH_ROWS)
     batches = [np.sort(order[chunk]) for chunk in chunk_slices(len(rows), batch_rows)]
-    # The prices are those of a row of the mean weight. A row that is alone has no price of staying.
+    # Hartigan's factors are n / (n + w) and n / (n - w), with the mean weight as w. A floor keeps a row that is alone
+    # from dividing by zero. The cost that is returned is the sum of these prices in the last sweep.
     weight = rows.weights.mean()
     cost = 0.0
     for _ in range(sweeps):
@@ -118,15 +121,18 @@ def cluster_rounded(rows: RoundedRows, k: int, sweeps: int, rng: np.random.Gener
 
 def _draw_seeds(rows: RoundedRows, candidates: Array, k: int, rng: np.random.Generator) -> Array:
     """Return the numbers of at most k distinct rows, drawn as by k-means++ but many at a time (Bahmani, 2012)."""
-    # Copies of a row have the same facts, and only one of them may be a seed.
-    _, firsts = np.unique(rows.codes.facts[candidates].view("V16"), return_index=True)
+    # Only one of a row's copies may be a seed. A random sum of its codes and its scale tells a row from others.
+    scale_bits = rows.codes.facts[candidates, SCALE].view(np.int32)
+    factors = rng.integers(1 << 62, size=rows.codes.words.shape[1])
+    _, firsts = np.unique(rows.codes.words[candidates] @ factors + scale_bits, return_index=True)
     candidates = candidates[np.sort(firsts)]
     k = min(k, len(candidates))
 
+    # The first round goes by the distances from the origin. That is no seed, so the round then replaces them.
     distances = rows.codes.facts[candidates, NORM].astype(float)
     is_free = np.ones(len(candidates), bool)
     for count in np.diff(np.linspace(0, k, min(SEEDING_ROUNDS, k) + 1).astype(int)):
-        # The rows whose clocks ring first are a weighted sample without replacement.
+        # The least values of Exp(1) / rate are a sample without replacement, in proportion to the rates.
         rates = rows.weights[candidates] * distances + np.finfo(np.float32).tiny
         clocks = np.where(is_free, rng.exponential(size=len(candidates)) / rates, np.inf)
         drawn = np.argpartition(clocks, count - 1)[:count]

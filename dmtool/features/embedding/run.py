@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, spans, spans_by_work
+from dmtool.errors import Doubt
 from dmtool.features.embedding.files import ModelFiles
 from dmtool.features.embedding.runtime import runtime_of
 from dmtool.features.embedding.source import Embedding
@@ -68,13 +69,15 @@ def embed_texts(engine: Engine, embedding: Embedding, table: StringTable) -> Emb
     parts += _saved_in(cache, keys, texts[first_rows], new_parts) if cache else new_parts
 
     matrix, is_zero = _row_for_each_text(engine, parts, distinct_of_row, embedding.dimensions)
-    notes = []
+    notes: list[str] = []
     if is_saved.any():
         notes.append(f"--embed-cache had {is_saved.sum():,} of the {counted(len(keys), 'distinct text')}.")
     if unread := np.count_nonzero(is_zero & (texts.lengths > 0)):
         notes.append(
-            f"Texts that are blank, or at least half of whose tokens {embedding.name} does not know, "
-            f"count as empty: {unread:,}."
+            Doubt(
+                f"Texts that are blank, or at least half of whose tokens {embedding.name} does not know, "
+                f"count as empty: {unread:,}."
+            )
         )
     return Embedded(matrix, notes, is_zero)
 

@@ -7,6 +7,7 @@ from dmtool.io.formats.jsonl import JSON_LINES
 from dmtool.io.formats.labels import HEADED_LABEL_TABLE, LABEL_LINES, LABEL_TABLE
 from dmtool.io.formats.libsvm import LIBSVM
 from dmtool.io.formats.npy import NPY, NPZ
+from dmtool.io.formats.prose import PROSE_LINES
 from dmtool.io.formats.table import CSV
 from dmtool.io.formats.tsv import TSV
 from dmtool.io.formats.vecs import VECS_FORMATS
@@ -17,6 +18,8 @@ from dmtool.io.formats.writing import OutputFormat
 BINARY_FORMATS = (NPY, NPZ, *VECS_FORMATS, *COLUMNAR_FORMATS, WET)
 TABLE_FORMATS = (*COLUMNAR_FORMATS, JSON_LINES, CSV)
 VECTOR_FORMATS = (*BINARY_FORMATS, JSON_LINES, LIBSVM, FASTTEXT, WORD_VECTORS, CSV)
+# These are for a job that needs no labels, and so can do with texts alone.
+VECTOR_AND_PROSE_FORMATS = (*BINARY_FORMATS, JSON_LINES, LIBSVM, FASTTEXT, WORD_VECTORS, PROSE_LINES, CSV)
 LABEL_FORMATS = (*BINARY_FORMATS, JSON_LINES, LABEL_TABLE, LABEL_LINES)
 LABEL_SET_FORMATS = (*BINARY_FORMATS, JSON_LINES, HEADED_LABEL_TABLE, LABEL_LINES)
 OUTPUT_FORMATS: tuple[OutputFormat, ...] = (TSV, CSV, JSON_LINES, PARQUET)

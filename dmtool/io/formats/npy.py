@@ -158,15 +158,14 @@ class ArraySplit(Split):
     labels: ArrayFile | None = None
 
     def read(self, request: Request, only: Array | None = None) -> Iterator[Batch]:
-        """Yield one batch. Its numbers are float32 where that loses nothing, and else float64."""
+        """Yield one batch."""
         matrix = self.array.rows(self.rows)
         batch = Batch(self.schema, np.arange(len(matrix)))
 
         wants_whole_rows = list(request.numbers) == list(range(self.array.width))
         if request.numbers:
-            dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
             wanted = matrix if wants_whole_rows else matrix[:, request.numbers]
-            batch.numbers = np.ascontiguousarray(wanted, dtype)
+            batch.numbers = np.ascontiguousarray(wanted, number_type(matrix.dtype))
         if wants_whole_rows and self.array.is_mapped and np.may_share_memory(batch.numbers, matrix):
             batch.stored = replace(self.array.stored[self.rows], shape=matrix.shape)
 
@@ -176,6 +175,11 @@ class ArraySplit(Split):
             else:
                 batch.columns[column] = Column.of(matrix[:, column])
         yield batch
+
+
+def number_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+    """Return the type in which an array's numbers are read: float32 where that loses nothing, and else float64."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
 def split_array(values: Array, name: str, scratch: Scratch) -> list[Split]:

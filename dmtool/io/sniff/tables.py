@@ -6,7 +6,6 @@ from collections import Counter
 from typing import NamedTuple
 
 from dmtool.io.columns import is_number
-from dmtool.io.compression import format_suffix
 from dmtool.io.formats.base import Format, InputSpec, Sniffed
 from dmtool.io.schema import Schema, check_width
 from dmtool.io.sniff.headers import (
@@ -17,7 +16,7 @@ from dmtool.io.sniff.headers import (
     refuse_doubtful_header,
 )
 from dmtool.io.sniff.numbers import number_marks
-from dmtool.io.sniff.sample import Sample, is_words
+from dmtool.io.sniff.sample import Sample
 from dmtool.io.sniff.separators import lone_column_separator, shows_quoting, table_separator
 from dmtool.io.sniff.types import column_type
 
@@ -64,7 +63,7 @@ def sniff_table(format: Format, sample: Sample, spec: InputSpec) -> Sniffed:
         rows = _rows_with_last_gaps(sample, separator)
         width = _usual_width(rows[len(rows) // 2 :])
         check_width(width, sample.name)
-        heading_rows = 0 if _are_lines_of_text(sample, rows, width) else count_heading_rows(rows, width)
+        heading_rows = count_heading_rows(rows, width)
     else:
         is_one_column = header.separator not in sample.lines[header.line]
         separator = lone_column_separator(sample) if is_one_column else header.separator
@@ -97,13 +96,6 @@ def sniff_table(format: Format, sample: Sample, spec: InputSpec) -> Sniffed:
         shows_quoting=shows_quoting(sample, separator, width),
     )
     return Sniffed(schema, heading.end)
-
-
-def _are_lines_of_text(sample: Sample, rows: Rows, width: int) -> bool:
-    """Return whether a .txt file has a text on each line. Its first line is then a header only if it is one word."""
-    if width != 1 or format_suffix(sample.name) != ".txt" or not rows[0]:
-        return False
-    return " " in rows[0][0].strip() and is_words(rows[-1])
 
 
 def _rows_with_last_gaps(sample: Sample, separator: str) -> Rows:

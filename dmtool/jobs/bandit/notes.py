@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dmtool.engine import Array
+from dmtool.errors import Doubt
 from dmtool.jobs.bandit.estimates import UNIFORM, Estimate
 from dmtool.jobs.bandit.logging_policy.propensities import WeightedLog
 from dmtool.jobs.bandit.logs.articles import ArticlesFile
@@ -45,8 +46,10 @@ def notes_on_log(log: Log, weighted: WeightedLog, articles_file: ArticlesFile | 
         yield "The log is taken as uniform: each article in a pool had the same chance."
     if weighted.source == "estimated":
         yield (
-            "The log is not uniform, so its propensities are estimated from its features and order. "
-            "If articles were chosen by something that the log lacks, the results are biased."
+            Doubt(
+                "The log is not uniform, so its propensities are estimated from its features and order. "
+                "If articles were chosen by something that the log lacks, the results are biased."
+            )
         )
     if weighted.withheld:
         yield f"No policy is offered an article where the log hardly ever showed it: {_quoted(weighted.withheld)}."
@@ -54,7 +57,9 @@ def notes_on_log(log: Log, weighted: WeightedLog, articles_file: ArticlesFile | 
         described = set(articles_file.arms)
         missing = [arm for arm in log.arms if arm not in described]
         if missing:
-            yield f"--articles lacks {len(missing):,} of the log's, such as {missing[0]!r}; their features are 0."
+            yield Doubt(
+                f"--articles lacks {len(missing):,} of the log's, such as {missing[0]!r}; their features are 0."
+            )
 
 
 def notes_on_learning(plan: ReplayPlan, policies: Sequence[PolicySpec]) -> Iterator[str]:
@@ -65,8 +70,10 @@ def notes_on_learning(plan: ReplayPlan, policies: Sequence[PolicySpec]) -> Itera
     has_only_per_arm_models = "hybrid" not in names and not names.isdisjoint(LINEAR_POLICIES)
     if are_arms_fleeting and has_only_per_arm_models and plan.schema.article_features:
         yield (
-            "Each article is shown too few times to be learnt by itself. "
-            "--policy hybrid would learn from the articles' features."
+            Doubt(
+                "Each article is shown too few times to be learnt by itself. "
+                "--policy hybrid would learn from the articles' features."
+            )
         )
     if plan.repeats == 1 and any(policy.learns for policy in policies):
         yield "One replay cannot show how much a learner owes to luck, so its rate has no interval; see --repeats."
@@ -91,15 +98,17 @@ def notes_on_estimates(
     """Yield notes on the estimates that the log cannot support. `total_weights` has each policy's sum of weights."""
     is_short = horizon < SHORT_HORIZON
     if is_short and any(policy.name in LEARNERS and policy.learns for policy in policies):
-        yield f"The log is too small or too uneven to follow a learner past visitor {horizon:,}."
+        yield Doubt(f"The log is too small or too uneven to follow a learner past visitor {horizon:,}.")
     for name in dict.fromkeys(estimate.policy for estimate in estimates if estimate.ctr is None):
-        yield f"{name} never picked the logged article, so its click rate is unknown."
+        yield Doubt(f"{name} never picked the logged article, so its click rate is unknown.")
 
     random_weight = total_weights[UNIFORM]
     if not is_short and not MIN_WEIGHT_RATIO < random_weight / horizon < MAX_WEIGHT_RATIO:
         yield (
-            f"The weights average {random_weight / horizon:.2f}, not 1, "
-            "so the log's propensities do not fit its pools."
+            Doubt(
+                f"The weights average {random_weight / horizon:.2f}, not 1, "
+                "so the log's propensities do not fit its pools."
+            )
         )
 
     for policy, estimate in enumerate(estimates):
@@ -109,7 +118,9 @@ def notes_on_estimates(
         if judged == 1 and not is_short and 0 < total_weights[policy] < MIN_RELATIVE_WEIGHT * random_weight:
             judged = total_weights[policy] / random_weight
         if judged < MAX_NOTED_SHARE:
-            yield f"The log can judge only {judged:.0%} of the picks of {estimate.policy}; its ctr is for those."
+            yield Doubt(
+                f"The log can judge only {judged:.0%} of the picks of {estimate.policy}; its ctr is for those."
+            )
 
 
 def _quoted(names: Sequence[str]) -> str:

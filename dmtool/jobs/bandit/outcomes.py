@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from dmtool.errors import Doubt
 from dmtool.jobs.bandit.answers import best_first, rate_name, verdict_on, verdict_on_best
 from dmtool.jobs.bandit.run import PolicyResults
 from dmtool.jobs.bandit.settings import Settings
@@ -92,7 +93,7 @@ def tuning_outcome(results: PolicyResults, ranked: RankedTrials, policy: str) ->
         # If there is a rate without an interval, a note already says that one replay gives none.
         if best.ctr is None or best.ctr_low is not None:
             notes.append(
-                f"The log is too small to choose: it cannot tell any of these {plural} from the best."
+                Doubt(f"The log is too small to choose: it cannot tell any of these {plural} from the best.")
             )
 
     return Outcome.of(

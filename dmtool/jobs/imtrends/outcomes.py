@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dmtool.errors import InputError
+from dmtool.errors import Doubt, InputError
 from dmtool.io.scan import name_of
 from dmtool.jobs.imtrends.counting import Counts
 from dmtool.jobs.imtrends.layout import PAGE
@@ -77,7 +77,9 @@ def clustering_outcome(
     notes = _crawl_notes(crawl)
     if clustering.lacked_descriptors:
         notes.append(
-            "Some images have only hashes, so all are grouped by --method radius. Hash them again to find copies."
+            Doubt(
+                "Some images have only hashes, so all are grouped by --method radius. Hash them again to find copies."
+            )
         )
     if clustering.missing_thumbnails:
         blanks = counted(clustering.missing_thumbnails, "thumbnail is", "thumbnails are")
@@ -115,9 +117,9 @@ def search_outcome(
         images_of_group: The number of images of each month and cluster that was found.
         unusable: How many of the given pictures were skipped.
     """
-    notes = []
+    notes: list[str] = []
     if unusable:
-        notes.append(f"Skipped {counted(unusable, 'given picture')} that could not be used.")
+        notes.append(Doubt(f"Skipped {counted(unusable, 'given picture')} that could not be used."))
 
     copies_by_month: Counter[str] = Counter()
     for (month, _), count in sorted(images_of_group.items()):

@@ -1,12 +1,12 @@
 """The cards that open a report: each cluster's size, its traits and a few typical rows."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from dmtool.engine import Array, SparseRows, offsets_of
+from dmtool.engine import Array, SparseRows
 from dmtool.features.dataset import Dataset
-from dmtool.features.text.counting import StoredTexts
 from dmtool.jobs.kmeans.explain import Profile, Trait
 from dmtool.jobs.kmeans.result import Clusters
 from dmtool.report import Card
@@ -26,10 +26,10 @@ SHOWN_CHARACTERS = 160
 
 
 def shown_traits(profile: Profile) -> list[Trait]:
-    """Return the traits that a cluster's card has room for, with the strongest first."""
+    """Return what a cluster's card has room for: its other traits and then its words, each with the strongest first."""
     words = [trait for trait in profile.traits if trait.is_word]
     others = [trait for trait in profile.traits if not trait.is_word]
-    least = MIN_STRENGTH_SHARE * max((abs(trait.difference) for trait in profile.traits), default=0)
+    least = MIN_STRENGTH_SHARE * max((abs(trait.difference) for trait in others), default=0)
     return [trait for trait in others if abs(trait.difference) >= least][:SHOWN_TRAITS] + words[:SHOWN_WORDS]
 
 
@@ -44,7 +44,10 @@ def card_of(clusters: Clusters, profile: Profile, colour: str) -> Card:
         colour=colour,
         lead=", ".join(trait.feature for trait in traits if trait.is_word),
         header=["", "here", "overall"],
-        rows=[[trait.feature, _rounded(trait.mean), _rounded(trait.overall_mean)] for trait in measures],
+        rows=[
+            [trait.feature, _spelled(trait.mean, trait), _spelled(trait.overall_mean, trait)]
+            for trait in measures
+        ],
         examples=_typical_rows(clusters, profile.cluster, measures),
     )
 
@@ -60,14 +63,20 @@ def _typical_rows(clusters: Clusters, cluster: int, measures: Sequence[Trait]) -
     )
     ids = dataset.row_names(rows).tolist()
 
-    name_by_description: dict[str, str] = {}
-    for row, row_id, row_values in zip(rows.tolist(), ids, values, strict=True):
-        parts = [_start_of_text(batches, row) for batches in dataset.texts]
-        parts += [f"{_rounded(value):,}" for value in row_values]
-        name = f"Row {row_id}" if dataset.ids is None else row_id
-        name_by_description.setdefault(" · ".join(parts), name)
-    typical = list(name_by_description.items())[:TYPICAL_ROWS]
-    return [f"{name}: {description}" if description else name for description, name in typical]
+    texts = dataset.texts_of(rows)
+
+    seen = set()
+    examples = []
+    for place, row_id in enumerate(ids):
+        parts = [_start_of(column[place]) for column in texts]
+        parts += map(_describe_value, values[place], measures)
+        description = " · ".join(parts)
+        # Copies of a text would say nothing new, but rows with the same traits are still different rows.
+        if not texts or description not in seen:
+            seen.add(description)
+            name = f"Row {row_id}" if dataset.ids is None else row_id
+            examples.append(f"{name}: {description}" if description else name)
+    return examples[:TYPICAL_ROWS]
 
 
 def _nearest_members(clusters: Clusters, cluster: int) -> Array:
@@ -91,16 +100,20 @@ def _values_at(dataset: Dataset, rows: Array, places: list[int], first_index: in
     return values
 
 
-def _start_of_text(batches: Sequence[StoredTexts], row: int) -> str:
-    """Return the start of one row's text, on one line."""
-    batch_offsets = offsets_of([len(batch.rows) for batch in batches])
-    number = int(batch_offsets.searchsorted(row, "right")) - 1
-    batch = batches[number]
-    whole = batch.cells.load().raw(batch.rows[row - batch_offsets[number]])
-    text = " ".join(whole.decode(errors="replace").split(maxsplit=SHOWN_CHARACTERS))
+def _describe_value(value: float, trait: Trait) -> str:
+    if trait.is_category:
+        return trait.feature if value else f"not {trait.feature}"
+    return _spelled(value, trait)
+
+
+def _start_of(whole: str) -> str:
+    """Return the start of a text, on one line."""
+    text = " ".join(whole.split(maxsplit=SHOWN_CHARACTERS))
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"
 
 
-def _rounded(value: float) -> float:
-    """Keep three significant digits, and all those before the point."""
-    return round(float(value)) if abs(value) >= 100 or value % 1 == 0 else float(f"{value:.3g}")
+def _spelled(value: float, trait: Trait) -> str:
+    """Spell a value of a trait with enough decimals to show two digits of the gap between its means."""
+    gap = abs(trait.mean - trait.overall_mean)
+    decimals = max(1 - math.floor(math.log10(gap)), 0)
+    return f"{value:,.{0 if value % 1 == 0 else decimals}f}"

@@ -35,6 +35,7 @@ class Trait:
         overall_mean: Its mean over all the rows.
         difference: How many of its standard deviations the first mean lies above the second.
         is_word: Whether it is a word.
+        is_category: Whether it is a category.
     """
 
     feature: str
@@ -43,6 +44,7 @@ class Trait:
     overall_mean: float
     difference: float
     is_word: bool
+    is_category: bool
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,8 @@ class _Features:
         return self.names[place] if self.names else f"column {place + self.first_index}"
 
 
-def profiles(clusters: Clusters, top: int, numbers: Array | None = None) -> list[Profile]:
-    """Describe the clusters with these `numbers`, or else all of them, by at most `top` traits each."""
+def profiles(clusters: Clusters, top: int, cluster_numbers: Array | None = None) -> list[Profile]:
+    """Describe the clusters with these `cluster_numbers`, or else all of them, by at most `top` traits each."""
     engine = clusters.engine
     features = _words_of_texts(clusters) if clusters.model.pipeline.embedding else _own_features(clusters)
     dataset = features.dataset
@@ -86,7 +88,7 @@ def profiles(clusters: Clusters, top: int, numbers: Array | None = None) -> list
     means = ClusterMeans.of(engine, dataset, features.first_index, clusters.solution.labels, len(sizes))
 
     found = []
-    for cluster in range(len(sizes)) if numbers is None else numbers.tolist():
+    for cluster in range(len(sizes)) if cluster_numbers is None else cluster_numbers.tolist():
         share = means.weights[cluster] / overall.total_weight
         traits = _traits(features, overall, means[cluster], share, top) if share else []
         found.append(Profile(cluster, int(sizes[cluster]), traits))
@@ -95,14 +97,16 @@ def profiles(clusters: Clusters, top: int, numbers: Array | None = None) -> list
 
 def _traits(features: _Features, overall: ColumnMoments, means: Array, share: float, top: int) -> list[Trait]:
     """Return the strongest traits of a cluster that has these means, and this share of all the rows' weight."""
-    differences = (means - overall.mean) / np.where(overall.is_constant, np.inf, overall.spread)
+    overall_means = _without_gaps(features, overall.mean)
+    means = _without_gaps(features, means)
+    differences = (means - overall_means) / np.where(overall.is_constant, np.inf, overall.spread)
     strengths = np.abs(differences)
 
     # A cluster is known by the categories and the words that it has, and not by the many that it lacks.
     strengths[features.is_category & (differences < 0)] = 0
     # The other rows' mean is (overall - share · means) / (1 - share). The test is multiplied out.
-    is_everywhere = means * (1 - share) < MIN_WORD_LIFT * (overall.mean - share * means)
-    strengths[features.is_word & is_everywhere] = 0
+    lacks_lift = means * (1 - share) < MIN_WORD_LIFT * (overall_means - share * means)
+    strengths[features.is_word & lacks_lift] = 0
 
     candidates = np.flatnonzero(strengths > MIN_DIFFERENCE)
     strongest = candidates[(-strengths[candidates]).argsort(kind="stable")[:top]]
@@ -111,12 +115,27 @@ def _traits(features: _Features, overall: ColumnMoments, means: Array, share: fl
             features.name_of(place),
             place,
             float(means[place]),
-            float(overall.mean[place]),
+            float(overall_means[place]),
             float(differences[place]),
             bool(features.is_word[place]),
+            bool(features.is_category[place]),
         )
         for place in strongest.tolist()
     ]
+
+
+def _without_gaps(features: _Features, means: Array) -> Array:
+    """Take the fills of gaps out of some means, so that each is of the known values alone, or NaN if there are none."""
+    encoder = features.dataset.encoder
+    if encoder is None or not len(encoder.flagged):
+        return means
+    gap_shares = means[encoder.number_count : encoder.number_count + len(encoder.flagged)]
+    known_shares = np.where(gap_shares < 1 - MIN_DIFFERENCE, 1 - gap_shares, np.nan)
+    known = means.copy()
+    known[encoder.flagged] = (
+        means[encoder.flagged] - gap_shares * encoder.fills[encoder.flagged]
+    ) / known_shares
+    return known
 
 
 def _own_features(clusters: Clusters) -> _Features:

@@ -93,7 +93,11 @@ def _seed_centres(engine: Engine, points: DensePoints, k: int, seed: int) -> Arr
 
 
 class SteppedAssignment(DenseAssignment):
-    """An assignment that follows small moves of the centres cheaply. Only the rows that change cluster are summed."""
+    """An assignment that follows small moves of the centres cheaply.
+
+    A *pass* measures every row exactly, and sums the clusters anew. A *step* only updates the sums for the rows that
+    change cluster.
+    """
 
     def __init__(self, engine: Engine, points: DensePoints, k: int, uses_bounds: bool) -> None:
         bound_count = 0
@@ -115,6 +119,7 @@ class SteppedAssignment(DenseAssignment):
         sum_changes, size_changes, gain = self.engine.reduce(step_block, add, self._step_blocks)
         self._swap_results()
 
+        # The cost falls once as the centres move to their means, and again as rows change cluster.
         self.total_cost = max(self.total_cost - self.promised_gain() - gain, 0)
         self.cost_history.append(self.total_cost)
         self.centres = centres

@@ -13,7 +13,10 @@ from dmtool.features.matrices import AnyMatrix, load_rows, row_spans, width_of
 
 @dataclass(frozen=True)
 class ClusterMeans:
-    """The clusters' weighted sums of rows, as a k × d array or SciPy matrix, and their total weights."""
+    """The clusters' weighted sums of rows, as a k × d array or SciPy matrix, and their total weights.
+
+    Indexing gives a cluster's mean.
+    """
 
     sums: Any
     weights: Array
@@ -34,8 +37,10 @@ class ClusterMeans:
         return sums[0] / (self.weights[cluster] or 1)
 
     def to_array(self) -> Array:
-        """Return all the means as a k × d array."""
-        return np.array([self[cluster] for cluster in range(len(self.weights))])
+        """Return all the means as a k × d array. An empty cluster gets the mean of all the rows."""
+        means = np.array([self[cluster] for cluster in range(len(self.weights))])
+        means[self.weights == 0] = self.weights @ means / self.weights.sum()
+        return means
 
 
 def _sum_block(

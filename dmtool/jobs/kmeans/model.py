@@ -36,13 +36,13 @@ _LEADING_FIELDS = ("cluster", "center")
 _PREFIXED_FIELDS = {f"input_{name}": name for name in _LEADING_FIELDS}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model(SavedModel):
     """Centres, and all that it takes to assign new rows to them.
 
     Attributes:
-        coordinates: The centres as rows are compared with them, before any scaling, with a row of float64 for each.
-            They differ from `centres` only if there are transforms or topics.
+        coordinates: The centres after any transforms or topics, but not scaled, with a row of float64 for each. A
+            model's file has them under the name "centres". Without either, they are the same as `centres`.
         pipeline: How the training rows became features, and how those were scaled after any transforms.
         metric: How rows were compared. It is None for bare centres, which do not say how they were fitted.
         transforms: The names of the transforms that `transform_numbers` applies before the scaling.
@@ -85,6 +85,10 @@ class Model(SavedModel):
                 contents.arrays.setdefault("centres", centres)
                 return cls.from_contents(contents)
         return cls.of_bare_centres(centres, _feature_names_in(table, schema.names or (), centres.shape[1]))
+
+    def __repr__(self) -> str:
+        features = self.pipeline.scaler.dimensions
+        return f"<kmeans model: {self.k:,} centres, {features:,} features, {self.metric or 'euclidean'}>"
 
     @property
     def k(self) -> int:
@@ -132,7 +136,7 @@ class Model(SavedModel):
         if self.is_plain and not (is_zero_based or has_decimal_comma or self._chooses_columns()):
             return npy_bytes(self.centres)
         contents = self.to_contents()
-        if self.centres is self.coordinates:
+        if self.centres is self.coordinates:  # The array before the trailer holds them already.
             del contents.arrays["centres"]
         return npy_with_trailer(TRAILER_KIND, self.centres, contents)
 

@@ -13,6 +13,7 @@ from dmtool.io import TASK_ROWS, Records, Table
 from dmtool.io.formats.writing import OutputFormat
 from dmtool.io.formatting import beside
 from dmtool.io.records import table_of
+from dmtool.io.schema import TEXTS
 from dmtool.jobs.kmeans.explain import Profile
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.result import Clusters
@@ -65,7 +66,9 @@ def representatives_table(clusters: Clusters, format: OutputFormat) -> Table:
     rows = representatives(clusters)
     numbers = clusters.solution.labels.load()[rows].astype(int)
     values = dataset.matrix.take(rows)
-    named = _original_columns(clusters.model, values)
+    named = _original_columns(clusters.model, values) | dict(
+        zip(_text_names(clusters), dataset.texts_of(rows), strict=True)
+    )
     # Dense features are also written as one list, in JSON Lines and wherever they have no named columns.
     has_list_of_values = not isinstance(values, SparseRows) and (format.has_keyed_records or not named)
     table = {
@@ -115,6 +118,15 @@ def _are_usable_names(names: Sequence[str], is_limited: bool = True) -> bool:
     if is_limited and len(names) > MAX_NAMED_COLUMNS:
         return False
     return 0 < len(set(names)) == len(names)
+
+
+def _text_names(clusters: Clusters) -> list[str]:
+    """Return the name of each column of text. Columns that were embedded are one, which is called `text`."""
+    pipeline = clusters.model.pipeline
+    if pipeline.encoder is None or pipeline.roles is None:
+        return ["text"] * len(clusters.dataset.texts)
+    names = pipeline.roles.names or [f"column {column + 1}" for column in pipeline.roles.features]
+    return [name for name, kind in zip(names, pipeline.encoder.kinds, strict=True) if kind == TEXTS]
 
 
 def _original_columns(model: Model, values: AnyRows) -> dict[str, Any]:

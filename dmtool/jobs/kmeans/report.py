@@ -85,6 +85,8 @@ def _draw_cost_by_pass(page: Page, clusters: Clusters, cost_unit: str) -> None:
     caption = "The centres have settled when the curve is flat."
     with page.chart("Cost by pass", caption, "pass over all rows", cost_unit) as axes:
         axes.plot(range(1, len(costs) + 1), costs, marker=".")
+        # A curve that barely falls must look flat, and not be stretched to the chart's height.
+        axes.set_ylim(0.98 * min(costs), 1.02 * max(costs) or 1)
         _use_whole_ticks(axes)
 
 

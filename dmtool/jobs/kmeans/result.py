@@ -9,6 +9,7 @@ import numpy as np
 from dmtool.clustering.assignment import Solution
 from dmtool.clustering.fast.estimate import Unassigned
 from dmtool.engine import Array, Engine
+from dmtool.errors import Doubt, NotConverged
 from dmtool.features.dataset import Dataset
 from dmtool.features.standard_scaling import variance_shares
 from dmtool.jobs.kmeans.labels import NO_CLUSTER, assign_rows
@@ -61,7 +62,9 @@ def doubt_about_k(trials: Sequence[Trial], best_k: int) -> str | None:
     if not trials:
         return None
     (silhouette,) = [trial.silhouette for trial in trials if trial.k == best_k]
-    if silhouette is None or silhouette < NEAR_ZERO_SILHOUETTE:
+    if silhouette is None:
+        return "none gives two clusters that are more than outliers"
+    if silhouette < NEAR_ZERO_SILHOUETTE:
         return "every silhouette is near zero or below it"
     ks = [trial.k for trial in trials if trial.k > 1]
     if best_k == max(ks):
@@ -184,16 +187,22 @@ class Clusters:
         notes = list(self.dataset.notes)
         zero_rows = len(self.rows.without_direction)
         if zero_rows and self.dataset.is_text:
-            notes.append(f"Texts with no word that counts have the cluster -1 and no cost: {zero_rows:,}.")
+            notes.append(
+                Doubt(f"Texts with no word that counts have the cluster -1 and no cost: {zero_rows:,}.")
+            )
         elif zero_rows:
             notes.append(
-                f"Rows of zeros have no direction, so they have the cluster -1 and no cost: {zero_rows:,}."
+                Doubt(
+                    f"Rows of zeros have no direction, so they have the cluster -1 and no cost: {zero_rows:,}."
+                )
             )
         if self.fitting is None:
             return notes
         if self.fitting.converged is False:
             notes.append(
-                f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter."
+                NotConverged(
+                    f"The centres had not converged after {self.fitting.max_iter} passes; raise --max-iter."
+                )
             )
         if not (self.fitting.scale or self.model.transforms or self.dataset.is_text):
             notes.extend(self._notes_on_dominant_column())
@@ -208,8 +217,10 @@ class Clusters:
         if shares[feature] < DOMINANT_SHARE:
             return []
         return [
-            f"{self._describe_feature(feature)} holds {shares[feature]:.1%} of the variance, "
-            "so the clusters follow it almost alone; --scale gives each column the same say."
+            Doubt(
+                f"{self._describe_feature(feature)} holds {shares[feature]:.1%} of the variance, "
+                "so the clusters follow it almost alone; --scale gives each column the same say."
+            )
         ]
 
     def _describe_feature(self, feature: int) -> str:

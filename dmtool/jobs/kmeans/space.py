@@ -58,7 +58,10 @@ class Space:
     def centres_of(self, model: Model) -> Array:
         """Return the model's centres as points. They are 0 in any columns that the model never saw."""
         unseen_columns = self.dimensions - model.coordinates.shape[1]
-        points = self.to_points(np.pad(model.coordinates, ((0, 0), (0, unseen_columns))))
+        centres = (
+            np.pad(model.coordinates, ((0, 0), (0, unseen_columns))) if unseen_columns else model.coordinates
+        )
+        points = self.to_points(centres)
         if self.is_spherical:
             require(points.any(axis=1).all(), "a centre is all zeros, and has no direction")
         return points

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from dmtool.errors import Doubt
 from dmtool.io import Reading
 from dmtool.jobs.lsh.banding import TARGET_RECALL, Banding
 from dmtool.jobs.lsh.containment import ContainmentMatcher
@@ -226,11 +227,13 @@ def notes_on(search: Search, sent_again: int = 0) -> list[str]:
         return _notes_on_vectors(search, summary)
 
     settings = search.settings
-    notes = []
+    notes: list[str] = []
     if round(summary.recall_at_threshold, 3) < TARGET_RECALL:
         notes.append(
-            f"This banding finds {summary.recall_at_threshold:.1%} of the pairs at the threshold; "
-            f"without --bands and --rows, dmtool finds {TARGET_RECALL:.1%}."
+            Doubt(
+                f"This banding finds {summary.recall_at_threshold:.1%} of the pairs at the threshold; "
+                f"without --bands and --rows, dmtool finds {TARGET_RECALL:.1%}."
+            )
         )
     if search.measure != "jaccard" and (settings.bands or settings.rows):
         notes.append(f"--measure {search.measure} misses no pair, and uses no --bands or --rows.")
@@ -242,7 +245,7 @@ def notes_on(search: Search, sent_again: int = 0) -> list[str]:
 
 
 def _notes_on_vectors(search: Search, summary: Summary) -> list[str]:
-    notes = []
+    notes: list[str] = []
     if search.embedded:
         notes += search.embedded.notes
     elif summary.empty:
@@ -251,9 +254,11 @@ def _notes_on_vectors(search: Search, summary: Summary) -> list[str]:
             if search.compares_pictures
             else "Vectors that are empty or all zeros"
         )
-        notes.append(f"{empty} match nothing: {summary.empty:,}.")
+        notes.append(Doubt(f"{empty} match nothing: {summary.empty:,}."))
     if summary.measured_recall is not None and summary.measured_recall < COSINE_RECALL:
-        notes.append(f"Only {summary.measured_recall:.1%} of a sample's pairs were found; --exact finds all.")
+        notes.append(
+            Doubt(f"Only {summary.measured_recall:.1%} of a sample's pairs were found; --exact finds all.")
+        )
     return notes
 
 
@@ -263,7 +268,7 @@ def _notes_on_short_records(search: Search) -> list[str]:
         too_short = search.matcher.too_short
         if not too_short:
             return []
-        return [f"{too_short:,} of the records looked for are too short to be found in longer ones."]
+        return [Doubt(f"{too_short:,} of the records looked for are too short to be found in longer ones.")]
 
     corpus = search.corpus
     short = sum(batch.short_items for batch in corpus.scan.parts)
@@ -272,8 +277,10 @@ def _notes_on_short_records(search: Search) -> list[str]:
     unit, n = search.settings.shingling()
     units = "words" if unit == "word" else "characters"
     return [
-        f"Most records are shorter than a shingle of {n} {units}, and match only their like. "
-        "For names, give --preset names, and for entries of a list, --preset records."
+        Doubt(
+            f"Most records are shorter than a shingle of {n} {units}, and match only their like. "
+            "For names, give --preset names, and for entries of a list, --preset records."
+        )
     ]
 
 

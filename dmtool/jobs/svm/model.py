@@ -41,7 +41,7 @@ def _migrate_from_version_2(contents: Contents) -> None:
     contents.fields.update(positive_class=None, threshold=None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model(SavedModel):
     """A trained model. A row's scores are its features × `weights` + `bias`.
 
@@ -91,6 +91,13 @@ class Model(SavedModel):
         weights = np.array(weights, np.float32, order=_weight_order(space))
         return cls(pipeline, feature_map, weights, bias, task, calibration)
 
+    def __repr__(self) -> str:
+        kernel = "linear" if self.map is None else "rbf"
+        dimensions = self.pipeline.scaler.dimensions
+        return (
+            f"<svm model: {self.task.name}, {kernel}, {dimensions:,} features, {len(self.classes):,} classes>"
+        )
+
     @property
     def classes(self) -> list[str]:
         """The labels, as training spelled them. Regression has none."""
@@ -114,6 +121,14 @@ class Model(SavedModel):
         for scorer in range(len(self.bias)):
             row_scores(*matrix, all_rows, read_only(self.weights[:, scorer]), products[scorer])
         return products.T + self.bias
+
+    def decisions_for(self, rows: AnyRows) -> Array:
+        """Return what `decide` makes of the rows' scores."""
+        return self.decide(self.scores(rows))
+
+    def probabilities_for(self, rows: AnyRows) -> Array:
+        """Return the rows' probabilities, with the shape (rows, classes)."""
+        return self.task.probabilities(self.require_calibration(), self.scores(rows))
 
     def decide(self, scores: Array) -> Array:
         """Return the number of each row's class, or whether it has each of several labels, or its number."""
@@ -147,6 +162,15 @@ class Model(SavedModel):
         require(self.calibration, "this model is older than --threshold; train it again")
         positive_class = 1 if self.positive_class is None else self.positive_class
         return replace(self, positive_class=positive_class, threshold=float(threshold))
+
+    def with_likeliest_labels(self) -> Self:
+        """Return a classifier with the same probabilities, whose highest score is that of the likeliest class."""
+        calibration = self.require_calibration()
+        shifts = calibration.offsets / calibration.slope
+        if len(self.bias) == 1:  # Two classes share one score.
+            shifts = np.diff(shifts)
+        centred = Calibration(calibration.slope, np.zeros_like(calibration.offsets))
+        return replace(self, bias=(self.bias + shifts).astype(np.float32), calibration=centred)
 
     def typed_classes(self) -> Array:
         """Return the classes as an array of the type that training's labels had."""

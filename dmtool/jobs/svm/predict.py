@@ -1,5 +1,6 @@
 """A model at work on new rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +10,7 @@ from dmtool.engine import Array, Engine, Matrix
 from dmtool.errors import InputError, require
 from dmtool.features.dataset import Dataset
 from dmtool.features.kept import KeptColumns
-from dmtool.features.matrices import AnyMatrix, take_rows
+from dmtool.features.matrices import AnyMatrix, AnyRows, take_rows
 from dmtool.features.pipeline import Pipeline
 from dmtool.features.read import Examples, read_dataset
 from dmtool.features.roles import ColumnRoles
@@ -81,32 +82,22 @@ class Predictor:
         step = min(rows_per_chunk(self.matrix, self.model.space), most_scored_rows, most_rows)
         return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
+    def apply(self, method: Callable[[Model, AnyRows], Array], span: slice) -> Array:
+        """Return what a method of the model gives for the span's rows."""
+        rows = np.arange(span.start, span.stop) if self.rows is None else self.rows[span]
+        return method(self.model, take_rows(self.matrix, rows))
+
     def scores(self, span: slice) -> Array:
         """Return the span's scores, of shape (rows, scorers)."""
-        rows = np.arange(span.start, span.stop) if self.rows is None else self.rows[span]
-        return self.model.scores(take_rows(self.matrix, rows))
-
-    def decisions(self, span: slice) -> Array:
-        """Return the span's predictions, as `Model.decide` gives them."""
-        return self.model.decide(self.scores(span))
-
-    def probabilities(self, span: slice) -> Array:
-        """Return the span's probabilities, of shape (rows, classes)."""
-        return self.model.task.probabilities(self.model.require_calibration(), self.scores(span))
+        return self.apply(Model.scores, span)
 
 
-def predict_labels(engine: Engine, model: Model, dataset: Dataset) -> Array:
-    """Return each row's label, in the type that training's labels had, or its list of them, or its number."""
+def apply_to_all(
+    engine: Engine, model: Model, method: Callable[[Model, AnyRows], Array], dataset: Dataset
+) -> Array:
+    """Return what a method of the model gives for each row."""
     predictor = Predictor(model, dataset.matrix)
-    classes = model.typed_classes()
-    pieces = engine.map(predictor.decisions, predictor.spans(), "Predicting")
-    return np.concatenate([model.task.values(decisions, classes) for decisions in pieces])
-
-
-def predict_probabilities(engine: Engine, model: Model, dataset: Dataset) -> Array:
-    """Return each row's probability of each class."""
-    predictor = Predictor(model, dataset.matrix)
-    return np.concatenate(list(engine.map(predictor.probabilities, predictor.spans(), "Predicting")))
+    return np.concatenate(list(engine.map(partial(predictor.apply, method), predictor.spans(), "Predicting")))
 
 
 @dataclass(frozen=True)

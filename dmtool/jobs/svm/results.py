@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from dmtool.engine import Array, spans
+from dmtool.errors import Doubt, NotConverged
 from dmtool.features.dataset import Dataset
 from dmtool.io import Reading, Records, Table
 from dmtool.io.records import table_of
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 TASK_CELLS = 1 << 20
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class TrainedModel(Model):
     """A model as `train` returns it, with the figures of its training, which are not saved with it.
 
@@ -79,6 +80,9 @@ class TrainedModel(Model):
         model_fields = {part.name: getattr(training.model, part.name) for part in fields(Model)}
         return cls(**model_fields, accuracy=accuracy, outcome=outcome)
 
+    def __repr__(self) -> str:
+        return f"TrainedModel({self.outcome.sentence!r})"
+
     def without_charts(self) -> "TrainedModel":
         """Return the model without the means to draw a report, which would keep the training set in memory."""
         return replace(self, outcome=replace(self.outcome, draw=None))
@@ -88,7 +92,9 @@ def _training_notes(training: Training) -> list[str]:
     notes = [*_threshold_notes(training.model), *training.data.dataset.notes]
     if not training.convergence.converged:
         epochs = training.convergence.epochs
-        notes.append(f"Training had not converged after {epochs} epochs; raise --epochs or lower -C.")
+        notes.append(
+            NotConverged(f"Training had not converged after {epochs} epochs; raise --epochs or lower -C.")
+        )
     return notes
 
 
@@ -96,7 +102,9 @@ def _split_notes(data: TrainingSet) -> list[str]:
     """Say which rows were held out, unless they were drawn at random, and say if the groups keep nothing together."""
     splitter = data.splitter
     if splitter.groups is not None and splitter.count_units(data.rows) == len(data.rows):
-        return ["No value of --group-column repeats among the training rows, so it keeps none together."]
+        return [
+            Doubt("No value of --group-column repeats among the training rows, so it keeps none together.")
+        ]
     if splitter.is_random or not len(data.held_out_rows):
         return []
     if splitter.times is not None:
@@ -157,7 +165,7 @@ class Tuning(Best):
         best = Best(winner.c, winner.gamma, winner.metric, folds)
         notes = _split_notes(data)
         if not all(trial.converged for trial in trials):
-            notes.append("Some trials had not converged; raise --epochs.")
+            notes.append(NotConverged("Some trials had not converged; raise --epochs."))
         notes += _training_notes(refit) if refit else data.dataset.notes
         notes += winner.evaluation.notes()
 
@@ -179,6 +187,9 @@ class Tuning(Best):
         )
         model = refit.model if refit else None
         return cls(**asdict(best), best=winner, trials=trials, model=model, outcome=outcome)
+
+    def __repr__(self) -> str:
+        return f"Tuning({self.outcome.sentence!r})"
 
     @property
     def accuracy(self) -> float | None:

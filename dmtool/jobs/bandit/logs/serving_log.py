@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from dmtool.engine import Scratch
-from dmtool.errors import ignoring_damage
+from dmtool.errors import Doubt, ignoring_damage
 from dmtool.io.appending import TornEnd, find_torn_end, holding_file_lock
 from dmtool.io.compression import codec_of, stream_decoder
 from dmtool.io.sources import BLOCK_BYTES, HEAD_BYTES, File
@@ -64,7 +64,7 @@ class TornLogs:
             for start in range(0, torn.whole_bytes, BLOCK_BYTES):
                 copy.write(original.read(min(BLOCK_BYTES, torn.whole_bytes - start)))
             copy.write(torn.rest)
-        self.notes.append(f"{file.name} ends in the middle of a request, which is left out.")
+        self.notes.append(Doubt(f"{file.name} ends in the middle of a request, which is left out."))
         return file._replace(location=copy.name, size=torn.whole_bytes + len(torn.rest))
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.engine import Array, Engine, batched
-from dmtool.errors import InputError, require
+from dmtool.errors import Doubt, InputError, require
 from dmtool.io import Batch, Input, Reading, Schema, Split, Strings, scan, split_inputs
 from dmtool.io.scan import Mapper, by_batch, name_of
 from dmtool.io.sources import blaming_input
@@ -233,11 +233,13 @@ def _refuse_ids_of_several_batches(found: list[tuple[SavedBatch, list[_Namesake]
 def _outcome(index_name: str, take_down: TakeDown, removed_ids: list[str]) -> Outcome:
     found = set(removed_ids)
     missing = [name for name in take_down.texts_by_id if name not in found]
-    notes = []
+    notes: list[str] = []
     if missing:
         notes.append(
-            f"The index lacks {counted(len(missing), 'id')}: {listed(missing, MAX_NAMES_SHOWN)}. "
-            "A record that was dropped as a duplicate was never saved."
+            Doubt(
+                f"The index lacks {counted(len(missing), 'id')}: {listed(missing, MAX_NAMES_SHOWN)}. "
+                "A record that was dropped as a duplicate was never saved."
+            )
         )
     return Outcome.of(
         f"Removed {counted(len(removed_ids), 'record')} from {index_name}.",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dmtool.engine import Array
+from dmtool.errors import Doubt
 from dmtool.io import Table
 from dmtool.jobs.svm.evaluation.base import MAX_NAMED_LABELS, Evaluation, printed_label_table
 from dmtool.jobs.svm.evaluation.confusions import ConfusionCounts
@@ -154,10 +155,10 @@ class ClassEvaluation(Evaluation):
         return " ".join([*sentences, *self._verdict_on_rare_class()])
 
     def notes(self) -> list[str]:
-        notes = []
+        notes: list[str] = []
         if self.unknown_labels:
             names = ", ".join(self.unknown_labels[:MAX_NAMED_LABELS])
-            notes.append(f"Rows with labels that training never saw count as wrong: {names}.")
+            notes.append(Doubt(f"Rows with labels that training never saw count as wrong: {names}."))
         if self._misses_rare_class():
             notes.append("To find more of a rare class, train with --metric f1 or --class-weight balanced.")
         return notes

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -92,7 +93,9 @@ def evaluate_regression(engine: Engine, model: Model, dataset: Dataset, rows: Ar
     assert dataset.labels is not None
     true = numbers_of(dataset.labels.load())
     predictor = Predictor(model, dataset.matrix, rows)
-    predicted = np.concatenate(list(engine.map(predictor.decisions, predictor.spans(), "Predicting")))
+    predicted = np.concatenate(
+        list(engine.map(partial(predictor.apply, Model.decisions_for), predictor.spans(), "Predicting"))
+    )
     return RegressionEvaluation.of(true if rows is None else true[rows], predicted)
 
 
