@@ -6,6 +6,7 @@ This module and each job's settings.py import nothing heavy, since --help loads 
 
 import codecs
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -149,11 +150,16 @@ class Options:
 def validate(settings: Any) -> None:
     """Check what all dataclasses of settings share: any seed is in range, and each Literal has one of its values."""
     require(0 <= getattr(settings, "seed", 0) < 2**63, "--seed must be from 0 to 2^63 - 1")
-    for field in dataclasses.fields(settings):
-        value = getattr(settings, field.name)
-        choices = list(_choices(field.type))
-        if choices and value is not None:
-            require(value in choices, f"{field.name} is {value!r}, not one of {', '.join(choices)}")
+    for name, choices in _choices_by_field(type(settings)).items():
+        value = getattr(settings, name)
+        require(value is None or value in choices, f"{name} is {value!r}, not one of {', '.join(choices)}")
+
+
+@functools.cache
+def _choices_by_field(settings_class: Any) -> dict[str, list[str]]:
+    """Return the choices of each field that has any. Reading the annotations is slow, so it is done once."""
+    choices = {field.name: list(_choices(field.type)) for field in dataclasses.fields(settings_class)}
+    return {name: of_field for name, of_field in choices.items() if of_field}
 
 
 def _choices(annotation: Any) -> Iterator[str]:

@@ -4,6 +4,7 @@ Each takes an array, a SciPy sparse matrix or a raw data frame, whose categories
 command line does. A parameter that is None is chosen from the data.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
@@ -67,7 +68,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _options(self, *, is_training: bool) -> Options:
         workers = None if self.n_jobs in (None, -1) else self.n_jobs
         if not is_training:
-            return Options(workers=workers)
+            return _options_with(workers)
         return Options(
             workers=workers, text_column=_listed(self.text_columns), categorical=_listed(self.categorical)
         )
@@ -77,6 +78,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if self.random_state is None or isinstance(self.random_state, Integral):
             return int(self.random_state or 0)
         return int(check_random_state(self.random_state).randint(1 << 31))
+
+
+@functools.cache
+def _options_with(workers: int | None) -> Options:
+    """Make the options once, since checking them takes longer than predicting a row."""
+    return Options(workers=workers)
 
 
 def _has_named_columns(table: Any) -> bool:

@@ -24,17 +24,21 @@ from dmtool.jobs.bandit.outcomes import (
     tuning_outcome,
 )
 from dmtool.jobs.bandit.policy_spec import PolicySpec
-from dmtool.jobs.bandit.run import PolicyResults, Summary, evaluate_policies
-from dmtool.jobs.bandit.serve import Recommendation, Served
+from dmtool.jobs.bandit.run import PolicyResults, evaluate_policies
+from dmtool.jobs.bandit.run import Summary as Summary
+from dmtool.jobs.bandit.serve import Recommendation
+from dmtool.jobs.bandit.serve import Served as Served
 from dmtool.jobs.bandit.settings import POLICIES, Comparison, Fields, Settings, SimulatedLayout, World
-from dmtool.jobs.bandit.simulate import Simulated, choose_layout, write_site_log
+from dmtool.jobs.bandit.simulate import Simulated as Simulated
+from dmtool.jobs.bandit.simulate import choose_layout, write_site_log
 from dmtool.jobs.bandit.site import Site
-from dmtool.jobs.bandit.tune import Choice, RankedTrials, Trial, rank_trials, settings_to_try
+from dmtool.jobs.bandit.tune import Choice as Choice
+from dmtool.jobs.bandit.tune import RankedTrials, Trial, rank_trials, settings_to_try
 from dmtool.options import Options
 from dmtool.outcome import Outcome
 
+# These are what users call or get back. The names that are imported `as` themselves are for the command line.
 __all__ = [
-    "Choice",
     "Estimate",
     "Evaluation",
     "Events",
@@ -42,11 +46,8 @@ __all__ = [
     "Recommendation",
     "Recommendations",
     "Recommender",
-    "Served",
     "Settings",
-    "Simulated",
     "Simulation",
-    "Summary",
     "Trial",
     "Tuning",
     "Update",
@@ -58,6 +59,10 @@ __all__ = [
     "tune",
     "update",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 @dataclass(frozen=True)

@@ -25,15 +25,17 @@ from dmtool.io import Output, RecordWriter
 from dmtool.io.formats.catalog import output_format
 from dmtool.io.output import STDOUT, refuse_overwriting
 from dmtool.jobs.imtrends import outcomes, queries
-from dmtool.jobs.imtrends.counting import Counts
-from dmtool.jobs.imtrends.crawl import files_read
+from dmtool.jobs.imtrends.counting import Counts as Counts
+from dmtool.jobs.imtrends.crawl import files_read as files_read
 from dmtool.jobs.imtrends.folder import TrendFolder, open_folder
 from dmtool.jobs.imtrends.hash_groups import label_hashes
-from dmtool.jobs.imtrends.outcomes import ClusterFigures, SearchFigures
+from dmtool.jobs.imtrends.outcomes import ClusterFigures as ClusterFigures
+from dmtool.jobs.imtrends.outcomes import SearchFigures as SearchFigures
 from dmtool.jobs.imtrends.pictures import hashes_of
 from dmtool.jobs.imtrends.results import Clustering, Crawl
 from dmtool.jobs.imtrends.run import cluster_crawl, hash_crawl, hashing_for, read_crawl
-from dmtool.jobs.imtrends.saved_trends import ColumnLists, SavedTrends, Summary
+from dmtool.jobs.imtrends.saved_trends import ColumnLists, SavedTrends
+from dmtool.jobs.imtrends.saved_trends import Summary as Summary
 from dmtool.jobs.imtrends.search import HISTORY_COLUMNS, History, Search
 from dmtool.jobs.imtrends.settings import Grouping, Hash, Hashing, Rank
 from dmtool.jobs.imtrends.table import printed_records, write_table
@@ -41,21 +43,17 @@ from dmtool.options import Options
 from dmtool.outcome import Outcome
 from dmtool.pictures.given import GivenPicture, file_bytes, refuse_lone_picture
 
+# These are what users call or get back. The names that are imported `as` themselves are for the command line.
 __all__ = [
     "Built",
-    "ClusterFigures",
-    "Counts",
     "Grouping",
     "Hashed",
     "Hashing",
     "Histories",
     "Listing",
-    "SearchFigures",
-    "Summary",
     "TrendFolder",
     "build",
     "cluster",
-    "files_read",
     "group",
     "hash",
     "hashes",
@@ -64,6 +62,11 @@ __all__ = [
     "search",
     "top",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
 
 name_arguments({"--add-to": "add"})
 

@@ -11,12 +11,10 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.errors import InputError, require
-from dmtool.features.matrices import LARGEST_VALUE, largest_magnitude
 from dmtool.features.pipeline import Pipeline
 from dmtool.io import IN_MEMORY, Input
-from dmtool.io.formats.npy import number_type, split_array
+from dmtool.io.formats.npy import split_array
 from dmtool.io.formats.sparse import split_sparse
-from dmtool.options import Options
 
 Path = str | os.PathLike[str]
 Paths = Path | Sequence[Path]
@@ -24,11 +22,8 @@ Paths = Path | Sequence[Path]
 # The name that a column gets when it is passed without a table.
 LONE_COLUMN = "values"
 
-# An array of up to this many values is less work than one task, and is given to a model where it lies.
-MAX_READY_VALUES = 1 << 18
-MAX_SMALL_ROWS = 20_000
-_DEFAULT_OPTIONS = Options()
-_INLINE_OPTIONS = Options(workers=1)
+# Data in memory with up to this many rows often takes less time than starting the workers would.
+MAX_SMALL_ROWS = 200_000
 
 
 def paths_in(data: Any) -> tuple[str, ...]:
@@ -82,25 +77,6 @@ def as_new_rows(data: Any, pipeline: Pipeline) -> Any:
     is_flat = isinstance(data, np.ndarray) and data.ndim == 1 and data.dtype.kind in "biuf"
     is_flat = is_flat or (isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], Real))
     return np.asarray(data)[None] if is_flat and len(data) == width > 1 else data
-
-
-def ready_rows(data: Any, pipeline: Pipeline, options: Options) -> Array | None:
-    """Return a small array as the reader would, if it is a model's features already. It then needs no session.
-
-    Any other data gives None. So does an array with a gap or a fault, which the reader fills or explains.
-    """
-    if not isinstance(data, np.ndarray) or np.ma.isMaskedArray(data) or data.dtype.kind not in "biuf":
-        return None
-    takes_bare_numbers = not (
-        pipeline.needs_table or pipeline.scaler.is_sparse or (pipeline.roles and pipeline.roles.source)
-    )
-    is_small = (
-        data.ndim == 2 and 0 < data.size <= MAX_READY_VALUES and data.shape[1] == pipeline.scaler.dimensions
-    )
-    if not (takes_bare_numbers and is_small and options in (_DEFAULT_OPTIONS, _INLINE_OPTIONS)):
-        return None
-    rows = np.ascontiguousarray(data, number_type(data.dtype))
-    return rows if largest_magnitude(rows) <= LARGEST_VALUE else None
 
 
 def vector_input(data: Any) -> Input:

@@ -9,22 +9,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dmtool.api.arrays import answers_in_place, are_features
 from dmtool.api.doubts import warn_of_doubts
-from dmtool.api.inputs import Path, Paths, as_new_rows, numbers, ready_rows, vector_input
+from dmtool.api.inputs import Path, Paths, as_new_rows, numbers, vector_input
 from dmtool.api.outputs import open_writer
 from dmtool.api.session import TABLE_OPTIONS, Session, session_for
 from dmtool.engine import Array, Stored
 from dmtool.errors import InputError, require
 from dmtool.features.dataset import Dataset
-from dmtool.features.read import Examples, files_read, read_dataset
+from dmtool.features.read import Examples, read_dataset
+from dmtool.features.read import files_read as files_read
 from dmtool.io import Records, RecordWriter, Table
 from dmtool.io.formats.writing import OutputFormat
 from dmtool.jobs.kmeans import run
 from dmtool.jobs.kmeans.explain import Profile, Trait, profiles
+from dmtool.jobs.kmeans.in_memory import cheap_labeller
 from dmtool.jobs.kmeans.labels import NO_CLUSTER
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.output import assignment_records, centres_table, profiles_table, representatives_table
-from dmtool.jobs.kmeans.result import Clusters, Fitting, Summary, Trial
+from dmtool.jobs.kmeans.result import Clusters, Trial
+from dmtool.jobs.kmeans.result import Fitting as Fitting
+from dmtool.jobs.kmeans.result import Summary as Summary
 from dmtool.jobs.kmeans.settings import DEFAULT_TOP, Metric, Settings
 from dmtool.options import Options
 from dmtool.outcome import Outcome
@@ -32,20 +37,18 @@ from dmtool.outcome import Outcome
 if TYPE_CHECKING:
     from dmtool.report import Page
 
+# These are what users call or get back. The names that are imported `as` themselves are for the command line.
 __all__ = [
     "Clustering",
     "Explanation",
-    "Fitting",
     "Model",
     "Profile",
     "Score",
     "Settings",
-    "Summary",
     "Trait",
     "Trial",
     "assign",
     "explain",
-    "files_read",
     "fit",
     "load",
     "predict",
@@ -53,10 +56,13 @@ __all__ = [
     "score",
 ]
 
+
+def __dir__() -> list[str]:
+    return __all__
+
+
 Rows = Paths | ArrayLike
 
-# Up to this many multiplications, `predict` measures an array where it lies.
-_MAX_READY_WORK = 1 << 23
 # The `repr` of an explanation has a line for this many clusters.
 _SHOWN_CLUSTERS = 20
 
@@ -279,16 +285,18 @@ def assign(
 def predict(
     centres: Centres, rows: Rows, options: Options = Options(), *, session: Session | None = None
 ) -> Array:
-    """Return only each row's cluster, which for a few rows is much quicker than `assign`. The arguments are the same.
+    """Return only each row's cluster, which for an array is much quicker than `assign`. The arguments are the same.
 
     >>> predict(fit([[0, 0], [1, 0], [9, 9]], 2), np.array([[0, 1], [1, 1]])).std().item()
     0.0
     """
     model = centres.model if isinstance(centres, Clustering) else centres
-    if isinstance(model, Model) and session is None and not model.transforms:
-        ready = ready_rows(as_new_rows(rows, model.pipeline), model.pipeline, options)
-        if ready is not None and ready.size * model.k <= _MAX_READY_WORK:
-            return run.labels_in_memory(model, ready)
+    if isinstance(model, Model) and session is None:
+        data = as_new_rows(rows, model.pipeline)
+        if are_features(data, model.pipeline, options) and (labeller := cheap_labeller(model, len(data))):
+            labels = answers_in_place(labeller, data, options.workers)
+            if labels is not None:
+                return labels
     return assign(centres, rows, options, session=session).labels
 
 

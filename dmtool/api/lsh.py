@@ -31,49 +31,55 @@ from dmtool.api.outputs import open_output
 from dmtool.api.session import Session, session_for
 from dmtool.errors import require
 from dmtool.io import Strings, Table
-from dmtool.jobs.lsh.emit import Destination, Emitter, FileDestination
+from dmtool.jobs.lsh.emit import Destination as Destination
+from dmtool.jobs.lsh.emit import Emitter, FileDestination
 from dmtool.jobs.lsh.index import SavedIndex
 from dmtool.jobs.lsh.index.folder import IndexFolder
-from dmtool.jobs.lsh.index.removal import Removal, read_take_down, remove_records
+from dmtool.jobs.lsh.index.removal import Removal as Removal
+from dmtool.jobs.lsh.index.removal import read_take_down, remove_records
 from dmtool.jobs.lsh.run import find_similar
 from dmtool.jobs.lsh.search import Search
 from dmtool.jobs.lsh.settings import BY_SHARD, PAIR_OUTPUTS, RECORD_OUTPUTS, Emit, Measure, Settings
 from dmtool.jobs.lsh.sides import open_input, open_other_side
-from dmtool.jobs.lsh.sources import files_read
-from dmtool.jobs.lsh.summary import Cleaning, IndexUpdate, RunFacts, Summary, outcome_of
+from dmtool.jobs.lsh.sources import files_read as files_read
+from dmtool.jobs.lsh.summary import Cleaning as Cleaning
+from dmtool.jobs.lsh.summary import IndexUpdate as IndexUpdate
+from dmtool.jobs.lsh.summary import (
+    RunFacts,
+    outcome_of,
+)
+from dmtool.jobs.lsh.summary import Summary as Summary
 from dmtool.jobs.lsh.trimming.field import require_trimmable
-from dmtool.jobs.lsh.trimming.figures import Trimming
-from dmtool.jobs.lsh.truth import Truth, TruthScores
+from dmtool.jobs.lsh.trimming.figures import Trimming as Trimming
+from dmtool.jobs.lsh.truth import Truth
+from dmtool.jobs.lsh.truth import TruthScores as TruthScores
 from dmtool.options import Options
 from dmtool.outcome import Outcome
 
 if TYPE_CHECKING:
     from dmtool.jobs.lsh.trimming.run import TrimmedCorpus
 
+# These are what users call or get back. The names that are imported `as` themselves are for the command line.
 __all__ = [
-    "Cleaning",
     "Cosine",
-    "Destination",
     "Inclusion",
-    "IndexUpdate",
     "Pair",
     "Pictures",
-    "Removal",
     "SearchResult",
     "Sets",
     "Settings",
-    "Summary",
     "Texts",
-    "Trimming",
-    "TruthScores",
     "duplicates",
-    "files_read",
     "links",
     "pairs",
     "remove",
     "search",
     "unique",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 _POSITION_COLUMN = "__position__"

@@ -16,10 +16,12 @@ The functions here share these arguments:
 import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast, overload
 
 from numpy.typing import ArrayLike
 
+from dmtool.api.arrays import CHUNK_VALUES, answers_in_place, are_features
 from dmtool.api.doubts import warn_of_doubts
 from dmtool.api.inputs import (
     Path,
@@ -30,14 +32,14 @@ from dmtool.api.inputs import (
     is_table,
     numbers,
     paths_in,
-    ready_rows,
     vector_input,
 )
 from dmtool.api.outputs import open_writer
 from dmtool.api.session import TABLE_OPTIONS, Session, session_for
 from dmtool.api.svm_labels import label_type, labels_input
 from dmtool.engine import Array
-from dmtool.errors import ConvergenceWarning, require
+from dmtool.errors import ConvergenceWarning as ConvergenceWarning
+from dmtool.errors import require
 from dmtool.features.dataset import Dataset
 from dmtool.features.matrices import AnyRows
 from dmtool.features.read import Examples, read_unencoded
@@ -56,44 +58,43 @@ from dmtool.jobs.svm.predict import (
     read_for_model,
     write_predictions,
 )
-from dmtool.jobs.svm.results import Explanation, Score, TrainedModel, Tuning, WrittenPredictions
+from dmtool.jobs.svm.results import (
+    Explanation,
+    Score,
+    TrainedModel,
+    Tuning,
+)
+from dmtool.jobs.svm.results import WrittenPredictions as WrittenPredictions
 from dmtool.jobs.svm.settings import Settings, TaskName
 from dmtool.jobs.svm.stream import stream_predictions
+from dmtool.jobs.svm.summaries import FIGURES as FIGURES
 from dmtool.jobs.svm.summaries import (
-    FIGURES,
     Accuracy,
-    Best,
-    Convergence,
-    Decision,
     Errors,
     SetAccuracy,
-    Summary,
 )
+from dmtool.jobs.svm.summaries import Best as Best
+from dmtool.jobs.svm.summaries import Convergence as Convergence
+from dmtool.jobs.svm.summaries import Decision as Decision
+from dmtool.jobs.svm.summaries import Summary as Summary
 from dmtool.jobs.svm.tasks import TASKS
 from dmtool.jobs.svm.thresholds import require_use_for_metric
 from dmtool.jobs.svm.training_set import TrainingSet
 from dmtool.jobs.svm.tune import best_trial, run_trials
-from dmtool.jobs.svm.weights import PlainWeights
+from dmtool.jobs.svm.weights import PlainWeights as PlainWeights
 from dmtool.options import Options
 
+# These are what users call or get back. The names that are imported `as` themselves are for the command line.
 __all__ = [
-    "FIGURES",
     "Accuracy",
-    "Best",
-    "Convergence",
-    "ConvergenceWarning",
-    "Decision",
     "Errors",
     "Explanation",
     "Model",
-    "PlainWeights",
     "Score",
     "SetAccuracy",
     "Settings",
-    "Summary",
     "TrainedModel",
     "Tuning",
-    "WrittenPredictions",
     "explain",
     "load",
     "predict",
@@ -104,6 +105,11 @@ __all__ = [
     "train",
     "tune",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
 
 Rows = Paths | ArrayLike
 Labels = Path | ArrayLike | Sequence[Collection[Any]] | None
@@ -384,17 +390,17 @@ def _applied(
     labels: Labels = None,
 ) -> Array:
     """Return what a method of the model gives for all the rows, with an entry for each."""
-    rows = as_new_rows(rows, model.pipeline)
-    if (
-        session is None
-        and labels is None
-        and (ready := ready_rows(rows, model.pipeline, options)) is not None
-    ):
-        return apply(model, ready)
+    data = as_new_rows(rows, model.pipeline)
+    if session is None and labels is None and are_features(data, model.pipeline, options):
+        # A kernel gives each row many more features, which is work for the workers unless the rows are few.
+        is_cheap = model.map is None or len(data) * model.space.width <= CHUNK_VALUES
+        answers = answers_in_place(partial(apply, model), data, options.workers) if is_cheap else None
+        if answers is not None:
+            return answers
 
-    with session_for(session, options, rows, takes=TABLE_OPTIONS) as running:
+    with session_for(session, options, data, takes=TABLE_OPTIONS) as running:
         require(not running.options.skip_bad, "skip_bad would put the answers out of line with the rows")
-        dataset = _read_new_rows(running, model, rows, labels)
+        dataset = _read_new_rows(running, model, data, labels)
         answers = apply_to_all(running.engine, model, apply, dataset)
     warn_of_doubts(dataset.notes)
     return answers

@@ -1,5 +1,6 @@
 """How many CPUs this process may really use. In a container, that can be far fewer than the machine has."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -18,9 +19,15 @@ def usable_cpus(root: Path = Path("/")) -> int:
     cpus = os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
         cpus = len(os.sched_getaffinity(0))
-    for quota in _quotas(root):
+    for quota in _known_quotas(root):
         cpus = min(cpus, math.ceil(quota))
     return cpus
+
+
+@functools.cache
+def _known_quotas(root: Path) -> list[float]:
+    """Read the quotas only once, since that takes as long as a small call of the API."""
+    return list(_quotas(root))
 
 
 def _quotas(root: Path) -> Iterator[float]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from dmtool.engine import Array, SparseRows, offsets_of
 from dmtool.errors import require
+from dmtool.features.dense_kernels import shift_and_multiply
 from dmtool.features.matrices import AnyRows, largest_magnitude
 from dmtool.features.sparse_kernels import spell_out
 from dmtool.features.transforms import transform, transform_columns
@@ -113,6 +114,12 @@ class Scaler:
 
         rows = self._as_dense(rows)[:, : self.dimensions]
         features = np.empty((len(rows), self.width), np.float32)
+        if self.multiplies and self.shift is not None and self.scale is not None and not self.transforms:
+            rows = read_only(np.ascontiguousarray(rows))
+            largest = shift_and_multiply(rows, read_only(self.shift), read_only(self.scale), features)
+            _require_float32_range(np.array(largest))
+            return features
+
         step = CACHED_VALUES // self.width + 1
         with np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, len(rows), step):

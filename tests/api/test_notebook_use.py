@@ -167,6 +167,22 @@ def test_a_small_array_gets_the_answers_that_the_engine_gives(fitted_models, cou
             assert np.array_equal(kmeans.predict(model, rows), kmeans.predict(model, rows, session=session))
 
 
+def test_a_large_array_does_too_and_its_faults_are_the_readers(fitted_models):
+    rows = np.random.default_rng(1).normal(3, 2, (600_000, 4))
+    (classifier, _), clusterings = fitted_models
+    with open_session(Options(workers=1)) as session:
+        assert np.allclose(
+            svm.scores(classifier, rows), svm.scores(classifier, rows, session=session), atol=1e-4
+        )
+        for model in clusterings:
+            assert np.array_equal(kmeans.predict(model, rows), kmeans.predict(model, rows, session=session))
+        rows[500_000, 2] = np.nan
+        assert np.array_equal(svm.predict(classifier, rows), svm.predict(classifier, rows, session=session))
+    for model in clusterings:
+        with pytest.raises(InputError, match=r"row 500,?001"):
+            kmeans.predict(model, rows)
+
+
 def test_pictures_in_memory_are_grouped_with_their_cropped_copies():
     pixels = [np.asarray(photograph(seed)) for seed in range(3)]
     pictures = [pixels[0], pixels[1], pixels[0][20:, :290], encoded(photograph(1)), pixels[2][:4, :4]]

@@ -5,17 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from dmtool.clustering.assignment import Solution
-from dmtool.clustering.distances import FloatTable
 from dmtool.clustering.driver import AnyPoints, assign_to_centres
 from dmtool.clustering.fast.estimate import Unassigned
-from dmtool.engine import Array, Engine
+from dmtool.engine import Engine
 from dmtool.errors import require
 from dmtool.features.dataset import Dataset
 from dmtool.features.pipeline import Pipeline
 from dmtool.features.standard_scaling import standardise
 from dmtool.features.transformed_numbers import transform_numbers
 from dmtool.jobs.kmeans.checks import require_centres_within_limit, require_enough_rows
-from dmtool.jobs.kmeans.labels import NO_CLUSTER, assign_rows
+from dmtool.jobs.kmeans.labels import assign_rows
 from dmtool.jobs.kmeans.means import ClusterMeans
 from dmtool.jobs.kmeans.methods import find_centres
 from dmtool.jobs.kmeans.model import Model
@@ -94,16 +93,6 @@ def assign(engine: Engine, dataset: Dataset, model: Model, metric: Metric | None
     rows = prepare_rows(engine, features, space)
     solution = assign_rows(engine, rows, space.centres_of(model))
     return Clusters(engine, dataset, rows, model, solution)
-
-
-def labels_in_memory(model: Model, rows: Array) -> Array:
-    """Do as `assign` for a few dense rows of features, which need no transform, and return only their clusters."""
-    space = Space(model.metric or "euclidean", model.pipeline.scaler)
-    points = space.to_points(rows.astype(float))
-    labels = FloatTable(space.centres_of(model)).distances_from(points).argmin(axis=1).astype(np.int32)
-    if space.is_spherical:
-        labels[~points.any(axis=1)] = NO_CLUSTER
-    return labels
 
 
 def _transforms_to_apply(settings: Settings, init: Model | None) -> tuple[str, ...]:
