@@ -150,7 +150,8 @@ class Options:
 def validate(settings: Any) -> None:
     """Check what all dataclasses of settings share: any seed is in range, and each Literal has one of its values."""
     require(0 <= getattr(settings, "seed", 0) < 2**63, "--seed must be from 0 to 2^63 - 1")
-    for name, choices in _choices_by_field(type(settings)).items():
+    settings_class: Any = type(settings)
+    for name, choices in _choices_by_field(settings_class).items():
         value = getattr(settings, name)
         require(value is None or value in choices, f"{name} is {value!r}, not one of {', '.join(choices)}")
 

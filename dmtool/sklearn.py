@@ -6,7 +6,7 @@ command line does. A parameter that is None is chosen from the data.
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,10 +16,13 @@ from dmtool.api import Options, kmeans, svm
 from dmtool.api.inputs import as_arrow, is_table
 from dmtool.engine import Array
 from dmtool.errors import require
+from dmtool.jobs.svm.tasks import Classification
 
 try:
+    from joblib import effective_n_jobs
     from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin, RegressorMixin
     from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -66,7 +69,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return validate_data(self, X, reset=is_training, accept_sparse="csr", ensure_all_finite=finite)
 
     def _options(self, *, is_training: bool) -> Options:
-        workers = None if self.n_jobs in (None, -1) else self.n_jobs
+        workers = None if self.n_jobs is None else effective_n_jobs(self.n_jobs)
         if not is_training:
             return _options_with(workers)
         return Options(
@@ -98,7 +101,11 @@ def _column_names(table: Any) -> list[str]:
 
 
 def _listed(names: str | Sequence[str] | None) -> str | None:
-    return names if names is None or isinstance(names, str) else ",".join(names)
+    return (
+        names
+        if names is None or isinstance(names, str)
+        else ",".join(str(name + 1) if isinstance(name, int) else name for name in names)
+    )
 
 
 def _weights(sample_weight: Any) -> Array | None:
@@ -118,7 +125,7 @@ class _SupportVectorMachine(_Estimator):
     Attributes:
         kernel: "linear" or "rbf".
         C: The weight of errors.
-        gamma: The kernel is exp(-gamma·distance²), on the scaled features.
+        gamma: The kernel is exp(-gamma·distance²), on the scaled features. "scale" and "auto" mean None.
         features: How many features the kernel makes.
         loss: The loss to minimise.
         penalty: "l2", or "l1", which sets some weights to zero.
@@ -132,7 +139,7 @@ class _SupportVectorMachine(_Estimator):
 
     kernel: Any = "linear"
     C: float | None = None
-    gamma: float | None = None
+    gamma: Any = None
     features: int | None = None
     loss: Any = None
     penalty: Any = "l2"
@@ -143,11 +150,13 @@ class _SupportVectorMachine(_Estimator):
     random_state: Any = None
     n_jobs: int | None = None
 
-    def _train(self, rows: Any, labels: Array, weights: Array | None, **task_settings: Any) -> None:
+    def _train(
+        self, rows: Any, labels: Array, weights: Array | None, **task_settings: Any
+    ) -> svm.TrainedModel:
         settings = svm.Settings(
             kernel=self.kernel,
             c=self.C,
-            gamma=self.gamma,
+            gamma=None if self.gamma in ("scale", "auto") else self.gamma,
             features=self.features,
             loss=self.loss,
             penalty=self.penalty,
@@ -156,8 +165,9 @@ class _SupportVectorMachine(_Estimator):
             seed=self._seed(),
             **task_settings,
         )
-        self.model_ = svm.train(rows, labels, settings, self._options(is_training=True), weights=weights)
-        self.n_iter_ = max(self.model_.outcome.figures["epochs"], 1)
+        model = svm.train(rows, labels, settings, self._options(is_training=True), weights=weights)
+        self.n_iter_ = max(model.outcome.figures["epochs"], 1)
+        return model
 
     def _labels(self, rows: Any, y: Any, dtype: Any) -> Array:
         """Return y as a flat array without gaps."""
@@ -173,8 +183,7 @@ class SVC(ClassifierMixin, _SupportVectorMachine):  # type: ignore[misc]
     """A support vector classifier, with calibrated probabilities. It is linear unless `kernel` is "rbf".
 
     The parameters are those of `dmtool svm train`. `class_weight` is "balanced" or a dict from class to weight. After
-    `fit`, `model_` is the model that `dmtool.api.svm` and the command line use, whose classes are the places in
-    `classes_`.
+    `fit`, `model_` is the model that `dmtool.api.svm` and the command line use.
 
     >>> SVC().fit([[0], [1], [8], [9]], ["low", "low", "high", "high"]).predict([[10]]).tolist()
     ['high']
@@ -187,41 +196,48 @@ class SVC(ClassifierMixin, _SupportVectorMachine):  # type: ignore[misc]
         rows = self._rows(X, is_training=True)
         labels = self._labels(rows, y, dtype=None)
         check_classification_targets(labels)
-        # The classes go by their places, so that dmtool takes none for a gap or for a spelling of another.
-        self.classes_, places = np.unique(labels, return_inverse=True)
+        # The classes go by their indices, so that dmtool takes none for a gap or for a spelling of another.
+        self.classes_, indices = np.unique(labels, return_inverse=True)
         require(len(self.classes_) > 1, "a classifier needs at least two classes, but y has 1 class")
 
         weights = _weights(sample_weight)
+        if weights is not None:
+            check_consistent_length(indices, weights)
         class_weight: Any = self.class_weight or "none"
         if isinstance(class_weight, Mapping):
-            factors = np.array([class_weight.get(label, 1.0) for label in self.classes_])[places]
+            factors = compute_class_weight(class_weight, classes=self.classes_, y=labels)[indices]
             weights = factors if weights is None else weights * factors
             class_weight = "none"
         if weights is not None:
-            check_consistent_length(places, weights)
-            require(np.ptp(places[weights != 0]) > 0, "only one class has rows whose weight is above zero")
-        self._train(rows, places, weights, class_weight=class_weight)
+            require(
+                len(np.unique(indices[weights != 0])) > 1,
+                "at most one class has rows whose weight is above zero",
+            )
+
+        model = self._train(rows, indices, weights, class_weight=class_weight)
         # scikit-learn expects the likeliest class. Class weights ask for another, and are obeyed.
-        if self.class_weight is None:
-            self.model_ = self.model_.with_likeliest_labels()
+        self._by_index = model if self.class_weight else model.with_likeliest_labels()
+        names = [str(label) for label in self.classes_[model.typed_classes()]]
+        label_type = self.classes_.dtype.name if self.classes_.dtype.kind in "biuf" else None
+        self.model_ = replace(self._by_index, task=Classification(names), label_type=label_type)
         return self
 
     def predict(self, X: Any) -> Array:
         """Return each row's class."""
         rows = self._rows(X, is_training=False)
-        return self.classes_[svm.predict(self.model_, rows, self._options(is_training=False))]
+        return self.classes_[svm.predict(self._by_index, rows, self._options(is_training=False))]
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probabilities, with a column for each of `classes_`."""
         rows = self._rows(X, is_training=False)
         return self._by_class(
-            svm.probabilities(self.model_, rows, self._options(is_training=False)), absent=0
+            svm.probabilities(self._by_index, rows, self._options(is_training=False)), absent=0
         )
 
     def decision_function(self, X: Any) -> Array:
         """Return each row's score for each class, or of two classes only that for the second."""
         rows = self._rows(X, is_training=False)
-        scores = svm.scores(self.model_, rows, self._options(is_training=False))
+        scores = svm.scores(self._by_index, rows, self._options(is_training=False))
         if scores.shape[1] == 1:
             scores = np.hstack([-scores, scores])
         by_class = self._by_class(scores, absent=-np.inf)
@@ -230,7 +246,7 @@ class SVC(ClassifierMixin, _SupportVectorMachine):  # type: ignore[misc]
     def _by_class(self, columns: Array, absent: float) -> Array:
         """Put the model's columns in the order of `classes_`. It lacks any class whose rows all had the weight 0."""
         ordered = np.full((len(columns), len(self.classes_)), absent, float)
-        ordered[:, self.model_.typed_classes()] = columns
+        ordered[:, self._by_index.typed_classes()] = columns
         return ordered
 
 
@@ -249,7 +265,9 @@ class SVR(RegressorMixin, _SupportVectorMachine):  # type: ignore[misc]
         rows = self._rows(X, is_training=True)
         labels = self._labels(rows, y, dtype=float)
         require(len(labels) > 1, "regression needs more than 1 sample")
-        self._train(rows, labels, _weights(sample_weight), task="regression", epsilon=self.epsilon)
+        self.model_ = self._train(
+            rows, labels, _weights(sample_weight), task="regression", epsilon=self.epsilon
+        )
         return self
 
     def predict(self, X: Any) -> Array:

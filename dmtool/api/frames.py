@@ -12,8 +12,10 @@ from dmtool.io import Strings
 
 def library_of(data: Any) -> str | None:
     """Return the name of the library whose frame or column this is, or None for any other data."""
+    if hasattr(type(data), "iloc"):  # It may be a subclass from another package.
+        return "pandas"
     library = type(data).__module__.partition(".")[0]
-    return library if library in ("pandas", "polars", "pyarrow") else None
+    return library if library in ("polars", "pyarrow") else None
 
 
 def to_frame(result: Any, like: Any = None) -> Any:

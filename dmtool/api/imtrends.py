@@ -327,8 +327,9 @@ def group(
     """Group pictures or 64-bit hashes, and return the number of each one's group, from 0.
 
     Args:
-        hashes: Pictures as `hashes` takes them, or their hashes, as numbers or as the hex digits that the command
-            `hash` prints. A picture that `build` would leave out, such as a tiny one, gets the group -1.
+        hashes: Pictures in any form that the function `hashes` takes, or their hashes, as numbers or as the hex
+            digits that the command `hash` prints. A picture that `build` would leave out, such as a tiny one, gets
+            the group -1.
         grouping: How to group them. The default method is copies for pictures, and radius for hashes.
         options: Where to run.
         session: A session to run on, in place of a new one.
@@ -341,6 +342,10 @@ def group(
         with session_for(session, options) as session:
             return _group_pictures(session, given, grouping)
 
+    require(
+        not any(isinstance(one, float) for one in given[:1]),
+        "hashes must be integers, since floats lose their last bits",
+    )
     distinct, codes, counts = np.unique(_as_uint64(given), return_inverse=True, return_counts=True)
     if not len(distinct):
         return codes

@@ -42,7 +42,7 @@ def is_frame(data: Any) -> bool:
 
 
 def is_table(data: Any) -> bool:
-    """Return whether `data` has named columns: as a frame, a dict or a list of dicts."""
+    """Return whether `data` is a frame or a column, a dict, or a list of dicts."""
     is_list_of_records = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], Mapping)
     # One of SciPy's sparse matrices is a dict too.
     return not _is_sparse(data) and (is_frame(data) or isinstance(data, Mapping) or is_list_of_records)
@@ -52,6 +52,8 @@ def is_small_in_memory(data: Any) -> bool:
     """Return whether `data` is no path, and is not known to have many rows."""
     if paths_in(data):
         return False
+    if isinstance(data, Mapping) and not _is_sparse(data):
+        return all(len(column) <= MAX_SMALL_ROWS for column in data.values() if _is_column(column))
     shape = getattr(data, "shape", None)
     row_count = shape[0] if shape else len(data) if isinstance(data, Sized) else 0
     return row_count <= MAX_SMALL_ROWS
@@ -65,12 +67,25 @@ def collected(data: Any) -> Any:
 def as_new_rows(data: Any, pipeline: Pipeline) -> Any:
     """Return data for a model as rows, where it is one row by itself.
 
-    That is a flat array or list that has a number for each of several features, or a pandas Series whose labels are
-    the model's columns, as `frame.iloc[0]` gives it.
+    That is a flat array or list with a value for each of several columns, or a pandas Series whose labels are the
+    model's columns, as `frame.iloc[0]` gives it. Any other Series is the only column of a model that has just one.
     """
     names = pipeline.roles.names if pipeline.roles else None
     if hasattr(type(data), "iloc") and data.ndim == 1 and names and all(name in data.index for name in names):
         return data.to_dict()
+    if names and len(names) == 1 and _is_series(data):
+        return {names[0]: as_arrow(data)[0]}
+    is_list_of_cells = (
+        isinstance(data, list | tuple) and not paths_in(data) and not any(map(_is_column, data))
+    )
+    if (
+        names
+        and pipeline.needs_table
+        and is_list_of_cells
+        and not is_table(data)
+        and len(data) == len(names) > 1
+    ):
+        return dict(zip(names, data, strict=True))
     width = (
         len(pipeline.roles.features) if pipeline.roles and pipeline.encoder else pipeline.scaler.dimensions
     )
@@ -79,10 +94,19 @@ def as_new_rows(data: Any, pipeline: Pipeline) -> Any:
     return np.asarray(data)[None] if is_flat and len(data) == width > 1 else data
 
 
+def _is_series(data: Any) -> bool:
+    """Return whether `data` is one column of pandas or Polars."""
+    return hasattr(type(data), "to_frame")
+
+
 def vector_input(data: Any) -> Input:
     """Return the input for rows that come as paths, a data frame, an array or a SciPy sparse matrix."""
     if _is_sparse(data):
         return partial(split_sparse, data, IN_MEMORY)
+    if (
+        _is_series(data) and isinstance(data.name, str) and data.name
+    ):  # A model then knows the column by that name.
+        return table_input({data.name: as_arrow(data)[0]})
     if is_table(data):
         return table_input(data)
     return paths_in(data) or partial(split_array, numbers(data, IN_MEMORY), IN_MEMORY)

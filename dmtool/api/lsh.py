@@ -26,11 +26,11 @@ from dmtool.api.inputs import (
     paths_in,
 )
 from dmtool.api.lsh_items import Items, Pictures, Sets, Texts, as_input, ids_as_input
-from dmtool.api.lsh_results import PAIR_TYPES, Cosine, Duplicates, Inclusion, Pair, Pairs, id_reader
+from dmtool.api.lsh_results import PAIR_TYPES, Cosine, Duplicates, IdReader, Inclusion, Pair, Pairs, id_reader
 from dmtool.api.outputs import open_output
 from dmtool.api.session import Session, session_for
 from dmtool.errors import require
-from dmtool.io import Strings, Table
+from dmtool.io import Table
 from dmtool.jobs.lsh.emit import Destination as Destination
 from dmtool.jobs.lsh.emit import Emitter, FileDestination
 from dmtool.jobs.lsh.index import SavedIndex
@@ -145,7 +145,7 @@ def search(
     >>> search(Texts(["owl", "fox", "Owl"]), emit="clusters").outcome.sentence
     'Kept 2 of 3 items.'
     """
-    require(isinstance(settings, Settings), f"expected lsh.Settings, not {settings!r}")
+    _require_settings(settings)
     require(emit in get_args(Emit), f"--emit must be one of {', '.join(get_args(Emit))}")
     wants_all_pairs = emit in PAIR_OUTPUTS
     has_against = against is not None
@@ -219,10 +219,11 @@ def pairs(
     [Cosine(id_a=0, id_b=2, cosine=1.0)]
     """
     require(not settings.transitive, "transitive is for duplicates(), not for pairs()")
+    id_readers = _id_readers(items, against, settings, index)
     result = search(
         items, settings, options, against=against, index=index, update=update, batch=batch, session=session
     )
-    return _pairs_in(result, items, against, settings)
+    return _pairs_in(result, items, id_readers)
 
 
 def links(
@@ -242,12 +243,13 @@ def links(
     >>> [(link.id_a, link.id_b) for link in links(ours, theirs, Settings(preset="records"))]
     [(0, 2), (1, 0)]
     """
+    id_readers = _id_readers(items, against, settings, index=None)
     result = search(items, settings, options, emit="links", against=against, session=session)
-    return _pairs_in(result, items, against, settings)
+    return _pairs_in(result, items, id_readers)
 
 
-def _pairs_in(result: SearchResult, items: Items, against: Items | None, settings: Settings) -> Pairs:
-    ids_of, other_ids_of = _id_readers(items, against, settings)
+def _pairs_in(result: SearchResult, items: Items, id_readers: list[IdReader]) -> Pairs:
+    ids_of, other_ids_of = id_readers
     found = Pairs()
     for table in result.tables:
         similarities = table[result.measure].tolist()
@@ -261,13 +263,14 @@ def _pairs_in(result: SearchResult, items: Items, against: Items | None, setting
 
 
 def _id_readers(
-    items: Items, against: Items | None, settings: Settings
-) -> list[Callable[[Strings], list[Any]]]:
+    items: Items, against: Items | None, settings: Settings, index: Path | None
+) -> list[IdReader]:
     """Return the `id_reader` of the items, and that of whatever they were matched with."""
-    ids_of = id_reader(items, settings.id_field)
+    _require_settings(settings)
+    ids_of = id_reader(items, settings.id_field, uses_labels=not index)
     if against is None:
         return [ids_of, ids_of]
-    return [ids_of, id_reader(against, settings.against_id_field or settings.id_field)]
+    return [ids_of, id_reader(against, settings.against_id_field or settings.id_field, uses_labels=not index)]
 
 
 def duplicates(
@@ -288,6 +291,7 @@ def duplicates(
     >>> duplicates(Texts(["owl", "fox", "Owl"]))
     {2: 0}
     """
+    ids_of, other_ids_of = _id_readers(items, against, settings, index)
     result = search(
         items,
         settings,
@@ -299,7 +303,6 @@ def duplicates(
         batch=batch,
         session=session,
     )
-    ids_of, other_ids_of = _id_readers(items, against, settings)
     keepers = Duplicates()
     for table in result.tables:
         keepers.update(zip(ids_of(table["member_id"]), other_ids_of(table["kept_id"]), strict=True))
@@ -328,6 +331,7 @@ def unique(
         is_frame(items) or isinstance(items, np.ndarray),
         "unique takes a data frame, a column or an array; for files, give search(emit='unique', output=...)",
     )
+    _require_settings(settings)
     require(not settings.trim, "--trim changes texts, so it needs search(emit='unique', output=...)")
     rows = collected(items)
     searched = rows
@@ -346,6 +350,12 @@ def unique(
         return rows[is_kept]
     kept = rows_where(rows, is_kept)
     return kept if rows is items else kept.lazy()
+
+
+def _require_settings(settings: object) -> None:
+    require(
+        isinstance(settings, Settings), "lsh.Settings come second; name any later argument, as in options=..."
+    )
 
 
 def _trim(finished: Search) -> "TrimmedCorpus":

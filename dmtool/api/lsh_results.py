@@ -9,12 +9,14 @@ import numpy as np
 
 from dmtool.api.inputs import as_arrow, is_frame
 from dmtool.api.lsh_items import Items, Pictures, Sets, Texts
+from dmtool.errors import require
 from dmtool.io import Strings, Table
 from dmtool.jobs.lsh.settings import Measure
 from dmtool.outcome import Outcome
 
 # An id from a file is a string. One from a frame has the type of its column or its index, and else it is a position.
 Id = Any
+IdReader = Callable[[Strings], list[Id]]
 
 # A result's `repr` shows at most this many entries.
 SHOWN_ENTRIES = 10
@@ -90,10 +92,15 @@ def _abridged(shown: str, count: int) -> str:
     return f"{shown[:-1]}, ... and {count - SHOWN_ENTRIES:,} more{shown[-1]}"
 
 
-def id_reader(items: Items, id_field: str | None) -> Callable[[Strings], list[Id]]:
+def id_reader(items: Items, id_field: str | None, uses_labels: bool) -> IdReader:
     """Return the function that turns the names in a result into the ids of these items.
 
-    A name that the items do not have stays a string, since it comes from an earlier batch of an index.
+    A name that does not fit their type stays a string, since it comes from an earlier batch of a saved index.
+
+    Args:
+        items: What the caller gave.
+        id_field: The field of their ids, if the settings name one.
+        uses_labels: Whether the labels of a pandas index may serve as ids. A saved index knows nothing of those.
     """
     if isinstance(items, Texts | Sets | Pictures | np.ndarray):
         return _positions
@@ -107,7 +114,13 @@ def id_reader(items: Items, id_field: str | None) -> Callable[[Strings], list[Id
         return partial(_typed_ids, table[columns[0]].combine_chunks())
     if id_field:  # Several fields, or a nested one, are joined into a string.
         return Strings.tolist
-    return partial(_index_labels, cast(Any, items).index) if hasattr(items, "iloc") else _positions
+    if not (uses_labels and hasattr(items, "iloc")):
+        return _positions
+    index = cast(Any, items).index
+    require(
+        index.is_unique, "the frame's index has repeats, and cannot serve as ids; call reset_index(drop=True)"
+    )
+    return partial(_index_labels, index)
 
 
 def _positions(names: Strings) -> list[Id]:
@@ -116,9 +129,7 @@ def _positions(names: Strings) -> list[Id]:
 
 def _index_labels(index: Any, names: Strings) -> list[Id]:
     """Return the labels in a pandas index of the rows at some positions."""
-    positions = _positions(names)
-    labels = iter(index.take([position for position in positions if isinstance(position, int)]).tolist())
-    return [next(labels) if isinstance(position, int) else position for position in positions]
+    return index.take(_positions(names)).tolist()
 
 
 def _typed_ids(column: Any, names: Strings) -> list[Id]:

@@ -107,9 +107,9 @@ class PoolEngine(Engine):
                 in_flight.append(ticket)
                 self._submit(ticket, _PendingTask(function, task))
                 if len(in_flight) >= TASKS_IN_FLIGHT_PER_WORKER * self.workers:
-                    yield self._collect(in_flight.popleft())
+                    yield self._collect_first(in_flight)
             while in_flight:
-                yield self._collect(in_flight.popleft())
+                yield self._collect_first(in_flight)
         finally:
             for ticket in in_flight:  # If the map has failed or was abandoned, these must not run again.
                 self._pending.pop(ticket, None)
@@ -123,8 +123,12 @@ class PoolEngine(Engine):
         )
         self._pending[ticket] = pending
 
-    def _collect(self, ticket: int) -> Any:
-        """Wait for a task and return its result, or raise its error. Whenever a worker dies, restart the pool."""
+    def _collect_first(self, in_flight: deque[int]) -> Any:
+        """Wait for the oldest task, and return its result or raise its error. Restart the pool if a worker dies.
+
+        Its ticket stays in flight until then, so that the map forgets it too if the wait fails.
+        """
+        ticket = in_flight[0]
         pending = self._pending[ticket]
         restarts = 0
         while not pending.result.ready():
@@ -142,7 +146,7 @@ class PoolEngine(Engine):
                 if restarts > MAX_FRUITLESS_RESTARTS + len(self._pending):
                     raise RunError(f"workers keep dying ({_cause_of_death(dead_workers[0])})")
                 self._restart(dead_workers)
-        del self._pending[ticket]
+        del self._pending[in_flight.popleft()]
         return pending.result.get()
 
     def _restart(self, dead_workers: list[BaseProcess]) -> None:

@@ -52,6 +52,19 @@ def test_a_pandas_index_is_the_id_where_there_is_no_other():
     assert (pair.id_a, pair.id_b) == (20, 5)
 
 
+def test_an_index_that_repeats_is_refused_as_ids():
+    with pytest.raises(InputError, match="reset_index"):
+        lsh.duplicates(pd.DataFrame({"text": TEXTS}, index=[0, 1, 0]))
+
+
+def test_a_series_and_a_frame_of_one_column_stand_for_each_other():
+    table = pd.DataFrame({"note": TEXTS * 2})
+    labels = ["owl", "fox", "owl"] * 2
+    for model in (svm.train(table, labels), svm.train(table.note, labels)):
+        for rows in (table, table.note, pl.Series("other", TEXTS * 2)):
+            assert svm.predict(model, rows).tolist() == labels
+
+
 def test_unique_gives_the_callers_kind_even_if_ids_repeat():
     columns = {"id": [1, 1, 1], "text": TEXTS}
     frame = pd.DataFrame(columns, index=["x", "x", "z"])
@@ -134,7 +147,14 @@ def test_one_row_may_come_in_any_form():
     )
     model = svm.train(table)
     row = {"plan": "b", "age": 64}
-    for given_row in (row, [row], {"plan": ["b"], "age": [64]}, table.iloc[4], pl.LazyFrame([row])):
+    for given_row in (
+        row,
+        [row],
+        [64, "b"],
+        {"plan": ["b"], "age": [64]},
+        table.iloc[4],
+        pl.LazyFrame([row]),
+    ):
         assert svm.predict(model, given_row).tolist() == [False]
     assert kmeans.predict(kmeans.fit(table, 2), table.iloc[4]).shape == (1,)
     assert svm.predict(svm.train([[0, 0], [9, 9]], ["low", "high"]), [8, 8]).tolist() == ["high"]

@@ -89,5 +89,8 @@ def test_many_classes_keep_their_order():
     rows = np.eye(12)[labels]
     model = SVC().fit(rows, labels * 5)
     assert np.array_equal(model.predict(rows), labels * 5)
+    assert np.array_equal(svm.predict(model.model_, rows), labels * 5)
+    with pytest.raises(ValueError, match="class_weight"):
+        SVC(class_weight={1: 3}).fit(rows, labels * 5)
     assert np.array_equal(model.predict_proba(rows).argmax(axis=1), labels)
     assert np.array_equal(model.decision_function(rows).argmax(axis=1), labels)

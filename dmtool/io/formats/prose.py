@@ -15,7 +15,7 @@ from dmtool.io.sniff.sample import Sample
 from dmtool.io.sources import STDIN_NAME
 
 # In prose a space follows a comma. In a table, the next cell does.
-_TIGHT_SEPARATOR = re.compile(r"\t|[,;|]\S")
+_TIGHT_SEPARATOR = re.compile(r"\t|[,;|](?=\S)")
 # Two words in a row, as in "red fox". [^\W\d_] is a letter of any script.
 _TWO_WORDS = re.compile(r"[^\W\d_] [^\W\d_]")
 _NUMBER = re.compile(r"[-+]?[\d.]+")
@@ -39,7 +39,8 @@ class ProseLines(TextFormat):
 
         # A model of one column of text takes these lines for that column, whatever it is called.
         name = spec.text_column or "text"
-        has_header = name.casefold() in re.split(r'[\t,;|"]', sample.lines[0].strip().casefold())
+        cells = _TIGHT_SEPARATOR.split(sample.lines[0].strip().casefold())
+        has_header = name.casefold() in (cell.strip('"') for cell in cells)
         if has_header or not (spec.model_format == self.name or _are_prose(sample.lines)):
             return None
         return Sniffed(Schema(sample.name, self, 1, (name,), TEXTS))
@@ -55,7 +56,7 @@ PROSE_LINES = ProseLines()
 
 
 def _are_prose(lines: list[str]) -> bool:
-    """Return whether some lines have no sign of a table. A first line of one word is taken for a header."""
+    """Return whether these lines look like prose, and not a table. A first line of one word is taken for a header."""
     if " " not in lines[0].strip() or _are_separated(lines):
         return False
     phrases = sum(bool(_TWO_WORDS.search(line)) for line in lines)

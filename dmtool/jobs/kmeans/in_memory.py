@@ -1,4 +1,4 @@
-"""The clusters of dense rows in memory, where finding them takes less time than handing the rows to workers."""
+"""Labels dense rows in memory by a model, where that takes less time than handing the rows to workers."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +11,7 @@ from dmtool.clustering.distances import FloatTable
 from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.features.matrices import largest_magnitude
+from dmtool.jobs.kmeans.kernels import UNDECIDED
 from dmtool.jobs.kmeans.labels import NO_CLUSTER
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.space import Space
@@ -46,8 +47,8 @@ def _labels(
     if space.changes_rows:
         _require_sound(rows)
         rows = space.to_points(rows)
-    labels = rough_labels(rows) if rough_labels else np.full(len(rows), -1, np.int32)
-    is_doubtful = labels < 0
+    labels = rough_labels(rows) if rough_labels else np.full(len(rows), UNDECIDED, np.int32)
+    is_doubtful = labels == UNDECIDED
     doubtful_rows = rows[is_doubtful].astype(float)
     _require_sound(doubtful_rows)
     labels[is_doubtful] = FloatTable(centres).distances_from(doubtful_rows).argmin(axis=1)
