@@ -33,6 +33,9 @@ CALLS = {
     svm.tune: lambda **given: svm.tune("table.csv", c=[1], folds=2, **given).accuracy,
     svm.predict: lambda **given: svm.predict("svm.npz", "table.csv", **given).tolist(),
     svm.probabilities: lambda **given: svm.probabilities("svm.npz", "table.csv", **given).tolist(),
+    svm.scores: lambda **given: svm.scores("svm.npz", "table.csv", **given).tolist(),
+    kmeans.predict: lambda **given: kmeans.predict(np.eye(3), "table.csv", **given).tolist(),
+    kmeans.explain: lambda **given: kmeans.explain(np.eye(3), "table.csv", **given).clusters,
     svm.score: lambda **given: svm.score("svm.npz", "table.csv", **given).auc,
     kmeans.fit: lambda **given: kmeans.fit("table.csv", kmeans.Settings(k=2), **given).cost,
     kmeans.assign: lambda **given: kmeans.assign(np.eye(3), "table.csv", **given).cost,
@@ -87,8 +90,7 @@ def test_every_function_that_takes_options_is_tried_here():
     public = [getattr(job, name) for job in (svm, kmeans, lsh, bandit, imtrends) for name in job.__all__]
     functions = [item for item in public if inspect.isfunction(item) or item is bandit.Recommender]
     takers = {function for function in functions if "options" in inspect.signature(function).parameters}
-    helpers = {lsh.files_read, imtrends.files_read}  # These only list a folder.
-    assert takers - helpers == {*CALLS, *REFUSING_CALLS, lsh.remove}
+    assert takers == {*CALLS, *REFUSING_CALLS, lsh.remove, lsh.unique}  # `unique` only calls `duplicates`.
 
 
 @pytest.mark.parametrize("function", CALLS, ids=lambda function: f"{function.__module__}.{function.__name__}")

@@ -48,8 +48,7 @@ def test_an_outcome_pickles_without_its_charts():
 def test_a_cluster_without_rows_has_no_representative():
     with open_session(Options(workers=1)) as session:
         assigned = kmeans.assign([[0], [10], [99]], [[9], [1]], session=session)
-        with pytest.raises(InputError, match="cluster 2 has no row"):
-            assigned.representatives(CSV)
+        assert assigned.representatives(CSV)["cluster"].tolist() == [0, 1]
 
 
 def test_what_needs_an_ended_session_is_refused_and_a_pickle_needs_none():

@@ -49,7 +49,7 @@ JOBS = {
     "kmeans": (
         table,
         "kmeans fit {} -k 5 --method lloyd --max-iter 3 -o out",
-        ["_run_mapper", "_step_block"],
+        ["_run_mapper", "_step_with_bounds"],
     ),
     "svm": (table, "svm train {} --epochs 4 -o out", ["_run_mapper", "_cache_features", "_sum_losses"]),
     "bandit": (log, "bandit replay {}", ["_run_mapper"]),
