@@ -7,6 +7,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime them
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dmtool.engine.pool import trust_own_threads
 from dmtool.engine.start import start_engine
 from dmtool.errors import InputError, RunError
 from dmtool.features.embedding.files import download
@@ -16,6 +17,9 @@ from tests.support import MINILM, SHARED, Cli
 # This is the usual limit on macOS. Every test, and every process that one starts, must keep within it.
 OPEN_FILES = 256
 resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+
+# The threads of Dask's client outlive their tests. How later tests start their workers must not depend on that.
+trust_own_threads()
 
 settings.register_profile(
     "seeded",

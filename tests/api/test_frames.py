@@ -67,9 +67,7 @@ def test_a_matrix_starts_at_the_first_index_of_the_training_file(frame, tmp_path
 
 def test_lsh_reads_the_texts_and_not_the_name(frame):
     table = frame({"text": ["owl", "fox", "owl"]})
-    assert (
-        lsh.duplicates(table, options=INLINE) == lsh.duplicates(table["text"], options=INLINE) == {2: 0}
-    )
+    assert lsh.duplicates(table, options=INLINE) == lsh.duplicates(table["text"], options=INLINE) == {2: 0}
     assert len(lsh.pairs(table, options=INLINE, against=table)) == 5
     for data in (lsh.Texts(table), lsh.Texts(table["text"])):
         assert lsh.duplicates(data, options=INLINE) == {2: 0}

@@ -78,7 +78,7 @@ def records(path):
 
 
 def test_a_note_names_the_column_that_drowns_the_others(cli, customers):
-    notes = " ".join(cli.summary("kmeans", "fit", customers, "-k", 3, "-o", "c.csv")["notes"])
+    notes = " ".join(cli.summary("kmeans", "fit", customers, "-k", 3, "--no-scale", "-o", "c.csv")["notes"])
     assert "Column income holds 100.0% of the variance" in notes and "--scale" in notes
     assert "variance" not in " ".join(cli.summary("kmeans", "fit", customers, "-k", 3, "--scale")["notes"])
 

@@ -77,7 +77,7 @@ def test_refusals_name_the_cause(cli):
         "line 2: the field 'e' is no list": "odd.jsonl --vector-field e",
         "4 dimensions": "rows.npy --against wide.npy",
         "row 2: a value of the vector": "nan.npy",
-        "--bands is for text": "rows.npy --bands 4",
+        "--bands is for shingles of text": "rows.npy --bands 4",
         "--index holds texts": "rows.npy --index saved --update",
         "--against holds vectors": "rows.jsonl --against rows.npy",
         "--against-vector-field names": "rows.npy --against rows.jsonl",

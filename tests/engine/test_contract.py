@@ -20,9 +20,13 @@ from dmtool.errors import InputError
 from tests.engine import tasks
 
 
-@pytest.fixture(params=["inline", "fork", "spawn", "dask"])
+@pytest.fixture(params=["inline", "fork", "spawn", "beside threads", "dask"])
 def engine(request, monkeypatch):
-    monkeypatch.setenv("DMTOOL_START_METHOD", request.param)
+    if request.param == "beside threads":
+        monkeypatch.setattr("dmtool.engine.pool._are_threads_trusted", False)
+        monkeypatch.setattr("threading.active_count", lambda: 2)
+    else:
+        monkeypatch.setenv("DMTOOL_START_METHOD", request.param)
     scheduler = request.getfixturevalue("cluster").address if request.param == "dask" else None
     with start_engine(1 if request.param == "inline" else 2, scheduler=scheduler) as engine:
         yield engine

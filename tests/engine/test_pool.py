@@ -48,7 +48,7 @@ def test_a_worker_may_die_while_sending_its_result(pool):
     for number, result in enumerate(pool.map(tasks.large_result, range(24))):
         assert result[-1] == number
         if number % 10 == 0:
-            multiprocessing.active_children()[0].kill()
+            os.kill(multiprocessing.active_children()[0].pid, signal.SIGKILL)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_against_and_keep(rows):
     frame = pd.DataFrame({"score": scores, "embedding": list(rows)})
     found = lsh.duplicates(frame, lsh.Settings(vector_field="embedding", keep="max:score"), INLINE)
     expected = greedy(cosines(rows, rows) >= 0.95, (-scores).argsort(kind="stable").tolist())
-    assert found == {str(item): str(keeper) for item, keeper in expected.items()}
+    assert found == expected
 
 
 def test_parallel_vectors_meet_a_threshold_of_one():

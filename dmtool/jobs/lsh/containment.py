@@ -113,14 +113,15 @@ def find_inclusions(
 
     matched_blocks = [block for block in streamed.blocks if block.mapped.result.runs]
     shown_runs = _runs_of(matched_blocks[:SHOWN_BATCHES], is_input_held=is_input_held)
-    readable = Matches.concatenate(run.head(EXAMPLE_CHOICES) for run in shown_runs).in_order()
+    choices_per_run = EXAMPLE_CHOICES // max(len(shown_runs), 1) + 1
+    readable = Matches.concatenate(run.head(choices_per_run) for run in shown_runs).in_order()
     runs = _runs_of(matched_blocks, is_input_held=is_input_held)
     if wants_all_pairs:
         warn_if_many(engine, sum(map(len, runs)))
     too_short = sum(batch.result.too_short for batch in streamed_scan.parts)
     if roles.is_held_part:
         too_short += tables.too_short
-    matcher = ContainmentMatcher(merge_matches(engine, runs), readable[:EXAMPLE_CHOICES], too_short)
+    matcher = ContainmentMatcher(merge_matches(engine, runs), readable, too_short)
     if is_input_held:
         return Inclusions(held, streamed, matcher)
     return Inclusions(streamed, held, matcher)
