@@ -146,6 +146,7 @@ def test_one_row_may_come_in_any_form():
         {"age": [20, 25, 30, 60, 65, 70], "plan": list("aaabbb"), "label": [True] * 3 + [False] * 3}
     )
     model = svm.train(table)
+    assert svm.predict(model, table).tolist() == table.label.tolist()
     row = {"plan": "b", "age": 64}
     for given_row in (
         row,

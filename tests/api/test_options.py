@@ -50,6 +50,7 @@ CALLS = {
     ),
     lsh.search: lambda **given: lsh.search("texts.csv", output="pairs.tsv", **given) and read("pairs.tsv"),
     lsh.pairs: lambda **given: lsh.pairs("texts.csv", **given),
+    lsh.links: lambda **given: lsh.links("texts.csv", "texts.csv", **given),
     lsh.duplicates: lambda **given: lsh.duplicates("texts.csv", **given),
     bandit.simulate: lambda **given: (
         bandit.simulate("made.csv", table="table.csv", **given) and read("made.csv")

@@ -78,7 +78,7 @@ def test_refusals_name_the_cause(cli):
         "4 dimensions": "rows.npy --against wide.npy",
         "row 2: a value of the vector": "nan.npy",
         "--bands is for shingles of text": "rows.npy --bands 4",
-        "--index holds texts": "rows.npy --index saved --update",
+        "--index holds shingles of text": "rows.npy --index saved --update",
         "--against holds vectors": "rows.jsonl --against rows.npy",
         "--against-vector-field names": "rows.npy --against rows.jsonl",
         "which is npy, not csv": "rows.npy --emit unique -o clean.csv",

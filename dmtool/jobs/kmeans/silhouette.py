@@ -60,17 +60,14 @@ def mean_silhouette(engine: Engine, points: AnyPoints, labels: Array, k: int, se
 
     For one seed, the sample is the same for every small k, so that their silhouettes compare.
 
-    Outliers that have a cluster to themselves score 0, and are no row's neighbours. Beside one, all the other rows
-    would look like a single tight cluster, and k = 2 would win whatever their structure.
+    There is also none if all the clusters but one hold only outliers. Beside those, the other rows would look like one
+    tight cluster, and that k would win whatever their structure.
     """
     size = max(SCORED_ROWS, COMPARED_ROWS_PER_CLUSTER * k)
     rows = uniform_rows(len(points), size, np.random.default_rng(seed))
-    row_counts = np.bincount(labels)
-    is_outlying = row_counts <= max(1, OUTLYING_SHARE * len(labels) / k)
-    all_weights = np.ones(len(rows)) if points.weights is None else points.weights.load()[rows]
-    is_scored = ~is_outlying[labels[rows]]
-    scored_share = all_weights[is_scored].sum() / all_weights.sum()
-    rows = rows[is_scored]
+    is_outlying = np.bincount(labels) <= max(1, OUTLYING_SHARE * len(labels) / k)
+    if np.count_nonzero(~is_outlying) < 2:
+        return None
     rows = rows[labels[rows].argsort(kind="stable")]
     _, starts, clusters = np.unique(labels[rows], return_index=True, return_inverse=True)
     if len(starts) < 2:
@@ -88,7 +85,7 @@ def mean_silhouette(engine: Engine, points: AnyPoints, labels: Array, k: int, se
     task_rows = max(TABLE_VALUES // len(rows), MIN_TASK_ROWS)
     tasks = [scored[span] for span in spans(len(scored), task_rows, task_rows)]
     total, total_weight = engine.reduce(partial(_sum_silhouettes, sample), add, tasks)
-    return float(scored_share * total / total_weight)
+    return float(total / total_weight)
 
 
 def _near_unit_scale(rows: Array) -> Array:

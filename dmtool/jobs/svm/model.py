@@ -176,7 +176,7 @@ class Model(SavedModel):
         """Return the classes as an array of the type that training's labels had."""
         names = np.array(self.classes)
         if self.label_type == "bool":
-            return names == "True"
+            return np.strings.lower(names) == "true"  # NumPy spells it with a capital, and Arrow without.
         return names.astype(self.label_type or str)
 
     def require_calibration(self) -> Calibration:
