@@ -98,6 +98,20 @@ def name_arguments(argument_of_flag: Mapping[str, str]) -> None:
     _ARGUMENT_OF_FLAG.update(argument_of_flag)
 
 
+@contextmanager
+def named_as(argument_of_flag: Mapping[str, str]) -> Iterator[None]:
+    """Have any refusal from within the block name some flags by these arguments."""
+
+    def rename(flag: re.Match[str]) -> str:
+        return f"`{argument_of_flag[flag[0]]}`" if flag[0] in argument_of_flag else flag[0]
+
+    try:
+        yield
+    except InputError as error:
+        error.args = (_FLAG.sub(rename, error.args[0]),)
+        raise
+
+
 def require(condition: object, message: str) -> None:
     """Raise an InputError with this message, unless the condition holds."""
     if not condition:

@@ -7,7 +7,7 @@ This module and each job's settings.py import nothing heavy, since --help loads 
 import codecs
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -121,13 +121,8 @@ class Options:
             self.workers is None or 1 <= self.workers <= MAX_WORKERS,
             f"--workers must be from 1 to {MAX_WORKERS}",
         )
-        require(
-            all(
-                isinstance(name, str | None)
-                for name in (self.columns, self.id_column, self.label_column, self.categorical)
-            ),
-            "columns are named in one string, such as 'x,y' or '2-10'",
-        )
+        for name in _COLUMN_OPTIONS:
+            object.__setattr__(self, name, comma_separated(getattr(self, name)))
         require(
             self.group_column is None or self.time_column is None,
             "give --group-column to test on new groups, or --time-column to test on later rows, not both",
@@ -145,6 +140,20 @@ class Options:
     def for_side_file(self) -> "Options":
         """Return the options for a file of labels or articles, which the main input's columns do not describe."""
         return Options(encoding=self.encoding, skip_bad=self.skip_bad)
+
+
+_COLUMN_OPTIONS = ("columns", "id_column", "label_column", "text_column", "categorical", "keep_columns")
+
+
+def comma_separated(names: Any) -> str | None:
+    """Return columns' names as the command line gives them. From Python they may be a list."""
+    if names is None or isinstance(names, str):
+        return names
+    require(
+        isinstance(names, Iterable) and all(isinstance(name, str) for name in names),
+        f"columns are named by strings, such as 'x,y', ['x', 'y'] or '2-10', and not by {names!r}",
+    )
+    return ",".join(names)
 
 
 def validate(settings: Any) -> None:

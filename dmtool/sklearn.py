@@ -13,14 +13,21 @@ from typing import Any, Self
 import numpy as np
 
 from dmtool.api import Options, kmeans, svm
-from dmtool.api.inputs import as_arrow, is_table
+from dmtool.api.inputs import as_arrow, is_series, is_table
 from dmtool.engine import Array
-from dmtool.errors import require
+from dmtool.errors import named_as, require
 from dmtool.jobs.svm.tasks import Classification
 
 try:
     from joblib import effective_n_jobs
-    from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin, RegressorMixin
+    from sklearn.base import (
+        BaseEstimator,
+        ClassifierMixin,
+        ClassNamePrefixFeaturesOutMixin,
+        ClusterMixin,
+        RegressorMixin,
+        TransformerMixin,
+    )
     from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.multiclass import check_classification_targets
@@ -29,6 +36,16 @@ except ImportError as error:
     raise ImportError("dmtool.sklearn needs an extra: pip install 'dmtool[sklearn]'") from error
 
 __all__ = ["SVC", "SVR", "KMeans"]
+
+# Messages name the command line's flags. These are the ones that the estimators spell in scikit-learn's way.
+_PARAMETER_OF_FLAG = {
+    "-C": "C",
+    "-k": "n_clusters",
+    "--epochs": "max_iter",
+    "--seed": "random_state",
+    "--text-column": "text_columns",
+    "--workers": "n_jobs",
+}
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -53,13 +70,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """Check the rows. A table with named columns is left raw, and the model matches its columns by name."""
         if not is_training:
             check_is_fitted(self)
-            is_usual_array = (
-                type(X) is np.ndarray and X.dtype.kind == "f" and X.shape[1:] == (self.n_features_in_,)
-            )
-            if is_usual_array and len(
-                X
-            ):  # scikit-learn's checks would take longer than one row's prediction.
+            # scikit-learn's checks would take longer than one row's prediction.
+            is_floats = type(X) is np.ndarray and X.dtype.kind == "f"
+            if is_floats and X.shape[1:] == (self.n_features_in_,) and len(X):
                 return X
+        if is_series(X):
+            # A Series of text is a table of one column, and a model may take any other for one row.
+            if not is_training:
+                return X
+            if isinstance(next(iter(X), None), str):
+                X = {X.name if isinstance(X.name, str) and X.name else "text": X}
         if is_table(X) and _has_named_columns(X):
             if is_training:
                 self.feature_names_in_ = np.array(_column_names(X), object)
@@ -191,6 +211,7 @@ class SVC(ClassifierMixin, _SupportVectorMachine):  # type: ignore[misc]
 
     class_weight: str | Mapping[Any, float] | None = None
 
+    @named_as(_PARAMETER_OF_FLAG)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on the rows X and their classes y."""
         rows = self._rows(X, is_training=True)
@@ -260,6 +281,7 @@ class SVR(RegressorMixin, _SupportVectorMachine):  # type: ignore[misc]
 
     epsilon: float | None = None
 
+    @named_as(_PARAMETER_OF_FLAG)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on the rows X and their numbers y."""
         rows = self._rows(X, is_training=True)
@@ -277,7 +299,7 @@ class SVR(RegressorMixin, _SupportVectorMachine):  # type: ignore[misc]
 
 
 @dataclass(eq=False, repr=False)
-class KMeans(ClusterMixin, _Estimator):  # type: ignore[misc]
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, _Estimator):  # type: ignore[misc]
     """k-means, with the parameters of `dmtool kmeans fit`.
 
     After `fit`, it has `cluster_centers_` in the input's own units, `labels_`, and the total cost as `inertia_`.
@@ -298,6 +320,7 @@ class KMeans(ClusterMixin, _Estimator):  # type: ignore[misc]
 
     _fills_arrays = False
 
+    @named_as(_PARAMETER_OF_FLAG)
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres of the rows X. y is ignored."""
         rows = self._rows(X, is_training=True)
@@ -317,6 +340,7 @@ class KMeans(ClusterMixin, _Estimator):  # type: ignore[misc]
         clustering = kmeans.fit(rows, settings, self._options(is_training=True), weights=weights)
         self.model_ = clustering.model
         self.cluster_centers_ = clustering.centres
+        self._n_features_out = clustering.model.k
         self.labels_ = clustering.labels
         self.inertia_ = _total_cost(clustering, weights)
         self.n_iter_ = max(clustering.outcome.figures["passes"], 1)
@@ -326,6 +350,11 @@ class KMeans(ClusterMixin, _Estimator):  # type: ignore[misc]
         """Return each row's cluster."""
         rows = self._rows(X, is_training=False)
         return kmeans.predict(self.model_, rows, self._options(is_training=False))
+
+    def transform(self, X: Any) -> Array:
+        """Return each row's distance to every centre, after any scaling."""
+        rows = self._rows(X, is_training=False)
+        return kmeans.distances(self.model_, rows, self._options(is_training=False))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the negative of the rows' total cost, so that higher is better. y is ignored."""

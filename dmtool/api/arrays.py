@@ -25,8 +25,7 @@ def are_features(data: Any, pipeline: Pipeline, options: Options) -> bool:
     """Return whether `data` is an array with just a model's features, which no option asks to read otherwise."""
     if not isinstance(data, np.ndarray) or np.ma.isMaskedArray(data) or data.dtype.kind not in "biuf":
         return False
-    has_source = pipeline.roles is not None and pipeline.roles.source is not None
-    if pipeline.needs_table or pipeline.scaler.is_sparse or has_source:
+    if pipeline.needs_table or pipeline.scaler.is_sparse or pipeline.has_source:
         return False
     has_plain_options = vars(options) | {"workers": None} == _DEFAULT_OPTIONS
     return data.shape[1:] == (pipeline.scaler.dimensions,) and len(data) > 0 and has_plain_options

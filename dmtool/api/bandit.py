@@ -46,6 +46,7 @@ __all__ = [
     "Recommendation",
     "Recommendations",
     "Recommender",
+    "Replay",
     "Settings",
     "Simulation",
     "Trial",
@@ -79,6 +80,13 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
+class Replay(Estimate):
+    """One policy's figures, and the run's `outcome`, which has its notes."""
+
+    outcome: Outcome = field(repr=False, compare=False, kw_only=True)
+
+
+@dataclass(frozen=True)
 class Tuning(RankedTrials):
     """The `trials` of all the alphas and half-lives, the `best` of them, and the `choice` that the log supports."""
 
@@ -106,7 +114,7 @@ def replay(
     baseline: str = "logged",
     repeats: int | None = None,
     session: Session | None = None,
-) -> Estimate:
+) -> Replay:
     """Return the click rate that one policy would have had, and its gain over a baseline, with their intervals.
 
     A built-in learner also has `trained_ctr`, which is what it would earn if it were trained on the log and deployed.
@@ -126,7 +134,7 @@ def replay(
         repeats=repeats,
         session=session,
     )
-    return evaluation.estimates[0]
+    return Replay(**vars(evaluation.estimates[0]), outcome=evaluation.outcome)
 
 
 def compare(

@@ -145,7 +145,7 @@ class Recommender:
 
 
 def recommend(
-    model: Path,
+    model: Path | Recommender,
     requests: Iterable[Mapping[str, Any]] | Path,
     options: Options = Options(),
     *,
@@ -170,9 +170,14 @@ def recommend(
         refuse_overwriting([os.fspath(requests)], [os.fspath(log)])
     recommendations = Recommendations()
     with session_for(session, options, articles) as session:
-        recommender = Recommender(
-            model, articles=articles, epsilon=epsilon, log=log, seed=seed, session=session
-        )
+        if isinstance(model, Recommender):
+            has_settings = any(setting is not None for setting in (articles, epsilon, log, seed))
+            require(not has_settings, "a Recommender has its articles, epsilon, log and seed already")
+            recommender = model
+        else:
+            recommender = Recommender(
+                model, articles=articles, epsilon=epsilon, log=log, seed=seed, session=session
+            )
         pieces: Iterable[Sequence[Recommendation | None]]
         if isinstance(requests, str | os.PathLike):
             pieces = recommender.stream(requests, session.options)
@@ -190,7 +195,7 @@ def recommend(
 
 
 def update(
-    model: Path,
+    model: Path | Recommender,
     feedback: Paths | Events,
     options: Options = Options(),
     *,
@@ -206,7 +211,7 @@ def update(
     late corrects its request. Events without ids are always taught.
 
     Args:
-        model: The policy, as `replay` saves it.
+        model: The policy, as `replay` saves it. A `Recommender` needs `save_to`, and is itself left as it is.
         feedback: Any log, or a serving log together with the rewards for its ids.
         options: Where to run and how to read.
         save_to: Where to save the new policy. By default it replaces the old one, and several such updates of one
@@ -217,11 +222,14 @@ def update(
             default the policy keeps its own.
         session: A running session to use.
     """
-    destination = model if save_to is None else save_to
+    path = None if isinstance(model, Recommender) else model
+    destination = path if save_to is None else save_to
+    if destination is None:
+        raise InputError("to update a Recommender, say where the new policy goes with save_to")
     # An update in place holds the lock from loading to saving, so that no other update is lost in between.
-    with locked(destination) if _is_same_path(destination, model) else nullcontext():
+    with locked(destination) if path and _is_same_path(destination, path) else nullcontext():
         with session_for(session, options, feedback, takes=LOG_OPTIONS) as session:
-            policy = Policy.load(model)
+            policy = model._server.copy_of_policy() if isinstance(model, Recommender) else Policy.load(model)
             if half_life is not None:
                 policy.change_half_life(half_life)
             articles_file = articles_in(session, articles)

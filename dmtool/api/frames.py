@@ -36,7 +36,9 @@ def to_frame(result: Any, like: Any = None) -> Any:
     wanted = like if isinstance(like, str) else library_of(like)
     library: Any = wanted or getattr(result, "frame_library", None) or "pandas"
     columns = {name: _plain(column) for name, column in _columns_of(result).items() if column is not None}
-    return narwhals.from_dict(columns, backend=library).to_native()
+    frame = narwhals.from_dict(columns, backend=library).to_native()
+    index = getattr(result, "frame_index", None)
+    return frame.set_axis(index) if library == "pandas" and index is not None else frame
 
 
 def rows_where(frame: Any, is_kept: np.ndarray[Any, Any]) -> Any:

@@ -5,6 +5,7 @@ work on pictures and hashes that are in memory.
 """
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -357,8 +358,10 @@ def group(
 
 
 def _is_hash(given: Any) -> bool:
-    """Tell a hash from a picture. A string is a path, unless it has nothing but letters and digits."""
-    return isinstance(given, Real | None) or (isinstance(given, str) and given.strip().isalnum())
+    """Tell a hash from a picture. A string is a path, unless it has the 16 hex digits that `hash` prints."""
+    if isinstance(given, str):
+        return re.fullmatch(r"(0x)?[0-9a-f]{16}", given.strip(), re.IGNORECASE) is not None
+    return isinstance(given, Real | None)
 
 
 def _group_pictures(session: Session, pictures: Iterable[GivenPicture], grouping: Grouping) -> Array:

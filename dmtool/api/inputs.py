@@ -1,17 +1,16 @@
 """Turns what a caller passes, whether paths, an array or a data frame, into an input that the jobs read."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence, Sized
 from contextlib import suppress
 from functools import partial
-from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmtool.engine import Array
 from dmtool.errors import InputError, require
-from dmtool.features.pipeline import Pipeline
 from dmtool.io import IN_MEMORY, Input
 from dmtool.io.formats.npy import split_array
 from dmtool.io.formats.sparse import split_sparse
@@ -21,9 +20,6 @@ Paths = Path | Sequence[Path]
 
 # The name that a column gets when it is passed without a table.
 LONE_COLUMN = "values"
-
-# Data in memory with up to this many rows often takes less time than starting the workers would.
-MAX_SMALL_ROWS = 200_000
 
 
 def paths_in(data: Any) -> tuple[str, ...]:
@@ -48,15 +44,26 @@ def is_table(data: Any) -> bool:
     return not _is_sparse(data) and (is_frame(data) or isinstance(data, Mapping) or is_list_of_records)
 
 
-def is_small_in_memory(data: Any) -> bool:
-    """Return whether `data` is no path, and is not known to have many rows."""
-    if paths_in(data):
-        return False
-    if isinstance(data, Mapping) and not _is_sparse(data):
-        return all(len(column) <= MAX_SMALL_ROWS for column in data.values() if _is_column(column))
-    shape = getattr(data, "shape", None)
-    row_count = shape[0] if shape else len(data) if isinstance(data, Sized) else 0
-    return row_count <= MAX_SMALL_ROWS
+class Size(NamedTuple):
+    """The size of data in memory. Both numbers are infinite for paths, and for data that is yet to be computed."""
+
+    rows: float
+    cells: float
+
+
+def size_in_memory(data: Any) -> Size:
+    """Return about how large some data is, without converting it. What is no data, such as a model, has no size."""
+    if paths_in(data) or hasattr(type(data), "collect"):
+        return Size(math.inf, math.inf)
+    if shape := getattr(data, "shape", None):
+        return Size(shape[0], data.nnz if _is_sparse(data) else math.prod(shape))
+    if isinstance(data, Mapping):
+        rows = max((len(column) for column in data.values() if is_column(column)), default=1)
+        return Size(rows, rows * len(data))
+    if isinstance(data, Sized):
+        first = data[0] if isinstance(data, list | tuple) else None
+        return Size(len(data), len(data) * (len(first) if isinstance(first, Sized) else 1))
+    return Size(0, 0)
 
 
 def collected(data: Any) -> Any:
@@ -64,37 +71,7 @@ def collected(data: Any) -> Any:
     return data.collect() if hasattr(type(data), "collect") else data
 
 
-def as_new_rows(data: Any, pipeline: Pipeline) -> Any:
-    """Return data for a model as rows, where it is one row by itself.
-
-    That is a flat array or list with a value for each of several columns, or a pandas Series whose labels are the
-    model's columns, as `frame.iloc[0]` gives it. Any other Series is the only column of a model that has just one.
-    """
-    names = pipeline.roles.names if pipeline.roles else None
-    if hasattr(type(data), "iloc") and data.ndim == 1 and names and all(name in data.index for name in names):
-        return data.to_dict()
-    if names and len(names) == 1 and _is_series(data):
-        return {names[0]: as_arrow(data)[0]}
-    is_list_of_cells = (
-        isinstance(data, list | tuple) and not paths_in(data) and not any(map(_is_column, data))
-    )
-    if (
-        names
-        and pipeline.needs_table
-        and is_list_of_cells
-        and not is_table(data)
-        and len(data) == len(names) > 1
-    ):
-        return dict(zip(names, data, strict=True))
-    width = (
-        len(pipeline.roles.features) if pipeline.roles and pipeline.encoder else pipeline.scaler.dimensions
-    )
-    is_flat = isinstance(data, np.ndarray) and data.ndim == 1 and data.dtype.kind in "biuf"
-    is_flat = is_flat or (isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], Real))
-    return np.asarray(data)[None] if is_flat and len(data) == width > 1 else data
-
-
-def _is_series(data: Any) -> bool:
+def is_series(data: Any) -> bool:
     """Return whether `data` is one column of pandas or Polars."""
     return hasattr(type(data), "to_frame")
 
@@ -103,9 +80,8 @@ def vector_input(data: Any) -> Input:
     """Return the input for rows that come as paths, a data frame, an array or a SciPy sparse matrix."""
     if _is_sparse(data):
         return partial(split_sparse, data, IN_MEMORY)
-    if (
-        _is_series(data) and isinstance(data.name, str) and data.name
-    ):  # A model then knows the column by that name.
+    has_name = is_series(data) and isinstance(data.name, str) and data.name
+    if has_name:  # A model then knows the column by that name.
         return table_input({data.name: as_arrow(data)[0]})
     if is_table(data):
         return table_input(data)
@@ -129,7 +105,7 @@ def as_arrow(data: Any) -> Any:
             if data.ndim == 1:
                 return _pandas_as_arrow(data.to_frame(LONE_COLUMN), preserve_index=False)
             return _pandas_as_arrow(data, preserve_index=None)
-        if isinstance(data, Mapping) and all(map(_is_column, data.values())):
+        if isinstance(data, Mapping) and all(map(is_column, data.values())):
             return pa.table(dict(data))
         if isinstance(data, Mapping | list | tuple):
             records = [data] if isinstance(data, Mapping) else data
@@ -144,7 +120,7 @@ def as_arrow(data: Any) -> Any:
         raise InputError(f"{IN_MEMORY}: {error}") from None
 
 
-def _is_column(value: Any) -> bool:
+def is_column(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
 
 
@@ -172,9 +148,10 @@ def _with_plain_cells(frame: Any) -> Any:
     """
     plain = frame.copy(deep=False)
     for place, dtype in enumerate(frame.dtypes):
-        if dtype.name == "category" and _needs_spelling(dtype.categories):
-            plain.isetitem(place, _spelled(frame.iloc[:, place]).astype("category"))
-        elif dtype.name != "category" and dtype.kind == "O" and _needs_spelling(frame.iloc[:, place]):
+        if dtype.name == "category":
+            if _needs_spelling(dtype.categories):
+                plain.isetitem(place, _spelled(frame.iloc[:, place]).astype("category"))
+        elif dtype.name.startswith(("object", "interval")) and _needs_spelling(frame.iloc[:, place]):
             plain.isetitem(place, _spelled(frame.iloc[:, place]))
     return plain
 

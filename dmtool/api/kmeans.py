@@ -1,6 +1,7 @@
 """k-means: find representative centres of many vectors, and give rows to them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
@@ -11,7 +12,9 @@ from numpy.typing import ArrayLike
 
 from dmtool.api.arrays import answers_in_place, are_features
 from dmtool.api.doubts import warn_of_doubts
-from dmtool.api.inputs import Path, Paths, as_new_rows, numbers, vector_input
+from dmtool.api.frames import library_of
+from dmtool.api.inputs import Path, Paths, numbers, vector_input
+from dmtool.api.new_rows import as_new_rows
 from dmtool.api.outputs import open_writer
 from dmtool.api.session import TABLE_OPTIONS, Session, session_for
 from dmtool.engine import Array, Stored
@@ -26,7 +29,13 @@ from dmtool.jobs.kmeans.explain import Profile, Trait, profiles
 from dmtool.jobs.kmeans.in_memory import cheap_labeller
 from dmtool.jobs.kmeans.labels import NO_CLUSTER
 from dmtool.jobs.kmeans.model import Model
-from dmtool.jobs.kmeans.output import assignment_records, centres_table, profiles_table, representatives_table
+from dmtool.jobs.kmeans.output import (
+    assignment_records,
+    centres_table,
+    distances_to_all_centres,
+    profiles_table,
+    representatives_table,
+)
 from dmtool.jobs.kmeans.result import Clusters, Trial
 from dmtool.jobs.kmeans.result import Fitting as Fitting
 from dmtool.jobs.kmeans.result import Summary as Summary
@@ -48,6 +57,7 @@ __all__ = [
     "Trait",
     "Trial",
     "assign",
+    "distances",
     "explain",
     "fit",
     "load",
@@ -85,13 +95,16 @@ class Clustering:
         outcome: The run's summary.
     """
 
-    def __init__(self, clusters: Clusters, outcome: Outcome) -> None:
+    def __init__(self, clusters: Clusters, outcome: Outcome, rows: Any) -> None:
         self.cost: float = clusters.summary().cost
         self.model: Model = clusters.model
         self.trials: Sequence[Trial] = clusters.trials
         self.notes: Sequence[str] = outcome.notes
         self.outcome = outcome
         self._in_scratch: Clusters | None = clusters
+        # `to_frame` gives the table the kind and the index of the caller's frame, so that the two can be joined.
+        self.frame_library = library_of(rows)
+        self.frame_index = rows.index if hasattr(rows, "iloc") else None
 
     def __repr__(self) -> str:
         return f"Clustering({self.outcome.sentence!r})"
@@ -232,7 +245,7 @@ def fit(
     require(settings.ks or init is not None, "give the number of centres with -k")
     with (
         open_writer(output, [rows, init], options, files_read) as writer,
-        session_for(session, options, rows, init, takes=_ASSIGNING_OPTIONS) as running,
+        _session_with(init, rows, options, session, _ASSIGNING_OPTIONS) as running,
     ):
         initial_model = None if init is None else _as_model(running, init)
         dataset = _read_rows(running, rows, initial_model, weights)
@@ -245,7 +258,7 @@ def fit(
                 notes.append(
                     "A table of centres lacks their metric, scaling and encoding; for `assign`, save -o NAME.npz."
                 )
-        return _clustering(clusters, notes, keeps_session=session is not None)
+        return _clustering(clusters, rows, notes, keeps_session=session is not None)
 
 
 def assign(
@@ -275,11 +288,12 @@ def assign(
     [1, 0]
     """
     metric = Settings(metric=metric).metric  # This refuses an unknown metric.
-    with session_for(session, options, centres, rows, takes=_ASSIGNING_OPTIONS) as running:
+    with _session_with(centres, rows, options, session, _ASSIGNING_OPTIONS) as running:
         model = _as_model(running, centres)
-        dataset = _read_rows(running, as_new_rows(rows, model.pipeline), model, weights)
+        new_rows = as_new_rows(rows, model.pipeline)
+        dataset = _read_rows(running, new_rows, model, weights)
         clusters = run.assign(running.engine, dataset, model, metric)
-        return _clustering(clusters, clusters.notes(), keeps_session=session is not None)
+        return _clustering(clusters, new_rows, clusters.notes(), keeps_session=session is not None)
 
 
 def predict(
@@ -298,6 +312,19 @@ def predict(
             if labels is not None:
                 return labels
     return assign(centres, rows, options, session=session).labels
+
+
+def distances(
+    centres: Centres, rows: Rows, options: Options = Options(), *, session: Session | None = None
+) -> Array:
+    """Return each row's distance to every centre, after any scaling. The arguments are `assign`'s.
+
+    >>> distances([[0, 0], [3, 0]], [[0, 4]]).tolist()
+    [[4.0, 5.0]]
+    """
+    with _session_with(centres, rows, options, session, TABLE_OPTIONS) as running:
+        require(not running.options.skip_bad, "skip_bad would put the distances out of line with the rows")
+        return distances_to_all_centres(assign(centres, rows, session=running)._clusters)
 
 
 def save(model: Model | Clustering, path: Path) -> None:
@@ -325,10 +352,9 @@ def score(
     >>> score([[0], [10]], [[9], [3]]).cost
     5.0
     """
-    with session_for(session, options, centres, rows, takes=_SCORING_OPTIONS) as running:
+    with _session_with(centres, rows, options, session, _SCORING_OPTIONS) as running:
         assigned = assign(centres, rows, metric=metric, weights=weights, session=running)
-    outcome = replace(assigned.outcome, draw=None) if session is None else assigned.outcome
-    return Score(assigned.cost, outcome)
+    return Score(assigned.cost, _lasting(assigned.outcome, session))
 
 
 def explain(
@@ -348,11 +374,24 @@ def explain(
     ('column 1', 1.0, 5.0)
     """
     require(top >= 1, "--top must be at least 1")
-    with session_for(session, options, centres, rows, takes=_SCORING_OPTIONS) as running:
+    with _session_with(centres, rows, options, session, _SCORING_OPTIONS) as running:
         assigned = assign(centres, rows, metric=metric, weights=weights, session=running)
         described = profiles(assigned._clusters, top)
-    outcome = replace(assigned.outcome, draw=None) if session is None else assigned.outcome
-    return Explanation(described, outcome)
+    return Explanation(described, _lasting(assigned.outcome, session))
+
+
+def _session_with(
+    centres: Centres | None, rows: Rows, options: Options, session: Session | None, takes: Collection[str]
+) -> AbstractContextManager[Session]:
+    """Return the session of a call, as `session_for` does."""
+    model = centres.model if isinstance(centres, Clustering) else centres
+    has_source = isinstance(model, Model) and model.pipeline.has_source
+    return session_for(session, options, centres, rows, takes=takes, has_light_rows=not has_source)
+
+
+def _lasting(outcome: Outcome, callers_session: Session | None) -> Outcome:
+    """Return the outcome without its report, unless the caller has a session in which that can still be drawn."""
+    return outcome if callers_session else replace(outcome, draw=None)
 
 
 def _as_model(session: Session, centres: Centres) -> Model:
@@ -394,7 +433,7 @@ def _read_rows(session: Session, rows: Rows, model: Model | None, weights: Array
     return dataset
 
 
-def _clustering(clusters: Clusters, notes: list[str], keeps_session: bool) -> Clustering:
+def _clustering(clusters: Clusters, rows: Rows, notes: list[str], keeps_session: bool) -> Clustering:
     """Wrap up a run. Unless the caller keeps the session open, the result is copied out of scratch."""
     summary = clusters.summary()
     outcome = Outcome.of(
@@ -406,7 +445,7 @@ def _clustering(clusters: Clusters, notes: list[str], keeps_session: bool) -> Cl
         draw=partial(_draw, clusters),
     )
     warn_of_doubts(notes)
-    clustering = Clustering(clusters, outcome)
+    clustering = Clustering(clusters, outcome, rows)
     if not keeps_session:
         clustering._leave_scratch()
     return clustering

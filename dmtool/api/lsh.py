@@ -219,6 +219,7 @@ def pairs(
     [Cosine(id_a=0, id_b=2, cosine=1.0)]
     """
     require(not settings.transitive, "transitive is for duplicates(), not for pairs()")
+    items, against = collected(items), collected(against)
     id_readers = _id_readers(items, against, settings, index)
     result = search(
         items, settings, options, against=against, index=index, update=update, batch=batch, session=session
@@ -243,6 +244,7 @@ def links(
     >>> [(link.id_a, link.id_b) for link in links(ours, theirs, Settings(preset="records"))]
     [(0, 2), (1, 0)]
     """
+    items, against = collected(items), collected(against)
     id_readers = _id_readers(items, against, settings, index=None)
     result = search(items, settings, options, emit="links", against=against, session=session)
     return _pairs_in(result, items, id_readers)
@@ -291,6 +293,7 @@ def duplicates(
     >>> duplicates(Texts(["owl", "fox", "Owl"]))
     {2: 0}
     """
+    items, against = collected(items), collected(against)
     ids_of, other_ids_of = _id_readers(items, against, settings, index)
     result = search(
         items,

@@ -107,11 +107,9 @@ def id_reader(items: Items, id_field: str | None, uses_labels: bool) -> IdReader
     if not is_frame(items):
         return Strings.tolist
 
-    table = as_arrow(items)
-    wanted = (id_field or "id").strip().casefold()
-    columns = [name for name in table.schema.names if name.strip().casefold() == wanted]
-    if columns:
-        return partial(_typed_ids, table[columns[0]].combine_chunks())
+    ids = _column_named(items, id_field or "id")
+    if ids is not None:
+        return partial(_typed_ids, ids.combine_chunks())
     if id_field:  # Several fields, or a nested one, are joined into a string.
         return Strings.tolist
     if not (uses_labels and hasattr(items, "iloc")):
@@ -121,6 +119,18 @@ def id_reader(items: Items, id_field: str | None, uses_labels: bool) -> IdReader
         index.is_unique, "the frame's index has repeats, and cannot serve as ids; call reset_index(drop=True)"
     )
     return partial(_index_labels, index)
+
+
+def _column_named(frame: Any, name: str) -> Any:
+    """Return a frame's column or named index for Arrow, or None. Of a pandas frame, no other column is converted."""
+
+    def is_wanted(heading: Any) -> bool:
+        return str(heading).strip().casefold() == name.strip().casefold()
+
+    if hasattr(frame, "iloc") and frame.ndim == 2:
+        frame = frame.loc[:, list(map(is_wanted, frame.columns))]
+    table = as_arrow(frame)
+    return next((table[heading] for heading in table.schema.names if is_wanted(heading)), None)
 
 
 def _positions(names: Strings) -> list[Id]:

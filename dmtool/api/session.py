@@ -1,21 +1,29 @@
 """A session: the workers and the scratch folder that one or more calls of the API run on."""
 
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from typing import Any
 
 from dmtool.api.doubts import warn
-from dmtool.api.inputs import is_small_in_memory, paths_in
+from dmtool.api.inputs import paths_in, size_in_memory
 from dmtool.api.notebook import NotebookProgress, is_in_notebook
 from dmtool.engine import Engine
 from dmtool.engine.base import Progress, no_progress
-from dmtool.engine.start import start_engine
+from dmtool.engine.start import start_engine, start_in_memory
 from dmtool.errors import require
 from dmtool.options import Options
 
-# A call on a little data in memory starts workers only once its tasks have taken this long, as starting them can.
+# A call on up to this many rows in memory starts workers only once its tasks have taken as long as starting them can.
+MAX_SMALL_ROWS = 200_000
 INLINE_SECONDS = 0.5
+
+# Up to these sizes, a call that allows it keeps its scratch in memory too, and so never has workers.
+MAX_TINY_ROWS = 5_000
+MAX_TINY_CELLS = 1 << 18
+
+_DEFAULT_OPTIONS = Options()
 
 # The options that say where to run. They are settled when a session opens.
 _ENGINE_OPTIONS = ("workers", "scheduler", "scratch")
@@ -62,31 +70,58 @@ def open_session(
     [1.0, 0.0]
     """
     paths = [path for given in inputs for path in paths_in(given)]
-    if progress is no_progress and is_in_notebook():
-        progress = NotebookProgress()
+    progress = _default_progress() if progress is no_progress else progress
     with start_engine(options.workers, options.scratch, progress, options.scheduler, paths) as engine:
         engine.show_notice = warn
         yield Session(engine, options)
 
 
+def _default_progress() -> Progress:
+    return NotebookProgress() if is_in_notebook() else no_progress
+
+
+@contextmanager
+def _session_of_one_call(options: Options, inputs: Sequence[Any], has_light_rows: bool) -> Iterator[Session]:
+    """Start a session that suits the size of the inputs, unless the options say where to run."""
+    sizes = [size_in_memory(given) for given in inputs]
+    rows = max((size.rows for size in sizes), default=math.inf)
+    cells = sum(size.cells for size in sizes)
+    is_placed = options.workers not in (None, 1) or options.scheduler or options.scratch
+    has_light_rows = has_light_rows and not (options.embed or options.picture_column)
+
+    if has_light_rows and not is_placed and rows <= MAX_TINY_ROWS and cells <= MAX_TINY_CELLS:
+        with start_in_memory(_default_progress()) as engine:
+            engine.show_notice = warn
+            yield Session(engine, options)
+    else:
+        with open_session(options, *inputs) as session:
+            if options.workers is None and rows <= MAX_SMALL_ROWS:
+                session.engine.inline_seconds = INLINE_SECONDS
+            yield session
+
+
 @contextmanager
 def session_for(
-    session: Session | None, options: Options, *inputs: Any, takes: Collection[str] = ()
+    session: Session | None,
+    options: Options,
+    *inputs: Any,
+    takes: Collection[str] = (),
+    has_light_rows: bool = False,
 ) -> Iterator[Session]:
     """Yield the session for one call of the API: the caller's, or else a new one that ends with the block.
 
     The yielded session has the options that the call must read its input with. `takes` names those that the call acts
     on, beyond the ones that every call does. Any other is refused, so that none is ignored in silence.
+    `has_light_rows` says that a row takes little work, so that a few thousand of them need no workers and no files.
     """
     require(
         isinstance(options, Options), f"expected Options, not {options!r}; name the arguments that follow it"
     )
-    refuse_other_options(session.options if session and options == Options() else options, takes)
+    has_own_options = options != _DEFAULT_OPTIONS
+    refuse_other_options(session.options if session and not has_own_options else options, takes)
     with ExitStack() as stack:
         if session is None:
-            session = stack.enter_context(open_session(options, *inputs))
-            if options.workers is None and inputs and all(map(is_small_in_memory, inputs)):
-                session.engine.inline_seconds = INLINE_SECONDS
+            session = stack.enter_context(_session_of_one_call(options, inputs, has_light_rows))
         require(session.engine.is_open, "the session has ended; make the call inside its `with` block")
         for name in _ENGINE_OPTIONS:
             require(
@@ -100,7 +135,7 @@ def session_for(
         session.engine.checks.clear()
         if isinstance(session.engine.progress, NotebookProgress):
             stack.enter_context(session.engine.progress.call())
-        yield session if options == Options() else Session(session.engine, options)
+        yield Session(session.engine, options) if has_own_options else session
         for check in session.engine.checks:
             check()
 

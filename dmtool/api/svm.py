@@ -27,13 +27,13 @@ from dmtool.api.inputs import (
     Path,
     Paths,
     as_arrow,
-    as_new_rows,
     is_frame,
     is_table,
     numbers,
     paths_in,
     vector_input,
 )
+from dmtool.api.new_rows import as_new_rows
 from dmtool.api.outputs import open_writer
 from dmtool.api.session import TABLE_OPTIONS, Session, session_for
 from dmtool.api.svm_labels import label_type, labels_input
@@ -153,7 +153,8 @@ def train(
         require(0 < holdout < 1, "--holdout must be above 0 and under 1")
         require(test is None, "give --holdout or --test, not both")
 
-    with session_for(session, options, rows, test, takes=_TRAINING_OPTIONS) as running:
+    inputs = (rows, labels, test, test_labels)
+    with session_for(session, options, *inputs, takes=_TRAINING_OPTIONS, has_light_rows=True) as running:
         engine = running.engine
         dataset = _read_training_rows(running, rows, labels, weights, settings.task)
         data = run.prepare(engine, dataset, settings, holdout or 0)
@@ -398,7 +399,8 @@ def _applied(
         if answers is not None:
             return answers
 
-    with session_for(session, options, data, takes=TABLE_OPTIONS) as running:
+    is_light = not model.pipeline.has_source
+    with session_for(session, options, data, labels, takes=TABLE_OPTIONS, has_light_rows=is_light) as running:
         require(not running.options.skip_bad, "skip_bad would put the answers out of line with the rows")
         dataset = _read_new_rows(running, model, data, labels)
         answers = apply_to_all(running.engine, model, apply, dataset)

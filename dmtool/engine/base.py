@@ -1,6 +1,5 @@
 """The one contract between jobs and back ends, and the rules by which work is cut into tasks."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
@@ -74,7 +73,7 @@ class Engine:
     @property
     def is_open(self) -> bool:
         """Whether the scratch folder is still there, so that tasks can run and their results can be read."""
-        return os.path.isdir(self.scratch.folder)
+        return self.scratch.is_open
 
     def notify(self, message: str) -> None:
         """Tell the user something at once, unless it has been said before."""

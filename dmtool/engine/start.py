@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
 
+from dmtool.engine import memory_files
 from dmtool.engine.base import COPY_BYTES, Engine, Progress, no_progress
 from dmtool.engine.blas import one_blas_thread
 from dmtool.engine.cpus import usable_cpus
 from dmtool.engine.leftovers import claim, release
 from dmtool.engine.pool import PoolEngine, most_workers
-from dmtool.engine.storage import Scratch, remove
+from dmtool.engine.storage import MemoryScratch, Scratch, remove
 from dmtool.errors import require
 
 
@@ -47,6 +48,13 @@ def start_engine(
             raise
         engine.check_inputs()
         _remove_large_files(engine)
+
+
+@contextmanager
+def start_in_memory(progress: Progress = no_progress) -> Iterator[Engine]:
+    """Yield an engine that needs neither workers nor files. It is for small data that is in memory already."""
+    with memory_files.new_folder() as folder, one_blas_thread():
+        yield Engine(MemoryScratch(folder), 1, progress)
 
 
 def _back_end(

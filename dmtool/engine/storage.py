@@ -6,6 +6,8 @@ import mmap
 import os
 import pickle
 import platform
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -14,15 +16,14 @@ from typing import Any, BinaryIO, Generic, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dmtool.engine import memory_files
 from dmtool.engine.arrays import Array
 from dmtool.engine.mapping import map_bytes
+from dmtool.engine.memory_files import ALIGNMENT, is_in_memory
 from dmtool.errors import named_in_errors
 
 Value = TypeVar("Value")
 
-
-# Each array starts at a multiple of this, which is a cache line and the widest vector register.
-ALIGNMENT = 64
 
 # Plain writes to one file wait for each other, and writes through a mapping do not. A mapping costs more to set up,
 # so it is used from this size on, which is a rule of thumb.
@@ -91,6 +92,8 @@ class Stored:
 
     def read(self) -> Array:
         """Return a read-only copy of the array in private memory."""
+        if is_in_memory(self.path):
+            return np.frombuffer(self.load().tobytes(), self.dtype).reshape(self.shape)
         with open(self.path, "rb", buffering=0) as file:
             file.seek(self.offset)
             return np.frombuffer(file.read(self.nbytes), self.dtype).reshape(self.shape)
@@ -98,7 +101,7 @@ class Stored:
     def write(self, values: Array) -> None:
         """Fill the array from its start. Several tasks may fill separate slices of one array at once."""
         data = _bytes_of(values.astype(self.dtype, copy=False))
-        if self.is_local and len(data) >= MAPPED_WRITE_BYTES:
+        if is_in_memory(self.path) or (self.is_local and len(data) >= MAPPED_WRITE_BYTES):
             with suppress(OSError):  # Some file systems cannot map files, and get the plain write below.
                 Stored.of_bytes(self.path, self.offset, len(data)).load(writable=True)[:] = data
                 return
@@ -115,7 +118,8 @@ class Stored:
         remove(self.path)
 
     def _map(self, access: int) -> Array:
-        return np.ndarray(self.shape, self.dtype, map_bytes(self.path, self.offset, self.nbytes, access))
+        view = memory_files.view if is_in_memory(self.path) else map_bytes
+        return np.ndarray(self.shape, self.dtype, view(self.path, self.offset, self.nbytes, access))
 
 
 @dataclass(frozen=True)
@@ -162,6 +166,15 @@ class Scratch:
 
     folder: str
     is_local: bool = True
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the folder is still there."""
+        return os.path.isdir(self.folder)
+
+    def free_bytes(self) -> int:
+        """Return how much more can be stored."""
+        return shutil.disk_usage(self.folder).free
 
     @contextmanager
     def new_file(self) -> Iterator[BinaryIO]:
@@ -217,6 +230,30 @@ class Scratch:
         return _open_in_scratch(os.path.join(self.folder, _file_name_of_process(os.getpid())), "ab")
 
 
+class MemoryScratch(Scratch):
+    """Scratch in this process's memory, which spares a small call the cost of files. No worker can see it."""
+
+    @property
+    def is_open(self) -> bool:
+        return memory_files.is_open(self.folder)
+
+    def free_bytes(self) -> int:
+        return sys.maxsize  # The data is known to be small.
+
+    @contextmanager
+    def new_file(self) -> Iterator[BinaryIO]:
+        with memory_files.new_file(self.folder) as file:
+            yield file
+
+    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Stored:
+        dtype = np.dtype(dtype)
+        shape = tuple(map(int, shape))
+        return Stored(memory_files.allocate(self.folder, math.prod(shape) * dtype.itemsize), 0, dtype, shape)
+
+    def _file_of_process(self) -> AbstractContextManager[BinaryIO]:
+        return self.new_file()
+
+
 def make_room(descriptor: int, size: int) -> None:
     """Grow a file to this size. A full disk must fail here, since a write through a mapping would die of SIGBUS."""
     os.ftruncate(descriptor, size)
@@ -226,7 +263,11 @@ def make_room(descriptor: int, size: int) -> None:
 
 def remove(path: str) -> None:
     """Remove a file. It may be gone already, since a task can run twice."""
-    with suppress(FileNotFoundError):
+    if is_in_memory(path):
+        memory_files.remove(path)
+        return
+    # Windows refuses to remove a file that is still mapped. Such a file goes with its folder, when the run ends.
+    with suppress(FileNotFoundError, PermissionError):
         os.remove(path)
 
 

@@ -69,6 +69,8 @@ class Classes:
         )
         spellings = [_tidy_label(spelling) for spelling in spellings]
         keys = [label_key(spelling) for spelling in spellings]
+        if not known:
+            keys = list(map(_with_final_zeros, keys, spellings))
 
         first_spellings: dict[LabelKey, str] = {}
         for key, spelling in zip(keys, spellings, strict=True):
@@ -79,13 +81,21 @@ class Classes:
             class_of_key[key] = len(names)
             names.append(first_spellings[key])
 
-        # An earlier release kept apart some spellings that now have one key, so a model's own spelling comes first.
+        # Two of a model's classes may have one key, as 1.1 and 1.10 do, so the model's own spelling comes first.
         class_of_name = {name: code for code, name in enumerate(known)}
         class_of_spelling = [
             class_of_name.get(spelling, class_of_key[key])
             for spelling, key in zip(spellings, keys, strict=True)
         ]
         return cls(names, np.array(class_of_spelling, np.int32)[spelling_codes])
+
+
+def _with_final_zeros(key: LabelKey, spelling: str) -> LabelKey:
+    """Keep 1.1 and 1.10 apart. A program spells a fraction in one way, so labels that have both are codes."""
+    number, word = key
+    if word or number % 1 == 0:
+        return key
+    return number, "0" * (len(spelling) - len(spelling.rstrip("0")))
 
 
 def notes_on_spellings(labels: Strings) -> list[str]:

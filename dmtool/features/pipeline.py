@@ -30,6 +30,11 @@ class Pipeline:
         return source if isinstance(source, Embedding) else None
 
     @property
+    def has_source(self) -> bool:
+        """Whether the features are made from pictures or by an embedding, which is slow."""
+        return self.roles is not None and self.roles.source is not None
+
+    @property
     def needs_table(self) -> bool:
         """Whether some features come from categories, text or gaps, so that bare vectors cannot stand in."""
         return self.encoder is not None and not self.encoder.is_plain
@@ -49,7 +54,7 @@ class Pipeline:
         # Sparse rows have no feature columns, and a list column holds each row's whole vector under one name.
         if self.roles is None or not self.roles.has_column_per_feature:
             return None
-        names = list(self.roles.names or (f"column {column + 1}" for column in self.roles.features))
+        names = self.roles.shown_names
         return self.encoder.feature_names(names) if self.encoder else names
 
     @property

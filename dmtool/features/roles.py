@@ -58,6 +58,11 @@ class ColumnRoles:
             return None
         return tuple(self.header[column] for column in self.features)
 
+    @property
+    def shown_names(self) -> list[str]:
+        """The names of the feature columns, which without a header are `column 1` and so on."""
+        return list(self.names or (f"column {column + 1}" for column in self.features))
+
     def by_column(self) -> dict[int, str]:
         """Return the role of each column that has one, as the summary names it."""
         roles = {}

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import tempfile
 import warnings
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,6 +28,7 @@ from dmtool.api import (
     svm,
     to_frame,
 )
+from dmtool.engine import memory_files
 from tests.crawls import encoded, photograph
 
 TEXTS = ["an owl sat on the old oak", "a fox ran down the hill", "An owl sat on the old oak"]
@@ -229,3 +232,63 @@ def test_long_work_shows_a_line_in_a_notebook_and_clears_it(monkeypatch):
     monkeypatch.setattr(notebook, "REFRESH_SECONDS", 0)
     kmeans.fit([[0], [1], [9]], 2)
     assert "Reading: 100%" in shown and shown[-1] == ""
+
+
+def test_codes_that_differ_in_a_final_zero_are_two_classes():
+    frame = pd.DataFrame({"x": [0, 1, 10, 11, 20, 21], "label": ["1.1", "1.1", "1.10", "1.10", "2", "2.0"]})
+    model = svm.train(frame, settings=svm.Settings(kernel="rbf", c=100))
+    assert svm.predict(model, frame).tolist() == ["1.1", "1.1", "1.10", "1.10", "2", "2"]
+    assert svm.score(model, frame).accuracy == 1
+
+
+def test_columns_may_be_named_in_a_list():
+    frame = pd.DataFrame({"title": TEXTS, "body": TEXTS, "x": [1, 2, 3]})
+    assert lsh.duplicates(frame, lsh.Settings(text_field=["title", "body"])) == {2: 0}
+    assert Options(columns=frame.columns[:2]) == Options(columns="title,body")
+    with pytest.raises(InputError, match="named by strings"):
+        Options(columns=[0, 1])
+
+
+def test_the_frame_of_a_clustering_lines_up_with_the_callers():
+    frame = pd.DataFrame({"x": [0, 9, 1], "y": [0, 9, 1]}, index=[30, 10, 20])
+    joined = frame.join(to_frame(kmeans.fit(frame, 2)))
+    assert joined.cluster[30] == joined.cluster[20] != joined.cluster[10]
+    assert isinstance(to_frame(kmeans.fit(pl.from_pandas(frame), 2)), pl.DataFrame)
+
+
+def test_one_row_of_a_lone_vector():
+    frame = pd.DataFrame({"vector": [[0.0, 0], [1, 0], [9, 9], [8, 9]]})
+    model = svm.train(frame, [0, 0, 1, 1])
+    assert svm.predict(model, {"vector": [9, 8]}).tolist() == [1]
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("width", [3, 400])
+def test_the_least_distance_to_a_centre_is_the_assigned_one(width, scale):
+    rows = scipy.sparse.random(200, width, density=2 / width, format="csr", random_state=0)
+    clustering = kmeans.fit(rows, kmeans.Settings(4, scale=scale))
+    distances = kmeans.distances(clustering, rows)
+    assert distances.shape == (200, 4)
+    assert distances.min(axis=1) ** 2 == pytest.approx(clustering.squared_distances, abs=1e-6)
+
+
+def test_small_data_makes_no_file_and_gives_the_same_result(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(300, 4))
+    labels = rows[:, 0] > 0
+    on_disk = svm.train(rows, labels, options=Options(workers=2)), kmeans.fit(rows, 3, Options(workers=2))
+
+    monkeypatch.setattr(tempfile, "tempdir", "/no/such/folder")
+    assert svm.train(rows, labels).to_bytes() == on_disk[0].to_bytes()
+    assert (kmeans.fit(rows, 3).centres == on_disk[1].centres).all()
+    assert not memory_files._files
+
+
+def test_a_recommender_stands_for_its_model(tmp_path):
+    log = bandit.Events(users=[[1]] * 40, actions=["a", "b"] * 20, rewards=[1, 0] * 20)
+    assert bandit.replay(log, save_to=tmp_path / "first.npz").outcome.sentence
+    recommender = bandit.Recommender(tmp_path / "first.npz")
+    assert bandit.recommend(recommender, [{"user": [1]}])[0].article == "a"
+
+    bandit.update(recommender, log, save_to=tmp_path / "from-memory.npz")
+    bandit.update(tmp_path / "first.npz", log, save_to=tmp_path / "from-file.npz")
+    assert (tmp_path / "from-memory.npz").read_bytes() == (tmp_path / "from-file.npz").read_bytes()

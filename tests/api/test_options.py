@@ -35,6 +35,7 @@ CALLS = {
     svm.probabilities: lambda **given: svm.probabilities("svm.npz", "table.csv", **given).tolist(),
     svm.scores: lambda **given: svm.scores("svm.npz", "table.csv", **given).tolist(),
     kmeans.predict: lambda **given: kmeans.predict(np.eye(3), "table.csv", **given).tolist(),
+    kmeans.distances: lambda **given: kmeans.distances(np.eye(3), "table.csv", **given).tolist(),
     kmeans.explain: lambda **given: kmeans.explain(np.eye(3), "table.csv", **given).clusters,
     svm.score: lambda **given: svm.score("svm.npz", "table.csv", **given).auc,
     kmeans.fit: lambda **given: kmeans.fit("table.csv", kmeans.Settings(k=2), **given).cost,

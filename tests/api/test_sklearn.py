@@ -94,3 +94,23 @@ def test_many_classes_keep_their_order():
         SVC(class_weight={1: 3}).fit(rows, labels * 5)
     assert np.array_equal(model.predict_proba(rows).argmax(axis=1), labels)
     assert np.array_equal(model.decision_function(rows).argmax(axis=1), labels)
+
+
+def test_a_series_of_text_and_a_series_as_one_row():
+    texts = pd.Series(
+        ["my parcel is late again", "the parcel is lost again", "reset my password now", "a new password now"]
+        * 5
+    )
+    labels = ["post", "post", "login", "login"] * 5
+    assert SVC().fit(texts, labels).predict(texts[:4]).tolist() == labels[:4]
+    frame = pd.DataFrame({"x": [0, 1, 8, 9], "plan": list("aabb")})
+    assert SVC().fit(frame, [0, 0, 1, 1]).predict(frame.iloc[3]).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name"),
+    [(SVC(C=-1), "C"), (SVR(max_iter=0), "max_iter"), (KMeans(1, max_iter=-1), "max_iter")],
+)
+def test_a_refusal_names_the_estimators_parameter(estimator, name):
+    with pytest.raises(ValueError, match=f"`{name}`"):
+        estimator.fit([[0], [1]], [0, 1])

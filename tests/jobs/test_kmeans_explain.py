@@ -271,3 +271,12 @@ def test_the_doubt_about_k(silhouettes, doubt):
     trials = [Trial(k, 1, silhouette) for k, silhouette in silhouettes.items()]
     found = doubt_about_k(trials, max(silhouettes, key=silhouettes.get))
     assert doubt in found if doubt else found is None
+
+
+def test_a_first_line_of_one_word_may_be_a_header_or_a_text(cli):
+    cli.write(
+        "lines.txt", "Thanks\nmy parcel is late\nwhere is my parcel\nmy password is lost\na new password\n"
+    )
+    assert "--header or --no-header" in cli.refusal("kmeans", "fit", "lines.txt", "-k", 2)
+    assert cli.summary("kmeans", "fit", "lines.txt", "-k", 2, "--no-header")["rows"] == 5
+    assert cli.summary("kmeans", "fit", "lines.txt", "-k", 2, "--header")["rows"] == 4

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from dmtool.engine import Array
+from dmtool.errors import require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import Cells
 from dmtool.io.compression import format_suffix
@@ -41,8 +42,15 @@ class ProseLines(TextFormat):
         name = spec.text_column or "text"
         cells = _TIGHT_SEPARATOR.split(sample.lines[0].strip().casefold())
         has_header = name.casefold() in (cell.strip('"') for cell in cells)
-        if has_header or not (spec.model_format == self.name or _are_prose(sample.lines)):
+        is_for_model = spec.model_format == self.name
+        if (has_header and options.header is None) or not (is_for_model or _are_prose(sample.lines)):
             return None
+        first_line = sample.lines[0].strip()
+        require(
+            " " in first_line or is_for_model or options.header is False,
+            f"{sample.name}: its first line, {first_line[:40]!r}, may be a header or a text; "
+            "give --header or --no-header",
+        )
         return Sniffed(Schema(sample.name, self, 1, (name,), TEXTS))
 
     def read(self, split: TextSplit, request: Request, only: Array | None) -> Batch:
@@ -56,8 +64,8 @@ PROSE_LINES = ProseLines()
 
 
 def _are_prose(lines: list[str]) -> bool:
-    """Return whether these lines look like prose, and not a table. A first line of one word is taken for a header."""
-    if " " not in lines[0].strip() or _are_separated(lines):
+    """Return whether these lines look like prose, and not a table."""
+    if _are_separated(lines):
         return False
     phrases = sum(bool(_TWO_WORDS.search(line)) for line in lines)
     words = " ".join(lines).split()

@@ -1,5 +1,6 @@
 """A saved policy at work: it answers requests, and can log them so that they can be judged and learnt from later."""
 
+import copy
 import functools
 import json
 import numbers
@@ -186,6 +187,12 @@ class PolicyServer:
             self._file.save(self._policy, path)
             if self._file.is_at(path):
                 self._has_unsaved_lessons = False
+
+    def copy_of_policy(self) -> Policy:
+        """Return the policy as it stands, with all that it has learnt here."""
+        with self._lock:
+            self._follow_file()
+            return copy.deepcopy(self._policy)
 
     def _use(self, policy: Policy) -> None:
         if self._epsilon is not None:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dmtool.clustering.distances import FloatTable
 from dmtool.engine import Array, SparseRows, Stored, spans
 from dmtool.features.kept import KeptColumns
-from dmtool.features.matrices import AnyRows
+from dmtool.features.matrices import AnyMatrix, AnyRows, load_rows, row_spans
 from dmtool.io import TASK_ROWS, Records, Table
 from dmtool.io.formats.writing import OutputFormat
 from dmtool.io.formatting import beside
@@ -114,6 +115,23 @@ def representatives(clusters: Clusters) -> Array:
     return nearest.rows[np.isfinite(nearest.distances)]
 
 
+def distances_to_all_centres(clusters: Clusters) -> Array:
+    """Return each row's Euclidean distance to every centre, in the space in which they are compared."""
+    points = clusters.rows.points.matrix
+    measure = partial(_distances, points, clusters.solution.centres)
+    return np.concatenate(list(clusters.engine.map(measure, row_spans(points))))
+
+
+def _distances(points: AnyMatrix, centres: Array, span: slice) -> Array:
+    rows = load_rows(points, span)
+    if isinstance(rows, SparseRows):
+        sparse = rows.to_scipy(centres.shape[1])
+        squared = sparse.power(2).sum(axis=1)[:, None] - 2 * (sparse @ centres.T) + (centres**2).sum(axis=1)
+    else:
+        squared = FloatTable(centres).distances_from(rows.astype(float))
+    return np.sqrt(np.maximum(squared, 0))
+
+
 def _are_usable_names(names: Sequence[str], is_limited: bool = True) -> bool:
     if is_limited and len(names) > MAX_NAMED_COLUMNS:
         return False
@@ -125,7 +143,7 @@ def _text_names(clusters: Clusters) -> list[str]:
     pipeline = clusters.model.pipeline
     if pipeline.encoder is None or pipeline.roles is None:
         return ["text"] * len(clusters.dataset.texts)
-    names = pipeline.roles.names or [f"column {column + 1}" for column in pipeline.roles.features]
+    names = pipeline.roles.shown_names
     return [name for name, kind in zip(names, pipeline.encoder.kinds, strict=True) if kind == TEXTS]
 
 

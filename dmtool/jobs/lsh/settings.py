@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 
 from dmtool.errors import require
 from dmtool.jobs.lsh.banding import MAX_SIGNATURE, Banding, choose_banding
-from dmtool.options import Embed, EmbedCache, Flag, Seed, validate
+from dmtool.options import Embed, EmbedCache, Flag, Seed, comma_separated, validate
 
 DEFAULT_THRESHOLD = 0.85
 DEFAULT_NGRAM = 5
@@ -132,6 +132,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         validate(self)
+        for name in ("text_field", "id_field", "against_text_field", "against_id_field"):
+            object.__setattr__(self, name, comma_separated(getattr(self, name)))  # The class is frozen.
         self._check_trim()
         names_vectors = self.vector_field or self.against_vector_field
         names_pictures = self.picture_field or self.against_picture_field

@@ -1,6 +1,5 @@
 """The design matrix: the training rows' features, in chunks that the primal solvers map over."""
 
-import shutil
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -143,7 +142,7 @@ class Design:
         the same result.
         """
         size = self.row_count * self.width * np.dtype(np.float32).itemsize
-        if self.is_mapped and 2 * size >= shutil.disk_usage(engine.scratch.folder).free:
+        if self.is_mapped and 2 * size >= engine.scratch.free_bytes():
             return self
         chunks = engine.map(partial(_cache_features, engine.scratch), self.chunks, "Making features")
         return replace(self, chunks=list(chunks))
