@@ -1,4 +1,4 @@
-"""Where an input lies. A location is a path, an http(s) address, or an fsspec URL such as s3://bucket/key."""
+"""Where a file lies. A location is a path, an http(s) address, or an fsspec URL such as s3://bucket/key."""
 
 import errno
 import io
@@ -33,9 +33,33 @@ def local_path(location: str) -> str | None:
     if not is_url(location):
         return location
     if location.startswith(("file://", "local://")):
-        _, path = _file_system(location)
+        _, path = file_system_of(location)
         return path
     return None
+
+
+def is_remote(location: str) -> bool:
+    """Return whether a location is a URL that leads to no file on this machine."""
+    return local_path(location) is None
+
+
+def is_within(location: str, folder: str) -> bool:
+    """Return whether a location is a folder or lies in it. A URL's folder ends before its first wildcard."""
+    inner = local_path(location)
+    outer = local_path(before_wildcards(folder) if is_url(folder) else folder)
+    if inner is not None and outer is not None:
+        return os.path.join(os.path.realpath(inner), "").startswith(os.path.join(os.path.realpath(outer), ""))
+    if inner is None and outer is None:
+        return f"{usual_url(location)}/".startswith(f"{usual_url(before_wildcards(folder))}/")
+    return False
+
+
+def usual_url(url: str) -> str:
+    """Return one spelling for all the URLs of a remote file, such as s3a://a/b and s3://a/b/."""
+    if is_http(url):
+        return url
+    file_system, path = file_system_of(url)
+    return f"{type(file_system).__name__}://{path.rstrip('/')}"
 
 
 def absolute(location: str) -> str:
@@ -55,12 +79,12 @@ def pinned(url: str) -> PinnedUrl:
 
 def current_version(url: str) -> Version:
     """Ask the server or the store about the file at a URL."""
-    if _is_http(url):
+    if is_http(url):
         from dmtool import http
 
         return http.look_up(url)
-    file_system, path = _file_system(url)
-    with _store_faults_as_run_errors(url):
+    file_system, path = file_system_of(url)
+    with store_faults_as_run_errors(url):
         file_system.invalidate_cache(path)
         return _version_in(file_system.info(path))
 
@@ -73,15 +97,15 @@ def open_binary(location: str) -> BinaryIO:
 
     url = pinned(location)
     size = url.version.size
-    if _is_http(url):
+    if is_http(url):
         from dmtool import http
 
         if size is None:
             return http.open_whole(url)
         return io.BufferedReader(RemoteFile(url, size, partial(http.open_range, url)))
 
-    file_system, path = _file_system(url)
-    with _store_faults_as_run_errors(url):
+    file_system, path = file_system_of(url)
+    with store_faults_as_run_errors(url):
         file_system.invalidate_cache(path)
         file = file_system.open(path, "rb", cache_type="none")
         details = getattr(file, "details", None)
@@ -115,12 +139,12 @@ def list_url(url: str) -> dict[str, tuple[str, int | None]] | None:
         The pinned URL and the size of each file that is not hidden, by its path within the folder, in sorted order.
         For the URL of a single file, the result is None.
     """
-    if _is_http(url):
+    if is_http(url):
         return None
-    file_system, path = _file_system(url)
+    file_system, path = file_system_of(url)
     folder = before_wildcards(path)
     has_wildcards = folder != path.rstrip("/")
-    with _store_faults_as_run_errors(url):
+    with store_faults_as_run_errors(url):
         file_system.invalidate_cache()  # A long-lived process must not go by an earlier run's listing.
         is_file = file_system.isfile(path)
         if is_file and file_system.size(path) != 0:  # An empty object may only mark a folder.
@@ -153,14 +177,14 @@ def names_in(folder: str) -> list[str]:
 
     A store answers from its last listing where it can, so this is cheap within a folder that `list_url` has listed.
     """
-    if _is_http(folder):
+    if is_http(folder):
         return []
     path = local_path(folder)
     try:
         if path is not None:
             return os.listdir(path)
-        file_system, path = _file_system(folder)
-        with _store_faults_as_run_errors(folder):
+        file_system, path = file_system_of(folder)
+        with store_faults_as_run_errors(folder):
             entries = file_system.ls(path, detail=False) if file_system.isdir(path) else []
     except OSError:
         return []
@@ -169,7 +193,7 @@ def names_in(folder: str) -> list[str]:
 
 def _read_range(url: str, file: Any, start: int, end: int) -> BinaryIO:
     """Fetch a range of a file that a store's library has opened."""
-    with _store_faults_as_run_errors(url):
+    with store_faults_as_run_errors(url):
         file.seek(start)
         return io.BytesIO(file.read(end - start))
 
@@ -184,7 +208,7 @@ def _version_in(details: dict[str, Any]) -> Version:
 
 
 @contextmanager
-def _store_faults_as_run_errors(url: str) -> Iterator[None]:
+def store_faults_as_run_errors(url: str) -> Iterator[None]:
     """Report a failing store as a failed run. Its library has retried by now, and has exceptions of its own."""
     try:
         yield
@@ -197,11 +221,12 @@ def _store_faults_as_run_errors(url: str) -> Iterator[None]:
         raise RunError(f"{url}: the store keeps failing ({error})") from None
 
 
-def _is_http(url: str) -> bool:
+def is_http(url: str) -> bool:
+    """Return whether a URL is a web server's."""
     return url.startswith(("http://", "https://"))
 
 
-def _file_system(url: str) -> tuple[Any, str]:
+def file_system_of(url: str) -> tuple[Any, str]:
     """Return fsspec's file system for a URL, and the path within it."""
     import fsspec
 

@@ -61,6 +61,10 @@ class Options:
         str | None, Flag("Run on this Dask cluster, and not on this machine's cores.", "ADDRESS")
     ] = None
     scratch: Annotated[str | None, Flag("Where temporary files go. Default: $TMPDIR.", "FOLDER")] = None
+    checkpoint: Annotated[
+        str | None,
+        Flag("Keep finished work here, so that the same command continues after a kill.", "FOLDER"),
+    ] = None
     format: Annotated[Literal[VectorFormat, CorpusFormat, LogFormat] | None, Flag("The input's format.")] = (
         None
     )

@@ -12,6 +12,8 @@ from dmtool.engine.start import start_engine
 from dmtool.errors import InputError, RunError
 from dmtool.features.embedding.files import download
 from tests.cluster import Cluster
+from tests.every_job import write_data
+from tests.s3 import running_store
 from tests.support import MINILM, SHARED, Cli
 
 # This is the usual limit on macOS. Every test, and every process that one starts, must keep within it.
@@ -60,6 +62,18 @@ def minilm():
         if os.environ.get("DMTOOL_NEEDS_MODEL"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """The folder of inputs for `tests.every_job`."""
+    return write_data(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with running_store() as store:
+        yield store
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ from dmtool.jobs.bandit.settings import Fields
 from dmtool.jobs.bandit.update import update_policy
 from dmtool.options import Options
 from dmtool.outcome import Outcome
+from dmtool.store.locks import is_updated_in_place
 
 
 @dataclass
@@ -252,4 +253,6 @@ def update(
 
 def _is_same_path(destination: Destination, path: Path) -> bool:
     """Return whether a destination is a path that leads to the same file. An open output never counts as one."""
-    return not isinstance(destination, Output) and os.path.realpath(destination) == os.path.realpath(path)
+    return not isinstance(destination, Output) and is_updated_in_place(
+        os.fspath(path), os.fspath(destination)
+    )

@@ -32,7 +32,7 @@ from dmtool.api.session import Session, session_for
 from dmtool.errors import require
 from dmtool.io import Table
 from dmtool.jobs.lsh.emit import Destination as Destination
-from dmtool.jobs.lsh.emit import Emitter, FileDestination
+from dmtool.jobs.lsh.emit import Emitter, FileDestination, FolderDestination
 from dmtool.jobs.lsh.index import SavedIndex
 from dmtool.jobs.lsh.index.folder import IndexFolder
 from dmtool.jobs.lsh.index.removal import Removal as Removal
@@ -55,6 +55,7 @@ from dmtool.jobs.lsh.truth import Truth
 from dmtool.jobs.lsh.truth import TruthScores as TruthScores
 from dmtool.options import Options
 from dmtool.outcome import Outcome
+from dmtool.store import is_folder_name, open_output_folder
 
 if TYPE_CHECKING:
     from dmtool.jobs.lsh.trimming.run import TrimmedCorpus
@@ -132,7 +133,8 @@ def search(
         settings: What counts as a pair, which fields to read, and which duplicate stays.
         options: Where to run, and how to read.
         emit: What to write: "pairs", "links", "course", "clusters", "unique" or "marked".
-        output: The file to write. Without one, pairs and clusters are returned in the result's `tables`.
+        output: The file to write, or a folder of shards if it ends in a slash. Without one,
+            pairs and clusters are returned in the result's `tables`.
         against: Another collection, with which the items are matched instead of with each other.
         index: A folder of earlier batches, with which the items are matched as well as with each other.
         update: Whether to add the items to the index, or make it.
@@ -424,6 +426,15 @@ def _open_destination(
     """Yield the output as a destination. A path is opened here, unless it would replace one of the inputs' files."""
     if not isinstance(output, str | os.PathLike):
         yield output
+        return
+    if is_folder_name(os.fspath(output)):
+        folder = open_output_folder(os.fspath(output))
+        try:
+            yield FolderDestination(folder)
+            folder.finish()
+            folder.commit()
+        finally:
+            folder.discard()
         return
     with open_output(output, inputs, options, partial(files_read, settings)) as file:
         destination = FileDestination(file)

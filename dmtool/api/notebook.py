@@ -41,7 +41,7 @@ class NotebookProgress:
     def __call__(self, phase: str, total: int | None) -> Iterator[Advance]:
         done = 0
 
-        def advance() -> None:
+        def advance(records: int = 0) -> None:
             nonlocal done
             done += 1
             self._show(f"{phase}: {done / total:.0%}" if total else f"{phase}: step {done:,}")

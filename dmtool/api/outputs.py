@@ -9,6 +9,7 @@ from dmtool.api.inputs import Path, paths_in
 from dmtool.io import Output, RecordWriter, whole_file
 from dmtool.io.folders import shards_read
 from dmtool.io.output import refuse_overwriting
+from dmtool.locations import is_url
 from dmtool.options import Options
 
 # Given an input folder, this lists the files in it that a job would read.
@@ -35,11 +36,11 @@ def open_output(
         return
 
     name = os.fspath(output)
-    if os.path.isfile(name):
+    if os.path.isfile(name) or is_url(name):
         files: list[str] = []
         for given in inputs:
             for path in paths_in(given):
-                files += [path] if os.path.isfile(path) else list_folder(path, options)
+                files += [path] if os.path.isfile(path) else [path, *list_folder(path, options)]
         refuse_overwriting(files, [name])
     with whole_file(name) as opened:
         yield opened

@@ -1,10 +1,11 @@
 """A session: the workers and the scratch folder that one or more calls of the API run on."""
 
 import math
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dmtool.api.doubts import warn
 from dmtool.api.inputs import paths_in, size_in_memory
@@ -13,7 +14,11 @@ from dmtool.engine import Engine
 from dmtool.engine.base import Progress, no_progress
 from dmtool.engine.start import start_engine, start_in_memory
 from dmtool.errors import require
+from dmtool.locations import is_within
 from dmtool.options import Options
+
+if TYPE_CHECKING:  # Few runs have one.
+    from dmtool.engine.checkpoint import Checkpoint
 
 # A call on up to this many rows in memory starts workers only once its tasks have taken as long as starting them can.
 MAX_SMALL_ROWS = 200_000
@@ -26,7 +31,7 @@ MAX_TINY_CELLS = 1 << 18
 _DEFAULT_OPTIONS = Options()
 
 # The options that say where to run. They are settled when a session opens.
-_ENGINE_OPTIONS = ("workers", "scheduler", "scratch")
+_ENGINE_OPTIONS = ("workers", "scheduler", "scratch", "checkpoint")
 # Every call takes these, which hold wherever it meets a text, a bad record or a folder.
 _FILE_OPTIONS = ("encoding", "skip_bad", "include")
 
@@ -71,9 +76,25 @@ def open_session(
     """
     paths = [path for given in inputs for path in paths_in(given)]
     progress = _default_progress() if progress is no_progress else progress
-    with start_engine(options.workers, options.scratch, progress, options.scheduler, paths) as engine:
+    checkpoint = None if options.checkpoint is None else _open_checkpoint(options.checkpoint, paths)
+    shared_paths = [*paths, checkpoint.folder] if checkpoint else paths
+    with start_engine(options.workers, options.scratch, progress, options.scheduler, shared_paths) as engine:
         engine.show_notice = warn
+        engine.checkpoint = checkpoint
         yield Session(engine, options)
+    if checkpoint:
+        checkpoint.clear()
+
+
+def _open_checkpoint(folder: str, inputs: Sequence[str]) -> "Checkpoint":
+    from dmtool.engine.checkpoint import Checkpoint
+
+    for path in inputs:
+        require(
+            not is_within(folder, path),
+            f"--checkpoint {folder} lies in the input {path}, and would be read with it; name a folder elsewhere",
+        )
+    return Checkpoint.open(os.fspath(folder))
 
 
 def _default_progress() -> Progress:
@@ -86,7 +107,7 @@ def _session_of_one_call(options: Options, inputs: Sequence[Any], has_light_rows
     sizes = [size_in_memory(given) for given in inputs]
     rows = max((size.rows for size in sizes), default=math.inf)
     cells = sum(size.cells for size in sizes)
-    is_placed = options.workers not in (None, 1) or options.scheduler or options.scratch
+    is_placed = options.workers not in (None, 1) or options.scheduler or options.scratch or options.checkpoint
     has_light_rows = has_light_rows and not (options.embed or options.picture_column)
 
     if has_light_rows and not is_placed and rows <= MAX_TINY_ROWS and cells <= MAX_TINY_CELLS:

@@ -1,6 +1,5 @@
 """The commands of `dmtool bandit` that serve a policy: recommend and update."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -97,12 +96,11 @@ def update(
       dmtool bandit update model.npz served.jsonl feedback.jsonl -o model.npz
     """
     from dmtool.api import bandit as api
-    from dmtool.locations import local_path
-    from dmtool.store import in_turn
+    from dmtool.store.locks import in_turn, is_updated_in_place
 
     require(run.flags.output, "name the updated policy's file with -o")
     # `run.start` refuses an output that is also an input, so a model that is updated in place is not listed as one.
-    is_in_place = os.path.realpath(local_path(model) or model) == os.path.realpath(run.output)
+    is_in_place = is_updated_in_place(model, run.output)
     reads = [*paths, articles] if is_in_place else [model, *paths, articles]
     session = run.start(reads, [api.Update], has_own_format=True)
     # A server may take up the new policy at once, so it appears only if it meets every --require.

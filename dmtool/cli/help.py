@@ -17,7 +17,7 @@ TOPICS = {
     "Input": r"format|encoding|skip-bad|include|header|decimal|columns|.*-column|.*-field|labels|categorical"
     r"|user-features|missing-feedback|articles|date|max-bytes|max-pixels|min-size|embed.*",
     "Summary and gates": r"summary|require|report|quiet",
-    "Running": r"workers|scheduler|scratch|seed|help",
+    "Running": r"workers|scheduler|scratch|checkpoint|seed|help",
 }
 _SECTION_ORDER = (
     "Arguments",

@@ -23,7 +23,7 @@ Paths = Annotated[
 ]
 
 # These fields of Options are flags of every command.
-COMMON_FIELDS = ("include", "encoding", "skip_bad", "workers", "scheduler", "scratch")
+COMMON_FIELDS = ("include", "encoding", "skip_bad", "workers", "scheduler", "scratch", "checkpoint")
 # These are flags of every command that reads a table as features.
 TABLE_FIELDS = (
     "columns",

@@ -17,6 +17,7 @@ from dmtool.cli.closing import closing_summary, input_names, summary_json
 from dmtool.cli.exits import NOT_MET, Stopped, explain_bus_errors
 from dmtool.cli.flags import CommonFlags
 from dmtool.cli.private_paths import absolute_paths_in, without_absolute_paths
+from dmtool.cli.progress_log import ProgressLog
 from dmtool.cli.requirements import Requirement, flatten, numeric_keys
 from dmtool.engine import Advance
 from dmtool.engine.base import no_progress
@@ -24,14 +25,15 @@ from dmtool.engine.pool import trust_own_threads
 from dmtool.errors import DmtoolWarning, InputError, require
 from dmtool.io import Output, Records, RecordWriter, Table
 from dmtool.io.folders import members_of, shards_read
-from dmtool.io.output import STDOUT, refuse_overwriting
+from dmtool.io.output import STDOUT, may_hold, refuse_overwriting
 from dmtool.io.records import refuse_unwritable_format
-from dmtool.io.sources import STDIN, File
+from dmtool.io.sources import STDIN, File, is_pipe
 from dmtool.kernels.jit import NOTICE_VARIABLE
-from dmtool.locations import is_url, local_path
+from dmtool.locations import is_url, is_within
+from dmtool.notices import shown_by
 from dmtool.options import Options
 from dmtool.outcome import Outcome
-from dmtool.store import UNNAMED_SHARD, OutputFolder, is_folder_name
+from dmtool.store import UNNAMED_SHARD, OutputFolder, is_folder_name, open_output_folder
 from dmtool.terminal import harmless
 
 if TYPE_CHECKING:
@@ -75,8 +77,9 @@ class Run(ExitStack):
         self._requirements: list[Requirement] = []
         self._files: dict[str, Output] = {}
         self._writers: dict[str, RecordWriter] = {}
-        self._bars: ProgressBars | None = None
+        self._display: ProgressBars | ProgressLog | None = None
         self._start_time = time.perf_counter()
+        self.enter_context(shown_by(self._show_notice))
 
     def start(
         self,
@@ -119,13 +122,12 @@ class Run(ExitStack):
             refuse_unwritable_format(name)
         self._open_files(file_names, list_folder)
 
-        self._start_bars()
+        self._start_progress()
         return self._start_session()
 
     def refuse_inside_folder(self, name: str) -> None:
         """Refuse an output that would lie in the folder of shards, or be that folder."""
-        # The test is of a made-up file within `name`, so that it also catches the folder itself.
-        if self.folder and _is_inside(os.path.join(name, "any"), self.output):
+        if self.folder and is_within(name, self.output):
             raise InputError(f"cannot write {name}: {self.output} holds only shards")
 
     def file(self, name: str | None = None) -> Output:
@@ -136,9 +138,8 @@ class Run(ExitStack):
         name = name or self.output
         if name not in self._files and self.folder:
             suffix = "jsonl" if self.flags.json else "tsv"
-            shard_path = self.folder.path_of(f"{UNNAMED_SHARD}00000.{suffix}")
-            # The whole folder is hidden until it is committed, so the shard needs no temporary name of its own.
-            self._add_file(name, Output(shard_path, is_hidden=True))
+            location = self.folder.location_of(f"{UNNAMED_SHARD}00000.{suffix}")
+            self._add_file(name, Output(location, is_shard=True, scratch=self.options.scratch))
         return self._files[name]
 
     def writer(self, name: str | None = None) -> RecordWriter:
@@ -183,7 +184,9 @@ class Run(ExitStack):
             failures.append(f"{self.gated_folder} is left as it was")
 
         self._commit_outputs()
-        self._close_bars()
+        if self.engine.checkpoint:  # The work is done, even if a requirement is not met.
+            self.engine.checkpoint.clear()
+        self._close_display()
         if not self.flags.quiet:
             print(harmless(closing_summary(outcome)), file=sys.stderr)
         for failure in failures:
@@ -193,9 +196,9 @@ class Run(ExitStack):
 
     def _open_folder(self, other_outputs: Sequence[str]) -> None:
         """Open the main output as a folder of shards, and refuse early one that holds other files."""
-        self.folder = OutputFolder(self.output)
+        self.folder = open_output_folder(self.output)
         self.callback(self.folder.discard)
-        for name in other_outputs:
+        for name in filter(None, [*other_outputs, self.options.checkpoint]):
             self.refuse_inside_folder(name)
 
         existing = self.folder.existing_files()
@@ -208,27 +211,31 @@ class Run(ExitStack):
         """Open these outputs, unless one would replace an input or a file in an input folder."""
         input_files = list(self._inputs)
         for path in self._inputs:
-            if any(_may_contain(path, name) for name in names):
+            if any(may_hold(path, name) for name in names):
                 input_files += list_folder(path, self.options)
         refuse_overwriting(input_files, names)
         for name in dict.fromkeys(names):
-            self._add_file(name, Output(name))
+            self._add_file(name, Output(name, scratch=self.options.scratch))
 
     def _add_file(self, name: str, output: Output) -> None:
         self._files[name] = output
         self.callback(output.discard)
 
-    def _start_bars(self) -> None:
-        """Show progress on a terminal, unless the user is typing the input there."""
+    def _start_progress(self) -> None:
+        """Show bars on a terminal, unless the user is typing the input there, and write lines to anything else."""
+        is_input_typed = STDIN in self._inputs and sys.stdin.isatty()
+        if self.flags.quiet or is_input_typed:
+            return
+        self.callback(self._close_display)
+        if not sys.stderr.isatty():
+            self._display = ProgressLog(may_be_idle=any(map(is_pipe, self._inputs)))
+            return
+        from dmtool.cli.progress import ProgressBars  # Rich is slow to import.
+
+        self._display = ProgressBars(self.title)
         if STDOUT in self._files and not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
             # Bars would garble records that reach the terminal, even through a pipe.
-            self._files[STDOUT].before_writing = self._close_bars
-        is_input_typed = STDIN in self._inputs and sys.stdin.isatty()
-        if sys.stderr.isatty() and not self.flags.quiet and not is_input_typed:
-            from dmtool.cli.progress import ProgressBars  # Rich is slow to import.
-
-            self._bars = ProgressBars(self.title)
-            self.callback(self._close_bars)
+            self._files[STDOUT].before_writing = self._close_display
 
     def _start_session(self) -> Session:
         trust_own_threads()
@@ -261,7 +268,10 @@ class Run(ExitStack):
         self.engine.check_inputs()
         for writer in self._writers.values():
             writer.close()
-        outputs: list[Output | OutputFolder] = list(self._files.values())
+        # An upload is the likeliest step to fail, so uploads go first. A folder is last, since it may say "success".
+        outputs: list[Output | OutputFolder] = [
+            *sorted(self._files.values(), key=lambda file: not file.is_remote)
+        ]
         if self.folder:
             outputs.append(self.folder)
         for output in outputs:
@@ -271,18 +281,18 @@ class Run(ExitStack):
             output.commit()
 
     def _progress(self, phase: str, total: int | None) -> AbstractContextManager[Advance]:
-        return self._bars.phase(phase, total) if self._bars else no_progress(phase, total)
+        return self._display.phase(phase, total) if self._display else no_progress(phase, total)
 
     def _show_notice(self, message: str) -> None:
-        if self._bars:
-            self._bars.print_above(f"dmtool: {message}")
+        if self._display:
+            self._display.print_above(f"dmtool: {message}")
         elif not self.flags.quiet:
             print(f"dmtool: {message}", file=sys.stderr)
 
-    def _close_bars(self) -> None:
-        if self._bars:
-            self._bars.close()
-            self._bars = None
+    def _close_display(self) -> None:
+        if self._display:
+            self._display.close()
+            self._display = None
 
 
 def _require_inputs(inputs: Sequence[str]) -> None:
@@ -298,17 +308,3 @@ def _files_of(path: str) -> list[File]:
     """Return the files of a folder or a wildcard, or else the one file at this path."""
     members = members_of(path)
     return list(members.values()) if members else [File.at(path)]
-
-
-def _may_contain(input_path: str, output_name: str) -> bool:
-    """Return whether an output is an existing file that may lie in an input folder, which must then be listed."""
-    if not os.path.isfile(output_name):
-        return False
-    if is_url(input_path):
-        # A file:// URL may have wildcards, so only a listing can tell. A remote folder holds no local file.
-        return bool(local_path(input_path))
-    return _is_inside(output_name, input_path)
-
-
-def _is_inside(name: str, folder: str) -> bool:
-    return os.path.realpath(name).startswith(os.path.realpath(folder) + os.sep)

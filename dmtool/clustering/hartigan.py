@@ -66,7 +66,9 @@ class Partition(ABC, Generic[Block]):
         self.cost -= gain
         return gain
 
-    def descend(self, max_sweeps: int, tolerance: float, advance: Advance = lambda: None) -> Descent:
+    def descend(
+        self, max_sweeps: int, tolerance: float, advance: Advance = lambda records=0: None
+    ) -> Descent:
         """Sweep until a sweep gains at most the share `tolerance` of the cost. Call `advance` after each."""
         costs: list[float] = []
         for _ in range(max_sweeps):

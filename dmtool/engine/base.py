@@ -5,20 +5,29 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from dmtool.engine.arrays import Array, offsets_of
 from dmtool.engine.storage import Scratch, Stored, StoredObject
+from dmtool.notices import announce
+
+if TYPE_CHECKING:  # Few runs have one.
+    from dmtool.engine.checkpoint import Checkpoint
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+
+class Advance(Protocol):
+    def __call__(self, records: int = 0, /) -> None:
+        """Count one task as finished, with the records that it has read if the phase counts those."""
+
+
 # A `Progress` is given a phase's name and its number of tasks, if that is known. While the phase lasts, it provides
-# an `Advance`, which is called once for each finished task.
-Advance = Callable[[], None]
+# an `Advance`.
 Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 # The next four are rules of thumb.
@@ -39,7 +48,7 @@ _MOST_CUTS_PER_ITEM = 4
 @contextmanager
 def no_progress(phase: str, total: int | None) -> Iterator[Advance]:
     """Show no progress."""
-    yield lambda: None
+    yield lambda records=0: None
 
 
 class Engine:
@@ -55,6 +64,7 @@ class Engine:
         progress: Shows the progress of each named phase.
         show_notice: Shows a message that cannot wait until the run ends. By default it is a Python warning.
         checks: Functions that raise if an input has changed since it was first read.
+        checkpoint: Where `map_resumably` keeps its results, if anywhere.
         inline_seconds: For how long tasks may still run in this process, before workers are worth starting.
         is_local: Whether the workers see all of this machine's files.
     """
@@ -67,6 +77,7 @@ class Engine:
         self.progress = progress
         self.show_notice: Callable[[str], None] = warnings.warn
         self.checks: list[Callable[[], None]] = []
+        self.checkpoint: Checkpoint | None = None
         self.inline_seconds = 0.0
         self._notices_shown: set[str] = set()
 
@@ -99,12 +110,46 @@ class Engine:
             tasks: The tasks. Only a few are drawn ahead of the results, so they may come from a stream.
             phase: The name under which progress is shown. Without a name, none is.
         """
-        progress = self.progress if phase else no_progress
-        total = len(tasks) if isinstance(tasks, Sized) else None
-        with progress(phase, total) as advance:
+        with self._progress_of(phase, tasks) as advance:
             for result in self._run(function, iter(tasks)):
                 advance()
                 yield result
+
+    def map_resumably(
+        self,
+        function: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        phase: str,
+        count_records: Callable[[Result], int],
+    ) -> Iterator[Result]:
+        """Do as `map` for a long pass over the input, but keep each result in the checkpoint, if there is one.
+
+        A task whose result is there already is not run. So it must do nothing but store and return its result, which
+        must be what `checkpoint.plain_data` can describe. `count_records` says for the progress how many it has read.
+        """
+        restored_count = 0
+        total_count = 0
+        with self._progress_of(phase, tasks) as advance:
+            for result, is_restored in self._results_or_restored(function, tasks):
+                total_count += 1
+                restored_count += is_restored
+                advance(count_records(result))
+                yield result
+        if restored_count and phase:
+            announce(f"{phase}: the checkpoint had {restored_count:,} of the {total_count:,} steps.")
+
+    def _results_or_restored(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[tuple[Result, bool]]:
+        if self.checkpoint is None:
+            return ((result, False) for result in self.map(function, tasks))
+        from dmtool.engine.checkpoint import run_or_restore
+
+        return self.map(partial(run_or_restore, self.checkpoint, self.scratch, function), tasks)
+
+    def _progress_of(self, phase: str, tasks: Iterable[Any]) -> AbstractContextManager[Advance]:
+        progress = self.progress if phase else no_progress
+        return progress(phase, len(tasks) if isinstance(tasks, Sized) else None)
 
     def run(self, function: Callable[[Task], object], tasks: Iterable[Task], phase: str = "") -> None:
         """Run a map to its end and drop its results. This is for tasks that write into files."""

@@ -4,7 +4,6 @@ Tasks and small results pass through the scheduler, as opaque bytes. Bulk data s
 machines share. cluster_worker.py has the code that runs on the workers.
 """
 
-import hashlib
 import os
 import pickle
 import threading
@@ -17,7 +16,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
 from operator import length_hint
-from pathlib import Path
 from typing import Any
 
 import distributed
@@ -26,6 +24,7 @@ from distributed.comm.core import CommClosedError
 from dmtool import __version__
 from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
 from dmtool.engine.broadcast import broadcast
+from dmtool.engine.build import source_digest
 from dmtool.engine.cluster_worker import find_unshared_file, run_bundle
 from dmtool.engine.storage import Scratch
 from dmtool.errors import InputError, RunError, require
@@ -166,8 +165,8 @@ class ClusterEngine(Engine):
                 answer == __version__,
                 f"the worker at {worker} has {installed}, and this is dmtool {__version__}; install the same on all",
             )
-        digests = self._ask(self._client.run, pickle.loads, _opaque_call(_source_digest), on_error="return")
-        expected_digest = _source_digest()
+        digests = self._ask(self._client.run, pickle.loads, _opaque_call(source_digest), on_error="return")
+        expected_digest = source_digest()
         for worker, digest in digests.items():
             require(
                 digest == expected_digest,
@@ -248,9 +247,3 @@ class _CallWhenUnpickled:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.function, self.arguments
-
-
-def _source_digest() -> bytes:
-    """Return a digest of the package's source. Reading it as text makes line endings irrelevant."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(source.read_text("utf-8").encode() for source in sources)).digest()

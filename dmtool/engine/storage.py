@@ -215,6 +215,10 @@ class Scratch:
             make_room(file.fileno(), stored.nbytes)
         return stored
 
+    def has_own_file(self, stored: Stored) -> bool:
+        """Return whether something that this process has stored may be discarded, unlike what it has appended."""
+        return os.path.basename(stored.path) != _file_name_of_process(os.getpid())
+
     def memory_lock(self, is_large: bool) -> AbstractContextManager[object]:
         """Return a lock that lets one worker of this machine at a time do work that takes much memory.
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -21,8 +22,9 @@ from dmtool.engine.storage import make_room
 from dmtool.errors import InputError, RunError, is_failure, named_in_errors, require
 from dmtool.io.compression import codec_named, compressed
 from dmtool.io.sources import STDIN
-from dmtool.locations import is_url, local_path
+from dmtool.locations import is_remote, is_url, is_within, local_path, usual_url
 from dmtool.terminal import harmless_bytes
+from dmtool.uploads import abort_unfinished, require_store, upload, upload_new
 
 STDOUT = "-"
 STAGING_PREFIX = ".dmtool-"
@@ -54,47 +56,61 @@ class Output:
     It is staged under a hidden name beside its destination. Its user writes it, calls `finish`, which may still fail,
     and then `commit`, which moves it into place. In the end, whatever has happened, the user calls `discard`.
     `whole_file` does all that for a single file. Pipes and devices cannot be staged, and are written directly.
+    A file that is meant for a URL is staged in a temporary folder, and `commit` uploads it.
 
     Attributes:
         name: The destination as the user named it, or "-" for standard output.
+        is_remote: Whether that is a URL, to which the file is uploaded.
         before_writing: Is called before this process writes any bytes, so that progress bars can get out of the way.
     """
 
-    def __init__(self, name: str, codec: str | None = None, is_hidden: bool = False) -> None:
+    def __init__(
+        self, name: str, codec: str | None = None, is_shard: bool = False, scratch: str | None = None
+    ) -> None:
         """Open the output.
 
         Args:
             name: The destination.
             codec: How to compress it. By default, its name says so.
-            is_hidden: Whether it lies in a folder that is itself staged, so that it can be written in place.
+            is_shard: Whether it belongs to a folder of shards. On a disk, that folder is itself staged, so the file is
+                written in place. In a store, it must replace nothing.
+            scratch: Where to stage a file that is meant for a URL. By default, that is the system's temporary folder.
         """
         require(os.path.basename(name), f"cannot write {name!r}: expected the name of a file")
-        require_local(name)
         self.name = name
+        self.is_remote = is_remote(name)
+        self._is_shard = is_shard
         self.before_writing: Callable[[], None] = lambda: None
         self._label = _label_of(name)
         self._codec = codec_named(name) if codec is None else codec
-        self._target = os.path.realpath(name)
+        self._local_name = local_path(name) or name
+        self._target = os.path.realpath(self._local_name)
         # `_path` is the regular file that is being written, which a worker can open too. A pipe or device has none.
         self._path: str | None = None
         # `_staged_path` is the same path, if the file will have to be moved to its destination.
         self._staged_path: str | None = None
         self._is_empty = True
         with refusing_to_write(name):
-            self._file = self._open(is_hidden)
+            self._file = self._open_for_upload(scratch) if self.is_remote else self._open()
         self._is_terminal = self._file.isatty()
 
-    def _open(self, is_hidden: bool) -> io.FileIO:
+    def _open_for_upload(self, scratch: str | None) -> io.FileIO:
+        require_store(self.name)
+        self._path = claim(os.path.abspath(scratch or tempfile.gettempdir()), STAGING_PREFIX, mode=0o600)
+        self._staged_path = self._path
+        return io.FileIO(self._path, "r+")
+
+    def _open(self) -> io.FileIO:
         descriptor = _descriptor_named(self.name)
         if descriptor is not None:  # Opening it anew would truncate a file that the shell is appending to.
             return io.FileIO(descriptor, "w", closefd=False)
-        is_pipe_or_device = os.path.exists(self.name) and not os.path.isfile(self.name)
+        is_pipe_or_device = os.path.exists(self._local_name) and not os.path.isfile(self._local_name)
         if is_pipe_or_device:
-            return io.FileIO(self.name, "w")
-        if is_hidden:
-            self._path = self.name
+            return io.FileIO(self._local_name, "w")
+        if self._is_shard:
+            self._path = self._local_name
             return io.FileIO(self._path, "w")
-        refuse_read_only(self.name)
+        refuse_read_only(self._local_name)
         self._path = claim(os.path.dirname(self._target), STAGING_PREFIX)
         self._staged_path = self._path
         # `claim` has made the file. The mode "w" would truncate it, and ext4 flushes a truncated file when it closes.
@@ -183,14 +199,22 @@ class Output:
             self.write(b"")  # Even an empty compressed file needs its header.
         with named_in_errors(self._label):
             self._file.close()
-        if self._staged_path:  # The destination's permissions may have changed since it was opened.
-            refuse_read_only(self.name)
+        if self._staged_path and not self.is_remote:
+            # The destination's permissions may have changed since it was opened.
+            refuse_read_only(self._local_name)
             copy_access(self._target, self._staged_path)
 
     def commit(self) -> None:
         """Move the finished file to its destination, at once."""
-        if self._staged_path:
+        if not self._staged_path:
+            return
+        if not self.is_remote:
             os.replace(self._staged_path, self._target)
+            return
+        try:
+            (upload_new if self._is_shard else upload)(self._staged_path, self.name)
+        finally:
+            abort_unfinished([self.name])  # That is this upload if it has failed, and any of a killed run.
 
     def discard(self) -> None:
         """Close the file, and remove it unless it has been committed."""
@@ -222,10 +246,10 @@ class Output:
 
 @contextmanager
 def whole_file(
-    name: str | os.PathLike[str], codec: str | None = None, is_hidden: bool = False
+    name: str | os.PathLike[str], codec: str | None = None, is_shard: bool = False
 ) -> Iterator[Output]:
     """Yield an `Output` with these arguments, and commit it if the block ends without an error."""
-    output = Output(os.fspath(name), codec, is_hidden)
+    output = Output(os.fspath(name), codec, is_shard)
     try:
         yield output
         output.finish()
@@ -279,7 +303,7 @@ def refusing_to_write(name: str) -> Iterator[None]:
     except OSError as error:
         if is_failure(error):
             raise
-        raise InputError(f"cannot write {name}: {error.strerror}") from None
+        raise InputError(f"cannot write {name}: {error.strerror or error}") from None
 
 
 def refuse_read_only(name: str | os.PathLike[str]) -> None:
@@ -302,6 +326,13 @@ def copy_access(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Non
         shutil.copymode(old, new)
 
 
+def may_hold(input_path: str, output_name: str) -> bool:
+    """Return whether an output may be a file of an input folder, which must then be listed."""
+    output_path = local_path(output_name)
+    is_new_file = output_path is not None and not os.path.isfile(output_path)
+    return not is_new_file and is_within(output_name, input_path)
+
+
 def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str]) -> None:
     """Refuse an output that is the same file as an input or as another output, even by a link or a redirection."""
     input_files = {_identity(name, sys.stdin if name == STDIN else None) for name in inputs}
@@ -319,18 +350,21 @@ def refuse_overwriting(inputs: Iterable[str], outputs: Iterable[str]) -> None:
 def _identity(name: str, stream: TextIO | None) -> tuple[int, int] | str | None:
     """Return a value that is the same for all names of one file, or of an open stream if that is given.
 
-    It is the device and inode of a regular file, the real path of one that does not exist, and None for anything else.
+    It is the device and inode of a regular file, the real path of one that does not exist, the usual URL of a remote
+    one, and None for anything else.
     """
+    if is_remote(name):
+        return usual_url(name)
     try:
         status = os.stat(stream.fileno() if stream else local_path(name) or name)
     except OSError:
-        return os.path.realpath(name)
+        return os.path.realpath(local_path(name) or name)
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 def require_local(name: str) -> None:
-    """Refuse an output that is a URL."""
-    require(not is_url(name), f"cannot write {name}: outputs must be local")
+    """Refuse a URL for something that is updated in place, since a store has no locks."""
+    require(not is_url(name), f"{name} must be local, since it is updated in place, under a lock")
 
 
 def _label_of(name: str) -> str:

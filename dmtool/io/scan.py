@@ -149,7 +149,8 @@ def scan(
 
     spent_split = None
     last_tally = None
-    for mapped, (mapper, split) in zip(engine.map(_run_mapper, tasks, phase), same_tasks, strict=True):
+    all_mapped = engine.map_resumably(_run_mapper, tasks, phase, _record_count)
+    for mapped, (mapper, split) in zip(all_mapped, same_tasks, strict=True):
         # Some cuts are guesses, as in CSV whose quoted cells hold line breaks. If the cut before this split fell
         # inside a record, the split is mapped again from the start of that record.
         if last_tally is not None:
@@ -157,7 +158,7 @@ def scan(
             resumed = split.resumed(engine.scratch, first_tally, result.splits[-1], last_tally)
             if resumed is not None:
                 split = resumed
-                (mapped,) = engine.map(_run_mapper, [(mapper, split)])
+                (mapped,) = engine.map_resumably(_run_mapper, [(mapper, split)], "", _record_count)
         _, last_tally = mapped[-1]
 
         # The split before is discarded only now, since this one might have had to resume it.
@@ -343,6 +344,10 @@ def _planned(
 def _run_mapper(task: tuple[Mapper[Part], Split]) -> list[tuple[Part, Tally]]:
     mapper, split = task
     return list(mapper(split))
+
+
+def _record_count(mapped: list[tuple[Part, Tally]]) -> int:
+    return sum(len(part) for part, _ in mapped)
 
 
 def _map_batches(

@@ -96,6 +96,11 @@ class File(NamedTuple):
         return self._replace(location=copy, size=os.path.getsize(copy))
 
 
+def is_pipe(path: str) -> bool:
+    """Return whether a path is standard input or a pipe, which can be read only once, as its bytes arrive."""
+    return not is_url(path) and not os.path.isdir(path) and File.at(path).size is None
+
+
 @dataclass
 class Source:
     """An open file, whose start has been read.

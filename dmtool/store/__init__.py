@@ -7,7 +7,7 @@ from dmtool.store.folders import FolderLayout, FolderUpdate, ManifestFolder
 from dmtool.store.kinds import Contents, Kind
 from dmtool.store.locks import in_turn
 from dmtool.store.models import SavedModel, is_model_file, open_model
-from dmtool.store.output_folder import UNNAMED_SHARD, OutputFolder, is_folder_name
+from dmtool.store.output_folder import UNNAMED_SHARD, OutputFolder, is_folder_name, open_output_folder
 from dmtool.store.tables import require_table_kind, write_stored_table
 from dmtool.store.trailers import npy_with_trailer, read_trailer
 
@@ -25,6 +25,7 @@ __all__ = [
     "is_model_file",
     "npy_with_trailer",
     "open_model",
+    "open_output_folder",
     "read_trailer",
     "require_table_kind",
     "write_stored_table",

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from dmtool.errors import require
-from dmtool.io.output import Output, refusing_to_write
+from dmtool.io.output import Output, refusing_to_write, require_local
 from dmtool.io.sources import blaming_input
 from dmtool.store.kinds import Contents, Kind
 from dmtool.store.locks import holding_lock, lock_path_beside
@@ -59,6 +59,7 @@ class ManifestFolder:
     """
 
     def __init__(self, name: str, layout: FolderLayout) -> None:
+        require_local(name)
         self.name = name
         self.path = Path(name)
         self.manifest_path = self.path / layout.manifest_name
@@ -96,14 +97,14 @@ class ManifestFolder:
         path = self._lock_path()
         with refusing_to_write(self.name):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        return holding_lock(path)
+        return holding_lock(path, self.name)
 
     @contextmanager
     def lock_for_reading(self) -> Iterator[None]:
         """Keep updates from removing files while they are read."""
         with ExitStack() as stack:
             with suppress(OSError):  # A read-only disk cannot be locked, but nobody updates it either.
-                stack.enter_context(holding_lock(self._lock_path()))
+                stack.enter_context(holding_lock(self._lock_path(), self.name))
             yield
 
     def remove_unlisted(self, files: Iterable[str]) -> None:

@@ -287,8 +287,7 @@ def test_a_recommender_stands_for_its_model(tmp_path):
     log = bandit.Events(users=[[1]] * 40, actions=["a", "b"] * 20, rewards=[1, 0] * 20)
     assert bandit.replay(log, save_to=tmp_path / "first.npz").outcome.sentence
     recommender = bandit.Recommender(tmp_path / "first.npz")
-    assert bandit.recommend(recommender, [{"user": [1]}])[0].article == "a"
-
     bandit.update(recommender, log, save_to=tmp_path / "from-memory.npz")
     bandit.update(tmp_path / "first.npz", log, save_to=tmp_path / "from-file.npz")
     assert (tmp_path / "from-memory.npz").read_bytes() == (tmp_path / "from-file.npz").read_bytes()
+    assert bandit.recommend(recommender, [{"user": [1]}])[0].article == "a"

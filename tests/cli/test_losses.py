@@ -62,7 +62,7 @@ def test_an_input_that_is_replaced_is_named(tmp_path):
 
     @contextmanager
     def replace_after_first_phase(phase, total):
-        yield lambda: None
+        yield lambda records=0: None
         if other.exists():
             other.replace(path)
 

@@ -2,13 +2,13 @@
 
 import gzip
 import logging
+import os
 
 import boto3
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from moto.server import ThreadedMotoServer
 
 from dmtool.errors import InputError
 from dmtool.locations import open_binary, pinned
@@ -17,10 +17,11 @@ from tests.crawls import encoded, landscape
 from tests.generate import write_videos
 from tests.support import FIXTURES
 
+pytestmark = pytest.mark.s3
 
-def _put_folders(client):
+
+def _put_folders(s3):
     """Fill the bucket `folders` as a console does, which marks each folder with an empty object."""
-    client.create_bucket(Bucket="folders")
     markers = ["one/", "one/inner/", "one/empty/", "one/inner_$folder$", "two", "pictures/"]
     objects = dict.fromkeys(markers, b"")
     for key in ("one/a.jsonl", "one/inner/b.jsonl", "two/c.jsonl"):
@@ -29,15 +30,13 @@ def _put_folders(client):
         objects[f"pictures/{number}.jpg"] = encoded(landscape(number % 2))
     objects["pictures/2020/unnamed"] = encoded(landscape(0))
     objects["pictures/notes.txt"] = b"These are no pictures."
-    for key, body in objects.items():
-        client.put_object(Bucket="folders", Key=key, Body=body)
+    s3.make_bucket("folders", objects)
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
+def store(tmp_path_factory, s3):
     """The files' folder, and the environment that finds them in the bucket `data`."""
     folder = tmp_path_factory.mktemp("bucket")
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     write_videos(folder / "videos.txt", 20_000)
     rows = np.random.default_rng(0).normal(size=(500, 3))
     np.save(folder / "rows.npy", rows)
@@ -47,23 +46,9 @@ def store(tmp_path_factory):
     for name in ("crawl.warc.gz", "clicks.txt.gz"):
         (folder / name).write_bytes((FIXTURES / name).read_bytes())
 
-    server.start()
-    url = "http://{}:{}".format(*server.get_host_and_port())
-    client = boto3.client(
-        "s3", "us-east-1", endpoint_url=url, aws_access_key_id="test", aws_secret_access_key="test"
-    )
-    client.create_bucket(Bucket="data")
-    for path in folder.iterdir():
-        client.put_object(Bucket="data", Key=path.name, Body=path.read_bytes())
-    env = {
-        "AWS_ENDPOINT_URL": url,
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-    }
-    _put_folders(client)
-    yield folder, env | {"AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}
-    server.stop()
+    s3.make_bucket("data", {path.name: path.read_bytes() for path in folder.iterdir()})
+    _put_folders(s3)
+    return folder, s3.env
 
 
 @pytest.mark.parametrize(
@@ -89,7 +74,8 @@ def test_every_back_end_reads_by_range(cli, store, caplog):
         for flags in (["--workers", 1], ["--workers", 2], ["--scheduler", cluster.address]):
             assert cli("lsh", "s3://data/videos.txt", *flags) == expected
     requests = [line for line in caplog.messages if "GET /data/videos.txt" in line]
-    assert requests and all('" 206 ' in line for line in requests)
+    is_logged = "DMTOOL_TEST_S3" not in os.environ  # Only the mock runs in this process.
+    assert bool(requests) == is_logged and all('" 206 ' in line for line in requests)
 
 
 def test_wildcards_and_folders(cli, store):
@@ -104,7 +90,6 @@ def test_a_bad_url_is_named(cli, store):
     assert "s3://data/nothing: no such file" in cli.refusal("lsh", "s3://data/nothing")
     assert "no such file" in cli.refusal("lsh", "s3://data/videos.txt", "--against", "s3://data/*.csv")
     assert "Protocol not known" in cli.refusal("lsh", "nosuch://data/x")
-    assert "outputs must be local" in cli.refusal("lsh", "s3://data/videos.txt", "-o", "s3://data/out")
 
 
 @pytest.mark.parametrize(("url", "items"), [("one", 2), ("one/", 2), ("one/*", 1), ("two", 1)])

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dmtool.errors import InputError
-from dmtool.store import FolderLayout, FolderUpdate, Kind, ManifestFolder, OutputFolder
+from dmtool.store import FolderLayout, FolderUpdate, Kind, ManifestFolder, open_output_folder
 
 LAYOUT = FolderLayout(Kind("notes", 1), "list.json", lambda fields: fields["files"], "{folder} has no notes")
 
@@ -97,9 +97,9 @@ def test_a_reader_waits_for_an_update(folder):
 
 
 def write_shards(path, text):
-    shards = OutputFolder(f"{path}/")
+    shards = open_output_folder(f"{path}/")
     try:
-        Path(shards.path_of(os.path.join("inner", "a.txt"))).write_text(text)
+        Path(shards.location_of(os.path.join("inner", "a.txt"))).write_text(text)
         shards.finish()
         shards.commit()
     finally:

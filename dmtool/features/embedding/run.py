@@ -105,7 +105,7 @@ def _embed_distinct(
     by_length = (-lengths).argsort(kind="stable")
     tasks = [places[by_length[span]] for span in spans_by_work(lengths[by_length] + TEXT_WORK, *TASK_WORK)]
     embed_rows = partial(_embed_rows, engine.scratch, files, table)
-    vectors = engine.map(embed_rows, [first_rows[task] for task in tasks], "Embedding")
+    vectors = engine.map_resumably(embed_rows, [first_rows[task] for task in tasks], "Embedding", len)
     for task_vectors, task in zip(vectors, tasks, strict=True):
         yield _Part(task, task_vectors)
 

@@ -18,7 +18,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, spans
 from dmtool.errors import require
 from dmtool.io import TASK_ROWS, whole_file
-from dmtool.io.output import copy_access, refuse_read_only
+from dmtool.io.output import copy_access, refuse_read_only, require_local
 from dmtool.io.parquet_output import arrow_strings
 from dmtool.jobs.imtrends.dates import month_names
 from dmtool.jobs.imtrends.images import Images
@@ -36,7 +36,6 @@ from dmtool.jobs.imtrends.layout import (
 from dmtool.jobs.imtrends.saved_trends import SavedTrends
 from dmtool.jobs.imtrends.table import write_table
 from dmtool.jobs.imtrends.trends import Trends
-from dmtool.locations import is_url
 from dmtool.store import FolderUpdate, Kind, ManifestFolder, write_stored_table
 from dmtool.wording import counted
 
@@ -128,7 +127,7 @@ def open_folder(path: str | os.PathLike[str], *, add: bool = False) -> Iterator[
             this, a folder that has been added to is refused.
     """
     name = os.fspath(path)
-    require(not is_url(name), f"cannot write {name}: outputs must be local")
+    require_local(name)
     folder = ManifestFolder(name, LAYOUT)
     with ExitStack() as stack:
         if add:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from dmtool.engine import Engine
-from dmtool.errors import require
+from dmtool.errors import InputError, require
 from dmtool.io import Output, Records, RecordWriter, Schema, Table
 from dmtool.io.compression import format_suffix
 from dmtool.io.formats.pictures import PICTURE_FILES, PICTURE_TAR
@@ -69,6 +69,24 @@ class FileDestination:
     def close(self) -> None:
         if self._writer is not None:
             self._writer.close()
+
+
+class FolderDestination:
+    """A folder of shards as a `Destination`. It takes only the input's own records."""
+
+    wants_json = False
+
+    def __init__(self, folder: OutputFolder) -> None:
+        self.name = folder.name
+        self._folder = folder
+
+    def writer(self) -> RecordWriter:
+        raise InputError(
+            f"{self.name} is a folder, which takes shards of the input; name a file for this table"
+        )
+
+    def file_or_folder(self) -> OutputFolder:
+        return self._folder
 
 
 @dataclass

@@ -4,23 +4,29 @@ import itertools
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from dmtool.engine import Engine, Scratch, spans_by_work
+from dmtool.engine.base import batched
 from dmtool.errors import require
 from dmtool.io import IN_MEMORY, Format, Shard, whole_file
 from dmtool.io.documents import DocumentFiles
 from dmtool.io.folders import common_folder, full_path
 from dmtool.io.formats.pictures import FileSamples
-from dmtool.io.sources import STDIN_NAME, File, open_source
+from dmtool.io.sources import STDIN_NAME, File, is_pipe, open_source
 from dmtool.jobs.lsh.corpus import CorpusBlock
 from dmtool.jobs.lsh.records import selected_companions, selected_files, write_records
 from dmtool.jobs.lsh.selection import RecordRange, RecordSelection
 from dmtool.jobs.lsh.trimming.files import trimmed_files
 from dmtool.locations import is_url
 from dmtool.store import UNNAMED_SHARD, OutputFolder
+from dmtool.store.shard_files import ShardFile
+
+if TYPE_CHECKING:  # Few runs have one.
+    from dmtool.engine.checkpoint import Checkpoint
 
 # The numbers here are rules of thumb, which only share out the work. These are the least and the most bytes for a task.
 MIN_TASK_BYTES = 1 << 20
@@ -29,13 +35,15 @@ MAX_TASK_BYTES = 1 << 24
 OPENING_BYTES = 1 << 16
 # One worker writes a shard alone only if it is so small that each worker could have this many like it.
 TASKS_PER_WORKER = 4
+# A task copies this many documents that are a file each.
+DOCUMENTS_PER_TASK = 64
 
 
 @dataclass(frozen=True)
 class _OutputShard:
-    """One file to write: its path, the input file that it stands for, and that file's records."""
+    """One file to write: its location, the input file that it stands for, and that file's records."""
 
-    path: str
+    location: str
     source: Shard
     ranges: list[RecordRange]
 
@@ -44,10 +52,26 @@ class _OutputShard:
         """About how many bytes there are to write."""
         return OPENING_BYTES + sum(records.split.size // len(records.split.shards) for records in self.ranges)
 
-    def write(self, engine: Engine, selection: RecordSelection) -> None:
-        # The whole folder is hidden until it is committed, so the file needs no temporary name of its own.
-        with whole_file(self.path, self.source.codec, is_hidden=True) as output:
+    def draft(
+        self, engine: Engine, selection: RecordSelection, checkpoint: "Checkpoint | None"
+    ) -> ShardFile | None:
+        """Write the shard, and return it to be completed. Return None if an earlier run has done all that."""
+        work = (selection, self.source, self.ranges, os.path.basename(self.location))
+        piece = checkpoint.piece_for((work, is_url(self.location)), engine.scratch) if checkpoint else None
+        file = ShardFile.at(self.location, engine.scratch, piece)
+        if file.restore():
+            return None
+        with whole_file(file.draft, self.source.codec, is_shard=True) as output:
             write_records(engine, output, selection, self.ranges, self.source)
+        return file
+
+
+class _OutputDocument(NamedTuple):
+    """A document or a picture that is a file of its own, with its new bytes if --trim has changed them."""
+
+    location: str
+    source: File
+    content: bytes | None = None
 
 
 class _ShardPaths:
@@ -55,20 +79,20 @@ class _ShardPaths:
 
     def __init__(self, folder: OutputFolder, inputs: Sequence[str]) -> None:
         self._folder = folder
-        named_inputs = [path for path in inputs if not _is_pipe(path)]
+        named_inputs = [path for path in inputs if not is_pipe(path)]
         self._root = common_folder(named_inputs) if named_inputs else os.sep
         self._unnamed = {STDIN_NAME, IN_MEMORY, *inputs} - set(named_inputs)
         self._unnamed_numbers = itertools.count()
 
     def of_file(self, name: str) -> str:
-        return self._folder.path_of(os.path.relpath(full_path(name), self._root))
+        return self._folder.location_of(os.path.relpath(full_path(name), self._root))
 
     def of_shard(self, shard: Shard, format: Format) -> str:
         """Return the path for a file of records. A pipe, or a member of a piped zip, gets the next number."""
         if not any(f"{shard.name}/".startswith(f"{name}/") for name in self._unnamed):
             return self.of_file(shard.name)
         number = next(self._unnamed_numbers)
-        return self._folder.path_of(f"{UNNAMED_SHARD}{number:05}{format.suffixes[0]}{shard.codec}")
+        return self._folder.location_of(f"{UNNAMED_SHARD}{number:05}{format.suffixes[0]}{shard.codec}")
 
 
 def write_shards(
@@ -103,65 +127,81 @@ def write_shards(
                 shards.append(_OutputShard(paths.of_shard(source, block.split.schema.format), source, []))
             shards[-1].ranges.append(records)
 
-    uses = Counter(shard.path for shard in shards)
+    uses = Counter(shard.location for shard in shards)
     for shard in shards:
         require(
-            uses[shard.path] == 1,
+            uses[shard.location] == 1,
             f"{shard.source.name} is given twice, and {folder.name} can hold it only once",
         )
-    _write_all(engine, selection, shards)
-    _write_documents(engine, selection, documents, paths)
+    # Workers on other machines cannot see a local folder, so this process writes that.
+    writer = engine if engine.is_local or folder.is_remote else Engine(engine.scratch)
+    _write_all(engine, writer, selection, shards)
+    batches = _document_batches(engine, selection, documents, paths)
+    writer.run(partial(_write_documents, engine.scratch), batches)
 
 
-def _is_pipe(path: str) -> bool:
-    return not is_url(path) and not os.path.isdir(path) and File.at(path).size is None
+def _write_all(
+    engine: Engine, writer: Engine, selection: RecordSelection, shards: list[_OutputShard]
+) -> None:
+    """Write small shards side by side, each by one worker. Then write large ones in turn, each by all of them.
 
-
-def _write_all(engine: Engine, selection: RecordSelection, shards: list[_OutputShard]) -> None:
-    """Write small shards side by side, each by one worker. Then write large ones in turn, each by all of them."""
-    if engine.is_local:
-        total_work = sum(shard.work for shard in shards)
-        max_whole_work = total_work // (TASKS_PER_WORKER * engine.workers) + MIN_TASK_BYTES
-    else:
-        max_whole_work = 0  # Workers on other machines cannot see the folder.
+    `writer` runs the tasks that must reach the folder.
+    """
+    total_work = sum(shard.work for shard in shards)
+    max_whole_work = (
+        total_work // (TASKS_PER_WORKER * engine.workers) + MIN_TASK_BYTES if writer is engine else 0
+    )
 
     small = [shard for shard in shards if shard.work <= max_whole_work]
     spans = spans_by_work([shard.work for shard in small], MIN_TASK_BYTES, MAX_TASK_BYTES)
-    engine.run(partial(_write_inline, engine.scratch, selection), [small[span] for span in spans], "Writing")
-    for shard in shards:
-        if shard.work > max_whole_work:
-            shard.write(engine, selection)
+    write_whole = partial(_write_inline, engine.scratch, selection, engine.checkpoint)
+    engine.run(write_whole, [small[span] for span in spans], "Writing")
+
+    large = [shard for shard in shards if shard.work > max_whole_work]
+    drafts = (shard.draft(engine, selection, engine.checkpoint) for shard in large)
+    writer.run(ShardFile.complete, filter(None, drafts))
 
 
-def _write_inline(scratch: Scratch, selection: RecordSelection, shards: Sequence[_OutputShard]) -> None:
+def _write_inline(
+    scratch: Scratch,
+    selection: RecordSelection,
+    checkpoint: "Checkpoint | None",
+    shards: Sequence[_OutputShard],
+) -> None:
     """Write whole shards within one worker, through an engine that runs its tasks in this process."""
     for shard in shards:
-        shard.write(Engine(scratch), selection)
+        if file := shard.draft(Engine(scratch), selection, checkpoint):
+            file.complete()
 
 
-def _write_documents(
+def _document_batches(
     engine: Engine, selection: RecordSelection, ranges: list[RecordRange], paths: _ShardPaths
-) -> None:
-    """Write the selected documents or pictures that are a file each. Workers make the bytes that --trim changes."""
+) -> Iterator[list[_OutputDocument]]:
+    """Yield the selected documents or pictures that are a file each. Workers make the bytes that --trim changes."""
     rewritten: Iterable[dict[str, bytes]] = [{} for _ in ranges]
     if selection.trims is not None:
         rewritten = engine.map(partial(trimmed_files, selection), ranges, "Writing")
     companions: dict[str, File] = {}  # Two pictures, such as a.jpg and a.png, may share one.
     for records, contents in zip(ranges, rewritten, strict=True):
         companions |= {file.name: file for file in selected_companions(selection, records)}
-        for file in selected_files(selection, records):
-            path = paths.of_file(file.name)
-            if file.name in contents:
-                with open(path, "xb") as output:
-                    output.write(contents[file.name])
+        files = selected_files(selection, records)
+        documents = [
+            _OutputDocument(paths.of_file(file.name), file, contents.get(file.name)) for file in files
+        ]
+        yield from batched(documents, DOCUMENTS_PER_TASK)
+    documents = [_OutputDocument(paths.of_file(file.name), file) for file in companions.values()]
+    yield from batched(documents, DOCUMENTS_PER_TASK)
+
+
+def _write_documents(scratch: Scratch, documents: list[_OutputDocument]) -> None:
+    """Write each document's new bytes, or else copy its file as it is, still compressed if it was."""
+    for document in documents:
+        file = ShardFile.at(document.location, scratch)
+        with open(file.draft, "wb") as output:
+            if document.content is not None:
+                output.write(document.content)
             else:
-                _copy_file(file, path)
-    for file in companions.values():
-        _copy_file(file, paths.of_file(file.name))
-
-
-def _copy_file(file: File, path: str) -> None:
-    """Copy a document's file as it is, still compressed if it was."""
-    with open_source(file, unpack=False) as source, open(path, "xb") as copy:
-        copy.write(source.head)
-        shutil.copyfileobj(source.rest, copy)
+                with open_source(document.source, unpack=False) as source:
+                    output.write(source.head)
+                    shutil.copyfileobj(source.rest, output)
+        file.complete()
