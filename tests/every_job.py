@@ -11,11 +11,12 @@ from tests.generate import customers, people, write_corpus, write_mixture, write
 from tests.picture_sets import shapes, write_folder, write_tar
 from tests.support import FIXTURES, MINILM
 
+# {0} is the folder of the data, and {1} that of the outputs which a later command reads.
 JOBS = {
     "lsh": ["lsh {0}/corpus.jsonl -o out/pairs", "lsh {0}/corpus.jsonl --exact --emit unique -o out/clean"],
     "lsh in production": [
-        "lsh {0}/corpus.jsonl --index out/index --update --emit marked -o out/marked/",
-        "lsh {0}/more.jsonl --index out/index --update --emit unique -o out/clean/",
+        "lsh {0}/corpus.jsonl --index {1}/index --update --emit marked -o out/marked/",
+        "lsh {0}/more.jsonl --index {1}/index --update --emit unique -o out/clean/",
         "lsh {0}/more.jsonl --against {0}/corpus.jsonl -o out/leaks",
     ],
     "records": [
@@ -41,13 +42,13 @@ JOBS = {
         "svm train {0}/labelled.npy --columns 2-9 --time-column 10 --metric f1 --holdout 0.2 -o out/alarm",
     ],
     "bandit": [
-        "bandit simulate --events 40000 -o out/log --best-policy out/best.py",
-        "bandit tune out/log -o out/alphas",
-        "bandit replay out/log --policy out/best.py,random",
+        "bandit simulate --events 40000 -o {1}/log --best-policy {1}/best.py",
+        "bandit tune {1}/log -o out/alphas",
+        "bandit replay {1}/log --policy {1}/best.py,random",
     ],
     "imtrends": [
-        "imtrends hash {0}/crawl.warc.gz -o hashes.parquet",
-        "imtrends cluster hashes.parquet -o out/trends",
+        "imtrends hash {0}/crawl.warc.gz -o {1}/hashes.parquet",
+        "imtrends cluster {1}/hashes.parquet -o out/trends",
     ],
 }
 
@@ -75,8 +76,12 @@ def write_data(folder):
     return folder
 
 
-def results(cli, job, data, *flags, **options):
-    shutil.rmtree(out := cli.folder / "out", ignore_errors=True)
-    out.mkdir()
-    printed = [cli(*command.format(data).split(), *flags, **options) for command in JOBS[job]]
-    return printed, {str(path): path.read_bytes() for path in out.rglob("*") if path.is_file()}
+def results(cli, job, data, *flags, carried="out", **options):
+    """What a job's commands print, and the bytes of their files."""
+    folders = {cli.folder / "out", cli.folder / carried}
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+    printed = [cli(*command.format(data, carried).split(), *flags, **options) for command in JOBS[job]]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    return printed, {str(path): path.read_bytes() for path in files}

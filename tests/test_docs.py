@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests import reference
+from tests.cluster import Cluster
 from tests.support import FIXTURES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,9 +55,10 @@ def run_examples(page, folder, env):
     commands = [["bash", "-euo", "pipefail", "-c", script], ["python", "-c", "".join(blocks(page, "python"))]]
     runs = [subprocess.run(own, cwd=folder, env=env, capture_output=True, text=True) for own in commands]
     for run in runs:
-        assert run.returncode == 0 and "Traceback" not in run.stderr and "dmtool: " not in run.stderr, (
-            run.stderr
-        )
+        has_complaint = re.search(
+            r"Traceback|dmtool: (?!\[)", run.stderr
+        )  # A line of progress has a bracket.
+        assert run.returncode == 0 and not has_complaint, run.stderr
     for number, (command, shown) in enumerate(examples):
         printed = (folder / f".printed-{number}").read_text("utf-8")
         assert shown is None or cells(printed) == cells(shown, roughly), f"{command}\n{printed}"
@@ -68,13 +70,38 @@ def env(cli):
     return cli.env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
+@pytest.fixture(scope="module")
+def s3_env(s3):
+    """The environment that finds the buckets of the manual."""
+    lines = (FIXTURES / "corpus.jsonl").read_bytes().splitlines(keepends=True)
+    s3.make_bucket("raw", {f"news/part-{number}.jsonl": b"".join(lines[number::2]) for number in range(2)})
+    s3.make_bucket("clean", {})
+    return s3.env
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "(?:sh|console|python)")], ids=lambda page: page.name
 )
 def test_examples_run(cli, env, cluster, page, request):
     if any("--embed" in command for command, _ in shell_examples(page)):
         request.getfixturevalue("minilm")
+    if any("s3://" in command for command, _ in shell_examples(page)):
+        env |= request.getfixturevalue("s3_env")
     run_examples(page, cli.folder, env | {"SCHEDULER": cluster.address, "SHARED": str(cli.scratch)})
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_no_example_compiles_after_precompile(cli, env, s3_env, minilm):
+    cache = cli.folder / "kernels"
+    env |= s3_env | {"NUMBA_CACHE_DIR": str(cache)}
+    subprocess.run(["dmtool", "--precompile"], env=env, check=True)
+    compiled = set(cache.rglob("*.kernel"))
+    with Cluster(cli.folder, env=env) as cluster:
+        for page in PAGES:
+            (folder := cli.folder / page.stem).mkdir()
+            run_examples(page, folder, env | {"SCHEDULER": cluster.address, "SHARED": str(cli.scratch)})
+    assert compiled and set(cache.rglob("*.kernel")) == compiled, "see tests/signatures.py"
 
 
 def test_the_readme_runs_under_spawn(cli, env):

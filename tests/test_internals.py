@@ -4,7 +4,7 @@ import multiprocessing.pool
 
 import numba
 import pytest
-from numba.core.caching import FunctionCache
+from numba.core.caching import NullCache
 
 from dmtool.kernels.jit import PROVEN_RELEASES
 
@@ -16,6 +16,4 @@ def test_the_pool_still_has_what_is_overridden():
 @pytest.mark.skipif(numba.version_info.short not in PROVEN_RELEASES, reason="numba's public cache is in use")
 def test_numba_still_has_what_is_replaced():
     assert {"_cache", "compile"} <= set(dir(numba.njit(lambda: 0)))
-    assert {"_cache_file", "load_overload", "save_overload"} <= set(
-        dir(FunctionCache(test_the_pool_still_has_what_is_overridden))
-    )
+    assert {"load_overload", "save_overload"} <= set(vars(NullCache))

@@ -170,6 +170,8 @@ def search(
     ):
         engine = session.engine
         options = session.options
+        if index:
+            engine.require_shared([os.fspath(index)])
         known_pairs = Truth(os.fspath(truth), options.encoding) if truth else None
         emitter = Emitter(emit, destination, paths_in(items), options.encoding, known_pairs)
 
@@ -396,6 +398,7 @@ def remove(
         IndexFolder(os.fspath(index), is_changed=True) as folder,
         session_for(session, options, records, takes=("format", "header")) as session,
     ):
+        session.engine.require_shared([os.fspath(index)])
         take_down = read_take_down(session.engine, ids_as_input(records), session.options, settings)
         outcome = remove_records(session.engine, folder, take_down, batch)
         if before_commit is not None:

@@ -40,9 +40,25 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _precompile(wanted: bool) -> None:
+    if wanted:
+        from dmtool.cli.precompile import precompile  # It loads numba, which --help does not need.
+
+        precompile()
+        raise typer.Exit
+
+
 def dmtool(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+    precompile: Annotated[
+        bool,
+        typer.Option(
+            "--precompile",
+            callback=_precompile,
+            help="Compile the kernels of every job now, for an image or CI.",
+        ),
     ] = False,
 ) -> None:
     """Data mining on files too big for a notebook.

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from dmtool.cli.options import as_option, command
+from dmtool.cli.options import as_option, command, with_wildcards_expanded
 from dmtool.errors import require
 from dmtool.jobs.imtrends.settings import RADIUS_FLAG, Grouping, Hashing, Rank
 
@@ -22,7 +22,12 @@ app = Typer(
     """,
 )
 Crawls = Annotated[
-    list[str], Argument(metavar="INPUT", help="WARC, ARC, WACZ, tar or Parquet files, or folders of images.")
+    list[str],
+    Argument(
+        metavar="INPUT",
+        callback=with_wildcards_expanded,
+        help="WARC, ARC, WACZ, tar or Parquet files, or folders of images.",
+    ),
 ]
 Folder = Annotated[
     str, Argument(metavar="FOLDER", help="A folder of trends, as `build` or `cluster` writes it.")
@@ -68,7 +73,12 @@ def hash_images(run: "Run", paths: Crawls, hashing: Hashing) -> None:
 @command()
 def cluster(
     run: "Run",
-    paths: Annotated[list[str], Argument(metavar="TABLE", help="Tables of hashes, as `hash` writes them.")],
+    paths: Annotated[
+        list[str],
+        Argument(
+            metavar="TABLE", callback=with_wildcards_expanded, help="Tables of hashes, as `hash` writes them."
+        ),
+    ],
     grouping: Grouping,
     add_to: AddTo = None,
 ) -> None:
@@ -135,7 +145,12 @@ def search(
     run: "Run",
     folder: Folder,
     images: Annotated[
-        list[str], Argument(metavar="IMAGE", help="The pictures to look for, or folders of them.")
+        list[str],
+        Argument(
+            metavar="IMAGE",
+            callback=with_wildcards_expanded,
+            help="The pictures to look for, or folders of them.",
+        ),
     ],
     radius: Annotated[int | None, as_option(RADIUS_FLAG)] = None,
 ) -> None:

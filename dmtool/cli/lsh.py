@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from dmtool.cli.options import Paths, command
+from dmtool.cli.options import Paths, command, with_wildcards_expanded
 from dmtool.errors import require
 from dmtool.jobs.lsh.settings import PAIR_OUTPUTS, RECORD_OUTPUTS, Emit, Settings
 from dmtool.options import CorpusFormat
@@ -31,7 +31,9 @@ def lsh(
     against: Annotated[
         list[str] | None,
         Option(
-            metavar="FILES", help="Match the input only with the records of these files, and not with itself."
+            metavar="FILES",
+            callback=with_wildcards_expanded,
+            help="Match the input only with the records of these files, and not with itself.",
         ),
     ] = None,
     index: Annotated[

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import glob
 import inspect
 import os
 from collections.abc import Callable, Sequence
@@ -18,8 +19,25 @@ from dmtool.options import Flag, Options
 
 Command = Callable[..., None]
 
+
+def with_wildcards_expanded(paths: list[str] | None) -> list[str] | None:
+    """Replace each path that is no file but a wildcard by its matches, since the shells of Windows leave that to us."""
+    if not paths:
+        return paths
+    expanded = []
+    for path in paths:
+        matches = [] if "://" in path or os.path.lexists(path) else sorted(glob.glob(path))
+        expanded += matches or [path]
+    return expanded
+
+
 Paths = Annotated[
-    list[str], Argument(metavar="INPUT", help="Files, compressed or not, or - for standard input.")
+    list[str],
+    Argument(
+        metavar="INPUT",
+        callback=with_wildcards_expanded,
+        help="Files, compressed or not, or - for standard input.",
+    ),
 ]
 
 # These fields of Options are flags of every command.

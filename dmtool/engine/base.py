@@ -55,7 +55,8 @@ class Engine:
     """Runs functions over tasks. This class runs them inline; the other back ends override `_run`.
 
     A task is small: a byte range, a handle to stored arrays, a parameter. A function may read inputs
-    and add to `scratch`, and must give the same result when it runs again. Tasks and seeds follow from
+    and add to `scratch`, and must give the same result when it runs again, however late.
+    So an array that tasks have filled is changed only through `Scratch.for_rewriting`. Tasks and seeds follow from
     the input and never from `workers`, so every back end gives the same bytes.
 
     Attributes:
@@ -91,6 +92,9 @@ class Engine:
         if message not in self._notices_shown:
             self._notices_shown.add(message)
             self.show_notice(message)
+
+    def require_shared(self, locations: Sequence[str]) -> None:
+        """Refuse files or folders that tasks will read, if a worker on another machine does not see them."""
 
     def check_inputs(self) -> None:
         """Run each of the `checks` once, and forget it."""

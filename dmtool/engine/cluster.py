@@ -65,7 +65,7 @@ class ClusterEngine(Engine):
             self.workers = min(available, workers or available)
             self._require_same_dmtool()
             sampling_step = len(inputs) // CHECKED_INPUTS + 1
-            self._require_shared_files(inputs[::sampling_step])
+            self.require_shared(inputs[::sampling_step])
         except BaseException:
             self.close()
             raise
@@ -173,12 +173,12 @@ class ClusterEngine(Engine):
                 f"the worker at {worker} has another build of dmtool {__version__}; install the same on all",
             )
 
-    def _require_shared_files(self, inputs: Sequence[str]) -> None:
-        """Refuse a cluster in which any worker does not see the scratch folder or these inputs as the client does."""
+    def require_shared(self, locations: Sequence[str]) -> None:
+        """Refuse a cluster in which any worker does not see the scratch folder or these files as the client does."""
         with self.scratch.new_file() as marker:
             pass
         problems = self._ask(
-            self._client.run, find_unshared_file, self.scratch, marker.name, _sizes_of(inputs)
+            self._client.run, find_unshared_file, self.scratch, marker.name, _sizes_of(locations)
         )
         for worker, problem in problems.items():
             require(not problem, f"the worker at {worker} {problem}")

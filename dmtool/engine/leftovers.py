@@ -52,6 +52,8 @@ def release(path: str) -> None:
     with suppress(OSError):
         os.rename(path, ended_path)
     _remove(ended_path)
+    # Windows neither renames nor removes what is still mapped. The rest goes now, and the next run removes that.
+    _remove(path)
     descriptor = _claimed.pop(path, None)
     if descriptor is not None:
         os.close(descriptor)
@@ -67,7 +69,7 @@ def _remove_abandoned(folder: str, prefix: str) -> None:
     """Remove this user's files and folders with this prefix whose locks nobody holds."""
     for path in glob.glob(os.path.join(glob.escape(folder), f"{prefix}*")):
         with suppress(OSError):
-            if os.lstat(path).st_uid != os.getuid():
+            if sys.platform != "win32" and os.lstat(path).st_uid != os.getuid():
                 continue
             descriptor = _try_to_lock(path)
             if descriptor is not None:
@@ -84,7 +86,13 @@ def _machine_tag() -> str:
 def _try_to_lock(path: str) -> int | None:
     """Return a descriptor that holds the lock, or None if another process holds it or the system has no such locks."""
     if sys.platform == "win32":
-        return None
+        # What is open cannot be renamed there. So the lock is a file beside it, which goes when its process ends.
+        folder, name = os.path.split(path)
+        token = name.rpartition("-")[2]
+        try:
+            return os.open(os.path.join(folder, f".held-{token}"), os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+        except OSError:
+            return None
     import fcntl
 
     access = os.O_RDONLY if os.path.isdir(path) else os.O_WRONLY

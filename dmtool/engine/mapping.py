@@ -58,6 +58,8 @@ class _Pages:
     """
 
     def __init__(self, descriptor: int, offset: int, size: int, access: int) -> None:
+        if sys.platform == "win32":
+            raise NotImplementedError
         self._reserved = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE, prot=_PROT_NONE)
         address = np.frombuffer(self._reserved, np.uint8).ctypes.data
 

@@ -108,7 +108,7 @@ class Stored:
         with _open_in_scratch(self.path, "r+b") as file:
             file.seek(self.offset)
             # NFS keeps two machines' writes to one page apart only if each locks its range. Closing unlocks it.
-            if hasattr(os, "lockf") and len(data):
+            if sys.platform != "win32" and len(data):
                 with suppress(OSError):  # Some file systems have no locks.
                     os.lockf(file.fileno(), os.F_LOCK, len(data))
             file.write(data)
@@ -214,6 +214,20 @@ class Scratch:
             stored = Stored(file.name, 0, np.dtype(dtype), tuple(map(int, shape)), self.is_local)
             make_room(file.fileno(), stored.nbytes)
         return stored
+
+    def for_rewriting(self, stored: Stored, keeps_values: bool = False) -> Stored:
+        """Return an array to write new values into, in the place of an allocated one that tasks have filled.
+
+        A cluster's worker that has lost its link may finish a task minutes after another worker did, and write the old
+        values again. So there the array gets a new file, and the old one is removed. On one machine it is reused.
+        """
+        if self.is_local:
+            return stored
+        renewed = self.allocate(stored.shape, stored.dtype)
+        if keeps_values:
+            renewed.write(stored.load())
+        stored.discard()
+        return renewed
 
     def has_own_file(self, stored: Stored) -> bool:
         """Return whether something that this process has stored may be discarded, unlike what it has appended."""

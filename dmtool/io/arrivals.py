@@ -9,6 +9,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from dmtool.engine import Scratch
 from dmtool.errors import require
@@ -68,7 +69,8 @@ def is_arriving_text(spec: InputSpec) -> bool:
         return False
     if stat.S_ISREG(os.fstat(_STDIN_DESCRIPTOR).st_mode) or not spec.options.is_utf8:
         return False
-    head = sys.stdin.buffer.peek()  # type: ignore[union-attr]
+    stdin: Any = sys.stdin.buffer
+    head = stdin.peek()
     if head.strip() and may_start_array(head):  # The writer has paused after the first bracket.
         return False
     return bool(head) and not (

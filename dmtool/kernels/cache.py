@@ -1,15 +1,21 @@
-"""The cache of compiled kernels. It extends numba's internals, to improve on numba's own cache in four ways.
+"""The cache of compiled kernels. It uses numba's internals, to improve on numba's own cache in five ways.
 
 - It notices a change in the modules whose code or constants are compiled into a kernel.
+- It can be read-only, be moved, and serve any processor with the same instruction set.
 - When several processes need a kernel at once, one compiles it while the others wait.
 - It never runs damaged machine code.
 - It loads a kernel without importing numba's whole compiler.
+
+A kernel has a file for each signature. The first line is the checksum of the rest, the second says in JSON what was
+compiled, and the rest is numba's form of the machine code.
 """
 
 import functools
 import hashlib
 import importlib
+import json
 import os
+import pickle
 import re
 import sys
 import zlib
@@ -18,10 +24,19 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numba.misc.appdirs import AppDirs
+
+from dmtool import __version__
+from dmtool.kernels.processor import instruction_set
+from dmtool.kernels.signatures import describe
+
+SUFFIX = ".kernel"
 
 # A process waits this long for another to compile a kernel, and then compiles it too, since the other may have been
 # suspended. It is twice the longest time that a whole job is documented to compile for.
@@ -30,6 +45,9 @@ _LOCK_POLL_SECONDS = 0.02
 
 _IMPORT = re.compile(rb"^from (dmtool[\w.]*) import", re.MULTILINE)
 _CLEAR_TERMINAL_LINE = "\r\x1b[K"
+
+# These are the kernels that are being compiled. Each but the first is called by the one before it.
+_being_compiled: list[Any] = []
 
 # Loaded machine code needs numba's runtime, and the first call of a kernel on arrays imports these two modules. Doing
 # both here does so once, before any worker is forked.
@@ -52,83 +70,136 @@ def attach_cache(dispatcher: Any, notice_variable: str) -> None:
     def compile_and_unlock(signature: Any) -> Any:
         # `load_overload` may take a file lock, which must be released even if compiling fails.
         with global_compiler_lock, cache.held_locks:
-            return load_or_compile(signature)
+            _being_compiled.append(dispatcher)
+            try:
+                return load_or_compile(signature)
+            finally:
+                _being_compiled.pop()
 
     dispatcher.compile = compile_and_unlock
 
 
-class _KernelCache(FunctionCache):  # type: ignore[misc]
+@functools.cache
+def cache_folders() -> list[Path]:
+    """Return the folders in which kernels are looked for, in order."""
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, "dmtool").absolute()]
+    users_cache = AppDirs("dmtool", appauthor=False).user_cache_dir
+    return [Path(__file__).parent / "__pycache__" / "compiled", Path(users_cache, "kernels")]
+
+
+@functools.cache
+def writable_folder() -> Path | None:
+    """Return the first of the `cache_folders` that this user can write to, if there is any."""
+    for folder in cache_folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
+
+
+class _KernelCache(NullCache):  # type: ignore[misc]
     """The cache of one kernel. An overload is numba's word for its machine code for one signature."""
 
     def __init__(self, function: Any, notice_variable: str) -> None:
-        super().__init__(function)
         self.held_locks = ExitStack()
+        self._function = function
         self._notice_variable = notice_variable
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the cached machine code, or else None, on which numba compiles it while this holds the lock."""
-        stem = self._choose_files(signature, context.codegen())
-        overload = self._load_if_intact(stem, signature, context)
+        name = self._file_name(signature, context.codegen())
+        overload = self._load(name, context)
         if overload:
             return overload
-        self._wait_for_lock(stem)
-        overload = self._load_if_intact(stem, signature, context)  # The lock's last holder may have saved it.
+        self._wait_for_lock(name)
+        overload = self._load(name, context)  # The lock's last holder may have saved it.
         if not overload:
             _announce_compiling(self._notice_variable)
         return overload
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Save the machine code with its checksum, if the disk allows."""
-        stem = self._choose_files(signature, compiled.codegen)
+        """Save the machine code, if the disk allows. Code that holds an address of this process cannot be saved."""
+        folder = writable_folder()
+        if folder is None or compiled.library.has_dynamic_globals:
+            return
+        about = {
+            "kernel": [self._function.__module__, self._function.__qualname__],
+            "signature": list(map(describe, signature)),
+            "source": source_digest(self._function.__module__),
+            "checks_bounds": bool(numba.config.BOUNDSCHECK),
+            "is_called_from_python": len(_being_compiled) == 1,
+        }
+        content = json.dumps(about).encode() + b"\n" + serialize.dumps(compiled._reduce())
+        path = folder / self._file_name(signature, compiled.codegen)
+        unfinished = path.with_suffix(f".{os.getpid()}")
         with suppress(OSError):
-            self._cache_file.flush()  # This empties the index. Saving would read the old one, which may be damaged.
-            self._save_overload(signature, compiled)
-            Path(f"{stem}.crc").write_text(_checksum(stem))
+            unfinished.write_bytes(_checksum(content) + b"\n" + content)
+            os.replace(unfinished, path)
 
-    def _wait_for_lock(self, stem: str) -> None:
-        from filelock import FileLock
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        """Return a name that says nothing of where dmtool is installed."""
+        variant = [
+            list(map(describe, signature)),
+            instruction_set(*codegen.magic_tuple()),
+            bool(numba.config.BOUNDSCHECK),
+            [__version__, numba.__version__, sys.implementation.cache_tag],
+        ]
+        digest = hashlib.sha256(json.dumps(variant).encode()).hexdigest()[:16]
+        return f"{self._function.__module__}.{self._function.__name__.strip('<>')}-{digest}{SUFFIX}"
 
-        with suppress(OSError, NotImplementedError):  # Without the lock, several processes compile the same.
-            os.makedirs(self._cache_path, exist_ok=True)
-            lock = FileLock(f"{stem}.lock").acquire(LOCK_SECONDS, poll_interval=_LOCK_POLL_SECONDS)
-            self.held_locks.enter_context(lock)
-
-    def _load_if_intact(self, stem: str, signature: Any, context: Any) -> Any:
-        # numba's public method first imports its whole compiler, which doubles dmtool's start-up time.
-        # The private one is looked up outside the block below, so that its absence would not go unnoticed.
-        load = self._load_overload
-        with suppress(Exception):  # A damaged file may raise anything, and only means compiling again.
-            if Path(f"{stem}.crc").read_text() == _checksum(stem):
-                return load(signature, context)
+    def _load(self, name: str, context: Any) -> Any:
+        """Return the machine code in the first file of this name that is intact, and is of the present source."""
+        for folder in cache_folders():
+            with suppress(OSError, ValueError):
+                about, code = read_kernel_file(folder / name)
+                if about["source"] == source_digest(self._function.__module__):
+                    # A type that it names may have been moved since, which only means compiling again.
+                    with suppress(AttributeError, ImportError):
+                        return CompileResult._rebuild(context, *pickle.loads(code))
         return None
 
-    def _choose_files(self, signature: Any, codegen: Any) -> str:
-        """Point numba at the files of one signature on this processor, and return their path without a suffix.
+    def _wait_for_lock(self, name: str) -> None:
+        from filelock import FileLock
 
-        numba would keep all variants in one index, whose entries get mixed up when workers save at the same time.
-        """
-        variant = f"{signature}{codegen.magic_tuple()}{bool(numba.config.BOUNDSCHECK)}"
-        name = f"{self._impl.filename_base}-{hashlib.sha256(variant.encode()).hexdigest()[:12]}"
-        source_stamp = _source_digest(self._py_func.__module__)
-        self._cache_file = IndexDataCacheFile(self._cache_path, name, source_stamp)
-        return os.path.join(self._cache_path, name)
+        folder = writable_folder()
+        if folder is not None:
+            with suppress(
+                OSError, NotImplementedError
+            ):  # Without the lock, several processes compile the same.
+                lock = FileLock(folder / f"{name}.lock").acquire(
+                    LOCK_SECONDS, poll_interval=_LOCK_POLL_SECONDS
+                )
+                self.held_locks.enter_context(lock)
 
 
-def _checksum(stem: str) -> str:
-    """Return the checksum of the saved machine code. If that were damaged, it would load and then crash."""
-    # numba numbers the files of an index from 1, and each index here has only one.
-    return str(zlib.crc32(Path(f"{stem}.1.nbc").read_bytes()))
+def read_kernel_file(path: Path) -> tuple[dict[str, Any], bytes]:
+    """Return what a file says of its kernel, and the machine code.
+
+    Raises:
+        ValueError: If the file is damaged. Its code would otherwise load, and then crash.
+    """
+    checksum, content = path.read_bytes().split(b"\n", 1)
+    if checksum != _checksum(content):
+        raise ValueError(f"{path} is damaged")
+    about, code = content.split(b"\n", 1)
+    return json.loads(about), code
+
+
+def _checksum(content: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(content)
 
 
 @functools.cache
-def _source_digest(module: str) -> bytes:
+def source_digest(module: str) -> str:
     """Return a digest of a module's source, and of every module that may be compiled into its kernels."""
     modules = [module]
     for importer in modules:  # The list grows while it is walked.
         for imported in _imports_of(importer):
             if imported not in modules and _may_be_compiled_into(importer, imported):
                 modules.append(imported)
-    return hashlib.sha256(b"".join(map(_source_of, modules))).digest()
+    return hashlib.sha256(b"".join(map(_source_of, modules))).hexdigest()
 
 
 def _may_be_compiled_into(importer: str, imported: str) -> bool:

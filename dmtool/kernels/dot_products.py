@@ -13,6 +13,7 @@ from typing import Any
 from llvmlite import ir
 
 from dmtool.kernels.llvm import INT8, INT16, INT32, call_intrinsic
+from dmtool.kernels.processor import usable_features
 
 GROUP = 4  # A lane holds this many dimensions.
 
@@ -84,31 +85,30 @@ def _portably(builder: Any, totals: Any, row: Any, columns: Any) -> Any:
 
 # The key is the feature that a processor must have, in LLVM's spelling. The quickest come first.
 INSTRUCTIONS = {
-    "+avx512vnni": Instructions(
+    "avx512vnni": Instructions(
         lanes=16, registers=4, multiply_add=partial(_with_vnni, "x86.avx512.vpdpbusd.512")
     ),
-    "+avxvnni": Instructions(
+    "avxvnni": Instructions(
         lanes=8, registers=2, multiply_add=partial(_with_vnni, "x86.avx512.vpdpbusd.256")
     ),
-    "+avx512bw": Instructions(
+    "avx512bw": Instructions(
         lanes=16,
         registers=4,
         multiply_add=partial(_with_16_bit_totals, "x86.avx512.pmaddubs.w.512"),
         widen="x86.avx512.pmaddw.d.512",
     ),
-    "+avx2": Instructions(
+    "avx2": Instructions(
         lanes=8,
         registers=2,
         multiply_add=partial(_with_16_bit_totals, "x86.avx2.pmadd.ub.sw"),
         widen="x86.avx2.pmadd.wd",
     ),
-    "+dotprod": Instructions(lanes=4, registers=4, multiply_add=_with_sdot),
+    "dotprod": Instructions(lanes=4, registers=4, multiply_add=_with_sdot),
     "": Instructions(lanes=4, registers=2, multiply_add=_portably),
 }
 
 
 def quickest_instructions(context: Any) -> Instructions:
     """Return the quickest instructions of the processor that numba is compiling for."""
-    _, _, feature_list = context.codegen().magic_tuple()
-    features = {"", *feature_list.split(",")}
+    features = {"", *usable_features(*context.codegen().magic_tuple())}
     return next(instructions for feature, instructions in INSTRUCTIONS.items() if feature in features)

@@ -23,7 +23,7 @@ f64: Any = np.float64
 # If this environment variable names a file, the first process that has to compile creates it and tells the user.
 NOTICE_VARIABLE = "DMTOOL_COMPILE_NOTICE"
 
-# cache.py extends numba's internals, and is tested with these releases. Any other release uses numba's own cache.
+# cache.py uses numba's internals, and is tested with these releases. Any other release uses numba's own cache.
 PROVEN_RELEASES = ((0, 68),)
 
 # These fast-math flags let sums be reordered and fused. Those that assume away NaN and infinity are left out.
@@ -71,13 +71,25 @@ def read_only(array: Any) -> Any:
     return view
 
 
+def cache_folder() -> str | None:
+    """Return where newly compiled kernels are saved, or None if no such folder can be written to."""
+    if numba.version_info.short not in PROVEN_RELEASES:
+        return numba.config.CACHE_DIR or "numba's own cache"
+    from dmtool.kernels.cache import writable_folder
+
+    folder = writable_folder()
+    return None if folder is None else str(folder)
+
+
 def _compile_with_cache(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, **_COMMON_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # numba raises this if no cache folder is writable. Each run then compiles.
-        if numba.version_info.short in PROVEN_RELEASES:
-            from dmtool.kernels.cache import attach_cache
+    if numba.version_info.short in PROVEN_RELEASES:
+        from dmtool.kernels.cache import attach_cache
 
-            attach_cache(dispatcher, NOTICE_VARIABLE)
-        else:
+        attach_cache(dispatcher, NOTICE_VARIABLE)
+    else:
+        with suppress(
+            RuntimeError
+        ):  # numba raises this if no cache folder is writable. Each run then compiles.
             dispatcher.enable_caching()
     return dispatcher

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from dmtool.cli.phases import Phase
-from dmtool.store.locks import holding_lock, lock_path_beside
+from dmtool.store.locks import holding_lock
 from tests.generate import write_corpus
 from tests.support import FIXTURES
 
@@ -40,10 +40,9 @@ def test_lines_of_progress_reach_a_log_unless_the_run_is_quiet(cli):
 
 
 def test_a_run_that_waits_for_a_lock_says_so(cli):
-    with holding_lock(lock_path_beside(cli.folder / "index"), "index"):
+    with holding_lock(str(cli.write("index/.lock", "")), "index"):
         process = cli.start("lsh", FIXTURES / "videos.txt", "--index", "index", "--update")
         assert (
             process.stderr.readline() == b"dmtool: Waiting for another run, which holds the lock on index.\n"
         )
-        assert not (cli.folder / "index").exists()
     cli.wait(process)

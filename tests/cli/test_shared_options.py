@@ -127,3 +127,11 @@ def test_progress_shows_on_a_terminal_only(cli):
     assert b"Signing" in shown
     cli("lsh", VIDEOS)
     assert "Signing" not in cli.stderr
+
+
+def test_a_wildcard_that_the_shell_has_left_is_expanded(cli):
+    for name, text in {"a1.txt": "A 1 2", "a2.txt": "B 1 2", "a[1].txt": "C 1 2"}.items():
+        cli.write(name, text)
+    assert cli.rows("lsh", "a?.txt", "--against", "a[[]*.txt") == [["A", "C", "1.0"], ["B", "C", "1.0"]]
+    assert cli.summary("lsh", "a[1].txt", "a1.txt")["pairs"] == 1
+    assert "no such file" in cli.refusal("lsh", "b*.txt")

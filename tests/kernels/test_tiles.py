@@ -12,7 +12,7 @@ from dmtool.kernels import dot_products, tiles
 from dmtool.kernels.codes import ERROR, SCALE, Codes, Panels, Visits, least_by_lane
 from tests.support import ROOT
 
-HOST = llvm.get_host_cpu_features().flatten().split(",")
+HOST = [name for name, is_enabled in llvm.get_host_cpu_features().items() if is_enabled]
 
 
 def check_lanes():

@@ -34,6 +34,10 @@ class StoredNearest(NamedTuple):
             lower_bounds=scratch.allocate((rows, candidates if with_bounds else 0), np.float64),
         )
 
+    def for_rewriting(self, scratch: Scratch) -> "StoredNearest":
+        """Return room for the next pass, as `Scratch.for_rewriting` does."""
+        return StoredNearest(*map(scratch.for_rewriting, self))
+
     def read(self, rows: slice) -> Nearest:
         """Return a writable copy of the results for some rows."""
         return Nearest(*(stored[rows].load().copy() for stored in self))
@@ -124,6 +128,7 @@ class DenseAssignment(Assignment):
 
     def _assign_rows(self, phase: str) -> float:
         centres = np.ascontiguousarray(self.centres, np.float64)
+        self.nearest = self.nearest.for_rewriting(self.engine.scratch)
         assign = partial(_assign_block, centres, self.nearest)
         self.sums, self.sizes, cost = self.engine.reduce(assign, add, self.blocks, phase)
         return cost

@@ -43,6 +43,8 @@ class SparseAssignment(Assignment):
 
     def _assign_rows(self, phase: str) -> float:
         table = SparseTable(self.points.split_columns(self.centres))
+        self._labels = self.engine.scratch.for_rewriting(self._labels)
+        self._distances = self.engine.scratch.for_rewriting(self._distances)
         assign = partial(_assign_block, self.points, table, self.labels, self.distances)
         return sum(self.engine.map(assign, self.points.blocks(len(self.centres)), phase))
 

@@ -53,8 +53,9 @@ def decide_what_counts(engine: Engine, images: Images, *, is_from_several_runs: 
         identities.append(_known_file_fields(images.rows.load()))
     if images.has_revisits:
         resolve_revisits(images.rows.load(writable=True))
+    _date_the_undated(images.rows.load(writable=True))
     for identity in identities:
-        _date_and_drop_repeats(engine, images, identity)
+        _drop_repeats(engine, images, identity)
     drop_repeated_files(images)
 
 
@@ -78,27 +79,25 @@ def _known_file_fields(rows: Array) -> Sequence[str]:
     return [field for field in SAME_FILE if field != "bytes"]
 
 
-def _date_and_drop_repeats(engine: Engine, images: Images, identity: Sequence[str]) -> None:
-    """Date the undated images. Then, of those that agree in all the fields of an identity, drop all but the first."""
-    runs = list(engine.map(partial(_date_and_spill, engine.scratch, images.rows, identity), images.tasks()))
+def _date_the_undated(rows: Array) -> None:
+    """Give undated images their crawl's month, or else drop them."""
+    undated = np.flatnonzero((rows["month"] == NO_MONTH) & (rows["state"] == IMAGE))
+    rows["month"][undated] = rows["crawl_month"][undated]
+    still_undated = undated[rows["month"][undated] == NO_MONTH]
+    rows["state"][still_undated] = DROPPED_AS["undated"]
+
+
+def _drop_repeats(engine: Engine, images: Images, identity: Sequence[str]) -> None:
+    """Of the images that agree in all the fields of an identity, drop all but the first."""
+    runs = list(engine.map(partial(_spill_keys, engine.scratch, images.rows, identity), images.tasks()))
     repeats = shuffle(engine, runs, partial(_find_repeats, images.rows, identity))
     places = np.concatenate([np.empty(0, int), *repeats])
     images.rows.load(writable=True)["state"][places] = DROPPED_AS["repeated"]
 
 
-def _date_and_spill(scratch: Scratch, all_rows: Stored, identity: Sequence[str], span: slice) -> SortedRun:
-    """Give undated images their crawl's month, or else drop them, and spill a key for each image that is left.
-
-    The engine may run a task again, and doing so here changes nothing.
-    """
+def _spill_keys(scratch: Scratch, all_rows: Stored, identity: Sequence[str], span: slice) -> SortedRun:
+    """Spill a key for each image of a span."""
     rows = all_rows[span].load()
-    undated = np.flatnonzero((rows["state"] == IMAGE) & (rows["month"] == NO_MONTH))
-    if len(undated):
-        rows = rows.copy()
-        rows["month"][undated] = rows["crawl_month"][undated]
-        still_undated = undated[rows["month"][undated] == NO_MONTH]
-        rows["state"][still_undated] = DROPPED_AS["undated"]
-        all_rows[span].write(rows)
     places = np.flatnonzero(rows["state"] == IMAGE)
     # These places count within the span. The shuffle turns them into places among all the rows.
     return spill(scratch, keys_of(rows, identity)[places], places, row_count=len(rows))

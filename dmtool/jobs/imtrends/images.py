@@ -125,7 +125,7 @@ class Images:
             tasks.append(_RowCopy(part.rows, target, np.array(numbers, np.int32), descriptor_starts[place]))
         engine.run(_copy_rows, tasks)
         return cls(
-            rows=rows,
+            rows=engine.scratch.for_rewriting(rows, keeps_values=True),  # Later steps change them in place.
             descriptors=engine.concatenate([part.descriptors for part in parts], DESCRIPTOR),
             urls=StringTable.of(engine, [part.urls for part in parts]),
             sources=engine.scratch.store_object(list(source_numbers)),

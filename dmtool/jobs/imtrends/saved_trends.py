@@ -104,6 +104,7 @@ class SavedTrends:
     def read_images(self, engine: Engine) -> list[ImagePart]:
         """Read the folder's images into scratch, with their clusters, so that more can be added to them."""
         if self._has_table_of_images:
+            engine.require_shared([self._path_of("images")])
             return read_tables(engine, [self._path_of("images")], Options(), keep_clusters=True)
         return self.read_members(engine)
 

@@ -1,8 +1,11 @@
 """Gives the rows to their nearest centres."""
 
+from dataclasses import replace
+from functools import partial
+
 from dmtool.clustering.assignment import Solution
 from dmtool.clustering.driver import assign_to_centres
-from dmtool.engine import Array, Engine, Stored
+from dmtool.engine import Array, Engine, Scratch, Stored
 from dmtool.jobs.kmeans.rows import PreparedRows
 
 # The label of a row that has no direction, or that was skipped.
@@ -15,13 +18,19 @@ SQUARED_DISTANCE_AT_RIGHT_ANGLE = 2
 def assign_rows(engine: Engine, rows: PreparedRows, centres: Array) -> Solution:
     """Give every row to its nearest centre, except those that have no direction."""
     solution = assign_to_centres(engine, rows.points, centres)
-    if len(rows.without_direction):
-        _overwrite(solution.labels, rows.without_direction, NO_CLUSTER)
-        _overwrite(solution.distances, rows.without_direction, SQUARED_DISTANCE_AT_RIGHT_ANGLE)
-    return solution
+    if not len(rows.without_direction):
+        return solution
+    overwritten = partial(_overwritten, engine.scratch, rows.without_direction)
+    return replace(
+        solution,
+        labels=overwritten(solution.labels, NO_CLUSTER),
+        distances=overwritten(solution.distances, SQUARED_DISTANCE_AT_RIGHT_ANGLE),
+    )
 
 
-def _overwrite(stored: Stored, positions: Array, value: int) -> None:
+def _overwritten(scratch: Scratch, positions: Array, stored: Stored, value: int) -> Stored:
     values = stored.load().copy()
     values[positions] = value
+    stored = scratch.for_rewriting(stored)
     stored.write(values)
+    return stored

@@ -112,6 +112,7 @@ class SteppedAssignment(DenseAssignment):
     def step(self, centres: Array) -> None:
         """Give every row to the nearest of `centres`, which must be `next_centres()`, and fill any empty cluster."""
         shifts = np.linalg.norm(centres - self.centres, axis=1)
+        self._spare = self._spare.for_rewriting(self.engine.scratch)
         step = _Step(
             np.ascontiguousarray(centres, np.float64), shifts, before=self.nearest, after=self._spare
         )

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from dmtool.errors import require
 from dmtool.io.sources import blaming_input
 from dmtool.jobs.lsh.index.manifest import INDEX_FILE, LAYOUT, IndexManifest, require_whole_files
-from dmtool.locations import is_url
 from dmtool.store import FolderUpdate, ManifestFolder
 
 # This file exists while the first update is writing. If that is killed, the file shows that the folder's texts were
@@ -33,7 +32,6 @@ class IndexFolder(ExitStack):
             blank: The manifest to start from if there is no index yet. Without one, that is an error.
         """
         super().__init__()
-        require(not is_url(name), f"--index {name}: an index must be local")
         self.name = name
         self.path = os.path.abspath(name)
         self._folder = ManifestFolder(name, LAYOUT)
