@@ -17,8 +17,6 @@ LIBRARIES = (
     "dmtool.cli.app",
     "numba.np.arrayobj",
     "numpy.ma",
-    "pydantic.type_adapter",
-    "scipy.special",
 )
 
 

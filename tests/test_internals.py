@@ -15,5 +15,5 @@ def test_the_pool_still_has_what_is_overridden():
 
 @pytest.mark.skipif(numba.version_info.short not in PROVEN_RELEASES, reason="numba's public cache is in use")
 def test_numba_still_has_what_is_replaced():
-    assert {"_cache", "compile"} <= set(dir(numba.njit(lambda: 0)))
+    assert {"_cache", "compile", "_compilation_chain_init_hook"} <= set(dir(numba.njit(lambda: 0)))
     assert {"load_overload", "save_overload"} <= set(vars(NullCache))

@@ -65,6 +65,8 @@ def attach_cache(dispatcher: Any, notice_variable: str) -> None:
     """
     cache = _KernelCache(dispatcher.py_func, notice_variable)
     dispatcher._cache = cache
+    # numba would search all the installed packages for extensions, which no kernel uses.
+    dispatcher._compilation_chain_init_hook = lambda: None
     load_or_compile = dispatcher.compile
 
     def compile_and_unlock(signature: Any) -> Any:

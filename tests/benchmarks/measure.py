@@ -15,6 +15,8 @@ from pathlib import Path
 
 import psutil
 
+from dmtool.kernels.cache import writable_folder
+
 PEERS = Path(__file__).parent / "peers"
 ROOT = PEERS.parents[2]
 PRINTED = "printed.txt"  # What the last program wrote to standard output.
@@ -95,7 +97,7 @@ def measure(entry):
 
 
 def kernel_files():
-    return {path: path.stat().st_mtime for path in (ROOT / "dmtool").rglob("*.nbi")}
+    return {path: path.stat().st_mtime for path in writable_folder().glob("*.kernel")}
 
 
 def run_once(command):

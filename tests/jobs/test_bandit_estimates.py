@@ -218,3 +218,13 @@ def test_logging_that_favours_the_best_of_each_pool(rng):
     actions = pools[np.arange(30_000), np.where(rng.random(30_000) < 0.7, 3, rng.integers(4, size=30_000))]
     found = judge({"pool": pools.tolist(), "action": actions, "click": clicks(rng, 0.02 * actions)}, "random")
     assert found.estimates[0].ctr == pytest.approx(0.19, rel=0.04)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.999])
+@pytest.mark.parametrize("degrees", [1, 2, 3, 7, 31, 1000, 10**6])
+def test_students_quantiles_are_scipys(degrees, level):
+    from scipy.special import stdtrit
+
+    from dmtool.jobs.bandit.intervals import student
+
+    assert student(degrees, level) == pytest.approx(stdtrit(degrees, (1 + level) / 2), rel=1e-7)

@@ -18,6 +18,7 @@ from dmtool.errors import named_in_errors, require
 from dmtool.features.embedding.source import Embedding
 from dmtool.io import Strings
 from dmtool.io.folders import CACHE_MARK
+from dmtool.io.output import require_local
 from dmtool.io.sources import blaming_input
 from dmtool.store import Kind
 from dmtool.store.staging import StagingFolder
@@ -31,6 +32,7 @@ class VectorCache:
     """The saved vectors of one embedding. A text is known by its key, which is a 64-bit hash."""
 
     def __init__(self, path: str, embedding: Embedding) -> None:
+        require_local(path)
         self._embedding = embedding
         self._folder = Path(path, embedding.fingerprint[:NAME_DIGITS])
         with blaming_input(f"--embed-cache {path}"):

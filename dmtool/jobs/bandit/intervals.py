@@ -1,13 +1,20 @@
 """95% confidence intervals: for a rate, and for the difference and the ratio of two rates."""
 
+import functools
 import math
 from typing import NamedTuple
+
+import numpy as np
 
 # A two-sided 95% interval of a normal distribution reaches this many standard deviations.
 Z = 1.959964
 
 # A variance that is less than this share of the largest possible one is a rounding error.
 NEGLIGIBLE_VARIANCE = 1e-12
+
+# `student` integrates by Simpson's rule over 1,000 stretches. These weights add up to 1.
+_SIMPSON_WEIGHTS = np.array([1, *[4, 2] * 499, 4, 1]) / 3000
+_NEWTON_STEPS = 25
 
 
 class Interval(NamedTuple):
@@ -67,11 +74,23 @@ def ratio(first: Interval, second: Interval, correlation: float) -> Interval:
     return Interval(value, math.exp(log_ratio.low), math.exp(log_ratio.high))
 
 
+@functools.cache
 def student(degrees_of_freedom: int, level: float = 0.95) -> float:
-    """Return how many estimated standard errors a two-sided interval must reach, by Student's t distribution."""
-    from scipy.special import stdtrit  # It is slow to import.
+    """Return how many estimated standard errors a two-sided interval must reach, by Student's t distribution.
 
-    return float(stdtrit(degrees_of_freedom, (1 + level) / 2))
+    SciPy has this as `stdtrit`, but importing it would add a third to a short run. With t = √ν·tan θ, the density of θ
+    is a multiple of cos θ to the power ν − 1. Newton's method finds the angle within which that has the wanted mass.
+    """
+    half_degrees = degrees_of_freedom / 2
+    multiple = 2 * math.exp(math.lgamma(half_degrees + 0.5) - math.lgamma(half_degrees)) / math.sqrt(math.pi)
+    angle = 0.0
+    for _ in range(_NEWTON_STEPS):
+        densities = multiple * np.cos(np.linspace(0, angle, len(_SIMPSON_WEIGHTS))) ** (
+            degrees_of_freedom - 1
+        )
+        mass = angle * float(densities @ _SIMPSON_WEIGHTS)
+        angle += (level - mass) / float(densities[-1])
+    return math.sqrt(degrees_of_freedom) * math.tan(angle)
 
 
 def _logarithm(rate: Interval) -> Interval:

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.clustering.dense.points import DensePoints
-from dmtool.clustering.driver import fit_centres
 from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, offsets_of
 from dmtool.jobs.imtrends.months import MonthImages
 from dmtool.jobs.imtrends.neighbours import mean_shift_groups, radius_groups
@@ -137,6 +135,10 @@ def _commonest(group_of_hash: Array, image_counts: Array, group_count: int) -> A
 
 def _kmeans_groups(engine: Engine, hashes: Array, image_counts: Array, seed: int) -> Array:
     """Cluster the images by k-means, with each bit as a dimension, and return the label of each distinct hash."""
+    # No other method waits for these imports.
+    from dmtool.clustering.dense.points import DensePoints
+    from dmtool.clustering.driver import fit_centres
+
     image_count = int(image_counts.sum())
     k = KMEANS_GROUPS if image_count >= KMEANS_GROUPS else max(image_count // 2, 1)
     if k >= len(hashes):
