@@ -13,7 +13,15 @@ def hide_pandas(arguments: list[str]) -> None:
     """
     may_need_it = arguments[:1] == ["bandit"] or any(word.startswith("--scheduler") for word in arguments)
     if not may_need_it:
-        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _PandasHider())
+
+
+class _PandasHider:
+    """Is asked first about every import, and answers for pandas that it is not installed."""
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the dmtool command does without pandas", name=name)
 
 
 def convert_plain_values_directly(parameter: Any) -> None:
