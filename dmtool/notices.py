@@ -9,7 +9,7 @@ _listeners: list[Callable[[str], None]] = [logging.getLogger("dmtool").info]
 
 
 def announce(message: str) -> None:
-    """Tell the user something that casts no doubt on the result."""
+    """Give the user some information. Unlike `Engine.notify`, this is no warning in Python."""
     _listeners[-1](message)
 
 

@@ -33,6 +33,11 @@ class Version(NamedTuple):
     etag: str = ""
     modified: float | None = None
 
+    @property
+    def shows_changes(self) -> bool:
+        """Whether other content of the same size would have another version."""
+        return bool(self.etag or self.modified)
+
     def differs_from(self, other: "Version") -> bool:
         """Return whether two versions are plainly of different content."""
         if self.size != other.size:

@@ -1,5 +1,6 @@
 """Puts finished files into an object store, or wherever else an fsspec URL leads. Each appears whole or not at all."""
 
+import hashlib
 import posixpath
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,9 @@ from dmtool.locations import file_system_of, is_http, open_binary, size_of, stor
 # In these stores, an object appears only once all of it has been uploaded. On any other file system, such as SFTP or
 # HDFS, a file is written under a hidden name and then renamed.
 _OBJECT_STORES = {"s3", "gs", "abfs", "oss", "oci"}
-_HIDDEN_PREFIX = ".dmtool-"
+
+# The hidden name of every file or folder that is still being written starts with this.
+STAGING_PREFIX = ".dmtool-"
 
 _COMPARED_BYTES = 8 << 20
 
@@ -20,7 +23,7 @@ def require_store(url: str) -> None:
     """Refuse a URL that nothing can be uploaded to, before any work is spent."""
     require(not is_http(url), f"cannot write {url}: a web server takes no files; name a store, such as s3://")
     with _writing_to(url) as (file_system, path), suppress(PermissionError):
-        # Some users may write to a bucket and not list it. So only a bucket that is missing is refused here.
+        # The uploads are listed only to see that the bucket exists. A user who may write but not list is let through.
         next(_unfinished_uploads(file_system, path), None)
 
 
@@ -38,8 +41,7 @@ def upload(local_path: str, url: str) -> None:
 def upload_new(local_path: str, url: str) -> None:
     """Put a file at a URL, and replace nothing. If a file is there, as after a killed run, it must be the same."""
     with _writing_to(url) as (file_system, path):
-        file_system.invalidate_cache(path)
-        is_there = file_system.isfile(path)
+        is_there = _exists(file_system, path)
     if not is_there:
         upload(local_path, url)
     else:
@@ -80,6 +82,15 @@ def _unfinished_uploads(file_system: Any, prefix: str) -> Iterator[dict[str, str
         markers = {"KeyMarker": page.get("NextKeyMarker", ""), "UploadIdMarker": page["NextUploadIdMarker"]}
 
 
+def _exists(file_system: Any, path: str) -> bool:
+    """Ask whether a file is there. fsspec's `isfile` would say no if the store had merely failed to answer."""
+    file_system.invalidate_cache(path)
+    try:
+        return file_system.info(path)["type"] == "file"
+    except FileNotFoundError:
+        return False
+
+
 def _has_same_bytes(local_path: str, url: str) -> bool:
     if size_of(url) != size_of(local_path):
         return False
@@ -97,7 +108,8 @@ def _is_object_store(file_system: Any) -> bool:
 
 def _hidden(path: str) -> str:
     folder, name = posixpath.split(path)
-    return posixpath.join(folder, _HIDDEN_PREFIX + name)
+    # fsspec would take any brackets in the file's real name for a wildcard.
+    return posixpath.join(folder, STAGING_PREFIX + hashlib.sha256(name.encode()).hexdigest()[:16])
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import importlib
 import json
 from contextlib import suppress
 
-from dmtool.kernels.cache import SUFFIX, read_kernel_file, source_digest, writable_folder
+from dmtool.kernels.cache import SUFFIX, module_digest, read_kernel_file, writable_folder
 from dmtool.kernels.precompile import SIGNATURES_FILE, compile_entries
 
 
@@ -26,7 +26,7 @@ def cached_entries():
         if (
             about["is_called_from_python"]
             and not about["checks_bounds"]
-            and about["source"] == source_digest(module)
+            and about["source"] == module_digest(module)
         ):
             yield [module, name, about["signature"]]
 

@@ -20,6 +20,7 @@ def as_new_rows(data: Any, pipeline: Pipeline) -> Any:
         return _from_series(data, names)
     if _is_row_of_one_vector(data, pipeline):
         return [data]
+    # A single value is the same as a row and as a column.
     if not _is_flat(data) or len(data) != _column_count(pipeline) or len(data) == 1:
         return data
     if names and pipeline.needs_table:

@@ -20,7 +20,7 @@ from dmtool.options import Options
 if TYPE_CHECKING:  # Few runs have one.
     from dmtool.engine.checkpoint import Checkpoint
 
-# A call on up to this many rows in memory starts workers only once its tasks have taken as long as starting them can.
+# A call on up to this many rows in memory runs inline for this long, and only then starts workers.
 MAX_SMALL_ROWS = 200_000
 INLINE_SECONDS = 0.5
 
@@ -107,10 +107,12 @@ def _session_of_one_call(options: Options, inputs: Sequence[Any], has_light_rows
     sizes = [size_in_memory(given) for given in inputs]
     rows = max((size.rows for size in sizes), default=math.inf)
     cells = sum(size.cells for size in sizes)
-    is_placed = options.workers not in (None, 1) or options.scheduler or options.scratch or options.checkpoint
+    has_engine_options = (
+        options.workers not in (None, 1) or options.scheduler or options.scratch or options.checkpoint
+    )
     has_light_rows = has_light_rows and not (options.embed or options.picture_column)
 
-    if has_light_rows and not is_placed and rows <= MAX_TINY_ROWS and cells <= MAX_TINY_CELLS:
+    if has_light_rows and not has_engine_options and rows <= MAX_TINY_ROWS and cells <= MAX_TINY_CELLS:
         with start_in_memory(_default_progress()) as engine:
             engine.show_notice = warn
             yield Session(engine, options)

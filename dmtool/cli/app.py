@@ -13,7 +13,7 @@ import typer
 from dmtool import __version__
 from dmtool.cli.exits import exit_statuses
 from dmtool.cli.help import GroupedHelpCommand
-from dmtool.cli.quick_start import hide_pandas
+from dmtool.cli.quick_start import convert_plain_values_directly, hide_pandas
 
 # This has each subcommand's line in --help. The module dmtool.cli.NAME defines it as `app`, which is a Typer group
 # or a single command.
@@ -137,6 +137,7 @@ def main() -> None:
         os.environ[library] = "1"
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     hide_pandas(sys.argv[1:])
+    convert_plain_values_directly()
     with exit_statuses():
         is_completing = "_DMTOOL_COMPLETE" in os.environ  # The shell is asking what may be typed next.
         # Otherwise a subcommand is needed only if its name is among the arguments.

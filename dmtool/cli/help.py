@@ -6,8 +6,6 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from dmtool.cli.quick_start import convert_plain_values_directly
-
 METHOD = "Method"  # This is the topic of every option that no other topic claims.
 
 # Each topic has a pattern for the long names of its options. The first that matches wins.
@@ -35,11 +33,6 @@ _SECTION_ORDER = (
 
 class GroupedHelpCommand(TyperCommand):
     """A command whose --help has a section for each topic."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        for parameter in self.params:
-            convert_plain_values_directly(parameter)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         records = defaultdict(list)

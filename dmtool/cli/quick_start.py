@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partialmethod
 from typing import Any
+
+from typer.core import TyperArgument, TyperOption
 
 
 def hide_pandas(arguments: list[str]) -> None:
@@ -24,35 +27,41 @@ class _PandasHider:
             raise ModuleNotFoundError("the dmtool command does without pandas", name=name)
 
 
-def convert_plain_values_directly(parameter: Any) -> None:
-    """Keep Typer from importing Pydantic for a parameter's value, as long as that is plainly valid.
+def convert_plain_values_directly() -> None:
+    """Keep Typer from importing Pydantic for the values of parameters, as long as those are plainly valid.
 
-    This replaces a private method. A release of Typer that lacks it is left as it is.
+    This overrides a private method. A release of Typer that lacks it is left as it is.
     """
-    if hasattr(parameter, "get_runtime_param") and hasattr(parameter, "type_descriptor"):
-        converter = _PlainConverter(parameter.type_descriptor, parameter.get_runtime_param)
-        parameter.get_runtime_param = lambda: converter
+    parameter_classes: list[Any] = [TyperArgument, TyperOption]
+    for parameter_class in parameter_classes:
+        if typers_method := getattr(parameter_class, "get_runtime_param", None):
+            parameter_class.get_runtime_param = partialmethod(_PlainConverter, typers_method)
 
 
 class _PlainConverter:
     """Converts strings, choices and numbers. It leaves all else to Typer's converter, which words the refusals."""
 
-    def __init__(self, kind: Any, typers_converter: Callable[[], Any]) -> None:
-        self._kind = kind
-        self._typers_converter = typers_converter
+    def __init__(self, parameter: Any, typers_method: Callable[[Any], Any]) -> None:
+        self._parameter = parameter
+        self._typers_method = typers_method
 
     def coerce(self, value: Any, **context: Any) -> Any:
         if value is None:
             return None
         with suppress(ValueError, AttributeError):
-            return list(map(self._convert, value)) if self._kind.is_variadic else self._convert(value)
-        return self._typers_converter().coerce(value, **context)
+            kind = self._parameter.type_descriptor
+            return (
+                [self._convert(kind, item) for item in value]
+                if kind.is_variadic
+                else self._convert(kind, value)
+            )
+        return self._typers_method(self._parameter).coerce(value, **context)
 
-    def _convert(self, value: Any) -> Any:
-        wanted = self._kind.item_type
-        if self._kind.choices is not None and value in self._kind.choices:
+    def _convert(self, kind: Any, value: Any) -> Any:
+        wanted = kind.item_type
+        if kind.choices is not None and value in kind.choices:
             return value
-        is_number = wanted in (int, float) and not self._kind.is_ranged and str(value).isascii()
+        is_number = wanted in (int, float) and not kind.is_ranged and str(value).isascii()
         if is_number or (wanted in (str, bool) and type(value) is wanted):
             return wanted(value)
         raise ValueError(value)

@@ -205,7 +205,7 @@ class Run(ExitStack):
         if existing:
             input_files = [file for path in self._inputs for file in _files_of(path)]
             refuse_overwriting([file.location for file in input_files], existing)
-            self.folder.expect({os.path.basename(file.name) for file in input_files})
+            self.folder.refuse_other_files({os.path.basename(file.name) for file in input_files})
 
     def _open_files(self, names: Sequence[str], list_folder: FolderLister) -> None:
         """Open these outputs, unless one would replace an input or a file in an input folder."""

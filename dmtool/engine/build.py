@@ -2,11 +2,22 @@
 
 import functools
 import hashlib
+import platform
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 # Another release of one of these may decode a picture, embed a text or spell a number differently.
-_LIBRARIES = ("numba", "numpy", "onnxruntime", "pillow", "pillow-heif", "pyarrow", "simplejpeg", "tokenizers")
+_LIBRARIES = (
+    "numba",
+    "numpy",
+    "onnxruntime",
+    "orjson",
+    "pillow",
+    "pillow-heif",
+    "pyarrow",
+    "simplejpeg",
+    "tokenizers",
+)
 
 
 def source_digest() -> bytes:
@@ -17,8 +28,8 @@ def source_digest() -> bytes:
 
 @functools.cache
 def build_name() -> str:
-    """Return a name for the source together with the libraries that shape its results."""
-    return " ".join([source_digest().hex(), *map(_version_of, _LIBRARIES)])
+    """Return a name for the source together with the Python and the libraries that shape its results."""
+    return " ".join([source_digest().hex(), platform.python_version(), *map(_version_of, _LIBRARIES)])
 
 
 def _version_of(library: str) -> str:

@@ -100,7 +100,7 @@ class Stored:
 
     def write(self, values: Array) -> None:
         """Fill the array from its start. Several tasks may fill separate slices of one array at once."""
-        data = _bytes_of(values.astype(self.dtype, copy=False))
+        data = bytes_of(values.astype(self.dtype, copy=False))
         if is_in_memory(self.path) or (self.is_local and len(data) >= MAPPED_WRITE_BYTES):
             with suppress(OSError):  # Some file systems cannot map files, and get the plain write below.
                 Stored.of_bytes(self.path, self.offset, len(data)).load(writable=True)[:] = data
@@ -179,7 +179,7 @@ class Scratch:
     @contextmanager
     def new_file(self) -> Iterator[BinaryIO]:
         """Open a new file with a random name for writing."""
-        with _open_in_scratch(os.path.join(self.folder, _random_name()), "xb") as file:
+        with _open_in_scratch(self.new_path(), "xb") as file:
             yield file
 
     def store(self, *arrays: Array) -> list[Stored]:
@@ -215,6 +215,14 @@ class Scratch:
             make_room(file.fileno(), stored.nbytes)
         return stored
 
+    def holds(self, path: str) -> bool:
+        """Return whether a path lies in the folder."""
+        return path.startswith(self.folder + os.sep)
+
+    def new_path(self, ending: str = "") -> str:
+        """Return a path in the folder that no file has."""
+        return os.path.join(self.folder, _random_name() + ending)
+
     def for_rewriting(self, stored: Stored, keeps_values: bool = False) -> Stored:
         """Return an array to write new values into, in the place of an allocated one that tasks have filled.
 
@@ -230,7 +238,7 @@ class Scratch:
         return renewed
 
     def has_own_file(self, stored: Stored) -> bool:
-        """Return whether something that this process has stored may be discarded, unlike what it has appended."""
+        """Return False if an array lies in the file that this process appends to, which must never be discarded."""
         return os.path.basename(stored.path) != _file_name_of_process(os.getpid())
 
     def memory_lock(self, is_large: bool) -> AbstractContextManager[object]:
@@ -304,7 +312,7 @@ def _append_arrays(file: BinaryIO, arrays: Iterable[Array]) -> list[Stored]:
     for array in arrays:
         file.write(bytes(-file.tell() % ALIGNMENT))
         handles.append(Stored(file.name, file.tell(), array.dtype, array.shape))
-        file.write(_bytes_of(array))
+        file.write(bytes_of(array))
     return handles
 
 
@@ -325,7 +333,8 @@ def _append_pickle(
     return StoredObject(Stored.of_bytes(file.name, start, file.tell() - start), len(parts))
 
 
-def _bytes_of(array: Array) -> memoryview:
+def bytes_of(array: Array) -> memoryview:
+    """Return an array's bytes in C order, without copying them if they lie so already."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 

@@ -57,6 +57,11 @@ def largest_magnitude(values: Array) -> float:
     return float(np.maximum(values.max(initial=0), -values.min(initial=0)))
 
 
+def states_its_width(matrix: AnyMatrix) -> bool:
+    """Return whether the input has said how wide its rows are. LIBSVM's format does not."""
+    return isinstance(matrix, Matrix) or matrix.width is not None
+
+
 def width_of(matrix: AnyMatrix, first_index: int) -> int:
     """Return the number of columns, where sparse indices count from `first_index`."""
     if isinstance(matrix, Matrix):

@@ -239,7 +239,7 @@ def _read_splits(engine: Engine, examples: Examples, plan: ReadPlan, splits: Ite
         may_be_empty=examples.may_be_empty,
     )
     has_rows = examples.may_be_empty or any(len(batch) for batch in scanned.parts)
-    require(planner.roles and has_rows, f"{name_of(examples.rows)}: no rows of numbers")
+    require(planner.roles and has_rows, f"{name_of(examples.rows)}: no rows")
 
     # Only the whole input can show that a supposed id repeats. It is then read again, with that as a feature.
     repeating = _repeating_ids(scanned.parts)

@@ -13,3 +13,13 @@ def uniform_rows(count: int, size: int, rng: np.random.Generator) -> Array:
     size = min(size, count)
     bounds = np.arange(size + 1) * count // size
     return rng.integers(bounds[:-1], bounds[1:])
+
+
+def rows_by_weight(weights: Array, places: Array) -> Array:
+    """Draw a row from each of some equal stretches of the total weight. A heavy row may be drawn several times.
+
+    `places` says, from 0 to 1, where in each stretch to draw.
+    """
+    running_totals = weights.cumsum()
+    marks = (np.arange(len(places)) + places) * (running_totals[-1] / len(places))
+    return running_totals.searchsorted(marks).clip(max=len(weights) - 1)

@@ -9,7 +9,7 @@ import numpy as np
 from dmtool.engine import Array, Engine, Matrix, Stored, add
 from dmtool.features.dataset import Dataset
 from dmtool.features.matrices import AnyMatrix, load_rows, row_spans
-from dmtool.features.sampling import uniform_rows
+from dmtool.features.sampling import rows_by_weight, uniform_rows
 from dmtool.features.scaler import Scaler
 from dmtool.features.transforms import transform
 
@@ -153,9 +153,7 @@ def _sample_by_weight(dataset: Dataset, width: int) -> Array:
         size = SPARSE_SAMPLE_ROWS
     if dataset.weights is None:
         return uniform_rows(len(dataset.matrix), size, np.random.default_rng(0))
-
-    running_totals = dataset.weights.load().cumsum()
-    return running_totals.searchsorted((np.arange(size) + 0.5) / size * running_totals[-1])
+    return rows_by_weight(dataset.weights.load(), np.full(size, 0.5))
 
 
 def _moments(

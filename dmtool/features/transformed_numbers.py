@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Matrix, Scratch, SparseRows, offsets_of
+from dmtool.engine import Array, Engine, Scratch, SparseRows, offsets_of
 from dmtool.errors import require
 from dmtool.features.dataset import Dataset
 from dmtool.features.matrices import (
@@ -21,6 +21,7 @@ from dmtool.features.matrices import (
     largest_magnitude,
     load_rows,
     row_spans,
+    states_its_width,
     store_rows,
     width_of,
 )
@@ -44,8 +45,7 @@ def transform_numbers(engine: Engine, dataset: Dataset, names: Sequence[str], fi
     largest = max(largest for _, largest in blocks)
     require(largest <= LARGEST_VALUE, f"a feature is over {LARGEST_VALUE:g} after its --transform")
 
-    has_own_width = isinstance(matrix, Matrix) or matrix.width is not None
-    new_width = width + number_count * (len(names) - 1) if has_own_width else None
+    new_width = width + number_count * (len(names) - 1) if states_its_width(matrix) else None
     return replace(
         dataset, matrix=join_rows(engine, [rows for rows, _ in blocks], new_width), largest=largest
     )

@@ -39,6 +39,7 @@ class DocumentFolder(Format):
     """A folder whose files are a document each."""
 
     name = "folder"
+    title = "a document in each file"
 
 
 DOCUMENT_FOLDER = DocumentFolder()

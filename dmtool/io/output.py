@@ -24,10 +24,9 @@ from dmtool.io.compression import codec_named, compressed
 from dmtool.io.sources import STDIN
 from dmtool.locations import is_remote, is_url, is_within, local_path, usual_url
 from dmtool.terminal import harmless_bytes
-from dmtool.uploads import abort_unfinished, require_store, upload, upload_new
+from dmtool.uploads import STAGING_PREFIX, abort_unfinished, require_store, upload, upload_new
 
 STDOUT = "-"
-STAGING_PREFIX = ".dmtool-"
 
 # A worker sends a smaller piece of output back in its message, and a larger one through scratch. It is a rule of
 # thumb, which weighs the cost of a file against that of copying every byte through the client.
@@ -53,8 +52,8 @@ class _Piece(NamedTuple):
 class Output:
     """A file that is being written.
 
-    It is staged under a hidden name beside its destination. Its user writes it, calls `finish`, which may still fail,
-    and then `commit`, which moves it into place. In the end, whatever has happened, the user calls `discard`.
+    It is staged under a hidden name beside its destination. The caller writes it, calls `finish`, which may still fail,
+    and then `commit`, which moves it into place. In the end, whatever has happened, it calls `discard`.
     `whole_file` does all that for a single file. Pipes and devices cannot be staged, and are written directly.
     A file that is meant for a URL is staged in a temporary folder, and `commit` uploads it.
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from dmtool.io.schema import TYPE_NAMES, Schema
+from dmtool.wording import listed
 
 # Of a wider table, the JSON summary lists only the columns that are no features.
 MOST_COLUMNS_LISTED = 1000
 
 # A longer list of names is cut short in the sentence.
-MOST_NAMES_SHOWN = 8
+MOST_NAMES_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -51,22 +52,32 @@ class Reading:
         subject = f"{kind} ({self.files:,} files)" if self.files > 1 else kind
         clauses = [f"Read the {subject} as {self.schema.format.describe(self.schema)}"]
         if self.roles:
-            for role, names in self._names_by_role().items():
-                heading = "features" if role == "feature" and len(names) > 1 else role
-                clauses.append(f"{heading}: {_first_and_last(names)}")
+            for role, columns in self._columns_by_role().items():
+                heading = "features" if role == "feature" and len(columns) > 1 else role
+                clauses.append(f"{heading}: {self._listed(columns)}")
         if self.passed_over:
-            clauses.append(f"{len(self.passed_over):,} passed over: {_first_and_last(self.passed_over)}")
+            clauses.append(f"{len(self.passed_over):,} passed over: {_first_few(self.passed_over)}")
         return "; ".join(clauses) + "."
 
     def _column_details(self, column: int) -> dict[str, str | None]:
         type_letter = self.schema.types[column : column + 1]  # It is empty for a format with no types.
         return {"name": self._name(column), "type": TYPE_NAMES.get(type_letter), "role": self._role(column)}
 
-    def _names_by_role(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
+    def _columns_by_role(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
         for column in range(self.schema.width):
-            names.setdefault(self._role(column), []).append(self._name(column))
-        return names
+            columns.setdefault(self._role(column), []).append(column)
+        return columns
+
+    def _listed(self, columns: list[int]) -> str:
+        """Name some columns for a person: by their headings, or else by their number and their places."""
+        if self.schema.names or len(columns) == 1:
+            return _first_few(list(map(self._name, columns)))
+        if len(columns) == self.schema.width:
+            return f"all {len(columns):,} columns"
+        if columns[-1] - columns[0] == len(columns) - 1:
+            return f"columns {columns[0] + 1} to {columns[-1] + 1}"
+        return f"columns {_first_few([str(column + 1) for column in columns])}"
 
     def _role(self, column: int) -> str:
         return self.roles.get(column, "unused")
@@ -76,8 +87,6 @@ class Reading:
         return names[column] if names and names[column] else f"column {column + 1}"
 
 
-def _first_and_last(names: Sequence[str]) -> str:
-    """Join names with commas. Of many, only the first three and the last are shown."""
-    if len(names) > MOST_NAMES_SHOWN:
-        names = [*names[:3], "...", names[-1]]
-    return ", ".join(name if name.isprintable() else repr(name) for name in names)
+def _first_few(names: Sequence[str]) -> str:
+    """Join names with commas. Of many, the first few are shown and the rest are counted."""
+    return listed([name if name.isprintable() else repr(name) for name in names], MOST_NAMES_SHOWN)

@@ -39,7 +39,7 @@ from dmtool.kernels.signatures import describe
 SUFFIX = ".kernel"
 
 # A process waits this long for another to compile a kernel, and then compiles it too, since the other may have been
-# suspended. It is twice the longest time that a whole job is documented to compile for.
+# suspended. It is twice as long as the slowest job takes to compile all its kernels.
 LOCK_SECONDS = 60
 _LOCK_POLL_SECONDS = 0.02
 
@@ -129,7 +129,7 @@ class _KernelCache(NullCache):  # type: ignore[misc]
         about = {
             "kernel": [self._function.__module__, self._function.__qualname__],
             "signature": list(map(describe, signature)),
-            "source": source_digest(self._function.__module__),
+            "source": module_digest(self._function.__module__),
             "checks_bounds": bool(numba.config.BOUNDSCHECK),
             "is_called_from_python": len(_being_compiled) == 1,
         }
@@ -156,7 +156,7 @@ class _KernelCache(NullCache):  # type: ignore[misc]
         for folder in cache_folders():
             with suppress(OSError, ValueError):
                 about, code = read_kernel_file(folder / name)
-                if about["source"] == source_digest(self._function.__module__):
+                if about["source"] == module_digest(self._function.__module__):
                     # A type that it names may have been moved since, which only means compiling again.
                     with suppress(AttributeError, ImportError):
                         return CompileResult._rebuild(context, *pickle.loads(code))
@@ -194,7 +194,7 @@ def _checksum(content: bytes) -> bytes:
 
 
 @functools.cache
-def source_digest(module: str) -> str:
+def module_digest(module: str) -> str:
     """Return a digest of a module's source, and of every module that may be compiled into its kernels."""
     modules = [module]
     for importer in modules:  # The list grows while it is walked.

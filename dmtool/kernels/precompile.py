@@ -18,7 +18,7 @@ SIGNATURES_FILE = Path(__file__).with_name("signatures.jsonl")
 def compile_all(engine: Engine) -> int:
     """Compile what the cache lacks, and return how many variants of kernels there are."""
     entries = [json.loads(line) for line in SIGNATURES_FILE.read_text("utf-8").splitlines()]
-    # The kernels of one module share their steps, which a worker then compiles only once.
+    # The kernels of one module share their inlined helpers, which a worker then compiles only once.
     entries_of_module = defaultdict(list)
     for entry in entries:
         entries_of_module[entry[0]].append(entry)

@@ -45,7 +45,7 @@ def usable_features(triple: str, name: str, feature_list: str) -> set[str]:
     """Return the features that a kernel may ask for, with those that only the processor's name implies."""
     features = _enabled(feature_list) if feature_list else set(_FEATURES_OF_LEVEL.get(name, ()))
     if triple.startswith(("aarch64", "arm64")):
-        # LLVM does not list Arm's dot product. It shows that it may use it by compiling one to that instruction.
+        # LLVM does not list Arm's dot product. So compile one, and see whether it uses that instruction.
         machine = llvm.Target.from_triple(triple).create_target_machine(cpu=name, features=feature_list)
         if "sdot" in machine.emit_assembly(llvm.parse_assembly(_DOT_PRODUCT_OF_BYTES)):
             features.add("dotprod")

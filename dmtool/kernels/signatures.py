@@ -13,7 +13,7 @@ types: Any = numba.core.types
 
 
 def describe(kind: Any) -> Any:
-    """Return one of numba's types as JSON. A type that only another kernel can pass is described by its own words."""
+    """Return one of numba's types as JSON. A type that only another kernel can pass falls back to its `str`."""
     if isinstance(kind, types.NestedArray):
         return ["array in a record", describe(kind.dtype), kind.shape]
     if isinstance(kind, types.Array):

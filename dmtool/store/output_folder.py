@@ -45,7 +45,7 @@ class OutputFolder(ABC):
     def existing_files(self) -> list[str]:
         """Return the locations of the files that the folder holds already."""
 
-    def expect(self, names: Collection[str]) -> None:
+    def refuse_other_files(self, names: Collection[str]) -> None:
         """Refuse, before the work starts, a folder that holds a file which this run cannot be going to write.
 
         Args:
@@ -138,6 +138,7 @@ class LocalFolder(OutputFolder):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self._is_there_already = False
         self._target = os.path.realpath(local_path(name) or name)
         require(
             os.path.isdir(self._target) or not os.path.exists(self._target),
@@ -164,6 +165,7 @@ class LocalFolder(OutputFolder):
     def finish(self) -> None:
         """Refuse to go on if the folder holds files, unless they are exactly those that were staged."""
         existing = _files_in(self._target)
+        self._is_there_already = bool(existing)
         if not existing:
             return
         _, different, not_staged = filecmp.cmpfiles(self._target, self._staging.path, existing, shallow=False)
@@ -174,7 +176,7 @@ class LocalFolder(OutputFolder):
 
     def commit(self) -> None:
         """Put the folder in place, unless `finish` found that it already holds the same files."""
-        if _files_in(self._target):
+        if self._is_there_already:
             return
         for empty_folder, _, _ in os.walk(self._target, topdown=False):
             os.rmdir(empty_folder)

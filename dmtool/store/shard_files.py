@@ -12,15 +12,15 @@ from dmtool.locations import current_version, is_url
 from dmtool.uploads import upload_new
 
 if TYPE_CHECKING:  # Few runs have a checkpoint.
-    from dmtool.engine.checkpoint import Piece
+    from dmtool.engine.checkpoint import CheckpointEntry
 
-# A draft's name ends like the shard's, since that says its format. This many characters leave room for a prefix.
+# A draft's name ends with this many characters of the shard's. Those say its format, and all of them may be too long.
 _NAME_CHARACTERS = 40
 
 
 @dataclass(frozen=True)
 class ShardFile:
-    """A shard that is being written. Its user writes it at `draft`, and then calls `complete`.
+    """A shard that is being written. The caller writes it at `draft`, and then calls `complete`.
 
     Attributes:
         location: What `OutputFolder.location_of` has given: a path in a hidden folder, or a URL.
@@ -30,14 +30,14 @@ class ShardFile:
 
     location: str
     draft: str
-    piece: "Piece | None" = None
+    piece: "CheckpointEntry | None" = None
 
     @classmethod
-    def at(cls, location: str, scratch: Scratch, piece: "Piece | None" = None) -> "ShardFile":
+    def at(cls, location: str, scratch: Scratch, piece: "CheckpointEntry | None" = None) -> "ShardFile":
         if not is_url(location):
             return cls(location, location, piece)
         ending = posixpath.basename(location)[-_NAME_CHARACTERS:]
-        return cls(location, os.path.join(scratch.folder, f"{os.urandom(12).hex()}-{ending}"), piece)
+        return cls(location, scratch.new_path(f"-{ending}"), piece)
 
     def restore(self) -> bool:
         """Return whether an earlier run has completed this shard. If so, it is now in place."""
@@ -47,7 +47,9 @@ class ShardFile:
             return self.piece.restore_file(self.location)
         uploaded = self.piece.load()
         with suppress(FileNotFoundError):
-            return uploaded is not None and uploaded == current_version(self.location)
+            return (
+                uploaded is not None and uploaded.shows_changes and uploaded == current_version(self.location)
+            )
         return False
 
     def complete(self) -> None:

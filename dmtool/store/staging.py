@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from dmtool.engine.leftovers import claim, release
-from dmtool.io.output import STAGING_PREFIX, copy_access
+from dmtool.io.output import copy_access
+from dmtool.uploads import STAGING_PREFIX
 
 
 class StagingFolder:

@@ -106,17 +106,18 @@ def test_a_pipe_is_known_by_its_content(cli):
         assert bool(reused(cli)) == is_reused
 
 
-def test_other_settings_or_another_input_reuse_nothing(cli):
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_other_settings_or_another_input_reuse_nothing(cli, scheme):
     path = cli.write("videos.txt", (FIXTURES / "videos.txt").read_bytes())
     kill(cli, "lsh", path)
     cli("lsh", path, "--seed", 1, *KEPT)
     assert not reused(cli)
 
-    kill(cli, "lsh", path)
+    kill(cli, "lsh", f"{scheme}{path}")
     before = path.stat()
     path.write_bytes(path.read_bytes().replace(b"VIDEO_0", b"VIDEO_9"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert "VIDEO_0" not in cli("lsh", path, *KEPT)
+    assert "VIDEO_0" not in cli("lsh", f"{scheme}{path}", *KEPT)
     assert not reused(cli)
 
 

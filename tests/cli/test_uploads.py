@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import signal
+from unittest.mock import Mock
 
 import fsspec
 import pytest
@@ -164,3 +165,15 @@ def test_other_file_systems(cli):
     assert (cli.folder / "pairs.tsv").read_text() == cli("lsh", FIXTURES / "videos.txt")
     cli("lsh", FIXTURES / "videos.txt", "--emit", "unique", "-o", f"file://{cli.folder}/clean/")
     assert os.listdir(cli.folder / "clean") == ["videos.txt"]
+
+
+def test_a_store_that_fails_to_answer_is_not_taken_to_be_empty(tmp_path, monkeypatch):
+    memory = fsspec.filesystem("memory")
+    memory.pipe("/theirs/a[1].txt", b"theirs")
+    (tmp_path / "ours").write_bytes(b"ours")
+    with monkeypatch.context() as patch, pytest.raises(RunError, match="keeps failing"):
+        patch.setattr(memory, "info", Mock(side_effect=TimeoutError))
+        uploads.upload_new(str(tmp_path / "ours"), "memory://theirs/a[1].txt")
+    assert memory.cat_file("/theirs/a[1].txt") == b"theirs"
+    uploads.upload_new(str(tmp_path / "ours"), "memory://theirs/b[1].txt")
+    assert memory.cat_file("/theirs/b[1].txt") == b"ours"

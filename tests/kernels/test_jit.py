@@ -104,7 +104,7 @@ def test_a_cache_serves_at_another_path_and_for_another_installation(tmp_path):
 def test_a_read_only_cache_serves_another_user():
     # Root gives up its rights only once all is imported, since Python itself may lie in root's own folder.
     become_nobody = (
-        "import os, dmtool.kernels.hashing as h, dmtool.kernels.cache as c; c.source_digest(h.__name__)\n"
+        "import os, dmtool.kernels.hashing as h, dmtool.kernels.cache as c; c.module_digest(h.__name__)\n"
     )
     become_nobody += (
         "import numba.core.datamodel.models, numba.np.arraymath\nif os.getuid() == 0: os.setuid(65534)\n"

@@ -113,3 +113,15 @@ def test_shards_may_be_written_again_but_never_replaced(tmp_path):
         write_shards(tmp_path / "out", "two")
     assert entries(tmp_path) == ["out", "out/inner", "out/inner/a.txt"]
     assert (tmp_path / "out/inner/a.txt").read_text() == "one"
+
+
+def test_shards_are_not_dropped_if_a_file_appears_just_before_the_commit(tmp_path):
+    shards = open_output_folder(f"{tmp_path}/clean/")
+    Path(shards.location_of("a.txt")).write_text("ours")
+    shards.finish()
+    (tmp_path / "clean").mkdir()
+    (tmp_path / "clean" / "b.txt").write_text("theirs")
+    with pytest.raises(OSError, match="not empty"):
+        shards.commit()
+    shards.discard()
+    assert os.listdir(tmp_path / "clean") == ["b.txt"]

@@ -12,7 +12,7 @@ from dmtool.clustering.dense.projection import Projection
 from dmtool.clustering.effort import DISTANCE_OVERHEAD
 from dmtool.clustering.space import unit_rows
 from dmtool.engine import Array, Matrix, Stored
-from dmtool.features.sampling import uniform_rows
+from dmtool.features.sampling import rows_by_weight, uniform_rows
 from dmtool.kernels.jit import read_only
 
 # A task has at least this much work, to repay its start, and this many rows for each centre that it must load.
@@ -131,14 +131,9 @@ class DensePoints:
         if self.weights is None or size >= len(self):
             rows = uniform_rows(len(self), size, rng)
             return rows, self.weights_of(rows) * (len(self) / len(rows))
-        # A row is drawn wherever its weight spans one of some marks, one in each equal stretch of the total weight.
-        running_totals = self.weights.load().cumsum()
-        spacing = running_totals[-1] / size
-        marks = (np.arange(size) + rng.random(size)) * spacing
-        rows, counts = np.unique(
-            running_totals.searchsorted(marks).clip(max=len(self) - 1), return_counts=True
-        )
-        return rows, counts * spacing
+        weights = self.weights.load()
+        rows, counts = np.unique(rows_by_weight(weights, rng.random(size)), return_counts=True)
+        return rows, counts * (weights.sum() / size)
 
     def centres_for(self, means: Array) -> Array:
         """Return the best centres for clusters with these means. Neither the means nor the centres are projected."""

@@ -5,6 +5,6 @@ depends on, so nothing else has to say whether the inputs or the settings have c
 JSON and arrays, and `pieces` writes those with a checksum.
 """
 
-from dmtool.engine.checkpoint.pieces import Checkpoint, Piece, run_or_restore
+from dmtool.engine.checkpoint.pieces import Checkpoint, CheckpointEntry, run_or_restore
 
-__all__ = ["Checkpoint", "Piece", "run_or_restore"]
+__all__ = ["Checkpoint", "CheckpointEntry", "run_or_restore"]

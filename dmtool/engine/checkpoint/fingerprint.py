@@ -1,6 +1,6 @@
-"""Names some work after all that its result depends on: its function, its arguments, and the files that they name.
+"""Hashes everything that a task's result depends on: its function, its arguments, and the files that they name.
 
-The name must be the same in the next run, whose scratch folder is another. So what lies in scratch counts by its
+The hash must be the same in the next run, whose scratch folder is another. So what lies in scratch counts by its
 content, and any other file by its path, its size and its times.
 """
 
@@ -14,9 +14,10 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from isal.isal_zlib import crc32
+from xxhash import xxh3_128
 
-from dmtool.engine.storage import Scratch, Stored, StoredObject
+from dmtool.engine.storage import Scratch, Stored, StoredObject, bytes_of
+from dmtool.locations import local_path
 from dmtool.remote import PinnedUrl
 
 _BLOCK_BYTES = 1 << 20
@@ -27,39 +28,39 @@ class Fingerprint(NamedTuple):
 
     Attributes:
         digest: Is the same for all runs that would give the same result.
-        locations: The work's files, in the order in which they were met. A result names a file by its place here, since
-            a copy in scratch has another path in each run, and a URL may hold a secret.
-        is_reliable: False if a server does not say when one of those files has changed.
+        locations: The work's files, in the order in which they were met. A result names a file by its index in this
+            list, since a copy in scratch has another path in each run, and a URL may hold a secret.
+        can_detect_changes: False if a server does not say when one of those files has changed. Nothing is saved then.
     """
 
     digest: str
     locations: list[str]
-    is_reliable: bool
+    can_detect_changes: bool
 
 
 def fingerprint_of(work: object, scratch: Scratch) -> Fingerprint:
     """Return the fingerprint of any object that could be sent to a worker."""
-    walker = _Walker(scratch.folder + os.sep)
+    walker = _Walker(scratch)
     digest = walker.digest_of(work)
-    return Fingerprint(digest, list(walker.locations), walker.is_reliable)
+    return Fingerprint(digest, list(walker.locations), walker.can_detect_changes)
 
 
-def file_checksum(path: str) -> int:
-    """Return the CRC-32 of a file's bytes."""
-    checksum = 0
+def file_checksum(path: str) -> bytes:
+    """Return a 128-bit hash of a file's bytes."""
+    checksum = xxh3_128()
     with open(path, "rb", buffering=0) as file:
         while block := file.read(_BLOCK_BYTES):
-            checksum = crc32(block, checksum)
-    return checksum
+            checksum.update(block)
+    return checksum.digest()
 
 
 class _Walker:
     """Visits all the parts of an object. The pickler knows how to find them, and its bytes are only hashed."""
 
-    def __init__(self, scratch_prefix: str) -> None:
-        self._scratch_prefix = scratch_prefix
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
         self.locations: dict[str, tuple[Any, ...] | None] = {}
-        self.is_reliable = True
+        self.can_detect_changes = True
 
     def digest_of(self, value: object) -> str:
         stand_in = self._stand_in
@@ -82,10 +83,10 @@ class _Walker:
             return "scratch"
         if isinstance(part, StoredObject):
             return self.digest_of(part.load())
-        if isinstance(part, Stored) and part.path.startswith(self._scratch_prefix):
+        if isinstance(part, Stored) and self._scratch.holds(part.path):
             return repr(part.dtype), part.shape, _stored_checksum(part)
         if isinstance(part, np.ndarray) and not part.dtype.hasobject:
-            return repr(part.dtype), part.shape, hashlib.sha256(part.tobytes()).digest()
+            return repr(part.dtype), part.shape, xxh3_128(bytes_of(part)).digest()
         if isinstance(part, set | frozenset):
             return sorted(map(self.digest_of, part))
         if dataclasses.is_dataclass(part) and not isinstance(part, type):
@@ -96,10 +97,11 @@ class _Walker:
     def _of_location(self, text: str) -> tuple[Any, ...] | None:
         """Return what identifies the file that a string names. Workers get only absolute paths and pinned URLs."""
         if isinstance(text, PinnedUrl):
-            size, etag, modified = text.version
-            self.is_reliable &= bool(etag or modified)
             self.locations.setdefault(text, None)
-            return text.encode(errors="surrogateescape"), size, etag, modified
+            if path := local_path(text):
+                return self._of_file(path)
+            self.can_detect_changes &= text.version.shows_changes
+            return text.encode(errors="surrogateescape"), *text.version
         if not os.path.isabs(text):
             return None
         if text not in self.locations:
@@ -112,20 +114,22 @@ class _Walker:
         except (OSError, ValueError):
             return None
         is_file = stat.S_ISREG(status.st_mode)
-        if path.startswith(self._scratch_prefix):
-            return (status.st_size, _copy_checksum(path, status.st_size)) if is_file else ("folder",)
+        if self._scratch.holds(path):
+            return (status.st_size, _scratch_file_checksum(path, status.st_size)) if is_file else ("folder",)
         if not is_file:
             return None
-        # A program can set the time of modification back, but not the time of change.
+        # A program can set a file's mtime back, but not its ctime.
         return os.fsencode(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-# Many tasks may share one array or file. What a task is given in scratch never changes, so it is read only once.
+# Many tasks may share one array or file, so each is read only once. Work that is kept in a checkpoint must therefore
+# be given no array that is rewritten later.
 @functools.lru_cache(maxsize=1 << 16)
-def _stored_checksum(stored: Stored) -> int:
-    return crc32(stored.load().reshape(-1).view(np.uint8).data)
+def _stored_checksum(stored: Stored) -> bytes:
+    return xxh3_128(bytes_of(stored.load())).digest()
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _copy_checksum(path: str, size: int) -> int:
+def _scratch_file_checksum(path: str, size: int) -> bytes:
+    """The size is only part of the cache's key, in case the file is still growing."""
     return file_checksum(path)

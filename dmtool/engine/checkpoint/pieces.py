@@ -1,6 +1,6 @@
 """A checkpoint's folder, and the file that it has for each piece of work.
 
-Such a file has a line of JSON, then the arrays that the JSON refers to, each padded to `ALIGNMENT`, and last the CRC-32
+Such a file has a line of JSON, then the arrays that the JSON refers to, each padded to `ALIGNMENT`, and last a checksum
 of all that. It takes its name only once it is whole. It is not flushed to the disk, so a power cut may damage it, and
 the checksum then has the work done again. Its name depends on the build, so the format needs no version.
 """
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from isal.isal_zlib import crc32
+from xxhash import xxh3_128
 
 from dmtool.engine.arrays import Array
 from dmtool.engine.build import build_name
@@ -28,7 +28,7 @@ from dmtool.locations import is_url
 
 # Only files with such a name are ever removed. The last part marks one that is still being written.
 _OWN_NAME = re.compile(r"dmtool-[0-9a-f]{64}\.(result|file)(\.[0-9a-f]{12})?")
-_CHECKSUM_BYTES = 4
+_CHECKSUM_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Checkpoint:
 
     @classmethod
     def open(cls, name: str) -> Self:
-        """Make the folder if it is not there. It holds the user's data, so nobody else may enter it."""
+        """Make the folder if it is not there. A new one is private, since it will hold the user's data."""
         require(
             not is_url(name), f"--checkpoint {name}: the folder must be local, or on a mounted file system"
         )
@@ -56,10 +56,12 @@ class Checkpoint:
         require(os.access(name, os.W_OK), f"--checkpoint {name}: the folder is read-only")
         return cls(os.path.abspath(name), build_name())
 
-    def piece_for(self, work: object, scratch: Scratch) -> "Piece":
+    def piece_for(self, work: object, scratch: Scratch) -> "CheckpointEntry":
         """Return the place for the result of some work, which is any object that has all that the result depends on."""
         fingerprint = fingerprint_of((self.build, work), scratch)
-        return Piece(os.path.join(self.folder, f"dmtool-{fingerprint.digest}"), fingerprint, scratch)
+        return CheckpointEntry(
+            os.path.join(self.folder, f"dmtool-{fingerprint.digest}"), fingerprint, scratch
+        )
 
     def clear(self) -> None:
         """Remove the files of this run and of any earlier ones. The folder and all else in it stay."""
@@ -69,7 +71,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class Piece:
+class CheckpointEntry:
     """The place in a checkpoint for one piece of work, whose result is either a value or a file.
 
     Attributes:
@@ -84,22 +86,23 @@ class Piece:
 
     def save(self, result: Any) -> None:
         """Keep the work's result, which must not be None."""
-        if not self.fingerprint.is_reliable:
+        if not self.fingerprint.can_detect_changes:
             return
         encoder = Encoder(self.scratch, self.fingerprint.locations)
         header = {"work": self.fingerprint.digest, "result": encoder.encode(result)}
         header["sizes"] = [len(array) for array in encoder.arrays]
 
         parts: list[bytes | memoryview] = [json.dumps(header).encode() + b"\n"]
-        parts += [array.data for array in encoder.arrays]
+        parts += encoder.arrays
 
-        checksum = 0
+        checksum = xxh3_128()
         with self._new_file(".result") as path, open(path, "wb") as file:
             for part in parts:
                 padding = bytes(-len(part) % ALIGNMENT)
                 file.writelines([part, padding])
-                checksum = crc32(padding, crc32(part, checksum))
-            file.write(checksum.to_bytes(_CHECKSUM_BYTES))
+                checksum.update(part)
+                checksum.update(padding)
+            file.write(checksum.digest())
 
     def load(self) -> Any:
         """Return the result that an earlier run has saved, or None if there is none that is intact."""
@@ -110,17 +113,13 @@ class Piece:
                 content = np.fromfile(file, np.uint8)
         except OSError:
             return None
-        if (
-            crc32(content[:-_CHECKSUM_BYTES].data).to_bytes(_CHECKSUM_BYTES)
-            != content[-_CHECKSUM_BYTES:].tobytes()
-        ):
+        if xxh3_128(content[:-_CHECKSUM_BYTES].data).digest() != content[-_CHECKSUM_BYTES:].tobytes():
             return None
-        with suppress(ValueError):  # A file of four zeros has the right checksum too.
-            header = json.loads(first_line)
-            if header["work"] == self.fingerprint.digest:
-                _, *arrays = _padded_parts(content, [len(first_line), *header["sizes"]])
-                return Decoder(self.scratch, self.fingerprint.locations, arrays).decode(header["result"])
-        return None
+        header = json.loads(first_line)
+        if header["work"] != self.fingerprint.digest:
+            return None
+        _, *arrays = _padded_parts(content, [len(first_line), *header["sizes"]])
+        return Decoder(self.scratch, self.fingerprint.locations, arrays).decode(header["result"])
 
     def save_file(self, path: str) -> None:
         """Keep the file that the work has written, which must not change any more."""
@@ -140,12 +139,13 @@ class Piece:
 
     @contextmanager
     def _new_file(self, suffix: str) -> Iterator[str]:
-        """Yield a path to write to. Its file takes the lasting name when the block ends."""
+        """Yield a path to write to. Its file takes the final name when the block ends."""
         unfinished = f"{self.stem}{suffix}.{os.urandom(6).hex()}"
         with named_in_errors(f"checkpoint {os.path.dirname(self.stem)}"):
             try:
                 yield unfinished
-                os.replace(unfinished, self.stem + suffix)
+                with suppress(FileNotFoundError):  # Another run that shares the folder has just emptied it.
+                    os.replace(unfinished, self.stem + suffix)
             finally:
                 remove(unfinished)
 
@@ -170,7 +170,7 @@ def _padded_parts(content: Array, sizes: list[int]) -> Iterator[Array]:
         start += size + -size % ALIGNMENT
 
 
-def _size_and_checksum(path: str) -> tuple[int, int]:
+def _size_and_checksum(path: str) -> tuple[int, bytes]:
     return os.path.getsize(path), file_checksum(path)
 
 

@@ -5,7 +5,6 @@ An object is its class's name and its attributes, and the class must be one of d
 """
 
 import importlib
-import os
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from dmtool.engine.arrays import Array
-from dmtool.engine.storage import Scratch, Stored, StoredObject
+from dmtool.engine.storage import Scratch, Stored, StoredObject, bytes_of
 
 _COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter}
@@ -24,11 +23,11 @@ class Encoder:
     """Describes a result. What it has in scratch is taken along, since the next run will not find it there.
 
     Attributes:
-        arrays: The arrays that the description refers to by their places here.
+        arrays: The bytes of the arrays, which the description refers to by their indices.
     """
 
     def __init__(self, scratch: Scratch, locations: Sequence[str]) -> None:
-        self.arrays: list[Array] = []
+        self.arrays: list[memoryview] = []
         self._scratch = scratch
         self._place_of_location = {location: place for place, location in enumerate(locations)}
 
@@ -59,7 +58,7 @@ class Encoder:
         if isinstance(value, np.generic):
             return ["scalar", self.encode(np.asarray(value))]
         assert not value.dtype.hasobject, "an array of objects is no plain data"
-        self.arrays.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+        self.arrays.append(bytes_of(value))
         return ["array", len(self.arrays) - 1, self.encode(value.dtype), value.shape]
 
     def _encode_object(self, value: Any) -> Any:
@@ -73,13 +72,12 @@ class Encoder:
         if isinstance(value, tuple):
             return ["named tuple", name, self._encode_each(value)]
         if isinstance(value, str):
-            return ["named string", name, str(value)]
+            return ["str subclass", name, str(value)]
         return ["object", name, self.encode(vars(value))]
 
     def _must_be_copied(self, stored: Stored) -> bool:
         """Return whether the task has made this array. One that lies in a file of its input stays where it is."""
-        is_in_scratch = stored.path.startswith(self._scratch.folder + os.sep)
-        return is_in_scratch and stored.path not in self._place_of_location
+        return self._scratch.holds(stored.path) and stored.path not in self._place_of_location
 
 
 class Decoder:
@@ -118,7 +116,7 @@ class Decoder:
                 return self._store_array(self.decode(array), has_own_file)
             case ["named tuple", name, items]:
                 return tuple.__new__(_class_named(*name), map(self.decode, items))
-            case ["named string", name, text]:
+            case ["str subclass", name, text]:
                 return str.__new__(_class_named(*name), text)
             case ["object", name, attributes]:
                 instance: Any = object.__new__(_class_named(*name))

@@ -34,6 +34,7 @@ class Format:
 
     Attributes:
         name: What summaries, messages, manifests and saved models call the format. Related formats share one.
+        title: What a sentence calls it, where the name would not tell a person much.
         suffixes: The suffixes of its files' names, the usual one first.
         has_records: False only for the stand-in for files that a run passes over.
         is_table: Its records have columns that a user can name.
@@ -50,6 +51,7 @@ class Format:
     """
 
     name: str
+    title = ""
     suffixes: tuple[str, ...] = (".txt",)
     has_records = True
     is_table = False
@@ -76,7 +78,7 @@ class Format:
 
     def describe(self, schema: Schema) -> str:
         """Return the words that complete "Read the input as ..." in a summary."""
-        return self.name
+        return self.title or self.name
 
 
 class Sniffed(NamedTuple):

@@ -28,6 +28,7 @@ class ColumnarFormat(BinaryFormat):
     """
 
     name = "parquet"
+    title = "a table of Parquet or Arrow"
     is_table = True
     is_columnar = True
     allows_nested_fields = True

@@ -30,6 +30,7 @@ class FastText(TextFormat):
     """A text a line. A word that starts with `__label__` is a label of the line, wherever it stands."""
 
     name = "fasttext"
+    title = "fastText's lines"
     is_table = True
     has_label_words = True
 

@@ -39,6 +39,7 @@ class JsonArray(JsonLines):
     """The format of the records that came in an array."""
 
     name = "json"
+    title = "a JSON array"
     suffixes = (".json", ".jsonl", ".ndjson")
 
 
@@ -46,6 +47,7 @@ class JsonArrayFile(BinaryFormat):
     """Cuts an array for any job that reads JSON Lines. Its splits have the format that the job sees in their lines."""
 
     name = "json"
+    title = "a JSON array"
 
     def takes(self, head: bytes, spec: InputSpec) -> bool:
         """Return whether a file starts as an array of objects does, and is one for this job and these options."""

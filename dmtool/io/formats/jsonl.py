@@ -52,6 +52,7 @@ class JsonLines(TextFormat, TextOutputFormat):
     """A JSON object a line."""
 
     name = "jsonl"
+    title = "JSON Lines"
     suffixes = (".jsonl", ".ndjson", ".json")
     is_table = True
     has_keyed_records = True

@@ -33,6 +33,7 @@ class Libsvm(LineFormat):
     """The sparse format of LIBSVM and SVMlight. `decode_pairs` parses a batch of its lines."""
 
     name = "libsvm"
+    title = "LIBSVM's sparse rows"
     is_sparse = True
     has_own_indices = True
 

@@ -52,6 +52,7 @@ class PlainLines(LineFormat):
     """Any text at all. Each line that is not blank is a record."""
 
     name = "lines"
+    title = "a text on each line"
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed:
         return Sniffed(Schema(sample.name, self))

@@ -36,6 +36,7 @@ class Npy(BinaryFormat):
     """One dense array. Its first axis has the records, and any further axes are flattened into columns."""
 
     name = "npy"
+    title = "an array"
     suffixes = (".npy",)
     is_array = True
     magic = NPY_MAGIC
@@ -52,6 +53,7 @@ class Npz(BinaryFormat):
     """A zip of arrays, or a SciPy sparse matrix. Its splits have the format of what it holds: `NPY` or `SPARSE`."""
 
     name = "npz"
+    title = "an array"
     suffixes = (".npz",)
     magic = ZIP_MAGIC
     option = "npz"

@@ -58,6 +58,7 @@ class PictureFiles(Format):
     """Files that are a picture each."""
 
     name = "pictures"
+    title = "image files"
     suffixes = (".txt",)  # This is only for output, which is a list of their paths.
     is_table = True
     holds_pictures = True
@@ -67,6 +68,7 @@ class PictureTar(BinaryFormat):
     """A tar of pictures, such as a shard of WebDataset."""
 
     name = "tar"
+    title = "a tar of image files"
     suffixes = TAR_SUFFIXES
     is_table = True
     holds_pictures = True

@@ -26,10 +26,8 @@ class ProseLines(TextFormat):
     """A .txt file or a pipe whose lines are prose, or that is given to a model which was fitted to such lines."""
 
     name = "prose"
+    title = "a text on each line"
     is_table = True
-
-    def describe(self, schema: Schema) -> str:
-        return "a text on each line"
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
         options = spec.options

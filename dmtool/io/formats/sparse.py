@@ -22,6 +22,7 @@ class ScipySparse(Format):
     """A sparse matrix of a known width, with no labels. In a file it lies in an .npz, which `Npz` opens."""
 
     name = "sparse"
+    title = "a sparse matrix"
     suffixes = (".npz",)
     is_sparse = True
 

@@ -28,7 +28,6 @@ _SEPARATOR_NAMES = {
     "\t": "tabs",
     "|": "bars",
     " ": "spaces",
-    "": "nothing",
 }
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
@@ -67,6 +66,8 @@ class TextTable(TextFormat, TextOutputFormat):
 
     def describe(self, schema: Schema) -> str:
         header = "a header" if schema.names else "no header"
+        if not schema.separator:
+            return f"one column with {header}"
         return f"a table with {header}, separated by {_SEPARATOR_NAMES[schema.separator]}"
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:

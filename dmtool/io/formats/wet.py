@@ -66,6 +66,7 @@ class Wet(BinaryFormat):
     """A table of the pages' texts and their headers' fields."""
 
     name = "wet"
+    title = "a WET file"
     suffixes = (".wet",)
     is_table = True
 

@@ -42,18 +42,21 @@ class ImageFileFormat(Format):
     """Files that are one image each."""
 
     name = "images"
+    title = "image files"
 
 
 class TarFormat(Format):
     """A tar of image files."""
 
     name = "tar"
+    title = "a tar of image files"
 
 
 class WebArchiveFormat(Format):
     """WARC and ARC files, in any container."""
 
     name = "warc"
+    title = "a web archive"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from dmtool.jobs.imtrends.copies.descriptor import DESCRIPTOR
 from dmtool.jobs.imtrends.crawl import ArchiveRanges, ImageFiles, TarImages
 from dmtool.jobs.imtrends.dates import NO_MONTH, NO_TIME, month_at
 from dmtool.jobs.imtrends.images import ImagePart, RowDescriptors, SourceName
-from dmtool.jobs.imtrends.pictures import Picture, decode, hashes_of
+from dmtool.jobs.imtrends.pictures import Picture, decode_once, hashes_of
 from dmtool.jobs.imtrends.rows import DROPPED_AS, IMAGE, REVISIT, UNTYPED_REVISIT, WHOLE_FILE, new_rows
 from dmtool.jobs.imtrends.settings import Hashing, MonthBy
 from dmtool.jobs.imtrends.sightings import Sighting, read_sighting
@@ -226,7 +226,7 @@ class _Hasher:
             if sighting.refers_to:
                 state = REVISIT if sighting.claims_to_be_image else UNTYPED_REVISIT
             else:
-                picture = decode(data, self._settings, self._scratch.memory_lock)
+                picture = decode_once(data, self._settings, self._scratch.memory_lock)
                 state = IMAGE
         except Unusable as unusable:
             state = DROPPED_AS["svg" if "svg" in sighting.content_type else unusable.reason]

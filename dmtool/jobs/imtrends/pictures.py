@@ -1,5 +1,7 @@
 """Reduces an image file to what is kept of it: the grey squares that its hashes come from, and its descriptor."""
 
+import hashlib
+from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -26,6 +28,9 @@ from dmtool.pictures.decoding import (
 )
 from dmtool.pictures.pixels import lanczos
 
+# Each process remembers so many pictures, of about 2.5 kB each.
+RECENT_PICTURES = 8192
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -46,6 +51,10 @@ class Picture:
     phash_square: bytes
     exif_month: int
     descriptor: Array | None
+
+
+# These are by their files' digests and the settings, with the one that was met last at the end.
+_recent_pictures: OrderedDict[tuple[bytes, Hashing], Picture] = OrderedDict()
 
 
 class Hashes(NamedTuple):
@@ -87,6 +96,16 @@ def decode(data: bytes, settings: Hashing, guard: MemoryGuard = nullcontext) -> 
         phash_square = grey.tobytes()
     exif_month = NO_MONTH if image.exif_date is None else month_of(*image.exif_date)
     return Picture(image.width, image.height, ahash_square, phash_square, exif_month, descriptor)
+
+
+def decode_once(data: bytes, settings: Hashing, guard: MemoryGuard) -> Picture:
+    """Do as `decode`, unless this process has lately decoded the same bytes. Crawls repeat many files."""
+    key = hashlib.sha256(data).digest(), settings
+    picture = _recent_pictures.pop(key, None) or decode(data, settings, guard)
+    _recent_pictures[key] = picture
+    if len(_recent_pictures) > RECENT_PICTURES:
+        _recent_pictures.popitem(last=False)
+    return picture
 
 
 def hashes_of(pictures: Sequence[Picture]) -> Hashes:

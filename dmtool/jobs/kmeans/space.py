@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dmtool.clustering.space import unit_rows
-from dmtool.engine import Array, Matrix, SparseMatrix
+from dmtool.engine import Array, SparseMatrix
 from dmtool.errors import require
 from dmtool.features.dataset import Dataset
-from dmtool.features.matrices import AnyMatrix, width_of
+from dmtool.features.matrices import AnyMatrix, states_its_width, width_of
 from dmtool.features.scaler import Scaler
 from dmtool.jobs.kmeans.checks import require_centres_within_limit
 from dmtool.jobs.kmeans.model import Model
@@ -103,8 +103,7 @@ def space_for(dataset: Dataset, first_index: int, model: Model | None, metric: M
         return Space(metric, Scaler(width, first_index=first_index))
 
     model_width = model.pipeline.scaler.dimensions
-    has_own_width = isinstance(matrix, Matrix) or matrix.width is not None  # LIBSVM's rows have none.
-    if has_own_width:
+    if states_its_width(matrix):
         require(width == model_width, f"the centres have {model_width} dimensions, but the input has {width}")
     scaler = model.pipeline.scaler.widened(max(width, model_width))
     space = Space(metric, replace(scaler, first_index=first_index), model.topics)

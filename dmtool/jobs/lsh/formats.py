@@ -125,6 +125,7 @@ class IdAndText(IdLines):
     """An id and a document on each line. Only --format chooses it."""
 
     name = "text"
+    title = "an id and a text on each line"
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
         if spec.options.format != "text":
@@ -141,6 +142,7 @@ class ShingleLists(IdLines):
     """An id and a set of shingles on each line. Text that fits no other format is read so, unless it is prose."""
 
     name = "shingles"
+    title = "an id and its shingles on each line"
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
         if spec.options.format == "shingles":

@@ -52,12 +52,14 @@ class _OutputShard:
         """About how many bytes there are to write."""
         return OPENING_BYTES + sum(records.split.size // len(records.split.shards) for records in self.ranges)
 
-    def draft(
+    def write_unless_restored(
         self, engine: Engine, selection: RecordSelection, checkpoint: "Checkpoint | None"
     ) -> ShardFile | None:
         """Write the shard, and return it to be completed. Return None if an earlier run has done all that."""
-        work = (selection, self.source, self.ranges, os.path.basename(self.location))
-        piece = checkpoint.piece_for((work, is_url(self.location)), engine.scratch) if checkpoint else None
+        # A local folder is staged under another name in each run, so there only the file's name can count.
+        destination = self.location if is_url(self.location) else os.path.basename(self.location)
+        work = (selection, self.source, self.ranges, destination)
+        piece = checkpoint.piece_for(work, engine.scratch) if checkpoint else None
         file = ShardFile.at(self.location, engine.scratch, piece)
         if file.restore():
             return None
@@ -148,17 +150,17 @@ def _write_all(
     `writer` runs the tasks that must reach the folder.
     """
     total_work = sum(shard.work for shard in shards)
-    max_whole_work = (
-        total_work // (TASKS_PER_WORKER * engine.workers) + MIN_TASK_BYTES if writer is engine else 0
-    )
+    max_work_of_one_worker = total_work // (TASKS_PER_WORKER * engine.workers) + MIN_TASK_BYTES
+    if writer is not engine:
+        max_work_of_one_worker = 0  # No worker can write a shard by itself, so each counts as large.
 
-    small = [shard for shard in shards if shard.work <= max_whole_work]
+    small = [shard for shard in shards if shard.work <= max_work_of_one_worker]
     spans = spans_by_work([shard.work for shard in small], MIN_TASK_BYTES, MAX_TASK_BYTES)
     write_whole = partial(_write_inline, engine.scratch, selection, engine.checkpoint)
     engine.run(write_whole, [small[span] for span in spans], "Writing")
 
-    large = [shard for shard in shards if shard.work > max_whole_work]
-    drafts = (shard.draft(engine, selection, engine.checkpoint) for shard in large)
+    large = [shard for shard in shards if shard.work > max_work_of_one_worker]
+    drafts = (shard.write_unless_restored(engine, selection, engine.checkpoint) for shard in large)
     writer.run(ShardFile.complete, filter(None, drafts))
 
 
@@ -170,7 +172,7 @@ def _write_inline(
 ) -> None:
     """Write whole shards within one worker, through an engine that runs its tasks in this process."""
     for shard in shards:
-        if file := shard.draft(Engine(scratch), selection, checkpoint):
+        if file := shard.write_unless_restored(Engine(scratch), selection, checkpoint):
             file.complete()
 
 

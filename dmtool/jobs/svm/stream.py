@@ -39,7 +39,7 @@ def stream_predictions(
             total.skipped += answer.tally.skipped
             total.reading = total.reading or answer.tally.reading
             total.notes = total.notes or answer.tally.notes
-    require(total.rows or total.skipped, f"{STDIN_NAME}: no rows of numbers")
+    require(total.rows or total.skipped, f"{STDIN_NAME}: no rows")
     return total
 
 

@@ -111,6 +111,7 @@ class YahooLog(EventLines):
     """Yahoo's R6A and R6B: `timestamp article click |user features |article features ...`."""
 
     name = "yahoo"
+    title = "Yahoo's R6 lines"
     is_textbook = True
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
@@ -134,6 +135,7 @@ class VwLines(EventLines):
     """
 
     name = "cb"
+    title = "Vowpal Wabbit's --cb lines"
     has_tags = True
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
@@ -163,6 +165,7 @@ class VwExamples(TextFormat, FixedLayout):
     """Vowpal Wabbit's --cb_adf text. An event has a line for each action, and a blank line ends it."""
 
     name = "vw"
+    title = "Vowpal Wabbit's --cb_adf text"
 
     def sniff(self, sample: Sample, spec: InputSpec) -> Sniffed | None:
         return Sniffed(Schema(sample.name, self)) if _is_vowpal_wabbit(sample, spec) else None
@@ -200,6 +203,7 @@ class CourseLog(EventLines):
     """The course's `timestamp u1 ... u6 shown_id click pool_id ...`. Any log that is nothing else is taken for it."""
 
     name = "course"
+    title = "lines in the course's layout"
     has_separator = True
     is_textbook = True
 
