@@ -129,7 +129,8 @@ class Engine:
         """Do as `map` for a long pass over the input, but keep each result in the checkpoint, if there is one.
 
         A task whose result is there already is not run. So it must have no effect outside scratch, and must return
-        what `checkpoint.plain_data` can describe, but not None. `count_records` says for the progress how many it has read.
+        what `checkpoint.plain_data` can describe, but not None. `count_records` says for the progress how many
+        records a task has read.
         """
         restored_count = 0
         total_count = 0
