@@ -1,5 +1,6 @@
 import os
 import resource
+import sys
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"  # Kernels in this process check every index. The CLI's run as shipped.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
@@ -74,6 +75,15 @@ def data(tmp_path_factory):
 def s3():
     with running_store() as store:
         yield store
+
+
+@pytest.fixture(autouse=True)
+def forgetting_stores():
+    """A process that has talked to a store no longer forks its workers, which would slow all the later tests."""
+    yield
+    if "s3fs" in sys.modules:
+        sys.modules["s3fs"].S3FileSystem.clear_instance_cache()
+        sys.modules["fsspec.asyn"].reset_lock()
 
 
 @pytest.fixture

@@ -284,7 +284,8 @@ def _worker_context() -> Any:
     # A forked worker inherits the imports, which saves it a third of a second. But it also inherits every lock that
     # another thread holds, such as numba's, and lacks the thread with which fsspec talks to a remote store.
     has_other_threads = threading.active_count() > 1 and not _are_threads_trusted
-    if sys.platform == "linux" and not has_other_threads and "fsspec.asyn" not in sys.modules:
+    has_store_thread = "fsspec.asyn" in sys.modules and sys.modules["fsspec.asyn"].loop[0] is not None
+    if sys.platform == "linux" and not has_other_threads and not has_store_thread:
         return multiprocessing.get_context("fork")
 
     # loky starts new interpreters as multiprocessing's "spawn" does, but they do not run the user's script again.
