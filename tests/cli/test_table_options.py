@@ -58,3 +58,16 @@ def test_a_categorical_column_is_a_feature_even_if_it_looks_like_an_id_or_a_date
 def test_a_categorical_column_must_be_a_feature(read):
     with pytest.raises(InputError, match=r"'store' .* is not among the features"):
         read(SALES, categorical="store", columns="size")
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("2019,2020,2021\n4,5,6\n7,9,8\n", 2),
+        ("2019,2020\n0.5,0.25\n", 1),
+        ("2019,2020\n2001,2005\n1999,2003\n", 3),
+    ],
+)
+def test_a_row_of_years_is_a_header_unless_more_years_follow(cli, text, rows):
+    cli.write("years.csv", text)
+    assert cli.summary("kmeans", "fit", "years.csv", "-k", 1)["rows"] == rows

@@ -22,6 +22,8 @@ _LEAST_LONG_COUNT = 10
 _LEAST_VARIED_ROWS = 20
 _LEAST_VARIED_VALUES = 21
 
+_YEARS = range(1800, 2200)
+
 # A longer run of digits is no column's number or year.
 _MAX_HEADER_DIGITS = 19
 
@@ -149,6 +151,9 @@ def _is_header_of_numbers(row: list[str], below: Rows) -> bool:
     if row[0] == "" and all(other[:1] != [""] for other in below):
         return True
 
+    if _are_consecutive_years(numbers) and not all(map(_is_year, cells_below[0])):
+        return True
+
     is_counting = _counts_from_zero(numbers)
     values_below = set(itertools.chain.from_iterable(cells_below))
     if not any(value.lstrip("-").isdigit() for value in values_below):
@@ -162,6 +167,15 @@ def _is_header_of_numbers(row: list[str], below: Rows) -> bool:
         and len(values_below) >= _LEAST_VARIED_VALUES
     )
     return is_counting and (is_long or is_above_varied_rows) and not _are_rising(cells_below[0])
+
+
+def _is_year(cell: str) -> bool:
+    return len(cell) == 4 and cell.isdecimal() and int(cell) in _YEARS
+
+
+def _are_consecutive_years(cells: list[str]) -> bool:
+    """Return whether some rising whole numbers are two or more years in a row."""
+    return len(cells) > 1 and all(map(_is_year, cells)) and int(cells[-1]) - int(cells[0]) == len(cells) - 1
 
 
 def _counts_from_zero(cells: list[str]) -> bool:

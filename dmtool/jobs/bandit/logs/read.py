@@ -47,6 +47,7 @@ from dmtool.jobs.bandit.logs.feedback import (
 from dmtool.jobs.bandit.logs.formats import LOG_FORMATS, FixedLayout
 from dmtool.jobs.bandit.logs.log import ArmFeatures, Log, StoredChunk
 from dmtool.jobs.bandit.logs.order import OrderedLog, put_in_order
+from dmtool.jobs.bandit.logs.repeated_ids import with_repeats_numbered
 from dmtool.jobs.bandit.logs.serving_log import TornLogs
 from dmtool.jobs.bandit.logs.tables import cells_to_read, parse_table
 from dmtool.jobs.bandit.settings import CHOICE_PREFIX, FILE_ORDER, Fields
@@ -99,7 +100,7 @@ def read_log(engine: Engine, inputs: Input, options: Options, layout: LogLayout)
     reading = scanned.reading((planner.first_columns or NO_COLUMNS).by_column())
     if not rules.has_empty_file:
         _refuse_only_costs(scanned.parts, reading.schema)
-    joined = join_feedback(engine, scanned.parts, source, rules)
+    joined = join_feedback(engine, with_repeats_numbered(scanned), source, rules)
     joined = replace(joined, notes=[*torn_logs.notes, *joined.notes])
     _require_consistent(joined.batches, source, layout.fields)
 
