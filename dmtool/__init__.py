@@ -1,3 +1,3 @@
 """Data mining on files too big for a notebook."""
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"

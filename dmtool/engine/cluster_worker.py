@@ -1,23 +1,17 @@
 """What the Dask back end runs on the cluster's workers."""
 
-import ctypes
 import functools
 import os
 import pickle
-import platform
 import sys
 import threading
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from dmtool.engine.allocator import keep_freed_memory
 from dmtool.engine.storage import Scratch, remove
 from dmtool.locations import is_url, size_of
-
-# These are two settings of glibc's `mallopt`, and the highest values that glibc would give them by itself.
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
-_MALLOC_SETTINGS = {_M_TRIM_THRESHOLD: 64 << 20, _M_MMAP_THRESHOLD: 32 << 20}
 
 # A Dask worker may have several threads, but tasks set things for their whole process, such as BLAS's threads.
 _one_bundle_at_a_time = threading.Lock()
@@ -38,7 +32,7 @@ def run_bundle(pending_file: str, work: bytes) -> list[bytes]:
         The pickled results of the first tasks. The client asks again for any that are missing.
     """
     with _one_bundle_at_a_time:
-        _keep_freed_memory()
+        keep_freed_memory()
         function, bundle = pickle.loads(work)
         results: list[bytes] = []
         try:
@@ -83,15 +77,6 @@ def _looks_the_same(location: str, size: int | None) -> bool:
         return size_of(location) == size
     except Exception:  # Whatever the cause, the worker cannot read it.
         return False
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Undo Dask's setting that returns freed memory at once, which makes each temporary array fault its pages in."""
-    library, _ = platform.libc_ver()
-    if library == "glibc":
-        for setting, size in _MALLOC_SETTINGS.items():
-            ctypes.CDLL(None).mallopt(setting, size)
 
 
 @functools.lru_cache(maxsize=1)

@@ -23,6 +23,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from dmtool.engine.allocator import keep_freed_memory
 from dmtool.engine.base import TASKS_IN_FLIGHT_PER_WORKER, Engine, Progress, Result, Task
 from dmtool.engine.broadcast import broadcast
 from dmtool.engine.storage import Scratch
@@ -320,6 +321,7 @@ def _prepare_worker(scratch: Scratch) -> None:
         signal.signal(signal.SIGBUS, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     threadpool_limits(1)
+    keep_freed_memory()
     threading.Thread(target=_exit_with_parent, args=(scratch,), daemon=True).start()
 
 

@@ -82,9 +82,12 @@ def parse_examples(
     feature_names = Numbering()
     pools = _PoolIndex()
     faults: dict[int, str] = {}
+    # The next three have an entry for each distinct decision, and `decision_codes` says which each event has.
     decisions: list[Decision] = []
     shown: list[int] = []
     pool_codes: list[int] = []
+    code_of_decision: dict[int, int] = {}
+    decision_codes: list[int] = []
     context_sizes: list[int] = []
     features: list[int] = []
     values: list[float] = []
@@ -95,12 +98,17 @@ def parse_examples(
         except ValueError as error:
             faults[record] = str(error)
             continue
-        pool_arms, pool_code = pools[decision.pool]
-        shown_arm = pool_arms[decision.pool.index(decision.shown)] if pool_arms else decision.shown
+        # The parsers are cached, so equal decisions are mostly one object. That is far quicker to look up than a pool.
+        code = code_of_decision.setdefault(id(decision), len(decisions))
+        if code == len(decisions):
+            pool_arms, pool_code = pools[decision.pool]
+            shown_arm = pool_arms[decision.pool.index(decision.shown)] if pool_arms else decision.shown
+            decisions.append(decision)
+            shown.append(arms[shown_arm])
+            pool_codes.append(pool_code)
+        decision_codes.append(code)
+
         context = _parse_features(context_text)
-        decisions.append(decision)
-        shown.append(arms[shown_arm])
-        pool_codes.append(pool_code)
         context_sizes.append(len(context))
         features += map(feature_names.__getitem__, context)
         values += context.values()
@@ -108,18 +116,19 @@ def parse_examples(
     batch.drop_bad()
 
     weights = [decision.weight for decision in decisions]
+    of_event = np.array(decision_codes, int)
     events = make_events(
-        times=[decision.time for decision in decisions],
-        shown=shown,
-        rewards=[decision.reward for decision in decisions],
-        propensities=[decision.propensity for decision in decisions],
-        pool_codes=pool_codes,
+        times=np.array([decision.time for decision in decisions])[of_event],
+        shown=np.array(shown)[of_event],
+        rewards=np.array([decision.reward for decision in decisions])[of_event],
+        propensities=np.array([decision.propensity for decision in decisions])[of_event],
+        pool_codes=np.array(pool_codes)[of_event],
         pool_offsets=offsets_of([len(pool) for pool in pools.codes]),
         pool_arms=[arms[arm] for pool in pools.codes for arm in pool],
         feature_offsets=offsets_of(context_sizes),
         features=features,
         values=values,
-        weights=weights if max(weights, default=1) > 1 else NO_WEIGHTS,
+        weights=np.array(weights)[of_event] if max(weights, default=1) > 1 else NO_WEIGHTS,
     )
     arm_features = {}
     if actions_have_features:
@@ -282,11 +291,13 @@ def _parse_features(text: str) -> dict[str, float]:
                 factor = _number_or_nan(spelled_factor)
         for word in words:
             name, colon, spelled_value = word.partition(":")
-            value = _number_or_nan(spelled_value) if colon else 1.0
-            if math.isnan(value) and spelled_value.lower() != "nan":
+            try:
+                value = float(spelled_value) if colon else 1.0
+            except ValueError:
                 name = category_feature(name, spelled_value)
                 value = 1.0
-            features[prefix + name] = features.get(prefix + name, 0.0) + factor * value
+            name = prefix + name
+            features[name] = features.get(name, 0.0) + factor * value
     return features
 
 
