@@ -116,6 +116,10 @@ def _hidden(path: str) -> str:
 def _writing_to(url: str) -> Iterator[tuple[Any, str]]:
     """Yield a URL's file system and the path in it. A missing bucket or permission is the user's to fix."""
     file_system, path = file_system_of(url)
+    is_bucket = _is_object_store(file_system) and "/" not in path and not url.endswith("/")
+    require(
+        not is_bucket, f"cannot write {url}: it is a bucket; add the name of a file, or a slash for shards"
+    )
     try:
         with store_faults_as_run_errors(url):
             yield file_system, path

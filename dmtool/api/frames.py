@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dmtool.errors import InputError
+from dmtool.errors import InputError, require
 from dmtool.io import Strings
+
+_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def library_of(data: Any) -> str | None:
@@ -15,7 +17,7 @@ def library_of(data: Any) -> str | None:
     if hasattr(type(data), "iloc"):  # It may be a subclass from another package.
         return "pandas"
     library = type(data).__module__.partition(".")[0]
-    return library if library in ("polars", "pyarrow") else None
+    return library if library in _LIBRARIES else None
 
 
 def to_frame(result: Any, like: Any = None) -> Any:
@@ -35,6 +37,9 @@ def to_frame(result: Any, like: Any = None) -> Any:
 
     wanted = like if isinstance(like, str) else library_of(like)
     library: Any = wanted or getattr(result, "frame_library", None) or "pandas"
+    require(
+        library in _LIBRARIES, f"expected a data frame or one of {', '.join(_LIBRARIES)}, not {library!r}"
+    )
     columns = {name: _plain(column) for name, column in _columns_of(result).items() if column is not None}
     frame = narwhals.from_dict(columns, backend=library).to_native()
     index = getattr(result, "frame_index", None)

@@ -7,7 +7,7 @@ import platform
 # These are two settings of glibc's `mallopt`: how much free memory it keeps, and from what size it maps a block anew.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
-_MALLOC_SETTINGS = {_M_TRIM_THRESHOLD: 128 << 20, _M_MMAP_THRESHOLD: 32 << 20}
+_MALLOC_SETTINGS = {_M_TRIM_THRESHOLD: 64 << 20, _M_MMAP_THRESHOLD: 32 << 20}
 
 
 @functools.cache

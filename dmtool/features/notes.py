@@ -49,13 +49,20 @@ def encoded_roles(roles: ColumnRoles, encoder: Encoder) -> dict[int, str]:
     return by_column
 
 
+def _is_index(schema: Schema, column: int) -> bool:
+    """Return whether Arrow has made a column of a pandas index without a name, which the user never saw as one."""
+    return bool(schema.names and schema.names[column].startswith("__index_level_"))
+
+
 def notes_on_left_out(schema: Schema, roles: ColumnRoles, uses_dates: bool) -> list[str]:
     """Return notes on the ids and the dates that are no features by default."""
     by_column = roles.by_column()
     left_out = [
         column
         for column in range(schema.width)
-        if by_column.get(column) in (None, "id") and column not in schema.blank
+        if by_column.get(column) in (None, "id")
+        and column not in schema.blank
+        and not _is_index(schema, column)
     ]
     ids = [column for column in left_out if column == roles.id or schema.types[column] == IDS]
     dates = [column for column in left_out if schema.types[column] == DATES and column not in ids]

@@ -291,3 +291,10 @@ def test_a_recommender_stands_for_its_model(tmp_path):
     bandit.update(tmp_path / "first.npz", log, save_to=tmp_path / "from-file.npz")
     assert (tmp_path / "from-memory.npz").read_bytes() == (tmp_path / "from-file.npz").read_bytes()
     assert bandit.recommend(recommender, [{"user": [1]}])[0].article == "a"
+
+
+def test_one_column_with_gaps_and_an_index_gets_no_needless_note():
+    frame = pd.DataFrame({"depth": [100.0, 200, None, 900, 800]}, index=[3, 1, 4, 15, 9])
+    assert not [note for note in kmeans.fit(frame, 2).notes if "index" in note or "variance" in note]
+    with pytest.raises(InputError, match="pandas, polars, pyarrow"):
+        to_frame([], "arrow")

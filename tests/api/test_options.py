@@ -17,7 +17,7 @@ from dmtool.api import InputError, Options, Session, bandit, imtrends, kmeans, l
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 # `open_session` acts on these, and tests/api/test_sessions.py has their tests.
-ENGINE_OPTIONS = {"workers", "scheduler", "scratch"}
+ENGINE_OPTIONS = {"workers", "scheduler", "scratch", "checkpoint"}
 # These hold wherever a call meets a text, a folder or a bad record. tests/cli/test_shared_options.py has their tests.
 FILE_OPTIONS = {"encoding", "include", "skip_bad"}
 UNSUITABLE = {"format": "parquet", "header": False, "decimal": ","}

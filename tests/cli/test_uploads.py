@@ -130,6 +130,7 @@ def test_what_cannot_be_uploaded_is_refused_at_once(cli, s3, bucket):
     videos = FIXTURES / "videos.txt"
     url = f"s3://{bucket}/state"
     assert "cannot write s3://no-such-bucket/a" in cli.refusal("lsh", videos, "-o", "s3://no-such-bucket/a")
+    assert "it is a bucket" in cli.refusal("lsh", videos, "-o", f"s3://{bucket}")
     assert "takes no files" in cli.refusal("lsh", videos, "-o", "http://127.0.0.1/a")
     assert "must be local" in cli.refusal("lsh", videos, "--index", url, "--update")
     assert "must be local" in cli.refusal("imtrends", "build", FIXTURES / "crawl.warc.gz", "-o", f"{url}/")

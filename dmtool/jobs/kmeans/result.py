@@ -210,7 +210,9 @@ class Clusters:
 
     def _notes_on_dominant_column(self) -> list[str]:
         dimensions = self.model.pipeline.scaler.dimensions
-        if dimensions == 1:
+        roles = self.model.pipeline.roles
+        is_lone_column = roles is not None and roles.has_column_per_feature and len(roles.features) == 1
+        if dimensions == 1 or is_lone_column:
             return []
         shares = variance_shares(self.dataset, dimensions, self.model.pipeline.scaler.first_index)
         feature = int(shares.argmax())
