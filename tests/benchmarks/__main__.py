@@ -23,6 +23,7 @@ from tests.benchmarks import (
     matching,
     per_item,
     pictures,
+    running,
     shards,
     svm,
     svm_regression,
@@ -41,6 +42,7 @@ CASES = {
     **imtrends.CASES,
     **back_ends.CASES,
     **shards.CASES,
+    **running.CASES,
 }
 TABLES = {
     "per-item": per_item.table,

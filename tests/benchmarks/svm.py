@@ -110,13 +110,17 @@ def write_for_fasttext(table, path):
             print(f"__label__{row['label']}", text, file=file)
 
 
-def raw_texts(are_reviews_shared, count=280_000):
+def raw_text_files(are_reviews_shared, count=280_000):
     """Texts of five sentences each. The test's come from the same reviews as training's, or from others."""
     name = f"texts-{count}-{'shared' if are_reviews_shared else 'apart'}"
-    train, test = (
+    return [
         generated(f"{name}-{part}.csv", partial(write_raw_texts, count, are_reviews_shared, part))
         for part in ("train", "test")
-    )
+    ]
+
+
+def raw_texts(are_reviews_shared):
+    train, test = raw_text_files(are_reviews_shared)
     prepared = " ".join(
         generated(f"{table}.txt", partial(write_for_fasttext, table)) for table in (train, test)
     )
