@@ -82,6 +82,7 @@ def s3_env(s3):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "(?:sh|console|python)")], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_examples_run(cli, env, cluster, page, request):
     if any("--embed" in command for command, _ in shell_examples(page)):
         request.getfixturevalue("minilm")

@@ -19,6 +19,7 @@ from tests.support import FIXTURES, Cli, eventually
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_every_back_end_gives_the_same_bytes_even_if_a_worker_dies_in_each_phase(
     cli, cluster, data, job, request
 ):
@@ -48,6 +49,7 @@ def fails(cli):
 
 
 @pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.slow
 def test_an_unreachable_scheduler(fails, is_open):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -117,7 +119,7 @@ def test_workers_that_differ_from_the_client_are_refused_before_any_work(cluster
         patch.setattr("dmtool.engine.cluster.__version__", "9")
         connect()
     with monkeypatch.context() as patch, pytest.raises(InputError, match="another build"):
-        patch.setattr("dmtool.engine.cluster.__file__", str(tmp_path / "engine/cluster.py"))
+        patch.setattr("dmtool.engine.build.__file__", str(tmp_path / "engine/cluster.py"))
         connect()
     monkeypatch.chdir(tmp_path)  # So /proc/self/cwd is a path that workers see differently.
     (tmp_path / "own").mkdir()

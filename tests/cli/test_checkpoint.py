@@ -51,6 +51,7 @@ class KilledFirst(Cli):
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_every_job_reuses_its_whole_first_pass(tmp_path, data, job, request):
     if job == "embeddings":
         request.getfixturevalue("minilm")

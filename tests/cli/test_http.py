@@ -78,6 +78,7 @@ def no_proxy(cli):
         "imtrends hash {}/crawl.warc.gz",
     ],
 )
+@pytest.mark.slow
 def test_an_address_gives_what_the_file_does(cli, server, command):
     expected = cli(*command.format(server.folder).split())
     for manner in ("ranges", "whole", "endless", "flaky"):

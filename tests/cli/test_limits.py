@@ -26,6 +26,7 @@ def capped(cli):
     return capped
 
 
+@pytest.mark.slow
 def test_line_length(cli, capped):
     line = b" " + b" ".join(b"word%d" % number for number in range(100_000))
     longest = b"a" + (line * (MAX_LINE_BYTES // len(line) + 1))[: MAX_LINE_BYTES - 2]
@@ -35,6 +36,7 @@ def test_line_length(cli, capped):
         assert "limit of 128 MiB" in capped(*command, endless, status=2)
 
 
+@pytest.mark.slow
 def test_columns(cli, capped):
     def table(columns):
         return cli.write(
@@ -54,6 +56,7 @@ def test_signature(capped):
     )
 
 
+@pytest.mark.slow
 def test_features(capped):
     train = "svm", "train", FIXTURES / "train.txt", "-o", "model.npz", "--kernel", "rbf", "--epochs", 2
     assert "features=100000 " in capped(*train, "--map", "fourier", "--features", 100_000).replace("\n", " ")

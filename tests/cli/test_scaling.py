@@ -58,6 +58,7 @@ JOBS = {
 
 @pytest.mark.parametrize("is_sharded", [False, True])
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_ten_times_the_input_gives_at_most_twelve_times_the_messages_and_opens(cli, job, is_sharded):
     (write, command, passes), found = JOBS[job], []
     cli.write("small_tasks.py", SMALL_TASKS)

@@ -7,6 +7,7 @@ from tests.support import FIXTURES
 
 
 @pytest.mark.parametrize("job", sorted(set(JOBS) - {"embeddings"}))
+@pytest.mark.slow
 def test_every_job(cli, data, job):
     assert results(cli, job, data, module="tests.stale") == results(cli, job, data)
 

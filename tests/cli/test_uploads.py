@@ -53,6 +53,7 @@ def local_result(cli, bucket):
     }
 
 
+@pytest.mark.slow
 def test_every_back_end_uploads_the_same_shards(cli, s3, bucket):
     expected = local_result(cli, bucket)
     with Cluster(cli.folder, env=s3.env) as cluster:

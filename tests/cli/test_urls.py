@@ -66,6 +66,7 @@ def test_a_url_gives_what_the_file_does(cli, store, command):
     assert cli(*command.format("s3://data").split()) == cli(*command.format(store[0]).split()) != ""
 
 
+@pytest.mark.slow
 def test_every_back_end_reads_by_range(cli, store, caplog):
     cli.env |= store[1]
     expected = cli("lsh", store[0] / "videos.txt")

@@ -58,6 +58,7 @@ def test_a_file_that_was_cut_short_is_not_mapped(inline):
         stored.load()
 
 
+@pytest.mark.slow
 def test_closed_pools_leave_no_descriptors():
     before = descriptors()
     for _ in range(10):
@@ -67,6 +68,7 @@ def test_closed_pools_leave_no_descriptors():
     eventually(lambda: descriptors() <= before + 12)
 
 
+@pytest.mark.slow
 def test_sixty_four_workers_can_be_replaced(tmp_path):
     with start_engine(64) as engine:
         assert list(engine.map(partial(tasks.die_once, tmp_path), range(3))) == [0, 1, 2]

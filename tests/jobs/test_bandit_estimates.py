@@ -32,6 +32,7 @@ def covers(estimate, truth, figure="ctr"):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_estimates_stand_for_the_policy_run_online(kind):
     # True 95% intervals cover fewer than this many logs once in a thousand tries. The bound is 179 of 200, which
     # intervals that cover 85% of the time reach in only 4% of the tries.
