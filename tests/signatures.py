@@ -22,7 +22,10 @@ def cached_entries():
     for path in writable_folder().glob(f"dmtool.*{SUFFIX}"):
         about, _ = read_kernel_file(path)
         module, name = about["kernel"]
-        importlib.import_module(module)
+        try:
+            importlib.import_module(module)
+        except ImportError:  # A test has made it, or it has been moved.
+            continue
         if (
             about["is_called_from_python"]
             and not about["checks_bounds"]

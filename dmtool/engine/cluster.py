@@ -149,6 +149,11 @@ class ClusterEngine(Engine):
         except (OSError, CancelledError, AttributeError):
             raise self._scheduler_lost() from None
 
+    def _ask_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """Return each worker's answer or error. One that cannot be reached is left out, as the scheduler will drop it."""
+        answers = self._ask(self._client.run, function, *arguments, on_error="return")
+        return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
+
     def _require_scheduler(self) -> None:
         if self._client.status != "running":
             raise self._scheduler_lost()
@@ -158,14 +163,14 @@ class ClusterEngine(Engine):
 
     def _require_same_dmtool(self) -> None:
         """Refuse a cluster in which any worker lacks dmtool, or has another version or other source code."""
-        versions = self._ask(self._client.run, version, "dmtool", on_error="return")
+        versions = self._ask_workers(version, "dmtool")
         for worker, answer in versions.items():
             installed = f"dmtool {answer}" if isinstance(answer, str) else "no dmtool"
             require(
                 answer == __version__,
                 f"the worker at {worker} has {installed}, and this is dmtool {__version__}; install the same on all",
             )
-        digests = self._ask(self._client.run, pickle.loads, _opaque_call(source_digest), on_error="return")
+        digests = self._ask_workers(pickle.loads, _opaque_call(source_digest))
         expected_digest = source_digest()
         for worker, digest in digests.items():
             require(
@@ -177,9 +182,7 @@ class ClusterEngine(Engine):
         """Refuse a cluster in which any worker does not see the scratch folder or these files as the client does."""
         with self.scratch.new_file() as marker:
             pass
-        problems = self._ask(
-            self._client.run, find_unshared_file, self.scratch, marker.name, _sizes_of(locations)
-        )
+        problems = self._ask_workers(find_unshared_file, self.scratch, marker.name, _sizes_of(locations))
         for worker, problem in problems.items():
             require(not problem, f"the worker at {worker} {problem}")
 
