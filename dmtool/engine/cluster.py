@@ -150,7 +150,7 @@ class ClusterEngine(Engine):
             raise self._scheduler_lost() from None
 
     def _ask_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        """Return each worker's answer or error. One that cannot be reached is left out, as the scheduler will drop it."""
+        """Return each worker's answer or error. One that cannot be reached is left out, and will be dropped."""
         answers = self._ask(self._client.run, function, *arguments, on_error="return")
         return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
 

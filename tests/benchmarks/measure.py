@@ -69,31 +69,42 @@ def table(entries):
         "| Program | Seconds | Time ratio | Private memory | Quality |",
         "| --- | --: | --: | --: | --- |",
     ]
-    baseline = None
-    for entry in entries:
-        seconds, memory = measure(entry)
-        baseline = baseline or seconds
+    runs, qualities = measure(entries)
+    medians = [statistics.median(seconds for seconds, _ in of_entry) for of_entry in runs]
+    for entry, of_entry, seconds, quality in zip(entries, runs, medians, qualities, strict=True):
+        memory = max(memory for _, memory in of_entry)
         cells = [
             entry.name,
             f"{seconds:.2f}",
-            f"{seconds / baseline:.2f}×",
+            f"{seconds / medians[0]:.2f}×",
             f"{memory / 1e6:,.0f} MB",
-            entry.quality(),
+            quality,
         ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
-def measure(entry):
-    """The median time and the highest memory. A first run that may have warmed caches is left out."""
-    compiled = kernel_files()
-    runs = [run_once(entry.command)]
-    if 2 * runs[0][0] < SECONDS_FOR_REPEATS or kernel_files() != compiled:
-        runs = [run_once(entry.command)]
-        while len(runs) < REPEATS and (len(runs) + 1) * runs[0][0] < SECONDS_FOR_REPEATS:
-            runs.append(run_once(entry.command))
-    runs += [run_once(entry.command) for _ in range(entry.least_runs - len(runs))]
-    return statistics.median(seconds for seconds, _ in runs), max(memory for _, memory in runs)
+def measure(entries):
+    """Each entry's times and memories, and its quality. They take turns, since a shared machine's speed drifts."""
+    runs = []
+    qualities = []
+    for entry in entries:
+        compiled = kernel_files()
+        first = run_once(entry.command)
+        qualities.append(entry.quality())
+        is_warm_up = 2 * first[0] < SECONDS_FOR_REPEATS or kernel_files() != compiled
+        runs.append([] if is_warm_up else [first])
+
+    def needs_more(entry, done):
+        has_time = done and len(done) < REPEATS and (len(done) + 1) * done[0][0] < SECONDS_FOR_REPEATS
+        return has_time or len(done) < entry.least_runs
+
+    while waiting := [
+        (entry, done) for entry, done in zip(entries, runs, strict=True) if needs_more(entry, done)
+    ]:
+        for entry, done in waiting:
+            done.append(run_once(entry.command))
+    return runs, qualities
 
 
 def kernel_files():
