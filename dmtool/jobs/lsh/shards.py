@@ -69,7 +69,13 @@ class _OutputShard:
 
 
 class _OutputDocument(NamedTuple):
-    """A document or a picture that is a file of its own, with its new bytes if --trim has changed them."""
+    """One file to write, for an input in which each file is a single document or picture.
+
+    Attributes:
+        location: Where to write it.
+        source: The input file.
+        content: The bytes to write, if --trim has changed the document. With None, the source is copied.
+    """
 
     location: str
     source: File
