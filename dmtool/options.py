@@ -183,3 +183,7 @@ def _choices(annotation: Any) -> Iterator[str]:
     else:
         for argument in get_args(annotation):
             yield from _choices(argument)
+
+
+# Checking options is slow beside a call on a few rows, so calls compare theirs with this one instance.
+DEFAULT_OPTIONS = Options()

@@ -17,6 +17,7 @@ from dmtool.api.inputs import as_arrow, is_series, is_table
 from dmtool.engine import Array
 from dmtool.errors import named_as, require
 from dmtool.jobs.svm.tasks import Classification
+from dmtool.options import comma_separated
 
 try:
     from joblib import effective_n_jobs
@@ -93,7 +94,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if not is_training:
             return _options_with(workers)
         return Options(
-            workers=workers, text_column=_listed(self.text_columns), categorical=_listed(self.categorical)
+            workers=workers,
+            text_column=_as_column_option(self.text_columns),
+            categorical=_as_column_option(self.categorical),
         )
 
     def _seed(self) -> int:
@@ -120,12 +123,11 @@ def _column_names(table: Any) -> list[str]:
     return list(table.columns) if hasattr(table, "iloc") else as_arrow(table).schema.names
 
 
-def _listed(names: str | Sequence[str] | None) -> str | None:
-    return (
-        names
-        if names is None or isinstance(names, str)
-        else ",".join(str(name + 1) if isinstance(name, int) else name for name in names)
-    )
+def _as_column_option(columns: str | Sequence[str | int] | None) -> str | None:
+    """Return columns as `Options` takes them. scikit-learn numbers columns from 0, and dmtool from 1."""
+    if columns is None or isinstance(columns, str):
+        return columns
+    return comma_separated([str(column + 1) if isinstance(column, int) else column for column in columns])
 
 
 def _weights(sample_weight: Any) -> Array | None:

@@ -12,13 +12,11 @@ from dmtool.engine.cpus import usable_cpus
 from dmtool.errors import InputError
 from dmtool.features.pipeline import Pipeline
 from dmtool.io.formats.npy import number_type
-from dmtool.options import Options
+from dmtool.options import DEFAULT_OPTIONS, Options
 
 # A chunk has this many values, which stay in the processor's cache. A thread is started for at least so many chunks.
 CHUNK_VALUES = 1 << 18
 MIN_CHUNKS_PER_THREAD = 4
-
-_DEFAULT_OPTIONS = vars(Options())
 
 
 def are_features(data: Any, pipeline: Pipeline, options: Options) -> bool:
@@ -27,7 +25,7 @@ def are_features(data: Any, pipeline: Pipeline, options: Options) -> bool:
         return False
     if pipeline.needs_table or pipeline.scaler.is_sparse or pipeline.has_source:
         return False
-    has_plain_options = vars(options) | {"workers": None} == _DEFAULT_OPTIONS
+    has_plain_options = vars(options) | {"workers": None} == vars(DEFAULT_OPTIONS)
     return data.shape[1:] == (pipeline.scaler.dimensions,) and len(data) > 0 and has_plain_options
 
 

@@ -15,7 +15,7 @@ from dmtool.engine.base import Progress, no_progress
 from dmtool.engine.start import start_engine, start_in_memory
 from dmtool.errors import require
 from dmtool.locations import is_within
-from dmtool.options import Options
+from dmtool.options import DEFAULT_OPTIONS, Options
 
 if TYPE_CHECKING:  # Few runs have one.
     from dmtool.engine.checkpoint import Checkpoint
@@ -27,8 +27,6 @@ INLINE_SECONDS = 0.5
 # Up to these sizes, a call that allows it keeps its scratch in memory too, and so never has workers.
 MAX_TINY_ROWS = 5_000
 MAX_TINY_CELLS = 1 << 18
-
-_DEFAULT_OPTIONS = Options()
 
 # The options that say where to run. They are settled when a session opens.
 _ENGINE_OPTIONS = ("workers", "scheduler", "scratch", "checkpoint")
@@ -140,7 +138,7 @@ def session_for(
     require(
         isinstance(options, Options), f"expected Options, not {options!r}; name the arguments that follow it"
     )
-    has_own_options = options != _DEFAULT_OPTIONS
+    has_own_options = options != DEFAULT_OPTIONS
     refuse_other_options(session.options if session and not has_own_options else options, takes)
     with ExitStack() as stack:
         if session is None:

@@ -5,8 +5,7 @@ import time
 from contextlib import closing
 
 from dmtool.api import open_session
-from dmtool.cli.progress import ProgressBars
-from dmtool.cli.progress_log import ProgressLog
+from dmtool.cli.display import open_display
 from dmtool.engine.pool import trust_own_threads
 from dmtool.errors import require
 from dmtool.kernels.jit import cache_folder
@@ -19,7 +18,7 @@ def precompile() -> None:
     require(folder, "no folder for compiled kernels can be written to; name one with NUMBA_CACHE_DIR")
     start = time.monotonic()
     trust_own_threads()
-    display = ProgressBars("dmtool --precompile") if sys.stderr.isatty() else ProgressLog(may_be_idle=False)
+    display = open_display("dmtool --precompile")
     with closing(display), open_session(progress=display.phase) as session:
         count = compile_all(session.engine)
     print(

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from dmtool.api import Session, open_session
 from dmtool.api.outputs import FolderLister
 from dmtool.cli.closing import closing_summary, input_names, summary_json
+from dmtool.cli.display import open_display
 from dmtool.cli.exits import NOT_MET, Stopped, explain_bus_errors
 from dmtool.cli.flags import CommonFlags
 from dmtool.cli.private_paths import absolute_paths_in, without_absolute_paths
@@ -222,18 +223,14 @@ class Run(ExitStack):
         self.callback(output.discard)
 
     def _start_progress(self) -> None:
-        """Show bars on a terminal, unless the user is typing the input there, and write lines to anything else."""
+        """Show the progress, unless the run is quiet or the user is typing the input at the terminal."""
         is_input_typed = STDIN in self._inputs and sys.stdin.isatty()
         if self.flags.quiet or is_input_typed:
             return
         self.callback(self._close_display)
-        if not sys.stderr.isatty():
-            self._display = ProgressLog(may_be_idle=any(map(is_pipe, self._inputs)))
-            return
-        from dmtool.cli.progress import ProgressBars  # Rich is slow to import.
-
-        self._display = ProgressBars(self.title)
-        if STDOUT in self._files and not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        self._display = open_display(self.title, may_be_idle=any(map(is_pipe, self._inputs)))
+        has_bars = not isinstance(self._display, ProgressLog)
+        if has_bars and STDOUT in self._files and not stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
             # Bars would garble records that reach the terminal, even through a pipe.
             self._files[STDOUT].before_writing = self._close_display
 
