@@ -142,22 +142,20 @@ def write_shards(
             f"{shard.source.name} is given twice, and {folder.name} can hold it only once",
         )
     # Workers on other machines cannot see a local folder, so this process writes that.
-    writer = engine if engine.is_local or folder.is_remote else Engine(engine.scratch)
-    _write_all(engine, writer, selection, shards)
+    workers_see_folder = engine.is_local or folder.is_remote
+    _write_all(engine, selection, shards, workers_see_folder=workers_see_folder)
+    writer = engine if workers_see_folder else Engine(engine.scratch)
     batches = _document_batches(engine, selection, documents, paths)
     writer.run(partial(_write_documents, engine.scratch), batches)
 
 
 def _write_all(
-    engine: Engine, writer: Engine, selection: RecordSelection, shards: list[_OutputShard]
+    engine: Engine, selection: RecordSelection, shards: list[_OutputShard], *, workers_see_folder: bool
 ) -> None:
-    """Write small shards side by side, each by one worker. Then write large ones in turn, each by all of them.
-
-    `writer` runs the tasks that must reach the folder.
-    """
+    """Write small shards side by side, each by one worker. Then write large ones in turn, each by all of them."""
     total_work = sum(shard.work for shard in shards)
     max_work_of_one_worker = total_work // (TASKS_PER_WORKER * engine.workers) + MIN_TASK_BYTES
-    if writer is not engine:
+    if not workers_see_folder:
         max_work_of_one_worker = 0  # No worker can write a shard by itself, so each counts as large.
 
     small = [shard for shard in shards if shard.work <= max_work_of_one_worker]
@@ -167,7 +165,11 @@ def _write_all(
 
     large = [shard for shard in shards if shard.work > max_work_of_one_worker]
     drafts = (shard.write_unless_restored(engine, selection, engine.checkpoint) for shard in large)
-    writer.run(ShardFile.complete, filter(None, drafts))
+    if workers_see_folder:
+        engine.run(ShardFile.complete, filter(None, drafts))
+    else:
+        for draft in filter(None, drafts):
+            draft.complete()
 
 
 def _write_inline(
