@@ -8,12 +8,13 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.pictures import MIN_CONTRAST
+from dmtool.pictures.pixels import LUMA_BLUE, LUMA_GREEN, LUMA_RED
 
 SIDE = 32
 
 # From RGB to luma and the two chromas, as in JPEG (ITU-R BT.601).
 _TO_LUMA_AND_CHROMA = np.array(
-    [[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32
+    [[LUMA_RED, LUMA_GREEN, LUMA_BLUE], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32
 )
 
 # The rows of the orthonormal DCT-II, and the frequency of each coefficient of a plane, in half waves across it.

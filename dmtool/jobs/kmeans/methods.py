@@ -13,10 +13,13 @@ from dmtool.jobs.kmeans.lloyd import lloyd
 from dmtool.jobs.kmeans.mappers import map_and_merge
 from dmtool.jobs.kmeans.settings import Settings
 
+# What a search gives: centres with each row's cluster, or only centres and a cost if it was a fast one.
+FoundCentres = Solution | Unassigned
+
 
 def find_centres(
     engine: Engine, points: AnyPoints, settings: Settings, k: int, initial_centres: Array | None = None
-) -> Solution | Unassigned:
+) -> FoundCentres:
     """Return k centres, none of them empty, with each row's cluster. Only the default method takes sparse points.
 
     Fast centres come without the rows' clusters.

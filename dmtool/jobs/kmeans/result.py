@@ -13,6 +13,7 @@ from dmtool.errors import Doubt, NotConverged
 from dmtool.features.dataset import Dataset
 from dmtool.features.standard_scaling import variance_shares
 from dmtool.jobs.kmeans.labels import NO_CLUSTER, assign_rows
+from dmtool.jobs.kmeans.methods import FoundCentres
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.rows import PreparedRows
 from dmtool.jobs.kmeans.settings import Settings
@@ -106,9 +107,7 @@ class Fitting:
     silhouette: float | None
 
     @classmethod
-    def of(
-        cls, settings: Settings, model: Model, found: Solution | Unassigned, trials: Sequence[Trial]
-    ) -> "Fitting":
+    def of(cls, settings: Settings, model: Model, found: FoundCentres, trials: Sequence[Trial]) -> "Fitting":
         """Gather the figures of the centres that were kept."""
         silhouette_by_k = {trial.k: trial.silhouette for trial in trials}
         return cls(
@@ -143,7 +142,7 @@ class Clusters:
     dataset: Dataset
     rows: PreparedRows
     model: Model
-    found: Solution | Unassigned
+    found: FoundCentres
     fitting: Fitting | None = None
     trials: tuple[Trial, ...] = ()
 
@@ -227,11 +226,8 @@ class Clusters:
 
     def _describe_feature(self, feature: int) -> str:
         """Name a feature by its column's heading or number, or else by its place in the vector."""
-        roles = self.model.pipeline.roles
-        encoder = self.model.pipeline.encoder
-        if roles is None or not roles.has_column_per_feature:
+        names = self.model.pipeline.column_names
+        if names is None:
             return f"Feature {feature + 1}"
-        names: Sequence[str] = roles.names or [str(column + 1) for column in roles.features]
-        if encoder is not None:
-            names = encoder.feature_names(names)
-        return f"Column {names[feature]}"
+        # A column without a heading is called `column 3` already, and the word must not come twice.
+        return f"Column {names[feature].removeprefix('column ')}"

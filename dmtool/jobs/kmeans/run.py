@@ -16,7 +16,7 @@ from dmtool.features.transformed_numbers import transform_numbers
 from dmtool.jobs.kmeans.checks import require_centres_within_limit, require_enough_rows
 from dmtool.jobs.kmeans.labels import assign_rows
 from dmtool.jobs.kmeans.means import ClusterMeans
-from dmtool.jobs.kmeans.methods import find_centres
+from dmtool.jobs.kmeans.methods import FoundCentres, find_centres
 from dmtool.jobs.kmeans.model import Model
 from dmtool.jobs.kmeans.result import Clusters, Fitting, Trial
 from dmtool.jobs.kmeans.rows import PreparedRows, prepare_rows
@@ -144,10 +144,10 @@ def _ks_to_try(settings: Settings, init: Model | None) -> list[int]:
 
 def _best_of_several_k(
     engine: Engine, rows: PreparedRows, points: AnyPoints, settings: Settings
-) -> tuple[Solution | Unassigned, list[Trial]]:
+) -> tuple[FoundCentres, list[Trial]]:
     """Fit each k, and return the centres with the highest silhouette and all the trials. The least k wins a tie."""
     trials = []
-    best: Solution | Unassigned | None = None
+    best: FoundCentres | None = None
     best_score = -np.inf
     for k in settings.ks:
         found = find_centres(engine, points, settings, k)
@@ -159,7 +159,7 @@ def _best_of_several_k(
             found = Unassigned(found.centres, solution.total_cost, is_estimate=False)
 
         score = -np.inf if silhouette is None else silhouette
-        loser: Solution | Unassigned | None = found
+        loser: FoundCentres | None = found
         if best is None or score > best_score:
             loser = best
             best = found
