@@ -35,6 +35,7 @@ from dmtool.notices import shown_by
 from dmtool.options import Options
 from dmtool.outcome import Outcome
 from dmtool.store import UNNAMED_SHARD, OutputFolder, is_folder_name, open_output_folder
+from dmtool.store.shard_files import ShardFile
 from dmtool.terminal import harmless
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ class Run(ExitStack):
         self._inputs: list[str] = []
         self._requirements: list[Requirement] = []
         self._files: dict[str, Output] = {}
+        self._unnamed_shard: ShardFile | None = None
         self._writers: dict[str, RecordWriter] = {}
         self._display: ProgressBars | ProgressLog | None = None
         self._start_time = time.perf_counter()
@@ -140,7 +142,10 @@ class Run(ExitStack):
         if name not in self._files and self.folder:
             suffix = "jsonl" if self.flags.json else "tsv"
             location = self.folder.location_of(f"{UNNAMED_SHARD}00000.{suffix}")
-            self._add_file(name, Output(location, is_shard=True, scratch=self.options.scratch))
+            self._unnamed_shard = ShardFile.at(location, self.engine.scratch)
+            draft = Output(self._unnamed_shard.draft, is_shard=True)
+            draft.name = location  # A note must name the shard, and not a file in scratch.
+            self._add_file(name, draft)
         return self._files[name]
 
     def writer(self, name: str | None = None) -> RecordWriter:
@@ -185,7 +190,9 @@ class Run(ExitStack):
             failures.append(f"{self.gated_folder} is left as it was")
 
         self._commit_outputs()
-        if self.engine.checkpoint:  # The work is done, even if a requirement is not met.
+        # A session clears its checkpoint only if it ends without an exception. An unmet requirement raises one
+        # below, although the work is done.
+        if self.engine.checkpoint:
             self.engine.checkpoint.clear()
         self._close_display()
         if not self.flags.quiet:
@@ -274,6 +281,8 @@ class Run(ExitStack):
         for output in outputs:
             output.finish()
         self.before_commit()
+        if self._unnamed_shard:
+            self._unnamed_shard.complete()
         for output in outputs:
             output.commit()
 

@@ -24,7 +24,7 @@ from dmtool.io.compression import codec_named, compressed
 from dmtool.io.sources import STDIN
 from dmtool.locations import is_remote, is_url, is_within, local_path, usual_url
 from dmtool.terminal import harmless_bytes
-from dmtool.uploads import STAGING_PREFIX, abort_unfinished, require_store, upload, upload_new
+from dmtool.uploads import STAGING_PREFIX, abort_unfinished, require_store, upload
 
 STDOUT = "-"
 
@@ -71,8 +71,8 @@ class Output:
         Args:
             name: The destination.
             codec: How to compress it. By default, its name says so.
-            is_shard: Whether it belongs to a folder of shards. On a disk, that folder is itself staged, so the file is
-                written in place. In a store, it must replace nothing.
+            is_shard: Whether it is the draft of a shard. That lies in scratch or in a folder that is itself staged,
+                so it is written in place.
             scratch: Where to stage a file that is meant for a URL. By default, that is the system's temporary folder.
         """
         require(os.path.basename(name), f"cannot write {name!r}: expected the name of a file")
@@ -211,7 +211,7 @@ class Output:
             os.replace(self._staged_path, self._target)
             return
         try:
-            (upload_new if self._is_shard else upload)(self._staged_path, self.name)
+            upload(self._staged_path, self.name)
         finally:
             abort_unfinished([self.name])  # That is this upload if it has failed, and any of a killed run.
 

@@ -57,9 +57,9 @@ class ShardFile:
         if not is_url(self.location):
             if self.piece:
                 self.piece.save_file(self.location)
-        elif os.path.exists(
-            self.draft
-        ):  # A task may run twice, and the first run has then removed the draft.
+            return
+        # A task may run twice, and the first run has then removed the draft.
+        if os.path.exists(self.draft):
             upload_new(self.draft, self.location)
             if self.piece:
                 self.piece.save(current_version(self.location))
