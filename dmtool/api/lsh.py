@@ -27,7 +27,7 @@ from dmtool.api.inputs import (
 )
 from dmtool.api.lsh_items import Items, Pictures, Sets, Texts, as_input, ids_as_input
 from dmtool.api.lsh_results import PAIR_TYPES, Cosine, Duplicates, IdReader, Inclusion, Pair, Pairs, id_reader
-from dmtool.api.outputs import open_output
+from dmtool.api.outputs import open_output, open_shard_folder
 from dmtool.api.session import Session, session_for
 from dmtool.errors import require
 from dmtool.io import Table
@@ -55,7 +55,7 @@ from dmtool.jobs.lsh.truth import Truth
 from dmtool.jobs.lsh.truth import TruthScores as TruthScores
 from dmtool.options import Options
 from dmtool.outcome import Outcome
-from dmtool.store import is_folder_name, open_output_folder
+from dmtool.store import is_folder_name
 
 if TYPE_CHECKING:
     from dmtool.jobs.lsh.trimming.run import TrimmedCorpus
@@ -431,13 +431,8 @@ def _open_destination(
         yield output
         return
     if is_folder_name(os.fspath(output)):
-        folder = open_output_folder(os.fspath(output))
-        try:
+        with open_shard_folder(os.fspath(output), inputs) as folder:
             yield FolderDestination(folder)
-            folder.finish()
-            folder.commit()
-        finally:
-            folder.discard()
         return
     with open_output(output, inputs, options, partial(files_read, settings)) as file:
         destination = FileDestination(file)

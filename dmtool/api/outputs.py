@@ -1,16 +1,19 @@
 """Turns where a caller wants a result, whether a path or an output that is open already, into one to write to."""
 
 import os
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from dmtool.api.inputs import Path, paths_in
 from dmtool.io import Output, RecordWriter, whole_file
-from dmtool.io.folders import shards_read
-from dmtool.io.output import refuse_overwriting
+from dmtool.io.folders import members_of, shards_read
+from dmtool.io.output import committing, refuse_overwriting
+from dmtool.io.sources import File
 from dmtool.locations import is_url
 from dmtool.options import Options
+from dmtool.store import OutputFolder, open_output_folder
 
 # Given an input folder, this lists the files in it that a job would read.
 FolderLister = Callable[[str, Options], Iterable[str]]
@@ -62,3 +65,36 @@ def open_writer(
         writer = RecordWriter(opened)
         yield writer
         writer.close()
+
+
+@contextmanager
+def open_shard_folder(name: str, inputs: Sequence[Any]) -> Iterator[OutputFolder]:
+    """Yield a folder of shards, which appears when the block ends well. `inputs` are what the call reads."""
+    with committing(open_output_folder(name)) as folder:
+        refuse_occupied_folder(folder, [path for given in inputs for path in paths_in(given)])
+        yield folder
+
+
+def refuse_occupied_folder(folder: OutputFolder, input_paths: Sequence[str]) -> None:
+    """Refuse, before the work starts, a folder that holds an input, or a file that cannot be one of the shards."""
+    existing = folder.existing_files()
+    if not existing:
+        return
+    input_files = [file for path in input_paths for file in _files_of(path)]
+    refuse_overwriting([file.location for file in input_files], existing)
+    folder.refuse_other_files({os.path.basename(name) for file in input_files for name in _shard_names(file)})
+
+
+def _files_of(path: str) -> list[File]:
+    """Return the files of a folder or a wildcard, or else the one file at this path."""
+    members = members_of(path)
+    return list(members.values()) if members else [File.at(path)]
+
+
+def _shard_names(file: File) -> list[str]:
+    """Return the names that an input file may give to shards: its own, and those of a local zip's members."""
+    if file.name.lower().endswith(".zip") and os.path.isfile(file.location):
+        # A zip that is damaged is reported when it is read.
+        with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(file.location) as archive:
+            return [file.name, *archive.namelist()]
+    return [file.name]

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dmtool.api import Session, open_session
-from dmtool.api.outputs import FolderLister
+from dmtool.api.outputs import FolderLister, refuse_occupied_folder
 from dmtool.cli.closing import closing_summary, input_names, summary_json
 from dmtool.cli.display import open_display
 from dmtool.cli.exits import NOT_MET, Stopped, explain_bus_errors
@@ -208,12 +208,7 @@ class Run(ExitStack):
         self.callback(self.folder.discard)
         for name in filter(None, [*other_outputs, self.options.checkpoint]):
             self.refuse_inside_folder(name)
-
-        existing = self.folder.existing_files()
-        if existing:
-            input_files = [file for path in self._inputs for file in _files_of(path)]
-            refuse_overwriting([file.location for file in input_files], existing)
-            self.folder.refuse_other_files({os.path.basename(file.name) for file in input_files})
+        refuse_occupied_folder(self.folder, self._inputs)
 
     def _open_files(self, names: Sequence[str], list_folder: FolderLister) -> None:
         """Open these outputs, unless one would replace an input or a file in an input folder."""
@@ -308,9 +303,3 @@ def _require_inputs(inputs: Sequence[str]) -> None:
         is_remote_folder = is_url(path) and members_of(path) is not None
         if not is_remote_folder:
             File.at(path)
-
-
-def _files_of(path: str) -> list[File]:
-    """Return the files of a folder or a wildcard, or else the one file at this path."""
-    members = members_of(path)
-    return list(members.values()) if members else [File.at(path)]

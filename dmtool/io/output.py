@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, Protocol, TextIO, TypeVar
 
 import numpy as np
 
@@ -248,7 +248,26 @@ def whole_file(
     name: str | os.PathLike[str], codec: str | None = None, is_shard: bool = False
 ) -> Iterator[Output]:
     """Yield an `Output` with these arguments, and commit it if the block ends without an error."""
-    output = Output(os.fspath(name), codec, is_shard)
+    with committing(Output(os.fspath(name), codec, is_shard)) as output:
+        yield output
+
+
+class Staged(Protocol):
+    """A file or a folder that is written out of sight. `Output` describes the three steps that end its life."""
+
+    def finish(self) -> None: ...
+
+    def commit(self) -> None: ...
+
+    def discard(self) -> None: ...
+
+
+StagedOutput = TypeVar("StagedOutput", bound=Staged)
+
+
+@contextmanager
+def committing(output: StagedOutput) -> Iterator[StagedOutput]:
+    """Yield an open file or folder, and put it in place if the block ends without an error."""
     try:
         yield output
         output.finish()
