@@ -120,6 +120,18 @@ def as_arrow(data: Any) -> Any:
         raise InputError(f"{IN_MEMORY}: {error}") from None
 
 
+def column_named(frame: Any, name: str) -> Any:
+    """Return a frame's column or named index for Arrow, or None. Of a pandas frame, no other column is converted."""
+
+    def is_wanted(heading: Any) -> bool:
+        return str(heading).strip().casefold() == name.strip().casefold()
+
+    if hasattr(frame, "iloc") and frame.ndim == 2:
+        frame = frame.loc[:, list(map(is_wanted, frame.columns))]
+    table = as_arrow(frame)
+    return next((table[heading] for heading in table.schema.names if is_wanted(heading)), None)
+
+
 def is_column(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
 

@@ -8,7 +8,7 @@ from numbers import Integral
 from numpy.typing import ArrayLike
 
 from dmtool.api.arrays import answers_in_place, are_features
-from dmtool.api.inputs import Path, Paths, numbers, vector_input
+from dmtool.api.inputs import Path, Paths, collected, numbers, vector_input
 from dmtool.api.kmeans_results import Clustering, Explanation, Score, clustering_of
 from dmtool.api.new_rows import as_new_rows
 from dmtool.api.outputs import open_writer
@@ -106,6 +106,7 @@ def fit(
         _session_with(init, rows, options, session, _ASSIGNING_OPTIONS) as running,
     ):
         initial_model = None if init is None else _as_model(running, init)
+        rows = collected(rows)  # The result reads the ids too, and a lazy frame should be computed once.
         dataset = _read_rows(running, rows, initial_model, weights)
         clusters = run.fit(running.engine, dataset, settings, initial_model)
 
@@ -148,7 +149,7 @@ def assign(
     metric = Settings(metric=metric).metric  # This refuses an unknown metric.
     with _session_with(centres, rows, options, session, _ASSIGNING_OPTIONS) as running:
         model = _as_model(running, centres)
-        new_rows = as_new_rows(rows, model.pipeline)
+        new_rows = as_new_rows(collected(rows), model.pipeline)
         dataset = _read_rows(running, new_rows, model, weights)
         clusters = run.assign(running.engine, dataset, model, metric)
         return clustering_of(clusters, new_rows, clusters.notes(), keeps_session=session is not None)

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dmtool.api.doubts import warn_of_doubts
 from dmtool.api.frames import library_of
-from dmtool.api.inputs import Path
+from dmtool.api.inputs import Path, column_named, is_table
 from dmtool.engine import Array, Stored
 from dmtool.errors import InputError
-from dmtool.io import Records, Table
+from dmtool.features.dataset import Dataset
+from dmtool.io import Records, Strings, Table
 from dmtool.io.formats.writing import OutputFormat
 from dmtool.jobs.kmeans.explain import Profile
 from dmtool.jobs.kmeans.labels import NO_CLUSTER
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 
 # The `repr` of an explanation has a line for this many clusters.
 _SHOWN_CLUSTERS = 20
+
+# These properties of a clustering are read from scratch when they are first used.
+_LOADED_LAZILY = ("labels", "squared_distances", "_read_ids")
 
 
 class Clustering:
@@ -53,6 +57,9 @@ class Clustering:
         # `to_frame` gives the table the kind and the index of the caller's frame, so that the two can be joined.
         self.frame_library = library_of(rows)
         self.frame_index = rows.index if hasattr(rows, "iloc") else None
+        # An index that served as the ids is kept as the index, and needs no column too.
+        self._has_ids = clusters.dataset.ids is not None and not _is_id_the_index(rows, clusters.dataset)
+        self._given_ids = _id_column_of(rows, clusters.dataset) if self._has_ids else None
 
     def __repr__(self) -> str:
         return f"Clustering({self.outcome.sentence!r})"
@@ -63,7 +70,7 @@ class Clustering:
 
     def __getstate__(self) -> dict[str, Any]:
         """Give a pickle the rows' results themselves, since it may outlive the session's scratch folder."""
-        loaded = {"labels": self.labels, "squared_distances": self.squared_distances}
+        loaded = {name: getattr(self, name) for name in _LOADED_LAZILY}
         return vars(self) | loaded | {"_in_scratch": None}
 
     @cached_property
@@ -80,8 +87,9 @@ class Clustering:
         return self._for_every_record(self.stored_clusters.solution.distances, if_skipped=np.nan)
 
     def table(self) -> Table:
-        """Return each record's `cluster` and `squared_distance`."""
-        return {"cluster": self.labels, "squared_distance": self.squared_distances}
+        """Return each record's `cluster` and `squared_distance`, and its `id` if the rows have ids."""
+        table = {"cluster": self.labels, "squared_distance": self.squared_distances}
+        return table | {"id": self._ids()} if self._has_ids else table
 
     def save(self, path: Path) -> None:
         """Write the model, for `load` or the command line to open."""
@@ -102,18 +110,69 @@ class Clustering:
             raise InputError("this needs the rows, which are kept only while the caller's `session` is open")
         return self._in_scratch
 
+    @cached_property
+    def _read_ids(self) -> "_ReadIds | None":
+        """A copy of the ids in scratch, unless there are none or the caller's own column stands for them."""
+        if not self._has_ids or self._given_ids is not None:
+            return None
+        dataset = self.stored_clusters.dataset
+        assert dataset.ids is not None
+        return _ReadIds(dataset.ids.load().packed(), np.array(dataset.dropped))
+
+    def _ids(self) -> list[Any]:
+        """Return each record's id. Those of a frame keep their type, and those of a file are strings."""
+        if self._read_ids is None:
+            return self._given_ids.to_pylist()
+        of_good_rows = np.array(self._read_ids.of_good_rows.tolist(), object)
+        return _with_skipped_records(of_good_rows, self._read_ids.skipped, if_skipped=None).tolist()
+
     def _for_every_record(self, of_good_rows: Stored, if_skipped: float) -> Array:
         """Load a value for each good row, and insert `if_skipped` in the place of each bad record."""
-        skipped = self.stored_clusters.dataset.dropped
-        good_rows_before = skipped - np.arange(len(skipped))
-        return np.insert(of_good_rows.load(), good_rows_before, if_skipped)
+        return _with_skipped_records(of_good_rows.load(), self.stored_clusters.dataset.dropped, if_skipped)
 
     def _leave_scratch(self) -> None:
         """Load the rows' results into memory, and let go of all that ends with the session."""
-        for cached_name in ("labels", "squared_distances"):
+        for cached_name in _LOADED_LAZILY:
             getattr(self, cached_name)  # Reading the property fills its cache.
         self._in_scratch = None
         self.outcome = replace(self.outcome, draw=None)
+
+
+class _ReadIds(NamedTuple):
+    """The ids of the good rows as they were read, and the places of the records that were skipped."""
+
+    of_good_rows: Strings
+    skipped: Array
+
+
+def _with_skipped_records(of_good_rows: Array, skipped: Array, if_skipped: Any) -> Array:
+    """Insert a value for each bad record. `skipped` has their places among all the records."""
+    good_rows_before = skipped - np.arange(len(skipped))
+    return np.insert(of_good_rows, good_rows_before, if_skipped)
+
+
+def _id_heading(dataset: Dataset) -> str | None:
+    """Return the heading of the column that the ids were read from, if there is one."""
+    roles = dataset.roles
+    if roles is None or roles.id is None or not roles.header:
+        return None
+    return roles.header[roles.id]
+
+
+def _is_id_the_index(rows: Any, dataset: Dataset) -> bool:
+    """Return whether the ids were read from the index of a pandas frame, and not from one of its columns."""
+    heading = _id_heading(dataset)
+    if heading is None or not hasattr(rows, "iloc") or rows.ndim != 2:
+        return False
+    return heading.strip() not in [str(name).strip() for name in rows.columns]
+
+
+def _id_column_of(rows: Any, dataset: Dataset) -> Any:
+    """Return the ids of a table in memory as an Arrow column, or None for any other rows."""
+    heading = _id_heading(dataset)
+    if heading is None or not is_table(rows):
+        return None
+    return column_named(rows, heading)
 
 
 @dataclass(frozen=True)

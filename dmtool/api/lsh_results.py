@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from dmtool.api.inputs import as_arrow, is_frame
+from dmtool.api.inputs import column_named, is_frame
 from dmtool.api.lsh_items import Items, Pictures, Sets, Texts
 from dmtool.errors import require
 from dmtool.io import Strings, Table
@@ -107,7 +107,7 @@ def id_reader(items: Items, id_field: str | None, uses_labels: bool) -> IdReader
     if not is_frame(items):
         return Strings.tolist
 
-    ids = _column_named(items, id_field or "id")
+    ids = column_named(items, id_field or "id")
     if ids is not None:
         return partial(_typed_ids, ids.combine_chunks())
     if id_field:  # Several fields, or a nested one, are joined into a string.
@@ -119,18 +119,6 @@ def id_reader(items: Items, id_field: str | None, uses_labels: bool) -> IdReader
         index.is_unique, "the frame's index has repeats, and cannot serve as ids; call reset_index(drop=True)"
     )
     return partial(_index_labels, index)
-
-
-def _column_named(frame: Any, name: str) -> Any:
-    """Return a frame's column or named index for Arrow, or None. Of a pandas frame, no other column is converted."""
-
-    def is_wanted(heading: Any) -> bool:
-        return str(heading).strip().casefold() == name.strip().casefold()
-
-    if hasattr(frame, "iloc") and frame.ndim == 2:
-        frame = frame.loc[:, list(map(is_wanted, frame.columns))]
-    table = as_arrow(frame)
-    return next((table[heading] for heading in table.schema.names if is_wanted(heading)), None)
 
 
 def _positions(names: Strings) -> list[Id]:

@@ -256,6 +256,30 @@ def test_the_frame_of_a_clustering_lines_up_with_the_callers():
     assert isinstance(to_frame(kmeans.fit(pl.from_pandas(frame), 2)), pl.DataFrame)
 
 
+@pytest.mark.parametrize("ids", [[7, -8, 2**60], ["007", "8", "9"]], ids=repr)
+@pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, dict])
+def test_the_frame_of_a_clustering_has_the_ids_in_their_own_type(frame_of, ids):
+    fitted = kmeans.fit(frame_of({"x": [0, 9, 1], "key": ids}), 2, Options(id_column="key"))
+    assigned = kmeans.assign(fitted, frame_of({"key": ids[::-1], "x": [1, 9, 0]}))
+    assert to_frame(pickle.loads(pickle.dumps(fitted)), "pyarrow")["id"].to_pylist() == ids
+    assert to_frame(assigned, "pyarrow")["id"].to_pylist() == ids[::-1]
+
+
+@pytest.mark.filterwarnings("ignore::dmtool.api.DmtoolWarning")
+def test_the_ids_of_a_file_outlast_the_call_and_a_bad_record_has_none(tmp_path):
+    (tmp_path / "points.csv").write_text("id,x\n007,0\nb,1,2,3\nc,9\nd,1\n")
+    clustering = kmeans.fit(tmp_path / "points.csv", 2, Options(skip_bad=True, workers=1))
+    table = to_frame(pickle.loads(pickle.dumps(clustering)), "pyarrow")
+    assert table["id"].to_pylist() == ["007", None, "c", "d"]
+    assert table["cluster"].to_pylist()[1] == -1
+
+
+def test_a_clustering_has_no_column_of_ids_for_an_array_or_an_index():
+    indexed = pd.DataFrame({"x": [0, 9, 1]}, index=pd.Index([30, 10, 20], name="id"))
+    for rows in (indexed, indexed.rename_axis(None), indexed.to_numpy()):
+        assert list(to_frame(kmeans.fit(rows, 2))) == ["cluster", "squared_distance"]
+
+
 def test_one_row_of_a_lone_vector():
     frame = pd.DataFrame({"vector": [[0.0, 0], [1, 0], [9, 9], [8, 9]]})
     model = svm.train(frame, [0, 0, 1, 1])
