@@ -81,6 +81,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 return X
             if isinstance(next(iter(X), None), str):
                 X = {X.name if isinstance(X.name, str) and X.name else "text": X}
+        elif _is_flat_text(X):
+            names = ["text"] if is_training else getattr(self, "feature_names_in_", [])
+            # A model of any other columns leaves the texts to scikit-learn's check, which refuses them.
+            if len(names) == 1:
+                X = as_arrow([{names[0]: text} for text in X])
         if is_table(X) and _has_named_columns(X):
             if is_training:
                 self.feature_names_in_ = np.array(_column_names(X), object)
@@ -110,6 +115,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 def _options_with(workers: int | None) -> Options:
     """Make the options once, since checking them takes longer than predicting a row."""
     return Options(workers=workers)
+
+
+def _is_flat_text(rows: Any) -> bool:
+    """Return whether the rows are a list or a one-dimensional array of strings, which may have gaps."""
+    # These kinds of array hold strings of a fixed length, strings of any length, and objects.
+    is_flat_array = isinstance(rows, np.ndarray) and rows.ndim == 1 and rows.dtype.kind in "UTO"
+    return (is_flat_array or isinstance(rows, list | tuple)) and any(isinstance(row, str) for row in rows)
 
 
 def _has_named_columns(table: Any) -> bool:

@@ -107,6 +107,25 @@ def test_a_series_of_text_and_a_series_as_one_row():
     assert SVC().fit(frame, [0, 0, 1, 1]).predict(frame.iloc[3]).tolist() == [1]
 
 
+@pytest.mark.parametrize("column_of", [list, np.array, lambda texts: np.array(texts, object)])
+def test_a_list_or_an_array_of_strings_is_a_column_of_text(column_of):
+    texts = ["my parcel is late again", "the parcel is lost again", "reset my password now"] * 6
+    labels = [0, 0, 1] * 6
+    series = pd.Series(texts, name="note")
+    for estimator in (SVC(), SVR(), KMeans(2)):
+        of_series = clone(estimator).fit(series, labels)
+        expected = of_series.predict(series)
+        assert np.array_equal(of_series.predict(column_of(texts)), expected)
+        assert np.array_equal(estimator.fit(column_of(texts), labels).predict(column_of(texts)), expected)
+    with pytest.raises(ValueError, match=r"2D array|string to float"):
+        SVC().fit([[0, 0], [1, 1]], [0, 1]).predict(column_of(texts))
+
+
+def test_an_array_of_strings_may_have_gaps():
+    texts = np.array([np.nan, *["my parcel is late again", "reset my password now"] * 6], object)
+    assert SVC().fit(texts, [0, *[0, 1] * 6]).predict(texts[1:3]).tolist() == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("estimator", "name"),
     [(SVC(C=-1), "C"), (SVR(max_iter=0), "max_iter"), (KMeans(1, max_iter=-1), "max_iter")],
