@@ -20,7 +20,7 @@ from dmtool.store import in_turn
 Destination = Path | Output
 
 # These are the options that `log_in` acts on.
-LOG_OPTIONS = (*FORM_OPTIONS, "columns", "categorical")
+LOG_OPTIONS = (*FORM_OPTIONS, "columns", "categorical", "id_column")
 
 
 def articles_in(session: Session, path: Path | None) -> ArticlesFile | None:
@@ -28,7 +28,7 @@ def articles_in(session: Session, path: Path | None) -> ArticlesFile | None:
 
 
 def log_in(session: Session, log: Paths | Events, layout: LogLayout) -> Log:
-    """Read a log in any of the forms that the API takes. The options may name the features or the categories."""
+    """Read a log in any of the forms that the API takes. The options may name the features, categories or ids."""
     options = session.options
     require(
         not (options.columns and layout.fields.features),
@@ -37,6 +37,10 @@ def log_in(session: Session, log: Paths | Events, layout: LogLayout) -> Log:
     require(
         not (options.categorical and layout.fields.categorical),
         "give --categorical in the fields or the options, not both",
+    )
+    require(
+        not (options.id_column and layout.fields.id_column),
+        "give --id-column in the fields or the options, not both",
     )
     inputs: Input
     if isinstance(log, Events):
@@ -47,6 +51,7 @@ def log_in(session: Session, log: Paths | Events, layout: LogLayout) -> Log:
         layout.fields,
         features=layout.fields.features or options.columns,
         categorical=layout.fields.categorical or options.categorical,
+        id_column=layout.fields.id_column or options.id_column,
     )
     return read_log(session.engine, inputs, options, replace(layout, fields=fields))
 

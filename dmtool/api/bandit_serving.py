@@ -209,7 +209,8 @@ def update(
     """Teach a saved policy what is new in the feedback, and save it.
 
     The policy remembers the requests that have ids. So a log may be given again as it grows, and a reward that comes
-    late corrects its request. Events without ids are always taught.
+    late corrects its request. Events without ids are always taught. If rows with their own rewards would be taken for
+    known events because of a column headed just `id`, the `id_column` of the fields must say whether it names events.
 
     Args:
         model: The policy, as `replay` saves it. A `Recommender` needs `save_to`, and is itself left as it is.

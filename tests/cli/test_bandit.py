@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pytest
 
 from tests.support import FIXTURES
@@ -155,16 +154,3 @@ def test_a_row_without_a_label_makes_no_article(cli):
     cli("bandit", "simulate", "table.csv", "-o", "log.csv", "--skip-bad")
     events = (cli.folder / "log.csv").read_text().splitlines()[1:]
     assert len(events) == 10 and {event.split(",")[0] for event in events} == {"a", "b"}
-
-
-def test_a_visitors_id_in_a_log_without_times_loses_no_event(cli):
-    rows = [f"v{row % 7},{'ab'[row % 2]},{'xy'[row % 3 == 0]},{int(row % 5 == 0)}\n" for row in range(600)]
-    header = "id,device,article,click\n"
-    cli.write("first.csv", header + "".join(rows[:400]))
-    cli.write("grown.csv", header + "".join(rows))
-    cli("bandit", "replay", "first.csv", "-o", "model.npz")
-    assert np.load(cli.folder / "model.npz")["updates"].sum() == 400
-
-    cli.write("copy.csv", header + "".join(rows))
-    summary = cli.summary("bandit", "update", "model.npz", "grown.csv", "copy.csv", "-o", "model.npz")
-    assert (summary["events"], summary["known"]) == (200, 1000)

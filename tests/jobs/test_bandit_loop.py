@@ -38,7 +38,7 @@ def events(seed, count, best=0):
 
 
 def with_ids(log):
-    return [{"id": n} | event for n, event in enumerate(log)]
+    return [{"event_id": n} | event for n, event in enumerate(log)]
 
 
 def table(log):
@@ -140,7 +140,11 @@ def test_a_half_life_does_not_forget_one_end_of_a_log_sorted_by_reward(train):
 def test_a_visitor_who_returns_on_another_day_is_taught_again(train):
     model = train()
     monday, tuesday = (table([events(1, 1)[0] | {"id": 7, "time": day}]) for day in (1, 2))
-    assert [bandit.update(model, log, ALONE).events for log in (monday, tuesday, tuesday)] == [1, 1, 0]
+    assert [bandit.update(model, log, ALONE).events for log in (monday, tuesday)] == [1, 1]
+    with pytest.raises(InputError, match="give `id_column` none"):
+        bandit.update(model, tuesday, ALONE)
+    assert bandit.update(model, tuesday, ALONE, fields=bandit.Fields(id_column="id")).events == 0
+    assert bandit.update(model, tuesday, Options(workers=1, id_column="none")).events == 1
 
 
 @pytest.mark.parametrize("settings", [{}, {"policy": "hybrid", "half_life": 50}])
@@ -154,7 +158,7 @@ def test_the_same_update_twice_changes_no_byte(train, settings):
 
 
 def test_events_without_ids_are_always_taught(train):
-    log = table([event | {"id": None if n % 2 else str(n)} for n, event in enumerate(events(1, 100))])
+    log = table([event | {"event_id": None if n % 2 else str(n)} for n, event in enumerate(events(1, 100))])
     model = train()
     assert [bandit.update(model, log, ALONE).events for _ in range(2)] == [100, 50]
 
@@ -162,7 +166,7 @@ def test_events_without_ids_are_always_taught(train):
 def test_a_replayed_log_is_remembered_in_any_format_and_with_further_columns(tmp_path, train):
     log = with_ids(events(1, 200))
     model = train(log)
-    grown = log + [event | {"id": 200 + n, "city": "Oslo"} for n, event in enumerate(events(2, 30))]
+    grown = log + [event | {"event_id": 200 + n, "city": "Oslo"} for n, event in enumerate(events(2, 30))]
     (tmp_path / "log.jsonl").write_text(lines(grown))
     taught = bandit.update(model, tmp_path / "log.jsonl", ALONE)
     assert (taught.events, taught.corrected, taught.known) == (30, 0, 200)
@@ -170,7 +174,7 @@ def test_a_replayed_log_is_remembered_in_any_format_and_with_further_columns(tmp
 
 def test_a_late_reward_corrects_a_log_that_has_rewards(tmp_path, train):
     log = with_ids(events(1, 50))
-    right = [event | {"reward": 1} if event["id"] < 10 else event for event in log]
+    right = [event | {"reward": 1} if event["event_id"] < 10 else event for event in log]
     model = train(half_life=20)
     at_once = copy_of(model, "at-once.npz")
     (tmp_path / "log.jsonl").write_text(lines(log))
@@ -187,7 +191,7 @@ def test_an_id_that_is_used_again_for_another_event_loses_nothing(train):
         [event | {"age": event["age"] + day / 4} for event in with_ids(events(day, 100))] for day in (1, 2)
     ]
     assert [bandit.update(model, table(day), ALONE).events for day in days] == [100, 100]
-    visits = table([days[0][0] | {"id": -1, "time": time} for time in (1, 2, 2, 3)])
+    visits = table([days[0][0] | {"event_id": -1, "time": time} for time in (1, 2, 2, 3)])
     assert [bandit.update(model, visits, ALONE).events for _ in range(2)] == [3, 0]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.jobs.bandit.kernels.lessons import request_keys
+from dmtool.jobs.bandit.logs.event_ids import refuse_taking_rows_for_others
 from dmtool.jobs.bandit.logs.events import NO_ID
 from dmtool.jobs.bandit.logs.feedback import SUPERSEDED
 from dmtool.jobs.bandit.logs.log import Log
@@ -53,11 +54,12 @@ def remember_log(policy: Policy, log: Log, missing_feedback: MissingFeedback) ->
     """
     memory = policy.memory
     rewards = np.concatenate([chunk.events["rewards"].load() for chunk in log.chunks])
-    events_with_ids, all_keys = _keys_of(policy, log)
+    events_with_ids, ids, all_keys = _keys_of(policy, log)
     keys, firsts, request_of_event = np.unique(all_keys, return_index=True, return_inverse=True)
     first_events = events_with_ids[firsts]
     places = memory.find(keys)
     is_known = places != UNKNOWN_REQUEST
+    refuse_taking_rows_for_others(ids, is_known[request_of_event], log.unconfirmed_ids)
 
     # Each event without an id takes the next time, and so does the first event of each new request.
     is_new = np.ones(len(rewards), bool)
@@ -117,10 +119,11 @@ def _settled_rewards(
     return np.where(as_remembered(after) == before, before, after)
 
 
-def _keys_of(policy: Policy, log: Log) -> tuple[Array, Array]:
-    """Return the places in the log of the events that have an id, and their keys."""
+def _keys_of(policy: Policy, log: Log) -> tuple[Array, Array, Array]:
+    """Return the places in the log of the events that have an id, those ids, and the events' keys."""
     arm_hashes = policy.state.arm_hashes[policy.number_arms(log.arms, {})]
     places = []
+    event_ids = []
     keys = []
     for stored in log.chunks:
         if stored.ids is None:
@@ -136,5 +139,6 @@ def _keys_of(policy: Policy, log: Log) -> tuple[Array, Array]:
             policy.memory.n_key_features,
         )
         places.append(chunk.first_event + np.flatnonzero(has_id))
+        event_ids.append(ids[has_id])
         keys.append(chunk_keys[has_id])
-    return np.concatenate(places), np.concatenate(keys)
+    return np.concatenate(places), np.concatenate(event_ids), np.concatenate(keys)

@@ -20,6 +20,9 @@ PROBABILITY_PREFIX = "probability:"
 # In place of a column of times, this keeps the events in the order of the files.
 FILE_ORDER = "none"
 
+# In place of a column of ids, this says that no column names the events, so that every row is a new one.
+NO_ID_COLUMN = "none"
+
 PolicyKind = Literal["learner", "random", "python_file", "saved", "choice_column", "probability_column"]
 MissingFeedback = Literal["zero", "skip"]
 SimulatedLayout = Literal["course", "r6a", "csv", "jsonl", "vw"]
@@ -175,6 +178,13 @@ class Fields:
             "Estimate the propensities from the log, even if it has some.", names=("--estimate-propensities",)
         ),
     ] = False
+    id_column: Annotated[
+        str | None,
+        Flag(
+            "The column that names each event, or none if the ids are visitors'. Default: event_id, id, ...",
+            "COLUMN",
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         require(not (self.reward and self.cost), "give either --reward-column or --cost-column")

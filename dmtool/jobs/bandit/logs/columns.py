@@ -10,7 +10,7 @@ from dmtool.io import Schema
 from dmtool.io.schema import DATES
 from dmtool.jobs.bandit.logs.counts import may_hold_counts
 from dmtool.jobs.bandit.logs.encoder import column_of, is_category
-from dmtool.jobs.bandit.settings import FILE_ORDER, Fields
+from dmtool.jobs.bandit.settings import FILE_ORDER, NO_ID_COLUMN, Fields
 
 # The headings that give a column its role by default, the likeliest first.
 USUAL_NAMES = {
@@ -73,6 +73,7 @@ class LogColumns:
         has_costs: Whether the column of the reward holds a cost, of which the reward is the negative.
         needs_times: Whether the user named the column of times, so that a record is bad if its time is unreadable.
         counts: A column that may say how many events each row sums up; see counts.py.
+        is_id_named: Whether the user named the column of ids.
     """
 
     names: tuple[str, ...]
@@ -84,6 +85,14 @@ class LogColumns:
     has_costs: bool = False
     needs_times: bool = False
     counts: int | None = None
+    is_id_named: bool = False
+
+    @property
+    def has_unconfirmed_ids(self) -> bool:
+        """Whether the table has ids, and neither their heading nor the user says that they are the events'."""
+        if "id" not in self.roles or self.is_id_named:
+            return False
+        return self.names[self.roles["id"]].casefold() == "id"
 
     def by_column(self) -> dict[int, str]:
         """Return what each column that is used holds, as the summary names it."""
@@ -121,6 +130,7 @@ def find_log_columns(
         has_costs=bool(fields.cost),
         needs_times=fields.time not in (None, FILE_ORDER),
         counts=_find_counts(fields, columns),
+        is_id_named=bool(fields.id_column),
     )
 
 
@@ -171,7 +181,14 @@ def _is_feedback(schema: Schema, fields: Fields) -> bool:
     action = fields.action or "action"
     is_action_numbered = action.lstrip("-").isdigit()
     has_action = is_action_numbered or bool(schema.named(action, *USUAL_NAMES["action"]))
-    return bool(schema.named(*USUAL_NAMES["id"])) and not has_action
+    return _has_ids(schema, fields) and not has_action
+
+
+def _has_ids(schema: Schema, fields: Fields) -> bool:
+    """Return whether a table has a column of ids, under the user's name for it or a usual one."""
+    if fields.id_column == NO_ID_COLUMN:
+        return False
+    return bool(schema.named(fields.id_column or "id", *USUAL_NAMES["id"]))
 
 
 def _find_roles(schema: Schema, fields: Fields, *, is_feedback: bool) -> dict[str, int]:
@@ -183,9 +200,11 @@ def _find_roles(schema: Schema, fields: Fields, *, is_feedback: bool) -> dict[st
     may_lack: set[str] = set()
     if all(schema.named(name) for name in ("id", "action", "propensity")):  # `recommend --log` writes these.
         may_lack.add("reward")
+        if not schema.named(fields.cost or fields.reward or "reward", *USUAL_NAMES["reward"]):
+            may_lack.add("id")  # A serving log keeps its `id`, whatever the feedback calls that.
     if is_feedback:
-        may_lack |= {"action", "propensity", "pool", "time"}
-    if schema.named(*USUAL_NAMES["id"]) and schema.width <= MAX_FEEDBACK_COLUMNS:
+        may_lack |= {"action", "propensity", "pool", "time", "id"}
+    if _has_ids(schema, fields) and schema.width <= MAX_FEEDBACK_COLUMNS:
         may_lack |= {"propensity", "pool", "time"}
 
     named = {
@@ -194,12 +213,15 @@ def _find_roles(schema: Schema, fields: Fields, *, is_feedback: bool) -> dict[st
         "propensity": fields.propensity,
         "pool": fields.pool,
         "time": None if fields.time == FILE_ORDER else fields.time,
+        "id": fields.id_column,
     }
     defaults = USUAL_NAMES | {"time": _usual_time_names(schema)}
     flags = {role: f"--{role}-column" for role in USUAL_NAMES}
     if fields.cost:
         defaults["reward"] = ()
         flags["reward"] = "--cost-column"
+    if fields.id_column == NO_ID_COLUMN:
+        del defaults["id"]
 
     roles = {}
     for role, usual_names in defaults.items():

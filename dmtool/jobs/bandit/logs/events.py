@@ -55,6 +55,7 @@ class ParsedBatch:
         policy_columns: For each policy that is a column: its probabilities, or its choices as places in `choices`.
         choices: The names of the arms that such policies choose. The log may never offer some of them.
         time_fault: If the batch has a column of times that cannot be read, what is wrong with it.
+        has_unconfirmed_ids: Whether nothing says that the ids are the events', and not visitors'; see event_ids.py.
     """
 
     events: EventArrays
@@ -67,6 +68,7 @@ class ParsedBatch:
     policy_columns: dict[str, Array] = field(default_factory=dict)
     choices: list[str] = field(default_factory=list)
     time_fault: str | None = None
+    has_unconfirmed_ids: bool = False
 
 
 def make_events(**arrays: ArrayLike) -> EventArrays:

@@ -83,6 +83,10 @@ class StoredEventBatch:
             policy_columns={name: column.load() for name, column in self.policy_columns.items()},
         )
 
+    def load_ids(self) -> Array:
+        """Return each event's hashed id, or NO_ID if it has none."""
+        return np.full(self.n_events, NO_ID, np.uint64) if self.ids is None else self.ids.load()
+
     @property
     def n_events(self) -> int:
         return len(self.events["shown"])
@@ -199,7 +203,7 @@ def _read_records(batches: Sequence[StoredEventBatch]) -> _Records:
     rewards = [np.empty(0)]
     lacks_propensity = [np.empty(0, bool)]
     for batch in batches:
-        ids.append(np.full(batch.n_events, NO_ID, np.uint64) if batch.ids is None else batch.ids.load())
+        ids.append(batch.load_ids())
         rewards.append(batch.events["rewards"].load())
         lacks_propensity.append(np.isnan(batch.events["propensities"].load()))
     all_ids = np.concatenate(ids)
@@ -266,22 +270,27 @@ def _notes(
         )
 
 
-def _with_timed_ids(scratch: Scratch, batch: StoredEventBatch) -> StoredEventBatch:
-    """Make the time a part of the id of each event that has both a time and a reward of its own.
+def timed_ids(batch: StoredEventBatch) -> Array:
+    """Return the events' ids, with the time as a part of it for each that has both a time and a reward of its own.
 
     Such events are no copies if their times differ, even if their id is only the visitor's. A request is another
     matter, since its retry comes at a later time.
     """
-    if batch.ids is None:
-        return batch
-    ids = batch.ids.load()
+    ids = batch.load_ids()
     times = batch.events["times"].load()
     is_timed = (ids != NO_ID) & np.isfinite(times) & ~np.isnan(batch.events["rewards"].load())
     if not is_timed.any():
+        return ids
+    with_times = ids.copy()
+    combine(with_times, times.view(np.uint64).copy())
+    return np.where(is_timed, with_times, ids)
+
+
+def _with_timed_ids(scratch: Scratch, batch: StoredEventBatch) -> StoredEventBatch:
+    """Return the batch with its `timed_ids` in place of the plain ones."""
+    if batch.ids is None:
         return batch
-    timed_ids = ids.copy()
-    combine(timed_ids, times.view(np.uint64).copy())
-    return replace(batch, ids=scratch.store(np.where(is_timed, timed_ids, ids))[0])
+    return replace(batch, ids=scratch.store(timed_ids(batch))[0])
 
 
 def _rewrite_batch(scratch: Scratch, task: tuple[StoredEventBatch, Array, Array]) -> StoredEventBatch:

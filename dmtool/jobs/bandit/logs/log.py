@@ -149,6 +149,7 @@ class Log:
         reading: How the files were read, for the summary.
         notes: What the user should know about that.
         has_costs: Whether the log records costs. The events' rewards are then minus those.
+        unconfirmed_ids: Those of the events' ids that may be visitors', if there are any; see event_ids.py.
     """
 
     chunks: list[StoredChunk]
@@ -163,6 +164,7 @@ class Log:
     reading: Reading
     notes: list[str]
     has_costs: bool = False
+    unconfirmed_ids: Stored | None = None
 
     @property
     def features(self) -> list[str]:

@@ -36,6 +36,7 @@ from dmtool.jobs.bandit.logs.columns import (
 )
 from dmtool.jobs.bandit.logs.encode import require_few_features
 from dmtool.jobs.bandit.logs.encoder import FeatureEncoder, RawFeatures
+from dmtool.jobs.bandit.logs.event_ids import refuse_taking_events_for_feedback, store_unconfirmed_ids
 from dmtool.jobs.bandit.logs.events import ParsedBatch, keep_events, reject_bad_events, with_composed_names
 from dmtool.jobs.bandit.logs.feedback import (
     JoinedLog,
@@ -47,10 +48,9 @@ from dmtool.jobs.bandit.logs.feedback import (
 from dmtool.jobs.bandit.logs.formats import LOG_FORMATS, FixedLayout
 from dmtool.jobs.bandit.logs.log import ArmFeatures, Log, StoredChunk
 from dmtool.jobs.bandit.logs.order import OrderedLog, put_in_order
-from dmtool.jobs.bandit.logs.repeated_ids import with_repeats_numbered
 from dmtool.jobs.bandit.logs.serving_log import TornLogs
 from dmtool.jobs.bandit.logs.tables import cells_to_read, parse_table
-from dmtool.jobs.bandit.settings import CHOICE_PREFIX, FILE_ORDER, Fields
+from dmtool.jobs.bandit.settings import CHOICE_PREFIX, FILE_ORDER, NO_ID_COLUMN, Fields
 from dmtool.options import Options
 
 # The arms' names are held in memory, and several passes return arrays with an entry for each.
@@ -100,7 +100,8 @@ def read_log(engine: Engine, inputs: Input, options: Options, layout: LogLayout)
     reading = scanned.reading((planner.first_columns or NO_COLUMNS).by_column())
     if not rules.has_empty_file:
         _refuse_only_costs(scanned.parts, reading.schema)
-    joined = join_feedback(engine, with_repeats_numbered(scanned), source, rules)
+    refuse_taking_events_for_feedback(scanned.parts, source)
+    joined = join_feedback(engine, scanned.parts, source, rules)
     joined = replace(joined, notes=[*torn_logs.notes, *joined.notes])
     _require_consistent(joined.batches, source, layout.fields)
 
@@ -111,7 +112,8 @@ def read_log(engine: Engine, inputs: Input, options: Options, layout: LogLayout)
         is_update_from_serving = layout.keeps_unsettled and any(batch.n_waiting for batch in scanned.parts)
         keeps_ties = layout.keeps_ties or is_update_from_serving
         ordered = put_in_order(engine, joined.batches, undoes_sorting=not keeps_ties)
-    return _assemble(engine.scratch, joined, ordered, reading, layout.fields, scanned.skipped)
+    log = _assemble(engine.scratch, joined, ordered, reading, layout.fields, scanned.skipped)
+    return replace(log, unconfirmed_ids=store_unconfirmed_ids(engine.scratch, scanned.parts))
 
 
 class _LogPlanner:
@@ -148,6 +150,7 @@ def _refuse_named_columns(schema: Schema, layout: LogLayout) -> None:
         raise InputError(f"--policy {layout.policies[0]}: {schema.source} has no columns")
     require(not layout.fields.cost, f"--cost-column: {schema.source} has no columns")
     require(layout.fields.time in (None, FILE_ORDER), f"--time-column: {schema.source} has no columns")
+    require(layout.fields.id_column in (None, NO_ID_COLUMN), f"--id-column: {schema.source} has no columns")
 
 
 def _read_batch(scratch: Scratch, layout: LogLayout, request: Request, batch: Batch) -> StoredEventBatch:

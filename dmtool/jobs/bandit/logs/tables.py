@@ -92,6 +92,7 @@ def parse_table(batch: Batch, request: Request, columns: LogColumns) -> ParsedBa
         contexts.width,
         required=contexts.required,
         ids=ids,
+        has_unconfirmed_ids=columns.has_unconfirmed_ids,
         policy_columns=policy_columns,
         choices=list(choices),
         time_fault=time_fault,
@@ -127,6 +128,8 @@ def _merge_synonyms(batch: Batch, columns: LogColumns) -> None:
     """Let a JSON record that lacks a role's key have another of its usual names, as when two files were joined."""
     for role, column in columns.roles.items():
         if (role == "reward" and columns.has_costs) or (role == "time" and columns.needs_times):
+            continue
+        if role == "id" and columns.is_id_named:  # Another key, such as `id`, may then be the visitor's.
             continue
         for synonym in batch.schema.named(*USUAL_NAMES[role]):
             if synonym == column or synonym not in batch.columns:

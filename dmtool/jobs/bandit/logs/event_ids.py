@@ -1,0 +1,95 @@
+"""Refuses a log in which rows would be lost if its column `id` named visitors, and not events.
+
+An id, together with any time, always names one event. But a column that is only headed `id` may have been meant for the
+visitor, and no data can show that: a visitor who comes back looks just like an event that is given again. So the id of
+a row that has its own article and reward is *unconfirmed*, unless the heading or --id-column says that it is the
+event's. No row is ever taken for another because of an unconfirmed id.
+
+The ids of served requests need no confirming, since the user joins feedback to them by those ids.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmtool.engine import Array, Scratch, Stored
+from dmtool.errors import require
+from dmtool.jobs.bandit.logs.events import NO_ID
+from dmtool.jobs.bandit.logs.feedback import StoredEventBatch, timed_ids
+from dmtool.wording import counted
+
+_HOW_TO_SETTLE = (
+    "If the column 'id' names visitors, give --id-column none, and every row is a new event. "
+    "If it names events, give --id-column id, and each event counts once"
+)
+
+
+def store_unconfirmed_ids(scratch: Scratch, batches: Sequence[StoredEventBatch]) -> Stored | None:
+    """Store the log's unconfirmed ids, as its events have them after the join with feedback. It may have none."""
+    id_arrays = [
+        timed_ids(batch)[_has_reward(batch)] for batch in batches if batch.header.has_unconfirmed_ids
+    ]
+    if not id_arrays:
+        return None
+    ids = np.concatenate(id_arrays)
+    # A row with a reward is no event but feedback if a request has its id.
+    is_unconfirmed = (ids != NO_ID) & ~np.isin(ids, _request_ids(batches))
+    if not is_unconfirmed.any():
+        return None
+    return scratch.store(ids[is_unconfirmed])[0]
+
+
+def refuse_taking_rows_for_others(ids: Array, is_known: Array, unconfirmed_ids: Stored | None) -> None:
+    """Refuse to teach a policy a log in which an unconfirmed id repeats, or belongs to an event that it knows.
+
+    Args:
+        ids: The ids of all the log's events that have one.
+        is_known: Whether the policy remembers each of those events.
+        unconfirmed_ids: What `store_unconfirmed_ids` returned for the log.
+    """
+    if unconfirmed_ids is None:
+        return
+    is_unconfirmed = np.isin(ids, unconfirmed_ids.load())
+    n_repeats = int(is_unconfirmed.sum()) - len(np.unique(ids[is_unconfirmed]))
+    require(
+        not n_repeats,
+        f"an earlier row's id comes again in {counted(n_repeats, 'row')}, with no other time to tell them apart. "
+        f"{_HOW_TO_SETTLE}",
+    )
+    n_known = int((is_unconfirmed & is_known).sum())
+    require(
+        not n_known,
+        f"the policy has already learnt events with the id, article and features of {counted(n_known, 'row')}. "
+        f"{_HOW_TO_SETTLE}",
+    )
+
+
+def refuse_taking_events_for_feedback(batches: Sequence[StoredEventBatch], source: str) -> None:
+    """Refuse a log in which a row lacks its reward, and shares an unconfirmed id with a row that has one.
+
+    The join would take the first for a request, and all the visitor's other events for mere feedback on it. Only a row
+    that lacks the propensity which its request has, as every request of `recommend` does, is plainly feedback.
+    """
+    unconfirmed = [batch for batch in batches if batch.header.has_unconfirmed_ids]
+    if not any(batch.n_waiting for batch in unconfirmed):
+        return
+    ids = np.concatenate([batch.load_ids() for batch in unconfirmed])
+    has_reward = np.concatenate([_has_reward(batch) for batch in unconfirmed])
+    has_propensity = np.concatenate([~np.isnan(batch.events["propensities"].load()) for batch in unconfirmed])
+
+    is_taken_for_feedback = has_reward & np.isin(ids, ids[~has_reward])
+    is_plainly_feedback = ~has_propensity & np.isin(ids, ids[~has_reward & has_propensity])
+    require(
+        not (is_taken_for_feedback & ~is_plainly_feedback).any(),
+        f"{source}: a row without a reward has the id of a row with one. {_HOW_TO_SETTLE}",
+    )
+
+
+def _request_ids(batches: Sequence[StoredEventBatch]) -> Array:
+    """Return the ids of the rows that have no reward yet."""
+    id_arrays = [batch.load_ids()[~_has_reward(batch)] for batch in batches if batch.n_waiting]
+    return np.concatenate([np.empty(0, np.uint64), *id_arrays])
+
+
+def _has_reward(batch: StoredEventBatch) -> Array:
+    return ~np.isnan(batch.events["rewards"].load())
