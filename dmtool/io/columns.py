@@ -47,6 +47,7 @@ _BRACKETED = re.compile(r"\((?P<digits>[\d.,][^()]*)\)")
 # A currency's sign may stand before or after an amount, and inside or outside its minus or brackets. Some dollars
 # have letters too, as R$ and US$ do. A percent sign stands behind.
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[¢£¤¥\u20a0-\u20c0])"
+UNIT = re.compile(f"{_CURRENCY}|%")
 _SIGN_IN_FRONT = re.compile(rf"(?P<before>[-+−(]?){_CURRENCY}\s*(?P<digits>.+)")
 _SIGN_BEHIND = re.compile(rf"(?P<digits>[-+−(\d.,].*?)\s?(?:{_CURRENCY}|%)(?P<after>\)?)")
 

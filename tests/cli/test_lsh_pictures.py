@@ -136,13 +136,15 @@ def test_parquet_keeps_its_rows_and_can_be_matched_with_a_folder(cli):
         "lsh", path, "--picture-field", "image", "--emit", "unique", "--keep", "max:pixels", "-o", "b.parquet"
     )
     assert pq.read_table(cli.folder / "b.parquet").equals(pq.read_table(path)[1:])
-    assert len(pair_names(path)) == 6  # Unless pictures are asked for, a table's text is compared.
+    assert len(lsh.pairs(path, lsh.Settings(text_field="text"), INLINE)) == 6
+    with pytest.raises(InputError, match="has both texts and pictures"):
+        pair_names(path)
 
     folder = write_folder(cli.folder / "test", {"x.png": encoded(landscape(2), "PNG")})
     assert pair_names(folder, against=path) == [("x.png", "1")]
     assert pair_names(path, against=folder, picture_field="image") == [("1", "x.png")]
     with pytest.raises(InputError, match="cannot be compared"):
-        pair_names(path, against=folder)
+        pair_names(["some words"], against=folder)
     with pytest.raises(InputError, match="does not hold the bytes"):
         pair_names(path, picture_field="text")
 

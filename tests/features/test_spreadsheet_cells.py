@@ -72,6 +72,30 @@ def test_amounts_and_percentages_are_numbers(frame, save, tmp_path, name, form, 
     assert_same_model(spelled, save(frame.assign(amount=frame.amount * unit), "plain.csv"), tmp_path)
 
 
+@pytest.mark.parametrize("name", ["table.csv", "table.jsonl", "table.parquet"])
+@pytest.mark.parametrize(("other", "units"), [("€10", r"\$ and in €"), ("50%", r"\$ and in %")])
+def test_a_column_in_two_units_is_refused(frame, save, name, other, units):
+    amounts = [*frame.amount.map("${:.2f}".format)[:-1], other]
+    path = save(frame.drop(columns="when").assign(amount=amounts), name)
+    with pytest.raises(InputError, match=f"column 'amount' has numbers in {units}"):
+        kmeans.fit(path, kmeans.Settings(k=2), ONE_WORKER)
+
+
+def test_each_column_may_have_a_unit_of_its_own(tmp_path):
+    path = tmp_path / "prices.csv"
+    path.write_text("here,there\n$1,€3\n$3,€5\n", encoding="utf-8")
+    assert kmeans.fit(path, kmeans.Settings(k=1), ONE_WORKER).centres.tolist() == [[2, 4]]
+
+
+def test_a_point_between_semicolons_may_mark_thousands(tmp_path):
+    path = tmp_path / "pay.csv"
+    path.write_text("pay;age\n45.000;3\n52.000;4\n")
+    with pytest.raises(InputError, match=r"the point in '45\.000' may mark decimals or thousands"):
+        kmeans.fit(path, kmeans.Settings(k=1), ONE_WORKER)
+    clustering = kmeans.fit(path, kmeans.Settings(k=1, scale=True), replace(ONE_WORKER, decimal=","))
+    assert clustering.centres.tolist() == [[48_500, 3.5]]
+
+
 @pytest.mark.parametrize("form", ["%a, %d %b %Y %H:%M:%S GMT", "%A, %B %d, %Y %I:%M %p"])
 def test_a_date_may_start_with_its_weekday(frame, save, tmp_path, form):
     assert_same_model(save(frame.assign(when=frame.when.dt.strftime(form))), frame, tmp_path)

@@ -3,9 +3,11 @@
 import numpy as np
 
 from dmtool.engine import Array
+from dmtool.errors import require
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import (
     TRUTH_VALUES,
+    UNIT,
     Cells,
     as_formatted_number,
     bare_number,
@@ -21,6 +23,7 @@ def parse_number_cells(batch: Batch, request: Request, column: int, cells: Strin
     """Return the numbers in a column's cells, one for each record, and mark as bad the records that have none."""
     schema = batch.schema
     numbers = Cells.of(cells).numbers(schema.decimal, schema.has_thousands)
+    require_one_unit(cells[~np.isnan(numbers)], column, schema)
     doubtful = np.flatnonzero(np.isnan(numbers))
     if not len(doubtful):
         return numbers
@@ -35,6 +38,18 @@ def parse_number_cells(batch: Batch, request: Request, column: int, cells: Strin
         lambda row: explain_cell(cells.raw(row).decode().strip(), column, schema, request.hint),
     )
     return numbers
+
+
+def require_one_unit(numbers: Strings, column: int, schema: Schema) -> None:
+    """Refuse a column whose numbers have different units, such as $10 and €10, since none is converted."""
+    # The only units within ASCII are $ and %. Most columns have no unit, and this spares Python a look at them.
+    may_have_unit = (numbers.count(ord("$"), ord("%")) > 0) | (numbers.count(0x80, 0xFF) > 0)
+    units = sorted(set(UNIT.findall(" ".join(numbers[may_have_unit].tolist()))))
+    require(
+        len(units) < 2,
+        f"{schema.source}: {_describe_column(column, schema)} has numbers in {' and in '.join(units)}; "
+        "convert them to one unit, or leave the column out with --columns",
+    )
 
 
 def take_words(batch: Batch, request: Request, column: int, rows: Array, cells: Strings) -> Array:
@@ -75,8 +90,7 @@ def cell_value(cell: str, schema: Schema, allows_gaps: bool) -> float | None:
 
 def explain_cell(cell: str, column: int, schema: Schema, hint: str) -> str:
     """Return why a cell is no number. The `hint` follows if it is a word."""
-    name = schema.names[column] if schema.names else ""
-    where = f"column {name!r}" if name else f"column {column + 1}"
+    where = _describe_column(column, schema)
     if not cell:
         return f"{where} is empty"
     if is_number(bare_number(cell)):
@@ -87,3 +101,8 @@ def explain_cell(cell: str, column: int, schema: Schema, hint: str) -> str:
     if word in ("inf", "infinity"):
         return f"{where} is infinite"
     return f"{where} holds {cell[:40]!r}, which is not a number{hint}"
+
+
+def _describe_column(column: int, schema: Schema) -> str:
+    name = schema.names[column] if schema.names else ""
+    return f"column {name!r}" if name else f"column {column + 1}"

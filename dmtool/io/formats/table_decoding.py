@@ -15,7 +15,7 @@ from dmtool.engine import Array
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import Cells, is_missing
 from dmtool.io.formats.lines import EMPTY_ROW, are_comments, reject_undecodable
-from dmtool.io.formats.number_cells import cell_value, explain_cell, is_allowed_word
+from dmtool.io.formats.number_cells import cell_value, explain_cell, is_allowed_word, require_one_unit
 from dmtool.io.formats.table_records import HIDDEN_QUOTE, ParsedTable, TableText, WantedCells, parse_table
 from dmtool.io.schema import Schema
 from dmtool.io.strings import Strings, separator_byte
@@ -140,6 +140,7 @@ def _reconsider(
     lines = batch.records[doubtful]
     rows = whole_rows_of(table.as_tokenised[doubtful], schema.separator)
     numbers = {}
+    cells_of_good_records = {}
     causes = {}
     words: dict[int, dict[int, str]] = {}
     for record, line, row, is_comment in zip(
@@ -161,6 +162,7 @@ def _reconsider(
                         words.setdefault(column, {})[record] = cells[column].replace(HIDDEN_QUOTE, '"')
             if None not in values:
                 numbers[record] = values
+                cells_of_good_records[record] = cells
                 continue
             column = request.numbers[values.index(None)]
             cause = explain_cell(cells[column].replace(HIDDEN_QUOTE, '"'), column, schema, request.hint)
@@ -175,6 +177,12 @@ def _reconsider(
         if may_start_with_id or not is_remark(line):
             causes[record] = cause
     batch.reject(np.array(list(causes), int), causes.__getitem__)
+    for column in request.numbers:
+        with_words = words.get(column, {})
+        spellings = {
+            cells[column] for record, cells in cells_of_good_records.items() if record not in with_words
+        }
+        require_one_unit(Strings.of(spellings), column, schema)
     for column, by_record in words.items():
         batch.words[column] = (batch.positions[list(by_record)], Strings.of(by_record.values()))
     return numbers

@@ -107,18 +107,22 @@ def _decimal_of_unclear(unclear: list[str], rows: Sequence[Sequence[str]], separ
     with_commas = [cell for cell in unclear if "," in cell]
     if separator != ";":
         if with_commas:
-            raise InputError(
-                f"{name}: the comma in {with_commas[0]!r} may mark decimals or thousands; --decimal says which"
-            )
+            raise _unclear_mark("comma", with_commas[0], name)
         return "."
 
-    # Between semicolons the marks are decimal, unless their column also has whole numbers: a column with three
-    # decimals would have written 950 as 950,000.
-    if unclear:
-        for column in itertools.zip_longest(*rows, fillvalue=""):
-            marked = sorted(set(column) & set(unclear))
-            if marked and any(cell.isdecimal() for cell in column):
-                raise InputError(
-                    f"{name}: the mark in {marked[0]!r} may be for decimals or thousands; --decimal says which"
-                )
-    return "," if with_commas else "."
+    # Semicolons are the custom where the comma is the decimal mark, so there a point may well mark thousands.
+    with_points = [cell for cell in unclear if "." in cell]
+    if with_points:
+        raise _unclear_mark("point", with_points[0], name)
+    if not with_commas:
+        return "."
+    # Even a comma is in doubt if its column also has whole numbers: with three decimals, 950 would be 950,000.
+    for column in itertools.zip_longest(*rows, fillvalue=""):
+        marked = sorted(set(column) & set(with_commas))
+        if marked and any(cell.isdecimal() for cell in column):
+            raise _unclear_mark("comma", marked[0], name)
+    return ","
+
+
+def _unclear_mark(mark: str, cell: str, name: str) -> InputError:
+    return InputError(f"{name}: the {mark} in {cell!r} may mark decimals or thousands; --decimal says which")

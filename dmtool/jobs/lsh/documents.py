@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.errors import require
+from dmtool.errors import InputError, require
 from dmtool.features.pictures import BYTES, FINGERPRINT, PIXELS, PictureSource, picture_field
 from dmtool.features.roles import find_column
 from dmtool.io import Batch, Request, Schema, Strings
@@ -221,12 +221,24 @@ class RecordFields:
 
 
 def compared_pictures(schema: Schema, settings: Settings) -> Field | None:
-    """Return the field of pictures, if those are what is compared. By default, a table's `text` comes first."""
-    if not (schema.format.holds_pictures or settings.picture_field):
-        has_default_text = settings.reads_text and schema.named("text")
-        if settings.vector_field or settings.text_field or settings.embed or has_default_text:
-            return None
-    return picture_field(schema, settings.picture_field, settings.flag_for("picture"))
+    """Return the field of pictures, if those are what is compared.
+
+    Raises:
+        InputError: If a table has both pictures and a `text`, and the user has named neither. Going by the captions
+            would drop different pictures, and going by the pictures would drop different texts.
+    """
+    picture_flag = settings.flag_for("picture")
+    if schema.format.holds_pictures or settings.picture_field:
+        return picture_field(schema, settings.picture_field, picture_flag)
+    if settings.vector_field or settings.text_field or settings.embed:
+        return None
+    pictures = picture_field(schema, None, picture_flag)
+    if pictures is not None and settings.reads_text and schema.named("text"):
+        raise InputError(
+            f"{schema.source} has both texts and pictures; "
+            f"give {settings.flag_for('text')} text or {picture_flag} {pictures.name}"
+        )
+    return pictures
 
 
 def _id_fields(schema: Schema, settings: Settings) -> list[Field]:
