@@ -8,12 +8,13 @@ import math
 import re
 from typing import Any
 
+import numpy as np
 import orjson
 
-from dmtool.io import Batch
+from dmtool.io import Batch, Strings
 from dmtool.io.times import parse_date
 from dmtool.jobs.bandit.logs.events import ParsedBatch
-from dmtool.jobs.bandit.logs.vw import CostLabel, Decision, decision_among, lines_of, parse_examples
+from dmtool.jobs.bandit.logs.vw import CostLabel, Decision, Examples, decision_among, to_events
 
 # These characters have a meaning in the text format, so they cannot be part of a name there.
 _RESERVED = re.compile(r"[\s|:]")
@@ -24,10 +25,22 @@ def parse_dsjson(batch: Batch) -> ParsedBatch:
     for column in batch.schema.named("_skipLearn")[:1]:
         # The value is true, false or absent, which its length tells apart.
         batch.keep(batch.texts(column).lengths != len("true"))
-    return parse_examples(batch, lines_of(batch), _parse_example, actions_have_features=True)
+
+    contexts = []
+    decisions: list[Decision | ValueError] = []
+    for line in batch.records.tolist():
+        try:
+            context, decision = _parse_example(line)
+            contexts.append(context)
+            decisions.append(decision)
+        except ValueError as fault:
+            contexts.append("")
+            decisions.append(fault)
+    examples = Examples(Strings.of(contexts), decisions, decision_codes=np.arange(len(decisions)))
+    return to_events(batch, examples, actions_have_features=True)
 
 
-def _parse_example(line: bytes) -> tuple[str, Decision]:
+def _parse_example(line: str) -> tuple[str, Decision]:
     record = orjson.loads(line)
     try:
         context_text, decision = _context_and_decision(record)

@@ -3,25 +3,27 @@
 With --cb, an example is one line: `action:cost:probability | features`. With --cb_adf it is a line of shared
 features, a line for each action, of which the shown one has the label, and a blank line. The reward is minus the cost.
 
-Here an *action* is the text of an arm's features. Logs repeat their lines a great deal, so most functions are cached.
+Here an *action* is the text of an arm's features. Logs repeat their lines a great deal, so each distinct text is
+parsed once, and cached for the next batch.
 """
 
 import functools
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import offsets_of
-from dmtool.io import Batch, Numbering
+from dmtool.engine import Array, offsets_of
+from dmtool.io import Batch, Numbering, Strings
 from dmtool.jobs.bandit.kernels.events import NO_WEIGHTS
-from dmtool.jobs.bandit.logs.encoder import RawFeatures, category_feature
+from dmtool.jobs.bandit.kernels.vw_words import find_bars
+from dmtool.jobs.bandit.logs.encoder import RawFeatures
 from dmtool.jobs.bandit.logs.events import NO_POOL, ParsedBatch, make_events, reward_for
+from dmtool.jobs.bandit.logs.vw_features import features_by_name, number_or_nan, parse_features
 from dmtool.kernels.text import CR, LF
-
-_SHARED_LINE = re.compile(rb"\s*shared[^|\r\n]*\|?([^\r\n]*)[\r\n]*")
 
 # This matches a feature that is an action's id, such as `id=7` or `article_id:7`.
 _ID_FEATURE = re.compile(r"(?<=[ |])(?:(?:article|action|item|arm)_?)?id[=:_]([^ |]+)", re.IGNORECASE)
@@ -54,9 +56,18 @@ class Decision(NamedTuple):
     time: float = math.nan
 
 
-# Such a function takes an example's text, and returns the text of its context and its decision. It raises ValueError
-# for a bad example.
-ExampleParser = Callable[[bytes], tuple[str, Decision]]
+class Examples(NamedTuple):
+    """The examples of a batch, with one for each of its records.
+
+    Attributes:
+        contexts: The text of each example's context.
+        decisions: The distinct decisions. In place of a bad one stands what is wrong with it.
+        decision_codes: Which of those each example has.
+    """
+
+    contexts: Strings
+    decisions: Sequence[Decision | ValueError]
+    decision_codes: Array
 
 
 def parse_cb(batch: Batch, *, has_tags: bool) -> ParsedBatch:
@@ -65,75 +76,66 @@ def parse_cb(batch: Batch, *, has_tags: bool) -> ParsedBatch:
     `has_tags` says whether a word that touches the bar is a tag, which names the example, or else an action.
     """
     batch.drop_bad()
-    parse_example = functools.partial(_parse_cb_example, has_tags=has_tags)
-    return parse_examples(batch, lines_of(batch), parse_example, actions_have_features=False)
+    heads, contexts = _split_at_bar(batch.records)
+    # A line without a bar is not an example, whatever else it has.
+    heads = replace(heads, ends=np.where(heads.ends < batch.records.ends, heads.ends, heads.starts))
+    decisions, codes = _parse_distinct(heads, functools.partial(_parse_cb_head, has_tags=has_tags))
+    return to_events(batch, Examples(contexts, decisions, codes), actions_have_features=False)
 
 
 def parse_cb_adf(batch: Batch) -> ParsedBatch:
     """Parse the format of --cb_adf, in which each action has features."""
-    return parse_examples(batch, _join_example_lines(batch), _parse_adf_example, actions_have_features=True)
+    examples = _join_example_lines(batch)
+    first_lines = batch.records
+    heads, features = _split_at_bar(first_lines)
+    distinct_heads, head_codes = heads.categories()
+    has_shared_line = np.array([_is_shared(head) for head in distinct_heads], bool)[head_codes]
+
+    contexts = replace(features, ends=np.where(has_shared_line, features.ends, features.starts))
+    action_lines = replace(examples, starts=np.where(has_shared_line, first_lines.ends, examples.starts))
+    decisions, codes = _parse_distinct(action_lines, _parse_action_lines)
+    return to_events(batch, Examples(contexts, decisions, codes), actions_have_features=True)
 
 
-def parse_examples(
-    batch: Batch, examples: Iterable[bytes], parse_example: ExampleParser, *, actions_have_features: bool
-) -> ParsedBatch:
-    """Turn the text of each of the batch's records into an event, and drop the bad records from the batch."""
-    arms = Numbering()
-    feature_names = Numbering()
-    pools = _PoolIndex()
-    faults: dict[int, str] = {}
-    # The next three have an entry for each distinct decision, and `decision_codes` says which each event has.
-    decisions: list[Decision] = []
-    shown: list[int] = []
-    pool_codes: list[int] = []
-    code_of_decision: dict[int, int] = {}
-    decision_codes: list[int] = []
-    context_sizes: list[int] = []
-    features: list[int] = []
-    values: list[float] = []
-
-    for record, text in enumerate(examples):
-        try:
-            context_text, decision = parse_example(text)
-        except ValueError as error:
-            faults[record] = str(error)
-            continue
-        # The parsers are cached, so equal decisions are mostly one object. That is far quicker to look up than a pool.
-        code = code_of_decision.setdefault(id(decision), len(decisions))
-        if code == len(decisions):
-            pool_arms, pool_code = pools[decision.pool]
-            shown_arm = pool_arms[decision.pool.index(decision.shown)] if pool_arms else decision.shown
-            decisions.append(decision)
-            shown.append(arms[shown_arm])
-            pool_codes.append(pool_code)
-        decision_codes.append(code)
-
-        context = _parse_features(context_text)
-        context_sizes.append(len(context))
-        features += map(feature_names.__getitem__, context)
-        values += context.values()
-    batch.reject(np.array(list(faults), int), faults.__getitem__)
+def to_events(batch: Batch, examples: Examples, *, actions_have_features: bool) -> ParsedBatch:
+    """Turn each good example into an event, and drop the bad ones from the batch."""
+    is_good_decision = np.array([isinstance(decision, Decision) for decision in examples.decisions], bool)
+    is_good = is_good_decision[examples.decision_codes]
+    batch.reject(~is_good, lambda record: str(examples.decisions[examples.decision_codes[record]]))
     batch.drop_bad()
+    decisions = [decision for decision in examples.decisions if isinstance(decision, Decision)]
+    decision_of_event = offsets_of(is_good_decision)[examples.decision_codes[is_good]]
 
+    arms = Numbering()
+    pools = _PoolIndex()
+    shown = []
+    pool_codes = []
+    for decision in decisions:
+        pool_arms, pool_code = pools[decision.pool]
+        shown_arm = pool_arms[decision.pool.index(decision.shown)] if pool_arms else decision.shown
+        shown.append(arms[shown_arm])
+        pool_codes.append(pool_code)
+
+    contexts, feature_names = parse_features(examples.contexts[is_good])
     weights = [decision.weight for decision in decisions]
-    of_event = np.array(decision_codes, int)
     events = make_events(
-        times=np.array([decision.time for decision in decisions])[of_event],
-        shown=np.array(shown)[of_event],
-        rewards=np.array([decision.reward for decision in decisions])[of_event],
-        propensities=np.array([decision.propensity for decision in decisions])[of_event],
-        pool_codes=np.array(pool_codes)[of_event],
+        times=np.array([decision.time for decision in decisions])[decision_of_event],
+        shown=np.array(shown)[decision_of_event],
+        rewards=np.array([decision.reward for decision in decisions])[decision_of_event],
+        propensities=np.array([decision.propensity for decision in decisions])[decision_of_event],
+        pool_codes=np.array(pool_codes)[decision_of_event],
         pool_offsets=offsets_of([len(pool) for pool in pools.codes]),
         pool_arms=[arms[arm] for pool in pools.codes for arm in pool],
-        feature_offsets=offsets_of(context_sizes),
-        features=features,
-        values=values,
-        weights=np.array(weights)[of_event] if max(weights, default=1) > 1 else NO_WEIGHTS,
+        feature_offsets=contexts.offsets,
+        features=contexts.indices,
+        values=contexts.values,
+        weights=np.array(weights)[decision_of_event] if max(weights, default=1) > 1 else NO_WEIGHTS,
     )
     arm_features = {}
     if actions_have_features:
-        arm_features = {arm: _parse_features(pools.first_actions[arm]) for arm in arms}
-    return ParsedBatch(events, list(arms), RawFeatures(list(feature_names)), arm_features=arm_features)
+        first_actions = [pools.first_actions[arm] for arm in arms]
+        arm_features = dict(zip(arms, features_by_name(first_actions), strict=True))
+    return ParsedBatch(events, list(arms), RawFeatures(feature_names), arm_features=arm_features)
 
 
 class _PoolIndex(dict[tuple[str, ...], tuple[tuple[str, ...], int]]):
@@ -159,15 +161,6 @@ class _PoolIndex(dict[tuple[str, ...], tuple[tuple[str, ...], int]]):
         return self[actions]
 
 
-def lines_of(batch: Batch) -> list[bytes]:
-    """Return the text of each of the batch's records."""
-    records = batch.records
-    text = records.data.tobytes()
-    return [
-        text[start:end] for start, end in zip(records.starts.tolist(), records.ends.tolist(), strict=True)
-    ]
-
-
 def decision_among(actions: Sequence[str], shown: int, label: CostLabel) -> Decision:
     """Return the decision for the action at the place `shown`. Actions with equal features differ by their places."""
     pool = tuple(actions)
@@ -182,9 +175,24 @@ def arm_of_action(action: str) -> str:
     return id_feature[1] if id_feature else action
 
 
-def _parse_cb_example(line: bytes, *, has_tags: bool) -> tuple[str, Decision]:
-    head, bar, features = line.decode().partition("|")
-    return features, _parse_cb_head(head if bar else "", has_tags=has_tags)
+def _split_at_bar(lines: Strings) -> tuple[Strings, Strings]:
+    """Return what each line has before its first bar, and what it has after. Without a bar, that is nothing."""
+    bars = find_bars(*lines.spans)
+    return replace(lines, ends=bars), replace(lines, starts=np.minimum(bars + 1, lines.ends))
+
+
+def _parse_distinct(
+    texts: Strings, parse: Callable[[str], Decision]
+) -> tuple[list[Decision | ValueError], Array]:
+    """Return the decision or the fault of each distinct text, and which of those each text has."""
+    distinct, codes = texts.categories()
+    decisions: list[Decision | ValueError] = []
+    for text in distinct:
+        try:
+            decisions.append(parse(text))
+        except ValueError as fault:
+            decisions.append(fault)
+    return decisions, codes
 
 
 @functools.lru_cache(1 << 14)
@@ -208,7 +216,11 @@ def _is_label(word: str) -> bool:
     return word.count(":") == 2
 
 
-def _join_example_lines(batch: Batch) -> list[bytes]:
+def _is_shared(head: str) -> bool:
+    return head.lstrip().startswith("shared")
+
+
+def _join_example_lines(batch: Batch) -> Strings:
     """Return the text of each run of lines between blank ones, and keep only its first line as a record of the batch.
 
     A run with a line that could not be decoded is left out, since that line already counts as a bad record.
@@ -225,22 +237,16 @@ def _join_example_lines(batch: Batch) -> list[bytes]:
     first_lines = lines[np.diff(run_of_line[lines], prepend=-1) != 0]
     last_lines = lines[np.diff(run_of_line[lines], append=-1) != 0]
 
-    batch.keep(np.isin(np.arange(len(batch)), first_lines))
-    text = data.tobytes()
-    bounds = zip(starts[first_lines].tolist(), ends[last_lines].tolist(), strict=True)
-    return [text[start:end] for start, end in bounds]
-
-
-def _parse_adf_example(text: bytes) -> tuple[str, Decision]:
-    shared = _SHARED_LINE.match(text)
-    if shared is None:
-        return "", _parse_action_lines(text)
-    return shared[1].decode(), _parse_action_lines(text[shared.end() :])
+    is_first_line = np.zeros(len(batch), bool)
+    is_first_line[first_lines] = True
+    batch.keep(is_first_line)
+    return Strings(data, starts[first_lines], ends[last_lines])
 
 
 @functools.lru_cache(1 << 10)
-def _parse_action_lines(text: bytes) -> Decision:
-    lines = [_parse_action_line(line) for line in text.splitlines() if line[:1] != b"#"]
+def _parse_action_lines(text: str) -> Decision:
+    # The `splitlines` of a str would also split at characters that do not end a line of the file.
+    lines = [_parse_action_line(line) for line in text.encode().splitlines() if line[:1] not in (b"", b"#")]
     labelled = [(place, label) for place, (label, _) in enumerate(lines) if label]
     if len(labelled) != 1:
         raise ValueError(f"{len(labelled)} actions have a label, and exactly one must")
@@ -254,7 +260,7 @@ def _parse_action_line(line: bytes) -> tuple[CostLabel | None, str]:
     head, bar, features = line.decode().partition("|")
     if not bar:
         raise ValueError("a line has no |")
-    if head.lstrip().startswith("shared"):
+    if _is_shared(head):
         raise ValueError("expected a blank line before `shared`")
 
     action = " ".join(features.split())
@@ -267,42 +273,7 @@ def _parse_action_line(line: bytes) -> tuple[CostLabel | None, str]:
 
 
 def _parse_label(label: str) -> CostLabel:
-    numbers = [_number_or_nan(part) for part in label.split(":")[1:]]
+    numbers = [number_or_nan(part) for part in label.split(":")[1:]]
     if len(numbers) != 2 or not all(map(math.isfinite, numbers)):
         raise ValueError(f"expected action:cost:probability, not {label[:40]!r}")
     return CostLabel(*numbers)
-
-
-@functools.lru_cache(1 << 12)
-def _parse_features(text: str) -> dict[str, float]:
-    """Return the value of each feature, under the name `namespace^feature` that Vowpal Wabbit gives it.
-
-    A namespace may have a factor, as in `|user:2`. A word in place of a value, as in `city:paris`, is a category.
-    """
-    features: dict[str, float] = {}
-    for section in text.split("|"):
-        words = section.split()
-        prefix = ""
-        factor = 1.0
-        if words and not section[0].isspace():
-            namespace, colon, spelled_factor = words.pop(0).partition(":")
-            prefix = f"{namespace}^"
-            if colon:
-                factor = _number_or_nan(spelled_factor)
-        for word in words:
-            name, colon, spelled_value = word.partition(":")
-            try:
-                value = float(spelled_value) if colon else 1.0
-            except ValueError:
-                name = category_feature(name, spelled_value)
-                value = 1.0
-            name = prefix + name
-            features[name] = features.get(name, 0.0) + factor * value
-    return features
-
-
-def _number_or_nan(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan

@@ -1,0 +1,63 @@
+"""The kernels that parse Vowpal Wabbit's features, beside a plain parser."""
+
+import math
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmtool.jobs.bandit.logs.vw_features import features_by_name, number_or_nan
+
+PIECES = [
+    *" |:\t",
+    " ",
+    " ",
+    "a",
+    "b",
+    "é",
+    "user",
+    "1",
+    "-2.5",
+    "1e3",
+    "1_0",
+    "inf",
+    "0.1234567890123456789012",
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
+
+
+def naive_features(text):
+    features = {}
+    for section in text.split("|"):
+        words = section.split()
+        prefix = ""
+        factor = 1.0
+        if words and not section[0].isspace():
+            namespace, colon, spelled_factor = words.pop(0).partition(":")
+            prefix = f"{namespace}^"
+            if colon:
+                factor = number_or_nan(spelled_factor)
+        for word in words:
+            name, colon, spelled_value = word.partition(":")
+            try:
+                value = float(spelled_value) if colon else 1.0
+            except ValueError:
+                name = f"{name}={spelled_value}"
+                value = 1.0
+            features[prefix + name] = features.get(prefix + name, 0.0) + factor * value
+    return features
+
+
+def comparable(features):
+    return [(name, "nan" if math.isnan(value) else value) for name, value in features.items()]
+
+
+@given(st.lists(TEXTS, max_size=4))
+def test_features_are_those_of_a_plain_parser(texts):
+    assert list(map(comparable, features_by_name(texts))) == [
+        comparable(naive_features(text)) for text in texts
+    ]
+
+
+def test_namespaces_factors_categories_and_repeats():
+    (features,) = features_by_name(["user:2 age:30 city:paris new new | age:0.5|page sport"])
+    assert features == {"user^age": 60, "user^city=paris": 2, "user^new": 4, "age": 0.5, "page^sport": 1}
