@@ -154,3 +154,11 @@ def test_a_row_without_a_label_makes_no_article(cli):
     cli("bandit", "simulate", "table.csv", "-o", "log.csv", "--skip-bad")
     events = (cli.folder / "log.csv").read_text().splitlines()[1:]
     assert len(events) == 10 and {event.split(",")[0] for event in events} == {"a", "b"}
+
+
+def test_a_python_policy_that_learns_is_not_given_a_real_reward_of_minus_one(cli):
+    cli.write("votes.csv", "x,article,reward\n" + "1,a,1\n1,b,-1\n" * 10)
+    source = "def set_articles(a): pass\ndef recommend(t, u, c): return 'b'\ndef update(r): {}\n"
+    replay = ("bandit", "replay", "votes.csv", "--policy")
+    assert "rewards of -1" in cli.refusal(*replay, cli.write("learner.py", source.format("print(r)")))
+    assert cli.summary(*replay, cli.write("fixed.py", source.format("pass")))["ctr"] == -1

@@ -20,6 +20,7 @@ from dmtool.jobs.bandit.periods import as_costs
 from dmtool.jobs.bandit.picks import PickerFactory, ScorablePolicy
 from dmtool.jobs.bandit.plan import ReplayPlan, describe_arms, plan_replays
 from dmtool.jobs.bandit.policy_spec import PolicySpec
+from dmtool.jobs.bandit.python_policy import NO_REWARD
 from dmtool.jobs.bandit.replay import Replay, replay_policies
 from dmtool.jobs.bandit.reward_model import RewardModel, fit_reward_model
 from dmtool.jobs.bandit.scoring import LogScores, PolicyTotals, score_policies
@@ -109,7 +110,7 @@ def evaluate_policies(
         judges_trained: Whether to estimate what the built-in learners would earn once they are trained.
         saves_first: Whether to return the file of the first policy, which must be a built-in one.
     """
-    _require_learnable_costs(raw_log, policies)
+    _require_learnable_rewards(raw_log, policies)
 
     # Turn the columns of the log and of the articles into features.
     log = encode_log(engine, raw_log, kept_apart=_spellings_kept_apart(policies))
@@ -164,12 +165,19 @@ def evaluate_policies(
     )
 
 
-def _require_learnable_costs(log: Log, policies: Sequence[PolicySpec]) -> None:
-    """Refuse to teach a Python file costs. It would get a cost of 1 as the reward -1, which means no lesson."""
+def _require_learnable_rewards(log: Log, policies: Sequence[PolicySpec]) -> None:
+    """Refuse to teach a Python file the reward -1, which means no lesson to it. A cost of 1 would become that too."""
     for policy in policies:
+        if not (policy.is_python_file and policy.learns):
+            continue
         require(
-            not (log.has_costs and policy.is_python_file and policy.learns),
+            not log.has_costs,
             f"{policy.name} learns from rewards, and cannot take --cost-column; give it a column such as 1 - cost",
+        )
+        require(
+            not any((chunk.events["rewards"].load() == NO_REWARD).any() for chunk in log.chunks),
+            f"the log has rewards of {NO_REWARD}, which {policy.name} would take for nothing to learn; "
+            "add a constant to all the rewards, so that none is negative",
         )
 
 
