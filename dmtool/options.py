@@ -146,6 +146,14 @@ class Options:
         return Options(encoding=self.encoding, skip_bad=self.skip_bad)
 
 
+# The API and the command line share these groups of fields. --help lists each group in this order.
+# The first say where to run, and are settled when a session opens.
+ENGINE_OPTIONS = ("workers", "scheduler", "scratch", "checkpoint")
+# These hold wherever a job meets a folder, a text or a bad record.
+FILE_OPTIONS = ("include", "encoding", "skip_bad")
+# These say how a table's columns become features.
+FEATURE_OPTIONS = ("columns", "id_column", "picture_column", "embed", "embed_cache", "categorical")
+
 _COLUMN_OPTIONS = ("columns", "id_column", "label_column", "text_column", "categorical", "keep_columns")
 
 

@@ -15,7 +15,7 @@ from dmtool.engine.base import Progress, no_progress
 from dmtool.engine.start import start_engine, start_in_memory
 from dmtool.errors import require
 from dmtool.locations import is_within
-from dmtool.options import DEFAULT_OPTIONS, Options
+from dmtool.options import DEFAULT_OPTIONS, ENGINE_OPTIONS, FEATURE_OPTIONS, FILE_OPTIONS, Options
 
 if TYPE_CHECKING:  # Few runs have one.
     from dmtool.engine.checkpoint import Checkpoint
@@ -28,24 +28,10 @@ INLINE_SECONDS = 0.5
 MAX_TINY_ROWS = 5_000
 MAX_TINY_CELLS = 1 << 18
 
-# The options that say where to run. They are settled when a session opens.
-_ENGINE_OPTIONS = ("workers", "scheduler", "scratch", "checkpoint")
-# Every call takes these, which hold wherever it meets a text, a bad record or a folder.
-_FILE_OPTIONS = ("encoding", "skip_bad", "include")
-
-# A call takes any other option only if it says so. These describe a file's form, and a table of features.
+# Every call takes ENGINE_OPTIONS and FILE_OPTIONS, and any other option only if it says so. These describe a
+# file's form, and a table of features.
 FORM_OPTIONS = ("format", "header", "decimal")
-TABLE_OPTIONS = (
-    *FORM_OPTIONS,
-    "columns",
-    "id_column",
-    "label_column",
-    "text_column",
-    "picture_column",
-    "embed",
-    "embed_cache",
-    "categorical",
-)
+TABLE_OPTIONS = (*FORM_OPTIONS, *FEATURE_OPTIONS, "label_column", "text_column")
 
 
 @dataclass(frozen=True)
@@ -144,7 +130,7 @@ def session_for(
         if session is None:
             session = stack.enter_context(_session_of_one_call(options, inputs, has_light_rows))
         require(session.engine.is_open, "the session has ended; make the call inside its `with` block")
-        for name in _ENGINE_OPTIONS:
+        for name in ENGINE_OPTIONS:
             require(
                 getattr(options, name) in (None, getattr(session.options, name)),
                 f"--{name} is settled when the session opens; give it to open_session",
@@ -164,7 +150,7 @@ def session_for(
 def refuse_other_options(options: Options, takes: Collection[str] = ()) -> None:
     """Refuse any option that is set, but is neither among `takes` nor one that every call takes."""
     for field in fields(Options):
-        is_taken = field.name in (*_ENGINE_OPTIONS, *_FILE_OPTIONS, *takes)
+        is_taken = field.name in (*ENGINE_OPTIONS, *FILE_OPTIONS, *takes)
         require(
             is_taken or getattr(options, field.name) == field.default,
             f"the option `{field.name}` would have no effect here; leave it out",

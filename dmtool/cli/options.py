@@ -15,7 +15,7 @@ from typer import Argument, Option
 from dmtool.cli.exits import CLOSED_PIPE, Stopped
 from dmtool.cli.flags import CommonFlags
 from dmtool.errors import require
-from dmtool.options import Flag, Options
+from dmtool.options import ENGINE_OPTIONS, FEATURE_OPTIONS, FILE_OPTIONS, Flag, Options
 
 Command = Callable[..., None]
 
@@ -41,18 +41,9 @@ Paths = Annotated[
 ]
 
 # These fields of Options are flags of every command.
-COMMON_FIELDS = ("include", "encoding", "skip_bad", "workers", "scheduler", "scratch", "checkpoint")
+COMMON_FIELDS = (*FILE_OPTIONS, *ENGINE_OPTIONS)
 # These are flags of every command that reads a table as features.
-TABLE_FIELDS = (
-    "columns",
-    "id_column",
-    "picture_column",
-    "embed",
-    "embed_cache",
-    "categorical",
-    "header",
-    "decimal",
-)
+TABLE_FIELDS = (*FEATURE_OPTIONS, "header", "decimal")
 
 # Each value of a list such as -C 0.1,1,10 costs a whole run, so a longer list is a slip, such as too small a step.
 MAX_LIST_VALUES = 1000
