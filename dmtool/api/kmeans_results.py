@@ -59,7 +59,7 @@ class Clustering:
         self.frame_index = rows.index if hasattr(rows, "iloc") else None
         # An index that served as the ids is kept as the index, and needs no column too.
         self._has_ids = clusters.dataset.ids is not None and not _is_id_the_index(rows, clusters.dataset)
-        self._given_ids = _id_column_of(rows, clusters.dataset) if self._has_ids else None
+        self._given_ids: Any = _id_column_of(rows, clusters.dataset) if self._has_ids else None
 
     def __repr__(self) -> str:
         return f"Clustering({self.outcome.sentence!r})"
