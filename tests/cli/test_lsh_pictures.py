@@ -144,7 +144,7 @@ def test_parquet_keeps_its_rows_and_can_be_matched_with_a_folder(cli):
     assert pair_names(folder, against=path) == [("x.png", "1")]
     assert pair_names(path, against=folder, picture_field="image") == [("1", "x.png")]
     with pytest.raises(InputError, match="cannot be compared"):
-        pair_names(["some words"], against=folder)
+        pair_names(lsh.Texts(["some words"]), against=folder)
     with pytest.raises(InputError, match="does not hold the bytes"):
         pair_names(path, picture_field="text")
 

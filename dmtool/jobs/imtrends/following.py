@@ -25,19 +25,18 @@ def follow_through_months(engine: Engine, months: list[HashGroups], radius: int)
     if not months:
         return [], 0
     scratch = engine.scratch
-    image_counts = _joined([month.image_counts for month in months])
-    hashes = np.sort(_joined([month.representatives for month in months]))
-    (distinct_hashes,) = scratch.store(hashes[is_run_start(hashes)])
+    distinct_hashes = _distinct_hashes(scratch, months)
 
     # To begin with, each distinct hash is a picture, which is known by the hash's place.
     pictures = list(engine.map(partial(_places_among, scratch, distinct_hashes), months))
     if radius:
-        weights = np.bincount(_joined(pictures), image_counts).astype(np.int32)
+        weights = _images_by_picture(months, pictures, len(distinct_hashes))
         (centres,) = scratch.store(radius_groups(engine, distinct_hashes.load(), weights, radius))
         tasks = list(zip(months, pictures, strict=True))
         pictures = list(engine.map(partial(_move_to_centres, scratch, centres), tasks))
 
-    totals = np.bincount(_joined(pictures), image_counts).astype(np.int64)
+    # `_move_to_centres` may number a picture up to twice as high as there are hashes.
+    totals = _images_by_picture(months, pictures, 2 * len(distinct_hashes))
     used = np.flatnonzero(totals)
     commonest_first = seconds_of(np.sort(pack(-totals[used], used)))
     numbers = np.empty(len(totals), np.int32)
@@ -45,8 +44,19 @@ def follow_through_months(engine: Engine, months: list[HashGroups], radius: int)
     return list(engine.map(partial(_renumber, scratch, numbers), pictures)), len(used)
 
 
-def _joined(arrays: list[Stored]) -> Array:
-    return np.concatenate(list(Stored.load_all(arrays)))
+def _distinct_hashes(scratch: Scratch, months: list[HashGroups]) -> Stored:
+    """Return the hashes that stand for the groups of any month, in ascending order."""
+    hashes = np.concatenate(list(Stored.load_all([month.representatives for month in months])))
+    hashes.sort()
+    return scratch.store(hashes[is_run_start(hashes)])[0]
+
+
+def _images_by_picture(months: list[HashGroups], pictures: list[Stored], picture_limit: int) -> Array:
+    """Return the images of each picture over all the months, given the picture of each month's groups."""
+    totals = np.zeros(picture_limit, np.int32)
+    for month, picture_of_group in zip(months, pictures, strict=True):
+        np.add.at(totals, picture_of_group.load(), month.image_counts.load())
+    return totals
 
 
 def _places_among(scratch: Scratch, distinct_hashes: Stored, month: HashGroups) -> Stored:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, Stored, StoredObject, offsets_of, spans, task_count
+from dmtool.engine import Array, Engine, Scratch, Stored, StoredObject, offsets_of, spans, task_count
 from dmtool.jobs.imtrends.kernels.hamming import (
     CentreCandidates,
     HammingIndex,
@@ -89,7 +89,10 @@ class Neighbourhoods:
         probes = self._stored.load().probes
         tasks = min(task_count(len(probes) * len(hashes), *COUNTING_TASK_PROBES), len(probes))
         probes_of_tasks = [probes[task::tasks].copy() for task in range(tasks)]
-        totals = engine.reduce(partial(_count_in_task, self._stored), np.add, probes_of_tasks, "Grouping")
+        totals = np.zeros((len(hashes), 2), np.int32)
+        for found in engine.map(partial(_count_in_task, engine.scratch, self._stored), probes_of_tasks, "Grouping"):
+            ids, more = Stored.load_all(found)
+            totals[ids] += more
         self.neighbour_counts = totals[:, 0]
         self.neighbour_weights = totals[:, 1]
 
@@ -283,12 +286,16 @@ def _fill_chunk(hashes: Array, key_bits: int, tables: _ChunkTables, chunk: int) 
     tables.bucket_starts[chunk:].write(bucket_starts)
 
 
-def _count_in_task(stored: StoredObject[_IndexedHashes], probes: Array) -> Array:
-    """Return, for each hash, the number and the weight of the neighbours that these probes find."""
+def _count_in_task(scratch: Scratch, stored: StoredObject[_IndexedHashes], probes: Array) -> list[Stored]:
+    """Return the ids of the hashes for which these probes find neighbours, and the number and the weight of those.
+
+    Most hashes get none from any one task, so this is far smaller than a row for every hash.
+    """
     indexed = stored.load()
     totals = np.zeros((len(indexed.hashes), 2), np.int32)
     count_neighbours(indexed.load_index(), probes, indexed.weights, totals)
-    return totals
+    ids = np.flatnonzero(totals[:, 0])
+    return scratch.store(ids.astype(np.int32), totals[ids])
 
 
 def _list_in_task(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:
