@@ -19,8 +19,16 @@ from dmtool.store import in_turn
 # A file to write is given by its path, or as an open output, which its owner then puts in place.
 Destination = Path | Output
 
+# The other jobs take these as options, so a caller may give either the option or the field.
+_FIELD_OF_OPTION = {
+    "columns": "features",
+    "categorical": "categorical",
+    "id_column": "id_column",
+    "time_column": "time",
+}
+
 # These are the options that `log_in` acts on.
-LOG_OPTIONS = (*FORM_OPTIONS, "columns", "categorical", "id_column")
+LOG_OPTIONS = (*FORM_OPTIONS, *_FIELD_OF_OPTION)
 
 
 def articles_in(session: Session, path: Path | None) -> ArticlesFile | None:
@@ -28,31 +36,19 @@ def articles_in(session: Session, path: Path | None) -> ArticlesFile | None:
 
 
 def log_in(session: Session, log: Paths | Events, layout: LogLayout) -> Log:
-    """Read a log in any of the forms that the API takes. The options may name the features, categories or ids."""
+    """Read a log in any of the forms that the API takes. The options may name some of its columns."""
     options = session.options
-    require(
-        not (options.columns and layout.fields.features),
-        "name the features in the fields or the options, not both",
-    )
-    require(
-        not (options.categorical and layout.fields.categorical),
-        "give --categorical in the fields or the options, not both",
-    )
-    require(
-        not (options.id_column and layout.fields.id_column),
-        "give --id-column in the fields or the options, not both",
-    )
+    fields = layout.fields
+    for option, field in _FIELD_OF_OPTION.items():
+        if value := getattr(options, option):
+            require(not getattr(fields, field), f"give `Options.{option}` or `Fields.{field}`, not both")
+            fields = replace(fields, **{field: value})
+
     inputs: Input
     if isinstance(log, Events):
         inputs = table_input(as_columns(log, numbers))
     else:
         inputs = records_input(log, "expected paths, a data frame or Events")
-    fields = replace(
-        layout.fields,
-        features=layout.fields.features or options.columns,
-        categorical=layout.fields.categorical or options.categorical,
-        id_column=layout.fields.id_column or options.id_column,
-    )
     return read_log(session.engine, inputs, options, replace(layout, fields=fields))
 
 

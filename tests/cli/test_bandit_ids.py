@@ -43,6 +43,13 @@ def test_ids_that_are_said_to_name_events_are_learnt_once(cli, model, heading, f
     assert taught(cli, log, *flags) == (1, 1, 4)
 
 
+def test_a_log_that_has_only_grown_needs_no_option(cli, model):
+    assert taught(cli, "monday.csv") == (0, 0, 3)
+    new_row = "dee,phone,b,0\n"
+    assert "already learnt" in cli.refusal(*UPDATE, cli.write("mixed.csv", HEADER + new_row + MONDAY))
+    assert taught(cli, cli.write("grown.csv", HEADER + MONDAY + new_row)) == (1, 0, 3)
+
+
 @pytest.mark.parametrize("last_row", ["eve,phone,a,0\n", "eve,phone,b,0\n"])
 def test_a_second_article_does_not_change_what_the_ids_mean(cli, model, last_row):
     log = cli.write("log.csv", HEADER + "eve,phone,a,1\nfay,laptop,b,0\n" * 3 + last_row)

@@ -141,9 +141,7 @@ def test_a_visitor_who_returns_on_another_day_is_taught_again(train):
     model = train()
     monday, tuesday = (table([events(1, 1)[0] | {"id": 7, "time": day}]) for day in (1, 2))
     assert [bandit.update(model, log, ALONE).events for log in (monday, tuesday)] == [1, 1]
-    with pytest.raises(InputError, match="give `id_column` none"):
-        bandit.update(model, tuesday, ALONE)
-    assert bandit.update(model, tuesday, ALONE, fields=bandit.Fields(id_column="id")).events == 0
+    assert bandit.update(model, tuesday, ALONE).events == 0
     assert bandit.update(model, tuesday, Options(workers=1, id_column="none")).events == 1
 
 

@@ -59,7 +59,6 @@ def remember_log(policy: Policy, log: Log, missing_feedback: MissingFeedback) ->
     first_events = events_with_ids[firsts]
     places = memory.find(keys)
     is_known = places != UNKNOWN_REQUEST
-    refuse_taking_rows_for_others(ids, is_known[request_of_event], log.unconfirmed_ids)
 
     # Each event without an id takes the next time, and so does the first event of each new request.
     is_new = np.ones(len(rewards), bool)
@@ -73,6 +72,10 @@ def remember_log(policy: Policy, log: Log, missing_feedback: MissingFeedback) ->
     before = np.full(len(keys), np.nan)
     before[is_known] = memory.rewards[places[is_known]]
     after = _settled_rewards(rewards[events_with_ids], request_of_event, before, missing_feedback)
+    is_unchanged = after == before
+    refuse_taking_rows_for_others(
+        ids, is_known[request_of_event], is_unchanged[request_of_event], log.unconfirmed_ids
+    )
 
     # An event without an id is taught as it is. A request's whole change goes to its first event, whose count is 1 if
     # the request is taught only now, -1 if it is taken back, and otherwise 0.

@@ -29,10 +29,7 @@ SimulatedLayout = Literal["course", "r6a", "csv", "jsonl", "vw"]
 
 # Messages name flags, and a caller of the API is told these arguments in their place.
 name_arguments(
-    {
-        f"--{role}-column": f"Fields.{role}"
-        for role in ("action", "reward", "cost", "propensity", "pool", "time")
-    }
+    {f"--{role}-column": f"Fields.{role}" for role in ("action", "reward", "cost", "propensity", "pool")}
     | {"--estimate-propensities": "Fields.estimates_propensities"}
 )
 

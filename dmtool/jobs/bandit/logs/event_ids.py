@@ -3,7 +3,7 @@
 An id, together with any time, always names one event. But a column that is only headed `id` may have been meant for the
 visitor, and no data can show that: a visitor who comes back looks just like an event that is given again. So the id of
 a row that has its own article and reward is *unconfirmed*, unless the heading or --id-column says that it is the
-event's. No row is ever taken for another because of an unconfirmed id.
+event's. Only at the start of a log that has grown is such a row taken for an earlier one.
 
 The ids of served requests need no confirming, since the user joins feedback to them by those ids.
 """
@@ -39,12 +39,18 @@ def store_unconfirmed_ids(scratch: Scratch, batches: Sequence[StoredEventBatch])
     return scratch.store(ids[is_unconfirmed])[0]
 
 
-def refuse_taking_rows_for_others(ids: Array, is_known: Array, unconfirmed_ids: Stored | None) -> None:
+def refuse_taking_rows_for_others(
+    ids: Array, is_known: Array, is_unchanged: Array, unconfirmed_ids: Stored | None
+) -> None:
     """Refuse to teach a policy a log in which an unconfirmed id repeats, or belongs to an event that it knows.
 
+    A log may start with rows that the policy has learnt just as they are, since that is how a growing log looks.
+    Visitors who come back are scattered among the new ones, and do not all click as they did before.
+
     Args:
-        ids: The ids of all the log's events that have one.
+        ids: The ids of all the log's events that have one, in the log's order.
         is_known: Whether the policy remembers each of those events.
+        is_unchanged: Whether it remembers each with the reward that it has in this log.
         unconfirmed_ids: What `store_unconfirmed_ids` returned for the log.
     """
     if unconfirmed_ids is None:
@@ -56,7 +62,8 @@ def refuse_taking_rows_for_others(ids: Array, is_known: Array, unconfirmed_ids: 
         f"an earlier row's id comes again in {counted(n_repeats, 'row')}, with no other time to tell them apart. "
         f"{_HOW_TO_SETTLE}",
     )
-    n_known = int((is_unconfirmed & is_known).sum())
+    is_in_repeated_start = np.logical_and.accumulate(is_unchanged[is_unconfirmed])
+    n_known = int((is_known[is_unconfirmed] & ~is_in_repeated_start).sum())
     require(
         not n_known,
         f"the policy has already learnt events with the id, article and features of {counted(n_known, 'row')}. "
