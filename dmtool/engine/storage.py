@@ -77,6 +77,13 @@ class Stored:
         """Map the array, so that it takes page cache and no private memory. Any changes go to the file."""
         return self._map(mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ)
 
+    def kept_mapped(self) -> "Stored":
+        """Return a handle whose `load` always gives the same mapping, for one task that reads scattered rows often.
+
+        Each new mapping has to fault in every page that it touches, which takes longer than the reading does.
+        """
+        return _KeptMapped(self.path, self.offset, self.dtype, self.shape, self.is_local)
+
     def load_private(self) -> Array:
         """Return a writable copy, which takes memory only where it is changed."""
         return self._map(mmap.ACCESS_COPY)
@@ -120,6 +127,17 @@ class Stored:
     def _map(self, access: int) -> Array:
         view = memory_files.view if is_in_memory(self.path) else map_bytes
         return np.ndarray(self.shape, self.dtype, view(self.path, self.offset, self.nbytes, access))
+
+
+class _KeptMapped(Stored):
+    """What `Stored.kept_mapped` returns."""
+
+    def load(self, writable: bool = False) -> Array:
+        return super().load(writable=True) if writable else self._read_only
+
+    @functools.cached_property
+    def _read_only(self) -> Array:
+        return super().load()
 
 
 @dataclass(frozen=True)

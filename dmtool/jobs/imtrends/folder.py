@@ -204,7 +204,7 @@ def _member_columns(trends: Trends, span: slice) -> dict[str, Any]:
 
 def _image_columns(trends: Trends, places: Array) -> dict[str, Any]:
     """Return the columns that describe the images in some rows."""
-    rows = trends.images.rows.load()[places]
+    rows = trends.images.rows.load().take(places)  # For records, `take` is far quicker than indexing.
     return {
         "url": arrow_strings(trends.images.urls.load()[places]),
         "month": arrow_strings(month_names(rows["month"])),

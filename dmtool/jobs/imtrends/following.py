@@ -37,7 +37,7 @@ def follow_through_months(engine: Engine, months: list[HashGroups], radius: int)
 
     # `_move_to_centres` may number a picture up to twice as high as there are hashes.
     totals = _images_by_picture(months, pictures, 2 * len(distinct_hashes))
-    used = np.flatnonzero(totals)
+    used = np.flatnonzero(totals).astype(np.int32)
     commonest_first = seconds_of(np.sort(pack(-totals[used], used)))
     numbers = np.empty(len(totals), np.int32)
     numbers[commonest_first] = np.arange(len(used), dtype=np.int32)

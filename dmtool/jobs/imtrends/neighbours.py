@@ -90,7 +90,9 @@ class Neighbourhoods:
         tasks = min(task_count(len(probes) * len(hashes), *COUNTING_TASK_PROBES), len(probes))
         probes_of_tasks = [probes[task::tasks].copy() for task in range(tasks)]
         totals = np.zeros((len(hashes), 2), np.int32)
-        for found in engine.map(partial(_count_in_task, engine.scratch, self._stored), probes_of_tasks, "Grouping"):
+        for found in engine.map(
+            partial(_count_in_task, engine.scratch, self._stored), probes_of_tasks, "Grouping"
+        ):
             ids, more = Stored.load_all(found)
             totals[ids] += more
         self.neighbour_counts = totals[:, 0]
@@ -295,7 +297,7 @@ def _count_in_task(scratch: Scratch, stored: StoredObject[_IndexedHashes], probe
     totals = np.zeros((len(indexed.hashes), 2), np.int32)
     count_neighbours(indexed.load_index(), probes, indexed.weights, totals)
     ids = np.flatnonzero(totals[:, 0])
-    return scratch.store(ids.astype(np.int32), totals[ids])
+    return scratch.store(ids.astype(np.int32), totals.take(ids, axis=0))
 
 
 def _list_in_task(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:

@@ -1,6 +1,6 @@
 """The result of grouping, and how it is ranked. The package's docstring defines image, picture, cluster and group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,18 @@ class Trends:
     cluster_count: int
     hosts: Stored
     is_centre: Stored | None
+
+    def kept_mapped(self) -> "Trends":
+        """Return the same trends for a task that looks up many pictures; see `Stored.kept_mapped`."""
+        urls = self.images.urls
+        images = replace(
+            self.images,
+            rows=self.images.rows.kept_mapped(),
+            urls=replace(urls, data=urls.data.kept_mapped(), offsets=urls.offsets.kept_mapped()),
+        )
+        return replace(
+            self, images=images, members=self.members.kept_mapped(), hosts=self.hosts.kept_mapped()
+        )
 
     def month_numbers(self) -> Array:
         """Return the numbers of the months that have images. A month's place is its position among these."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from dmtool.engine import Array, Engine, batched
+from dmtool.engine import Array, Engine, batched, spans_by_work
 from dmtool.jobs.imtrends.settings import Rank
 from dmtool.jobs.imtrends.trends import Month, Trends, best_groups
 from dmtool.pairs.packing import firsts_of, is_run_start, pack, unpack
@@ -22,6 +22,8 @@ TOP = 24
 MAX_CONTENDERS = 5000
 # A task ranks all the periods that start in one of so many months.
 STARTS_PER_TASK = 8
+# The least and the most images in a task that counts their hosts.
+HOST_TASK_IMAGES = (1 << 16, 1 << 18)
 
 # Ties are broken by hosts, and then by images. These weights put both into one float below 1, which keeps their
 # order for fewer than 2²⁷ hosts and 2²⁵ images.
@@ -113,7 +115,7 @@ def find_leaders(engine: Engine, trends: Trends) -> Leaders:
     others, largest_left_out = _likeliest_others(months, total_images, best_of_months)
 
     contenders = np.union1d(best_of_months, others)
-    rank_periods = partial(_period_leaders, _histories_of(trends, contenders))
+    rank_periods = partial(_period_leaders, _histories_of(engine, trends, contenders))
     starts = batched(range(len(trends.months) - 1), STARTS_PER_TASK)
     best_of_periods = [contenders[columns] for columns in engine.map(rank_periods, starts)]
     return Leaders(np.unique(np.concatenate([best_of_months, *best_of_periods])), largest_left_out)
@@ -180,17 +182,23 @@ def _likeliest_others(months: list[_MonthLeaders], total_images: Array, chosen: 
     return likeliest, np.array(largest_left_out, int)
 
 
-def _histories_of(trends: Trends, contenders: Array) -> _Histories:
+def _histories_of(engine: Engine, trends: Trends, contenders: Array) -> _Histories:
     """Gather the images and hosts of some clusters, which are in ascending order."""
     all_groups = trends.groups.load()
     groups = all_groups[np.isin(all_groups["cluster"], contenders)]
+    groups = groups[np.argsort(groups["cluster"], kind="stable")]
     month_numbers = trends.month_numbers()
     images = np.zeros((len(month_numbers) + 1, len(contenders)), np.int32)
     month_places = month_numbers.searchsorted(groups["month"])
     columns = contenders.searchsorted(groups["cluster"])
     # The first row stays 0, for the sums before any month.
     images[month_places + 1, columns] = groups["count"]
-    returns = host_returns(trends, groups)
+
+    # Counting hosts takes many arrays with an entry for each image, so each task gets only some of the pictures.
+    batches = spans_by_work(images.sum(axis=0), *HOST_TASK_IMAGES)
+    bounds = columns.searchsorted([batch.start for batch in batches[1:]])
+    parts = engine.map(partial(host_returns, trends), np.split(groups, bounds))
+    returns = HostReturns._make(map(np.concatenate, zip(*parts, strict=True)))
     by_column = returns._replace(clusters=contenders.searchsorted(returns.clusters))
     return _Histories(month_numbers, images.cumsum(axis=0), by_column)
 
@@ -242,9 +250,8 @@ def _top_columns(figures: Array, tie_breaks: Array) -> Array:
     """Return the columns that are among the TOP of any row. One whose figure is -inf is never among them."""
     has_many_columns = figures.shape[1] > TOP
     least_of_top = np.partition(figures, -TOP, axis=1)[:, -TOP, None] if has_many_columns else -np.inf
-    # Only the ties at the least figure need breaking. Their keys are the tie-breaks, which lie from 0 to 1, so a
-    # higher figure gets the key 1 and a lower one -1.
-    keys = np.where(figures == least_of_top, tie_breaks, -1)
-    keys[figures > least_of_top] = 1
-    columns = np.argsort(-keys, axis=1, kind="stable")[:, :TOP]
-    return columns[np.take_along_axis(figures, columns, axis=1) > -np.inf]
+    # Only the columns that reach that figure are sorted. The rows are in order, and the sort keeps them so.
+    rows, columns = np.nonzero((figures >= least_of_top) & (figures > -np.inf))
+    best_first = np.lexsort((-tie_breaks[rows, columns], -figures[rows, columns], rows))
+    ranks = np.arange(len(rows)) - rows.searchsorted(rows)
+    return columns[best_first[ranks < TOP]]

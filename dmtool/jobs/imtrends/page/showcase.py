@@ -78,6 +78,7 @@ def _describe_pictures(trends: Trends, groups_by_picture: list[Array]) -> list[J
     A picture's history has a list for each of its months: the month's place, its images, and then pairs of a
     `last_months` and a `host_counts`, as `HostReturns` defines them.
     """
+    trends = trends.kept_mapped()
     place_of_month = {month.number: place for place, month in enumerate(trends.months)}
     returns = host_returns(trends, np.concatenate(groups_by_picture))
     pairs_of = defaultdict[tuple[int, int], list[int]](list)

@@ -51,7 +51,7 @@ def _edits_of(trends: Trends, members: Array) -> Array:
 
 def _variant_keys(trends: Trends, members: Array, edits: Array) -> Array:
     """Return a key for each of a picture's images, which is equal for those of one variant."""
-    rows = trends.images.rows.load()[members]
+    rows = trends.images.rows.load().take(members)
     # Almost every copy differs in a few bits of its hash. So that counts only to tell one caption from another.
     keys = np.where(edits & MARKED, rows[trends.grouping.hash], np.uint64(0))
     for values in (rows["width"], rows["height"], edits):
