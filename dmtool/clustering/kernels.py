@@ -214,6 +214,12 @@ def sparse_sweep(
     values, indices, offsets, heavy = rows
     light_sums, heavy_sums, sizes, light_norms, resultants = totals
     products = np.empty(len(sizes))
+    distances = np.empty(len(sizes))
+    prices = np.empty(len(sizes))
+    inverse_sizes = np.zeros(len(sizes))  # It stays 0 for an empty cluster.
+    for cluster in range(len(sizes)):
+        if sizes[cluster]:
+            inverse_sizes[cluster] = 1 / sizes[cluster]
     gain = 0.0
     for row in range(len(labels)):
         weight = weights[row]
@@ -232,32 +238,32 @@ def sparse_sweep(
             for cluster in range(len(sizes)):
                 products[cluster] += value * feature_sums[cluster]
 
-        # Price every cluster.
-        best = current
-        best_price = np.inf
-        price_of_staying = 0.0
+        # Price every cluster. Each of these loops does one simple thing, so that it vectorises.
         for cluster in range(len(sizes)):
-            inverse_size = 1 / sizes[cluster] if sizes[cluster] else 0.0
+            inverse_size = inverse_sizes[cluster]
             distance = norm - (2 * products[cluster] - light_norms[cluster] * inverse_size) * inverse_size
-            distance = max(distance, 0.0)
-            for i in range(heavy.shape[1]):
-                distance += (heavy[row, i] - heavy_sums[cluster, i] * inverse_size) ** 2
-            signed_weight = -weight if cluster == current else weight
-            price = _price(distance, signed_weight, cluster, sizes, resultants)
-            if cluster == current:
-                price_of_staying = price
-            elif price < best_price:
-                best = cluster
-                best_price = price
-        if not best_price < price_of_staying * MAX_PRICE_RATIO - SPARSE_ROUNDING * norm:
+            distances[cluster] = max(distance, 0.0)
+        for i in range(heavy.shape[1]):
+            for cluster in range(len(sizes)):
+                distances[cluster] += (heavy[row, i] - heavy_sums[cluster, i] * inverse_sizes[cluster]) ** 2
+        price_of_staying = _price(distances[current], -weight, current, sizes, resultants)
+        price_to_beat = price_of_staying * MAX_PRICE_RATIO - SPARSE_ROUNDING * norm
+        cheaper_clusters = 0
+        for cluster in range(len(sizes)):
+            prices[cluster] = _price(distances[cluster], weight, cluster, sizes, resultants)
+            cheaper_clusters += (prices[cluster] < price_to_beat) & (cluster != current)
+        if not cheaper_clusters:
             continue
 
         # Move the row.
+        prices[current] = np.inf
+        best = i64(prices.argmin())
         labels[row] = best
-        gain += weight * (price_of_staying - best_price)
+        gain += weight * (price_of_staying - prices[best])
         if not is_dry_run:
             for cluster, change in ((current, -weight), (best, weight)):
                 sizes[cluster] += change
+                inverse_sizes[cluster] = 1 / sizes[cluster]
                 new_norm = light_norms[cluster] + change * (2 * products[cluster] + change * norm)
                 light_norms[cluster] = max(new_norm, 0.0)
                 if len(resultants):

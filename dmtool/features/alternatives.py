@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dmtool.engine import Array, Engine, SparseRows, offsets_of
+from dmtool.engine.cpus import usable_cpus
 from dmtool.features.backfitting import Alternative, Chosen, Judge, JudgeMaker, choose
 from dmtool.features.dates import parts_of
 from dmtool.features.derived import POINT, VALUE, WORD, keys_of, shared_between
@@ -81,7 +82,7 @@ def choose_encodings(engine: Engine, table: RawTable, encoder: Encoder, make_jud
     """Measure the columns' alternatives on a sample.
 
     Args:
-        engine: Counts the n-grams of the sample's texts.
+        engine: Counts the n-grams of the sample's texts, and says how many fits may run at once.
         table: The cells.
         encoder: Encodes them in the simplest way.
         make_judge: Draws the sample. It is not called if the table leaves nothing to choose.
@@ -128,7 +129,7 @@ def choose_encodings(engine: Engine, table: RawTable, encoder: Encoder, make_jud
         columns = [[_plain(sample.side_by_side(settled))], *open_columns]
 
     strengths: dict[tuple[int, str], float] = {}
-    for chosen in choose(judge, columns):
+    for chosen in choose(judge, columns, threads=min(engine.workers, usable_cpus())):
         strengths.update(sample.with_quantity_as_curve(chosen))
     return Choices(strengths, most_ngrams)
 

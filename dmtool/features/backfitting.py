@@ -5,8 +5,10 @@ encoding is tried by fitting only its own share, while the others stay as they a
 wide table than in a narrow one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -96,13 +98,15 @@ class Chosen(Generic[Encoding]):
     other_scores: Array
 
 
-def choose(judge: Judge, columns: Columns[Encoding]) -> list[Chosen[Encoding]]:
+def choose(judge: Judge, columns: Columns[Encoding], threads: int = 1) -> list[Chosen[Encoding]]:
     """Return the encoding that predicts best for each column.
 
     Args:
         judge: Measures the alternatives.
         columns: Each column's alternatives, the simplest first. A column that has only one takes part too, so that the
             others get no credit for what it tells.
+        threads: How many alternatives to fit at once. They are threads and not tasks, since the features are large and
+            are in this process already, and the judge's kernels release Python's lock.
     """
     # Narrow columns go first. Otherwise a flight's number would take the credit for the hour at which it leaves.
     widths = [int(alternatives[-1].features.indices.max(initial=0)) for alternatives in columns]
@@ -111,13 +115,14 @@ def choose(judge: Judge, columns: Columns[Encoding]) -> list[Chosen[Encoding]]:
     scores = judge.no_scores()
     shares = [np.zeros_like(scores)] * len(columns)
     chosen = [alternatives[0].encoding for alternatives in columns]
-    for offered in _rounds(columns):
-        for column in order:
-            other_scores = scores - shares[column]
-            best = _best_trial(judge, offered[column], other_scores)
-            chosen[column] = best.alternative.encoding
-            shares[column] = best.share
-            scores = other_scores + best.share
+    with ThreadPoolExecutor(threads) as executor:
+        for offered in _rounds(columns):
+            for column in order:
+                other_scores = scores - shares[column]
+                best = _best_of(executor.map(partial(_try, judge, other_scores), offered[column]))
+                chosen[column] = best.alternative.encoding
+                shares[column] = best.share
+                scores = other_scores + best.share
     return [Chosen(encoding, scores - share) for encoding, share in zip(chosen, shares, strict=True)]
 
 
@@ -131,20 +136,18 @@ def _rounds(columns: Columns[Encoding]) -> list[Columns[Encoding]]:
     return [simplest] + [columns] * ROUNDS
 
 
-def _best_trial(
-    judge: Judge, alternatives: Sequence[Alternative[Encoding]], other_scores: Array
-) -> _Trial[Encoding]:
-    """Try all of a column's alternatives beside the other columns' scores."""
-    trials = []
-    for alternative in alternatives:
-        share = judge.fit(alternative.features, other_scores)
-        measured = judge.stretched(share, other_scores) if alternative.is_stretched else share
-        trials.append(_Trial(alternative, share, judge.losses(other_scores + measured)))
+def _try(judge: Judge, other_scores: Array, alternative: Alternative[Encoding]) -> _Trial[Encoding]:
+    """Fit one of a column's alternatives beside the other columns' scores, and measure it."""
+    share = judge.fit(alternative.features, other_scores)
+    measured = judge.stretched(share, other_scores) if alternative.is_stretched else share
+    return _Trial(alternative, share, judge.losses(other_scores + measured))
 
-    # The best of the simplest comes first, and then the others challenge it in turn.
-    trials.sort(key=lambda trial: (trial.alternative.complexity, trial.losses.sum()))
-    best = trials[0]
-    for trial in trials:
+
+def _best_of(trials: Iterable[_Trial[Encoding]]) -> _Trial[Encoding]:
+    """Return the best of the simplest trials, unless a more complex one is clearly better."""
+    simplest_first = sorted(trials, key=lambda trial: (trial.alternative.complexity, trial.losses.sum()))
+    best = simplest_first[0]
+    for trial in simplest_first:
         is_more_complex = trial.alternative.complexity > best.alternative.complexity
         if is_more_complex and _is_clearly_lower(trial.losses, best.losses):
             best = trial

@@ -1,4 +1,4 @@
-"""Compiled loops that move sparse rows about a row at a time, where NumPy would need an index for each value."""
+"""Compiled loops that work on sparse rows a row at a time, where NumPy would need an index for each value."""
 
 from dmtool.engine import Array
 from dmtool.kernels.bits import prefetch
@@ -26,6 +26,31 @@ def spell_out(values: Array, indices: Array, offsets: Array, dense: Array) -> No
         for position in range(u64(offsets[row]), u64(offsets[row + 1])):
             if 1 <= indices[position] <= dense.shape[1]:
                 dense[row, u64(indices[position] - 1)] = values[position]
+
+
+@kernel
+def multiply_into_dense(
+    left: tuple[Array, Array, Array], right: tuple[Array, Array, Array], product: Array
+) -> None:
+    """Add the product of two sparse matrices to a dense one. SciPy would first build it as a sparse matrix.
+
+    Each matrix is its values, indices and offsets. Within a row of `right`, the indices must ascend.
+    """
+    left_values, left_indices, left_offsets = left
+    right_values, right_indices, right_offsets = right
+    for row in range(len(product)):
+        sums = product[row]
+        for position in range(u64(left_offsets[row]), u64(left_offsets[row + 1])):
+            value = left_values[position]
+            start = u64(right_offsets[left_indices[position]])
+            size = u64(right_offsets[left_indices[position] + 1]) - start
+            # A table's column of numbers gives a row without zeros, whose loop needs no indices and so vectorises.
+            if size == u64(len(sums)):
+                for step in range(size):
+                    sums[step] += value * right_values[start + step]
+            else:
+                for step in range(size):
+                    sums[u64(right_indices[start + step])] += value * right_values[start + step]
 
 
 @kernel

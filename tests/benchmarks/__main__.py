@@ -23,6 +23,7 @@ from tests.benchmarks import (
     matching,
     per_item,
     pictures,
+    raw_tables,
     running,
     shards,
     svm,
@@ -53,6 +54,7 @@ TABLES = {
     **kmeans.TABLES,
     **matching.TABLES,
     **pictures.TABLES,
+    **raw_tables.TABLES,
 }
 
 parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(CASES | TABLES)}")

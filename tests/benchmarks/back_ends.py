@@ -19,7 +19,7 @@ def commands():
         "kmeans": lambda: f"kmeans fit {kmeans.mixture()} -k 200 -o centres.npy",
         "svm": lambda: f"svm train {x} --labels {y} --kernel rbf --features 8000 -o model.npz",
         "bandit": lambda: f"bandit tune {bandit.log(2_000_000)} --alpha 0.25:2:0.25",
-        "imtrends": lambda: f"imtrends hash {imtrends.many_photographs()} -o hashes.parquet",
+        "imtrends": lambda: f"imtrends hash {imtrends.many_reposts()} -o hashes.parquet",
     }
 
 

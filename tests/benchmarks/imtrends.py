@@ -152,15 +152,13 @@ def photographs():
     return generated("photographs.warc.gz", write_photographs)
 
 
-def many_photographs():
-    return generated(
-        "photographs-x5.warc.gz", lambda name: Path(name).write_bytes(5 * Path(photographs()).read_bytes())
-    )
+def many_reposts():
+    return generated("reposts-60000.warc.gz", partial(write_reposts, count=60_000))
 
 
-def hashing():
+def hashing(crawl):
     """Time the hashing of a crawl, with and without descriptors."""
-    path = photographs()
+    path = crawl()
     command = f"imtrends hash {path} -o hashes.parquet --summary summary.json"
     lines = partial(count_lines, "peer.tsv")
     return [
@@ -251,7 +249,8 @@ def all_months():
 
 
 CASES = {
-    "imtrends-hashing": hashing,
+    "imtrends-hashing": partial(hashing, photographs),
+    "imtrends-large": partial(hashing, many_reposts),
     "imtrends-copies": copies,
     "imtrends-search": search,
     "imtrends-grouping": grouping,

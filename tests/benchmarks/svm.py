@@ -88,10 +88,33 @@ def text(longest):
         generated(f"imdb-{longest}-{part}.svm", partial(write_tf_idf, longest, part))
         for part in ("train", "test")
     )
+    return beside_liblinear(train, test)
+
+
+def beside_liblinear(train, test):
     return [
         dmtool("dmtool", f"svm train {train} --test {test} --summary summary.json", accuracy),
         peer("LIBLINEAR, multi-core", f"svm_linear.py liblinear {train} {test}", printed_accuracy),
     ]
+
+
+def write_tf_idf_of_pairs(part, path):
+    """The words and pairs of 280,000 texts to train on, or of 20,000 from other reviews."""
+    from sklearn.datasets import dump_svmlight_file
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    train, test = five_sentence_texts(280_000, 20_000, False)
+    pairs = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2)).fit(text for _, text in train)
+    labels, texts = zip(*(train if part == "train" else test), strict=True)
+    _, classes = np.unique(labels, return_inverse=True)
+    dump_svmlight_file(pairs.transform(texts).sorted_indices(), classes, path, zero_based=False)
+
+
+def many_texts():
+    parts = ("train", "test")
+    return beside_liblinear(
+        *(generated(f"pairs-{part}.svm", partial(write_tf_idf_of_pairs, part)) for part in parts)
+    )
 
 
 def write_raw_texts(count, are_reviews_shared, part, path):
@@ -154,6 +177,7 @@ CASES = {
     "svm-linear": linear,
     "svm-words": partial(text, 1),
     "svm-pairs": partial(text, 2),
+    "svm-many-pairs": many_texts,
     "svm-texts": partial(raw_texts, True),
     "svm-texts-apart": partial(raw_texts, False),
     "svm-wide": wide,

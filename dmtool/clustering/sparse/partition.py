@@ -103,15 +103,14 @@ class SparsePartition(Partition[slice]):
 def _propose_moves(points: SparsePoints, all_labels: Stored, totals: SparseTotals, block: slice) -> Moves:
     labels = all_labels[block].load()
     wanted_labels = labels.copy()
-    _sweep(points, block, wanted_labels, totals, is_dry_run=True)
+    _sweep(points, np.arange(block.start, block.stop), wanted_labels, totals, is_dry_run=True)
     return Moves.between(labels, wanted_labels, block.start)
 
 
 def _sweep(
-    points: SparsePoints, positions: Array | slice, labels: Array, totals: SparseTotals, is_dry_run: bool
+    points: SparsePoints, positions: Array, labels: Array, totals: SparseTotals, is_dry_run: bool
 ) -> float:
     """Sweep the rows at these positions, whose `labels` are updated, and return the gain."""
-    rows, weights = points.take(positions)
-    light = rows.light
-    swept = SweptRows(read_only(light.data), read_only(light.indices), read_only(light.indptr), rows.heavy)
-    return sparse_sweep(swept, read_only(weights), labels, totals, is_dry_run)
+    light, heavy = points.light_and_heavy(positions)
+    swept = SweptRows(read_only(light.data), read_only(light.indices), read_only(light.indptr), heavy)
+    return sparse_sweep(swept, read_only(points.weights_of(positions)), labels, totals, is_dry_run)

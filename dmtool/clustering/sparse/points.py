@@ -110,13 +110,18 @@ class SparsePoints:
         """Return the rows at these positions, and their weights."""
         if isinstance(rows, slice):
             rows = np.arange(rows.start, rows.stop)
+        light, heavy = self.light_and_heavy(rows)
+        light_norms = np.bincount(row_of_each_value(light.indptr), light.data**2, len(rows))
+        return SplitRows(light, heavy, light_norms), self.weights_of(rows)
+
+    def light_and_heavy(self, rows: Array) -> tuple[Any, Array]:
+        """Return the first two parts of the `SplitRows` at these positions, for a caller that needs no norms."""
         light = self.matrix.take(rows).to_scipy(self.dimensions)
         heavy = np.empty((len(rows), 0))
         if len(self.heavy_columns):
             heavy = np.ascontiguousarray(light[:, self.heavy_columns].toarray())
             light.data = np.where(np.isin(light.indices, self.heavy_columns), 0, light.data)
-        light_norms = np.bincount(row_of_each_value(light.indptr), light.data**2, len(rows))
-        return SplitRows(light, heavy, light_norms), self.weights_of(rows)
+        return light, heavy
 
     def weights_of(self, rows: Array) -> Array:
         """Return the weights of the rows at these positions."""

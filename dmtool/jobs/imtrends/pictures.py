@@ -1,6 +1,5 @@
 """Reduces an image file to what is kept of it: the grey squares that its hashes come from, and its descriptor."""
 
-import hashlib
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 from PIL import Image
 
 from dmtool.engine import Array
@@ -100,7 +100,7 @@ def decode(data: bytes, settings: Hashing, guard: MemoryGuard = nullcontext) -> 
 
 def decode_once(data: bytes, settings: Hashing, guard: MemoryGuard) -> Picture:
     """Do as `decode`, unless this process has lately decoded the same bytes. Crawls repeat many files."""
-    key = hashlib.sha256(data).digest(), settings
+    key = xxhash.xxh3_128_digest(data), settings
     picture = _recent_pictures.pop(key, None) or decode(data, settings, guard)
     _recent_pictures[key] = picture
     if len(_recent_pictures) > RECENT_PICTURES:

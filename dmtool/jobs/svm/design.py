@@ -9,11 +9,10 @@ import numpy as np
 from dmtool.engine import Array, Engine, Matrix, Scratch, Stored, StoredObject
 from dmtool.features.matrices import AnyMatrix, take_rows
 from dmtool.jobs.svm.feature_space import FeatureSpace
-from dmtool.jobs.svm.linalg import DenseOrSparse, is_dense
+from dmtool.jobs.svm.linalg import DenseOrSparse
 from dmtool.jobs.svm.maps import Nystroem
 from dmtool.jobs.svm.tasks import Task
 from dmtool.jobs.svm.training_set import TrainingSet
-from dmtool.kernels.jit import read_only
 
 # A chunk holds about this many values, which is 16 MB of float32. Smaller chunks spread over more workers, and
 # larger ones spend less on each task. This and the next two are rules of thumb.
@@ -168,15 +167,6 @@ class Design:
             parts -= parts % 2  # An even number suits two workers.
         cuts = [len(self.chunks) * part // parts for part in range(parts + 1)]
         return [self.chunks[start:stop] for start, stop in pairwise(cuts)]
-
-
-def csr_arrays(features: DenseOrSparse) -> tuple[Array, Array | None, Array]:
-    """Return the `values`, `indices` and `offsets` that the compiled loops take. Dense rows need no `indices`."""
-    if is_dense(features):
-        rows, width = features.shape
-        return read_only(features.reshape(-1)), None, np.arange(rows + 1) * width
-    indices = features.indices.astype(np.int32, copy=False)
-    return read_only(features.data), read_only(indices), features.indptr.astype(np.int64)
 
 
 def _cache_features(scratch: Scratch, chunk: DesignChunk) -> DesignChunk:

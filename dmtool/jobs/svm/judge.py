@@ -30,7 +30,7 @@ STRETCHING_STEPS = 5
 
 
 class SvmJudge:
-    """The `Judge` of `features/choosing.py`, which describes its methods.
+    """The `Judge` of `features/backfitting.py`, which describes its methods.
 
     It fits a model for each fold and each scorer. Scores and all the other arrays of rows have the shape
     (models, rows), and a model leaves a row out by giving it the cost 0.

@@ -6,6 +6,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmtool.engine import Array
+from dmtool.features.sparse_kernels import multiply_into_dense
+from dmtool.kernels.jit import read_only
 
 # A NumPy array or a SciPy CSR array. SciPy is slow to import, so its type cannot be named here.
 DenseOrSparse: TypeAlias = Any
@@ -30,7 +32,19 @@ def dense_product(rows: DenseOrSparse, columns: DenseOrSparse) -> Array:
     """Return the matrix product as a dense array."""
     if is_dense(columns):
         return densify_if_faster(rows) @ columns
-    return (rows @ columns).toarray()
+    assert rows.shape[1] == columns.shape[0]  # The kernel checks no index.
+    product = np.zeros((rows.shape[0], columns.shape[1]), np.result_type(rows.dtype, columns.dtype))
+    multiply_into_dense(csr_arrays(rows), csr_arrays(columns), product)
+    return product
+
+
+def csr_arrays(features: DenseOrSparse) -> tuple[Array, Any, Array]:
+    """Return the `values`, `indices` and `offsets` that the compiled loops take. Dense rows have None for `indices`."""
+    if is_dense(features):
+        rows, width = features.shape
+        return read_only(features.reshape(-1)), None, np.arange(rows + 1) * width
+    indices = features.indices.astype(np.int32, copy=False)
+    return read_only(features.data), read_only(indices), features.indptr.astype(np.int64)
 
 
 def squared_norms(rows: DenseOrSparse) -> Array:

@@ -13,10 +13,10 @@ from functools import partial
 import numpy as np
 
 from dmtool.engine import Array, Engine, add
-from dmtool.jobs.svm.design import CHUNK_VALUES, Design, DesignChunk, csr_arrays
+from dmtool.jobs.svm.design import CHUNK_VALUES, Design, DesignChunk
 from dmtool.jobs.svm.feature_space import FeatureSpace
 from dmtool.jobs.svm.kernels import HINGE, LOG, SQUARED_HINGE, add_gradients, replace_by_slopes
-from dmtool.jobs.svm.linalg import is_dense
+from dmtool.jobs.svm.linalg import csr_arrays, is_dense
 from dmtool.jobs.svm.one_vs_rest import ScoredRows, best_classes, class_of_scorer
 from dmtool.jobs.svm.splitting import Fold
 from dmtool.jobs.svm.tasks import Regression, Task

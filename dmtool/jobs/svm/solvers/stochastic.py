@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmtool.engine import Advance, Array, Stored, add, task_count
-from dmtool.jobs.svm.design import Design, DesignChunk, csr_arrays
+from dmtool.jobs.svm.design import Design, DesignChunk
 from dmtool.jobs.svm.kernels import adam_epoch, sgd_epoch
-from dmtool.jobs.svm.linalg import is_dense, squared_norms
+from dmtool.jobs.svm.linalg import csr_arrays, is_dense, squared_norms
 from dmtool.jobs.svm.solvers.objective import Objective, Problem, Solution
 
 # This is the default of Kingma and Ba (2015). The other numbers in this module are rules of thumb.
