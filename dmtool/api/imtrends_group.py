@@ -43,10 +43,6 @@ def group(
         with session_for(session, options) as session:
             return _group_pictures(session, given, grouping)
 
-    require(
-        not any(isinstance(one, float) for one in given[:1]),
-        "hashes must be integers, since floats lose their last bits",
-    )
     distinct, codes, counts = np.unique(_as_uint64(given), return_inverse=True, return_counts=True)
     if not len(distinct):
         return codes
@@ -61,7 +57,7 @@ def _is_hash(given: Any) -> bool:
     """Tell a hash from a picture. A string is a path, unless it has the 16 hex digits that `hash` prints."""
     if isinstance(given, str):
         return re.fullmatch(r"(0x)?[0-9a-f]{16}", given.strip(), re.IGNORECASE) is not None
-    return isinstance(given, Real | None)
+    return isinstance(given, Real | None)  # A missing value is then refused as a bad hash.
 
 
 def _group_pictures(session: Session, pictures: Iterable[GivenPicture], grouping: Grouping) -> Array:
@@ -90,9 +86,13 @@ def _group_pictures(session: Session, pictures: Iterable[GivenPicture], grouping
 
 
 def _as_uint64(hashes: Iterable[int | str]) -> Array:
+    if isinstance(hashes, np.ndarray) and hashes.dtype.kind in "iu":
+        return np.asarray(hashes, np.uint64)
+    require(
+        not any(isinstance(given, float | np.floating) for given in hashes),
+        "hashes must be integers, since floats lose their last bits",
+    )
     try:
-        if isinstance(hashes, np.ndarray) and hashes.dtype.kind in "iu":
-            return np.asarray(hashes, np.uint64)
         return np.asarray(
             [int(given, 16) if isinstance(given, str) else given for given in hashes], np.uint64
         )

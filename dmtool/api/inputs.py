@@ -129,6 +129,8 @@ def column_named(frame: Any, name: str) -> Any:
     if hasattr(frame, "iloc") and frame.ndim == 2:
         frame = frame.loc[:, list(map(is_wanted, frame.columns))]
     table = as_arrow(frame)
+    if name in table.schema.names:  # A frame may have both `ID` and `id`.
+        return table[name]
     return next((table[heading] for heading in table.schema.names if is_wanted(heading)), None)
 
 

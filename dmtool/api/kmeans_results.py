@@ -205,6 +205,8 @@ class Explanation:
             f"  {profile.cluster} ({profile.size:,} rows): {', '.join(trait.feature for trait in profile.traits)}"
             for profile in self.clusters[:_SHOWN_CLUSTERS]
         ]
+        if len(self.clusters) > _SHOWN_CLUSTERS:
+            lines.append("  ...")
         return "\n".join([f"Explanation of {len(self.clusters):,} clusters", *lines])
 
     def table(self) -> Table:

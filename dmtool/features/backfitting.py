@@ -19,7 +19,7 @@ Encoding = TypeVar("Encoding")
 
 # A more complex encoding must lower the loss by this many standard errors, so that luck does not decide.
 MIN_STANDARD_ERRORS = 2
-# It must also lower it by this share, since in a large sample even a gain that is not worth its features is certain.
+# It must also lower it by this fraction, since in a large sample even a gain that is not worth its features is certain.
 MIN_GAIN = 0.001
 
 # The first round of choosing judges a column before the later ones have their encodings. The second corrects that.

@@ -9,12 +9,11 @@ from dmtool.engine import Array
 from dmtool.errors import require
 from dmtool.features.dates import DateForm, example_of, read_dates
 from dmtool.features.matrices import LARGEST_VALUE, largest_magnitude
-from dmtool.features.roles import quoted_column
 from dmtool.features.terms import Terms
 from dmtool.io import Batch, Request, Schema, Strings
 from dmtool.io.columns import NUMBER, Cells, is_gap
 from dmtool.io.formats.number_cells import take_words
-from dmtool.io.schema import CATEGORIES, NUMBERS, TEXTS, VECTORS
+from dmtool.io.schema import CATEGORIES, NUMBERS, TEXTS, VECTORS, quoted_column
 
 COLUMNS_HINT = "; --columns, --id-column and --header say what a table holds"
 CELLS_HINT = "; --categorical, --columns, --id-column and --header say what a table holds"

@@ -4,10 +4,10 @@ from collections import Counter
 
 from dmtool.errors import InputError
 from dmtool.features.choice import ColumnChoice
-from dmtool.features.roles import ColumnRoles, guessed_id_columns, quoted_column
+from dmtool.features.roles import ColumnRoles, guessed_id_columns
 from dmtool.io import Request, Schema, Split
 from dmtool.io.columns import as_number, is_missing
-from dmtool.io.schema import CATEGORIES, DATES, LABEL_NAMES
+from dmtool.io.schema import CATEGORIES, DATES, LABEL_NAMES, quoted_column
 
 # These two bound the work on a wide or long table.
 MAX_CANDIDATES = 20

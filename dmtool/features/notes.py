@@ -8,10 +8,10 @@ from dmtool.errors import Doubt
 from dmtool.features.derived import POINT, VALUE, WORD
 from dmtool.features.encoder import Encoder
 from dmtool.features.kinds import number_features, term_features
-from dmtool.features.roles import ColumnRoles, column_name
+from dmtool.features.roles import ColumnRoles
 from dmtool.features.text.vocabulary import CHARACTER_NGRAMS, WORD_PAIRS, TextVocabulary
 from dmtool.io import Schema
-from dmtool.io.schema import DATES, IDS
+from dmtool.io.schema import DATES, IDS, column_name
 from dmtool.wording import abridged
 
 MAX_LISTED_COLUMNS = 8

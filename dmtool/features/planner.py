@@ -24,11 +24,11 @@ from dmtool.features.mappers import (
     map_scipy_rows_to_dense,
     vector_cells,
 )
-from dmtool.features.roles import ColumnRoles, guessed_id_columns, quoted_column
+from dmtool.features.roles import ColumnRoles, guessed_id_columns
 from dmtool.features.sourced import SourceMapper, embedded_roles, picture_roles
 from dmtool.features.terms import FEW_CATEGORIES
 from dmtool.io import Mapper, Request, Schema, Split, by_batch
-from dmtool.io.schema import CATEGORIES, DATES, MAX_COLUMNS, NUMBERS, TEXTS, TYPE_NAMES
+from dmtool.io.schema import CATEGORIES, DATES, MAX_COLUMNS, NUMBERS, TEXTS, TYPE_NAMES, quoted_column
 from dmtool.io.times import DateOrder
 
 

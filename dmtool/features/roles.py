@@ -145,17 +145,3 @@ def default_features(schema: Schema, taken: Collection[int | None]) -> list[int]
         for column in range(schema.width)
         if column not in excluded and schema.types[column : column + 1] != DATES
     ]
-
-
-def column_name(schema: Schema, column: int) -> str:
-    """Return how a list of columns names this one: by its heading, or else as `column 3`."""
-    if schema.names and schema.names[column]:
-        return schema.names[column]
-    return f"column {column + 1}"
-
-
-def quoted_column(schema: Schema, column: int) -> str:
-    """Return how a refusal names this column: as `column 'age'`, or without a heading as `column 3`."""
-    if schema.names and schema.names[column]:
-        return f"column {schema.names[column]!r}"
-    return f"column {column + 1}"

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.features.roles import quoted_column
 from dmtool.features.terms import GAP_HASH, Terms
 from dmtool.io import Batch
+from dmtool.io.schema import quoted_column
 from dmtool.io.times import DateOrder, explain_unreadable, read_times
 
 # A group is known by this many bits of its hash, which a float holds exactly. A collision only keeps two together.

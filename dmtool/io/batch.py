@@ -44,6 +44,7 @@ class Tally:
         first_bad: The position of the first bad record, and what is wrong with it.
         dropped: The places of the bad records among the good and the bad ones together.
         empty_rows: How many rows of a text table had only empty cells. They are not records.
+        units: The units, such as $, of each column of numbers that has any. The keys are as messages name columns.
         shard_sizes: How many records each of the split's shards has, bad ones included.
         start: Where the task found its first record, if it had to search for that, as in a web archive.
         stop: The position of the first record that the task left to the next split. It is set only where the cut
@@ -54,6 +55,7 @@ class Tally:
     first_bad: tuple[int, str] | None = None
     dropped: Sequence[int] = ()
     empty_rows: int = 0
+    units: dict[str, list[str]] = field(default_factory=dict)
     shard_sizes: Sequence[int] = ()
     start: int | None = None
     stop: int | None = None

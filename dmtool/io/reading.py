@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dmtool.io.schema import TYPE_NAMES, Schema
+from dmtool.io.schema import TYPE_NAMES, Schema, column_name
 from dmtool.wording import listed
 
 # Of a wider table, the JSON summary lists only the columns that are no features.
@@ -61,7 +61,11 @@ class Reading:
 
     def _column_details(self, column: int) -> dict[str, str | None]:
         type_letter = self.schema.types[column : column + 1]  # It is empty for a format with no types.
-        return {"name": self._name(column), "type": TYPE_NAMES.get(type_letter), "role": self._role(column)}
+        return {
+            "name": column_name(self.schema, column),
+            "type": TYPE_NAMES.get(type_letter),
+            "role": self._role(column),
+        }
 
     def _columns_by_role(self) -> dict[str, list[int]]:
         columns: dict[str, list[int]] = {}
@@ -72,7 +76,7 @@ class Reading:
     def _listed(self, columns: list[int]) -> str:
         """Name some columns for a person: by their headings, or else by their number and their places."""
         if self.schema.names or len(columns) == 1:
-            return _first_few(list(map(self._name, columns)))
+            return _first_few([column_name(self.schema, column) for column in columns])
         if len(columns) == self.schema.width:
             return f"all {len(columns):,} columns"
         if columns[-1] - columns[0] == len(columns) - 1:
@@ -81,10 +85,6 @@ class Reading:
 
     def _role(self, column: int) -> str:
         return self.roles.get(column, "unused")
-
-    def _name(self, column: int) -> str:
-        names = self.schema.names
-        return names[column] if names and names[column] else f"column {column + 1}"
 
 
 def _first_few(names: Sequence[str]) -> str:

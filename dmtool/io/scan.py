@@ -292,6 +292,7 @@ class _Gatherer(Generic[Part]):
         self.first_fault = ""
         self._skip_bad = skip_bad
         self._record_count = 0  # It includes the bad ones.
+        self._unit_of_column: dict[str, str] = {}
 
     def add(self, split: Split, mapped: list[tuple[Part, Tally]]) -> None:
         """Add the next split, with the part and the tally of each of its batches."""
@@ -313,6 +314,18 @@ class _Gatherer(Generic[Part]):
             self._record_count += len(part) + len(tally.dropped)
             if tally.first_bad:
                 self._note_bad_record(*tally.first_bad)
+            self._refuse_mixed_units(split, tally)
+
+    def _refuse_mixed_units(self, split: Split, tally: Tally) -> None:
+        """Refuse a column whose numbers have different units, such as $10 and €10, in any of the files."""
+        for column, units in tally.units.items():
+            first_unit = self._unit_of_column.setdefault(column.casefold(), units[0])
+            for unit in units:
+                require(
+                    unit == first_unit,
+                    f"{split.shards[0].name}: {column} has numbers in {first_unit} and in {unit}; "
+                    "convert them to one unit, or leave a feature out with --columns",
+                )
 
     def _note_bad_record(self, position: int, cause: str) -> None:
         """Stop at a bad record of the latest part, unless such records are skipped."""

@@ -188,6 +188,20 @@ class _NameLookup:
         return self._exact.get(name, self._folded.get(name.casefold()))
 
 
+def column_name(schema: Schema, column: int) -> str:
+    """Return how a list of columns names this one: by its heading, or else as `column 3`."""
+    if schema.names and schema.names[column]:
+        return schema.names[column]
+    return f"column {column + 1}"
+
+
+def quoted_column(schema: Schema, column: int) -> str:
+    """Return how a refusal names this column: as `column 'age'`, or without a heading as `column 3`."""
+    if schema.names and schema.names[column]:
+        return f"column {schema.names[column]!r}"
+    return f"column {column + 1}"
+
+
 def check_width(width: int, name: str) -> None:
     """Refuse the file of this name if it has too many columns."""
     require(width <= MAX_COLUMNS, f"{name}: {width:,} columns are over the limit of {MAX_COLUMNS:,}")

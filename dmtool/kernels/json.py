@@ -14,11 +14,10 @@ from dmtool.kernels.bits import (
 )
 from dmtool.kernels.jit import i64, inlined, kernel, u64
 from dmtool.kernels.numbers import CASE_BIT, LOWER_E, MINUS, NINE, PLUS, POINT, ZERO
-from dmtool.kernels.text import QUOTE, SPACE
+from dmtool.kernels.text import COLON, QUOTE, SPACE
 
 BACKSLASH = ord("\\")
 COMMA = ord(",")
-COLON = ord(":")
 OPENING_BRACE = ord("{")
 CLOSING_BRACE = ord("}")
 LOWER_U = ord("u")

@@ -7,9 +7,8 @@ from dmtool.kernels.bits import load_word, low_bits
 from dmtool.kernels.jit import kernel, u64
 from dmtool.kernels.numbers import NINE, POINT, ZERO, parse_float
 from dmtool.kernels.tables import skip_blanks
-from dmtool.kernels.text import SPACE
+from dmtool.kernels.text import COLON, SPACE
 
-COLON = ord(":")
 HASH = ord("#")
 MAX_INDEX = 2**31 - 2  # The width of the matrix, which may be one more, must fit int32.
 

@@ -24,6 +24,7 @@ LF = ord("\n")
 CR = ord("\r")
 SPACE = ord(" ")
 QUOTE = ord('"')
+COLON = ord(":")
 OPENING_BRACKET = ord("[")
 CLOSING_BRACKET = ord("]")
 LAST_ASCII = 0x7F

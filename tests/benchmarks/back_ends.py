@@ -54,7 +54,22 @@ def side_by_side(job):
     return [replace(entry, least_runs=3) for entry in entries]
 
 
-CASES = {
+def serial_shares():
+    """How much of each job's work on a large input is left to one process, however many workers there are."""
+    x, y = svm.arrays("train")
+    texts, _ = svm.raw_text_files(are_reviews_shared=True)
+    commands = {
+        "lsh, 600 MB to a clean file": f"lsh {lsh.prose()} --emit unique -o clean.jsonl",
+        "kmeans, 299,000 embeddings": f"kmeans fit {kmeans.embeddings()} -k 5000 -o centres.npy",
+        "svm, kernel": f"svm train {x} --labels {y} --kernel rbf -o model.npz",
+        "svm, 280,000 texts": f"svm train {texts} -o model.npz",
+        "bandit, 2,000,000 events": f"bandit replay {bandit.log(2_000_000)}",
+        "imtrends, 60,000 pictures": f"imtrends build {imtrends.many_reposts()} -o clean-trends",
+    }
+    return [Entry(name, probed(command), serial_share) for name, command in commands.items()]
+
+
+CASES = {"serial-shares": serial_shares} | {
     f"workers-{job}": functools.partial(side_by_side, job)
     for job in ("lsh", "kmeans", "svm", "bandit", "imtrends")
 }

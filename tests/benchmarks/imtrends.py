@@ -23,6 +23,7 @@ from tests import crawls, edits
 from tests.benchmarks.measure import Entry, dmtool, generated, peer, probed, serial_share
 
 REPOSTS_PER_TASK = 1000
+MANY_REPOSTS = 60_000
 
 
 def write_photographs(path):
@@ -65,7 +66,7 @@ def collage(picture):
     rng = np.random.default_rng([picture, 1])
     image = Image.new("RGB", (400, 300))
     for corner in ((0, 0), (200, 0), (0, 150), (200, 150)):
-        x, y = rng.integers((300, 225))
+        x, y = rng.integers((300, 225)).tolist()
         background = backgrounds()[rng.integers(len(backgrounds()))]
         image.paste(background.crop((x, y, x + 200, y + 150)), corner)
     return image
@@ -153,7 +154,7 @@ def photographs():
 
 
 def many_reposts():
-    return generated("reposts-60000.warc.gz", partial(write_reposts, count=60_000))
+    return generated(f"reposts-{MANY_REPOSTS}.warc.gz", partial(write_reposts, count=MANY_REPOSTS))
 
 
 def hashing(crawl):
@@ -197,14 +198,12 @@ def write_wanted(folder, crawl_size):
         image.save(Path(folder, f"{picture}-{number}.jpg"), quality=80)
 
 
-def search(crawl_size=60_000):
+def search():
     """Time and score the search for 1,000 pictures, beside building the folder that is searched."""
-    crawl = generated(f"reposts-{crawl_size}.warc.gz", partial(write_reposts, count=crawl_size))
-    wanted = generated(f"wanted-{crawl_size}", partial(write_wanted, crawl_size=crawl_size))
-    build = f"imtrends build {crawl} -o searched --summary summary.json"
+    wanted = generated(f"wanted-{MANY_REPOSTS}", partial(write_wanted, crawl_size=MANY_REPOSTS))
     return [
-        dmtool(f"build, {crawl_size:,}", build, figure("clusters")),
-        dmtool("search, 1,000", f"imtrends search searched {wanted} -o found.tsv", found),
+        dmtool(f"build, {MANY_REPOSTS:,}", f"imtrends build {many_reposts()} -o trends", f1),
+        dmtool("search, 1,000", f"imtrends search trends {wanted} -o found.tsv", found),
     ]
 
 

@@ -85,6 +85,8 @@ def test_a_serving_log_is_joined_with_feedback_whose_ids_have_another_name(cli, 
     cli.write("clicks.csv", "view,reward\nr1,1\n")
     assert taught(cli, "served.jsonl", "clicks.csv", "--id-column", "view") == (2, 0, 0)
 
+    assert "no column 'veiw'" in cli.refusal(*UPDATE, "served.jsonl", "--id-column", "veiw")
+
     # Feedback that repeats the article is no event, so its `id` needs no option.
     cli.write("late.csv", "id,article,reward\nr2,a,1\n")
     assert taught(cli, "served.jsonl", "late.csv") == (0, 1, 1)

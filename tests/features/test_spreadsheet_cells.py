@@ -81,6 +81,13 @@ def test_a_column_in_two_units_is_refused(frame, save, name, other, units):
         kmeans.fit(path, kmeans.Settings(k=2), ONE_WORKER)
 
 
+def test_two_files_in_different_units_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("price,size\n$1,1\n$3,2\n")
+    (tmp_path / "b.jsonl").write_text('{"price": "€3", "size": 1}\n', encoding="utf-8")
+    with pytest.raises(InputError, match=r"numbers in \$ and in €"):
+        kmeans.fit([tmp_path / "a.csv", tmp_path / "b.jsonl"], kmeans.Settings(k=1), ONE_WORKER)
+
+
 def test_each_column_may_have_a_unit_of_its_own(tmp_path):
     path = tmp_path / "prices.csv"
     path.write_text("here,there\n$1,€3\n$3,€5\n", encoding="utf-8")

@@ -2,9 +2,11 @@
 
 import math
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dmtool.api import InputError, Options, bandit
 from dmtool.jobs.bandit.logs.vw_features import features_by_name, number_or_nan
 
 PIECES = [
@@ -61,3 +63,11 @@ def test_features_are_those_of_a_plain_parser(texts):
 def test_namespaces_factors_categories_and_repeats():
     (features,) = features_by_name(["user:2 age:30 city:paris new new | age:0.5|page sport"])
     assert features == {"user^age": 60, "user^city=paris": 2, "user^new": 4, "age": 0.5, "page^sport": 1}
+
+
+@pytest.mark.parametrize("value", ["nan", "1e999"])
+def test_an_actions_features_must_be_finite(tmp_path, value):
+    log = tmp_path / "log.vw"
+    log.write_text(f"shared |u a\n0:-1:0.5 |a id=1 x:{value}\n|a id=2 x:1\n\n" * 3)
+    with pytest.raises(InputError, match="the article '1' has a feature that is missing or not finite"):
+        bandit.replay(log, bandit.Settings("hybrid"), Options(workers=1))

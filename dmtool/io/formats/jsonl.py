@@ -14,7 +14,7 @@ from dmtool.io.columns import LIST, MISSING, NUMBER, OBJECT, TEXT, Cells, Column
 from dmtool.io.compression import format_suffix
 from dmtool.io.formats.base import InputSpec, Sniffed, TextFormat
 from dmtool.io.formats.lines import are_comments, read_lines
-from dmtool.io.formats.number_cells import require_one_unit
+from dmtool.io.formats.number_cells import note_units
 from dmtool.io.formats.text import TextSplit
 from dmtool.io.formats.writing import TextOutputFormat
 from dmtool.io.formatting import Table
@@ -218,13 +218,15 @@ def decode_jsonl(
     for place, number in enumerate(numeric):
         column = batch.columns.get(number)
         if column is not None:
-            batch.numbers[column.rows, place] = _numbers(column, number, schema)
+            batch.numbers[column.rows, place] = _numbers(batch, number)
     batch.drop_bad()
     return batch
 
 
-def _numbers(column: Column, place: int, schema: Schema) -> Array:
+def _numbers(batch: Batch, place: int) -> Array:
     """Return the numbers of the column at this place. Those in strings have the schema's decimal mark."""
+    schema = batch.schema
+    column = batch.columns[place]
     numbers = column.numbers()
     is_string = column.kinds() == TEXT
     if not is_string.any():
@@ -232,7 +234,7 @@ def _numbers(column: Column, place: int, schema: Schema) -> Array:
     strings = column[is_string].texts()
     if schema.decimal != "." or schema.has_thousands:
         numbers[is_string] = Cells.of(strings).numbers(schema.decimal, schema.has_thousands)
-    require_one_unit(strings[~np.isnan(numbers[is_string])], place, schema)
+    note_units(batch.tally, schema, place, strings[~np.isnan(numbers[is_string])])
     return numbers
 
 

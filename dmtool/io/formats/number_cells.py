@@ -3,8 +3,7 @@
 import numpy as np
 
 from dmtool.engine import Array
-from dmtool.errors import require
-from dmtool.io.batch import Batch, Request
+from dmtool.io.batch import Batch, Request, Tally
 from dmtool.io.columns import (
     TRUTH_VALUES,
     UNIT,
@@ -15,7 +14,7 @@ from dmtool.io.columns import (
     is_missing,
     is_number,
 )
-from dmtool.io.schema import Schema
+from dmtool.io.schema import Schema, quoted_column
 from dmtool.io.strings import Strings
 
 
@@ -23,7 +22,7 @@ def parse_number_cells(batch: Batch, request: Request, column: int, cells: Strin
     """Return the numbers in a column's cells, one for each record, and mark as bad the records that have none."""
     schema = batch.schema
     numbers = Cells.of(cells).numbers(schema.decimal, schema.has_thousands)
-    require_one_unit(cells[~np.isnan(numbers)], column, schema)
+    note_units(batch.tally, schema, column, cells[~np.isnan(numbers)])
     doubtful = np.flatnonzero(np.isnan(numbers))
     if not len(doubtful):
         return numbers
@@ -40,16 +39,12 @@ def parse_number_cells(batch: Batch, request: Request, column: int, cells: Strin
     return numbers
 
 
-def require_one_unit(numbers: Strings, column: int, schema: Schema) -> None:
-    """Refuse a column whose numbers have different units, such as $10 and €10, since none is converted."""
-    # The only units within ASCII are $ and %. Most columns have no unit, and this spares Python a look at them.
-    may_have_unit = (numbers.count(ord("$"), ord("%")) > 0) | (numbers.count(0x80, 0xFF) > 0)
-    units = sorted(set(UNIT.findall(" ".join(numbers[may_have_unit].tolist()))))
-    require(
-        len(units) < 2,
-        f"{schema.source}: {_describe_column(column, schema)} has numbers in {' and in '.join(units)}; "
-        "convert them to one unit, or leave the column out with --columns",
-    )
+def note_units(tally: Tally, schema: Schema, column: int, cells: Strings) -> None:
+    """Tell the client which units, such as $ or %, stand in these cells of a column. They must all be numbers."""
+    # Most columns have no unit, and this spares Python a look at them. All units but $ and % lie beyond ASCII.
+    unit_bytes = cells.count(ord("$")) + cells.count(ord("%")) + cells.count(0x80, 0xFF)
+    if units := set(UNIT.findall(" ".join(cells[unit_bytes > 0].tolist()))):
+        tally.units[quoted_column(schema, column)] = sorted(units)
 
 
 def take_words(batch: Batch, request: Request, column: int, rows: Array, cells: Strings) -> Array:
@@ -90,7 +85,7 @@ def cell_value(cell: str, schema: Schema, allows_gaps: bool) -> float | None:
 
 def explain_cell(cell: str, column: int, schema: Schema, hint: str) -> str:
     """Return why a cell is no number. The `hint` follows if it is a word."""
-    where = _describe_column(column, schema)
+    where = quoted_column(schema, column)
     if not cell:
         return f"{where} is empty"
     if is_number(bare_number(cell)):
@@ -101,8 +96,3 @@ def explain_cell(cell: str, column: int, schema: Schema, hint: str) -> str:
     if word in ("inf", "infinity"):
         return f"{where} is infinite"
     return f"{where} holds {cell[:40]!r}, which is not a number{hint}"
-
-
-def _describe_column(column: int, schema: Schema) -> str:
-    name = schema.names[column] if schema.names else ""
-    return f"column {name!r}" if name else f"column {column + 1}"

@@ -15,7 +15,7 @@ from dmtool.engine import Array
 from dmtool.io.batch import Batch, Request
 from dmtool.io.columns import Cells, is_missing
 from dmtool.io.formats.lines import EMPTY_ROW, are_comments, reject_undecodable
-from dmtool.io.formats.number_cells import cell_value, explain_cell, is_allowed_word, require_one_unit
+from dmtool.io.formats.number_cells import cell_value, explain_cell, is_allowed_word, note_units
 from dmtool.io.formats.table_records import HIDDEN_QUOTE, ParsedTable, TableText, WantedCells, parse_table
 from dmtool.io.schema import Schema
 from dmtool.io.strings import Strings, separator_byte
@@ -182,7 +182,7 @@ def _reconsider(
         spellings = {
             cells[column] for record, cells in cells_of_good_records.items() if record not in with_words
         }
-        require_one_unit(Strings.of(spellings), column, schema)
+        note_units(batch.tally, schema, column, Strings.of(spellings))
     for column, by_record in words.items():
         batch.words[column] = (batch.positions[list(by_record)], Strings.of(by_record.values()))
     return numbers

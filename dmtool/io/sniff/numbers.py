@@ -38,7 +38,7 @@ def number_marks(rows: Sequence[Sequence[str]], separator: str, name: str, spec:
         spec: Has the user's options, and any model's mark.
 
     Raises:
-        InputError: If only numbers such as `1,234` have marks, so that they could be read in either way.
+        InputError: If only numbers such as `1,234` have marks, and the separator does not settle them.
     """
     if spec.options.decimal:
         return NumberMarks(spec.options.decimal, has_thousands=True)

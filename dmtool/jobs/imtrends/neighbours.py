@@ -93,8 +93,9 @@ class Neighbourhoods:
         for found in engine.map(
             partial(_count_in_task, engine.scratch, self._stored), probes_of_tasks, "Grouping"
         ):
-            ids, more = Stored.load_all(found)
+            ids, more = found.load()
             totals[ids] += more
+            found.discard()
         self.neighbour_counts = totals[:, 0]
         self.neighbour_weights = totals[:, 1]
 
@@ -288,7 +289,9 @@ def _fill_chunk(hashes: Array, key_bits: int, tables: _ChunkTables, chunk: int) 
     tables.bucket_starts[chunk:].write(bucket_starts)
 
 
-def _count_in_task(scratch: Scratch, stored: StoredObject[_IndexedHashes], probes: Array) -> list[Stored]:
+def _count_in_task(
+    scratch: Scratch, stored: StoredObject[_IndexedHashes], probes: Array
+) -> StoredObject[tuple[Array, Array]]:
     """Return the ids of the hashes for which these probes find neighbours, and the number and the weight of those.
 
     Most hashes get none from any one task, so this is far smaller than a row for every hash.
@@ -297,7 +300,7 @@ def _count_in_task(scratch: Scratch, stored: StoredObject[_IndexedHashes], probe
     totals = np.zeros((len(indexed.hashes), 2), np.int32)
     count_neighbours(indexed.load_index(), probes, indexed.weights, totals)
     ids = np.flatnonzero(totals[:, 0])
-    return scratch.store(ids.astype(np.int32), totals.take(ids, axis=0))
+    return scratch.store_object((ids.astype(np.int32), totals.take(ids, axis=0)))
 
 
 def _list_in_task(stored: StoredObject[_IndexedHashes], task: tuple[Array, Array]) -> Array:

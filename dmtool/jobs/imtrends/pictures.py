@@ -100,6 +100,7 @@ def decode(data: bytes, settings: Hashing, guard: MemoryGuard = nullcontext) -> 
 
 def decode_once(data: bytes, settings: Hashing, guard: MemoryGuard) -> Picture:
     """Do as `decode`, unless this process has lately decoded the same bytes. Crawls repeat many files."""
+    # The digest need not resist forgery, since a perceptual hash is far easier to match on purpose.
     key = xxhash.xxh3_128_digest(data), settings
     picture = _recent_pictures.pop(key, None) or decode(data, settings, guard)
     _recent_pictures[key] = picture

@@ -312,4 +312,5 @@ def _read_map(contents: Contents, scaled_width: int) -> Nystroem | Fourier | Non
         parts = (arrays["data"], arrays["indices"], arrays["indptr"])
         landmarks = csr_array(parts, shape=(scaled_width, len(arrays["norms"])))
         landmarks.check_format()
+        landmarks = landmarks.sorted_indices()  # `dense_product` relies on their order.
     return Nystroem(contents.fields["gamma"], landmarks, arrays["norms"], projection=arrays.get("projection"))

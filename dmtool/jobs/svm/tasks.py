@@ -25,9 +25,9 @@ from dmtool.features.dataset import Dataset
 from dmtool.features.label_cells import LabelKind, numbers_of, split_set
 from dmtool.features.label_sets import LabelSets, unpack_sets
 from dmtool.features.labels import TASK_HINT, Classes
-from dmtool.features.roles import quoted_column
 from dmtool.io import Strings, StringTable
 from dmtool.io.columns import is_number
+from dmtool.io.schema import quoted_column
 from dmtool.jobs.svm.calibration import Calibration
 from dmtool.jobs.svm.one_vs_rest import ScoredRows, class_of_scorer, scorer_count
 from dmtool.jobs.svm.settings import TaskName

@@ -8,10 +8,9 @@ from dmtool.engine import Array
 from dmtool.kernels.hashing import hash_bytes, mix
 from dmtool.kernels.jit import inlined, kernel, u64
 from dmtool.kernels.numbers import POINT, parse_float_before
-from dmtool.kernels.text import SPACE
+from dmtool.kernels.text import COLON, SPACE
 
 BAR = ord("|")
-COLON = ord(":")
 
 
 class Words(NamedTuple):
@@ -65,6 +64,7 @@ def find_words(data: Array, starts: Array, ends: Array) -> Words:
             namespace_end = _end_of_word(data, at, end)
             namespace_key = u64(0)
             if namespace_end > namespace_start:
+                # Mixing it once more keeps `a b` from having the key of `b a`.
                 namespace_key = mix(hash_bytes(data, namespace_start, namespace_end))
 
             at = namespace_end

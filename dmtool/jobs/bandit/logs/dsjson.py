@@ -17,7 +17,7 @@ from dmtool.jobs.bandit.logs.events import ParsedBatch
 from dmtool.jobs.bandit.logs.vw import CostLabel, Decision, Examples, decision_among, to_events
 
 # These characters have a meaning in the text format, so they cannot be part of a name there.
-_RESERVED = re.compile(r"[\s|:]")
+_RESERVED = re.compile(r"[\s\x00-\x1f|:]")
 
 
 def parse_dsjson(batch: Batch) -> ParsedBatch:
@@ -64,7 +64,7 @@ def _context_and_decision(record: dict[str, Any]) -> tuple[str, Decision]:
         index = action_number - 1
     propensity = record["_label_probability"] if "_label_probability" in record else record["p"][0]
 
-    # This refuses an index that is negative, too large or no integer.
+    # This refuses an index that is negative, too large or a fraction.
     shown = range(len(actions)).index(index)
     label = CostLabel(float(record["_label_cost"]), float(propensity))
     return _as_text(context), decision_among(actions, shown, label)

@@ -1,9 +1,9 @@
-"""Refuses a log in which rows would be lost if its column `id` named visitors, and not events.
+"""Refuses a log that would be misread if its column `id` named visitors, and not events.
 
-An id, together with any time, always names one event. But a column that is only headed `id` may have been meant for the
+An id, with its row's time if there is one, names one event. But a column that is only headed `id` may be meant for the
 visitor, and no data can show that: a visitor who comes back looks just like an event that is given again. So the id of
 a row that has its own article and reward is *unconfirmed*, unless the heading or --id-column says that it is the
-event's. Only at the start of a log that has grown is such a row taken for an earlier one.
+event's. Such a row counts as learnt already only in the unchanged start of a log that has grown.
 
 The ids of served requests need no confirming, since the user joins feedback to them by those ids.
 """

@@ -24,7 +24,7 @@ from dmtool.io import (
 )
 from dmtool.io.columns import is_number
 from dmtool.io.scan import Scan, name_of
-from dmtool.jobs.bandit.kernels.events import NO_ARM
+from dmtool.jobs.bandit.kernels.events import LARGEST_VALUE, NO_ARM
 from dmtool.jobs.bandit.logs.columns import (
     NO_COLUMNS,
     USUAL_NAMES,
@@ -94,6 +94,7 @@ def read_log(engine: Engine, inputs: Input, options: Options, layout: LogLayout)
     splits = split_inputs(engine, inputs, spec, mend=torn_logs.mended)
     scanned = scan(engine, splits, planner.mapper_for, options.skip_bad, "Reading")
     source = name_of(inputs)
+    _require_id_column(scanned.splits, layout.fields.id_column, source)
     rules = JoinRules(
         layout.fields.missing_feedback, layout.keeps_unsettled, options.skip_bad, _has_empty_file(scanned)
     )
@@ -142,6 +143,16 @@ class _LogPlanner:
             request = cells_to_read(schema, columns)
             self.first_columns = self.first_columns or columns
         return by_batch(request, partial(_read_batch, self._scratch, layout, request))
+
+
+def _require_id_column(splits: Sequence[Split], id_column: str | None, source: str) -> None:
+    """Refuse an --id-column that no file has. A serving log or its feedback may lack it, but not both."""
+    if id_column is None or id_column == NO_ID_COLUMN or id_column.isdecimal():
+        return
+    require(
+        any(split.schema.named(id_column) for split in splits),
+        f"--id-column: {source} has no column {id_column!r}",
+    )
 
 
 def _refuse_named_columns(schema: Schema, layout: LogLayout) -> None:
@@ -301,6 +312,10 @@ def _fullest_descriptions(batches: Sequence[StoredEventBatch]) -> ArmFeatures:
     arm_features: dict[str, dict[str, float]] = {}
     for batch in batches:
         for arm, features in batch.header.arm_features.items():
+            require(
+                all(abs(value) < LARGEST_VALUE for value in features.values()),  # This is false for NaN too.
+                f"the article {arm!r} has a feature that is missing or not finite",
+            )
             if len(features) > len(arm_features.get(arm, {})):
                 arm_features[arm] = features
     return arm_features

@@ -3,8 +3,8 @@
 With --cb, an example is one line: `action:cost:probability | features`. With --cb_adf it is a line of shared
 features, a line for each action, of which the shown one has the label, and a blank line. The reward is minus the cost.
 
-Here an *action* is the text of an arm's features. Logs repeat their lines a great deal, so each distinct text is
-parsed once, and cached for the next batch.
+Here an *action* is the text of an arm's features. Logs repeat their labels and actions a great deal, so Python
+parses each distinct one once. Contexts seldom repeat, and go to the kernels of vw_features.py.
 """
 
 import functools
@@ -18,12 +18,16 @@ import numpy as np
 
 from dmtool.engine import Array, offsets_of
 from dmtool.io import Batch, Numbering, Strings
+from dmtool.io.formats.lines import start_with_hash
 from dmtool.jobs.bandit.kernels.events import NO_WEIGHTS
 from dmtool.jobs.bandit.kernels.vw_words import find_bars
 from dmtool.jobs.bandit.logs.encoder import RawFeatures
 from dmtool.jobs.bandit.logs.events import NO_POOL, ParsedBatch, make_events, reward_for
 from dmtool.jobs.bandit.logs.vw_features import features_by_name, number_or_nan, parse_features
 from dmtool.kernels.text import CR, LF
+
+# Words are parted by spaces and control characters, as they are in `find_words`.
+_WORD = re.compile(r"[^\x00-\x20]+")
 
 # This matches a feature that is an action's id, such as `id=7` or `article_id:7`.
 _ID_FEATURE = re.compile(r"(?<=[ |])(?:(?:article|action|item|arm)_?)?id[=:_]([^ |]+)", re.IGNORECASE)
@@ -104,6 +108,7 @@ def to_events(batch: Batch, examples: Examples, *, actions_have_features: bool) 
     batch.reject(~is_good, lambda record: str(examples.decisions[examples.decision_codes[record]]))
     batch.drop_bad()
     decisions = [decision for decision in examples.decisions if isinstance(decision, Decision)]
+    # Among the good decisions, each one's place is the number of good ones before it.
     decision_of_event = offsets_of(is_good_decision)[examples.decision_codes[is_good]]
 
     arms = Numbering()
@@ -112,6 +117,7 @@ def to_events(batch: Batch, examples: Examples, *, actions_have_features: bool) 
     pool_codes = []
     for decision in decisions:
         pool_arms, pool_code = pools[decision.pool]
+        # An example that lists no pool has no `pool_arms`, and names its arm directly.
         shown_arm = pool_arms[decision.pool.index(decision.shown)] if pool_arms else decision.shown
         shown.append(arms[shown_arm])
         pool_codes.append(pool_code)
@@ -176,7 +182,7 @@ def arm_of_action(action: str) -> str:
 
 
 def _split_at_bar(lines: Strings) -> tuple[Strings, Strings]:
-    """Return what each line has before its first bar, and what it has after. Without a bar, that is nothing."""
+    """Return what each line has before its first bar, and what it has after. A line without one is all head."""
     bars = find_bars(*lines.spans)
     return replace(lines, ends=bars), replace(lines, starts=np.minimum(bars + 1, lines.ends))
 
@@ -231,7 +237,7 @@ def _join_example_lines(batch: Batch) -> Strings:
     previous_ends = np.append(0, ends + break_sizes)[:-1]
     run_of_line = np.cumsum(starts > previous_ends)
 
-    is_comment = data[starts] == ord("#")
+    is_comment = start_with_hash(batch.records)
     is_in_bad_run = np.isin(run_of_line, run_of_line[~batch.is_good])
     lines = np.flatnonzero(~is_comment & ~is_in_bad_run)
     first_lines = lines[np.diff(run_of_line[lines], prepend=-1) != 0]
@@ -263,9 +269,9 @@ def _parse_action_line(line: bytes) -> tuple[CostLabel | None, str]:
     if _is_shared(head):
         raise ValueError("expected a blank line before `shared`")
 
-    action = " ".join(features.split())
+    action = " ".join(_WORD.findall(features))
     # A space after the bar matters, since without one the first word is a namespace.
-    if features[:1].isspace() or not action:
+    if not _WORD.match(features):
         action = f" {action}"
     words = head.split()
     has_label = bool(words) and ":" in words[0]

@@ -25,7 +25,7 @@ def parse_features(texts: Strings) -> tuple[SparseRows, list[str]]:
 
     names = Numbering()
     features = names.of(name for name, _ in meanings)[codes]
-    # A value that overflows becomes infinite, and its event is then refused like any other such event.
+    # A value that overflows becomes infinite, and is refused later like any other such value.
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.array([factor for _, factor in meanings], float)[codes] * words.numbers
     offsets = words.offsets

@@ -25,11 +25,6 @@ STARTS_PER_TASK = 8
 # The least and the most images in a task that counts their hosts.
 HOST_TASK_IMAGES = (1 << 16, 1 << 18)
 
-# Ties are broken by hosts, and then by images. These weights put both into one float below 1, which keeps their
-# order for fewer than 2²⁷ hosts and 2²⁵ images.
-HOST_TIE_WEIGHT = 2.0**-27
-IMAGE_TIE_WEIGHT = 2.0**-52
-
 # The place of the month in which a host last had a picture, if it never had it before.
 NEVER = -1
 # Two places of months are packed into one number, with so many bits for the second.
@@ -214,9 +209,8 @@ def _period_leaders(histories: _Histories, starts: range) -> Array:
         hosts = _hosts_from(histories, start)
         rises = _rises(histories, first_months, last_months)
 
-        tie_breaks = hosts * HOST_TIE_WEIGHT + images * IMAGE_TIE_WEIGHT
         for figures in (images, hosts, rises):
-            leaders.append(_top_columns(np.where(images > 0, figures, -np.inf), tie_breaks))
+            leaders.append(_top_columns(np.where(images > 0, figures, -np.inf), hosts, images))
     return np.unique(np.concatenate(leaders))
 
 
@@ -246,12 +240,15 @@ def _rises(histories: _Histories, first_months: Array, last_months: Array) -> Ar
     return later - earlier
 
 
-def _top_columns(figures: Array, tie_breaks: Array) -> Array:
-    """Return the columns that are among the TOP of any row. One whose figure is -inf is never among them."""
+def _top_columns(figures: Array, hosts: Array, images: Array) -> Array:
+    """Return the columns that are among the TOP of any row. One whose figure is -inf is never among them.
+
+    Ties go to the column with more hosts, and then to that with more images.
+    """
     has_many_columns = figures.shape[1] > TOP
     least_of_top = np.partition(figures, -TOP, axis=1)[:, -TOP, None] if has_many_columns else -np.inf
     # Only the columns that reach that figure are sorted. The rows are in order, and the sort keeps them so.
     rows, columns = np.nonzero((figures >= least_of_top) & (figures > -np.inf))
-    best_first = np.lexsort((-tie_breaks[rows, columns], -figures[rows, columns], rows))
+    best_first = np.lexsort((-images[rows, columns], -hosts[rows, columns], -figures[rows, columns], rows))
     ranks = np.arange(len(rows)) - rows.searchsorted(rows)
     return columns[best_first[ranks < TOP]]
