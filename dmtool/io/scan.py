@@ -314,16 +314,16 @@ class _Gatherer(Generic[Part]):
             self._record_count += len(part) + len(tally.dropped)
             if tally.first_bad:
                 self._note_bad_record(*tally.first_bad)
-            self._refuse_mixed_units(split, tally)
+            self._refuse_mixed_units(tally)
 
-    def _refuse_mixed_units(self, split: Split, tally: Tally) -> None:
+    def _refuse_mixed_units(self, tally: Tally) -> None:
         """Refuse a column whose numbers have different units, such as $10 and €10, in any of the files."""
         for column, units in tally.units.items():
             first_unit = self._unit_of_column.setdefault(column.casefold(), units[0])
             for unit in units:
                 require(
                     unit == first_unit,
-                    f"{split.shards[0].name}: {column} has numbers in {first_unit} and in {unit}; "
+                    f"{column} has numbers in {first_unit} and in {unit}; "
                     "convert them to one unit, or leave a feature out with --columns",
                 )
 

@@ -47,6 +47,8 @@ def test_a_log_that_has_only_grown_needs_no_option(cli, model):
     assert taught(cli, "monday.csv") == (0, 0, 3)
     new_row = "dee,phone,b,0\n"
     assert "already learnt" in cli.refusal(*UPDATE, cli.write("mixed.csv", HEADER + new_row + MONDAY))
+    first_row = MONDAY.splitlines(keepends=True)[0]
+    assert "already learnt" in cli.refusal(*UPDATE, cli.write("back.csv", HEADER + first_row + new_row))
     assert taught(cli, cli.write("grown.csv", HEADER + MONDAY + new_row)) == (1, 0, 3)
 
 

@@ -14,7 +14,7 @@ RUNS = {
     "kmeans fit {}/points.csv -k 4:6": r"Put [\d,]+ rows in 5 clusters.*",
     "bandit replay {}/clicks.csv --policy column:new_pick": r".*, which is better than the logged policy\.",
     "bandit tune {}/clicks.txt.gz --repeats 2": r"No alpha is clearly the best\.",
-    "imtrends hash {}/crawl.warc.gz": r"Hashed 952 images, and dropped 18\.",
+    "imtrends hash {}/crawl.warc.gz": r"Hashed 952 images, and dropped 18 more\.",
 }
 
 

@@ -125,4 +125,6 @@ def _decimal_of_unclear(unclear: list[str], rows: Sequence[Sequence[str]], separ
 
 
 def _unclear_mark(mark: str, cell: str, name: str) -> InputError:
-    return InputError(f"{name}: the {mark} in {cell!r} may mark decimals or thousands; --decimal says which")
+    return InputError(
+        f"{name}: the {mark} in {cell!r} may mark decimals or thousands; give the decimal mark with --decimal"
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.jobs.bandit.kernels.lessons import request_keys
-from dmtool.jobs.bandit.logs.event_ids import refuse_taking_rows_for_others
+from dmtool.jobs.bandit.logs.event_ids import Recognition, refuse_taking_rows_for_others
 from dmtool.jobs.bandit.logs.events import NO_ID
 from dmtool.jobs.bandit.logs.feedback import SUPERSEDED
 from dmtool.jobs.bandit.logs.log import Log
@@ -72,10 +72,12 @@ def remember_log(policy: Policy, log: Log, missing_feedback: MissingFeedback) ->
     before = np.full(len(keys), np.nan)
     before[is_known] = memory.rewards[places[is_known]]
     after = _settled_rewards(rewards[events_with_ids], request_of_event, before, missing_feedback)
-    is_unchanged = after == before
-    refuse_taking_rows_for_others(
-        ids, is_known[request_of_event], is_unchanged[request_of_event], log.unconfirmed_ids
+    recognition = Recognition(
+        is_known=is_known[request_of_event],
+        is_unchanged=(after == before)[request_of_event],
+        is_latest=places[request_of_event] == len(memory.keys) - 1,
     )
+    refuse_taking_rows_for_others(ids, recognition, log.unconfirmed_ids)
 
     # An event without an id is taught as it is. A request's whole change goes to its first event, whose count is 1 if
     # the request is taught only now, -1 if it is taken back, and otherwise 0.
@@ -123,7 +125,7 @@ def _settled_rewards(
 
 
 def _keys_of(policy: Policy, log: Log) -> tuple[Array, Array, Array]:
-    """Return the places in the log of the events that have an id, those ids, and the events' keys."""
+    """Return the places in the log of the events that have an id, those ids, and the keys of `RequestMemory`."""
     arm_hashes = policy.state.arm_hashes[policy.number_arms(log.arms, {})]
     places = []
     event_ids = []

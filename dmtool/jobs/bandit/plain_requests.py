@@ -198,7 +198,7 @@ class PlainRequestEncoder:
         schema = Schema(_REQUESTS.source, JSON_LINES, names=keys, width=len(keys))
         found = find_request_columns(schema, self._schema.pool_column, self._known_categories)
         role_keys = {role: keys[place] for role, place in found.roles.items()}
-        columns = [(keys[place], keys[place].casefold()) for place in found.features]
+        columns = [(keys[place], self._known_categories.column_for(keys[place])) for place in found.features]
         return _Layout(columns, role_keys.get("id"), role_keys.get("pool"))
 
     def _find_vector(self, column: str, length: int) -> _Vector:

@@ -142,7 +142,7 @@ def _pictures_among_images(pictures: int, images: int) -> str:
 def _and_dropped(counts: Counts) -> str:
     """Return the clause that says how many records were dropped, or nothing if none was."""
     dropped = sum(astuple(counts.dropped))
-    return f", and dropped {dropped:,}" if dropped else ""
+    return f", and dropped {dropped:,} more" if dropped else ""
 
 
 def _crawl_notes(crawl: Crawl) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from dmtool.errors import InputError
 from dmtool.features.roles import default_features, find_column
@@ -44,11 +45,13 @@ class KnownCategories:
         without_number: Those of them that give the policies only categories, such as `city=Oslo`, and no numeric
             feature `city` besides. There the words true and false are categories too, and not 1 and 0.
         costs: Those of COST_NAMES that the policies have as features, which such a column otherwise is not.
+        all_columns: The columns of all the policies' features, whether they are categories or not.
     """
 
     columns: frozenset[str] = frozenset()
     without_number: frozenset[str] = frozenset()
     costs: frozenset[str] = frozenset()
+    all_columns: frozenset[str] = frozenset()
 
     @classmethod
     def among(cls, features: Iterable[str]) -> "KnownCategories":
@@ -56,7 +59,22 @@ class KnownCategories:
         names = set(features)
         columns = frozenset(column_of(name) for name in names if is_category(name))
         costs = frozenset(COST_NAMES).intersection(column_of(name).casefold() for name in names)
-        return cls(columns, columns - names, costs)
+        return cls(columns, columns - names, costs, frozenset(map(column_of, names)))
+
+    def column_for(self, heading: str) -> str:
+        """Return the name under which a table's column gives its features.
+
+        That is its heading in lower case, unless the policies learnt it with capitals from a Vowpal Wabbit log, in
+        which case matters.
+        """
+        if heading in self.all_columns:
+            return heading
+        return self._columns_by_folded_name.get(heading.casefold(), heading.casefold())
+
+    @cached_property
+    def _columns_by_folded_name(self) -> dict[str, str]:
+        # Lower case sorts last, so it wins where the policies have a name in both cases.
+        return {column.casefold(): column for column in sorted(self.all_columns)}
 
 
 @dataclass(frozen=True)
@@ -275,7 +293,7 @@ def _with_features(
         taken.update(schema.named(*(name for name in COST_NAMES if name not in known.costs)))
         features = _default_context(schema, names, taken)
 
-    categorical = {column for column in features if names[column].casefold() in known.columns}
+    categorical = {column for column in features if known.column_for(names[column]) in known.columns}
     if fields.categorical:
         categorical.update(schema.find_all(fields.categorical, "--categorical"))
     return LogColumns(names, roles, policies, features, frozenset(categorical), known)

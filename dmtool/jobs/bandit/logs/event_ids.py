@@ -9,6 +9,7 @@ The ids of served requests need no confirming, since the user joins feedback to 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from dmtool.jobs.bandit.logs.feedback import StoredEventBatch, timed_ids
 from dmtool.wording import counted
 
 _HOW_TO_SETTLE = (
-    "If the column 'id' names visitors, give --id-column none, and every row is a new event. "
+    "If the column 'id' names visitors, give --id-column none, and a row is learnt whenever it is given. "
     "If it names events, give --id-column id, and each event counts once"
 )
 
@@ -39,18 +40,28 @@ def store_unconfirmed_ids(scratch: Scratch, batches: Sequence[StoredEventBatch])
     return scratch.store(ids[is_unconfirmed])[0]
 
 
+class Recognition(NamedTuple):
+    """What a policy remembers of some events. Each field is a mask of them.
+
+    Attributes:
+        is_known: Whether it remembers the event.
+        is_unchanged: Whether it remembers the event with the reward that this has now.
+        is_latest: Whether the event is the last one that it has met.
+    """
+
+    is_known: Array
+    is_unchanged: Array
+    is_latest: Array
+
+
 def refuse_taking_rows_for_others(
-    ids: Array, is_known: Array, is_unchanged: Array, unconfirmed_ids: Stored | None
+    ids: Array, recognition: Recognition, unconfirmed_ids: Stored | None
 ) -> None:
     """Refuse to teach a policy a log in which an unconfirmed id repeats, or belongs to an event that it knows.
 
-    A log may start with rows that the policy has learnt just as they are, since that is how a growing log looks.
-    Visitors who come back are scattered among the new ones, and do not all click as they did before.
-
     Args:
         ids: The ids of all the log's events that have one, in the log's order.
-        is_known: Whether the policy remembers each of those events.
-        is_unchanged: Whether it remembers each with the reward that it has in this log.
+        recognition: What the policy remembers of those events.
         unconfirmed_ids: What `store_unconfirmed_ids` returned for the log.
     """
     if unconfirmed_ids is None:
@@ -59,16 +70,27 @@ def refuse_taking_rows_for_others(
     n_repeats = int(is_unconfirmed.sum()) - len(np.unique(ids[is_unconfirmed]))
     require(
         not n_repeats,
-        f"an earlier row's id comes again in {counted(n_repeats, 'row')}, with no other time to tell them apart. "
+        f"an earlier row's id comes again in {counted(n_repeats, 'row')}, and no time tells them apart. "
         f"{_HOW_TO_SETTLE}",
     )
-    is_in_repeated_start = np.logical_and.accumulate(is_unchanged[is_unconfirmed])
-    n_known = int((is_known[is_unconfirmed] & ~is_in_repeated_start).sum())
+    of_unconfirmed = Recognition._make(mask[is_unconfirmed] for mask in recognition)
+    n_known = int(of_unconfirmed.is_known.sum())
     require(
-        not n_known,
-        f"the policy has already learnt events with the id, article and features of {counted(n_known, 'row')}. "
-        f"{_HOW_TO_SETTLE}",
+        not n_known or _has_only_grown(of_unconfirmed),
+        f"the policy has already learnt {counted(n_known, 'row')} with the same id, article and features, "
+        f"but this is not just an earlier log with rows added. {_HOW_TO_SETTLE}",
     )
+
+
+def _has_only_grown(recognition: Recognition) -> bool:
+    """Return whether a log repeats known rows as they were, and has new ones only from where the policy left off.
+
+    Visitors who come back are scattered among the new ones, and do not all click as they did before.
+    """
+    n_known = int(recognition.is_known.sum())
+    has_new_rows = n_known < len(recognition.is_known)
+    starts_unchanged = recognition.is_unchanged[:n_known].all()
+    return bool(starts_unchanged and (not has_new_rows or recognition.is_latest[n_known - 1]))
 
 
 def refuse_taking_events_for_feedback(batches: Sequence[StoredEventBatch], source: str) -> None:

@@ -73,7 +73,7 @@ class ContextReader:
         for place in columns.features:
             if place not in batch.columns:
                 continue
-            name = columns.names[place].casefold()
+            name = columns.known.column_for(columns.names[place])
             cells = batch.columns[place]
             if name in CONTEXT_NAMES:
                 self._check_lengths(columns.names[place], cells)
