@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import multiprocessing, os, threading, warnings
 from concurrent.futures import ThreadPoolExecutor

@@ -92,6 +92,7 @@ def test_what_needs_an_ended_session_is_refused_and_a_pickle_needs_none():
     ],
     ids=["predict", "fit", "lsh", "top", "members", "search"],
 )
+@pytest.mark.slow
 def test_a_call_writes_and_says_what_its_command_does(cli, call, command):
     outcome = call(cli.folder / "call.csv").outcome
     summary = cli.summary(*command, "-o", "command.csv")

@@ -45,6 +45,7 @@ def tickets(count=240):
     return pd.DataFrame(table, index=rng.permutation(count)), is_urgent
 
 
+@pytest.mark.slow
 def test_a_raw_frame_goes_through_a_parallel_search_and_a_pickle():
     table, is_urgent = tickets()
     labels = np.where(is_urgent, "NA", "na")  # dmtool's reader would take these for gaps.

@@ -17,9 +17,10 @@ from tests.engine import tasks
 from tests.every_job import JOBS, results
 from tests.support import FIXTURES, Cli, eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("job", JOBS)
-@pytest.mark.slow
 def test_every_back_end_gives_the_same_bytes_even_if_a_worker_dies_in_each_phase(
     cli, cluster, data, job, request
 ):
@@ -49,7 +50,6 @@ def fails(cli):
 
 
 @pytest.mark.parametrize("is_open", [False, True])
-@pytest.mark.slow
 def test_an_unreachable_scheduler(fails, is_open):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

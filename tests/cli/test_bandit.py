@@ -30,6 +30,7 @@ def test_several_policies_give_one_table(cli):
     assert "give --articles" in cli.refusal("bandit", "replay", LOG, "--policy", "hybrid")
 
 
+@pytest.mark.slow
 def test_layouts_and_workers_change_no_figure(cli):
     def table(layout, workers):
         cli("bandit", "simulate", "--events", 40_000, "--format", layout, "-o", "log", "--workers", workers)

@@ -81,6 +81,7 @@ def corpus(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["plain.jsonl", "packed.jsonl.gz", "shards", "zipped.zip"])
+@pytest.mark.slow
 def test_a_run_may_be_killed_several_times(cli, corpus, name):
     command = ["lsh", corpus / name, "--emit", "clusters"]
     expected = cli(*command)

@@ -38,6 +38,7 @@ def test_init_continues_and_ids_are_printed(cli):
 
 
 @pytest.mark.parametrize("method", ["hartigan", "lloyd", "minibatch", "coreset"])
+@pytest.mark.slow
 def test_neither_workers_nor_the_file_format_change_a_byte(cli, method):
     write_mixture(cli.folder / "rows.npy", 32_000, 200, clusters=10)
     np.save(cli.folder / "other.npy", np.asfortranarray(np.load(cli.folder / "rows.npy")))

@@ -67,6 +67,7 @@ def test_features(capped):
 @pytest.mark.parametrize(
     "options", [{"lossless": True}, {}, {"icc_profile": b"any"}], ids=["VP8L", "VP8", "VP8X"]
 )
+@pytest.mark.slow
 def test_a_picture_that_does_not_fit_is_not_called_damaged(cli, options):
     picture = io.BytesIO()
     Image.new("RGB", (9000, 7000), "red").save(picture, "WEBP", method=0, **options)

@@ -152,6 +152,7 @@ main()
 
 
 @pytest.mark.parametrize("victim", ["texts", "keys", "manifest"])
+@pytest.mark.slow
 def test_a_killed_update_changes_nothing(cli, victim):
     cli("lsh", cli.write("a.jsonl", jsonl(0, 1)), "--index", "index", "--update")
     shutil.copytree(cli.folder / "index", cli.folder / "unharmed")

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from tests import naive_trimming as naive
 from tests.generate import documents
@@ -29,6 +30,7 @@ def as_jsonl(texts):
     return "".join(json.dumps({"text": text}) + "\n" for text in texts).encode()
 
 
+@pytest.mark.slow
 def test_shards_equal_the_twin_on_every_back_end(cli, cluster):
     texts = pages(90)
     cli.write("corpus/a.jsonl", as_jsonl(texts[:20]))

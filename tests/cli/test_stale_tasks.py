@@ -5,9 +5,10 @@ import pytest
 from tests.every_job import JOBS, results
 from tests.support import FIXTURES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("job", sorted(set(JOBS) - {"embeddings"}))
-@pytest.mark.slow
 def test_every_job(cli, data, job):
     assert results(cli, job, data, module="tests.stale") == results(cli, job, data)
 

@@ -17,7 +17,7 @@ from tests.cluster import Cluster
 from tests.generate import write_corpus
 from tests.support import FIXTURES
 
-pytestmark = pytest.mark.s3
+pytestmark = [pytest.mark.s3, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

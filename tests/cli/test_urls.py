@@ -61,6 +61,7 @@ def store(tmp_path_factory, s3):
         "imtrends hash {0}/crawl.warc.gz",
     ],
 )
+@pytest.mark.slow
 def test_a_url_gives_what_the_file_does(cli, store, command):
     cli.env |= store[1]
     assert cli(*command.format("s3://data").split()) == cli(*command.format(store[0]).split()) != ""

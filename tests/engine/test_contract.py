@@ -103,6 +103,7 @@ def test_a_named_phase_reports_progress(engine):
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 64, 333])
+@pytest.mark.slow
 def test_reduce_gives_the_same_bits_with_any_number_of_workers(engine, monkeypatch, count):
     values = list(
         np.random.default_rng(count).normal(size=(count, 3)) * 10.0 ** np.arange(count)[:, None].clip(0, 9)

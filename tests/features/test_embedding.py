@@ -160,6 +160,7 @@ def test_texts_that_the_model_cannot_read_match_nothing(cli, minilm):
     assert "multilingual" in cli.refusal("lsh", "texts.txt", "--format", "lines", "--embed", MINILM)
 
 
+@pytest.mark.slow
 def test_a_saved_model_embeds_new_rows_as_it_did_its_own(cli, minilm):
     TICKETS.assign(priority=range(8)).to_csv(cli.folder / "tickets.csv", index=False)
     NEW.to_parquet(cli.folder / "new.parquet")

@@ -8,6 +8,7 @@ from tests.fuzz import TARGETS, load_target
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow
 def test_a_parser_gives_the_right_answer_or_refuses(name, tmp_path):
     target = load_target(name)
     for case in [*range(target.QUICK_CASES), *getattr(target, "ONCE_FAILED", ())]:

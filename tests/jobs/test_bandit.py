@@ -133,12 +133,14 @@ def test_inverses_stay_accurate_over_ten_million_updates():
     )
 
 
+@pytest.mark.slow
 def test_hybrid_wins_where_effects_are_shared_and_articles_short_lived(replay, simulated):
     log, *_ = simulated(events=300_000, pool=10, lifetime=200, shared=1)
     linucb, hybrid = replay(log, [Settings("linucb"), Settings("hybrid")], 4).estimates
     assert hybrid.ctr_low > linucb.ctr_high
 
 
+@pytest.mark.slow
 def test_every_learner_beats_random_and_none_the_best_policy(replay, simulated):
     log, _, truth = simulated(events=400_000, pool=5, lifetime=10**9, shared=0)
     *learners, random = replay(log, list(map(Settings, POLICIES)), 4).estimates
@@ -149,6 +151,7 @@ def test_every_learner_beats_random_and_none_the_best_policy(replay, simulated):
 
 @pytest.mark.parametrize("pick", [np.argmax, np.argmin])
 @pytest.mark.parametrize("skew", [0, 1, 2])
+@pytest.mark.slow
 def test_the_interval_covers_a_fixed_policy_95_times_in_100(skew, pick):
     site, covered, estimates = Site.of(World(pool=8, lifetime=10**15, skew=skew)), 0, []
     truth = np.take_along_axis(

@@ -107,6 +107,7 @@ def test_a1a_with_defaults(svm, shared, kernel):
 @pytest.mark.parametrize("solver", ["sgd", "adam", "lbfgs"])
 @pytest.mark.parametrize("problem", ["hinge l2", "squared-hinge l2", "log l2", "squared-hinge l1"])
 @pytest.mark.parametrize("name", ["a1a", "generated"])
+@pytest.mark.slow
 def test_each_solver_comes_within_two_per_cent_of_liblinear(svm, request, name, problem, solver):
     loss, penalty = problem.split()
     if solver == "lbfgs" and penalty == "l1":
@@ -180,6 +181,7 @@ def test_rbf_defaults_do_as_well_as_an_exact_svc(svm, make):
 
 @pytest.mark.parametrize("solver", ["lbfgs", "sgd", "adam"])
 @pytest.mark.parametrize("map", ["nystroem", "fourier"])
+@pytest.mark.slow
 def test_every_map_works_with_every_solver(svm, map, solver):
     train, test = halves(*datasets.make_circles(600, noise=0.08, factor=0.5, random_state=0))
     assert svm.accuracy(svm.train(*train, kernel="rbf", map=map, solver=solver, features=300), *test) > 0.98

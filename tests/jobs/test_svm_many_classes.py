@@ -97,6 +97,7 @@ def test_the_figures_of_many_classes_are_those_of_scikit_learn(monkeypatch, inli
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "dual"])
+@pytest.mark.slow
 def test_memory_stays_far_under_rows_times_classes(monkeypatch, solver):
     monkeypatch.setattr("dmtool.jobs.svm.calibration.MAX_SCORES", 20_000)
     monkeypatch.setattr("dmtool.jobs.svm.predict.CHUNK_VALUES", 20_000)

@@ -23,6 +23,8 @@ from dmtool.kernels.precompile import SIGNATURES_FILE
 from dmtool.kernels.signatures import describe, type_of
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import numpy as np
 from dmtool.kernels.hashing import hash_spans

@@ -46,6 +46,7 @@ def test_distances_are_those_of_the_rounded_vectors():
 
 
 @pytest.mark.parametrize("feature", [name for name in dot_products.INSTRUCTIONS if name in ("", *HOST)][1:])
+@pytest.mark.slow
 def test_so_are_those_of_the_slower_instructions_that_this_processor_has(feature, tmp_path):
     code = (
         "from dmtool.kernels import dot_products; from tests.kernels.test_tiles import check_lanes;"

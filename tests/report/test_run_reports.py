@@ -19,6 +19,7 @@ RUNS = {
 
 
 @pytest.mark.parametrize("command", RUNS)
+@pytest.mark.slow
 def test_a_report_leads_with_its_result_and_can_be_read_on_a_phone(cli, browser, command):
     summary = cli.summary(*command.format(FIXTURES).split(), "--report", "r.html")
     assert re.fullmatch(RUNS[command], summary["result"])

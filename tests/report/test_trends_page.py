@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 from tests.crawls import encoded, gzipped, landscape, photograph, record
 from tests.support import FIXTURES, Cli
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "http://evil.example/</script><img/src=x/onerror=alert(1)>\"'.jpg"
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 on_phone = pytest.mark.parametrize("page", [PHONE], indirect=True, ids=["phone"])
