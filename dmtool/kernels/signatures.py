@@ -26,6 +26,8 @@ def describe(kind: Any) -> Any:
     if isinstance(kind, types.Record):
         fields = [[name, describe(field.type), field.offset] for name, field in kind.fields.items()]
         return ["record", fields, kind.size, kind.aligned]
+    if isinstance(kind, types.Bytes):
+        return ["bytes"]
     return str(kind)
 
 
@@ -44,6 +46,8 @@ def type_of(description: Any) -> Any:
             return types.Record(members, size, is_aligned)
         case ["array in a record", element, shape]:
             return types.NestedArray(type_of(element), tuple(shape))
+        case ["bytes"]:
+            return numba.typeof(b"")
         case "bool":
             return types.boolean
     return getattr(types, description)

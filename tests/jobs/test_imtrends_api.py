@@ -164,3 +164,9 @@ def test_an_opened_tiff_of_readings_is_seen_as_its_file_is(tmp_path, dtype, larg
     Image.fromarray(readings.astype(dtype)).save(tmp_path / "a.tiff")
     with Image.open(tmp_path / "a.tiff") as image:
         assert imtrends.hashes([image]) == imtrends.hashes([tmp_path / "a.tiff"])
+
+
+@pytest.mark.parametrize("hashes", [[1, 2.5], np.array([1, 2], np.float32)])
+def test_hashes_that_are_floats_are_refused(hashes):
+    with pytest.raises(InputError, match="hashes must be integers"):
+        imtrends.group(hashes)

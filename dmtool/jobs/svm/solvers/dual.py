@@ -3,10 +3,12 @@
 The method visits one row after another, so it cannot be spread over the rows. Each scorer is a task instead.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +42,9 @@ MAX_DUALITY_GAP = 0.01
 # A task scales this many values: enough to repay a task, and few enough to take little memory. A rule of thumb.
 MIN_TASK_VALUES = 1 << 18
 MAX_TASK_VALUES = 1 << 20
+
+# From this many values on, a lone scorer's descent takes long enough to repay a second task. A rule of thumb.
+MIN_VALUES_FOR_TWO_TASKS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -110,8 +115,11 @@ def fit_dual(data: TrainingSet) -> Fit:
     problem = Problem.of(data)
     # The weights of many wide scorers are too large for messages, so each task writes its own row here.
     weights = data.engine.scratch.allocate((design.scorer_count, design.width + 1), np.float32)
-    train_scorer = partial(_train_scorer, design, problem, data.settings, folds, weights)
-    results = list(data.engine.map(train_scorer, range(design.scorer_count), "Training"))
+    if design.scorer_count == 1 and folds and len(design.values) >= MIN_VALUES_FOR_TWO_TASKS:
+        results = [_train_beside_calibration(data, design, problem, folds, weights)]
+    else:
+        train_scorer = partial(_train_scorer, design, problem, data.settings, folds, weights)
+        results = list(data.engine.map(train_scorer, range(design.scorer_count), "Training"))
 
     curve = _summed_curve([result.curve for result in results])
     solution = Solution(weights.load(), curve, converged=all(result.converged for result in results))
@@ -191,8 +199,7 @@ def _train_scorer(
 ) -> _TrainedScorer:
     """Score the calibration folds by rough solutions, then train on all the rows and write the scorer's weights."""
     descent = _CoordinateDescent(design, problem, settings, scorer)
-    fold_scores, _ = descent.score_folds(folds, ROUGH_TOLERANCE)
-    calibration_scores = fold_scores[: most_calibration_rows(design.scorer_count)].copy()
+    calibration_scores = descent.calibration_scores(folds)
     # The final descent goes on from the last rough one. With --epochs it starts anew, to have no more than those.
     if settings.epochs:
         descent.reset()
@@ -201,6 +208,26 @@ def _train_scorer(
     return _TrainedScorer(
         calibration_scores, descent.curve, descent.primal_objective(descent.training_rows), converged
     )
+
+
+def _train_beside_calibration(
+    data: TrainingSet, design: SparseDesign, problem: Problem, folds: Sequence[Fold], weights: Stored
+) -> _TrainedScorer:
+    """Do as `_train_scorer` for a lone scorer, but in two tasks, so that a second core has work.
+
+    The final descent then starts from zero. That takes a few more epochs, but fewer than the rough descent has.
+    """
+    train = partial(_train_scorer, design, problem, data.settings, [], weights, scorer=0)
+    calibrate = partial(_calibrate_scorer, design, problem, data.settings, folds, scorer=0)
+    tasks: list[Callable[[], Any]] = [train, calibrate]
+    trained, calibration_scores = data.engine.map(operator.call, tasks, "Training")
+    return replace(trained, calibration_scores=calibration_scores)
+
+
+def _calibrate_scorer(
+    design: SparseDesign, problem: Problem, settings: Settings, folds: Sequence[Fold], scorer: int
+) -> Array:
+    return _CoordinateDescent(design, problem, settings, scorer).calibration_scores(folds)
 
 
 def _validate_scorer(
@@ -222,6 +249,7 @@ class _CoordinateDescent:
         self.training_rows = design.training_rows.load()
         self._matrix = (design.values.load(), design.indices.load(), design.offsets.load())
         self._width = design.width
+        self._scorer_count = design.scorer_count
         self._max_epochs = settings.epochs or MAX_EPOCHS
         self._is_squared = problem.loss == SQUARED_HINGE
         self._epsilon = problem.epsilon
@@ -240,6 +268,11 @@ class _CoordinateDescent:
         self.weights: Array = np.zeros(self._width + 1, np.float32)
         self._alphas: Array = np.zeros(len(self._goals))
         self._dual_objective = 0.0
+
+    def calibration_scores(self, folds: Sequence[Fold]) -> Array:
+        """Return the scores of the folds' first rows, under rough solutions that did not see them."""
+        fold_scores, _ = self.score_folds(folds, ROUGH_TOLERANCE)
+        return fold_scores[: most_calibration_rows(self._scorer_count)].copy()
 
     def score_folds(self, folds: Sequence[Fold], tolerance: float) -> tuple[Array, bool]:
         """Train from zero without each fold in turn. Return their scores end to end, and whether all converged."""
