@@ -92,7 +92,7 @@ def _files_of(path: str) -> list[File]:
 
 
 def _shard_names(file: File) -> list[str]:
-    """Return the names that an input file may give to shards: its own, and those of a local zip's members."""
+    """Return the names that this file's shards may get. A shard is named after its file, or after a zip's member."""
     if file.name.lower().endswith(".zip") and os.path.isfile(file.location):
         # A zip that is damaged is reported when it is read.
         with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(file.location) as archive:

@@ -13,7 +13,7 @@ import numpy as np
 
 from dmtool.engine import Array
 from dmtool.io.batch import Batch, Request
-from dmtool.io.columns import Cells, is_missing
+from dmtool.io.columns import UNIT, Cells, is_missing
 from dmtool.io.formats.lines import EMPTY_ROW, are_comments, reject_undecodable
 from dmtool.io.formats.number_cells import cell_value, explain_cell, is_allowed_word, note_units
 from dmtool.io.formats.table_records import HIDDEN_QUOTE, ParsedTable, TableText, WantedCells, parse_table
@@ -140,7 +140,7 @@ def _reconsider(
     lines = batch.records[doubtful]
     rows = whole_rows_of(table.as_tokenised[doubtful], schema.separator)
     numbers = {}
-    cells_of_good_records = {}
+    rows_with_units = {}
     causes = {}
     words: dict[int, dict[int, str]] = {}
     for record, line, row, is_comment in zip(
@@ -162,7 +162,8 @@ def _reconsider(
                         words.setdefault(column, {})[record] = cells[column].replace(HIDDEN_QUOTE, '"')
             if None not in values:
                 numbers[record] = values
-                cells_of_good_records[record] = cells
+                if UNIT.search(line):
+                    rows_with_units[record] = cells
                 continue
             column = request.numbers[values.index(None)]
             cause = explain_cell(cells[column].replace(HIDDEN_QUOTE, '"'), column, schema, request.hint)
@@ -177,12 +178,13 @@ def _reconsider(
         if may_start_with_id or not is_remark(line):
             causes[record] = cause
     batch.reject(np.array(list(causes), int), causes.__getitem__)
-    for column in request.numbers:
-        with_words = words.get(column, {})
-        spellings = {
-            cells[column] for record, cells in cells_of_good_records.items() if record not in with_words
-        }
-        note_units(batch.tally, schema, column, Strings.of(spellings))
+    if rows_with_units:  # A wide table without units should not pay for a look at each of its columns.
+        for column in request.numbers:
+            with_words = words.get(column, {})
+            spellings = {
+                cells[column] for record, cells in rows_with_units.items() if record not in with_words
+            }
+            note_units(batch.tally, schema, column, Strings.of(spellings))
     for column, by_record in words.items():
         batch.words[column] = (batch.positions[list(by_record)], Strings.of(by_record.values()))
     return numbers

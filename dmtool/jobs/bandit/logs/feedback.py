@@ -271,7 +271,7 @@ def _notes(
 
 
 def timed_ids(batch: StoredEventBatch) -> Array:
-    """Return the events' ids, with the time as a part of it for each that has both a time and a reward of its own.
+    """Return the events' ids. If a row has both a time and a reward, its time is hashed into its id.
 
     Such events are no copies if their times differ, even if their id is only the visitor's. A request is another
     matter, since its retry comes at a later time.
